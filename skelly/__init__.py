@@ -1,0 +1,76 @@
+"""skelly: track training runs in a folder, then name the best checkpoint."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from skelly.errors import SkellyError
+
+if TYPE_CHECKING:
+    from skelly.harness.decorator import experiment
+    from skelly.harness.execution import execute, supply_args, supply_postprocess
+    from skelly.postprocess.project import Project, df_from_proj
+    from skelly.tracking.api import (
+        artifact,
+        debug,
+        metric,
+        reopen,
+        restore_checkpoint,
+        save_checkpoint,
+        trial,
+        trial_dir,
+    )
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Project",
+    "SkellyError",
+    "artifact",
+    "debug",
+    "df_from_proj",
+    "execute",
+    "experiment",
+    "metric",
+    "reopen",
+    "restore_checkpoint",
+    "save_checkpoint",
+    "supply_args",
+    "supply_postprocess",
+    "trial",
+    "trial_dir",
+]
+
+# Names load on first use, so that a training script never pays for pandas, nor a report for torch.
+_HOMES = {
+    "harness.decorator": ("experiment",),
+    "harness.execution": ("execute", "supply_args", "supply_postprocess"),
+    "postprocess.project": ("Project", "df_from_proj"),
+    "tracking.api": (
+        "artifact",
+        "debug",
+        "metric",
+        "reopen",
+        "restore_checkpoint",
+        "save_checkpoint",
+        "trial",
+        "trial_dir",
+    ),
+}
+_KIT = ("datasets", "models", "optimizers", "training")
+
+if not TYPE_CHECKING:  # Hidden from type checkers, which would accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name in _KIT:
+            return importlib.import_module(f"skelly.{name}")
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"skelly.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'skelly' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_KIT, "__version__"])

@@ -1,0 +1,1 @@
+"""The reading side: frames, filters and the choice of the best trial."""

@@ -1,0 +1,1 @@
+"""The files of a project and the SQLite index over them."""

@@ -1,0 +1,1 @@
+"""The writing side: a trial's life, its rows, checkpoints and artifacts."""
