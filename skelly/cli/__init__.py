@@ -1,0 +1,1 @@
+"""The `skelly` command: thin click commands that parse, call the library and print."""

@@ -1,0 +1,108 @@
+"""The entry point: finds the command, and turns its failures into a message and an exit code."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import os
+import select
+import sys
+from collections.abc import Sequence
+
+import click
+
+from skelly import __version__
+from skelly.errors import SkellyError, UsageError, suggest
+from skelly.text import printable
+
+# In the order of `--help`, which imports them all: keep heavy imports inside the command's body.
+COMMANDS = {
+    "run": "skelly.cli.run:run",
+    "report": "skelly.cli.report:report",
+    "ls": "skelly.cli.ls:ls",
+    "show": "skelly.cli.show:show",
+    "index": "skelly.cli.index:index",
+}
+
+# What a shell reports for a process that SIGINT or SIGPIPE ended.
+_EXIT_INTERRUPTED = 130
+_EXIT_CLOSED_PIPE = 141
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            ctx.fail(f"There is no command {cmd_name!r}. {suggest(cmd_name, COMMANDS)}")
+        module, _, attribute = COMMANDS[cmd_name].partition(":")
+        command: click.Command = getattr(importlib.import_module(module), attribute)
+        return command
+
+
+@click.group(
+    cls=_LazyGroup,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "token_normalize_func": lambda token: token.replace("_", "-"),
+    },
+)
+@click.version_option(__version__, message="skelly %(version)s")
+def cli() -> None:
+    """Track training runs in a folder, then name the best checkpoint.
+
+    Try `skelly run`, then `skelly report`.
+    """
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the `skelly` command and return its exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        code = _dispatch(list(sys.argv[1:] if argv is None else argv) or ["--help"])
+        if sys.stdout is not None:
+            sys.stdout.flush()
+    except (KeyboardInterrupt, click.Abort):
+        click.echo("skelly: interrupted", err=True)
+        return _EXIT_INTERRUPTED
+    except BrokenPipeError:
+        if not _reader_has_left():
+            raise
+        # Python flushes once more at exit, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _EXIT_CLOSED_PIPE
+    return code
+
+
+def _dispatch(arguments: list[str]) -> int:
+    # Not `cli.main`, which would hide the traceback of a training script's own EOFError.
+    try:
+        with cli.make_context("skelly", arguments) as context:
+            cli.invoke(context)
+    except click.exceptions.Exit as finished:
+        return finished.exit_code
+    except click.ClickException as error:
+        _print_error(error.format_message())
+        if isinstance(error, click.UsageError) and error.ctx:
+            click.echo(f"See `{error.ctx.command_path} --help`.", err=True)
+        return error.exit_code
+    except SkellyError as error:
+        _print_error(str(error))
+        return 2 if isinstance(error, UsageError) else 1
+    return 0
+
+
+def _print_error(message: str) -> None:
+    lines = "\n".join(map(printable, message.split("\n")))
+    click.echo(f"skelly: error: {lines}", err=True)
+
+
+def _reader_has_left() -> bool:
+    """Tell `skelly ls | head` from a pipe that broke inside a training script."""
+    if not hasattr(select, "poll"):
+        return True
+    poll = select.poll()
+    poll.register(sys.stdout, select.POLLERR | select.POLLHUP)
+    return bool(poll.poll(0))
