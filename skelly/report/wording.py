@@ -1,0 +1,96 @@
+"""Numbers, values, times and paths, written for people."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+_EXACT_DIGITS = 17
+_STATUS_ORDER = ("completed", "running", "pruned", "interrupted", "failed", "dead")
+
+
+def value_text(value: object, digits: int = _EXACT_DIGITS) -> str:
+    """Write a logged value or a parameter. Text that could pass for something else is quoted."""
+    if isinstance(value, float):
+        return "NaN" if math.isnan(value) else repr(_rounded(value, digits))
+    if isinstance(value, str):
+        return repr(value) if _needs_quotes(value) else value
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False)
+    return str(value)
+
+
+def distinct_texts(values: Sequence[object], digits: int = 4) -> list[str]:
+    """Write values briefly, but with enough digits that different numbers look different."""
+    floats = {value for value in values if isinstance(value, float) and math.isfinite(value)}
+    while digits < _EXACT_DIGITS and len({_rounded(x, digits) for x in floats}) < len(floats):
+        digits += 1
+    return [value_text(value, digits) for value in values]
+
+
+def score_texts(values: Sequence[float]) -> list[str]:
+    """Write scores with their decimal points in line, where their sizes allow it."""
+    texts = distinct_texts(values)
+    decimals = [len(text.partition(".")[2]) for text in texts]
+    if any("e" in text for text in texts):
+        return texts
+    return [
+        f"{value:.{max(decimals)}f}" if places else text
+        for value, text, places in zip(values, texts, decimals, strict=True)
+    ]
+
+
+def duration_text(seconds: float | None) -> str:
+    """Write a duration in its two largest units."""
+    if seconds is None:
+        return ""
+    if seconds < 59.95:
+        return f"{seconds:.1f}s"
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d{hours:02}h"
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
+
+
+def path_text(path: Path) -> str:
+    """Write a path that can be pasted here: relative to the current folder if that is shorter."""
+    try:
+        return min(str(path), os.path.relpath(path), key=len)
+    except (OSError, ValueError):  # The current folder is gone, or on another drive.
+        return str(path)
+
+
+def counted(count: int, noun: str) -> str:
+    """Write "1 trial" or "1,200 trials"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def status_counts(statuses: Iterable[str]) -> list[tuple[str, int]]:
+    """Count trials by status, from the best outcome to the worst."""
+    counts = Counter(statuses)
+    order = dict.fromkeys([*_STATUS_ORDER, *counts])
+    return [(status, counts[status]) for status in order if counts[status]]
+
+
+def _rounded(value: float, digits: int) -> float:
+    """Round to significant digits, but never round away the whole part: 12345.6 is not 12350."""
+    if 10 ** (digits - 1) <= abs(value) < 1e15 and digits < _EXACT_DIGITS:
+        return round(value, 1)
+    rounded = float(f"{value:.{digits}g}")
+    return rounded if math.isfinite(rounded) else value
+
+
+def _needs_quotes(text: str) -> bool:
+    if text != text.strip() or text in ("", "True", "False", "None"):
+        return True
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,25 @@
+import math
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from skelly.report.sparkline import sparkline
+
+
+def test_spans_the_whole_height():
+    assert sparkline(range(8), 8) == "▁▂▃▄▅▆▇█"
+    assert sparkline(range(800, 0, -1), 8) == "█▇▆▅▄▃▂▁"
+    assert sparkline(range(5), 8, unicode=False) == "_.-~^"
+
+
+def test_a_constant_is_flat_despite_rounding():
+    assert sparkline([0.1] * 37, 10) == "▄" * 10
+
+
+def test_marks_what_is_not_finite_and_skips_text():
+    assert sparkline([0, math.nan, "skipped", 1, math.inf, 10**400], 8) == "▁!█!!"
+
+
+@given(st.lists(st.floats() | st.integers()), st.integers(1, 12))
+def test_draws_any_numbers(values, width):
+    assert len(sparkline(values, width)) == min(width, len(values))
