@@ -1,0 +1,47 @@
+"""Turning stored pixels into a model's input, a whole batch at a time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """A random shift of up to `crop_padding` pixels over black, and a random mirror image."""
+
+    crop_padding: int = 0
+    flip: bool = False
+
+    def draw(self, count: int, generator: torch.Generator) -> Tensor:
+        """Return the top, the left and whether to mirror, in a row for each of `count` images."""
+        corners = torch.randint(2 * self.crop_padding + 1, (count, 2), generator=generator)
+        mirrored = torch.randint(2 if self.flip else 1, (count, 1), generator=generator)
+        return torch.cat([corners, mirrored], dim=1)
+
+    def apply(self, images: Tensor, draws: Tensor) -> Tensor:
+        """Crop and mirror each image as its row of `draws` says."""
+        if not self.crop_padding and not self.flip:
+            return images
+        count, _, height, width = images.shape
+        top, left, mirrored = draws.unbind(1)
+        padded = torch.nn.functional.pad(images, [self.crop_padding] * 4)
+        windows = padded.unfold(2, height, 1).unfold(3, width, 1)  # Every crop, as a view.
+        crops = windows[torch.arange(count, device=images.device), :, top, left]
+        return torch.where(mirrored.bool().view(-1, 1, 1, 1), crops.flip(3), crops)
+
+
+def channel_statistics(images: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each channel's mean and deviation, with shape (C, 1, 1).
+
+    A histogram needs no float copy of the images, and its sums do not depend on the thread count.
+    """
+    counts = torch.stack([plane.flatten().bincount(minlength=256) for plane in images.unbind(1)])
+    shares = counts.double() / counts.sum(1, keepdim=True)
+    levels = torch.arange(256, device=images.device)
+    mean = (shares * levels).sum(1, keepdim=True)
+    deviation = (shares * (levels - mean) ** 2).sum(1).sqrt()
+    deviation = torch.where(deviation > 0, deviation, 1.0)
+    return mean.float().view(-1, 1, 1), deviation.float().view(-1, 1, 1)

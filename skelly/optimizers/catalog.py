@@ -1,0 +1,40 @@
+"""The optimizers that have a name."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from torch.optim import SGD, Optimizer
+from torch.optim.optimizer import ParamsT
+
+from skelly.errors import SkellyError
+from skelly.optimizers.lars import LARS
+from skelly.training.registry import Registry
+
+_optimizers: Registry[Callable[..., Optimizer]] = Registry("optimizer")
+
+
+def add_optimizer(name: str, build: Callable[..., Optimizer]) -> None:
+    """Name a class or function that is called as `build(params, **options)`."""
+    _optimizers.add(name, build)
+
+
+def build_optimizer(name: str, params: ParamsT, **options: Any) -> Optimizer:
+    """Return the named optimizer. An option that it does not take is an error, never ignored."""
+    build = _optimizers.find(name)
+    signature = inspect.signature(build)
+    try:
+        signature.bind(params, **options)
+    except TypeError as error:
+        known = ", ".join(list(signature.parameters)[1:])
+        raise SkellyError(f"Cannot build {name}: {error}. Its options are {known}.") from None
+    try:
+        return build(params, **options)
+    except ValueError as error:  # How torch's optimizers refuse a number.
+        raise SkellyError(f"Cannot build {name}: {error}") from error
+
+
+add_optimizer("LARS", LARS)
+add_optimizer("SGD", SGD)

@@ -1,0 +1,1 @@
+"""Training scripts that come with skelly, written on its public API."""

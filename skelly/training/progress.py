@@ -1,0 +1,97 @@
+"""A progress line that is redrawn in a terminal or a notebook, and appended in a log file."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from time import monotonic
+
+from skelly.text import printable
+
+_REDRAW_EVERY_S = 0.25
+_LOG_EVERY_S = 30.0
+_BAR_WIDTH = 16
+
+
+class Progress:
+    """One pass over `total` batches, or an unknown number, shown on standard output."""
+
+    def __init__(self, total: int | None, label: str = "") -> None:
+        self._total = total
+        self._label = label
+        self._stream = sys.stdout
+        in_terminal = self._stream.isatty() and os.environ.get("TERM") != "dumb"
+        self._redraws = in_terminal or type(self._stream).__module__.startswith("ipykernel")
+        self._in_terminal = in_terminal
+        self._started = self._shown = monotonic()
+        self._open_width = 0
+
+    def due(self) -> bool:
+        """Say whether to `show` now, so that callers read their numbers only when they are seen."""
+        if self._redraws:
+            return not self._open_width or monotonic() - self._shown >= _REDRAW_EVERY_S
+        return monotonic() - self._shown >= _LOG_EVERY_S
+
+    def show(self, done: int, message: str) -> None:
+        """Show the pass so far, with the time that is left."""
+        self._shown = monotonic()
+        spent = self._shown - self._started
+        if self._total and 0 < done <= self._total:
+            timing = f"ETA {_duration(spent / done * (self._total - done))}"
+        else:
+            timing = _duration(spent)
+        line = self._line(done, timing, message)
+        if self._in_terminal:  # A line that wraps cannot be redrawn.
+            line = line[: shutil.get_terminal_size().columns - 1]
+        self._write(line, keep=not self._redraws)
+
+    def finish(self, done: int, message: str) -> None:
+        """Leave the line that sums up the pass."""
+        self._write(self._line(done, _duration(monotonic() - self._started), message), keep=True)
+
+    def close(self) -> None:
+        """End an unfinished line, so that a traceback starts on its own."""
+        if self._open_width:
+            self._open_width = 0
+            print(file=self._stream, flush=True)
+
+    def _line(self, done: int, timing: str, message: str) -> str:
+        count = str(done)
+        if self._total:
+            filled = _BAR_WIDTH * done // self._total
+            bar = ("=" * filled + ">").ljust(_BAR_WIDTH, ".")[:_BAR_WIDTH]
+            count = f"{done:>{len(str(self._total))}}/{self._total} [{bar}]"
+        head = " ".join(filter(None, [self._label, count, timing]))
+        return printable(f"{head} - {message}" if message else head)
+
+    def _write(self, line: str, *, keep: bool) -> None:
+        start = "\r" if self._open_width else ""
+        text = start + line.ljust(self._open_width)
+        print(text, end="\n" if keep else "", file=self._stream, flush=True)
+        self._open_width = 0 if keep else len(line)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+# Older scripts call `progress_bar` with no object to hold the pass's start time.
+_current: Progress | None = None
+
+
+def progress_bar(index: int, total: int, message: str | None = None) -> None:
+    """Show that batch `index`, counted from 0, of `total` is done."""
+    global _current
+    if _current is not None and index == 0:
+        _current.close()
+    if _current is None or index == 0:
+        _current = Progress(total)
+    if index + 1 >= total:
+        _current.finish(index + 1, message or "")
+        _current = None
+    elif _current.due():
+        _current.show(index + 1, message or "")
