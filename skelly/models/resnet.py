@@ -2,7 +2,22 @@
 
 from __future__ import annotations
 
-from torch import nn
+from torch import Tensor, nn
+
+
+class _LastStageConv(nn.Conv2d):
+    """A padded 3 by 3 convolution with a short cut for when its output is a single pixel.
+
+    Images of 8 pixels end that way. Most taps then see only padding, and leaving them out gives
+    the same result while halving the whole network's training time on a CPU.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        height, width = input.shape[-2:]
+        if height > self.stride[0] or width > self.stride[1]:
+            return self._conv_forward(input, self.weight, None)
+        taps = self.weight[:, :, 1 : 1 + height, 1 : 1 + width]
+        return nn.functional.linear(input.flatten(1), taps.flatten(1))[:, :, None, None]
 
 
 def small_image_resnet(depth: int, *, num_classes: int, in_channels: int) -> nn.Module:
@@ -12,9 +27,12 @@ def small_image_resnet(depth: int, *, num_classes: int, in_channels: int) -> nn.
     """
     from torchvision.models import get_model
 
-    model: nn.Module = get_model(f"resnet{depth}", weights=None, num_classes=num_classes)
-    stem = nn.Conv2d(in_channels, 64, kernel_size=3, padding=1, bias=False)
-    nn.init.kaiming_normal_(stem.weight, mode="fan_out", nonlinearity="relu")
-    model.conv1 = stem
+    model = get_model(f"resnet{depth}", weights=None, num_classes=num_classes)
+    model.conv1 = nn.Conv2d(in_channels, 64, kernel_size=3, padding=1, bias=False)
+    nn.init.kaiming_normal_(model.conv1.weight, mode="fan_out", nonlinearity="relu")
     model.maxpool = nn.Identity()
-    return model
+    for layer in model.layer4.modules():
+        if isinstance(layer, nn.Conv2d) and layer.kernel_size == (3, 3):
+            layer.__class__ = _LastStageConv  # Only `forward` changes: weights and names stay.
+    network: nn.Module = model
+    return network

@@ -1,0 +1,48 @@
+import copy
+
+import pytest
+import torch
+
+from skelly import SkellyError
+from skelly.models import add_model, build_model
+
+
+def test_resnet18_is_the_usual_cifar_network():
+    model = build_model("resnet18", num_classes=10)
+    assert sum(p.numel() for p in model.parameters()) == 11_173_962
+    shapes = []
+    model.layer4.register_forward_hook(lambda *call: shapes.append(call[-1].shape))
+    model(torch.zeros(2, 3, 32, 32))
+    assert shapes == [(2, 512, 4, 4)]
+
+
+def test_channels_and_classes_are_as_asked():
+    model = build_model("ResNet50", num_classes=7, in_channels=1)
+    assert model(torch.zeros(2, 1, 8, 8)).shape == (2, 7)
+
+
+def test_an_added_model_is_found_in_any_case():
+    add_model("Probe", lambda num_classes, in_channels: torch.nn.Linear(in_channels, num_classes))
+    assert build_model("PROBE", num_classes=5).weight.shape == (5, 3)
+
+
+def test_a_wrong_name_lists_the_nearest():
+    with pytest.raises(SkellyError, match=r"architecture 'resnet-18'\. Did you mean 'ResNet18'"):
+        build_model("resnet-18", num_classes=10)
+
+
+@pytest.mark.parametrize("size", [(8, 8), (3, 7), (8, 12)])
+def test_tiny_images_get_the_outputs_and_gradients_of_plain_convolutions(size):
+    torch.manual_seed(0)
+    model = build_model("ResNet18", num_classes=10).double().eval()
+    plain = copy.deepcopy(model)
+    for layer in plain.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.__class__ = torch.nn.Conv2d
+    inputs = torch.randn(2, 3, *size, dtype=torch.float64)
+
+    def results(network):
+        output = network(inputs)
+        return output, torch.autograd.grad(output.square().sum(), list(network.parameters()))
+
+    torch.testing.assert_close(results(model), results(plain))
