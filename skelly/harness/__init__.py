@@ -1,0 +1,1 @@
+"""Running a function as a trial, with values from flags and config files."""

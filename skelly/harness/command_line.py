@@ -1,0 +1,206 @@
+"""A script's flags together with the harness's, and parsing both."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from skelly.errors import UsageError, suggest
+from skelly.harness.config_file import Config, read_config
+from skelly.harness.config_keys import ConfigKeys
+from skelly.harness.flag_parser import FlagParser
+from skelly.harness.spelling import canonical
+from skelly.text import brief
+
+DEFAULT_SEED = 1
+DEFAULT_DATAROOT = "./data"
+
+
+def is_seed(value: object) -> bool:
+    return hasattr(value, "__index__") and not isinstance(value, bool) and value.__index__() >= 0
+
+
+def _seed(text: str) -> int:
+    if not text.strip().removeprefix("+").isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number, 0 or more, not {brief(text)}")
+    return int(text)
+
+
+def _path(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("the path is empty. Is a shell variable unset?")
+    return text
+
+
+_HARNESS_FLAGS: dict[str, dict[str, Any]] = {
+    "project": {
+        "metavar": "DIR",
+        "type": _path,
+        "help": "where trials are kept (default: $SKELLY_PROJECT, else ./proj)",
+    },
+    "seed": {
+        "metavar": "N",
+        "type": _seed,
+        "help": f"seed for random, numpy and torch (default: {DEFAULT_SEED})",
+    },
+    "dataroot": {
+        "metavar": "DIR",
+        "type": _path,
+        "help": f"where data sets are kept (default: {DEFAULT_DATAROOT})",
+    },
+    "config": {"metavar": "FILE", "help": "YAML, JSON or TOML file with values for any flag"},
+    "name": {"metavar": "TEXT", "help": "a name for the trial"},
+    "tag": {"metavar": "TEXT", "action": "append", "help": "a tag for the trial; may be repeated"},
+}
+
+
+class Parsed(NamedTuple):
+    """The script's own values, and those harness flags that were given one, by name."""
+
+    args: argparse.Namespace
+    harness: dict[str, Any]
+
+
+class CommandLine:
+    """One script's flags. It can parse any number of command lines and configs, running nothing.
+
+    Attributes:
+        claimed: The harness names that the script declares itself, each with the script's `dest`.
+    """
+
+    def __init__(
+        self,
+        add_args: Callable[[argparse.ArgumentParser], object] | None,
+        argv: Sequence[str] = (),
+        *,
+        prog: str | None = None,
+        description: str | None = None,
+    ) -> None:
+        self._root = FlagParser(prog=prog, description=description, add_help=False)
+        self._root.argv = argv
+        if add_args is not None:
+            add_args(self._root)
+        self.claimed = _claimed(self._root)
+        for parser in self._root.family():
+            self._add_harness_flags(parser)
+
+    def read_config(self, argv: Sequence[str]) -> Config | None:
+        """Read the file that `argv` names, if it names one."""
+        flags = {"skelly_config"} if "config" in self.claimed else {"skelly_config", "config"}
+        paths = []
+        words = _before_separator(argv)
+        for word, following in itertools.zip_longest(words, words[1:]):
+            flag, equals, value = word.partition("=")
+            if flag.startswith("--") and canonical(flag) in flags:
+                paths.append(value if equals else following)
+        if len(paths) > 1:
+            raise UsageError("--config is given more than once. Put the values in one file.")
+        if paths and (not paths[0] or paths[0].startswith("--")):
+            raise UsageError("--config needs the path of a file.")
+        config = read_config(paths[0]) if paths else None
+        if config and flags & {canonical(key) for key in config.values}:
+            raise UsageError(f"{config.source}: it cannot name another config. Remove 'config'.")
+        return config
+
+    def parse(self, argv: Sequence[str], config: Config | None = None) -> Parsed:
+        """Return the values: the command line's, else the config's, else the defaults."""
+        argv = list(argv)
+        with contextlib.ExitStack() as presets:
+            if config is not None:
+                keys = ConfigKeys(config, self._root)
+                chosen, given = self._choose_commands(argv, keys)
+                keys.warn_of_unused(chosen)
+                for parser in chosen:
+                    presets.enter_context(parser.preset(keys.presets(parser, given)))
+            args = self._parse(argv)
+        harness = {}
+        for name in _HARNESS_FLAGS:
+            # `set_defaults(seed=7)` with no such flag changes the harness's default.
+            default = None if name in self.claimed else vars(args).pop(name, None)
+            value = vars(args).pop(f"skelly_{name}", default)
+            if value is not None:
+                harness[name] = value
+        return Parsed(args, harness)
+
+    def _add_harness_flags(self, parser: FlagParser) -> None:
+        group = parser.add_argument_group("skelly")
+        for name, options in _HARNESS_FLAGS.items():
+            # With a default, a subcommand would overwrite what was given before its name.
+            shared = {**options, "dest": f"skelly_{name}", "default": argparse.SUPPRESS}
+            if name not in self.claimed:
+                group.add_argument(f"--{name}", **shared).nullable = True  # type: ignore[attr-defined]
+                shared["help"] = argparse.SUPPRESS
+            group.add_argument(f"--skelly-{name}", **shared).nullable = True  # type: ignore[attr-defined]
+        free = [flag for flag in ("-h", "--help") if not parser.spelling_of(flag)]
+        if free:
+            parser.add_argument(*free, action="help", help="show this help and exit")
+
+    def _choose_commands(
+        self, argv: list[str], keys: ConfigKeys
+    ) -> tuple[list[FlagParser], set[argparse.Action]]:
+        """Return the parsers and flags in use, adding to `argv` any command the config chooses."""
+        chosen, given, start = [self._root], self._root.survey(argv), 0
+        while commands := chosen[-1].commands:
+            name = given.get(commands, [""])[0]
+            if name not in commands.choices:
+                if (fallback := keys.command(chosen[-1])) is None:
+                    break
+                name = fallback
+                foreign = (i for i in range(start, len(argv)) if _is_foreign(argv[i], chosen[-1:]))
+                argv.insert(next(foreign, len(argv)), name)
+                given = self._root.survey(argv)
+            start = len(argv) - len(given.get(commands, argv)) + 1
+            chosen.append(commands.choices[name])
+        return chosen, set(given)
+
+    def _parse(self, argv: list[str]) -> argparse.Namespace:
+        try:
+            args, extra = self._root.parse_known_args(argv)
+        except UsageError:
+            # A misspelt flag leaves its value to a positional, or a required flag missing.
+            if not any(a.nargs == argparse.REMAINDER for a in _actions(self._root)):
+                self._refuse_unknown_flags(argv)
+            raise
+        if extra:
+            self._refuse_unknown_flags(extra)
+            raise UsageError(f"unexpected argument {brief(extra[0])}. See --help for the flags.")
+        assert isinstance(args, argparse.Namespace)
+        return args
+
+    def _refuse_unknown_flags(self, words: Sequence[str]) -> None:
+        for word in _before_separator(words):
+            if _is_foreign(word, self._root.family()):
+                flag = word.partition("=")[0]
+                shown = (a for a in _actions(self._root) if a.help is not argparse.SUPPRESS)
+                hint = suggest(flag, (name for action in shown for name in action.option_strings))
+                raise UsageError(f"unknown flag {brief(flag)}. {hint}") from None
+
+
+def _actions(root: FlagParser) -> list[argparse.Action]:
+    return [action for parser in root.family() for action in parser._actions]
+
+
+def _before_separator(argv: Sequence[str]) -> list[str]:
+    return list(itertools.takewhile(lambda word: word != "--", argv))
+
+
+def _is_foreign(word: str, parsers: Sequence[FlagParser]) -> bool:
+    """Say whether this word looks like a flag, but is none of these parsers'."""
+    flag = word.partition("=")[0]
+    if not flag.startswith("-") or " " in flag or not flag.lstrip("-")[:1].isalpha():
+        return False
+    # `-vv` and `-n5` start with a short flag.
+    known = any(parser.spelling_of(flag) or parser.spelling_of(flag[:2]) for parser in parsers)
+    return not known and flag.lower() != "-inf"
+
+
+def _claimed(root: FlagParser) -> dict[str, str]:
+    return {
+        name: action.dest
+        for action in _actions(root)
+        for name in _HARNESS_FLAGS
+        if name == action.dest or f"--{name}" in action.option_strings
+    }

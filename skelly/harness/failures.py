@@ -1,0 +1,69 @@
+"""Showing a failure on a command line: skelly's as one message, the script's as its traceback."""
+
+from __future__ import annotations
+
+import os
+import sys
+from types import TracebackType
+
+from skelly.text import printable
+
+# Frames that only carry the call to the user's function.
+_PLUMBING = ("skelly.harness.", "skelly.cli.", "skelly.__main__.", "runpy.", "importlib.")
+
+
+def print_error(message: str) -> None:
+    lines = "\n".join(map(printable, message.split("\n")))
+    print(f"skelly: error: {lines}", file=sys.stderr)
+
+
+def user_traceback(entry: TracebackType | None) -> TracebackType | None:
+    """Return a copy of a traceback without the harness's frames."""
+    kept = None
+    for each in reversed(_entries(entry)):
+        if not f"{each.tb_frame.f_globals.get('__name__')}.".startswith(_PLUMBING):
+            kept = TracebackType(kept, each.tb_frame, each.tb_lasti, each.tb_lineno)
+    return kept
+
+
+def user_location(error: BaseException) -> str:
+    """Return ` (train.py, line 3)` for the last line of the user's own code that an error left."""
+    for entry in reversed(_entries(error.__traceback__)):
+        package = str(entry.tb_frame.f_globals.get("__name__")).partition(".")[0]
+        path = entry.tb_frame.f_code.co_filename
+        if (
+            package != "skelly"
+            and package not in sys.stdlib_module_names
+            and "-packages" not in path
+        ):
+            return f" ({os.path.basename(path)}, line {entry.tb_lineno})"
+    return ""
+
+
+def hide_plumbing_if_uncaught(error: BaseException) -> None:
+    """Shorten this error's traceback if it ends the program. The script may still catch it."""
+    if not isinstance(sys.excepthook, _ShortTraceback):
+        sys.excepthook = _ShortTraceback()
+    sys.excepthook.identity = id(error)
+
+
+class _ShortTraceback:
+    def __init__(self) -> None:
+        self._previous = sys.excepthook
+        # Not the error itself, whose frames would keep a failed trial's tensors alive.
+        self.identity = 0
+
+    def __call__(
+        self, kind: type[BaseException], error: BaseException, entry: TracebackType | None
+    ) -> None:
+        if id(error) == self.identity:
+            entry = error.__traceback__ = user_traceback(entry)
+        self._previous(kind, error, entry)
+
+
+def _entries(entry: TracebackType | None) -> list[TracebackType]:
+    entries = []
+    while entry is not None:
+        entries.append(entry)
+        entry = entry.tb_next
+    return entries

@@ -1,0 +1,114 @@
+"""A function with its flags: from a command line and a config to the plan for one trial."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from skelly.errors import SkellyError, UsageError
+from skelly.harness import signature
+from skelly.harness.command_line import DEFAULT_DATAROOT, CommandLine
+from skelly.harness.config_file import Config
+from skelly.harness.config_tree import replayable
+from skelly.harness.decorator import Experiment, refuse_deferred
+from skelly.harness.environment import origin_of
+from skelly.harness.plan import Plan, choose_seed
+from skelly.paths import project_dir
+from skelly.text import brief
+
+AddArgs = Callable[[argparse.ArgumentParser], object]
+Check = Callable[[argparse.Namespace], object]
+
+
+class Program:
+    """A decorated function, or one that takes `args`. It plans any number of trials, runs none."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        argv: Sequence[str],
+        add_args: AddArgs | None = None,
+        check: Check | None = None,
+    ) -> None:
+        self._function = function
+        self._experiment = Experiment.of(function)
+        self._check = check
+        description = None
+        if self._experiment is None:
+            _require_one_argument(function)
+        else:
+            add_args = functools.partial(signature.add_flags, function)
+            description = (inspect.getdoc(function) or "").partition("\n\n")[0]
+        self.command_line = CommandLine(add_args, argv, description=description)
+
+    def plan(self, argv: Sequence[str], config: Config | None = None) -> Plan:
+        """Check these values against the flags, and return the trial that they ask for."""
+        args, harness = self.command_line.parse(argv, config)
+        if self._experiment is None:
+            call, params = self._with_args(args, harness)
+        else:
+            call, params = self._with_signature(self._experiment, args, harness)
+        own_seed = params.get(self.command_line.claimed.get("seed", "seed"))
+        return Plan(
+            call=call,
+            params=params,
+            seed=choose_seed(harness.get("seed"), own_seed),
+            project=project_dir(harness.get("project")),
+            name=harness.get("name"),
+            tags=harness.get("tag", ()),
+            launch={
+                **origin_of(self._function),
+                "argv": list(argv),
+                "config": replayable(config.values) if config else {},
+            },
+        )
+
+    def _with_args(
+        self, args: argparse.Namespace, harness: dict[str, Any]
+    ) -> tuple[Callable[[], Any], dict[str, Any]]:
+        own_seed = vars(args).get(self.command_line.claimed.get("seed", "seed"))
+        offered = {
+            "seed": choose_seed(harness.get("seed"), own_seed),
+            "dataroot": harness.get("dataroot", DEFAULT_DATAROOT),
+            "project": str(project_dir(harness.get("project"))),
+        }
+        offered = {name: value for name, value in offered.items() if name not in args}
+        vars(args).update(offered)
+        if self._check is not None:
+            try:
+                self._check(args)
+            except SkellyError as error:
+                raise UsageError(str(error)) from None
+        params = dict(vars(args))
+        if "project" in offered:
+            harness["project"] = params.pop("project", None)
+        if "seed" in offered and "seed" not in self.command_line.claimed:
+            harness.pop("seed", None)  # It is in `args` now, where `check` may have changed it.
+        return functools.partial(self._function, args), params
+
+    def _with_signature(
+        self, experiment: Experiment, args: argparse.Namespace, harness: dict[str, Any]
+    ) -> tuple[Callable[[], Any], dict[str, Any]]:
+        bound = signature.bind(self._function, args)
+        params = signature.params_of(bound)
+        if "dataroot" in harness:
+            params.setdefault("dataroot", harness["dataroot"])
+        harness.setdefault("project", experiment.project)
+        return functools.partial(experiment.call_untracked, self._function, bound), params
+
+
+def _require_one_argument(function: Callable[..., Any]) -> None:
+    if not callable(function):
+        raise SkellyError(f"execute() takes a function, not {brief(function)}: execute(train).")
+    refuse_deferred(function)
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        name = getattr(function, "__name__", "train")
+        raise SkellyError(
+            f"{name} must take the parsed flags as its one argument: def {name}(args). "
+            "To make its own parameters the flags, decorate it with @skelly.experiment."
+        ) from None

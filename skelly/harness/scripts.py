@@ -1,0 +1,142 @@
+"""Running a script for `skelly run`, as `python script.py` would, with or without a main block."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import os
+import sys
+import types
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from skelly.errors import SkellyError, UsageError, suggest
+from skelly.harness import execution, failures
+from skelly.harness.decorator import Experiment
+
+
+def run_script(target: str, argv: Sequence[str]) -> None:
+    """Run `path` or `path:function` with these flags. The script becomes this process's main."""
+    path, name = _split(target)
+    script = _Script(path)
+    sys.argv = [path, *argv]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    if name is not None:
+        execution.supplied.picked = lambda: script.function(name)
+    script.load()
+    # A main block that does not call `execute` would ignore the flags, so it is passed over.
+    directly = not script.calls("execute") and bool(name or script.experiments())
+    script.finish(with_main_block=not directly)
+    if execution.supplied.executed:
+        return
+    if name or script.experiments():
+        execution.execute(script.function(name) if name else script.only_experiment())
+    elif not script.calls("trial"):
+        raise UsageError(
+            f"{path} has nothing for skelly to run. Decorate a function with "
+            "@skelly.experiment, or call skelly.execute(train)."
+        )
+
+
+def _split(target: str) -> tuple[str, str | None]:
+    path, colon, name = target.rpartition(":")
+    if colon and name.isidentifier() and not os.path.isfile(target):
+        return path, name
+    return target, None
+
+
+class _Script:
+    """A script, run in two parts: up to its `__main__` block, and from there on."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._file = os.path.abspath(path)
+        self._tree = self._parse()
+        guards = (i for i, statement in enumerate(self._tree.body) if _is_main_block(statement))
+        self._split_at = next(guards, len(self._tree.body))
+        self._module = types.ModuleType("__main__")
+        self._module.__file__ = self._file
+        self._flags = 0
+
+    def load(self) -> None:
+        # Pickle and spawned children find the script's functions through these two names.
+        sys.modules["__main__"] = sys.modules["__mp_main__"] = self._module
+        try:
+            self._run(self._tree.body[: self._split_at])
+        except Exception as error:
+            is_training = self.calls("trial") and not isinstance(error, ImportError | SyntaxError)
+            if execution.supplied.executed or is_training:
+                raise
+            raise self._does_not_import(error) from None
+
+    def finish(self, *, with_main_block: bool) -> None:
+        rest = self._tree.body[self._split_at :]
+        self._run([each for each in rest if with_main_block or not _is_main_block(each)])
+
+    def calls(self, name: str) -> bool:
+        """Say whether the source has a call of `skelly.NAME`, however that was imported."""
+        spellings = set()
+        for node in ast.walk(self._tree):
+            if isinstance(node, ast.Import):
+                spellings |= {f"{a.asname}.{name}" for a in node.names if a.name == "skelly"}
+            elif isinstance(node, ast.ImportFrom) and node.module == "skelly":
+                spellings |= {a.asname or name for a in node.names if a.name in (name, "*")}
+        spellings.add(f"skelly.{name}")
+        calls = (node for node in ast.walk(self._tree) if isinstance(node, ast.Call))
+        return any(ast.unparse(call.func) in spellings for call in calls)
+
+    def experiments(self) -> dict[str, Callable[..., Any]]:
+        """Return the decorated functions that the script defines, else those that it imports."""
+        found = {name: value for name, value in vars(self._module).items() if Experiment.of(value)}
+        own = {name: value for name, value in found.items() if value.__module__ == "__main__"}
+        return own or found
+
+    def only_experiment(self) -> Callable[..., Any]:
+        found = self.experiments()
+        if len(set(found.values())) > 1:
+            raise UsageError(
+                f"{self._path} has several experiments: {', '.join(found)}. "
+                f"Pick one: skelly run {self._path}:{next(iter(found))}"
+            )
+        return next(iter(found.values()))
+
+    def function(self, name: str) -> Callable[..., Any]:
+        names = vars(self._module)
+        found: Callable[..., Any] | None = names.get(name)
+        if not callable(found):
+            functions = (k for k, v in names.items() if isinstance(v, types.FunctionType))
+            hint = suggest(name, self.experiments() or functions)
+            raise UsageError(f"{self._path} has no function {name!r}. {hint}")
+        return found
+
+    def _parse(self) -> ast.Module:
+        try:
+            return ast.parse(Path(self._path).read_bytes(), self._file)
+        except FileNotFoundError:
+            folder = Path(self._path).parent
+            nearby = [str(path) for path in folder.glob("*.py")]
+            hint = suggest(self._path, nearby) if nearby else "Give the path of a Python file."
+            raise UsageError(f"there is no script {self._path!r}. {hint}") from None
+        except OSError as error:
+            raise UsageError(
+                f"the script {self._path!r} cannot be read: {error.strerror}."
+            ) from None
+        except (SyntaxError, ValueError) as error:
+            raise self._does_not_import(error) from None
+
+    def _run(self, statements: list[ast.stmt]) -> None:
+        part = ast.Module(statements, type_ignores=[])
+        code = compile(part, self._file, "exec", flags=self._flags, dont_inherit=True)
+        self._flags = code.co_flags & __future__.annotations.compiler_flag
+        exec(code, vars(self._module))
+
+    def _does_not_import(self, error: Exception) -> SkellyError:
+        cause = f"{type(error).__name__}: {error}"
+        place = "" if isinstance(error, SyntaxError) else failures.user_location(error)
+        return SkellyError(f"{self._path} does not import: {cause}{place}")
+
+
+def _is_main_block(statement: ast.stmt) -> bool:
+    tests = ("__name__ == '__main__'", "'__main__' == __name__")
+    return isinstance(statement, ast.If) and ast.unparse(statement.test) in tests
