@@ -1,0 +1,104 @@
+"""Where a project keeps things, and how a file is replaced without being torn."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+StrPath = str | os.PathLike[str]
+
+DATABASE = "skelly.db"
+TRIALS = "trials"
+SAVED_FRAME = "project.parquet"
+
+TRIAL_FILE = "trial.json"
+HEARTBEAT = "heartbeat"
+LOG = "log.txt"
+BEST_CHECKPOINT = "best.ckpt"
+CHECKPOINTS = "checkpoints"
+RECORDS = "records"
+ARTIFACTS = "artifacts"
+SOURCE = "source"
+
+_DRAFT = ".tmp-"
+
+
+def absolute(path: StrPath) -> Path:
+    """Pin a path to the current folder. Links are kept, so it still reads as the user typed it."""
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def project_dir(given: StrPath | None) -> Path:
+    """Return the given project folder, else `$SKELLY_PROJECT`, else `./proj`."""
+    return absolute(given or os.environ.get("SKELLY_PROJECT") or "proj")
+
+
+def trial_ids(project: Path) -> list[str]:
+    """List a project's trial directories, oldest first."""
+    try:
+        with os.scandir(project / TRIALS) as entries:
+            return sorted(e.name for e in entries if e.is_dir() and not e.name.startswith("."))
+    except FileNotFoundError:
+        return []
+
+
+def aside(path: Path) -> Path:
+    """Return an unused hidden name beside `path`, with the same extension."""
+    return path.with_name(f"{_DRAFT}{os.urandom(6).hex()}{path.suffix}")
+
+
+def is_draft(name: str) -> bool:
+    """Say whether a file name came from `aside`: a write in progress, or one that was killed."""
+    return name.startswith(_DRAFT)
+
+
+def remove(path: Path) -> None:
+    """Delete a file, link or folder, if it exists."""
+    if path.is_dir() and not path.is_symlink():
+        import shutil
+
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Force a file's contents, or a folder's list of names, onto the disk."""
+    if path.is_dir():
+        # Windows and some network filesystems cannot sync a folder.
+        with contextlib.suppress(OSError):
+            _fsync(path, os.O_RDONLY)
+    else:
+        _fsync(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+
+
+def _fsync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def move_into_place(source: Path, target: Path) -> None:
+    """Rename a finished file or folder over `target`. Atomic unless a folder is replaced."""
+    old = aside(target)
+    if target.is_dir() or (source.is_dir() and target.exists()):
+        target.rename(old)
+    os.replace(source, target)
+    remove(old)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to write to; it is synced and renamed to `path` if the block succeeds."""
+    draft = aside(path)
+    try:
+        yield draft
+        sync(draft)
+        move_into_place(draft, path)
+    finally:
+        with contextlib.suppress(OSError):
+            remove(draft)

@@ -1,0 +1,101 @@
+"""The columns of the trials table, and choosing trials by them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+
+from skelly.postprocess.where import compile_where
+from skelly.store.index import Index
+from skelly.store.queries import Reader, TrialEntry
+from skelly.store.series import Summary
+
+Column = Callable[[TrialEntry], object]
+
+BUILT_IN: dict[str, Column] = {
+    "trial_id": lambda trial: trial.id,
+    "name": lambda trial: trial.name,
+    "status": lambda trial: trial.status,
+    "started_at": lambda trial: trial.started_at,
+    "duration_s": lambda trial: trial.duration_s,
+}
+STATISTICS: dict[str, Callable[[Summary], object]] = {
+    "last": lambda summary: summary.last,
+    "min": lambda summary: summary.low and summary.low.value,
+    "max": lambda summary: summary.high and summary.high.value,
+    "mean": lambda summary: summary.mean,
+}
+
+
+def param_names(trials: Iterable[TrialEntry]) -> list[str]:
+    """Return every parameter's name, in the order first seen."""
+    return list(dict.fromkeys(name for trial in trials for name in trial.params))
+
+
+def column_names(names: list[str], taken: Iterable[str], prefix: str) -> dict[str, str]:
+    """Give each name a column: itself, or prefixed as often as it takes to clash with nothing."""
+    taken = set(taken)
+    used = taken | set(names)
+    columns = {}
+    for name in names:
+        column = name
+        if name in taken:
+            while column in used:
+                column = prefix + column
+            used.add(column)
+        columns[name] = column
+    return columns
+
+
+class TrialTable:
+    """The trials of a project with their columns. A metric is read only if a column needs it."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.trials = reader.trials()
+        self.summaries = functools.cache(reader.summaries)
+
+    @functools.cached_property
+    def metric_names(self) -> list[str]:
+        """Every metric's name."""
+        return self.reader.metric_names()
+
+    def columns(self, metrics: Iterable[str]) -> dict[str, Column]:
+        """Return the built-in columns, the parameters, and the statistics of `metrics`."""
+        statistics: dict[str, Column] = {
+            f"{metric}.{statistic}": functools.partial(self._statistic, metric, pick)
+            for metric in metrics
+            for statistic, pick in STATISTICS.items()
+        }
+        named = column_names(param_names(self.trials), [*BUILT_IN, *statistics], "param.")
+        params: dict[str, Column] = {
+            column: functools.partial(_param, name) for name, column in named.items()
+        }
+        return BUILT_IN | params | statistics
+
+    def _statistic(
+        self, metric: str, pick: Callable[[Summary], object], trial: TrialEntry
+    ) -> object:
+        summary = self.summaries(metric).get(trial.id)
+        return summary and pick(summary)
+
+    def select(self, where: str | None) -> list[TrialEntry]:
+        """Return the trials that match an expression, by start time."""
+        if where is None or not self.trials:
+            return self.trials
+        columns = self.columns(self.metric_names)
+        matches = compile_where(where, columns)
+        return [t for t in self.trials if matches(functools.partial(_cell, columns, t))]
+
+
+def _param(name: str, trial: TrialEntry) -> object:
+    return trial.params.get(name)
+
+
+def _cell(columns: dict[str, Column], trial: TrialEntry, column: str) -> object:
+    return columns[column](trial)
+
+
+def list_trials(index: Index, where: str | None = None) -> list[TrialEntry]:
+    """Return the trials that match `where`, by start time."""
+    return index.read(lambda reader: TrialTable(reader).select(where))

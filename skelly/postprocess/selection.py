@@ -1,0 +1,208 @@
+"""Ranking trials by the best value that they ever logged."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from skelly import paths
+from skelly.errors import SkellyError, suggest
+from skelly.postprocess.attribution import Attribution
+from skelly.postprocess.catalog import TrialTable
+from skelly.store import direction
+from skelly.store.index import Index
+from skelly.store.queries import Reader, TrialEntry
+from skelly.store.series import Extreme
+from skelly.store.trial_file import Mode
+from skelly.values import Value
+
+# Selecting on test scores flatters them, so validation comes first.
+_SPLITS: tuple[tuple[str, set[str]], ...] = (
+    ("a validation metric", {"val", "valid", "validation", "dev", "eval"}),
+    ("a test metric", {"test"}),
+    ("a loss", {"loss"}),
+)
+
+
+@dataclass(frozen=True)
+class Best:
+    """The best value of a metric, and where it came from.
+
+    Attributes:
+        row: Every metric logged at that iteration.
+        checkpoint: The weights that scored `value`, or None if no checkpoint certainly did.
+    """
+
+    metric: str
+    mode: Mode
+    trial_id: str
+    value: float
+    iteration: int
+    params: dict[str, Any]
+    row: dict[str, Value]
+    checkpoint: Path | None
+    trial_dir: Path
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """A trial with its best and last value. `best` is None without a number other than NaN."""
+
+    trial: TrialEntry
+    best: Extreme | None
+    last: float | None
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Trials from best to worst, then those with no value.
+
+    Attributes:
+        metric_reason: Why this metric was used, or None if it was asked for.
+        mode_reason: Why this direction was used, or None if it was asked for.
+    """
+
+    metric: str
+    mode: Mode
+    metric_reason: str | None
+    mode_reason: str | None
+    entries: list[Ranked]
+    best: Best | None
+
+
+class NothingToRank(SkellyError):
+    """No trial, or no numeric metric in any."""
+
+
+def rank(
+    index: Index, metric: str | None = None, mode: str | None = None, where: str | None = None
+) -> Ranking:
+    """Rank the trials that match `where`. A tie goes to the earlier trial."""
+    return index.read(
+        lambda reader: rank_in(TrialTable(reader), index.project, metric, mode, where)
+    )
+
+
+def rank_in(
+    table: TrialTable, project: Path, metric: str | None, mode: str | None, where: str | None
+) -> Ranking:
+    """Do what `rank` does, inside a read that is already open."""
+    if mode is not None:
+        direction.checked_mode(mode)
+    trials = table.select(where)
+    if not trials:
+        raise NothingToRank(
+            f"None of the {len(table.trials):,} trials matches {where!r}."
+            if table.trials
+            else f"The project {project} has no trials yet."
+        )
+    metric, metric_reason = choose_metric(table, trials, metric)
+    chosen, mode_reason = choose_mode(table.trials, trials, metric, mode)
+    summaries = table.summaries(metric)
+    entries = [
+        Ranked(trial, summary.best(chosen), summary.last) if summary else Ranked(trial, None, None)
+        for trial in trials
+        for summary in [summaries.get(trial.id)]
+    ]
+    sign = 1 if chosen == "min" else -1
+    entries.sort(key=lambda entry: (0, sign * entry.best.value) if entry.best else (1, 0))
+    best = None
+    if top := entries[0].best:
+        attribution = _attribution(table.reader, project, entries[0].trial, metric)
+        best = _best(attribution, entries[0].trial, chosen, top, attribution.checkpoint_of(top))
+    return Ranking(metric, chosen, metric_reason, mode_reason, entries, best)
+
+
+def best_saved(index: Index, ranking: Ranking) -> Best | None:
+    """Return the best value that does have a checkpoint, among the ranked trials."""
+    sign = 1 if ranking.mode == "min" else -1
+
+    def search(reader: Reader) -> Best | None:
+        found: Best | None = None
+        for entry in ranking.entries:
+            if entry.best is None or (found and sign * entry.best.value >= sign * found.value):
+                break
+            attribution = _attribution(reader, index.project, entry.trial, ranking.metric)
+            saved = attribution.best_saved(sign)
+            if saved and (found is None or sign * saved[0].value < sign * found.value):
+                found = _best(attribution, entry.trial, ranking.mode, *saved)
+        return found
+
+    return index.read(search)
+
+
+def _attribution(reader: Reader, project: Path, trial: TrialEntry, metric: str) -> Attribution:
+    return Attribution(reader, project / paths.TRIALS / trial.id, metric)
+
+
+def _best(
+    source: Attribution, trial: TrialEntry, mode: Mode, point: Extreme, checkpoint: Path | None
+) -> Best:
+    return Best(
+        metric=source.metric,
+        mode=mode,
+        trial_id=trial.id,
+        value=point.value,
+        iteration=point.iteration,
+        params=dict(trial.params),
+        row=source.row_of(point),
+        checkpoint=checkpoint,
+        trial_dir=source.trial_dir,
+    )
+
+
+def choose_metric(
+    table: TrialTable, trials: list[TrialEntry], metric: str | None
+) -> tuple[str, str | None]:
+    """Check the metric that was asked for, or pick one and say why."""
+    if metric is not None:
+        if not isinstance(metric, str) or not table.summaries(metric):
+            hint = suggest(str(metric), table.metric_names)
+            raise SkellyError(f"No trial logged a metric named {metric!r}. {hint}")
+        return metric, None
+    monitors = Counter(next(iter(trial.monitors)) for trial in trials if trial.monitors)
+    for name, _ in monitors.most_common():
+        if table.summaries(name):
+            return name, "the trials' monitor"
+
+    def is_scored(name: str) -> bool:
+        summaries = table.summaries(name)
+        return any(t.id in summaries and summaries[t.id].last is not None for t in trials)
+
+    # Scores before losses, then the plainest name: val_acc, val_acc_top5, val_loss.
+    directed = [name for name in table.metric_names if direction.guess_mode(name)]
+    directed.sort(key=lambda name: (direction.guess_mode(name) == "min", len(name), name))
+    for reason, markers in _SPLITS:
+        for name in directed:
+            if direction.words(name) & markers and is_scored(name):
+                return name, reason
+    if name := next(filter(is_scored, directed), ""):
+        return name, "a metric whose name tells its direction"
+    numeric = list(filter(is_scored, table.metric_names))
+    if len(numeric) == 1:
+        return numeric[0], "the only metric"
+    if not numeric:
+        raise NothingToRank("No trial has logged a number yet, so there is nothing to rank by.")
+    raise SkellyError(
+        f"Cannot tell which metric to rank by; name one (--metric). {suggest('', numeric)}"
+    )
+
+
+def choose_mode(
+    everyone: list[TrialEntry], trials: list[TrialEntry], metric: str, mode: str | None
+) -> tuple[Mode, str | None]:
+    """Check the direction that was asked for, or work it out and say how."""
+    if mode is not None:
+        return direction.checked_mode(mode), None
+    remedy = "Pass mode='max' or mode='min' (--mode on the command line)."
+    for group in (trials, everyone):
+        modes = {trial.monitors[metric] for trial in group if metric in trial.monitors}
+        if len(modes) > 1:
+            raise SkellyError(f"Some trials maximise {metric!r} and others minimise it. {remedy}")
+        if modes:
+            return modes.pop(), "the trials' monitor"
+    if guessed := direction.guess_mode(metric):
+        return guessed, "its name"
+    raise SkellyError(f"Cannot tell whether {metric!r} is better high or low. {remedy}")

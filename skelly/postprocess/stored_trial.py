@@ -1,0 +1,100 @@
+"""One trial, as a reader sees it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from skelly import paths
+from skelly.store import liveness
+from skelly.store.checkpoint_records import current_records, read_records
+from skelly.store.trial_file import Mode
+from skelly.values import decode
+
+_WEIGHT_SUFFIXES = (".ckpt", ".pt", ".pth", ".safetensors", ".pth.tar", ".keras", ".h5", ".onnx")
+_NOT_SEARCHED = (paths.SOURCE, paths.RECORDS, paths.ARTIFACTS)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A saved checkpoint. It works as a path: `torch.load(checkpoint)`.
+
+    Attributes:
+        monitor: The metric that was monitored, if any.
+        value: Its value when the checkpoint was saved.
+    """
+
+    path: Path
+    iteration: int
+    monitor: str | None
+    value: float | None
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+
+class StoredTrial:
+    """A trial's record as it was when this object was made, and its files as they are now.
+
+    Attributes:
+        id: The trial's id.
+        dir: Its absolute directory.
+        status: running, completed, failed, interrupted, pruned or dead.
+        error: The traceback of a failed trial, or what stopped an interrupted one.
+        attempts: A dict per start or resume, as in `trial.json`.
+    """
+
+    def __init__(self, trial_dir: Path) -> None:
+        record, self.status = liveness.read_with_status(trial_dir)
+        self.id = trial_dir.name
+        self.dir = trial_dir
+        self.name = record["name"]
+        self.tags = record["tags"]
+        self.params: dict[str, Any] = {name: decode(v) for name, v in record["params"].items()}
+        self.monitors: dict[str, Mode] = record["monitors"]
+        self.started_at = datetime.fromisoformat(record["started_at"])
+        self.duration_s = liveness.duration_s(trial_dir, record)
+        self.attempts: list[dict[str, Any]] = decode(record["attempts"])
+        self.attempts[-1]["status"] = self.status
+        self.error = record["attempts"][-1]["error"]
+        self.provenance: dict[str, Any] = decode(record["provenance"])
+
+    def __repr__(self) -> str:
+        return f"<trial {self.id}{f' {self.name!r}' if self.name else ''}: {self.status}>"
+
+    @property
+    def checkpoints(self) -> list[Checkpoint]:
+        """The checkpoints that exist, oldest first, leaving out those of abandoned work."""
+        return [
+            Checkpoint(path, record.iteration, record.monitor, record.value)
+            for record in current_records(self.dir)
+            if (path := record.locate(self.dir, quick=True))
+        ]
+
+    @property
+    def artifacts(self) -> list[Path]:
+        """The files and folders in `artifacts/`, by name."""
+        found = (self.dir / paths.ARTIFACTS).glob("*")
+        return sorted(path for path in found if not paths.is_draft(path.name))
+
+    @property
+    def saved_by_hand(self) -> list[Path]:
+        """Files that look like weights and were not registered, so their score is unknown."""
+        records = read_records(self.dir)
+        known = {self.dir / record.path for record in records}
+        link = self.dir / paths.BEST_CHECKPOINT
+        if link.exists() and any(r.monitor and r.matches(link) for r in reversed(records)):
+            known.add(link)
+        known.update(self.dir / name for name in _NOT_SEARCHED)
+        found = []
+        for folder, folders, files in os.walk(self.dir):
+            folders[:] = [name for name in folders if Path(folder, name) not in known]
+            found += [
+                Path(folder, name)
+                for name in files
+                if name.endswith(_WEIGHT_SUFFIXES) and not paths.is_draft(name)
+            ]
+        return sorted(set(found) - known)

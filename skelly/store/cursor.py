@@ -1,0 +1,172 @@
+"""Reading a trial's journals in order, a batch at a time, from where the last batch ended."""
+
+from __future__ import annotations
+
+import itertools
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import orjson
+
+from skelly.store.history import History
+from skelly.store.journal import MAX_ROW_BYTES, Journal, Row, parse_line, read_lines
+
+_BATCH_BYTES = 2**19
+_MIN_CHUNK_BYTES = 2**13
+
+
+@dataclass
+class Position:
+    """How much of one journal has been read. `clock` is the latest time in that part."""
+
+    offset: int = 0
+    lines: int = 0
+    crc: int = 0
+    clock: float = 0.0
+    damaged: int = 0
+    is_overlong: bool = False
+    modified_ns: int = 0
+
+    def still_holds(self, path: Path) -> bool:
+        """Say whether the part that was read is unchanged, so far as is cheap to know."""
+        stat = path.stat()
+        if stat.st_size != self.offset:
+            return stat.st_size > self.offset and (self.is_overlong or self._is_boundary(path))
+        if stat.st_mtime_ns != self.modified_ns and self._crc_of(path) != self.crc:
+            return False
+        self.modified_ns = stat.st_mtime_ns
+        return True
+
+    def _is_boundary(self, path: Path) -> bool:
+        with open(path, "rb") as file:
+            file.seek(max(0, self.offset - 1))
+            return self.offset == 0 or file.read(1) == b"\n"
+
+    def _crc_of(self, path: Path) -> int:
+        crc = 0
+        with open(path, "rb") as file:
+            while chunk := file.read(min(_BATCH_BYTES, self.offset - file.tell())):
+                crc = zlib.crc32(chunk, crc)
+        return crc
+
+
+@dataclass
+class _Chunk:
+    """Unread lines of one journal, each with the clock after it."""
+
+    journal: Journal
+    lines: list[bytes]
+    rows: list[Row | None]
+    clocks: list[float]
+    has_more: bool
+    modified_ns: int
+
+
+@dataclass
+class Cursor:
+    """Merges journals by attempt, then time, then name, never reordering within a journal.
+
+    Attributes:
+        positions: How far each journal has been read.
+        last: The sort key of the last row handed out.
+        disordered: Whether a row turned up after one that should follow it, which happens when
+            several processes write while the trial is read.
+    """
+
+    positions: dict[str, Position] = field(default_factory=dict)
+    last: tuple[int, float, str] = (0, 0.0, "")
+    disordered: bool = False
+
+    @classmethod
+    def from_json(cls, text: str) -> Cursor:
+        """Undo `to_json`."""
+        saved = orjson.loads(text)
+        positions = {name: Position(**fields) for name, fields in saved["positions"].items()}
+        return cls(positions, tuple(saved["last"]), saved["disordered"])
+
+    def to_json(self) -> str:
+        """Return the text to store with the rows that were read."""
+        return orjson.dumps(self).decode()
+
+    def still_holds(self, trial_dir: Path, history: History) -> bool:
+        """Say whether everything read so far still counts and is still on disk."""
+        limits = {journal.name: limit for journal, limit in history.journals.items()}
+        return all(
+            name in limits
+            and position.lines <= (limits[name] or position.lines)
+            and position.still_holds(trial_dir / name)
+            for name, position in self.positions.items()
+        )
+
+    def read(self, trial_dir: Path, history: History, *, closed: bool) -> tuple[list[Row], bool]:
+        """Return the next rows, and whether more are waiting."""
+        unread = [
+            journal
+            for journal, limit in history.journals.items()
+            if (position := self._position(journal)).lines != limit
+            and position.offset < (trial_dir / journal.name).stat().st_size
+        ]
+        for attempt, group in itertools.groupby(unread, key=lambda journal: journal.attempt):
+            journals = list(group)
+            size = max(_MIN_CHUNK_BYTES, _BATCH_BYTES // len(journals))
+            ended = closed or attempt != history.attempt
+            chunks = [self._chunk(trial_dir, j, history.journals[j], size, ended) for j in journals]
+            if chunks := [chunk for chunk in chunks if chunk.lines]:
+                more = attempt != unread[-1].attempt or any(chunk.has_more for chunk in chunks)
+                return self._merge(chunks), more
+        return [], False
+
+    def _position(self, journal: Journal) -> Position:
+        return self.positions.get(journal.name) or Position()
+
+    def _chunk(
+        self, trial_dir: Path, journal: Journal, limit: int | None, size: int, closed: bool
+    ) -> _Chunk:
+        path, position = trial_dir / journal.name, self._position(journal)
+        modified_ns = path.stat().st_mtime_ns
+        lines = read_lines(path, position.offset, size, closed=closed)
+        has_more = sum(map(len, lines)) >= size
+        if limit is not None and position.lines + len(lines) >= limit:
+            lines, has_more = lines[: limit - position.lines], False
+        rows = list(map(parse_line, lines))
+        times = [row["logged_at"] if row else 0.0 for row in rows]
+        if times and (times[0] < position.clock or times != sorted(times)):
+            times = list(itertools.accumulate(times, max, initial=position.clock))[1:]
+        return _Chunk(journal, lines, rows, times, has_more, modified_ns)
+
+    def _merge(self, chunks: list[_Chunk]) -> list[Row]:
+        attempt = chunks[0].journal.attempt
+        if min((attempt, c.clocks[0], c.journal.writer) for c in chunks) < self.last:
+            self.disordered = True
+        if len(chunks) == 1:
+            return list(filter(None, self._take(chunks[0], len(chunks[0].lines))))
+        # Rows past the end of a partly read journal must wait for that journal's next chunk.
+        horizon = min(
+            ((c.clocks[-1], c.journal.writer) for c in chunks if c.has_more), default=None
+        )
+        timed: list[tuple[float, Row | None]] = []
+        for chunk in chunks:
+            writer = chunk.journal.writer
+            count = sum(horizon is None or (clock, writer) <= horizon for clock in chunk.clocks)
+            timed += zip(chunk.clocks, self._take(chunk, count), strict=False)
+        timed.sort(key=lambda entry: entry[0])
+        return [row for _, row in timed if row]
+
+    def _take(self, chunk: _Chunk, count: int) -> list[Row | None]:
+        if not count:
+            return []
+        lines, rows = chunk.lines[:count], chunk.rows[:count]
+        data = b"".join(lines)
+        position = self.positions.setdefault(chunk.journal.name, Position())
+        position.offset += len(data)
+        position.lines += count
+        position.crc = zlib.crc32(data, position.crc)
+        position.clock = chunk.clocks[count - 1]
+        position.is_overlong = len(lines[-1]) >= MAX_ROW_BYTES
+        position.modified_ns = chunk.modified_ns
+        if not all(rows):
+            pairs = zip(lines, rows, strict=True)
+            position.damaged += sum(not row and not line.isspace() for line, row in pairs)
+        self.last = max(self.last, (chunk.journal.attempt, position.clock, chunk.journal.writer))
+        return rows

@@ -1,0 +1,216 @@
+"""A reader's index of a project: `skelly.db` where it can be used, else a private one."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sqlite3
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from skelly import paths
+from skelly.errors import SkellyError, warn
+from skelly.store import database, liveness, mounts
+from skelly.store.ingest import forget, forget_all, ingest, stamp_of
+from skelly.store.private_index import private_index_path
+from skelly.store.queries import Reader
+from skelly.store.trial_file import UnreadableTrial
+from skelly.text import printable, storable
+
+_TRANSACTION_S = 0.25  # Then running trials get a turn at the lock.
+
+_T = TypeVar("_T")
+OnProgress = Callable[[int, int], None]
+
+
+class Index:
+    """Brings an index up to date with the trial directories before every read.
+
+    Attributes:
+        on_progress: Called with the trials done and the trials to do while catching up.
+    """
+
+    def __init__(self, project: Path) -> None:
+        self.project = project
+        self.on_progress: OnProgress | None = None
+        self._public = project / paths.DATABASE
+        self._is_shared = mounts.is_shared(project)
+
+    def read(self, query: Callable[[Reader], _T]) -> _T:
+        """Return what `query` makes of an up-to-date index. It may be called more than once."""
+        if not (self.project / paths.TRIALS).is_dir():
+            if not self.project.is_dir():
+                raise SkellyError(f"The project {self.project} has been moved or deleted.")
+            return _query(":memory:", query)
+        if not self._is_shared:
+            try:
+                return self._catch_up_and_query(self._public, query)
+            except sqlite3.Error as error:
+                self._explain(error)
+        return self._read_private(query)
+
+    def refresh(self, *, rebuild: bool = False, on_progress: OnProgress | None = None) -> None:
+        """Bring `skelly.db` itself up to date, replacing it if it is damaged."""
+        self.on_progress = on_progress or self.on_progress
+        try:
+            if self._is_shared:
+                self._read_private(lambda _: None, rebuild=rebuild)
+                self._publish()
+            else:
+                self._mend_and_query(self._public, lambda _: None, rebuild=rebuild)
+        except database.OtherRevision as error:
+            raise SkellyError(f"{self._public} is left alone: {error}. Upgrade skelly.") from None
+        except (OSError, sqlite3.Error) as error:
+            raise SkellyError(
+                f"Cannot update {self._public}: {error}. Check that it is writable, that the disk "
+                "has room, and that no other program holds it. Reports work without it."
+            ) from None
+
+    def _explain(self, error: sqlite3.Error) -> None:
+        """Warn of what the user can mend. A read-only or busy database is nothing unusual."""
+        if isinstance(error, database.OtherRevision):
+            warn(f"{self._public} is left alone, as {error}. Reading the trial folders instead.")
+        elif database.is_damage(error):
+            warn(
+                f"{self._public} is damaged ({error}). Reading the trial folders instead; "
+                "`skelly index` makes a new one."
+            )
+
+    def _read_private(self, query: Callable[[Reader], _T], *, rebuild: bool = False) -> _T:
+        try:
+            return self._mend_and_query(private_index_path(self.project), query, rebuild=rebuild)
+        except (OSError, sqlite3.Error) as error:
+            raise SkellyError(
+                f"Cannot keep an index of {self.project} on this machine: {error}. Set "
+                "$SKELLY_CACHE_DIR to a writable folder on a local disk with free space."
+            ) from None
+
+    def _publish(self) -> None:
+        """Copy the private index's bytes: SQLite never opens a file on a shared filesystem."""
+        import shutil
+
+        from skelly.store.migration import copy_database
+
+        private = private_index_path(self.project)
+        snapshot = paths.aside(private)
+        try:
+            copy_database(private, snapshot)
+            with paths.replacing(self._public) as draft:
+                shutil.copyfile(snapshot, draft)
+        finally:
+            paths.remove(snapshot)
+
+    def _mend_and_query(self, path: Path, query: Callable[[Reader], _T], *, rebuild: bool) -> _T:
+        try:
+            if rebuild:
+                self._upgrade_if_older(path, lambda: _write(path, forget_all))
+            return self._catch_up_and_query(path, query)
+        except sqlite3.Error as error:
+            if not database.is_damage(error):
+                raise
+        if path == self._public:  # It may hold tables of the user's own.
+            os.replace(path, path.with_name(f"{path.name}.damaged"))
+        paths.remove(path)
+        paths.remove(path.with_name(f"{path.name}-journal"))
+        return self._catch_up_and_query(path, query)
+
+    def _upgrade_if_older(self, path: Path, work: Callable[[], _T]) -> _T:
+        try:
+            return work()
+        except database.OtherRevision as error:
+            if not database.is_older(error.revision):
+                raise
+        from skelly.store.migration import upgrade
+
+        upgrade(path)
+        return work()
+
+    def _catch_up_and_query(self, path: Path, query: Callable[[Reader], _T]) -> _T:
+        known = self._upgrade_if_older(path, lambda: _query(path, _stamps))
+        present = [name for name in self._trial_ids() if name == storable(name)]
+        stale = deque(name for name in present if self._is_stale(name, known.get(name)))
+        if gone := known.keys() - present:
+            _write(path, lambda connection: [forget(connection, name) for name in gone])
+        total = len(stale)
+        while stale:
+            for _ in range(_write(path, functools.partial(self._ingest_some, stale=stale))):
+                stale.popleft()
+            if self.on_progress:
+                self.on_progress(total - len(stale), total)
+        return _query(path, lambda reader: self._warn_and_query(reader, query))
+
+    def _trial_ids(self) -> list[str]:
+        try:
+            return paths.trial_ids(self.project)
+        except OSError as error:
+            raise SkellyError(f"Cannot list {error.filename}: {error.strerror}.") from None
+
+    def _is_stale(self, trial_id: str, known: tuple[str, str] | None) -> bool:
+        trial_dir = f"{self.project}/{paths.TRIALS}/{trial_id}"
+        try:
+            if known is None:  # An unreadable trial must not need the write lock every time.
+                liveness.read_with_status(Path(trial_dir))
+                return True
+            stamp, status = known
+            if stamp != stamp_of(trial_dir):
+                return True
+            return status == "running" and liveness.read_with_status(Path(trial_dir))[1] != status
+        except (OSError, UnreadableTrial) as error:
+            _warn_unreadable(Path(trial_dir), error)
+            return known is not None
+
+    def _ingest_some(self, connection: sqlite3.Connection, stale: deque[str]) -> int:
+        """Index for one short transaction; return how many leading trials are done."""
+        deadline = time.monotonic() + _TRANSACTION_S
+        for done, trial_id in enumerate(stale):
+            trial_dir = self.project / paths.TRIALS / trial_id
+            more = True
+            while more:
+                if time.monotonic() > deadline:
+                    return done
+                try:
+                    more = ingest(connection, trial_dir)
+                except (OSError, UnreadableTrial) as error:
+                    _warn_unreadable(trial_dir, error)
+                    forget(connection, trial_id)
+                    more = False
+        return len(stale)
+
+    def _warn_and_query(self, reader: Reader, query: Callable[[Reader], _T]) -> _T:
+        for trial_id, damage in reader.connection.execute(
+            "SELECT trial_id, damage FROM _progress JOIN trials ON _key = trial "
+            "WHERE damage NOT NULL"
+        ):
+            warn(printable(f"In trial {trial_id}, {damage}."))
+        return query(reader)
+
+
+def _warn_unreadable(trial_dir: Path, error: Exception) -> None:
+    if trial_dir.exists():
+        warn(printable(f"Trial {trial_dir.name} is left out. {error}"), key=str(trial_dir))
+
+
+def _stamps(reader: Reader) -> dict[str, tuple[str, str]]:
+    found = reader.connection.execute(
+        "SELECT trial_id, stamp, status FROM trials JOIN _progress ON trial = _key"
+    )
+    return {trial_id: (stamp, status) for trial_id, stamp, status in found}
+
+
+def _query(path: Path | str, query: Callable[[Reader], _T]) -> _T:
+    def attempt() -> _T:
+        with database.transaction(path, write=False) as connection:
+            return query(Reader(connection))
+
+    return database.patiently(path, attempt)
+
+
+def _write(path: Path, change: Callable[[sqlite3.Connection], _T]) -> _T:
+    def attempt() -> _T:
+        with database.transaction(path, write=True) as connection:
+            return change(connection)
+
+    return database.patiently(path, attempt)

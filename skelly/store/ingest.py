@@ -1,0 +1,183 @@
+"""Copying one trial's files into the database. Doing it twice, or halfway, is harmless."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from skelly import paths
+from skelly.store import liveness
+from skelly.store.cursor import Cursor
+from skelly.store.database import insert_many
+from skelly.store.history import History
+from skelly.store.journal import Row
+from skelly.store.series import Block, Summary, columns_of
+from skelly.store.trial_file import Status, TrialRecord
+from skelly.text import storable
+from skelly.values import INT64, RESERVED_NAMES, decode
+
+_EXTEND_BLOCKS = """
+INSERT INTO _blocks VALUES {} ON CONFLICT (series, first_row) DO UPDATE SET
+    row_numbers = CAST(row_numbers || excluded.row_numbers AS BLOB),
+    data = CAST(data || excluded.data AS BLOB)"""
+_UPDATE_SERIES = """
+INSERT INTO _series VALUES {} ON CONFLICT (id) DO UPDATE SET summary = excluded.summary"""
+
+
+def stamp_of(trial_dir: str | Path) -> str:
+    """Return text that changes whenever a file that the index depends on does."""
+    stamps = []
+    with os.scandir(trial_dir) as entries:
+        for entry in entries:
+            name = entry.name
+            if name in (paths.TRIAL_FILE, paths.HEARTBEAT) or name.startswith("metrics."):
+                try:
+                    stat = entry.stat()
+                except FileNotFoundError:  # The heartbeat goes when the trial ends.
+                    continue
+                stamps.append(f"{name}:{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}")
+    return storable(" ".join(sorted(stamps)))
+
+
+def ingest(connection: sqlite3.Connection, trial_dir: Path) -> bool:
+    """Index one batch of a trial inside the caller's transaction; return whether more remains.
+
+    Files are read before anything is written, so a file error leaves the transaction usable.
+    """
+    stamp = stamp_of(trial_dir)
+    record, status = liveness.read_with_status(trial_dir)
+    history = History.of(trial_dir, record)
+    closed = status != "running"
+    key, row_count, saved_header, saved_cursor = connection.execute(
+        "SELECT _key, row_count, header, cursor FROM trials JOIN _progress ON trial = _key "
+        "WHERE trial_id = ?",
+        [trial_dir.name],
+    ).fetchone() or (None, 0, None, None)
+    cursor = Cursor.from_json(saved_cursor) if saved_cursor else Cursor()
+    restart = (closed and cursor.disordered) or not cursor.still_holds(trial_dir, history)
+    if restart:
+        cursor, row_count = Cursor(), 0
+    rows, more = cursor.read(trial_dir, history, closed=closed)
+    more = more or (closed and cursor.disordered)
+
+    if restart:
+        _delete_rows(connection, key)
+    key = _write_trial(connection, trial_dir, record, status, key, row_count + len(rows))
+    header = orjson.dumps([record["params"], record["monitors"], record["tags"]]).decode()
+    if header != saved_header:
+        _write_params(connection, trial_dir.name, record)
+    if rows:
+        _write_rows(connection, key, row_count, rows)
+    connection.execute(
+        "REPLACE INTO _progress VALUES (?, ?, ?, ?, ?)",
+        [key, "" if more else stamp, _damage(cursor, record), header, cursor.to_json()],
+    )
+    return more
+
+
+def forget(connection: sqlite3.Connection, trial_id: str) -> None:
+    """Remove a trial from the index."""
+    found = connection.execute("SELECT _key FROM trials WHERE trial_id = ?", [trial_id])
+    for (key,) in found.fetchall():
+        _delete_rows(connection, key)
+        connection.execute("DELETE FROM _progress WHERE trial = ?", [key])
+        connection.execute("DELETE FROM params WHERE trial_id = ?", [trial_id])
+        connection.execute("DELETE FROM trials WHERE _key = ?", [key])
+
+
+def forget_all(connection: sqlite3.Connection) -> None:
+    """Empty the index, leaving any tables of the user's own."""
+    for table in ("_values", "_blocks", "_series", "_rows", "_progress", "params", "trials"):
+        connection.execute(f"DELETE FROM {table}")
+
+
+def _delete_rows(connection: sqlite3.Connection, key: int) -> None:
+    of_trial = "series IN (SELECT id FROM _series WHERE trial = ?)"
+    connection.execute(f"DELETE FROM _values WHERE {of_trial}", [key])
+    connection.execute(f"DELETE FROM _blocks WHERE {of_trial}", [key])
+    connection.execute("DELETE FROM _series WHERE trial = ?", [key])
+    connection.execute("DELETE FROM _rows WHERE trial = ?", [key])
+
+
+def _damage(cursor: Cursor, record: TrialRecord) -> str | None:
+    notes = [
+        f"{name} has {position.damaged:,} torn or damaged line(s), which are left out"
+        for name, position in cursor.positions.items()
+        if position.damaged
+    ]
+    if lost := sum(attempt["lost_rows"] for attempt in record["attempts"]):
+        notes.append(f"{lost:,} row(s) were logged but could not be written")
+    return "; ".join(notes) or None
+
+
+def _write_trial(
+    connection: sqlite3.Connection,
+    trial_dir: Path,
+    record: TrialRecord,
+    status: Status,
+    key: int | None,
+    row_count: int,
+) -> int:
+    labels = [trial_dir.name, status, record["name"], orjson.dumps(record["tags"]).decode()]
+    times = [record["started_at"], record["ended_at"], liveness.duration_s(trial_dir, record)]
+    written = connection.execute(
+        "REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", [*labels, *times, row_count, key]
+    )
+    return written.lastrowid or 0
+
+
+def _write_params(connection: sqlite3.Connection, trial_id: str, record: TrialRecord) -> None:
+    flat: list[Any] = []
+    for name, value in record["params"].items():
+        plain = decode(value)
+        is_scalar = not isinstance(plain, list | dict)
+        flat += trial_id, name, _sql_value(plain) if is_scalar else orjson.dumps(value).decode()
+    connection.execute("DELETE FROM params WHERE trial_id = ?", [trial_id])
+    insert_many(connection, "INSERT INTO params VALUES {}", 3, flat)
+
+
+def _sql_value(value: Any) -> Any:
+    return str(value) if type(value) is int and value not in INT64 else value
+
+
+def _interleave(key: int, *columns: Any) -> list[Any]:
+    width = len(columns) + 1
+    flat = [key] * (len(columns[0]) * width)
+    for index, column in enumerate(columns, start=1):
+        flat[index::width] = column
+    return flat
+
+
+def _write_rows(connection: sqlite3.Connection, key: int, first_row: int, rows: list[Row]) -> None:
+    saved, last_id = connection.execute(
+        "SELECT (SELECT group_concat(summary) FROM _series WHERE trial = ?),"
+        " (SELECT coalesce(max(id), 0) FROM _series)",
+        [key],
+    ).fetchone()
+    summaries = {summary.name: summary for summary in Summary.from_json(saved or "")}
+    columns = columns_of(rows, first_row)
+    iterations, times = columns["iteration"], columns["logged_at"]
+    series: list[Any] = []
+    blocks: list[Any] = []
+    values: list[Any] = []
+    for name, column in columns.items():
+        summary = summaries.get(name)
+        if summary is None:
+            last_id += 1
+            summary = Summary(last_id, name)
+        summary.add(column, iterations)
+        block = Block.pack(column)
+        blocks += summary.id, summary.place(block, column), *block
+        series += summary.id, key, name, summary.to_json()
+        if name not in RESERVED_NAMES:
+            plain = map(_sql_value, column.values) if column.has_wide_integers else column.values
+            values += _interleave(summary.id, column.rows, plain)
+    timed_rows = _interleave(key, iterations.rows, iterations.values, times.values)
+    insert_many(connection, "INSERT INTO _rows VALUES {}", 4, timed_rows)
+    insert_many(connection, "INSERT INTO _values VALUES {}", 3, values)
+    insert_many(connection, _EXTEND_BLOCKS, 5, blocks)
+    insert_many(connection, _UPDATE_SERIES, 4, series)

@@ -1,0 +1,145 @@
+"""Journals: append-only files with one JSON line per row. See docs/format.md."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypedDict
+
+import orjson
+
+from skelly.values import INT64, Value, encode
+
+MAX_ROW_BYTES = 16 * 2**20
+
+_NAME = re.compile(r"metrics(?:\.(\d+)(?:\.([\w-]+))?)?\.jsonl")
+_REOPENED = "reopen-"
+_SCAN_BYTES = 2**16
+_LAST_SECOND = 2**33  # In the year 2242; a later time is damage, and would overflow a frame.
+
+
+class Row(TypedDict):
+    """One line of a journal. Its values are still encoded."""
+
+    iteration: int
+    logged_at: float
+    values: dict[str, Any]
+
+
+class Journal(NamedTuple):
+    """A journal's place in its trial. Sorts by attempt, then the owner first."""
+
+    attempt: int
+    writer: str = ""
+
+    @classmethod
+    def of_guest(cls, attempt: int, *, reopened: bool = False) -> Journal:
+        """Return a fresh journal for a process that does not own the trial."""
+        role = _REOPENED if reopened else f"pid{os.getpid()}-"
+        return cls(attempt, role + os.urandom(4).hex())
+
+    @classmethod
+    def from_name(cls, name: str) -> Journal | None:
+        """Return the journal that a file name stands for, if any."""
+        match = _NAME.fullmatch(name)
+        journal = match and cls(int(match[1] or 1), match[2] or "")
+        return journal if journal and journal.name == name else None
+
+    @property
+    def name(self) -> str:
+        """The file's name."""
+        if self.writer:
+            return f"metrics.{self.attempt}.{self.writer}.jsonl"
+        return "metrics.jsonl" if self.attempt == 1 else f"metrics.{self.attempt}.jsonl"
+
+    @property
+    def is_reopened(self) -> bool:
+        """Whether `reopen` wrote it."""
+        return self.writer.startswith(_REOPENED)
+
+
+def list_journals(trial_dir: Path) -> list[Journal]:
+    """List a trial's journals in order."""
+    return sorted(filter(None, map(Journal.from_name, os.listdir(trial_dir))))
+
+
+def encode_row(iteration: int, logged_at: float, values: Mapping[str, Value]) -> bytes:
+    """Return the line for a row of plain values."""
+    encoded = {name: encode(value) for name, value in values.items()}
+    row = {"iteration": iteration, "logged_at": logged_at, "values": encoded}
+    return orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def parse_line(line: bytes) -> Row | None:
+    """Return a line's row, or None if the line is blank or damaged."""
+    try:
+        row: Row = orjson.loads(line)
+    except orjson.JSONDecodeError:
+        return parse_line(line[3:]) if line.startswith(codecs.BOM_UTF8 + b"{") else None
+    try:
+        iteration, logged_at = row["iteration"], row["logged_at"]
+        if type(iteration) is int and iteration in INT64 and 0 <= logged_at < _LAST_SECOND:
+            return row if type(row["values"]) is dict else None
+    except (KeyError, TypeError):
+        pass
+    return None
+
+
+def read_lines(path: Path, offset: int, size: int, *, closed: bool) -> list[bytes]:
+    """Read about `size` bytes of whole lines from `offset`.
+
+    A last line with no newline may still be being written, so it is returned only if the journal
+    is `closed`. A run of bytes too long to be a row comes back in pieces, as damaged lines.
+    """
+    with open(path, "rb") as file:
+        file.seek(offset)
+        data = file.read(size)
+        if len(data) == size and not data.endswith(b"\n"):
+            data += file.readline(MAX_ROW_BYTES)
+    *lines, rest = data.split(b"\n")
+    lines = [line + b"\n" for line in lines]
+    if rest and (closed or len(rest) >= MAX_ROW_BYTES):
+        lines.append(rest)
+    return lines
+
+
+def count_lines(path: Path, offset: int = 0) -> tuple[int, int]:
+    """Return how many newlines follow `offset`, and the offset at which counting stopped."""
+    count = 0
+    with open(path, "rb") as file:
+        file.seek(offset)
+        while chunk := file.read(_SCAN_BYTES):
+            count += chunk.count(b"\n")
+        return count, file.tell()
+
+
+def offset_after(path: Path, lines: int | None) -> int:
+    """Return the offset at which the first `lines` lines end; None means all of them."""
+    if lines is None:
+        return path.stat().st_size
+    with open(path, "rb") as file:
+        return sum(len(line) for _, line in zip(range(lines), file, strict=False))
+
+
+def rows_after(path: Path, lines: int) -> Iterator[Row | None]:
+    """Yield the rows that follow the first `lines` lines, with None for a damaged line."""
+    with open(path, "rb") as file:
+        file.seek(offset_after(path, lines))
+        yield from map(parse_line, file)
+
+
+def rows_backwards(path: Path, lines: int | None) -> Iterator[Row]:
+    """Yield the rows of the first `lines` lines (None: all), newest first."""
+    end = offset_after(path, lines)
+    rest = b""
+    with open(path, "rb") as file:
+        while end:
+            start = max(0, end - max(_SCAN_BYTES, len(rest)))
+            file.seek(start)
+            whole = (file.read(end - start) + rest).split(b"\n")
+            rest = whole.pop(0) if start else b""
+            yield from filter(None, map(parse_line, reversed(whole)))
+            end = start

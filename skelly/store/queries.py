@@ -1,0 +1,138 @@
+"""Every question that readers ask of the index."""
+
+from __future__ import annotations
+
+import bisect
+import sqlite3
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from skelly.store.series import Block, Summary
+from skelly.store.trial_file import Mode, Status
+from skelly.values import RESERVED_NAMES, Value, decode
+
+_OF_TRIAL = "trial = (SELECT _key FROM trials WHERE trial_id = ?)"
+
+
+@dataclass(frozen=True)
+class TrialEntry:
+    """What the index knows of a trial. `started_at` and `ended_at` are ISO 8601, in UTC."""
+
+    id: str
+    name: str | None
+    status: Status
+    started_at: str
+    ended_at: str | None
+    duration_s: float
+    row_count: int
+    params: dict[str, Any]
+    monitors: dict[str, Mode]
+    tags: list[str]
+
+
+class Reader:
+    """A consistent view of the index, valid inside `Index.read`."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+
+    def trials(self) -> list[TrialEntry]:
+        """Return every trial, by start time."""
+        entries = []
+        for *columns, header in self.connection.execute(
+            "SELECT trial_id, name, status, started_at, ended_at, duration_s, row_count, header "
+            "FROM trials JOIN _progress ON trial = _key ORDER BY started_at, trial_id"
+        ):
+            details = orjson.loads(header)
+            entries.append(TrialEntry(*columns, *(decode(details) if '{"$' in header else details)))
+        return entries
+
+    def metric_names(self) -> list[str]:
+        """Return every metric's name, sorted."""
+        names = self.connection.execute("SELECT DISTINCT name FROM _series ORDER BY name")
+        return [name for (name,) in names if name not in RESERVED_NAMES]
+
+    def summaries(self, name: str) -> dict[str, Summary]:
+        """Return one metric's summary for each trial that logged it."""
+        found = self.connection.execute(
+            "SELECT trial_id, summary FROM _series JOIN trials ON _key = trial "
+            "WHERE _series.name = ?",
+            [name],
+        ).fetchall()
+        summaries = Summary.from_json(",".join(summary for _, summary in found))
+        return dict(zip((trial_id for trial_id, _ in found), summaries, strict=True))
+
+    def trial_summaries(self, trial_id: str) -> dict[str, Summary]:
+        """Return the summary of each of a trial's metrics, in the order first logged."""
+        found = self.connection.execute(
+            f"SELECT summary FROM _series WHERE {_OF_TRIAL} ORDER BY id", [trial_id]
+        )
+        summaries = Summary.from_json(",".join(summary for (summary,) in found))
+        return {s.name: s for s in summaries if s.name not in RESERVED_NAMES}
+
+    def series_ids(self, trial_id: str) -> dict[str, int]:
+        """Return a trial's series, `iteration` and `logged_at` too, in the order first logged."""
+        query = f"SELECT name, id FROM _series WHERE {_OF_TRIAL} ORDER BY id"
+        return dict(self.connection.execute(query, [trial_id]))
+
+    def blocks(self, series_id: int, first: int = 0, last: int = 2**62) -> Iterator[Block]:
+        """Yield, in order, the blocks of a series that may hold rows `first` to `last`."""
+        found = self.connection.execute(
+            "SELECT kind, row_numbers, data FROM _blocks WHERE series = :id AND first_row BETWEEN "
+            "(SELECT coalesce(max(first_row), 0) FROM _blocks"
+            " WHERE series = :id AND first_row <= :first) AND :last ORDER BY first_row",
+            {"id": series_id, "first": first, "last": last},
+        )
+        return map(Block._make, found)
+
+    def series(self, trial_id: str, name: str) -> tuple[list[int], list[Value]]:
+        """Return the iterations and the values of one metric in one trial, as logged."""
+        ids = self.series_ids(trial_id)
+        rows: list[int] = []
+        values: list[Value] = []
+        for block in self.blocks(ids[name]) if name in ids else ():
+            rows += block.rows()
+            values += block.values()
+        iterations = self.values_in(ids["iteration"], rows).values() if rows else ()
+        return list(map(int, iterations)), values
+
+    def values_in(self, series_id: int, rows: Sequence[int]) -> dict[int, Value]:
+        """Return a series' values, by row, in those of the ascending `rows` that have one."""
+        found: dict[int, Value] = {}
+        for block in self.blocks(series_id, rows[0], rows[-1]):
+            numbers = block.rows()
+            wanted = rows[bisect.bisect_left(rows, numbers[0]) : bisect.bisect(rows, numbers[-1])]
+            if wanted:
+                held = dict(zip(numbers, block.values(), strict=True))
+                found.update((row, held[row]) for row in wanted if row in held)
+        return found
+
+    def rows_at(self, trial_id: str, iteration: int) -> dict[int, float]:
+        """Return the time of each row logged at an iteration, by row number."""
+        found = self.connection.execute(
+            "SELECT _key, row_count, summary FROM trials JOIN _series ON trial = _key "
+            "WHERE trial_id = ? AND _series.name = 'iteration'",
+            [trial_id],
+        ).fetchone()
+        if found is None:
+            return {}
+        key, end, summary = found
+        start = 0
+        if Summary.from_json(summary)[0].ascending:
+
+            def iteration_of(row: int) -> Any:
+                query = "SELECT iteration FROM _rows WHERE trial = ? AND row = ?"
+                return self.connection.execute(query, [key, row]).fetchone()[0]
+
+            start = bisect.bisect_left(range(end), iteration, key=iteration_of)
+            end = bisect.bisect_right(range(end), iteration, lo=start, key=iteration_of)
+        return dict(
+            self.connection.execute(
+                "SELECT row, logged_at FROM _rows "
+                "WHERE trial = ? AND row >= ? AND row < ? AND iteration = ? ORDER BY row",
+                [key, start, end, iteration],
+            )
+        )

@@ -1,0 +1,110 @@
+"""The database's schema. `trials`, `params` and `metrics` are public; the rest may change.
+
+Change it together with a new revision in `alembic/versions/`, `database.REVISION` and
+`schema.sql` (`make schema`).
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import Column, Float, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy.types import UserDefinedType
+
+
+class Untyped(UserDefinedType[Any]):
+    """A column with no declared type: REAL would round large integers, and TEXT numbers."""
+
+    cache_ok = True
+
+    def get_col_spec(self, **_: Any) -> str:
+        return ""
+
+
+metadata = MetaData()
+
+trials = Table(
+    "trials",
+    metadata,
+    Column("trial_id", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("name", Text),
+    Column("tags", Text, nullable=False),
+    Column("started_at", Text, nullable=False),
+    Column("ended_at", Text),
+    Column("duration_s", Float, nullable=False),
+    Column("row_count", Integer, nullable=False),
+    # A small integer, so that the large tables do not repeat the id.
+    Column("_key", Integer, primary_key=True),
+    Index("_trials_by_id", "trial_id", unique=True),
+)
+
+params = Table(
+    "params",
+    metadata,
+    Column("trial_id", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", Untyped),
+    sqlite_with_rowid=False,
+)
+
+# How far each trial's files have been read, and its parameters with their exact types.
+progress = Table(
+    "_progress",
+    metadata,
+    Column("trial", Integer, primary_key=True),
+    Column("stamp", Text, nullable=False),
+    Column("damage", Text),
+    Column("header", Text, nullable=False),
+    Column("cursor", Text, nullable=False),
+)
+
+rows = Table(
+    "_rows",
+    metadata,
+    Column("trial", Integer, primary_key=True),
+    Column("row", Integer, primary_key=True),
+    Column("iteration", Integer, nullable=False),
+    Column("logged_at", Float, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# One metric of one trial, with the running summary that rankings and listings read.
+series = Table(
+    "_series",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("trial", Integer, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("summary", Text, nullable=False),
+    Index("_series_by_trial", "trial"),
+    Index("_series_by_name", "name"),
+)
+
+# A row per value, for SQL.
+values = Table(
+    "_values",
+    metadata,
+    Column("series", Integer, primary_key=True),
+    Column("row", Integer, primary_key=True),
+    Column("value", Untyped),
+    sqlite_with_rowid=False,
+)
+
+# The same values as packed arrays, which load into a frame a hundred times faster.
+blocks = Table(
+    "_blocks",
+    metadata,
+    Column("series", Integer, primary_key=True),
+    Column("first_row", Integer, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("row_numbers", LargeBinary, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+METRICS_VIEW = """CREATE VIEW metrics AS
+SELECT t.trial_id, v.row, r.iteration, s.name, v.value, r.logged_at
+FROM _series AS s
+JOIN trials AS t ON t._key = s.trial
+CROSS JOIN _values AS v ON v.series = s.id
+CROSS JOIN _rows AS r ON r.trial = s.trial AND r.row = v.row"""

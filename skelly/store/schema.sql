@@ -1,0 +1,71 @@
+CREATE TABLE alembic_version (
+	version_num VARCHAR(32) NOT NULL,
+	CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num)
+);
+CREATE TABLE trials (
+	trial_id TEXT NOT NULL,
+	status TEXT NOT NULL,
+	name TEXT,
+	tags TEXT NOT NULL,
+	started_at TEXT NOT NULL,
+	ended_at TEXT,
+	duration_s FLOAT NOT NULL,
+	row_count INTEGER NOT NULL,
+	_key INTEGER NOT NULL,
+	PRIMARY KEY (_key)
+);
+CREATE UNIQUE INDEX _trials_by_id ON trials (trial_id);
+CREATE TABLE params (
+	trial_id TEXT NOT NULL,
+	name TEXT NOT NULL,
+	value,
+	PRIMARY KEY (trial_id, name)
+)
+ WITHOUT ROWID;
+CREATE TABLE _progress (
+	trial INTEGER NOT NULL,
+	stamp TEXT NOT NULL,
+	damage TEXT,
+	header TEXT NOT NULL,
+	cursor TEXT NOT NULL,
+	PRIMARY KEY (trial)
+);
+CREATE TABLE _rows (
+	trial INTEGER NOT NULL,
+	"row" INTEGER NOT NULL,
+	iteration INTEGER NOT NULL,
+	logged_at FLOAT NOT NULL,
+	PRIMARY KEY (trial, "row")
+)
+ WITHOUT ROWID;
+CREATE TABLE _series (
+	id INTEGER NOT NULL,
+	trial INTEGER NOT NULL,
+	name TEXT NOT NULL,
+	summary TEXT NOT NULL,
+	PRIMARY KEY (id)
+);
+CREATE INDEX _series_by_trial ON _series (trial);
+CREATE INDEX _series_by_name ON _series (name);
+CREATE TABLE _values (
+	series INTEGER NOT NULL,
+	"row" INTEGER NOT NULL,
+	value,
+	PRIMARY KEY (series, "row")
+)
+ WITHOUT ROWID;
+CREATE TABLE _blocks (
+	series INTEGER NOT NULL,
+	first_row INTEGER NOT NULL,
+	kind TEXT NOT NULL,
+	row_numbers BLOB NOT NULL,
+	data BLOB NOT NULL,
+	PRIMARY KEY (series, first_row)
+);
+CREATE VIEW metrics AS
+SELECT t.trial_id, v.row, r.iteration, s.name, v.value, r.logged_at
+FROM _series AS s
+JOIN trials AS t ON t._key = s.trial
+CROSS JOIN _values AS v ON v.series = s.id
+CROSS JOIN _rows AS r ON r.trial = s.trial AND r.row = v.row;
+INSERT INTO alembic_version VALUES ('0001');

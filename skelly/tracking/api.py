@@ -1,0 +1,158 @@
+"""The functions that a training script calls."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from pathlib import Path
+from typing import Any
+
+from skelly import paths
+from skelly.errors import SkellyError
+from skelly.store import liveness
+from skelly.store.history import History
+from skelly.tracking import current, ranks
+from skelly.tracking.background import Indexer, Keeper
+from skelly.tracking.handle import TrialHandle, fill
+from skelly.tracking.lifecycle import Trial
+from skelly.tracking.recorder import Recorder
+
+
+def trial(
+    project: paths.StrPath | None = None,
+    params: object = None,
+    *,
+    name: str | None = None,
+    tags: Iterable[str] | str = (),
+    seed: int | None = None,
+    resume: paths.StrPath | None = None,
+    allow_changes: bool = False,
+) -> Trial:
+    """Return a trial to use as a `with` block, or with `start()` and `finish()`.
+
+    Args:
+        project: The project's folder, created if missing. Default: `$SKELLY_PROJECT`, else `proj`.
+        params: A Mapping, Namespace or dataclass. Nested ones are flattened with `.`.
+        name: A label for people, which also picks the trial on command lines.
+        tags: More labels.
+        seed: Seeds random, numpy and torch, and is recorded as the parameter `seed`.
+        resume: A trial to go on with, or "auto" for one of this script with these parameters.
+        allow_changes: Lets a resumed trial take parameters that differ from the recorded ones.
+    """
+    return Trial(
+        project, params, name=name, tags=tags, seed=seed, resume=resume, allow_changes=allow_changes
+    )
+
+
+def metric(
+    values: Mapping[str, Any] | None = None, /, *, iteration: int | None = None, **named: Any
+) -> None:
+    """Log one row. Once this returns, the row survives `kill -9`.
+
+    Args:
+        values: Values by name, for names that are not keywords. Nested dicts flatten with `.`.
+        iteration: The row's step. Default: the last one plus 1, from 0.
+        **named: More values: numbers, booleans, text, or one-element arrays and tensors.
+    """
+    current.target().log_row(values, iteration, named)
+
+
+def debug(message: object, *args: object) -> None:
+    """Print a timestamped line and keep it in `log.txt`. Any `args` fill the message's `{}`."""
+    current.target().debug(fill(message, args))
+
+
+def trial_dir() -> Path:
+    """Return the current trial's absolute directory."""
+    return current.target().dir
+
+
+def artifact(path: Any, name: str | None = None) -> Path:
+    """Copy a file, a folder, a PIL image or a matplotlib figure into the trial; return the copy.
+
+    Args:
+        path: What to keep.
+        name: Its path under `artifacts/`. Needed for images and figures. An artifact of the same
+            name is replaced.
+    """
+    return current.target().artifact(path, name)
+
+
+def save_checkpoint(
+    state: Mapping[str, Any] | paths.StrPath,
+    *,
+    iteration: int,
+    monitor: str | None = None,
+    mode: str | None = None,
+    keep_last: int | None = None,
+) -> Path:
+    """Save a checkpoint atomically and return its path.
+
+    Args:
+        state: A dict of models, optimizers and plain values; or the path of a file or folder that
+            the script wrote inside the trial.
+        iteration: The iteration whose rows describe these weights.
+        monitor: A metric already logged at that iteration. `best.ckpt` follows it.
+        mode: "min" or "max", for a monitor whose name does not tell.
+        keep_last: Delete all but this many checkpoints, and the best.
+    """
+    return current.target().save_checkpoint(state, iteration, monitor, mode, keep_last)
+
+
+def restore_checkpoint(state: MutableMapping[str, Any] | Callable[[Path], object]) -> int:
+    """Load the last checkpoint and the random generators; return the iteration to go on from.
+
+    Args:
+        state: The dict given to `save_checkpoint`: objects are loaded in place, and plain values
+            are replaced in the dict. Or a function that is given the checkpoint's path.
+
+    Returns:
+        0 if there is no checkpoint, else the checkpoint's iteration plus 1.
+    """
+    return current.target().restore_checkpoint(state)
+
+
+@contextlib.contextmanager
+def reopen(trial_dir: paths.StrPath) -> Iterator[TrialHandle]:
+    """Add rows and artifacts to a finished trial, leaving its status and times alone."""
+    folder = paths.absolute(trial_dir)
+    if not (folder / paths.TRIAL_FILE).is_file() or folder.parent.name != paths.TRIALS:
+        raise SkellyError(
+            f"{folder} is not a trial's directory. Pass one such as "
+            "skelly.Project('proj').trial('best').dir."
+        )
+    record, status = liveness.read_with_status(folder)
+    running = status == "running"
+    attempt = record["attempts"][-1]["number"] if running else History.of(folder, record).attempt
+    with contextlib.ExitStack() as stack:
+        if ranks.is_follower():
+            recorder = current.join(f"observer:{attempt + 1}:{folder}")
+        else:
+            recorder = stack.enter_context(_writing_to(folder, attempt))
+        current.push(recorder)
+        stack.callback(current.pop, recorder)
+        yield TrialHandle(recorder)
+
+
+@contextlib.contextmanager
+def _writing_to(trial_dir: Path, attempt: int) -> Iterator[Recorder]:
+    if not os.access(trial_dir, os.W_OK):
+        raise SkellyError(f"Cannot reopen {trial_dir}: it is read-only. Reopen a writable copy.")
+    recorder = Recorder.for_guest(trial_dir, attempt, reopened=True)
+    keeper, indexer = Keeper(trial_dir, recorder.rows, beats=False), Indexer(trial_dir)
+    keeper.start()
+    indexer.start()
+    opener = os.getpid()
+    try:
+        yield recorder
+    finally:
+        if os.getpid() == opener:
+            keeper.stop()
+            recorder.rows.close()
+            indexer.finish()
+    if recorder.rows.lost_rows:
+        raise SkellyError(
+            f"{recorder.rows.lost_rows:,} row(s) could not be written to {trial_dir}. Free some "
+            "space, then log them again."
+        )

@@ -1,0 +1,112 @@
+"""The two threads beside a running trial. Nothing that goes wrong in them reaches training."""
+
+from __future__ import annotations
+
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from skelly import paths
+from skelly.errors import SkellyError, warn
+from skelly.store import database, liveness, mounts
+from skelly.store.ingest import ingest, stamp_of
+from skelly.tracking.rows import RowWriter
+
+_FLUSH_INTERVAL_S = 0.25
+_INDEX_INTERVAL_S = 0.75
+_SYNC_INTERVAL_S = 3.0
+
+
+class Repeater:
+    """Calls a function at intervals on a daemon thread, and stops at once when asked."""
+
+    def __init__(self, name: str, interval_s: float, work: Callable[[], object]) -> None:
+        self.stopping = threading.Event()
+        self._interval_s, self._work = interval_s, work
+        self._thread = threading.Thread(target=self._run, name=f"skelly-{name}", daemon=True)
+
+    def start(self) -> None:
+        """Start the thread."""
+        self._thread.start()
+
+    def stop(self, timeout_s: float = 5.0) -> None:
+        """Wait for a call in progress, though not for ever: it may be stuck on a dead mount."""
+        self.stopping.set()
+        if self._thread.is_alive():
+            self._thread.join(timeout_s)
+
+    def _run(self) -> None:
+        while not self.stopping.wait(self._interval_s):
+            try:
+                self._work()
+            except Exception as error:  # noqa: BLE001 - training goes on, whatever this is
+                warn(f"{self._thread.name} failed and keeps trying: {error}", key=self._thread.name)
+
+
+class Keeper(Repeater):
+    """Writes held-back rows, syncs the journal and beats the heartbeat."""
+
+    def __init__(self, trial_dir: Path, rows: RowWriter, *, beats: bool = True) -> None:
+        super().__init__("keeper", _FLUSH_INTERVAL_S, self._keep)
+        self._dir, self._rows, self._beats = trial_dir, rows, beats
+        self._synced_at = self._beat_at = time.monotonic()
+
+    def _keep(self) -> None:
+        self._rows.flush(wait=False)
+        now = time.monotonic()
+        if now - self._synced_at >= _SYNC_INTERVAL_S:
+            self._synced_at = now
+            self._rows.sync()
+        if self._beats and now - self._beat_at >= liveness.BEAT_INTERVAL_S:
+            self._beat_at = now
+            liveness.beat(self._dir)
+
+
+class Indexer(Repeater):
+    """Moves a trial's new rows into `skelly.db`. Whatever it misses, the next reader catches up."""
+
+    def __init__(self, trial_dir: Path) -> None:
+        super().__init__("indexer", _INDEX_INTERVAL_S, self._keep_up)
+        self._dir = trial_dir
+        self._database = trial_dir.parents[1] / paths.DATABASE
+        self._enabled = not mounts.is_shared(trial_dir)
+        self._indexed_stamp = ""
+
+    def start(self) -> None:
+        """Start indexing, unless the project is on a shared filesystem."""
+        if self._enabled:
+            super().start()
+
+    def finish(self, limit_s: float = float("inf")) -> None:
+        """Stop the thread and index the rest, giving up on a database that someone sits on."""
+        self.stop()
+        deadline = time.monotonic() + limit_s
+        if self._enabled:
+            self._catch_up(
+                lambda: (
+                    database.patiently(self._database, self._batch) and time.monotonic() < deadline
+                )
+            )
+
+    def _keep_up(self) -> None:
+        self._catch_up(lambda: self._batch() and not self.stopping.is_set())
+
+    def _catch_up(self, step: Callable[[], bool]) -> None:
+        try:
+            stamp = stamp_of(self._dir)
+            while stamp != self._indexed_stamp and step():
+                time.sleep(0.001)  # Lets a fork, or a reader in this process, have the lock.
+            self._indexed_stamp = "" if self.stopping.is_set() else stamp
+        except (OSError, SkellyError, sqlite3.Error) as error:
+            if not (isinstance(error, sqlite3.Error) and database.is_busy(error)):
+                warn(
+                    f"{self._database} is not being updated: {error}. The rows are safe in the "
+                    "trial's folder, and reports read them from there.",
+                    key=str(self._database),
+                )
+
+    def _batch(self) -> bool:
+        with database.transaction(self._database, write=True) as connection:
+            return ingest(connection, self._dir)

@@ -1,0 +1,211 @@
+"""`Trial`: what `skelly.trial(...)` returns, and what the harness runs a function in."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import numbers
+import os
+import sys
+import threading
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+from skelly import paths
+from skelly.errors import SkellyError, warn
+from skelly.params import flatten_params
+from skelly.store import liveness, mounts, trial_file
+from skelly.text import brief, storable
+from skelly.tracking import current, ranks, resuming
+from skelly.tracking.handle import TrialHandle
+from skelly.tracking.ownership import OwnedAttempt, create_trial
+from skelly.values import decode, encode
+
+_turns = itertools.count()
+_started_without_block = threading.local()
+
+
+class Trial(TrialHandle):
+    """One trial. Use it as a `with` block, or call `start()` and `finish()`.
+
+    Attributes:
+        project_dir: The project's absolute path.
+        already_completed: Whether `resume="auto"` found this work done, so writes do nothing.
+    """
+
+    def __init__(
+        self,
+        project: paths.StrPath | None = None,
+        params: object = None,
+        *,
+        name: str | None = None,
+        tags: Iterable[str] | str = (),
+        seed: int | None = None,
+        resume: paths.StrPath | None = None,
+        allow_changes: bool = False,
+        launch: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        if not isinstance(project, str | os.PathLike | None):
+            raise SkellyError(
+                f"The project must be a folder's path, not {brief(project)}. For example: "
+                "skelly.trial('proj', params={'lr': 0.1})."
+            )
+        if not isinstance(resume, str | os.PathLike | None):
+            raise SkellyError(f"resume must be a trial's id or name, or 'auto', not {resume!r}.")
+        self.project_dir = paths.project_dir(project)
+        self.already_completed = False
+        self._params = flatten_params(params)
+        self._seed = _checked_seed(seed)
+        if self._seed is not None:
+            self._params.setdefault("seed", self._seed)
+        self._name = None if name is None else storable(str(name))
+        self._tags = [
+            storable(str(tag)) for tag in ([tags] if isinstance(tags, str) else tags or ())
+        ]
+        self._resume, self._allow_changes = resume, allow_changes
+        self._launch = _plain(launch or _this_script())
+        self._attempt: OwnedAttempt | None = None
+        self._is_owner = not ranks.is_follower()
+
+    @property
+    def is_owner(self) -> bool:
+        """Whether this process speaks for the trial: False on ranks other than 0."""
+        return self._is_owner
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The flattened parameters; in a resumed trial, the recorded ones too."""
+        return dict(self._params)
+
+    def start(self) -> Trial:
+        """Begin without a block. A trial begun this way and still open is closed as interrupted."""
+        previous: Trial | None = getattr(_started_without_block, "trial", None)
+        if previous is not None and previous is not self:
+            previous._end("interrupted", "Another trial was started before finish() was called.")
+        _started_without_block.trial = self.__enter__()
+        return self
+
+    def finish(self) -> None:
+        """End a trial begun with `start()`. Calling it again does nothing."""
+        self.__exit__(None, None, None)
+
+    def update_params(self, params: object) -> None:
+        """Add parameters, or replace their values."""
+        added = flatten_params(params)
+        self._params |= added
+        if self._recorder is None or not self.is_owner or self.already_completed:
+            return
+        try:
+            with trial_file.updating(self.dir) as record:
+                if record["given_params"] is None:
+                    record["given_params"] = dict(record["params"])
+                record["params"] |= encode(added)
+        except OSError as error:
+            warn(f"Cannot record the parameters {', '.join(added)} in {self.dir}: {error}")
+
+    def __enter__(self) -> Trial:
+        if self._recorder is not None:
+            raise SkellyError(
+                "This trial has been started already. Call skelly.trial(...) again for a new one, "
+                "with resume= to go on with this one."
+            )
+        turn = next(_turns) if ranks.is_distributed() else None
+        if self.is_owner:
+            try:
+                self._begin(turn)
+            except OSError as error:
+                raise SkellyError(
+                    f"Cannot write to the project {self.project_dir}: {error.strerror}. Choose "
+                    "another folder with --project, or mend this one."
+                ) from None
+        else:
+            address = current.inherited_address() or f"rank:{turn}:{self.project_dir}"
+            self._recorder = current.join(address)
+        current.push(self._target)
+        if self._seed is not None:
+            from skelly.tracking.randomness import seed_everything
+
+            seed_everything(self._seed)
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if self._attempt is not None:
+            self._attempt.end_by(error)
+        elif self._recorder is not None:
+            current.pop(self._recorder)
+
+    def _end(self, status: trial_file.Status, reason: str) -> None:
+        if self._attempt is not None:
+            self._attempt.end(status, reason)
+        self.finish()
+
+    def _begin(self, turn: int | None) -> None:
+        mounts.is_shared(self.project_dir)  # A bad switch is refused before anything is made.
+        trial_dir, record = self._resumed() or self._created()
+        self._params = decode(record["params"])
+        number = record["attempts"][-1]["number"]
+        if self.already_completed:
+            number += 1
+            self._recorder = current.join(f"observer:{number}:{trial_dir}")
+        else:
+            self._attempt = OwnedAttempt(trial_dir, number)
+            self._recorder = self._attempt.recorder
+        if turn is not None:
+            ranks.announce(trial_dir, number, turn)
+
+    def _created(self) -> tuple[Path, trial_file.TrialRecord]:
+        record = trial_file.new_record(trial_file.new_attempt(1, liveness.this_process()))
+        record["name"], record["tags"] = self._name, list(dict.fromkeys(self._tags))
+        record["params"], record["launch"] = encode(self._params), encode(self._launch)
+        return create_trial(self.project_dir, record), record
+
+    def _resumed(self) -> tuple[Path, trial_file.TrialRecord] | None:
+        if self._resume is None:
+            return None
+        if self._resume != "auto":
+            return self._continued(resuming.locate(self.project_dir, self._resume))
+        candidates = resuming.same_work(self.project_dir, self._launch, self._params)
+        for trial_dir in candidates:
+            if (record := trial_file.read_record(trial_dir))["status"] in ("completed", "pruned"):
+                self.already_completed = True
+                return trial_dir, record
+        for trial_dir in candidates:
+            with contextlib.suppress(resuming.TrialBusy):
+                return self._continued(trial_dir)
+        return None
+
+    def _continued(self, trial_dir: Path) -> tuple[Path, trial_file.TrialRecord]:
+        self.project_dir = trial_dir.parents[1]
+        record = resuming.begin_attempt(trial_dir, self._params, allow_changes=self._allow_changes)
+        if self._name is not None or self._tags:
+            with trial_file.updating(trial_dir) as record:
+                record["name"] = self._name or record["name"]
+                record["tags"] = list(dict.fromkeys([*record["tags"], *self._tags]))
+        return trial_dir, record
+
+
+def _checked_seed(seed: Any) -> int | None:
+    if seed is None:
+        return None
+    if isinstance(seed, bool) or not isinstance(seed, numbers.Integral) or int(seed) < 0:
+        raise SkellyError(f"seed must be a whole number, 0 or more, not {brief(seed)}.")
+    return int(seed)
+
+
+def _this_script() -> dict[str, Any]:
+    script = getattr(sys.modules.get("__main__"), "__file__", None)
+    return {"script": script and os.path.abspath(script), "argv": sys.argv[1:] if script else []}
+
+
+def _plain(launch: Mapping[str, Any]) -> dict[str, Any]:
+    """Inside a list, a mapping becomes plain values without being flattened."""
+    plain: dict[str, Any] = flatten_params({"launch": [launch]})["launch"][0]
+    return plain

@@ -1,0 +1,137 @@
+"""An attempt as its owning process lives it: from creating the folder to the final status."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import traceback
+from pathlib import Path
+from types import TracebackType
+
+from skelly import paths
+from skelly.errors import SkellyError, warn
+from skelly.store import liveness, trial_file
+from skelly.store.journal import Journal
+from skelly.store.trial_file import Status, TrialRecord
+from skelly.text import storable
+from skelly.tracking import current
+from skelly.tracking.background import Indexer, Keeper
+from skelly.tracking.recorder import Recorder
+from skelly.tracking.signals import SignalWatch
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_INDEX_WHEN_DYING_S = 2.0
+
+
+def create_trial(project: Path, record: TrialRecord) -> Path:
+    """Make a trial's directory. It appears whole, so no reader sees one without its record."""
+    trial_dir = project / paths.TRIALS / record["id"]
+    trial_dir.parent.mkdir(parents=True, exist_ok=True)
+    with paths.replacing(trial_dir) as draft:
+        draft.mkdir()
+        (draft / Journal(1).name).touch()
+        (draft / paths.LOG).touch()
+        liveness.beat(draft)
+        trial_file.write_record(draft, record)
+    return trial_dir
+
+
+class OwnedAttempt:
+    """A running attempt, with its threads. A forked child inherits it but cannot end it."""
+
+    def __init__(self, trial_dir: Path, number: int) -> None:
+        self.recorder = Recorder(trial_dir, Journal(number))
+        self.signal: str | None = None
+        self._pid = os.getpid()
+        self._keeper = Keeper(trial_dir, self.recorder.rows)
+        self._indexer = Indexer(trial_dir)
+        _running.append(self)
+        _signals.install()
+        self._keeper.start()
+        self._indexer.start()
+
+    def end_by(self, error: BaseException | None) -> None:
+        """End with the status that leaving the trial's block this way implies."""
+        if isinstance(error, SystemExit) and error.code in (None, 0):
+            error = None
+        if self.signal is not None:
+            self.end("interrupted", f"Stopped by {self.signal}.")
+        elif error is None:
+            self.end("completed")
+        elif isinstance(error, KeyboardInterrupt):
+            self.end("interrupted", "Stopped by Ctrl-C.")
+        else:
+            self.end("failed", _describe(error))
+
+    def end(self, status: Status, error: str | None = None, *, dying: bool = False) -> None:
+        """Close the journal, record the status and index what is left."""
+        if self._pid != os.getpid() or self not in _running:
+            return
+        current.pop(self.recorder)
+        self._keeper.stop()
+        self.recorder.rows.close()
+        self._record_end(status, error)
+        _running.remove(self)
+        if not _running:
+            _signals.uninstall()
+        self._indexer.finish(_INDEX_WHEN_DYING_S if dying else float("inf"))
+
+    def _record_end(self, status: Status, error: str | None) -> None:
+        trial_dir, lost_rows = self.recorder.dir, self.recorder.rows.lost_rows
+        if lost_rows:
+            warn(f"{lost_rows:,} row(s) of trial {trial_dir.name} could not be written.")
+        try:
+            with trial_file.updating(trial_dir) as record:
+                attempt = trial_file.attempt_of(record, self.recorder.journal.attempt)
+                attempt["status"], attempt["ended_at"] = status, trial_file.timestamp()
+                attempt["error"], attempt["lost_rows"] = error and storable(error), lost_rows
+                # Another machine may have taken this attempt for dead, and resumed the trial.
+                is_latest = attempt is record["attempts"][-1]
+                if is_latest:
+                    record["status"], record["ended_at"] = status, attempt["ended_at"]
+            if is_latest:
+                (trial_dir / paths.HEARTBEAT).unlink(missing_ok=True)
+        except (OSError, SkellyError) as problem:
+            warn(f"Cannot record that trial {trial_dir.name} ended as {status}: {problem}")
+
+
+def _describe(error: BaseException) -> str:
+    """Format a traceback from the user's first frame on."""
+    frames: TracebackType | None = error.__traceback__
+    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))
+
+
+def _note_signal(name: str) -> None:
+    for attempt in _running:
+        attempt.signal = name
+
+
+def _end_all_by_signal(name: str) -> None:
+    for attempt in reversed(_running[:]):
+        attempt.end("interrupted", f"Stopped by {name}.", dying=True)
+
+
+def _end_all_at_exit() -> None:
+    """Close trials that were started and never finished."""
+    # In an interactive session, the last error may be long past.
+    uncaught = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+    for attempt in reversed(_running[:]):
+        if uncaught is not None or attempt.signal:
+            attempt.end_by(uncaught)
+        else:
+            attempt.end("interrupted", "The process exited before finish() was called.")
+
+
+def _disown() -> None:
+    _running.clear()
+    _signals.uninstall()
+
+
+_running: list[OwnedAttempt] = []
+_signals = SignalWatch(_note_signal, _end_all_by_signal)
+atexit.register(_end_all_at_exit)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown)

@@ -1,0 +1,145 @@
+"""What one process can do inside a trial, whether it owns the trial, visits it or only watches."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from skelly import paths
+from skelly.errors import warn
+from skelly.store import checkpoint_records, trial_file
+from skelly.store.history import History
+from skelly.store.journal import Journal
+from skelly.text import storable
+from skelly.tracking.restoring import inheritance, load_latest
+from skelly.tracking.rows import RowWriter
+from skelly.tracking.saving import CheckpointSaver
+from skelly.values import iteration_number
+
+
+class Recorder:
+    """Writes one process's rows, checkpoints, artifacts and messages into a trial."""
+
+    def __init__(self, trial_dir: Path, journal: Journal, next_iteration: int = 0) -> None:
+        self.dir = trial_dir
+        self._open(journal, next_iteration)
+
+    @classmethod
+    def for_guest(cls, trial_dir: Path, attempt: int, *, reopened: bool = False) -> Recorder:
+        """Return a recorder with a journal of its own, which numbers rows on from the trial's."""
+        journal = Journal.of_guest(attempt, reopened=reopened)
+        history = History.of(trial_dir)
+        next_iteration = history.next_iteration(trial_dir) if history.attempt == attempt else 0
+        return cls(trial_dir, journal, next_iteration)
+
+    def _open(self, journal: Journal, next_iteration: int) -> None:
+        self.journal = journal
+        self.rows = RowWriter(self.dir / journal.name, next_iteration)
+        self.log_row = self.rows.log
+        self._saver = CheckpointSaver(self.dir, journal.attempt, self.rows)
+
+    def after_fork(self) -> None:
+        """Leave the parent's journal, and what it has yet to write, to the parent."""
+        self.rows.abandon()
+        journal = Journal.of_guest(self.journal.attempt, reopened=self.journal.is_reopened)
+        self._open(journal, self.rows.next_iteration)
+
+    def debug(self, text: str) -> None:
+        """Print a timestamped line and add it to `log.txt`."""
+        line = storable(f"[{time.strftime('%Y-%m-%d %H:%M:%S')}] {text}\n")
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # No usable console.
+            encoding = sys.stdout.encoding or "utf-8"
+            sys.stdout.write(line.encode(encoding, "backslashreplace").decode(encoding))
+            sys.stdout.flush()
+        try:
+            with open(self.dir / paths.LOG, "ab") as log:
+                log.write(line.encode())
+        except OSError as error:
+            warn(f"Cannot write to {self.dir / paths.LOG}: {error.strerror}.")
+
+    def artifact(self, source: Any, name: str | None) -> Path:
+        """Copy something into `artifacts/`."""
+        from skelly.tracking.artifacts import store_artifact
+
+        return store_artifact(self.dir, source, name)
+
+    def save_checkpoint(
+        self, state: Any, iteration: Any, monitor: str | None, mode: str | None, keep_last: Any
+    ) -> Path:
+        """Write or register a checkpoint."""
+        return self._saver.save(state, iteration, monitor, mode, keep_last)
+
+    def restore_checkpoint(self, state: Any) -> int:
+        """Load the last checkpoint, and take over the history that led to it."""
+        restored = load_latest(self.dir, state, up_to_attempt=self.journal.attempt)
+        if restored is None:
+            return 0
+        if restored.attempt < self.journal.attempt and not self.journal.is_reopened:
+            with trial_file.updating(self.dir) as trial:
+                kept = inheritance(self.dir, trial, restored)
+                trial_file.attempt_of(trial, self.journal.attempt)["kept"] = kept
+            history = History.of(self.dir, trial)
+            records = checkpoint_records.read_records(self.dir)
+            with trial_file.locked(self.dir):
+                current = checkpoint_records.in_history(records, history)
+                self._saver.link_best(current, trial["monitors"])
+            earlier = {j: lines for j, lines in history.journals.items() if lines is not None}
+            self.rows.next_iteration = History(0, kept, earlier).next_iteration(self.dir)
+        return restored.iteration + 1
+
+
+class Observer:
+    """Stands in where writes must do nothing: on other ranks, and in an already completed trial.
+
+    Args:
+        address: What lets a child process observe the same trial.
+        locate: Returns the trial's directory and its running attempt. It may wait for rank 0, so
+            it is called only when needed.
+    """
+
+    def __init__(self, address: str, locate: Callable[[], tuple[Path, int]]) -> None:
+        self.address = address
+        self._locate = locate
+        self._found: tuple[Path, int] | None = None
+        self._has_saved = False
+
+    @property
+    def place(self) -> tuple[Path, int]:
+        """The trial's directory and its running attempt."""
+        self._found = self._found or self._locate()
+        return self._found
+
+    @property
+    def dir(self) -> Path:
+        """The trial's directory."""
+        return self.place[0]
+
+    def log_row(self, values: Mapping[str, Any] | None, iteration: Any, named: Any) -> None:
+        """Drop the row."""
+
+    def debug(self, text: str) -> None:
+        """Drop the message."""
+
+    def artifact(self, source: Any, name: str | None) -> Path:
+        """Return where the owner puts this artifact."""
+        from skelly.tracking.artifacts import artifact_path
+
+        return artifact_path(self.dir, source, name)
+
+    def save_checkpoint(self, state: Any, iteration: Any, *options: Any) -> Path:
+        """Return where the owner puts this iteration's checkpoint."""
+        self._has_saved = True
+        if isinstance(state, str | os.PathLike):
+            return paths.absolute(state)
+        return self.dir / paths.CHECKPOINTS / f"{iteration_number(iteration):06d}.ckpt"
+
+    def restore_checkpoint(self, state: Any) -> int:
+        """Load what the owner loads, even if the owner has run ahead and saved again."""
+        trial_dir, attempt = self.place
+        restored = load_latest(trial_dir, state, up_to_attempt=attempt - (not self._has_saved))
+        return restored.iteration + 1 if restored else 0

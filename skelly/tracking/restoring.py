@@ -1,0 +1,74 @@
+"""Going on from a checkpoint, and deciding which earlier rows still count."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import MutableMapping
+from pathlib import Path
+from typing import Any
+
+from skelly.errors import SkellyError, warn
+from skelly.store import checkpoint_records as records
+from skelly.store.checkpoint_records import CheckpointRecord
+from skelly.store.journal import Journal, list_journals, rows_after
+from skelly.store.trial_file import Kept, TrialRecord, attempt_of
+
+
+def load_latest(trial_dir: Path, state: Any, *, up_to_attempt: int) -> CheckpointRecord | None:
+    """Load the newest whole checkpoint into `state`, and return its record."""
+    if not (isinstance(state, MutableMapping) or (callable(state) and not _is_model(state))):
+        raise SkellyError(
+            f"restore_checkpoint takes the dict given to save_checkpoint, not a "
+            f"{type(state).__name__}. For example: restore_checkpoint({{'model': model}})."
+        )
+    for record in reversed(records.read_records(trial_dir)):
+        if record.attempt > up_to_attempt:
+            continue
+        path = record.locate(trial_dir, thorough=True)
+        if path is None:
+            warn(
+                f"{trial_dir / record.path} is missing or has changed since iteration "
+                f"{record.iteration} was saved, so the run goes on from further back.",
+                key=f"restore {trial_dir / record.path}",
+            )
+        elif isinstance(state, MutableMapping):
+            from skelly.tracking import torch_files
+
+            torch_files.load_into(state, path)
+            return record
+        else:
+            state(path)
+            return record
+    return None
+
+
+def _is_model(value: Any) -> bool:
+    return hasattr(value, "state_dict")
+
+
+def inheritance(trial_dir: Path, trial: TrialRecord, restored: CheckpointRecord) -> Kept:
+    """Return the rows and checkpoints that led up to a checkpoint."""
+    lines = dict(restored.lines)
+    for journal in list_journals(trial_dir):
+        if journal.attempt == restored.attempt:
+            before = lines.get(journal.name, 0)
+            lines[journal.name] = before + _late_rows(
+                trial_dir, journal, before, restored.iteration
+            )
+    inherited = attempt_of(trial, restored.attempt)["kept"]
+    own = [
+        record.name
+        for record in records.read_records(trial_dir)
+        if record.attempt == restored.attempt and record.number <= restored.number
+    ]
+    return {"lines": lines, "checkpoints": [*(inherited["checkpoints"] if inherited else ()), *own]}
+
+
+def _late_rows(trial_dir: Path, journal: Journal, after: int, iteration: int) -> int:
+    """Count the rows after a save that the resumed loop will not log again."""
+    rows = rows_after(trial_dir / journal.name, after)
+    if journal.is_reopened:
+        late = itertools.takewhile(lambda row: row and row["iteration"] <= iteration, rows)
+    else:
+        late = itertools.takewhile(lambda row: row and row["iteration"] == iteration, rows)
+    return sum(1 for _ in late)

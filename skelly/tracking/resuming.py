@@ -1,0 +1,173 @@
+"""Choosing the trial to resume, and claiming its next attempt."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from skelly import paths
+from skelly.errors import SkellyError
+from skelly.store import liveness, trial_file
+from skelly.store.lookup import find_trial
+from skelly.store.trial_file import TrialRecord, UnreadableTrial
+from skelly.text import brief
+from skelly.values import decode, encode, same
+
+_ABSENT: Any = object()
+
+
+class TrialBusy(SkellyError):
+    """Another process runs the trial, or is about to."""
+
+    def __init__(self, trial_id: str, record: TrialRecord) -> None:
+        process = record["attempts"][-1]["process"]
+        where = ""
+        if record["status"] == "running" and process and liveness.is_alive(process) is not False:
+            where = f" (process {process['pid']} on {process['host']})"
+        super().__init__(
+            f"Trial {trial_id} is running{where}, so it cannot be resumed. Stop it first. A trial "
+            f"on another machine counts as dead {liveness.STALE_AFTER_S:.0f} s after its last "
+            "heartbeat."
+        )
+
+
+def _readable_trials(project: Path) -> dict[str, TrialRecord]:
+    found = {}
+    for trial_id in paths.trial_ids(project):
+        with contextlib.suppress(UnreadableTrial):
+            found[trial_id] = trial_file.read_record(project / paths.TRIALS / trial_id)
+    return found
+
+
+def locate(project: Path, reference: paths.StrPath) -> Path:
+    """Return the directory of the trial meant by a path, an id or part of one, a name or `last`."""
+    text = os.fspath(reference)
+    places = [project / paths.TRIALS / text, paths.absolute(text)]
+    for place in places:
+        if (place / paths.TRIAL_FILE).is_file() and place.parent.name == paths.TRIALS:
+            return paths.absolute(place)
+    names = {trial_id: record["name"] for trial_id, record in _readable_trials(project).items()}
+    if text == "best" and "best" not in names.values():
+        raise SkellyError("resume='best' needs a metric. Pass Project(path).best(metric).trial_id.")
+    return project / paths.TRIALS / find_trial(text, names)
+
+
+def same_work(project: Path, launch: dict[str, Any], params: dict[str, Any]) -> list[Path]:
+    """List the trials of this script that were given these parameters, newest first."""
+    return [
+        project / paths.TRIALS / trial_id
+        for trial_id, record in reversed(_readable_trials(project).items())
+        if is_same_work(record, launch, params)
+    ]
+
+
+def is_same_work(record: TrialRecord, launch: dict[str, Any], params: dict[str, Any]) -> bool:
+    """Say whether a trial ran this script with these parameters."""
+    given = _given(record)
+    return (
+        given.keys() == params.keys()
+        and all(same(given[name], params[name]) for name in params)
+        and _is_same_script(record["launch"], launch)
+    )
+
+
+def _given(record: TrialRecord) -> dict[str, Any]:
+    """Return the parameters that a trial started with, before any `update_params`."""
+    given = record["given_params"]
+    return {name: decode(v) for name, v in (record["params"] if given is None else given).items()}
+
+
+def _is_same_script(recorded: dict[str, Any], launch: dict[str, Any]) -> bool:
+    if recorded.get("function") != launch.get("function"):
+        return False
+    if recorded.get("module") and recorded.get("module") == launch.get("module"):
+        return True
+    old, new = recorded.get("script"), launch.get("script")
+    if not old or not new:
+        return old == new and recorded.get("module") == launch.get("module")
+    # A script that is no longer where it was has moved with its folder, or to another machine.
+    return Path(old).name == Path(new).name and (not Path(old).exists() or Path(old).samefile(new))
+
+
+def changes(record: TrialRecord, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Return the old and the new value of each parameter that differs from the recorded ones."""
+    given, current = _given(record), decode(record["params"])
+    return {
+        name: {**({"from": encode(current[name])} if name in current else {}), "to": encode(value)}
+        for name, value in params.items()
+        if not same(value, given.get(name, _ABSENT)) and not same(value, current.get(name, _ABSENT))
+    }
+
+
+def refuse_changes(trial_id: str, changed: dict[str, dict[str, Any]], remedy: str) -> SkellyError:
+    """Return the error for parameters that were changed without asking."""
+    listed = "; ".join(
+        f"{name} was {brief(decode(change['from'])) if 'from' in change else 'not set'} and is "
+        f"now {brief(decode(change['to']))}"
+        for name, change in changed.items()
+    )
+    return SkellyError(
+        f"Trial {trial_id} cannot be resumed with other parameters: {listed}. Use the recorded "
+        f"values, or pass {remedy} to go on with the new ones."
+    )
+
+
+def begin_attempt(trial_dir: Path, params: dict[str, Any], *, allow_changes: bool) -> TrialRecord:
+    """Add a running attempt to a trial that is not running, and return the new record."""
+    with trial_file.updating(trial_dir) as record:
+        if liveness.read_with_status(trial_dir)[1] == "running":
+            raise TrialBusy(trial_dir.name, record)
+        changed = changes(record, params)
+        if changed and not allow_changes:
+            raise refuse_changes(trial_dir.name, changed, "allow_changes=True")
+        attempt = trial_file.new_attempt(_claim(trial_dir, record), liveness.this_process())
+        if trial_file.read_record(trial_dir) != record:
+            raise TrialBusy(trial_dir.name, record)
+        previous = record["attempts"][-1]
+        if previous["status"] == "running":
+            previous["status"] = "dead"
+            previous["ended_at"] = trial_file.timestamp(liveness.last_seen(trial_dir, record))
+        attempt["changed_params"] = changed
+        new_values = {name: change["to"] for name, change in changed.items()}
+        record["params"] |= new_values
+        if record["given_params"] is not None:
+            record["given_params"] |= new_values
+        record["attempts"].append(attempt)
+        record["status"], record["ended_at"] = "running", None
+        liveness.beat(trial_dir)
+    return record
+
+
+def _claim(trial_dir: Path, record: TrialRecord) -> int:
+    """Take the next attempt's number by creating a file, which is exclusive on NFS too."""
+    (trial_dir / paths.RECORDS).mkdir(exist_ok=True)
+    number = record["attempts"][-1]["number"] + 1
+    while True:
+        claim = trial_dir / paths.RECORDS / f"attempt-{number}.json"
+        try:
+            with open(claim, "xb") as file:
+                file.write(orjson.dumps(liveness.this_process()))
+        except FileExistsError:
+            if _is_held(claim):
+                raise TrialBusy(trial_dir.name, record) from None
+            number += 1
+        else:
+            return number
+
+
+def _is_held(claim: Path) -> bool:
+    """Say whether whoever made a claim may still go on to use it."""
+    age_s = time.time() - claim.stat().st_mtime
+    try:
+        claimant = orjson.loads(claim.read_bytes())
+    except ValueError:  # Being written this instant, or its maker was killed in that instant.
+        return age_s < 2
+    if claimant == liveness.this_process():  # A try of ours that failed before it was recorded.
+        return False
+    alive = liveness.is_alive(claimant)
+    return age_s < liveness.STALE_AFTER_S if alive is None else alive

@@ -1,0 +1,201 @@
+"""The hot path: turning a `metric()` call into one write to a journal."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from skelly.errors import SkellyError, warn
+from skelly.store.journal import MAX_ROW_BYTES, encode_row
+from skelly.text import brief
+from skelly.tracking.snapshots import PendingRow, is_on_accelerator
+from skelly.values import Value, iteration_number, metric_items, metric_value
+
+MAX_BACKLOG_BYTES = 64 * 2**20
+
+_MAX_PENDING_ROWS = 10_000
+_MAX_REMEMBERED_NAMES = 100_000
+_RETRY_AFTER_S = 1.0
+_LAST_ITERATION = 2**63 - 1
+_PLAIN = frozenset({float, int, bool, str})
+_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+
+
+class RowWriter:
+    """Appends rows to one process's journal. An I/O fault delays rows; it never raises.
+
+    Attributes:
+        next_iteration: The iteration of the next row that names none.
+        lost_rows: How many rows were dropped because the backlog was full.
+    """
+
+    def __init__(self, path: Path, next_iteration: int = 0) -> None:
+        self.path = path
+        self.next_iteration = next_iteration
+        self.lost_rows = 0
+        self._descriptor: int | None = None
+        self._closed = False
+        # Re-entrant, because a signal handler may log while the main thread is logging.
+        self._lock = threading.RLock()
+        self._checked_names: set[str] = set()
+        self._pending: deque[PendingRow] = deque()
+        self._backlog = bytearray()
+        self._retry_at = 0.0
+        self._unsynced = False
+
+    def log(self, values: Mapping[str, Any] | None, iteration: Any, named: dict[str, Any]) -> None:
+        """Write one row, or raise and write nothing."""
+        if values is not None:
+            named = values if type(values) is dict and not named else _merged(values, named)
+        with self._lock:
+            if iteration is None:
+                iteration = self.next_iteration
+            if type(iteration) is not int or not -_LAST_ITERATION <= iteration <= _LAST_ITERATION:
+                iteration = iteration_number(iteration)
+            # Familiar names with built-in values need no look at each value.
+            if (
+                self._checked_names.issuperset(named)
+                and _PLAIN.issuperset(map(type, named.values()))
+                and not self._pending
+            ):
+                row = {"iteration": iteration, "logged_at": time.time(), "values": named}
+                try:
+                    line = orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
+                except TypeError:  # A very wide integer, or text that is not Unicode.
+                    line = b"null"
+                # orjson spells NaN and the infinities "null".
+                if len(line) <= MAX_ROW_BYTES and line.find(b"null") < 0:
+                    self._append(line)
+                    self.next_iteration = iteration + 1
+                    return
+            self._log_carefully(iteration, named)
+            self.next_iteration = iteration + 1
+
+    def _log_carefully(self, iteration: int, named: Mapping[str, Any]) -> None:
+        values: dict[str, Value] = {}
+        on_device = {}
+        for name, value in metric_items(named):
+            if name in values:
+                raise SkellyError(_given_twice(name))
+            if is_on_accelerator(value):
+                on_device[name], value = value, 0.0
+            values[name] = metric_value(name, value)
+        logged_at = time.time()
+        line = encode_row(iteration, logged_at, values)
+        if len(line) > MAX_ROW_BYTES:
+            largest = max(values, key=lambda name: len(str(values[name])))
+            raise SkellyError(
+                f"This row takes {len(line):,} bytes, most of all {brief(largest)}; the limit is "
+                f"{MAX_ROW_BYTES:,}. Save large data with skelly.artifact()."
+            )
+        if len(self._checked_names) < _MAX_REMEMBERED_NAMES:
+            self._checked_names.update(values)
+        if (on_device or self._pending) and not self._closed:
+            self._pending.append(PendingRow(iteration, logged_at, values, on_device))
+            self._write_pending(wait=len(self._pending) > _MAX_PENDING_ROWS)
+        else:
+            self._append(line)
+
+    def _write_pending(self, *, wait: bool) -> None:
+        while self._pending and (wait or self._pending[0].is_ready()):
+            try:
+                self._append(self._pending.popleft().line())
+            except RuntimeError as error:
+                self.lost_rows += 1
+                warn(f"A row is lost, as its values never left the device: {error}", key="device")
+
+    def _append(self, line: bytes) -> None:
+        if self._descriptor is not None and not self._backlog:
+            try:
+                written = os.write(self._descriptor, line)
+            except OSError:
+                written = 0
+            self._unsynced = True
+            if written == len(line):
+                return
+            line = line[written:]
+        if self._closed:
+            raise SkellyError(
+                f"Trial {self.path.parent.name} has finished. To add rows to it, use "
+                "`with skelly.reopen(trial_dir):`."
+            )
+        if time.monotonic() >= self._retry_at:
+            self._write_backlog()
+        if len(self._backlog) + len(line) > MAX_BACKLOG_BYTES:
+            self.lost_rows += 1
+            return
+        self._backlog += line
+        if time.monotonic() >= self._retry_at:
+            self._write_backlog()
+
+    def _write_backlog(self) -> None:
+        try:
+            while self._backlog:
+                del self._backlog[: os.write(self.open(), self._backlog)]
+                self._unsynced = True
+        except OSError as error:
+            self._retry_at = time.monotonic() + _RETRY_AFTER_S
+            warn(
+                f"Cannot write to {self.path}: {error.strerror}. Training goes on; up to "
+                f"{MAX_BACKLOG_BYTES >> 20} MiB of rows wait in memory until writing works again.",
+                key=str(self.path),
+            )
+
+    def open(self) -> int:
+        """Create the journal now rather than with the first row."""
+        if self._descriptor is None:
+            self._descriptor = os.open(self.path, _APPEND, 0o666)
+        return self._descriptor
+
+    def flush(self, *, wait: bool) -> bool:
+        """Write what is held back, optionally waiting for the device; say if that is all."""
+        with self._lock:
+            self._write_pending(wait=wait)
+            self._write_backlog()
+            return not self._backlog and not self._pending
+
+    def sync(self) -> None:
+        """Force written rows onto the disk. Logging does not wait for it."""
+        if self._unsynced and self._descriptor is not None:
+            self._unsynced = False
+            with contextlib.suppress(OSError):  # The next write meets the fault, and reports it.
+                os.fsync(self._descriptor)
+
+    def close(self) -> None:
+        """Write what can be written, count the rest as lost, and refuse further rows."""
+        with self._lock:
+            self.flush(wait=True)
+            self.lost_rows += self._backlog.count(b"\n")
+            self._backlog.clear()
+            self.sync()
+            self.abandon()
+
+    def abandon(self) -> None:
+        """Let go of the file without writing, as a forked child must."""
+        descriptor, self._descriptor, self._closed = self._descriptor, None, True
+        if descriptor is not None:
+            with contextlib.suppress(OSError):
+                os.close(descriptor)
+
+
+def _merged(values: object, named: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(values, Mapping):
+        raise SkellyError(
+            f"metric() takes a dict or keywords, not {brief(values)}. For example: "
+            "metric(loss=0.5, iteration=3) or metric({'train/loss': 0.5})."
+        )
+    for name in named.keys() & values.keys():
+        raise SkellyError(_given_twice(name))
+    return {**values, **named}
+
+
+def _given_twice(name: str) -> str:
+    return f"The metric {name!r} is given twice in one call. Rename one, or log two rows."

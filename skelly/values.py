@@ -1,0 +1,156 @@
+"""What may be a metric, and how a value is spelt in strict JSON."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from skelly.errors import SkellyError
+from skelly.text import brief, storable
+
+Value = float | int | bool | str
+
+RESERVED_NAMES = frozenset({"trial_id", "iteration", "logged_at"})
+MAX_NAME_CHARS = 1_000
+MAX_NESTING = 32
+MAX_INTEGER_BITS = 1_000  # Still converts to a float, so that means can be taken.
+INT64 = range(-(2**63), 2**63)
+
+
+def encode(value: Any) -> Any:
+    """Spell what JSON or its common parsers would lose as a one-key object."""
+    if type(value) is float:
+        return value if math.isfinite(value) else {"$float": repr(value)}
+    if type(value) is int:
+        return value if value in INT64 else {"$int": str(value)}
+    if type(value) is list:
+        return [encode(item) for item in value]
+    if type(value) is dict:
+        return {key: encode(item) for key, item in value.items()}
+    return value
+
+
+def decode(value: Any) -> Any:
+    """Undo `encode`."""
+    if type(value) is list:
+        return [decode(item) for item in value]
+    if type(value) is not dict:
+        return value
+    if len(value) == 1:
+        if value.get("$float") in ("nan", "inf", "-inf"):
+            return float(value["$float"])
+        if re.fullmatch(r"-?\d{19,302}", str(value.get("$int"))):
+            return int(value["$int"])
+    return {key: decode(item) for key, item in value.items()}
+
+
+def same(first: Any, second: Any) -> bool:
+    """Compare two plain values: NaN equals NaN and 1 equals 1.0, but True is not 1."""
+    if isinstance(first, bool) != isinstance(second, bool):
+        return False
+    return bool(encode(first) == encode(second))
+
+
+def metric_items(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Flatten nested mappings with `.`, check each name, and leave out `None`."""
+    for key, value in values.items():
+        name = prefix + _metric_key(key, nested=bool(prefix))
+        if len(name) > MAX_NAME_CHARS:
+            raise SkellyError(
+                f"The metric name {brief(name)} has {len(name):,} characters; the limit is "
+                f"{MAX_NAME_CHARS:,}. Use a shorter name."
+            )
+        if name in RESERVED_NAMES:
+            hint = "Pass it as metric(iteration=...)" if name == "iteration" else "Use another name"
+            raise SkellyError(f"{name!r} is reserved and cannot be a metric's name. {hint}.")
+        if isinstance(value, Mapping):
+            if prefix.count(".") >= MAX_NESTING:
+                raise SkellyError(
+                    f"The metric {brief(name)} is nested more than {MAX_NESTING} levels deep, or "
+                    "contains itself. Log a flatter dict."
+                )
+            yield from metric_items(value, f"{name}.")
+        elif value is not None:
+            yield name, value
+
+
+def _metric_key(key: object, *, nested: bool) -> str:
+    if nested and isinstance(key, numbers.Integral):
+        return str(key)  # Scores by class: {"acc": {0: ..., 1: ...}}.
+    if not isinstance(key, str) or not key or storable(key) != key:
+        raise SkellyError(f"A metric's name must be non-empty, valid text, not {brief(key)}.")
+    return str.__str__(key)
+
+
+def metric_value(name: str, value: Any) -> Value:
+    """Unwrap a scalar of any library into a plain value, or raise, naming the metric."""
+    if type(value) is float:
+        return value
+    if is_array(value):
+        value = _only_element(name, value)
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, int):
+        if value.bit_length() > MAX_INTEGER_BITS:
+            raise SkellyError(
+                f"The metric {name!r} is an integer of {value.bit_length():,} bits; the limit is "
+                f"{MAX_INTEGER_BITS:,}. Log its logarithm instead."
+            )
+        return int(value)
+    if isinstance(value, str):
+        if storable(value) != value:
+            raise SkellyError(
+                f"The metric {name!r} holds text that is not valid Unicode, {brief(value)}. "
+                "Log its ascii() form instead."
+            )
+        return str.__str__(value)
+    raise SkellyError(
+        f"The metric {name!r} is a {type(value).__name__}, {brief(value)}. Log a number, a boolean "
+        "or a string, or save the object with skelly.artifact()."
+    )
+
+
+def is_array(value: Any) -> bool:
+    """Recognise an array, tensor or NumPy scalar without importing its library."""
+    return hasattr(value, "shape") and hasattr(value, "item") and not isinstance(value, type)
+
+
+def check_one_element(name: str, array: Any) -> None:
+    """Refuse an array or tensor that is not a single number."""
+    if math.prod(array.shape) != 1:
+        raise SkellyError(
+            f"The metric {name!r} has shape {tuple(array.shape)}, and a metric is one value. "
+            "Reduce it first, for example with .mean(), or log each element under its own name."
+        )
+
+
+def _only_element(name: str, array: Any) -> Any:
+    check_one_element(name, array)
+    kind = getattr(getattr(array, "dtype", None), "kind", None)
+    if kind in ("m", "M"):
+        return array  # item() would pass a date off as an integer.
+    try:
+        # item() leaves NumPy's long double as it is.
+        return float(array.item()) if kind == "f" else array.item()
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise SkellyError(f"The metric {name!r} has no value to read: {error}") from None
+
+
+def iteration_number(iteration: Any) -> int:
+    """Return an iteration as a plain integer. Whole floats and array scalars are accepted."""
+    value = iteration
+    if is_array(value) and math.prod(value.shape) == 1:
+        value = value.item()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, int) or int(value) not in INT64:
+        raise SkellyError(
+            f"iteration must be a whole number that fits in 64 bits, not {brief(iteration)}. "
+            "Log a fractional epoch as a metric of its own."
+        )
+    return int(value)
