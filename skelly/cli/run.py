@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from skelly.errors import SkellyError
+from skelly.errors import SkellyError, UsageError
 
 
 class _PassThrough(click.Command):
@@ -49,7 +49,7 @@ def _run_classifier(ctx: click.Context) -> None:
         click.echo(f"{ctx.get_help()}\n")
     for word in ctx.args:
         if word.endswith(".py") and not word.startswith("-"):
-            ctx.fail(f"The script goes before its flags: skelly run {word} [FLAGS]...")
+            raise UsageError(f"the script goes before its flags: skelly run {word} [FLAGS]...")
     from skelly.recipes.classifier import main
 
     sys.argv = ["skelly run", *ctx.args]  # argparse takes the program's name from here.

@@ -9,7 +9,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from skelly.errors import SkellyError
 from skelly.harness.command_line import DEFAULT_SEED, is_seed
+from skelly.store.trial_file import read_record
 from skelly.text import printable
 from skelly.tracking.lifecycle import Trial
 
@@ -53,7 +55,15 @@ def run_in(trial: Trial, call: Callable[[], Any]) -> Any:
             return call()
     finally:
         if place is not None:
-            _say(f"{trial.status} {place}")
+            _say(f"{_status(trial)} {place}")
+
+
+def _status(trial: Trial) -> str:
+    try:
+        status = read_record(trial.dir)["status"]
+    except (SkellyError, OSError):
+        return "ended"
+    return "ended" if status == "running" else status  # The end could not be recorded.
 
 
 def _short_path(path: Path) -> str:
