@@ -99,7 +99,7 @@ def test_a_notebook_executes_twice_and_gets_exceptions(monkeypatch, trials):
     assert skelly.execute(lambda args: args.lr) == 0.1
     assert skelly.execute(lambda args: args.lr, ["--lr", 2]) == 2.0
     with pytest.raises(skelly.SkellyError, match="unknown flag"):
-        skelly.execute(print, ["--rate", "1"])
+        skelly.execute(lambda args: None, ["--rate", "1"])
     assert [trial["launch"]["script"] for trial in trials()] == [None, None]
 
 
