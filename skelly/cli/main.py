@@ -15,7 +15,7 @@ from skelly import __version__
 from skelly.errors import SkellyError, UsageError, suggest
 from skelly.text import printable
 
-# In the order of `--help`, which imports them all: keep heavy imports inside the command's body.
+# In the order of `--help`, which imports them all: import torch and pandas inside a command.
 COMMANDS = {
     "run": "skelly.cli.run:run",
     "report": "skelly.cli.report:report",

@@ -198,6 +198,8 @@ class _Parser:
             quote = f"If it is text, quote it: {unquoted!r}. " if maybe_text else ""
             self._fail(f"there is no column {brief(name)}. {quote}{suggest(name, self._columns)}")
         self._columns_used += 1
+        if name == "started_at":
+            return lambda get: _moment(get(name))
         return lambda get: get(name)
 
     def _nested(self, parse: Callable[..., Any], *arguments: str) -> Any:

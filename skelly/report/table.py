@@ -73,7 +73,7 @@ def _shortened(screen: Screen, cells: set[str], width: int) -> dict[str, str]:
         return texts
     # The cut removed the difference, so drop the start that the long cells share instead.
     long = [cell for cell in cells if texts[cell] != screen.clean(cell)]
-    shared = max(len(os.path.commonprefix(long)) - 3, 0)
+    shared = max(len(os.path.commonprefix(long)) - 3, 0)  # noqa: RUF071  These are not paths.
     return texts | {cell: screen.cut(screen.ellipsis + cell[shared:], width) for cell in long}
 
 

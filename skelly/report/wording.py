@@ -7,13 +7,14 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from pathlib import Path
 
-_EXACT_DIGITS = 17
+EXACT_DIGITS = 17
 _STATUS_ORDER = ("completed", "running", "pruned", "interrupted", "failed", "dead")
 
 
-def value_text(value: object, digits: int = _EXACT_DIGITS) -> str:
+def value_text(value: object, digits: int = EXACT_DIGITS) -> str:
     """Write a logged value or a parameter. Text that could pass for something else is quoted."""
     if isinstance(value, float):
         return "NaN" if math.isnan(value) else repr(_rounded(value, digits))
@@ -27,7 +28,7 @@ def value_text(value: object, digits: int = _EXACT_DIGITS) -> str:
 def distinct_texts(values: Sequence[object], digits: int = 4) -> list[str]:
     """Write values briefly, but with enough digits that different numbers look different."""
     floats = {value for value in values if isinstance(value, float) and math.isfinite(value)}
-    while digits < _EXACT_DIGITS and len({_rounded(x, digits) for x in floats}) < len(floats):
+    while digits < EXACT_DIGITS and len({_rounded(x, digits) for x in floats}) < len(floats):
         digits += 1
     return [value_text(value, digits) for value in values]
 
@@ -58,6 +59,11 @@ def duration_text(seconds: float | None) -> str:
     return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
 
 
+def time_text(moment: str) -> str:
+    """Write a stored moment in local time, to the minute."""
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}"
+
+
 def path_text(path: Path) -> str:
     """Write a path that can be pasted here: relative to the current folder if that is shorter."""
     try:
@@ -80,7 +86,7 @@ def status_counts(statuses: Iterable[str]) -> list[tuple[str, int]]:
 
 def _rounded(value: float, digits: int) -> float:
     """Round to significant digits, but never round away the whole part: 12345.6 is not 12350."""
-    if 10 ** (digits - 1) <= abs(value) < 1e15 and digits < _EXACT_DIGITS:
+    if 10 ** (digits - 1) <= abs(value) < 1e15 and digits < EXACT_DIGITS:
         return round(value, 1)
     rounded = float(f"{value:.{digits}g}")
     return rounded if math.isfinite(rounded) else value

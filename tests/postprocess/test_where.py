@@ -1,6 +1,5 @@
 import math
 import re
-from datetime import datetime, timezone
 
 import pytest
 from hypothesis import given
@@ -30,7 +29,7 @@ TRIAL = {
     "μ": "Greek letter",
     "in": 3,
     "note": 'it\'s "a && b"',
-    "started_at": datetime(2025, 3, 10, 12, tzinfo=timezone.utc),
+    "started_at": "2025-03-10T12:00:00.000000+00:00",
     "absent": None,
 }
 
@@ -61,7 +60,7 @@ def matches(expression, trial=TRIAL):
         "not absent > 1",
         "loss.last == nan and loss.max == inf and lr != nan and lr > -inf",
         r"""note == 'it\'s "a && b"'""",
-        "'2025-03-01' < started_at < '2025-03-10T12:00:01Z'",
+        "'2025-03-01' < started_at < '2025-03-10T07:00:01-05:00'",
     ],
 )
 def test_matches(expression):

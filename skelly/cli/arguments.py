@@ -1,0 +1,86 @@
+"""The arguments and options that commands share, so that they mean the same in all of them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from skelly.cli.progress import showing_progress
+from skelly.errors import SkellyError, UsageError
+from skelly.paths import TRIAL_FILE, TRIALS, project_dir
+from skelly.postprocess.project import Project
+
+_Command = Callable[..., None]
+
+_project_option = click.option(
+    "--project", metavar="DIR", help="The same as PROJ. Default: $SKELLY_PROJECT, else ./proj."
+)
+where_option = click.option(
+    "--where", metavar="EXPR", help="Only trials that match, as in \"lr < 0.1 and arch == 'vgg'\"."
+)
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json"], case_sensitive=False),
+    default="table",
+    help="A table for people (the default), or strict JSON.",
+)
+
+
+def takes_project(command: _Command) -> _Command:
+    """Give a command `[PROJ]` and `--project`; its first argument is the opened `Project`."""
+
+    @click.argument("proj", required=False)
+    @_project_option
+    @functools.wraps(command)
+    def with_project(proj: str | None, project: str | None, **options: Any) -> None:
+        opened = _open(proj, project)
+        with showing_progress(opened.index):
+            command(opened, **options)
+
+    return with_project
+
+
+def takes_trial(command: _Command) -> _Command:
+    """Give a command `[PROJ] TRIAL` and `--project`; it is called with the project and the trial.
+
+    TRIAL is whatever `Project.trial` takes, or the path of a trial's directory.
+    """
+
+    @click.argument("words", nargs=-1, metavar="[PROJ] TRIAL")
+    @_project_option
+    @functools.wraps(command)
+    def with_trial(words: tuple[str, ...], project: str | None, **options: Any) -> None:
+        if len(words) > 2:
+            raise click.UsageError(f"Expected [PROJ] TRIAL, but got {len(words)} arguments.")
+        if not words or (len(words) == 1 and not project and Path(words[0], TRIALS).is_dir()):
+            raise click.UsageError("Name a TRIAL: an id or part of one, a name, `best` or `last`.")
+        *folders, reference = words
+        if Path(reference, TRIAL_FILE).is_file():
+            directory = Path(reference).resolve()
+            folders.append(_project_around(directory))
+            reference = directory.name
+        opened = _open(*folders, project)
+        with showing_progress(opened.index):
+            command(opened, opened.trial(reference), **options)
+
+    return with_trial
+
+
+def _project_around(directory: Path) -> str:
+    if directory.parent.name != TRIALS:
+        raise SkellyError(
+            f"The trial {directory} is not in a project. Move it into a project's trials/ folder."
+        )
+    return str(directory.parent.parent)
+
+
+def _open(*folders: str | None) -> Project:
+    named = {project_dir(folder).resolve(): folder for folder in folders if folder is not None}
+    if len(named) > 1:
+        raise UsageError(f"Name one project, not {' and '.join(map(repr, named.values()))}.")
+    return Project(project_dir(next(iter(named.values()), None)))

@@ -1,0 +1,26 @@
+"""`skelly ls`."""
+
+from __future__ import annotations
+
+import click
+
+from skelly.cli.arguments import format_option, takes_project, where_option
+from skelly.postprocess.catalog import list_trials
+from skelly.postprocess.project import Project
+from skelly.report.documents import strict_json, trial_document
+from skelly.report.listing import listing_lines
+from skelly.report.screen import Screen
+
+
+@click.command()
+@takes_project
+@where_option
+@format_option
+def ls(project: Project, where: str | None, output_format: str) -> None:
+    """List the trials, oldest first."""
+    trials = list_trials(project.index, where)
+    if output_format == "json":
+        print(strict_json(list(map(trial_document, trials))))
+    else:
+        screen = Screen()
+        screen.write(listing_lines(screen, project.path, trials, where))

@@ -1,0 +1,27 @@
+"""`skelly show`."""
+
+from __future__ import annotations
+
+import click
+
+from skelly.cli.arguments import format_option, takes_trial
+from skelly.postprocess.project import Project
+from skelly.postprocess.stored_trial import StoredTrial
+from skelly.report.details import detail_lines
+from skelly.report.documents import detail_document, strict_json
+from skelly.report.screen import Screen
+
+
+@click.command()
+@takes_trial
+@format_option
+def show(project: Project, trial: StoredTrial, output_format: str) -> None:
+    """Show one trial: parameters, metrics, files and any error.
+
+    TRIAL is an id or part of one, a name, `best`, `last`, or the path of a trial's directory.
+    """
+    if output_format == "json":
+        print(strict_json(detail_document(project.index, trial)))
+    else:
+        screen = Screen()
+        screen.write(detail_lines(screen, project.index, trial))

@@ -1,0 +1,93 @@
+"""`skelly show`: everything about one trial."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from skelly.postprocess.catalog import STATISTICS
+from skelly.postprocess.stored_trial import Checkpoint, StoredTrial
+from skelly.report.fields import pairs_field, path_fields
+from skelly.report.screen import Line, Screen, status_style
+from skelly.report.sparkline import sparkline
+from skelly.report.table import Column, lay_out
+from skelly.report.trial_columns import ABSENT
+from skelly.report.wording import counted, duration_text, time_text, value_text
+from skelly.store.index import Index
+from skelly.store.queries import Reader
+
+_CURVE_WIDTH = 10
+_DIGITS = 4
+_MAX_FILES = 20
+_MAX_PROVENANCE = 12
+
+
+def detail_lines(screen: Screen, index: Index, trial: StoredTrial) -> list[Line]:
+    """Lay out a trial. The error comes last, where the eye lands."""
+    title = [(trial.id, "bold"), (trial.name, "bold"), (trial.status, status_style(trial.status))]
+    lines = screen.flow([[screen.span(text, style)] for text, style in title if text], "  ")
+    times = [time_text(trial.started_at.isoformat()), f"ran {duration_text(trial.duration_s)}"]
+    times += [f"in {counted(len(trial.attempts), 'attempt')}"] * (len(trial.attempts) > 1)
+    lines += screen.field("started", [[screen.span(text)] for text in times])
+    if trial.tags:
+        lines += screen.field("tags", [[screen.span(tag)] for tag in trial.tags])
+    lines += path_fields(screen, "directory", [trial.dir])
+    lines += pairs_field(screen, "parameters", trial.params)
+    lines += pairs_field(screen, "provenance", _leaves(trial.provenance), limit=_MAX_PROVENANCE)
+    sections = [
+        index.read(lambda reader: _metrics(screen, reader, trial.id)),
+        _checkpoints(screen, trial, trial.checkpoints),
+        path_fields(screen, "by hand", trial.saved_by_hand, _MAX_FILES)
+        + path_fields(screen, "artifacts", trial.artifacts, _MAX_FILES),
+        [[screen.span(line.expandtabs(), "red")] for line in (trial.error or "").splitlines()],
+    ]
+    return lines + [line for section in sections if section for line in ([], *section)]
+
+
+def _leaves(tree: Mapping[str, Any], prefix: str = "") -> dict[str, object]:
+    leaves: dict[str, object] = {}
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            leaves |= _leaves(value, f"{prefix}{key}.")
+        elif value is not None:
+            leaves[prefix + key] = value
+    return leaves
+
+
+def _metrics(screen: Screen, reader: Reader, trial_id: str) -> list[Line]:
+    summaries = reader.trial_summaries(trial_id)
+    if not summaries:
+        return screen.prose("No metrics were logged.", "dim")
+    cells: dict[str, list[object]] = {
+        title: [pick(summary) for summary in summaries.values()]
+        for title, pick in STATISTICS.items()
+    }
+    curves = []
+    for row, name in enumerate(summaries):
+        values = reader.series(trial_id, name)[1]
+        curves.append(sparkline(values, _CURVE_WIDTH, screen.unicode))
+        cells["last"][row] = values[-1]  # A summary knows only numbers.
+    statistics = [
+        Column(title, [ABSENT if v is None else value_text(v, _DIGITS) for v in found], right=True)
+        for title, found in cells.items()
+    ]
+    names = Column("metric", list(summaries), max_width=screen.width // 2)
+    curve = Column("curve", curves, styles=["cyan"] * len(curves))
+    return lay_out(screen, [names, *statistics, curve], [])[0]
+
+
+def _checkpoints(screen: Screen, trial: StoredTrial, saved: list[Checkpoint]) -> list[Line]:
+    if not saved:
+        return []
+    shown = saved[-_MAX_FILES:]
+    scores = [f"{c.monitor}={value_text(c.value, _DIGITS)}" if c.monitor else "" for c in shown]
+    fixed = [
+        Column("checkpoint", [os.path.relpath(c.path, trial.dir) for c in shown], max_width=60),
+        Column("iteration", [str(c.iteration) for c in shown], right=True),
+        *([Column("monitor", scores, max_width=32)] if any(scores) else []),
+    ]
+    lines = lay_out(screen, fixed, [])[0]
+    if hidden := len(saved) - len(shown):
+        lines += screen.prose(f"and {hidden:,} earlier; --format json lists them all.", "dim")
+    return lines

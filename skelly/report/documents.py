@@ -1,0 +1,90 @@
+"""What `--format json` prints. docs/commands.md lists the keys, which are public."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from skelly.postprocess.catalog import STATISTICS
+from skelly.postprocess.selection import Ranking
+from skelly.postprocess.stored_trial import StoredTrial
+from skelly.store.index import Index
+from skelly.store.queries import TrialEntry
+from skelly.values import encode
+
+Document = dict[str, Any]
+
+
+def strict_json(document: Document | list[Document]) -> str:
+    """Return JSON that any parser reads, in ASCII so that any console can carry it."""
+    return json.dumps(encode(document), allow_nan=False)
+
+
+def trial_document(trial: TrialEntry | StoredTrial) -> Document:
+    """Return what every command says of a trial."""
+    started_at = trial.started_at
+    if not isinstance(started_at, str):
+        started_at = started_at.isoformat(timespec="microseconds")
+    return {
+        "trial_id": trial.id,
+        "name": trial.name,
+        "tags": trial.tags,
+        "status": trial.status,
+        "started_at": started_at,
+        "duration_s": trial.duration_s,
+        "params": trial.params,
+    }
+
+
+def ranking_document(ranking: Ranking, top: int | None) -> Document:
+    """Return the report."""
+    best = ranking.best
+    return {
+        "metric": ranking.metric,
+        "mode": ranking.mode,
+        "best": best
+        and {
+            "trial_id": best.trial_id,
+            "value": best.value,
+            "iteration": best.iteration,
+            "checkpoint": best.checkpoint and str(best.checkpoint),
+            "params": best.params,
+        },
+        "trials": [
+            trial_document(entry.trial)
+            | {
+                "value": entry.best and entry.best.value,
+                "iteration": entry.best and entry.best.iteration,
+            }
+            for entry in ranking.entries[:top]
+        ],
+    }
+
+
+def unranked_document(
+    trials: Sequence[TrialEntry], metric: str | None, mode: str | None
+) -> Document:
+    """Return the report of trials that have nothing to be ranked by."""
+    documents = [trial_document(trial) | {"value": None, "iteration": None} for trial in trials]
+    return {"metric": metric, "mode": mode, "best": None, "trials": documents}
+
+
+def detail_document(index: Index, trial: StoredTrial) -> Document:
+    """Return everything about one trial."""
+    summaries = index.read(lambda reader: reader.trial_summaries(trial.id))
+    return trial_document(trial) | {
+        "dir": str(trial.dir),
+        "error": trial.error,
+        "metrics": {
+            name: {title: pick(summary) for title, pick in STATISTICS.items()}
+            for name, summary in summaries.items()
+        },
+        "checkpoints": [
+            {"path": str(c.path), "iteration": c.iteration, "monitor": c.monitor, "value": c.value}
+            for c in trial.checkpoints
+        ],
+        "artifacts": list(map(str, trial.artifacts)),
+        "attempts": trial.attempts,
+        "provenance": trial.provenance,
+    }

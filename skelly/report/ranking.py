@@ -1,0 +1,124 @@
+"""`skelly report`: the ranked table, then the winner and its checkpoint."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from skelly.postprocess.selection import Best, Ranked, Ranking, best_saved
+from skelly.postprocess.stored_trial import StoredTrial
+from skelly.report import trial_columns as columns
+from skelly.report.fields import pairs_field, path_fields
+from skelly.report.screen import Line, Screen
+from skelly.report.sparkline import sparkline
+from skelly.report.table import Column, lay_out
+from skelly.report.wording import score_texts, value_text
+from skelly.store.index import Index
+from skelly.store.queries import TrialEntry
+
+_CURVE_WIDTH = 10
+_MAX_BLOCKS = 3
+_MAX_PAIRS = 16
+_MAX_HAND_SAVED = 5
+_WINNER_DIGITS = 6
+
+
+def ranking_lines(
+    screen: Screen, index: Index, ranking: Ranking, where: str | None, top: int | None
+) -> list[Line]:
+    """Lay out the report, with `top` rows in its table, or all of them."""
+    trials = [entry.trial for entry in ranking.entries]
+    lines = columns.heading(screen, index.project, trials, where)
+    lines += [*screen.prose(_criterion(ranking), "dim"), []]
+    lines += [*_table(screen, index, ranking, ranking.entries[:top]), []]
+    if ranking.best is None:
+        return lines + screen.prose(
+            f"There is no best: these trials logged only NaN or text for {ranking.metric}, or "
+            "nothing. Choose another with --metric.",
+            "yellow",
+        )
+    lines += _winner(screen, ranking.best, trials[0], columns.differing_params(trials))
+    if ranking.best.checkpoint:
+        return lines + path_fields(screen, "checkpoint", [ranking.best.checkpoint])
+    return lines + _without_checkpoint(screen, ranking.best, best_saved(index, ranking))
+
+
+def _criterion(ranking: Ranking) -> str:
+    reasons = [ranking.metric_reason] if ranking.metric_reason else []
+    if ranking.mode_reason not in (None, ranking.metric_reason):
+        reasons.append(f"direction from {ranking.mode_reason}")
+    why = f" ({'; '.join(reasons)})" if reasons else ""
+    extreme = "highest" if ranking.mode == "max" else "lowest"
+    return f"Ranked by {extreme} {ranking.metric}{why}"
+
+
+def _table(screen: Screen, index: Index, ranking: Ranking, shown: Sequence[Ranked]) -> list[Line]:
+    trials = [entry.trial for entry in shown]
+    points = [entry.best for entry in shown if entry.best]
+    unranked = shown[len(points) :]
+    blanks = [columns.ABSENT] * len(unranked)
+    scores = score_texts([point.value for point in points])
+    scores += [columns.ABSENT if e.last is None else value_text(e.last) for e in unranked]
+    curves = index.read(
+        lambda reader: [
+            sparkline(reader.series(trial.id, ranking.metric)[1], _CURVE_WIDTH, screen.unicode)
+            for trial in trials
+        ]
+    )
+    lead = ["bold green" if rank == 0 and points else "" for rank in range(len(shown))]
+    fixed = [
+        Column("#", [str(rank + 1) for rank in range(len(shown))], right=True, styles=lead),
+        *columns.identity_columns(index.project, trials),
+        Column(ranking.metric, scores, right=True, styles=lead),
+        Column("iter", [str(point.iteration) for point in points] + blanks, right=True),
+        Column("curve", curves, styles=["cyan"] * len(shown)),
+    ]
+    if any(trial.status != "completed" for trial in trials):
+        fixed.insert(-3, columns.status_column(trials))
+    params = [columns.param_column(name, trials) for name in columns.differing_params(trials)]
+    lines, left_out = lay_out(screen, fixed, params, _MAX_BLOCKS)
+    lines += columns.hidden_note(screen, len(ranking.entries) - len(shown))
+    return lines + columns.left_out_note(screen, left_out)
+
+
+def _score(screen: Screen, best: Best, style: str) -> list[Line]:
+    return [
+        [screen.span(f"{best.metric} = {value_text(best.value, _WINNER_DIGITS)}", style)],
+        [screen.span(f"at iteration {best.iteration}")],
+    ]
+
+
+def _winner(screen: Screen, best: Best, trial: TrialEntry, differing: list[str]) -> list[Line]:
+    score = _score(screen, best, "bold green")
+    lines = screen.flow(score, " ", [screen.span("Best: ", "bold")])
+    about = [trial.id, trial.name, None if trial.status == "completed" else f"({trial.status})"]
+    lines += screen.field("trial", [[screen.span(text)] for text in about if text])
+    params = {name: best.params[name] for name in differing if name in best.params}
+    lines += pairs_field(screen, "parameters", params or best.params, limit=_MAX_PAIRS)
+    return lines + _other_metrics(screen, best)
+
+
+def _other_metrics(screen: Screen, best: Best) -> list[Line]:
+    others = {name: value for name, value in best.row.items() if name != best.metric}
+    return pairs_field(screen, "metrics", others, digits=_WINNER_DIGITS, limit=_MAX_PAIRS)
+
+
+def _without_checkpoint(screen: Screen, best: Best, saved: Best | None) -> list[Line]:
+    missing = f"none is known to hold the weights of iteration {best.iteration}"
+    lines = screen.field("checkpoint", [[screen.span(w, "yellow")] for w in missing.split()], " ")
+    by_hand = StoredTrial(best.trial_dir).saved_by_hand
+    if saved:
+        score = _score(screen, saved, "bold")
+        lines += [[], *screen.flow(score, " ", [screen.span("Best with a checkpoint: ", "bold")])]
+        lines += screen.field("trial", [[screen.span(saved.trial_id)]])
+        lines += _other_metrics(screen, saved)
+        lines += path_fields(screen, "checkpoint", [saved.checkpoint] if saved.checkpoint else [])
+    if by_hand:
+        lines += [
+            [],
+            *screen.prose("Saved by hand in the best trial, with scores unknown:", "bold"),
+        ]
+        lines += path_fields(screen, "file", by_hand, limit=_MAX_HAND_SAVED)
+    if not saved:
+        advice = "skelly.save_checkpoint(state, iteration=...) ties weights to their scores."
+        lines += [[], *screen.prose(advice, "dim")]
+    return lines

@@ -1,0 +1,33 @@
+import os
+
+
+def test_lists_oldest_first_with_the_parameters_that_differ(command, record):
+    first = record([0.9], {"lr": 1e-5, "arch": "vgg"}, name="first")
+    second = record([0.1], {"lr": "007", "arch": "vgg"})
+    header, _, *rows = (line.split() for line in command("ls").lines[2:])
+    assert header == ["trial", "name", "status", "started", "time", "lr"]
+    assert [(row[0], row[-1]) for row in rows] == [
+        (first.id[-6:], "1e-05"),
+        (second.id[-6:], "'007'"),
+    ]
+
+
+def test_filters_and_prints_json(command, record):
+    record([0.1], {"lr": 1})
+    good = record([0.9], {"lr": 2}, tags=["baseline"])
+    (trial,) = command("ls", "--where", "val_acc.max > 0.5", "--format", "json").json()
+    assert (trial["trial_id"], trial["status"]) == (good.id, "completed")
+    assert (trial["params"], trial["tags"]) == ({"lr": 2}, ["baseline"])
+
+
+def test_an_ambiguous_short_id_is_shown_in_full(command, record):
+    first, second = record([0.1]), record([0.2])
+    twin = second.id[:-6] + first.id[-6:]
+    second.dir.rename(second.dir.with_name(twin))
+    assert [line.split()[0] for line in command("ls").lines[4:]] == [first.id, twin]
+
+
+def test_an_empty_project(command):
+    os.mkdir("proj")
+    assert "no trials yet" in command("ls").prose
+    assert command("ls", "--format", "json").json() == []
