@@ -49,7 +49,10 @@ def report(
     as_json = output_format == "json"
     rows = _DEFAULT_ROWS if top is None and not as_json else top or None
     try:
-        ranking = rank(project.index, metric, mode, where)
+        if as_json:
+            print(strict_json(ranking_document(rank(project.index, metric, mode, where), rows)))
+        else:
+            screen.write(ranking_lines(screen, project.index, metric, mode, where, rows))
     except NothingToRank as reason:
         trials = list_trials(project.index, where)
         if as_json:
@@ -58,8 +61,3 @@ def report(
         screen.write(listing_lines(screen, project.path, trials, where, rows))
         if trials:
             screen.write([[], *screen.prose(f"{reason} Log one with skelly.metric(loss=...).")])
-        return
-    if as_json:
-        print(strict_json(ranking_document(ranking, rows)))
-    else:
-        screen.write(ranking_lines(screen, project.index, ranking, where, rows))

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from pathlib import Path
 
-from skelly.postprocess.selection import Best, Ranked, Ranking, best_saved
+from skelly import paths
+from skelly.postprocess.catalog import TrialTable
+from skelly.postprocess.selection import Best, Ranking, best_saved, rank_in
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.report import trial_columns as columns
 from skelly.report.fields import pairs_field, path_fields
@@ -13,7 +16,7 @@ from skelly.report.sparkline import sparkline
 from skelly.report.table import Column, lay_out
 from skelly.report.wording import score_texts, value_text
 from skelly.store.index import Index
-from skelly.store.queries import TrialEntry
+from skelly.store.queries import Reader, TrialEntry
 
 _CURVE_WIDTH = 10
 _MAX_BLOCKS = 3
@@ -23,13 +26,26 @@ _WINNER_DIGITS = 6
 
 
 def ranking_lines(
-    screen: Screen, index: Index, ranking: Ranking, where: str | None, top: int | None
+    screen: Screen,
+    index: Index,
+    metric: str | None,
+    mode: str | None,
+    where: str | None,
+    top: int | None,
 ) -> list[Line]:
-    """Lay out the report, with `top` rows in its table, or all of them."""
+    """Rank the trials and lay out the report, with `top` rows in its table, or all of them."""
+
+    # In one read, because each read first checks every trial's files for changes.
+    def gather(reader: Reader) -> tuple[Ranking, list[str]]:
+        ranking = rank_in(TrialTable(reader), index.project, metric, mode, where)
+        series = (reader.series(e.trial.id, ranking.metric)[1] for e in ranking.entries[:top])
+        return ranking, [sparkline(values, _CURVE_WIDTH, screen.unicode) for values in series]
+
+    ranking, curves = index.read(gather)
     trials = [entry.trial for entry in ranking.entries]
     lines = columns.heading(screen, index.project, trials, where)
     lines += [*screen.prose(_criterion(ranking), "dim"), []]
-    lines += [*_table(screen, index, ranking, ranking.entries[:top]), []]
+    lines += [*_table(screen, index.project, ranking, curves), []]
     if ranking.best is None:
         return lines + screen.prose(
             f"There is no best: these trials logged only NaN or text for {ranking.metric}, or "
@@ -39,7 +55,11 @@ def ranking_lines(
     lines += _winner(screen, ranking.best, trials[0], columns.differing_params(trials))
     if ranking.best.checkpoint:
         return lines + path_fields(screen, "checkpoint", [ranking.best.checkpoint])
-    return lines + _without_checkpoint(screen, ranking.best, best_saved(index, ranking))
+    # Many projects never save a checkpoint, and are spared the search through every trial.
+    folder = index.project / paths.TRIALS
+    any_saved = any(os.path.isdir(f"{folder}/{trial.id}/{paths.RECORDS}") for trial in trials)
+    saved = best_saved(index, ranking) if any_saved else None
+    return lines + _without_checkpoint(screen, ranking.best, saved)
 
 
 def _criterion(ranking: Ranking) -> str:
@@ -51,23 +71,18 @@ def _criterion(ranking: Ranking) -> str:
     return f"Ranked by {extreme} {ranking.metric}{why}"
 
 
-def _table(screen: Screen, index: Index, ranking: Ranking, shown: Sequence[Ranked]) -> list[Line]:
+def _table(screen: Screen, project: Path, ranking: Ranking, curves: list[str]) -> list[Line]:
+    shown = ranking.entries[: len(curves)]
     trials = [entry.trial for entry in shown]
     points = [entry.best for entry in shown if entry.best]
     unranked = shown[len(points) :]
     blanks = [columns.ABSENT] * len(unranked)
     scores = score_texts([point.value for point in points])
     scores += [columns.ABSENT if e.last is None else value_text(e.last) for e in unranked]
-    curves = index.read(
-        lambda reader: [
-            sparkline(reader.series(trial.id, ranking.metric)[1], _CURVE_WIDTH, screen.unicode)
-            for trial in trials
-        ]
-    )
     lead = ["bold green" if rank == 0 and points else "" for rank in range(len(shown))]
     fixed = [
         Column("#", [str(rank + 1) for rank in range(len(shown))], right=True, styles=lead),
-        *columns.identity_columns(index.project, trials),
+        *columns.identity_columns(project, trials),
         Column(ranking.metric, scores, right=True, styles=lead),
         Column("iter", [str(point.iteration) for point in points] + blanks, right=True),
         Column("curve", curves, styles=["cyan"] * len(shown)),

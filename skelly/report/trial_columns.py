@@ -73,9 +73,17 @@ def differing_params(trials: Sequence[TrialEntry]) -> list[str]:
     return [
         name
         for name, count in uses.most_common()
-        if count < len(trials)
-        or not all(same(trial.params[name], trials[0].params[name]) for trial in trials)
+        if count < len(trials) or _varies([trial.params[name] for trial in trials])
     ]
+
+
+def _varies(values: list[object]) -> bool:
+    first = values[0]
+    # The plain comparison settles nearly every value, and is far quicker than `same`.
+    return any(
+        not (type(value) is type(first) and value == first) and not same(value, first)
+        for value in values
+    )
 
 
 def param_column(name: str, trials: Sequence[TrialEntry]) -> Column:
