@@ -146,5 +146,5 @@ def _count(name: str, part: object, entry: _Entry, in_channels: int) -> int:
     )
 
 
-add_dataset("digits", sources.digits, num_classes=10)
+add_dataset("digits", sources.digits, num_classes=10, crop_padding=1)
 add_dataset("cifar10", sources.cifar10, num_classes=10, crop_padding=4, flip=True)

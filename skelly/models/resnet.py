@@ -9,7 +9,7 @@ class _LastStageConv(nn.Conv2d):
     """A padded 3 by 3 convolution with a short cut for when its output is a single pixel.
 
     Images of 8 pixels end that way. Most taps then see only padding, and leaving them out gives
-    the same result while halving the whole network's training time on a CPU.
+    the same result in about two thirds of the whole network's training time on a CPU.
     """
 
     def forward(self, input: Tensor) -> Tensor:

@@ -8,9 +8,9 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from skelly.errors import SkellyError, UsageError, warn
 
 # Any other data set is treated like CIFAR-10.
-_DIGITS = {"epochs": 12, "val_fraction": 0.2}
-_DIGITS_RATES = {"lars": 5.0, "sgd": 0.05}
-_CIFAR = {"epochs": 50, "val_fraction": 0.1}
+_DIGITS = {"epochs": 12, "batch_size": 64, "val_fraction": 0.2}
+_DIGITS_RATES = {"lars": 2.0, "sgd": 0.05}
+_CIFAR = {"epochs": 50, "batch_size": 128, "val_fraction": 0.1}
 _CIFAR_RATES = {"lars": 2.0, "sgd": 0.1}
 _ETA = 0.001
 
@@ -26,7 +26,7 @@ def add_args(parser: ArgumentParser) -> None:
     add("--optimizer", default="lars", help="lars (the default) or sgd")
     add("--lr", type=float, help="peak learning rate (default: by data set and optimizer)")
     add("--epochs", type=int, help="passes over the training data (default: by data set)")
-    add("--batch_size", type=int, default=128, help="samples in a training step (default: 128)")
+    add("--batch_size", type=int, help="samples in a training step (default: by data set)")
     add("--eval_batch_size", type=int, default=512, help="samples scored at once (default: 512)")
     add("--eta", type=float, help=f"LARS's trust coefficient (default: {_ETA})")
     add("--momentum", type=float, default=0.9, help="below 1 (default: 0.9)")

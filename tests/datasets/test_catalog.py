@@ -6,7 +6,7 @@ from torch.utils.data import TensorDataset
 from torchvision.transforms import functional
 
 from skelly import SkellyError
-from skelly.datasets import add_dataset, build_dataset, num_classes
+from skelly.datasets import add_dataset, build_dataset, num_classes, sources
 from skelly.datasets.transforms import Augmentation
 
 
@@ -30,13 +30,17 @@ def numbered(request):
 
 
 def test_digits_come_normalised_in_three_channels():
-    train, test = build_dataset("Digits", batch_size=100)
-    inputs, target = whole(train)
-    assert inputs.shape == (1438, 3, 8, 8)
-    assert (inputs.mean().item(), inputs.std().item()) == pytest.approx((0, 1), abs=1e-3)
+    train, val, test = build_dataset("Digits", val_fraction=0.2)
+    assert [loader.num_samples for loader in (train, val, test)] == [1150, 288, 359]
+    inputs, target = whole(test)
+    assert inputs.shape == (359, 3, 8, 8)
+    assert (inputs.mean().item(), inputs.std().item()) == pytest.approx((0, 1), abs=0.02)
     assert target.unique().tolist() == list(range(num_classes("digits")))
-    seen = {image.numpy().tobytes() for image in inputs}
-    assert sum(image.numpy().tobytes() not in seen for image in whole(test)[0]) == 359
+
+
+def test_no_test_digit_is_among_the_training_digits():
+    (train, _), (test, _) = sources.digits(None)
+    assert len(torch.cat([train, test]).unique(dim=0)) == 1797
 
 
 def test_splits_are_disjoint_and_the_same_for_every_seed(numbered):
