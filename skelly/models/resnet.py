@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor, nn
 
 
@@ -17,7 +18,7 @@ class _LastStageConv(nn.Conv2d):
         if height > self.stride[0] or width > self.stride[1]:
             return self._conv_forward(input, self.weight, None)
         taps = self.weight[:, :, 1 : 1 + height, 1 : 1 + width]
-        return nn.functional.linear(input.flatten(1), taps.flatten(1))[:, :, None, None]
+        return torch.mm(input.flatten(1), taps.flatten(1).T)[:, :, None, None]
 
 
 def small_image_resnet(depth: int, *, num_classes: int, in_channels: int) -> nn.Module:
