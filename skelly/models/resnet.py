@@ -16,7 +16,7 @@ class _LastStageConv(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         height, width = input.shape[-2:]
         if height > self.stride[0] or width > self.stride[1]:
-            return self._conv_forward(input, self.weight, None)
+            return super().forward(input)
         taps = self.weight[:, :, 1 : 1 + height, 1 : 1 + width]
         return torch.mm(input.flatten(1), taps.flatten(1).T)[:, :, None, None]
 
