@@ -37,7 +37,7 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
     if any(base.__name__ in ("Namespace", "SimpleNamespace") for base in type(value).__mro__):
-        return vars(value)
+        return dict(vars(value))
     return None
 
 

@@ -1,10 +1,16 @@
+import contextlib
 import os
+import sqlite3
 import subprocess
 import sys
 import textwrap
+import time
 
 import pytest
 from hypothesis import settings
+
+import skelly
+from skelly import errors
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -53,3 +59,47 @@ def python():
 def cli():
     """Run the `skelly` command with these arguments and return the finished process."""
     return lambda *args, **options: _run(["-m", "skelly", *args], **options)
+
+
+@pytest.fixture(autouse=True)
+def fresh_warnings():
+    """A warning shows once per process, and here one process runs many tests."""
+    errors._warned.clear()
+
+
+@pytest.fixture
+def sql():
+    """Query a project's database as any SQLite client would."""
+
+    def query(statement, project="proj"):
+        with contextlib.closing(sqlite3.connect(f"{project}/skelly.db", timeout=30)) as connection:
+            return connection.execute(statement).fetchall()
+
+    return query
+
+
+@pytest.fixture
+def logged():
+    """Run one trial that logs these values for one metric, and return it."""
+
+    def run(name, values, /, project="proj", **options):
+        with skelly.trial(project, **options) as trial:
+            for value in values:
+                skelly.metric({name: value})
+        return trial
+
+    return run
+
+
+@pytest.fixture
+def eventually():
+    """Wait until a condition holds, and return its value."""
+
+    def wait(condition, timeout_s=60):
+        deadline = time.monotonic() + timeout_s
+        while not (value := condition()):
+            assert time.monotonic() < deadline, "the condition never held"
+            time.sleep(0.02)
+        return value
+
+    return wait

@@ -40,7 +40,7 @@ class Attribution:
         )
 
     def row_of(self, point: Extreme) -> dict[str, Value]:
-        """Return every metric at a value's iteration, from the same fold where there are several."""
+        """Return every metric at a value's iteration; of several folds, the value's own."""
         own = list(self._values(self.metric, point.iteration))
         row: dict[str, Value] = {}
         for name in self._series:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +22,7 @@ class History:
 
     attempt: int
     kept: Kept
-    journals: dict[Journal, int | None]
+    journals: Mapping[Journal, int | None]
 
     @classmethod
     def of(cls, trial_dir: Path, record: TrialRecord | None = None) -> History:

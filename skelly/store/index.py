@@ -133,7 +133,7 @@ class Index:
         present = [name for name in self._trial_ids() if name == storable(name)]
         stale = deque(name for name in present if self._is_stale(name, known.get(name)))
         if gone := known.keys() - present:
-            _write(path, lambda connection: [forget(connection, name) for name in gone])
+            _write(path, lambda connection: forget(connection, *gone))
         total = len(stale)
         while stale:
             for _ in range(_write(path, functools.partial(self._ingest_some, stale=stale))):

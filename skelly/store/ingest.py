@@ -64,7 +64,7 @@ def ingest(connection: sqlite3.Connection, trial_dir: Path) -> bool:
     rows, more = cursor.read(trial_dir, history, closed=closed)
     more = more or (closed and cursor.disordered)
 
-    if restart:
+    if restart and key is not None:
         _delete_rows(connection, key)
     key = _write_trial(connection, trial_dir, record, status, key, row_count + len(rows))
     header = orjson.dumps([record["params"], record["monitors"], record["tags"]]).decode()
@@ -79,14 +79,15 @@ def ingest(connection: sqlite3.Connection, trial_dir: Path) -> bool:
     return more
 
 
-def forget(connection: sqlite3.Connection, trial_id: str) -> None:
-    """Remove a trial from the index."""
-    found = connection.execute("SELECT _key FROM trials WHERE trial_id = ?", [trial_id])
-    for (key,) in found.fetchall():
-        _delete_rows(connection, key)
-        connection.execute("DELETE FROM _progress WHERE trial = ?", [key])
-        connection.execute("DELETE FROM params WHERE trial_id = ?", [trial_id])
-        connection.execute("DELETE FROM trials WHERE _key = ?", [key])
+def forget(connection: sqlite3.Connection, *trial_ids: str) -> None:
+    """Remove trials from the index."""
+    for trial_id in trial_ids:
+        found = connection.execute("SELECT _key FROM trials WHERE trial_id = ?", [trial_id])
+        for (key,) in found.fetchall():
+            _delete_rows(connection, key)
+            connection.execute("DELETE FROM _progress WHERE trial = ?", [key])
+            connection.execute("DELETE FROM params WHERE trial_id = ?", [trial_id])
+            connection.execute("DELETE FROM trials WHERE _key = ?", [key])
 
 
 def forget_all(connection: sqlite3.Connection) -> None:

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install run test test-system lint schema bench
+
+install: .venv/installed
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable ".[dev]"
+	touch $@
+
+run: install
+	$(BIN)/skelly run --arch ResNet18
+	$(BIN)/skelly report proj/
+
+test: install
+	$(BIN)/pytest -q -n 2 -m "not system"
+
+test-system: install
+	$(BIN)/pytest -q -m system
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+schema: install
+	$(BIN)/python -m skelly.store.migration > skelly/store/schema.sql
+
+bench: install
+	$(BIN)/python benchmarks/logging_cost.py
