@@ -4,6 +4,7 @@ Every measurement is a fresh process. Contenders alternate, so that drift hits b
 """
 
 import argparse
+import compileall
 import json
 import random
 import resource
@@ -98,6 +99,10 @@ def main() -> None:
         print(json.dumps(globals()[args.measure](args.rows)))
         return
 
+    import skelly
+
+    # As pip leaves it. A checkout may have no bytecode, or be told not to write any.
+    compileall.compile_dir(Path(skelly.__file__).parent, quiet=1)
     print(f"{'':<44}{'skelly':>8}{'floor':>8}{'ratio':>7}")
     runs = [
         (in_fresh_process(measure_skelly, args.rows), in_fresh_process(measure_bare, args.rows))

@@ -6,6 +6,8 @@ import contextlib
 import sys
 from collections.abc import Iterable
 
+from skelly.text import printable
+
 _MAX_LISTED_NAMES = 12
 _warned: set[str] = set()
 
@@ -36,6 +38,12 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Choose from {listed}{f' and {unlisted} more' if unlisted > 0 else ''}."
 
 
+def print_error(message: str) -> None:
+    """Print an error for a command line, keeping any user text in it inert."""
+    lines = "\n".join(map(printable, message.split("\n")))
+    print(f"skelly: error: {lines}", file=sys.stderr)
+
+
 def warn(message: str, *, key: str | None = None) -> None:
     """Print a warning, once per process for each `key` (by default, each message).
 
@@ -46,5 +54,5 @@ def warn(message: str, *, key: str | None = None) -> None:
     if key not in _warned and sys.stderr is not None:
         _warned.add(key)
         with contextlib.suppress(OSError, ValueError):
-            sys.stderr.write(f"skelly: warning: {message}\n")
+            sys.stderr.write(f"skelly: warning: {printable(message)}\n")
             sys.stderr.flush()

@@ -12,8 +12,7 @@ from collections.abc import Sequence
 import click
 
 from skelly import __version__
-from skelly.errors import SkellyError, UsageError, suggest
-from skelly.text import printable
+from skelly.errors import SkellyError, UsageError, print_error, suggest
 
 # In the order of `--help`, which imports them all: import torch and pandas inside a command.
 COMMANDS = {
@@ -84,19 +83,14 @@ def _dispatch(arguments: list[str]) -> int:
     except click.exceptions.Exit as finished:
         return finished.exit_code
     except click.ClickException as error:
-        _print_error(error.format_message())
+        print_error(error.format_message())
         if isinstance(error, click.UsageError) and error.ctx:
             click.echo(f"See `{error.ctx.command_path} --help`.", err=True)
         return error.exit_code
     except SkellyError as error:
-        _print_error(str(error))
+        print_error(str(error))
         return 2 if isinstance(error, UsageError) else 1
     return 0
-
-
-def _print_error(message: str) -> None:
-    lines = "\n".join(map(printable, message.split("\n")))
-    click.echo(f"skelly: error: {lines}", err=True)
 
 
 def _reader_has_left() -> bool:

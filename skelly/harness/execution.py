@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from skelly.errors import SkellyError, UsageError
+from skelly.errors import SkellyError, UsageError, print_error
 from skelly.harness import failures
 from skelly.harness.config_tree import grid_keys
 from skelly.harness.environment import is_interactive
@@ -81,10 +81,10 @@ def execute(function: Callable[..., Result], argv: Sequence[str] | None = None) 
     try:
         return _execute(function, sys.argv[1:] if argv is None else argv)
     except UsageError as error:
-        failures.print_error(str(error))
+        print_error(str(error))
         raise SystemExit(2) from None
     except SkellyError as error:
-        failures.print_error(f"{error}{failures.user_location(error)}")
+        print_error(f"{error}{failures.user_location(error)}")
         raise SystemExit(1) from None
     except (Exception, KeyboardInterrupt) as error:
         failures.hide_plumbing_if_uncaught(error)

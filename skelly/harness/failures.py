@@ -6,15 +6,8 @@ import os
 import sys
 from types import TracebackType
 
-from skelly.text import printable
-
 # Frames that only carry the call to the user's function.
 _PLUMBING = ("skelly.harness.", "skelly.cli.", "skelly.__main__.", "runpy.", "importlib.")
-
-
-def print_error(message: str) -> None:
-    lines = "\n".join(map(printable, message.split("\n")))
-    print(f"skelly: error: {lines}", file=sys.stderr)
 
 
 def user_traceback(entry: TracebackType | None) -> TracebackType | None:

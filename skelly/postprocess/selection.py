@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -115,22 +116,21 @@ def rank_in(
     return Ranking(metric, chosen, metric_reason, mode_reason, entries, best)
 
 
-def best_saved(index: Index, ranking: Ranking) -> Best | None:
+def best_saved(reader: Reader, project: Path, ranking: Ranking) -> Best | None:
     """Return the best value that does have a checkpoint, among the ranked trials."""
     sign = 1 if ranking.mode == "min" else -1
-
-    def search(reader: Reader) -> Best | None:
-        found: Best | None = None
-        for entry in ranking.entries:
-            if entry.best is None or (found and sign * entry.best.value >= sign * found.value):
-                break
-            attribution = _attribution(reader, index.project, entry.trial, ranking.metric)
-            saved = attribution.best_saved(sign)
-            if saved and (found is None or sign * saved[0].value < sign * found.value):
-                found = _best(attribution, entry.trial, ranking.mode, *saved)
-        return found
-
-    return index.read(search)
+    found: Best | None = None
+    for entry in ranking.entries:
+        if entry.best is None or (found and sign * entry.best.value >= sign * found.value):
+            break
+        # Many projects never save a checkpoint, and this is far quicker than looking for one.
+        if not os.path.isdir(f"{project}/{paths.TRIALS}/{entry.trial.id}/{paths.RECORDS}"):
+            continue
+        attribution = _attribution(reader, project, entry.trial, ranking.metric)
+        saved = attribution.best_saved(sign)
+        if saved and (found is None or sign * saved[0].value < sign * found.value):
+            found = _best(attribution, entry.trial, ranking.mode, *saved)
+    return found
 
 
 def _attribution(reader: Reader, project: Path, trial: TrialEntry, metric: str) -> Attribution:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
-from skelly import paths
 from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.selection import Best, Ranking, best_saved, rank_in
 from skelly.postprocess.stored_trial import StoredTrial
@@ -36,12 +34,14 @@ def ranking_lines(
     """Rank the trials and lay out the report, with `top` rows in its table, or all of them."""
 
     # In one read, because each read first checks every trial's files for changes.
-    def gather(reader: Reader) -> tuple[Ranking, list[str]]:
+    def gather(reader: Reader) -> tuple[Ranking, list[str], Best | None]:
         ranking = rank_in(TrialTable(reader), index.project, metric, mode, where)
         series = (reader.series(e.trial.id, ranking.metric)[1] for e in ranking.entries[:top])
-        return ranking, [sparkline(values, _CURVE_WIDTH, screen.unicode) for values in series]
+        curves = [sparkline(values, _CURVE_WIDTH, screen.unicode) for values in series]
+        unsaved = ranking.best and not ranking.best.checkpoint
+        return ranking, curves, best_saved(reader, index.project, ranking) if unsaved else None
 
-    ranking, curves = index.read(gather)
+    ranking, curves, saved = index.read(gather)
     trials = [entry.trial for entry in ranking.entries]
     lines = columns.heading(screen, index.project, trials, where)
     lines += [*screen.prose(_criterion(ranking), "dim"), []]
@@ -55,10 +55,6 @@ def ranking_lines(
     lines += _winner(screen, ranking.best, trials[0], columns.differing_params(trials))
     if ranking.best.checkpoint:
         return lines + path_fields(screen, "checkpoint", [ranking.best.checkpoint])
-    # Many projects never save a checkpoint, and are spared the search through every trial.
-    folder = index.project / paths.TRIALS
-    any_saved = any(os.path.isdir(f"{folder}/{trial.id}/{paths.RECORDS}") for trial in trials)
-    saved = best_saved(index, ranking) if any_saved else None
     return lines + _without_checkpoint(screen, ranking.best, saved)
 
 

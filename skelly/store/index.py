@@ -18,7 +18,7 @@ from skelly.store.ingest import forget, forget_all, ingest, stamp_of
 from skelly.store.private_index import private_index_path
 from skelly.store.queries import Reader
 from skelly.store.trial_file import UnreadableTrial
-from skelly.text import printable, storable
+from skelly.text import storable
 
 _TRANSACTION_S = 0.25  # Then running trials get a turn at the lock.
 
@@ -184,13 +184,13 @@ class Index:
             "SELECT trial_id, damage FROM _progress JOIN trials ON _key = trial "
             "WHERE damage NOT NULL"
         ):
-            warn(printable(f"In trial {trial_id}, {damage}."))
+            warn(f"In trial {trial_id}, {damage}.")
         return query(reader)
 
 
 def _warn_unreadable(trial_dir: Path, error: Exception) -> None:
     if trial_dir.exists():
-        warn(printable(f"Trial {trial_dir.name} is left out. {error}"), key=str(trial_dir))
+        warn(f"Trial {trial_dir.name} is left out. {error}", key=str(trial_dir))
 
 
 def _stamps(reader: Reader) -> dict[str, tuple[str, str]]:

@@ -108,7 +108,7 @@ def test_without_a_checkpoint_at_the_best_the_best_existing_one_is_found():
     index = skelly.Project("proj").index
     ranking = rank(index, "val_acc")
     assert (ranking.best.value, ranking.best.checkpoint) == (0.9, None)
-    saved = best_saved(index, ranking)
+    saved = index.read(lambda reader: best_saved(reader, index.project, ranking))
     assert (saved.trial_id, saved.value) == (other.id, 0.6)
     assert torch.load(saved.checkpoint)["score"] == 0.6
 
