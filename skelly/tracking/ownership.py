@@ -6,6 +6,7 @@ import atexit
 import os
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
 
@@ -43,6 +44,7 @@ class OwnedAttempt:
     def __init__(self, trial_dir: Path, number: int) -> None:
         self.recorder = Recorder(trial_dir, Journal(number))
         self.signal: str | None = None
+        self.before_end: list[Callable[[], None]] = []
         self._pid = os.getpid()
         self._keeper = Keeper(trial_dir, self.recorder.rows)
         self._indexer = Indexer(trial_dir)
@@ -68,6 +70,8 @@ class OwnedAttempt:
         """Close the journal, record the status and index what is left."""
         if self._pid != os.getpid() or self not in _running:
             return
+        for finalize in self.before_end:
+            finalize()
         current.pop(self.recorder)
         self._keeper.stop()
         self.recorder.rows.close()
