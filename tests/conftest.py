@@ -103,3 +103,20 @@ def eventually():
         return value
 
     return wait
+
+
+def _unshare(*options):
+    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+    return ["unshare", *as_root, *options]
+
+
+@pytest.fixture
+def offline():
+    """Words that run the command after them in a network of its own, with only loopback."""
+    return [*_unshare("--net"), "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+
+@pytest.fixture
+def private_mounts():
+    """Words that run the command after them where it can mount things, seen by nobody else."""
+    return _unshare("--mount")

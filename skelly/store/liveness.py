@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
@@ -14,6 +15,9 @@ from skelly.text import storable
 
 BEAT_INTERVAL_S = 5.0
 STALE_AFTER_S = 120.0  # Leaves room for clock skew and for a network filesystem's caches.
+
+_BEAT_BYTES = 16
+_RESERVE_BYTES = 2**15
 
 
 def this_process() -> Process:
@@ -63,13 +67,23 @@ def is_alive(process: Process | None) -> bool | None:
     return True
 
 
-def beat(trial_dir: Path) -> None:
-    """Write the time into the heartbeat file: in place, so that a full disk does not stop it."""
+def beat(trial_dir: Path, *, reserve: bool = False) -> None:
+    """Write the time into the heartbeat file: in place, so that a full disk does not stop it.
+
+    With `reserve`, pad the file, so that on a full disk there is room to record how the trial ends.
+    """
     descriptor = os.open(trial_dir / paths.HEARTBEAT, os.O_WRONLY | os.O_CREAT, 0o666)
     try:
-        os.write(descriptor, f"{time.time():014.3f}\n".encode())
+        beat = f"{time.time():.3f}".ljust(_BEAT_BYTES - 1) + "\n"
+        os.write(descriptor, beat.ljust(_RESERVE_BYTES if reserve else 0).encode())
     finally:
         os.close(descriptor)
+
+
+def release_reserve(trial_dir: Path) -> None:
+    """Give back the room that `beat` reserved."""
+    with contextlib.suppress(OSError):
+        os.truncate(trial_dir / paths.HEARTBEAT, _BEAT_BYTES)
 
 
 def last_seen(trial_dir: Path, record: TrialRecord) -> float:

@@ -140,7 +140,7 @@ def _writing_to(trial_dir: Path, attempt: int) -> Iterator[Recorder]:
     if not os.access(trial_dir, os.W_OK):
         raise SkellyError(f"Cannot reopen {trial_dir}: it is read-only. Reopen a writable copy.")
     recorder = Recorder.for_guest(trial_dir, attempt, reopened=True)
-    keeper, indexer = Keeper(trial_dir, recorder.rows, beats=False), Indexer(trial_dir)
+    keeper, indexer = Keeper(recorder), Indexer(trial_dir)
     keeper.start()
     indexer.start()
     opener = os.getpid()
@@ -149,7 +149,7 @@ def _writing_to(trial_dir: Path, attempt: int) -> Iterator[Recorder]:
     finally:
         if os.getpid() == opener:
             keeper.stop()
-            recorder.rows.close()
+            recorder.close()
             indexer.finish()
     if recorder.rows.lost_rows:
         raise SkellyError(

@@ -12,9 +12,9 @@ from skelly import paths
 from skelly.errors import SkellyError, warn
 from skelly.store import database, liveness, mounts
 from skelly.store.ingest import ingest, stamp_of
-from skelly.tracking.rows import RowWriter
+from skelly.tracking.recorder import Recorder
 
-_FLUSH_INTERVAL_S = 0.25
+_FLUSH_INTERVAL_S = 0.5
 _INDEX_INTERVAL_S = 0.75
 _SYNC_INTERVAL_S = 3.0
 
@@ -48,20 +48,21 @@ class Repeater:
 class Keeper(Repeater):
     """Writes held-back rows, syncs the journal and beats the heartbeat."""
 
-    def __init__(self, trial_dir: Path, rows: RowWriter, *, beats: bool = True) -> None:
+    def __init__(self, recorder: Recorder) -> None:
         super().__init__("keeper", _FLUSH_INTERVAL_S, self._keep)
-        self._dir, self._rows, self._beats = trial_dir, rows, beats
+        self._recorder = recorder
         self._synced_at = self._beat_at = time.monotonic()
 
     def _keep(self) -> None:
-        self._rows.flush(wait=False)
-        now = time.monotonic()
+        recorder, now = self._recorder, time.monotonic()
+        if recorder.rows.flush(wait=False):
+            recorder.record_gap()
         if now - self._synced_at >= _SYNC_INTERVAL_S:
             self._synced_at = now
-            self._rows.sync()
-        if self._beats and now - self._beat_at >= liveness.BEAT_INTERVAL_S:
+            recorder.rows.sync()
+        if not recorder.journal.is_reopened and now - self._beat_at >= liveness.BEAT_INTERVAL_S:
             self._beat_at = now
-            liveness.beat(self._dir)
+            liveness.beat(recorder.dir)
 
 
 class Indexer(Repeater):

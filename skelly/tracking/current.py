@@ -13,7 +13,7 @@ from skelly import paths
 from skelly.errors import SkellyError
 from skelly.store import liveness
 from skelly.store.trial_file import UnreadableTrial, attempt_of, read_record
-from skelly.tracking import ranks
+from skelly.tracking import console, ranks
 from skelly.tracking.recorder import Observer, Recorder
 
 Target = Recorder | Observer
@@ -40,6 +40,7 @@ class _Parent:
         if self.joined is None and self.address:
             with _lock:
                 self.joined = self.joined or join(self.address)
+                console.tap(_find_log)
         target = self.joined
         if (
             isinstance(target, Recorder)
@@ -64,7 +65,7 @@ class _Parent:
                     record, status = liveness.read_with_status(trial_dir)
                     attempt = record["attempts"][-1]
                     if status == "running" and attempt["process"] == owner:
-                        ended.rows.close()
+                        ended.close()
                         _guests.remove(ended)
                         self.joined = join(f"guest:{attempt['number']}:{trial_dir}")
                         return
@@ -75,16 +76,25 @@ _parent = _Parent(os.environ.get(_INHERITED))
 
 def target() -> Target:
     """Return the innermost open trial, preferring one that this thread or task opened."""
-    if len(_open) == 1:
+    if len(_open) == 1:  # The usual case, on the path of every row.
         return _open[0]
-    candidates = [opened for opened in _opened_here.get() if opened in _open] or _open[:]
-    found = candidates[-1] if candidates else _parent.target()
+    found = _find()
     if found is None:
         raise SkellyError(
             "No trial is running. Start one with `with skelly.trial('proj'):`, by calling a "
             "function decorated with @skelly.experiment, or with skelly.execute(train)."
         )
     return found
+
+
+def _find() -> Target | None:
+    candidates = [opened for opened in _opened_here.get() if opened in _open] or _open[:]
+    return candidates[-1] if candidates else _parent.target()
+
+
+def _find_log() -> console.TrialLog | None:
+    found = _find() if _open or _parent.joined else None
+    return found.log if isinstance(found, Recorder) else None
 
 
 def address_of(recorder: Target) -> str:
@@ -124,6 +134,7 @@ def push(recorder: Target) -> None:
         _open.append(recorder)
         _opened_here.set((*(other for other in _opened_here.get() if other in _open), recorder))
         _advertise()
+        console.tap(_find_log)
 
 
 def pop(recorder: Target) -> None:
@@ -132,6 +143,8 @@ def pop(recorder: Target) -> None:
         if recorder in _open:
             _open.remove(recorder)
             _advertise()
+        if not _open and not _parent.joined:
+            console.untap()
 
 
 def _advertise() -> None:
@@ -158,6 +171,8 @@ def _flush_guests() -> None:
     for guest in _guests:
         guest.rows.flush(wait=True)
         guest.rows.sync()
+        guest.log.finish()
+        guest.record_gap()
 
 
 if hasattr(os, "register_at_fork"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import os
 import sys
 import traceback
@@ -12,6 +13,7 @@ from types import TracebackType
 
 from skelly import paths
 from skelly.errors import SkellyError, warn
+from skelly.secrets import scrub
 from skelly.store import liveness, trial_file
 from skelly.store.journal import Journal
 from skelly.store.trial_file import Status, TrialRecord
@@ -46,8 +48,10 @@ class OwnedAttempt:
         self.signal: str | None = None
         self.before_end: list[Callable[[], None]] = []
         self._pid = os.getpid()
-        self._keeper = Keeper(trial_dir, self.recorder.rows)
+        self._keeper = Keeper(self.recorder)
         self._indexer = Indexer(trial_dir)
+        with contextlib.suppress(OSError):
+            liveness.beat(trial_dir, reserve=True)
         _running.append(self)
         _signals.install()
         self._keeper.start()
@@ -74,22 +78,24 @@ class OwnedAttempt:
             finalize()
         current.pop(self.recorder)
         self._keeper.stop()
-        self.recorder.rows.close()
-        self._record_end(status, error)
+        self.recorder.close()
+        if status == "failed" and error:
+            self.recorder.log.write(error)
+        self._record_end(status, error and storable(scrub(error)))
         _running.remove(self)
         if not _running:
             _signals.uninstall()
         self._indexer.finish(_INDEX_WHEN_DYING_S if dying else float("inf"))
 
     def _record_end(self, status: Status, error: str | None) -> None:
-        trial_dir, lost_rows = self.recorder.dir, self.recorder.rows.lost_rows
-        if lost_rows:
-            warn(f"{lost_rows:,} row(s) of trial {trial_dir.name} could not be written.")
+        trial_dir = self.recorder.dir
+        liveness.release_reserve(trial_dir)
+        self.recorder.record_gap()
         try:
             with trial_file.updating(trial_dir) as record:
                 attempt = trial_file.attempt_of(record, self.recorder.journal.attempt)
                 attempt["status"], attempt["ended_at"] = status, trial_file.timestamp()
-                attempt["error"], attempt["lost_rows"] = error and storable(error), lost_rows
+                attempt["error"] = error
                 # Another machine may have taken this attempt for dead, and resumed the trial.
                 is_latest = attempt is record["attempts"][-1]
                 if is_latest:

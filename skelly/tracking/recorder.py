@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from skelly import paths
-from skelly.errors import warn
+from skelly.errors import SkellyError, warn
 from skelly.store import checkpoint_records, trial_file
 from skelly.store.history import History
 from skelly.store.journal import Journal
-from skelly.text import storable
+from skelly.tracking import console
 from skelly.tracking.restoring import inheritance, load_latest
 from skelly.tracking.rows import RowWriter
 from skelly.tracking.saving import CheckpointSaver
@@ -41,6 +40,8 @@ class Recorder:
         self.journal = journal
         self.rows = RowWriter(self.dir / journal.name, next_iteration)
         self.log_row = self.rows.log
+        self.log = console.TrialLog(self.dir, journal.writer)
+        self._recorded_as_lost = 0
         self._saver = CheckpointSaver(self.dir, journal.attempt, self.rows)
 
     def after_fork(self) -> None:
@@ -51,16 +52,27 @@ class Recorder:
 
     def debug(self, text: str) -> None:
         """Print a timestamped line and add it to `log.txt`."""
-        line = storable(f"[{time.strftime('%Y-%m-%d %H:%M:%S')}] {text}\n")
-        with contextlib.suppress(AttributeError, OSError, ValueError):  # No usable console.
-            encoding = sys.stdout.encoding or "utf-8"
-            sys.stdout.write(line.encode(encoding, "backslashreplace").decode(encoding))
-            sys.stdout.flush()
-        try:
-            with open(self.dir / paths.LOG, "ab") as log:
-                log.write(line.encode())
-        except OSError as error:
-            warn(f"Cannot write to {self.dir / paths.LOG}: {error.strerror}.")
+        line = f"[{time.strftime('%Y-%m-%d %H:%M:%S')}] {text}\n"
+        console.show(line)
+        self.log.write(line)
+
+    def record_gap(self) -> None:
+        """Add newly lost rows to the attempt's count, if the disk allows that yet."""
+        lost = self.rows.lost_rows
+        if lost > self._recorded_as_lost:
+            with contextlib.suppress(OSError, SkellyError):
+                with trial_file.updating(self.dir) as trial:
+                    attempt = trial_file.attempt_of(trial, self.journal.attempt)
+                    attempt["lost_rows"] += lost - self._recorded_as_lost
+                self._recorded_as_lost = lost
+
+    def close(self) -> None:
+        """Write what is held back, and refuse further rows."""
+        self.rows.close()
+        self.log.finish()
+        if self.rows.lost_rows:
+            warn(f"{self.rows.lost_rows:,} row(s) of trial {self.dir.name} could not be written.")
+            self.record_gap()
 
     def artifact(self, source: Any, name: str | None) -> Path:
         """Copy something into `artifacts/`."""

@@ -24,6 +24,7 @@ MAX_BACKLOG_BYTES = 64 * 2**20
 _MAX_PENDING_ROWS = 10_000
 _MAX_REMEMBERED_NAMES = 100_000
 _RETRY_AFTER_S = 1.0
+_DRAIN_INTERVAL_S = 0.05
 _LAST_ITERATION = 2**63 - 1
 _PLAIN = frozenset({float, int, bool, str})
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
@@ -47,6 +48,7 @@ class RowWriter:
         self._lock = threading.RLock()
         self._checked_names: set[str] = set()
         self._pending: deque[PendingRow] = deque()
+        self._is_draining = False
         self._backlog = bytearray()
         self._retry_at = 0.0
         self._unsynced = False
@@ -101,8 +103,21 @@ class RowWriter:
         if (on_device or self._pending) and not self._closed:
             self._pending.append(PendingRow(iteration, logged_at, values, on_device))
             self._write_pending(wait=len(self._pending) > _MAX_PENDING_ROWS)
+            if self._pending and not self._is_draining:
+                self._is_draining = True
+                # Not a daemon, so that even a multiprocessing child waits for its last rows.
+                threading.Thread(target=self._drain, name="skelly-drain", daemon=False).start()
         else:
             self._append(line)
+
+    def _drain(self) -> None:
+        while True:
+            time.sleep(_DRAIN_INTERVAL_S)
+            with self._lock:
+                self._write_pending(wait=False)
+                if not self._pending:
+                    self._is_draining = False
+                    return
 
     def _write_pending(self, *, wait: bool) -> None:
         while self._pending and (wait or self._pending[0].is_ready()):
