@@ -5,13 +5,15 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 MASK = "***"
 
-_ALWAYS = ("password", "passwd", "passphrase", "secret", "apikey", "accesskey", "secretkey")
-_ALWAYS += ("privatekey", "authtoken", "accesstoken", "apitoken", "authorization")
+_ALWAYS = tuple(
+    "accesskey accesstoken apikey apitoken authorization authtoken passphrase passwd password "  # noqa: SIM905
+    "privatekey secret secretkey".split()
+)
 _SERVICE_KEYS = frozenset(
     "access account admin anthropic api app auth aws azure client comet encryption hf kaggle "  # noqa: SIM905
     "license master openai private secret signing ssh subscription wandb".split()
@@ -43,16 +45,17 @@ _SHAPES = {
     ("hooks.slack.com",): r"(?<=hooks\.slack\.com/services/)T[\w/]{20,}",
 }
 _SHAPE_HINTS = {hint: shape for hints, shape in _SHAPES.items() for hint in hints}
-_NAME_HINTS = ("pass", "secret", "token", "key", "auth", "cred", "pw")
+_NAME_HINTS = ("pass", "secret", "token", "key", "authorization", "pw")
+_NAME_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_.-"
 _PRIVATE_KEY = r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)(?:[\w\s+/=:,]|\\n|-(?!-)){32,}"
 _URL_USER = r"(?<=://)([^\s/:@'\"]{0,256})(?::([^\s/'\"]{1,512}))?@(?=[\w\[{])"
 _URL_QUERY = r"(?<=[?&;])([\w-]{1,40})=([\w%.~+/=-]+)"
 # `name=value`, `"name": "value"`, `name: str = "value"`, `--name value`, and the default in
 # `add_argument("--name", default="value")` or `getenv("NAME", "value")`.
 _ASSIGNMENT = r"""(?x)
-    (?<![\w.-]) (?P<name>[\w.-]{2,80})
+    (?P<name>[\w.-]{2,80})
     (?= (?P<link> ["']?\]? [ \t]* (?: :[ \w|\[\]]{1,30}= | [:=] ) [ \t]*
-                | ["'], \s* (?: type=\w+,\s* )? (?: default[ ]?=[ ]? )?
+                | ["'], \s* (?: (?!default)\w+=[^,\n]{1,120},\s* ){0,4} (?: default[ ]?=[ ]? )?
                 | [ ] )
         (?: (?P<quote>["']) (?P<quoted>[^"'\n]{1,512}) (?P=quote) | (?P<bare>[^\s"',;()]{1,512}) ) )
 """
@@ -126,6 +129,12 @@ def _remember(secret: str) -> None:
     found = {*_distinctive, *filter(_is_distinctive, forms)}
     _distinctive = tuple(sorted(found, key=lambda form: (-len(form), form)))
     _remembered.add(secret)
+
+
+def known() -> int:
+    """Count the secrets remembered so far. When it rises, text scrubbed earlier may hold one."""
+    _read_environment()
+    return len(_remembered)
 
 
 def _read_environment() -> None:
@@ -241,18 +250,46 @@ def _mask_query(match: re.Match[str]) -> str:
 
 
 def _mask_assignments(text: str) -> str:
-    """Mask what stands right after a secret's name, if it is known or looks generated."""
+    """Mask what stands right after a secret's name, if it is known or looks like a secret."""
     pieces, done = [], 0
-    for match in re.finditer(_ASSIGNMENT, text):
-        name, group = match["name"], "quoted" if match["quote"] else "bare"
-        value = match[group]
-        if match.start(group) < done or not is_secret_name(name):
-            continue
-        if match["link"] == " " and not name.startswith("--"):
-            continue
-        # Unquoted, `password=password` is code, whatever the password is.
-        is_known = value in _remembered and (group == "quoted" or not is_secret_name(value))
-        if is_known or _looks_random(value):
+    for match in _assignments(text):
+        group = "quoted" if match["quote"] else "bare"
+        if match.start(group) >= done and _assigns_secret(match, group):
             pieces += [text[done : match.start(group)], MASK]
             done = match.end(group)
     return "".join([*pieces, text[done:]])
+
+
+def _assignments(text: str) -> Iterator[re.Match[str]]:
+    """Try the pattern only at names that hold a hint, since whole files come through here."""
+    # Unlike `str.lower`, this keeps every character's position.
+    lower = text.encode("ascii", "replace").lower()
+    starts = set()
+    for hint in map(str.encode, _NAME_HINTS):
+        at = lower.find(hint)
+        while at >= 0:
+            starts.add(max(0, at - 60) + len(lower[max(0, at - 60) : at].rstrip(_NAME_BYTES)))
+            at = lower.find(hint, at + 1)
+    pattern = re.compile(_ASSIGNMENT)
+    matches = (pattern.match(text, start) for start in sorted(starts))
+    return (match for match in matches if match and is_secret_name(match["name"]))
+
+
+def _assigns_secret(match: re.Match[str], group: str) -> bool:
+    name, link, value = match["name"], match["link"], match[group]
+    if link == " " and not name.startswith("--"):
+        return False
+    # Unquoted, `password=password` is code, whatever the password is.
+    if value in _remembered and (group == "quoted" or not is_secret_name(value)):
+        return True
+    if _looks_random(value):
+        return True
+    # Otherwise it takes a literal such as "hunter22", in code or on a line of a settings file.
+    ends_line = match.string[match.end(group) : match.end(group) + 1] in "\r\n"
+    is_setting = link in ("=", ": ") and ends_line and not re.search(r"[._\[{]", value)
+    return (
+        _suspicion(name) == "certain"
+        and (is_setting or (group == "quoted" and ("=" in link or ":" in link)))
+        and bool(re.fullmatch(r"(?=.*[0-9])(?=.*[A-Za-z])[^\s{]{7,}", value))
+        and not (_is_placeholder(value) or is_secret_name(value))
+    )

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from typing import Any
 
 from skelly.postprocess.catalog import STATISTICS
 from skelly.postprocess.stored_trial import Checkpoint, StoredTrial
 from skelly.report.fields import pairs_field, path_fields
+from skelly.report.origin import provenance_lines
 from skelly.report.screen import Line, Screen, status_style
 from skelly.report.sparkline import sparkline
 from skelly.report.table import Column, lay_out
@@ -20,7 +19,6 @@ from skelly.store.queries import Reader
 _CURVE_WIDTH = 10
 _DIGITS = 4
 _MAX_FILES = 20
-_MAX_PROVENANCE = 12
 
 
 def detail_lines(screen: Screen, index: Index, trial: StoredTrial) -> list[Line]:
@@ -34,7 +32,7 @@ def detail_lines(screen: Screen, index: Index, trial: StoredTrial) -> list[Line]
         lines += screen.field("tags", [[screen.span(tag)] for tag in trial.tags])
     lines += path_fields(screen, "directory", [trial.dir])
     lines += pairs_field(screen, "parameters", trial.params)
-    lines += pairs_field(screen, "provenance", _leaves(trial.provenance), limit=_MAX_PROVENANCE)
+    lines += provenance_lines(screen, trial)
     sections = [
         index.read(lambda reader: _metrics(screen, reader, trial.id)),
         _checkpoints(screen, trial, trial.checkpoints),
@@ -43,16 +41,6 @@ def detail_lines(screen: Screen, index: Index, trial: StoredTrial) -> list[Line]
         [[screen.span(line.expandtabs(), "red")] for line in (trial.error or "").splitlines()],
     ]
     return lines + [line for section in sections if section for line in ([], *section)]
-
-
-def _leaves(tree: Mapping[str, Any], prefix: str = "") -> dict[str, object]:
-    leaves: dict[str, object] = {}
-    for key, value in tree.items():
-        if isinstance(value, Mapping):
-            leaves |= _leaves(value, f"{prefix}{key}.")
-        elif value is not None:
-            leaves[prefix + key] = value
-    return leaves
 
 
 def _metrics(screen: Screen, reader: Reader, trial_id: str) -> list[Line]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from skelly import paths
+from skelly import paths, secrets
 from skelly.errors import SkellyError, warn
 from skelly.params import flatten_params
 from skelly.store import liveness, mounts, trial_file
@@ -21,7 +21,8 @@ from skelly.text import brief, storable
 from skelly.tracking import current, ranks, resuming
 from skelly.tracking.handle import TrialHandle
 from skelly.tracking.ownership import OwnedAttempt, create_trial
-from skelly.values import decode, encode
+from skelly.tracking.provenance.capture import Provenance
+from skelly.values import decode, encode, same
 
 _turns = itertools.count()
 _started_without_block = threading.local()
@@ -61,12 +62,13 @@ class Trial(TrialHandle):
         self._seed = _checked_seed(seed)
         if self._seed is not None:
             self._params.setdefault("seed", self._seed)
-        self._name = None if name is None else storable(str(name))
-        self._tags = [
-            storable(str(tag)) for tag in ([tags] if isinstance(tags, str) else tags or ())
-        ]
         self._resume, self._allow_changes = resume, allow_changes
-        self._launch = _plain(launch or _this_script())
+        secrets.masked_argv(sys.argv)  # A secret from a flag may be a parameter of another name.
+        self._masked = secrets.masked_params(self._params)
+        self._launch = _masked_launch(_plain(launch or _this_script()))
+        self._name = None if name is None else _label(name)
+        self._tags = [_label(tag) for tag in ([tags] if isinstance(tags, str) else tags or ())]
+        self._provenance: Provenance | None = None
         self._attempt: OwnedAttempt | None = None
         self._is_owner = not ranks.is_follower()
 
@@ -96,15 +98,20 @@ class Trial(TrialHandle):
         """Add parameters, or replace their values."""
         added = flatten_params(params)
         self._params |= added
+        masked = secrets.masked_params(added)
+        self._masked |= masked
         if self._recorder is None or not self.is_owner or self.already_completed:
             return
         try:
             with trial_file.updating(self.dir) as record:
                 if record["given_params"] is None:
                     record["given_params"] = dict(record["params"])
-                record["params"] |= encode(added)
+                record["params"] |= encode(masked)
+                record["launch"] = _masked_launch(record["launch"])
         except OSError as error:
             warn(f"Cannot record the parameters {', '.join(added)} in {self.dir}: {error}")
+        if self._provenance is not None and not same(masked, added):
+            self._provenance.refresh()
 
     def __enter__(self) -> Trial:
         if self._recorder is not None:
@@ -149,22 +156,32 @@ class Trial(TrialHandle):
 
     def _begin(self, turn: int | None) -> None:
         mounts.is_shared(self.project_dir)  # A bad switch is refused before anything is made.
-        trial_dir, record = self._resumed() or self._created()
-        self._params = decode(record["params"])
+        provenance = Provenance(self._launch, self._seed)
+        trial_dir, record = self._resumed() or self._created(provenance)
+        self._params = {
+            name: self._params[name] if self._stands_for_given(name, value) else value
+            for name, value in decode(record["params"]).items()
+        }
         number = record["attempts"][-1]["number"]
         if self.already_completed:
             number += 1
             self._recorder = current.join(f"observer:{number}:{trial_dir}")
         else:
             self._attempt = OwnedAttempt(trial_dir, number)
-            self._recorder = self._attempt.recorder
+            self._recorder, self._provenance = self._attempt.recorder, provenance
+            self._attempt.before_end.append(provenance.finish)
+            provenance.begin(trial_dir, record)
         if turn is not None:
             ranks.announce(trial_dir, number, turn)
 
-    def _created(self) -> tuple[Path, trial_file.TrialRecord]:
+    def _stands_for_given(self, name: str, recorded: object) -> bool:
+        return name in self._masked and same(recorded, self._masked[name])
+
+    def _created(self, provenance: Provenance) -> tuple[Path, trial_file.TrialRecord]:
         record = trial_file.new_record(trial_file.new_attempt(1, liveness.this_process()))
         record["name"], record["tags"] = self._name, list(dict.fromkeys(self._tags))
-        record["params"], record["launch"] = encode(self._params), encode(self._launch)
+        record["params"], record["launch"] = encode(self._masked), encode(self._launch)
+        record["provenance"] = provenance.at_start
         return create_trial(self.project_dir, record), record
 
     def _resumed(self) -> tuple[Path, trial_file.TrialRecord] | None:
@@ -172,7 +189,7 @@ class Trial(TrialHandle):
             return None
         if self._resume != "auto":
             return self._continued(resuming.locate(self.project_dir, self._resume))
-        candidates = resuming.same_work(self.project_dir, self._launch, self._params)
+        candidates = resuming.same_work(self.project_dir, self._launch, self._masked)
         for trial_dir in candidates:
             if (record := trial_file.read_record(trial_dir))["status"] in ("completed", "pruned"):
                 self.already_completed = True
@@ -184,7 +201,7 @@ class Trial(TrialHandle):
 
     def _continued(self, trial_dir: Path) -> tuple[Path, trial_file.TrialRecord]:
         self.project_dir = trial_dir.parents[1]
-        record = resuming.begin_attempt(trial_dir, self._params, allow_changes=self._allow_changes)
+        record = resuming.begin_attempt(trial_dir, self._masked, allow_changes=self._allow_changes)
         if self._name is not None or self._tags:
             with trial_file.updating(trial_dir) as record:
                 record["name"] = self._name or record["name"]
@@ -203,6 +220,16 @@ def _checked_seed(seed: Any) -> int | None:
 def _this_script() -> dict[str, Any]:
     script = getattr(sys.modules.get("__main__"), "__file__", None)
     return {"script": script and os.path.abspath(script), "argv": sys.argv[1:] if script else []}
+
+
+def _label(text: object) -> str:
+    return storable(secrets.scrub(str(text)))
+
+
+def _masked_launch(launch: dict[str, Any]) -> dict[str, Any]:
+    """The script's path is left alone: resuming and rerunning find the script by it."""
+    given = {key: value for key, value in launch.items() if key in ("argv", "config")}
+    return launch | secrets.masked_params(given)
 
 
 def _plain(launch: Mapping[str, Any]) -> dict[str, Any]:

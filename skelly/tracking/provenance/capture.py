@@ -1,0 +1,188 @@
+"""Recording one attempt's provenance: most at its start, and the rest as it becomes known."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, cast
+
+from skelly import paths, secrets
+from skelly.errors import SkellyError, warn
+from skelly.store import trial_file
+from skelly.text import storable
+from skelly.tracking.provenance import git, machine, modules
+from skelly.tracking.provenance.child import ChildFailed
+from skelly.tracking.provenance.layout import Layout
+from skelly.tracking.provenance.source import SourceCopy, encoded, rescrub, scrubbed
+from skelly.values import encode
+
+SWITCH = "SKELLY_SNAPSHOT"
+_REFRESH_INTERVAL_S = 2.0
+_WAIT_AT_END_S = 2.0
+_MAX_NAMED_CHANGES = 5
+
+# Repositories where git has failed: a loop of trials must not wait for it again and again.
+_unanswered: set[str] = set()
+
+
+class Provenance:
+    """One attempt's provenance. Past the constructor, a failure costs only a warning."""
+
+    def __init__(self, launch: Mapping[str, Any], seed: int | None) -> None:
+        self._keeps_code = _snapshot_is_on()
+        self._facts: dict[str, Any] = {}
+        self._layout: Layout | None = None
+        self._copy: SourceCopy | None = None
+        self._repository: str | None = None
+        self._lock = threading.RLock()
+        self._stopping, self._cancelled = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._watch, name="skelly-provenance", daemon=True)
+        with _only_warning():
+            self._survey(launch, seed)
+        self._published = self._document()
+        self._secrets_known = secrets.known()
+
+    @property
+    def at_start(self) -> dict[str, Any]:
+        """What a new trial's record starts with: everything that needs no file written."""
+        return self._published
+
+    def begin(self, trial_dir: Path, record: trial_file.TrialRecord) -> None:
+        """Copy the source before any of the trial's code runs, and start asking git."""
+        self._dir, self._number = trial_dir, record["attempts"][-1]["number"]
+        self._is_resumed = len(record["attempts"]) > 1
+        suffix = f".{self._number}" if self._is_resumed else ""
+        self._diff = trial_dir / f"uncommitted{suffix}.diff"
+        if self._is_resumed:
+            self._published = {}
+        with _only_warning():
+            if self._layout is not None and self._keeps_code:
+                self._copy = SourceCopy(self._layout, trial_dir / f"{paths.SOURCE}{suffix}")
+                self._copy.take(modules.imported().own)
+                self._facts["source"] |= self._copy.described()
+            self._publish()
+            if self._is_resumed:
+                _warn_of_changes(record, self._facts["source"]["files"])
+        with _only_warning():
+            self._thread.start()
+
+    def refresh(self) -> None:
+        """Record packages and modules imported since, and mask secrets learnt since."""
+        # With a limit, because a signal handler may be the one waiting.
+        if not self._lock.acquire(timeout=_WAIT_AT_END_S):
+            return
+        with _only_warning(), contextlib.ExitStack() as cleanup:
+            cleanup.callback(self._lock.release)
+            found = modules.imported()
+            self._facts |= {"packages": found.packages, "gpus": machine.gpu_names()}
+            if self._copy is not None:
+                self._copy.take_late(found.own)
+                if (known := secrets.known()) != self._secrets_known:
+                    self._secrets_known = known
+                    self._copy.scrub_again()
+                    if self._diff.exists():
+                        rescrub(self._diff)
+                self._facts["source"] |= self._copy.described()
+            self._publish()
+
+    def finish(self) -> None:
+        """Give git a moment to answer, then record what is known."""
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join(_WAIT_AT_END_S)
+            self._cancelled.set()
+            self._thread.join(_WAIT_AT_END_S)
+        self.refresh()
+
+    def _survey(self, launch: Mapping[str, Any], seed: int | None) -> None:
+        self._facts |= machine.describe_process(seed)
+        found = modules.imported()
+        self._facts["packages"] = found.packages
+        self._layout = layout = Layout(launch, found.own)
+        self._repository = git.find_repository(os.path.dirname(layout.script or "") or layout.root)
+        self._facts["git"] = self._repository and git.read_head(self._repository)
+        script = layout.script and layout.name_of(layout.script)
+        skipped = {script: f"{SWITCH} is off"} if script and not self._keeps_code else {}
+        source = {"root": layout.root, "script": script, "files": {}, "skipped": skipped}
+        self._facts["source"] = source
+
+    def _watch(self) -> None:
+        with _only_warning():
+            self._ask_git()
+        while not self._stopping.wait(_REFRESH_INTERVAL_S):
+            self.refresh()
+
+    def _ask_git(self) -> None:
+        if self._repository is None or self._layout is None or self._repository in _unanswered:
+            return
+        tree = git.WorkingTree(self._repository, self._dir.parents[1], self._cancelled)
+        used = [os.path.join(self._layout.root, name) for name in self._facts["source"]["files"]]
+        try:
+            status = tree.status([*used, self._layout.script or ""])
+            self._facts["git"] |= status
+            patch = self._keeps_code and status["dirty"] and status["commit"] and tree.diff()
+        except ChildFailed as error:
+            _unanswered.add(self._repository)
+            warn(f"Uncommitted changes in {self._repository} are not recorded. From git: {error}.")
+            return
+        with self._lock:
+            if patch:
+                with paths.replacing(self._diff) as draft:
+                    draft.write_bytes(encoded(scrubbed(patch)))
+            self._publish()
+
+    def _document(self) -> dict[str, Any]:
+        document: dict[str, Any] = encode(_storable(self._facts))
+        return document
+
+    def _publish(self) -> None:
+        document = self._document()
+        if document != self._published:
+            with trial_file.updating(self._dir) as record:
+                holder = trial_file.attempt_of(record, self._number) if self._is_resumed else record
+                cast(dict[str, Any], holder)["provenance"] = document
+            self._published = document
+
+
+def _snapshot_is_on() -> bool:
+    value = os.environ.get(SWITCH, "").strip().lower()
+    if value in ("", "1", "true", "yes", "on"):
+        return True
+    if value in ("0", "false", "no", "off"):
+        return False
+    raise SkellyError(f"{SWITCH} is {value!r}. Set it to 0 to keep no source and no diff, or to 1.")
+
+
+@contextlib.contextmanager
+def _only_warning() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # noqa: BLE001 - no trial is worth losing for its provenance
+        warn(f"The trial's provenance is incomplete: {error}", key="provenance")
+
+
+def _storable(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {storable(name): _storable(item, key or name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_storable(item, key) for item in value]
+    if isinstance(value, str) and key in ("command", "environment", "git"):
+        value = secrets.scrub(value)
+    return storable(value) if isinstance(value, str) else value
+
+
+def _warn_of_changes(record: trial_file.TrialRecord, files: dict[str, str]) -> None:
+    holders = cast(list[dict[str, Any]], [record, *record["attempts"][:-1]])
+    earlier = [holder.get("provenance", {}).get("source", {}).get("files") for holder in holders]
+    before: dict[str, str] = next(filter(None, reversed(earlier)), {})
+    changed = [name for name, digest in files.items() if before.get(name, digest) != digest]
+    if before and files and (changed := changed or [name for name in files if name not in before]):
+        more = len(changed) - _MAX_NAMED_CHANGES
+        warn(
+            f"The source has changed since trial {record['id']} last ran: "
+            f"{', '.join(changed[:_MAX_NAMED_CHANGES])}{f' and {more} more' if more > 0 else ''}. "
+            "It goes on with the new code; both versions are kept in its folder."
+        )

@@ -1,0 +1,121 @@
+"""The state of the user's repository. Nothing here writes to it or locks it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import threading
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from skelly.tracking.provenance.child import ChildFailed, output_of
+
+MAX_DIFF_BYTES = 1_000_000
+_MAX_STATUS_BYTES = 5_000_000
+_TIMEOUT_S = 20.0
+# Files of secrets, whose values have no shape to be known by.
+_NEVER_DIFFED = (".env", ".env.*", "*.env", ".netrc", "*.pem", "*.key", "secrets.y*ml")
+
+
+def find_repository(folder: str) -> str | None:
+    """Return the top of the working tree that holds a folder."""
+    while not os.path.exists(os.path.join(folder, ".git")):
+        folder, child = os.path.split(folder)
+        if not child:
+            return None
+    return folder
+
+
+def read_head(top: str) -> dict[str, Any]:
+    """Read the commit, branch and remote from `.git`, which is quicker than starting git."""
+    own = Path(top, ".git")
+    if link := _text(own).removeprefix("gitdir: "):  # A worktree or a submodule.
+        own = Path(top, link)
+    common = own / _text(own / "commondir")
+    commit, branch = _text(own / "HEAD"), None
+    if commit.startswith("ref: "):
+        ref = commit.removeprefix("ref: ")
+        branch = ref.removeprefix("refs/heads/")
+        commit = _text(common / ref) or _packed(common, ref)
+    return {
+        "commit": commit if len(commit) in (40, 64) and commit.isalnum() else None,
+        "branch": branch,
+        "remote": _remote(_text(common / "config")),
+        "dirty": None,
+    }
+
+
+def _text(file: Path) -> str:
+    with contextlib.suppress(OSError, ValueError):
+        return os.fsdecode(file.read_bytes()).strip()
+    return ""
+
+
+def _packed(folder: Path, ref: str) -> str:
+    before, found, _ = f"{_text(folder / 'packed-refs')}\n".partition(f" {ref}\n")
+    return before.rpartition("\n")[2] if found else ""
+
+
+def _remote(config: str) -> str | None:
+    urls: dict[str, str] = {}
+    for section in config.split('[remote "')[1:]:
+        for line in section.partition("\n[")[0].splitlines():
+            key, _, value = line.partition("=")
+            if key.strip().lower() == "url":
+                urls.setdefault(section.partition('"')[0], value.strip().strip('"'))
+    url = urls.get("origin") or next(iter(urls.values()), None)
+    # Hosts take a token as the user's name too, so neither half is kept.
+    return re.sub(r"(?i)^(https?://).*@", r"\1***@", url) if url and "@" in url else url
+
+
+class WorkingTree:
+    """Asks git what is uncommitted. Each question raises `ChildFailed` if git cannot answer."""
+
+    def __init__(self, top: str, project: Path, cancelled: threading.Event) -> None:
+        self._top, self._cancelled = top, cancelled
+        self._paths = ["--", "."]
+        trials_home = Path(os.path.realpath(project))
+        if Path(top) in trials_home.parents:  # Committed results are not code.
+            inside = trials_home.relative_to(top).as_posix()
+            self._paths += [f":(exclude,literal){inside}/{n}" for n in ("trials", "skelly.db")]
+
+    def status(self, used_files: Collection[str]) -> dict[str, Any]:
+        """Return `commit`, `branch` and `dirty`. An untracked file counts if the trial uses it."""
+        options = ["--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-unormal"]
+        listing = os.fsdecode(self._git(["status", *options, "-z"], _MAX_STATUS_BYTES)).split("\0")
+        headers = dict(line[2:].split(" ", 1) for line in listing if line.startswith("# branch."))
+        commit, branch = headers.get("branch.oid"), headers.get("branch.head")
+        if commit is None:
+            raise ChildFailed("its answer names no commit")
+        untracked = tuple(
+            os.path.join(self._top, line[2:].replace("/", os.sep), "")
+            for line in listing
+            if line.startswith("? ")
+        )
+        return {
+            "commit": None if commit == "(initial)" else commit,
+            "branch": None if branch == "(detached)" else branch,
+            "dirty": any(line.startswith(("1 ", "u ")) for line in listing)
+            or any(os.path.join(file, "").startswith(untracked) for file in used_files),
+        }
+
+    def diff(self) -> bytes:
+        """Return the changes to tracked files since the commit, cut at a whole line if too long."""
+        # Unlike `git diff`, this never refreshes the index, and ignores the user's diff settings.
+        command = ["diff-index", "--patch", "--no-ext-diff", "--no-textconv", "HEAD"]
+        left_out = [f":(exclude,glob)**/{pattern}" for pattern in _NEVER_DIFFED]
+        patch = self._git(command, MAX_DIFF_BYTES, left_out)
+        if len(patch) <= MAX_DIFF_BYTES:
+            return patch
+        note = f"# skelly: the diff is cut here, at its limit of {MAX_DIFF_BYTES:,} bytes.\n"
+        return patch[: patch.rfind(b"\n", 0, MAX_DIFF_BYTES) + 1] + note.encode()
+
+    def _git(self, command: list[str], limit: int, left_out: Collection[str] = ()) -> bytes:
+        # Inside a git hook these name another repository's files.
+        unwanted = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_LITERAL_PATHSPECS")
+        environment = {k: v for k, v in os.environ.copy().items() if k not in unwanted}
+        git = ["git", "--no-optional-locks", "-c", "core.fsmonitor=", "-C", self._top]
+        words = [*git, *command, *self._paths, *left_out]
+        return output_of(words, environment, limit, _TIMEOUT_S, self._cancelled)

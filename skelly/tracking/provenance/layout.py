@@ -1,0 +1,147 @@
+"""Where the user's code is: the folder to mirror, and the files in it that an import can reach."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from skelly import paths
+from skelly.tracking.provenance.git import find_repository
+from skelly.tracking.provenance.machine import working_folder
+from skelly.tracking.provenance.modules import is_installed
+
+MAX_ENTRIES = 5_000
+_MAX_CLIMB = 2
+_FOREIGN_NAMES = ("__pycache__", "node_modules", "site-packages", "mlruns", "wandb")
+_FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta", paths.TRIAL_FILE)
+_IMPORT = (
+    r"(?m)(?:^|[;:])[ \t]*"
+    r"(?:from[ \t]+([\w.]+)[ \t]+import[ \t]*(\([^)]*|(?:\\\r?\n|[^\n#;])*)"
+    r"|import[ \t]+((?:\\\r?\n|[^\n#;])*))"
+)
+_COMPUTED_IMPORT = ("import_module", "__import__", "sys.path", "spec_from_file", "runpy", "hydra")
+
+
+class Layout:
+    """The user's code as one process sees it.
+
+    Attributes:
+        root: The absolute folder that the snapshot mirrors.
+        script: The script's absolute path, or None in a notebook or under an installed tool.
+    """
+
+    def __init__(self, launch: Mapping[str, Any], own_modules: Mapping[str, str]) -> None:
+        self.script = _own_script(launch.get("script"))
+        self.root = working_folder() or os.sep
+        if self.script is not None:
+            self.root = os.path.dirname(self.script)
+            spec = getattr(sys.modules.get("__main__"), "__spec__", None)
+            for _ in range(getattr(spec, "name", "").count(".")):  # python -m pkg.train
+                self.root = os.path.dirname(self.root)
+            self._widen({_import_root(name, file) for name, file in own_modules.items()})
+        folders = (os.path.realpath(entry) for entry in _own_import_path() if self.script)
+        self._import_path = list(dict.fromkeys(f for f in (*folders, self.root) if self.holds(f)))
+
+    def _widen(self, used: set[str]) -> None:
+        """Take in the script's neighbours, such as `../lib` or an editable install of `src/`."""
+        start, repository = self.root, find_repository(self.root)
+        for folder in sorted({os.path.realpath(f) for f in (*used, *_own_import_path())}):
+            with contextlib.suppress(ValueError):  # On another drive.
+                common = os.path.commonpath([self.root, folder])
+                is_near = start.count(os.sep) - common.count(os.sep) <= _MAX_CLIMB
+                is_related = _is_within(common, repository) if repository else is_near
+                if is_related and not is_shared_folder(common):
+                    self.root = common
+
+    def holds(self, path: str) -> bool:
+        """Say whether a path is the root or lies below it."""
+        return _is_within(path, self.root)
+
+    def name_of(self, path: str) -> str:
+        """Return a path relative to the root, with `/`."""
+        with contextlib.suppress(ValueError):
+            path = os.path.relpath(path, self.root)
+        return path.replace(os.sep, "/")
+
+    def imported_by(self, file: str, text: str) -> Iterator[str]:
+        """Yield the modules and package folders that a file's import statements name."""
+        for home, members, plain in re.findall(_IMPORT, text):
+            listed = re.sub(r"#.*|[(\\]", "", members or plain).split(",")
+            names = [words[0] for words in map(str.split, listed) if words]
+            folders = self._import_path
+            if dots := len(home) - len(home.lstrip(".")):
+                folders = [os.path.normpath(os.path.join(file, *[os.pardir] * dots))]
+            for name in [home[dots:]] if home[dots:] else names:
+                for folder in folders:
+                    place = os.path.join(folder, name.partition(".")[0])
+                    if name.partition(".")[0].isidentifier() and self.holds(place):
+                        yield from filter(os.path.exists, (f"{place}.py", place))
+
+
+def computes_imports(text: str) -> bool:
+    """Say whether code may import modules that no import statement names."""
+    return any(sign in text for sign in _COMPUTED_IMPORT)
+
+
+def is_shared_folder(folder: str) -> bool:
+    """Say whether a folder holds more than one piece of work: a home folder, `/tmp`, `/`."""
+    home = os.path.realpath(os.path.expanduser("~"))
+    places = [os.path.join(home, name) for name in ("Desktop", "Documents", "Downloads")]
+    places += ["/tmp", "/var/tmp", "/usr", "/opt", "/mnt", os.environ.get("TMPDIR", "/tmp")]
+    return _is_within(home, folder) or folder in map(os.path.realpath, places)
+
+
+def python_files(top: str) -> tuple[list[str], bool]:
+    """List a folder's Python files, shallowest first, and say whether all of it was searched."""
+    found: list[str] = []
+    folders, visited, budget = deque([top]), set(), MAX_ENTRIES
+    while folders and budget > 0:
+        folder = folders.popleft()
+        real = os.path.realpath(folder)
+        if real in visited or is_installed(real) or is_shared_folder(real):
+            continue
+        visited.add(real)
+        if folder != top and _is_foreign(folder):
+            continue
+        with contextlib.suppress(OSError), os.scandir(folder) as scan:
+            # A folder of a million images must not use up the search.
+            entries = [entry for entry, _ in zip(scan, range(MAX_ENTRIES // 5), strict=False)]
+            budget -= len(entries) + 10
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                if entry.name.endswith(".py"):
+                    found.append(entry.path)
+                elif entry.name.isidentifier() and os.path.isdir(entry.path):
+                    folders.append(entry.path)
+    return found, not folders
+
+
+def _is_foreign(folder: str) -> bool:
+    marks = (os.path.join(folder, mark) for mark in _FOREIGN_MARKS)
+    return os.path.basename(folder) in _FOREIGN_NAMES or any(map(os.path.exists, marks))
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return os.path.join(path, "").startswith(os.path.join(folder, ""))
+
+
+def _own_script(script: str | None) -> str | None:
+    if not script or is_installed(script) or not os.path.isfile(script):
+        return None
+    return os.path.realpath(script)
+
+
+def _own_import_path() -> list[str]:
+    entries = (
+        entry for entry in sys.path if isinstance(entry, str) and os.path.isdir(entry or ".")
+    )
+    return [entry for entry in entries if not is_installed(os.path.abspath(entry))]
+
+
+def _import_root(name: str, file: str) -> str:
+    depth = name.count(".") + 1 + (os.path.basename(file) == "__init__.py")
+    return os.path.normpath(os.path.join(file, *[os.pardir] * depth))

@@ -1,0 +1,151 @@
+"""The copy of the user's own Python files that a trial keeps."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections import deque
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from skelly import paths, secrets
+from skelly.errors import warn
+from skelly.text import storable
+from skelly.tracking.provenance.layout import Layout, computes_imports, python_files
+
+MAX_FILES = 500
+MAX_FILE_BYTES = 1_000_000
+MAX_TOTAL_BYTES = 5_000_000
+_MAX_LISTED_SKIPS = 30
+
+
+class SourceCopy:
+    """Copies files into `folder`, with secrets masked, until a limit is reached."""
+
+    def __init__(self, layout: Layout, folder: Path) -> None:
+        self._layout, self._folder = layout, folder
+        self._started_ns = time.time_ns()
+        self._seen: set[str] = set()
+        self._bytes = 0
+        self._files: dict[str, str] = {}
+        self._skipped: dict[str, str] = {}
+
+    def described(self) -> dict[str, Any]:
+        """Return the `files` and `skipped` of the provenance's `source`."""
+        skipped = dict(list(self._skipped.items())[:_MAX_LISTED_SKIPS])
+        if unlisted := len(self._skipped) - len(skipped):
+            skipped["..."] = f"{unlisted:,} more"
+        return {"files": dict(sorted(self._files.items())), "skipped": skipped}
+
+    def take(self, own_modules: Mapping[str, str]) -> None:
+        """Copy the script, what it has imported, and whatever it may yet import."""
+        script = self._layout.script
+        self._follow([*([script] if script else []), *self._locate(own_modules)], late=False)
+
+    def take_late(self, own_modules: Mapping[str, str]) -> None:
+        """Copy modules that `take` could not foresee, unless they have been edited since."""
+        self._follow(self._locate(own_modules), late=True)
+
+    def scrub_again(self) -> None:
+        """Mask secrets that have become known since the files were copied."""
+        for name in self._files:
+            copy = self._folder / name
+            if rescrub(copy):
+                self._files[name] = _sha256(copy.read_bytes())
+
+    def _locate(self, own_modules: Mapping[str, str]) -> Iterable[str]:
+        for name, file in sorted(own_modules.items()):
+            if name in ("__main__", "__mp_main__") or file in self._seen:
+                continue
+            places = (os.path.normpath(file), os.path.realpath(file))
+            if inside := next(filter(self._layout.holds, places), None):
+                yield inside
+            elif self._layout.script is not None and "." not in name:
+                self._skipped[self._layout.name_of(file)] = "outside the root"
+
+    def _follow(self, files: Iterable[str], *, late: bool) -> None:
+        # Files that are named come first, so that a limit costs only those that may be unused.
+        named, folders = deque(files), deque[str]()
+        while named or folders:
+            path = (named or folders).popleft()
+            if path in self._seen:
+                continue
+            self._seen.add(path)
+            if os.path.isdir(path):
+                found, is_complete = python_files(path)
+                named += found
+                if not is_complete:
+                    self._skipped[self._layout.name_of(path)] = "too large to search in full"
+            elif (text := self._copy(path, late=late)) is not None and not late:
+                for place in self._layout.imported_by(path, text):
+                    (named if place.endswith(".py") else folders).append(place)
+                if self._layout.script is not None and computes_imports(text):
+                    folders.append(self._layout.root)
+
+    def _copy(self, path: str, *, late: bool) -> str | None:
+        name = self._layout.name_of(path)
+        try:
+            if reason := self._refusal(path, name, late=late):
+                self._skipped[name] = reason
+                return None
+            text = scrubbed(Path(path).read_bytes())
+        except OSError as error:
+            self._skipped[name] = f"unreadable: {error.strerror}"
+            return None
+        content, copy = encoded(text), self._folder / name
+        try:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(content)
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                copy.unlink()
+            self._skipped[name] = f"not written: {error.strerror}"
+            warn(f"Cannot copy {name} to {self._folder}: {error.strerror}.", key="source copy")
+            return None
+        self._bytes += len(content)
+        self._files[name] = _sha256(content)
+        return text
+
+    def _refusal(self, path: str, name: str, *, late: bool) -> str | None:
+        status = os.stat(path)
+        if not os.path.isfile(path) or not (path.endswith(".py") or path == self._layout.script):
+            return "not Python source"
+        if storable(name) != name:
+            return "its name is not UTF-8"
+        if late and status.st_mtime_ns > self._started_ns:
+            return "changed after the trial started"
+        if status.st_size > MAX_FILE_BYTES:
+            return f"larger than {MAX_FILE_BYTES:,} bytes"
+        if len(self._files) >= MAX_FILES:
+            return f"past the limit of {MAX_FILES:,} files"
+        if self._bytes + status.st_size > MAX_TOTAL_BYTES:
+            return f"past the limit of {MAX_TOTAL_BYTES:,} bytes in all"
+        return None
+
+
+def scrubbed(content: bytes) -> str:
+    """Decode and mask a file so that `encoded` gives back every other byte, in any encoding."""
+    return secrets.scrub(content.decode("utf-8", "surrogateescape"))
+
+
+def encoded(text: str) -> bytes:
+    """Undo the decoding of `scrubbed`."""
+    return text.encode("utf-8", "surrogateescape")
+
+
+def rescrub(file: Path) -> bool:
+    """Mask a stored file in place, and say whether that changed it."""
+    before = file.read_bytes()
+    after = encoded(scrubbed(before))
+    if after != before:
+        with paths.replacing(file) as draft:
+            draft.write_bytes(after)
+    return after != before
+
+
+def _sha256(content: bytes) -> str:
+    import hashlib  # Loads OpenSSL, which a trial with no files can do without.
+
+    return hashlib.sha256(content).hexdigest()
