@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import orjson
@@ -49,11 +49,22 @@ class CheckpointRecord:
         """Whether the monitored value was NaN."""
         return self.value != self.value
 
-    def write(self, trial_dir: Path) -> None:
-        """Store the record, which makes the checkpoint visible."""
+    @contextlib.contextmanager
+    def writing(self, trial_dir: Path) -> Iterator[None]:
+        """Store the record, which makes the checkpoint visible, once the block has placed its file.
+
+        The record's draft comes first, so that a file left by a kill can be told from a user's.
+        """
         (trial_dir / paths.RECORDS).mkdir(exist_ok=True)
         with paths.replacing(trial_dir / paths.RECORDS / self.name) as draft:
             draft.write_bytes(orjson.dumps(encode(vars(self)), option=orjson.OPT_APPEND_NEWLINE))
+            yield
+        paths.sync(trial_dir / paths.RECORDS)
+
+    def overlaps(self, other: CheckpointRecord) -> bool:
+        """Say whether two checkpoints share a path, or one lies inside the other."""
+        ours, theirs = f"{PurePosixPath(self.path)}/", f"{PurePosixPath(other.path)}/"
+        return ours.startswith(theirs) or theirs.startswith(ours)
 
     def matches(self, path: Path, *, thorough: bool = False) -> bool:
         """Say whether `path` holds what was saved. Unless `thorough`, size and time settle it."""
@@ -123,12 +134,13 @@ def record_files(trial_dir: Path) -> list[Path]:
 
 
 def parse_record(path: Path) -> CheckpointRecord:
-    """Read one record. Raises OSError, TypeError or ValueError if it is damaged."""
+    """Read one record, or its draft. Raises OSError, TypeError or ValueError if it is damaged."""
     fields = dict(decode(orjson.loads(path.read_bytes())))
     known = {field.name for field in dataclasses.fields(CheckpointRecord)}
     record = CheckpointRecord(**{key: value for key, value in fields.items() if key in known})
     numbers = (record.attempt, record.number, record.iteration, *dict(record.lines).values())
-    if not all(type(number) is int for number in numbers) or record.name != path.name:
+    is_misnamed = record.name != path.name and not paths.is_draft(path.name)
+    if is_misnamed or not all(type(number) is int for number in numbers):
         raise ValueError("its numbers are wrong")
     if record.monitor is not None and not isinstance(record.value, int | float):
         raise ValueError("its value is not a number")
@@ -180,14 +192,17 @@ def delete_checkpoints(
     """Delete the `doomed` among `records`, sparing files that another checkpoint still uses."""
     doomed = list(doomed)
     names = {record.name for record in doomed}
-    in_use = [PurePosixPath(record.path) for record in records if record.name not in names]
+    in_use = [record for record in records if record.name not in names]
     inside = trial_dir.resolve()
     for record in doomed:
-        # The record goes first, so that whatever is listed always loads.
-        (trial_dir / paths.RECORDS / record.name).unlink(missing_ok=True)
-        path = PurePosixPath(record.path)
-        shared = any(path.is_relative_to(used) or used.is_relative_to(path) for used in in_use)
-        target = trial_dir / path
+        # The record goes first, so that whatever is listed always loads. Its draft names the file
+        # until that is gone too.
+        file = trial_dir / paths.RECORDS / record.name
+        draft = paths.aside(file)
+        with contextlib.suppress(FileNotFoundError):
+            file.rename(draft)
+        target = trial_dir / record.path
         ours = not record.registered or target.parent.resolve().is_relative_to(inside)
-        if ours and not shared and record.path != paths.BEST_CHECKPOINT:
+        if ours and not any(map(record.overlaps, in_use)) and record.path != paths.BEST_CHECKPOINT:
             paths.remove(target)
+        paths.remove(draft)

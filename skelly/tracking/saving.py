@@ -60,8 +60,8 @@ class CheckpointSaver:
                 if monitors != trial["monitors"]:
                     with trial_file.updating(self._dir) as trial:
                         trial["monitors"] |= monitors
-                path = self._publish(draft, iteration) if file == draft else file
-                self._record(path, history, registered=file != draft, **fields)
+                path = self._free_name(iteration) if file == draft else file
+                self._publish(file, path, history, registered=file != draft, **fields)
                 current = records.in_history(self._records, history)
                 self.link_best(current, monitors)
                 if keep_last is not None:
@@ -143,15 +143,13 @@ class CheckpointSaver:
             paths.sync(file)
         return self._dir / relative
 
-    def _publish(self, draft: Path, iteration: int) -> Path:
+    def _free_name(self, iteration: int) -> Path:
         """Name the file after its iteration. Nothing is overwritten when an iteration repeats."""
         suffixes = itertools.chain([""], (f"-{copy}" for copy in itertools.count(2)))
         options = (self._dir / paths.CHECKPOINTS / f"{iteration:06d}{s}.ckpt" for s in suffixes)
-        path = draft.rename(next(path for path in options if not path.exists()))
-        paths.sync(path.parent)
-        return path
+        return next(path for path in options if not path.exists())
 
-    def _record(self, path: Path, history: History, **fields: Any) -> None:
+    def _publish(self, file: Path, path: Path, history: History, **fields: Any) -> None:
         self._records = records.read_records(self._dir, self._records)
         number = 1 + max((r.number for r in self._records if r.attempt == self._attempt), default=0)
         # Noted now, because pruning may delete the evidence that this iteration is ambiguous.
@@ -162,7 +160,10 @@ class CheckpointSaver:
         )
         relative = path.relative_to(self._dir).as_posix()
         record = CheckpointRecord(attempt=self._attempt, number=number, path=relative, **fields)
-        record.write(self._dir)
+        with record.writing(self._dir):
+            if file != path:
+                file.rename(path)
+                paths.sync(path.parent)
         self._records.append(record)
 
     def link_best(self, current: list[CheckpointRecord], monitors: dict[str, Mode]) -> None:
