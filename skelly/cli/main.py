@@ -21,6 +21,10 @@ COMMANDS = {
     "ls": "skelly.cli.ls:ls",
     "show": "skelly.cli.show:show",
     "index": "skelly.cli.index:index",
+    "check": "skelly.cli.check:check",
+    "tag": "skelly.cli.tag:tag",
+    "rm": "skelly.cli.rm:rm",
+    "gc": "skelly.cli.gc:gc",
 }
 
 # What a shell reports for a process that SIGINT or SIGPIPE ended.

@@ -1,0 +1,95 @@
+"""What the commands that change a project share: naming several trials, and asking first."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from skelly import paths
+from skelly.cli.arguments import where_option
+from skelly.cli.progress import showing_progress
+from skelly.errors import SkellyError, UsageError
+from skelly.postprocess.project import Project
+from skelly.upkeep.editing import choose
+
+_Command = Callable[..., None]
+
+dry_run_option = click.option(
+    "--dry_run", is_flag=True, help="List what would be deleted, and stop."
+)
+yes_option = click.option("--yes", "-y", is_flag=True, help="Delete without asking.")
+
+
+def takes_trials(command: _Command) -> _Command:
+    """Give a command `[PROJ] TRIAL...` or `--where`; it gets the project and their folders."""
+
+    @click.argument("words", nargs=-1, metavar="[PROJ] [TRIAL]...")
+    @click.option(
+        "--project", metavar="DIR", help="The same as PROJ. Default: $SKELLY_PROJECT, else ./proj."
+    )
+    @where_option
+    @functools.wraps(command)
+    def with_trials(
+        words: tuple[str, ...], project: str | None, where: str | None, **options: Any
+    ) -> None:
+        folder, references = _split(words, project)
+        opened = Project(folder)
+        if bool(references) == (where is not None):
+            raise click.UsageError(
+                "Name trials (an id or part of one, a name, `best` or `last`) or give --where, "
+                "but not both."
+            )
+        with showing_progress(opened.index):
+            command(opened, choose(opened, references, where), **options)
+
+    return with_trials
+
+
+def _split(words: tuple[str, ...], project: str | None) -> tuple[Path | None, list[str]]:
+    """Tell the project from the trials, which may be given by their folders."""
+    folders = [] if project is None else [paths.project_dir(project)]
+    references = []
+    for position, word in enumerate(words):
+        path = paths.absolute(word)
+        if word and path.parent.name == paths.TRIALS and path.is_dir():
+            folders.append(path.parents[1])
+            references.append(path.name)
+        elif word and position == 0 and (path / paths.TRIALS).is_dir():
+            folders.append(path)
+        else:
+            references.append(word)
+    named = {folder.resolve(): str(folder) for folder in folders}
+    if len(named) > 1:
+        raise UsageError(f"Name one project, not {' and '.join(named.values())}.")
+    return next(iter(folders), None), references
+
+
+def may_delete(what: str, *, dry_run: bool, yes: bool) -> bool:
+    """Ask, unless a flag has answered. False is a dry run; a refusal raises."""
+    if dry_run:
+        print(f"Would delete {what}. Nothing was deleted.")
+        return False
+    if not yes:
+        if sys.stdin is None or not sys.stdin.isatty():
+            raise UsageError(
+                f"There is no terminal to ask on, so nothing was deleted. Pass --yes to delete "
+                f"{what}."
+            )
+        sys.stdout.flush()
+        if not click.confirm(f"Delete {what}?", err=True):
+            raise SkellyError("Nothing was deleted.")
+    return True
+
+
+def size_text(size: float) -> str:
+    """Write a number of bytes for people."""
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.{0 if unit == 'B' else 1}f} {unit}"
+        size /= 1024
+    return f"{size:.1f} TiB"

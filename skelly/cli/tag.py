@@ -1,0 +1,57 @@
+"""`skelly tag`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from skelly.cli.changing import takes_trials
+from skelly.errors import SkellyError, UsageError, suggest
+from skelly.postprocess.project import Project
+from skelly.store.trial_file import read_record
+from skelly.text import printable, storable
+from skelly.upkeep import editing
+
+
+@click.command()
+@takes_trials
+@click.option("--add", metavar="TAG", multiple=True, help="Add a tag. Can be repeated.")
+@click.option("--remove", metavar="TAG", multiple=True, help="Remove a tag. Can be repeated.")
+@click.option("--name", metavar="TEXT", help="Rename one trial. An empty name clears it.")
+def tag(
+    project: Project,
+    trial_dirs: list[Path],
+    add: tuple[str, ...],
+    remove: tuple[str, ...],
+    name: str | None,
+) -> None:
+    """Add or remove tags, or rename a trial, running or not.
+
+    With no change asked for, it prints the tags. TRIAL is as for `skelly rm`.
+    """
+    added, removed = list(map(storable, add)), list(map(storable, remove))
+    if not all(map(str.strip, added)):
+        raise UsageError("A tag cannot be empty. Give --add some text.")
+    for both in set(added) & set(removed):
+        raise UsageError(f"The tag {both!r} is both added and removed. Choose one.")
+    if name in ("best", "last"):
+        raise UsageError(f"{name!r} already means a trial on the command line. Use another name.")
+    if name and len(trial_dirs) > 1:
+        raise UsageError(f"--name renames one trial, not {len(trial_dirs):,}. Name just one.")
+    if not trial_dirs:
+        print("No trial matches.")
+        return
+    records = list(map(read_record, trial_dirs))
+    known = {label for record in records for label in record["tags"]}
+    for unknown in set(removed) - known:
+        raise SkellyError(f"There is no tag {unknown!r} to remove. {suggest(unknown, known)}")
+    if added or removed or name is not None:
+        with editing.keeping_database_in_step(project):
+            records = [
+                editing.relabel(trial_dir, added, removed, name and storable(name))
+                for trial_dir in trial_dirs
+            ]
+    for trial_dir, record in zip(trial_dirs, records, strict=True):
+        named = f" ({record['name']})" if record["name"] else ""
+        print(printable(f"{trial_dir.name}{named}: {', '.join(record['tags']) or 'no tags'}"))

@@ -1,0 +1,1 @@
+"""Looking after a project: finding damage, relabelling trials, and deleting safely."""

@@ -1,0 +1,155 @@
+"""Freeing the checkpoints that nothing needs, and what killed writes left."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skelly import paths
+from skelly.errors import SkellyError, warn
+from skelly.postprocess.catalog import TrialTable
+from skelly.postprocess.project import Project
+from skelly.store import liveness, trial_file
+from skelly.store.checkpoint_records import CheckpointRecord, delete_checkpoints
+from skelly.store.ingest import stamp_of
+from skelly.store.queries import Reader
+from skelly.store.trial_file import UnreadableTrial
+from skelly.upkeep import keeping, leftovers
+from skelly.upkeep.check_checkpoints import sort_out_records
+from skelly.upkeep.space import is_inside
+
+
+@dataclass
+class TrialGarbage:
+    """What may go from one trial, so long as its `stamp` and `records` stay as they were.
+
+    Attributes:
+        spared_because: Why none of its checkpoints were considered, if so.
+    """
+
+    dir: Path
+    stamp: str = ""
+    records: list[CheckpointRecord] = field(default_factory=list)
+    doomed: list[CheckpointRecord] = field(default_factory=list)
+    leftovers: list[Path] = field(default_factory=list)
+    spared_because: str | None = None
+
+    @property
+    def checkpoints(self) -> list[Path]:
+        """The files and folders of the doomed checkpoints."""
+        return list(dict.fromkeys(self.dir / record.path for record in self.doomed))
+
+
+@dataclass
+class Garbage:
+    """What may go from a project, and the metrics whose best stays beside each monitor's."""
+
+    goals: list[keeping.Goal]
+    trials: list[TrialGarbage]
+    leftovers: list[Path]
+
+    @property
+    def paths(self) -> list[Path]:
+        """Everything that would be deleted."""
+        in_trials = (path for t in self.trials for path in (*t.checkpoints, *t.leftovers))
+        return [*in_trials, *self.leftovers]
+
+
+def find_garbage(
+    project: Project, where: str | None = None, metric: str | None = None, mode: str | None = None
+) -> Garbage:
+    """Work out what can go, and delete nothing."""
+
+    def rank(reader: Reader) -> tuple[list[keeping.Goal], dict[Path, tuple[str, set[int]]]]:
+        table = TrialTable(reader)
+        chosen = table.select(where)
+        goals = keeping.ranking_goals(table, chosen, metric, mode) if chosen else []
+        bests = {}
+        for trial in chosen:
+            trial_dir = project.path / paths.TRIALS / trial.id
+            bests[trial_dir] = trial.status, keeping.best_iterations(table, trial_dir, trial, goals)
+        return goals, bests
+
+    # Taken before the ranking, so that a trial which logs more meanwhile is noticed.
+    stamps = _stamps(project.path)
+    goals, bests = project.index.read(rank)
+    trials = []
+    # Hashing is slow, so it waits until the index has been let go.
+    for trial_dir, (status, iterations) in bests.items():
+        garbage = TrialGarbage(trial_dir, stamps.get(trial_dir, ""))
+        try:
+            if status == "running":
+                raise keeping.CannotTell("it is running")
+            _fill(garbage, project.path, iterations)
+        except (keeping.CannotTell, OSError, UnreadableTrial) as reason:
+            garbage.spared_because = str(reason)
+        trials.append(garbage)
+    return Garbage(goals, trials, leftovers.of_project(project.path) if where is None else [])
+
+
+def _stamps(project: Path) -> dict[Path, str]:
+    stamps = {}
+    for trial_id in paths.trial_ids(project):
+        trial_dir = project / paths.TRIALS / trial_id
+        try:
+            stamps[trial_dir] = stamp_of(trial_dir)
+        except OSError:  # The index reports it, and leaves it out.
+            continue
+    return stamps
+
+
+def _fill(garbage: TrialGarbage, project: Path, iterations: set[int]) -> None:
+    trial_dir = garbage.dir
+    if not all(is_inside(path, project) for path in (trial_dir, trial_dir / paths.RECORDS)):
+        raise keeping.CannotTell("it is a link out of the project")
+    trial, status = liveness.read_with_status(trial_dir)
+    records, damaged = sort_out_records(trial_dir)
+    garbage.records = records
+    if damaged:
+        raise keeping.CannotTell("a checkpoint record is damaged; see `skelly check`")
+    garbage.leftovers = leftovers.of_trial(trial_dir, trial, status, records)
+    if len(records) < 2:
+        return
+    kept = {record.name for record in keeping.must_stay(trial_dir, trial, records, iterations)}
+    # A file that is no longer what was saved is somebody's own work.
+    unneeded = {
+        record.path
+        for record in records
+        if record.name not in kept
+        and is_inside(path := trial_dir / record.path, trial_dir)
+        and record.matches(path)
+    }
+    staying = [r for r in records if r.name in kept or r.path not in unneeded]
+    garbage.doomed = [record for record in records if not any(map(record.overlaps, staying))]
+
+
+def collect(garbage: Garbage) -> list[Path]:
+    """Delete what was found, except in trials that have changed since. Return what was spared."""
+    spared = []
+    try:
+        for trial in garbage.trials:
+            if (trial.doomed or trial.leftovers) and not _collect_trial(trial):
+                warn(f"Trial {trial.dir.name} changed meanwhile, so it is left alone.")
+                spared += [*trial.checkpoints, *trial.leftovers]
+        for path in garbage.leftovers:
+            paths.remove(path)
+    except OSError as error:
+        raise SkellyError(
+            f"Cannot delete {error.filename}: {error.strerror}. Mend that and run it again."
+        ) from None
+    return spared
+
+
+def _collect_trial(garbage: TrialGarbage) -> bool:
+    if not garbage.dir.exists():
+        return False
+    # A resume needs this lock to begin.
+    with trial_file.locked(garbage.dir):
+        records, _ = sort_out_records(garbage.dir)
+        names = [[record.name for record in group] for group in (records, garbage.records)]
+        if stamp_of(garbage.dir) != garbage.stamp or names[0] != names[1]:
+            return False
+        for path in garbage.leftovers:
+            paths.remove(path)
+        delete_checkpoints(garbage.dir, garbage.doomed, records)
+    return True
