@@ -15,7 +15,6 @@ from skelly.cli.arguments import where_option
 from skelly.cli.progress import showing_progress
 from skelly.errors import SkellyError, UsageError
 from skelly.postprocess.project import Project
-from skelly.upkeep.editing import choose
 
 _Command = Callable[..., None]
 
@@ -26,7 +25,7 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Delete without aski
 
 
 def takes_trials(command: _Command) -> _Command:
-    """Give a command `[PROJ] TRIAL...` or `--where`; it gets the project and their folders."""
+    """Give a command `[PROJ] TRIAL...` or `--where`; it gets the project, and then both."""
 
     @click.argument("words", nargs=-1, metavar="[PROJ] [TRIAL]...")
     @click.option(
@@ -45,7 +44,7 @@ def takes_trials(command: _Command) -> _Command:
                 "but not both."
             )
         with showing_progress(opened.index):
-            command(opened, choose(opened, references, where), **options)
+            command(opened, references, where, **options)
 
     return with_trials
 

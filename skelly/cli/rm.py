@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import click
 
 from skelly.cli.changing import dry_run_option, may_delete, size_text, takes_trials, yes_option
@@ -18,12 +16,15 @@ from skelly.upkeep.space import freed_bytes
 @takes_trials
 @dry_run_option
 @yes_option
-def rm(project: Project, trial_dirs: list[Path], dry_run: bool, yes: bool) -> None:
+def rm(
+    project: Project, references: list[str], where: str | None, dry_run: bool, yes: bool
+) -> None:
     """Delete trials, after listing them and asking.
 
     TRIAL is an id or part of one, a name, `best`, `last`, or the path of a trial's directory. If
     any of them is running, none is deleted.
     """
+    trial_dirs = editing.choose(project, references, where)
     if not trial_dirs:
         print("No trial matches, so there is nothing to delete.")
         return

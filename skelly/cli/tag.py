@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import click
 
 from skelly.cli.changing import takes_trials
@@ -21,7 +19,8 @@ from skelly.upkeep import editing
 @click.option("--name", metavar="TEXT", help="Rename one trial. An empty name clears it.")
 def tag(
     project: Project,
-    trial_dirs: list[Path],
+    references: list[str],
+    where: str | None,
     add: tuple[str, ...],
     remove: tuple[str, ...],
     name: str | None,
@@ -37,6 +36,12 @@ def tag(
         raise UsageError(f"The tag {both!r} is both added and removed. Choose one.")
     if name in ("best", "last"):
         raise UsageError(f"{name!r} already means a trial on the command line. Use another name.")
+    try:
+        trial_dirs = editing.choose(project, references, where)
+    except SkellyError as error:
+        if len(references) > 1 and not added:  # As in `skelly tag last baseline`.
+            raise SkellyError(f"{error} A tag goes after --add.") from None
+        raise
     if name and len(trial_dirs) > 1:
         raise UsageError(f"--name renames one trial, not {len(trial_dirs):,}. Name just one.")
     if not trial_dirs:

@@ -44,6 +44,8 @@ def _on_local_disk(path: Path) -> Iterator[Path]:
     """SQLite never opens a file on a shared filesystem."""
     if mounts.is_shared(path.parent):
         with tempfile.TemporaryDirectory() as folder:
+            with contextlib.suppress(FileNotFoundError):  # Without it, half a write looks corrupt.
+                shutil.copyfile(f"{path}-journal", Path(folder, f"{path.name}-journal"))
             yield shutil.copyfile(path, Path(folder, path.name))
     else:
         yield path

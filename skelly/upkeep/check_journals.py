@@ -79,7 +79,7 @@ def _scan(path: Path) -> tuple[int, list[int], bool]:
     # What a running trial adds meanwhile is not chased.
     size = path.stat().st_size
     offset = total = 0
-    damaged = []
+    damaged: list[int] = []
     while offset < size and (lines := read_lines(path, offset, _BATCH_BYTES, closed=True)):
         for line in lines:
             offset += len(line)

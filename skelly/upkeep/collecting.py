@@ -13,7 +13,7 @@ from skelly.store import liveness, trial_file
 from skelly.store.checkpoint_records import CheckpointRecord, delete_checkpoints
 from skelly.store.ingest import stamp_of
 from skelly.store.queries import Reader
-from skelly.store.trial_file import UnreadableTrial
+from skelly.store.trial_file import Status, UnreadableTrial
 from skelly.upkeep import keeping, leftovers
 from skelly.upkeep.check_checkpoints import sort_out_records
 from skelly.upkeep.space import is_inside
@@ -60,7 +60,7 @@ def find_garbage(
 ) -> Garbage:
     """Work out what can go, and delete nothing."""
 
-    def rank(reader: Reader) -> tuple[list[keeping.Goal], dict[Path, tuple[str, set[int]]]]:
+    def rank(reader: Reader) -> tuple[list[keeping.Goal], dict[Path, tuple[Status, set[int]]]]:
         table = TrialTable(reader)
         chosen = table.select(where)
         goals = keeping.ranking_goals(table, chosen, metric, mode) if chosen else []
