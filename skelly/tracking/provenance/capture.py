@@ -178,8 +178,10 @@ def _warn_of_changes(record: trial_file.TrialRecord, files: dict[str, str]) -> N
     holders = cast(list[dict[str, Any]], [record, *record["attempts"][:-1]])
     earlier = [holder.get("provenance", {}).get("source", {}).get("files") for holder in holders]
     before: dict[str, str] = next(filter(None, reversed(earlier)), {})
-    changed = [name for name, digest in files.items() if before.get(name, digest) != digest]
-    if before and files and (changed := changed or [name for name in files if name not in before]):
+    # By content, since another way of launching the same code may give it another root.
+    unchanged = set(before.values())
+    changed = [name for name, digest in files.items() if digest not in unchanged]
+    if before and changed:
         more = len(changed) - _MAX_NAMED_CHANGES
         warn(
             f"The source has changed since trial {record['id']} last ran: "

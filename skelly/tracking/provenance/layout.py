@@ -32,6 +32,7 @@ class Layout:
 
     Attributes:
         root: The absolute folder that the snapshot mirrors.
+        import_path: The folders in it where imports are looked for.
         script: The script's absolute path, or None in a notebook or under an installed tool.
     """
 
@@ -43,14 +44,17 @@ class Layout:
             spec = getattr(sys.modules.get("__main__"), "__spec__", None)
             for _ in range(getattr(spec, "name", "").count(".")):  # python -m pkg.train
                 self.root = os.path.dirname(self.root)
-            self._widen({_import_root(name, file) for name, file in own_modules.items()})
-        folders = (os.path.realpath(entry) for entry in _own_import_path() if self.script)
-        self._import_path = list(dict.fromkeys(f for f in (*folders, self.root) if self.holds(f)))
+        folders = [self.root]
+        if self.script is not None:
+            used = {_import_root(name, file) for name, file in own_modules.items()}
+            folders += sorted(map(os.path.realpath, {*used, *_own_import_path()}))
+            self._widen(folders)
+        self.import_path = list(dict.fromkeys(filter(self.holds, folders)))
 
-    def _widen(self, used: set[str]) -> None:
+    def _widen(self, folders: list[str]) -> None:
         """Take in the script's neighbours, such as `../lib` or an editable install of `src/`."""
         start, repository = self.root, find_repository(self.root)
-        for folder in sorted({os.path.realpath(f) for f in (*used, *_own_import_path())}):
+        for folder in folders:
             with contextlib.suppress(ValueError):  # On another drive.
                 common = os.path.commonpath([self.root, folder])
                 is_near = start.count(os.sep) - common.count(os.sep) <= _MAX_CLIMB
@@ -73,7 +77,7 @@ class Layout:
         for home, members, plain in re.findall(_IMPORT, text):
             listed = re.sub(r"#.*|[(\\]", "", members or plain).split(",")
             names = [words[0] for words in map(str.split, listed) if words]
-            folders = self._import_path
+            folders = self.import_path
             if dots := len(home) - len(home.lstrip(".")):
                 folders = [os.path.normpath(os.path.join(file, *[os.pardir] * dots))]
             for name in [home[dots:]] if home[dots:] else names:

@@ -82,7 +82,7 @@ class SourceCopy:
                 for place in self._layout.imported_by(path, text):
                     (named if place.endswith(".py") else folders).append(place)
                 if self._layout.script is not None and computes_imports(text):
-                    folders.append(self._layout.root)
+                    folders += self._layout.import_path
 
     def _copy(self, path: str, *, late: bool) -> str | None:
         name = self._layout.name_of(path)
