@@ -17,6 +17,7 @@ from skelly.errors import SkellyError, UsageError, print_error, suggest
 # In the order of `--help`, which imports them all: import torch and pandas inside a command.
 COMMANDS = {
     "run": "skelly.cli.run:run",
+    "rerun": "skelly.cli.rerun:rerun",
     "report": "skelly.cli.report:report",
     "ls": "skelly.cli.ls:ls",
     "show": "skelly.cli.show:show",

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from pathlib import Path
 
 import click
 
-from skelly.errors import SkellyError, UsageError
+from skelly.errors import UsageError
+from skelly.paths import project_dir
 
 
 class _PassThrough(click.Command):
@@ -25,23 +28,53 @@ def run(ctx: click.Context) -> None:
     """Run a script, or the built-in image classifier, as one trial.
 
     The flags are the script's: `skelly run train.py --help` lists them. With no script, they are
-    the classifier's.
+    the classifier's. `--resume TRIAL` needs no script: it goes on with the one that the trial ran.
     """
     from skelly.harness import failures
 
-    try:
+    with failures.shown_as_the_scripts():
         if ctx.args and not ctx.args[0].startswith("-"):
             from skelly.harness.scripts import run_script
 
             run_script(ctx.args[0], ctx.args[1:])
-        else:
+        elif not _resume_script(ctx.args):
             _run_classifier(ctx)
-    except (SkellyError, BrokenPipeError):
-        raise
-    except Exception as error:  # noqa: BLE001  The script's own, which is shown here.
-        entry = error.__traceback__ = failures.user_traceback(error.__traceback__)
-        sys.excepthook(type(error), error, entry)
-        ctx.exit(1)
+
+
+def _resume_script(args: list[str]) -> bool:
+    """Run the script behind `--resume TRIAL`, if a script is behind it."""
+    from skelly.harness import scripts
+    from skelly.harness.command_line import words_after
+    from skelly.harness.recorded import Recorded, origin_text
+
+    references = words_after({"resume", "skelly_resume"}, args)
+    if not references or references[-1] in ("", "auto") or references[-1].startswith("--"):
+        return False
+    projects = words_after({"project", "skelly_project"}, args)
+    recorded = Recorded.find(project_dir(projects[-1] if projects else None), references[-1])
+    launch = recorded.launch
+    if str(launch.get("module")).startswith("skelly.recipes."):
+        return False
+    about = f"Trial {recorded.dir.name} belongs to {origin_text(launch)}"
+    if not launch.get("function") or not launch.get("script"):
+        raise UsageError(f"{about}. Resume it there, by passing resume={recorded.dir.name!r}.")
+    if not os.path.isfile(launch["script"]):
+        raise UsageError(f"{about}, which is gone. Name it: skelly run SCRIPT --resume TRIAL.")
+    # The script may have a project of its own, and its own meaning for these two flags.
+    words = [*_without(("resume", "project"), args), "--skelly-resume", str(recorded.dir)]
+    if module := launch.get("module"):
+        depth = module.count(".")
+        sys.path.insert(0, str(Path(launch["script"]).parents[depth]))
+        scripts.run_module(module, words)
+    else:
+        scripts.run_script(scripts.target_of(launch, launch["script"]), words)
+    return True
+
+
+def _without(names: tuple[str, ...], args: list[str]) -> list[str]:
+    flags = {f"--{name}" for name in names}
+    pairs = zip(["", *args], args, strict=False)
+    return [word for flag, word in pairs if not flags & {flag, word.partition("=")[0]}]
 
 
 def _run_classifier(ctx: click.Context) -> None:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from skelly.errors import UsageError, suggest
 from skelly.harness.config_file import Config, read_config
-from skelly.harness.config_keys import ConfigKeys
-from skelly.harness.flag_parser import FlagParser
+from skelly.harness.config_keys import ConfigKeys, overruled
+from skelly.harness.config_tree import Scalar
+from skelly.harness.config_values import reread_value
+from skelly.harness.flag_parser import FlagParser, Preset
 from skelly.harness.spelling import canonical
 from skelly.text import brief
 
@@ -35,6 +38,12 @@ def _path(text: str) -> str:
     return text
 
 
+def _trial(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("no trial is named. Is a shell variable unset?")
+    return text
+
+
 _HARNESS_FLAGS: dict[str, dict[str, Any]] = {
     "project": {
         "metavar": "DIR",
@@ -54,14 +63,35 @@ _HARNESS_FLAGS: dict[str, dict[str, Any]] = {
     "config": {"metavar": "FILE", "help": "YAML, JSON or TOML file with values for any flag"},
     "name": {"metavar": "TEXT", "help": "a name for the trial"},
     "tag": {"metavar": "TEXT", "action": "append", "help": "a tag for the trial; may be repeated"},
+    "resume": {
+        "metavar": "TRIAL",
+        "type": _trial,
+        "help": "go on with a trial, with its recorded parameters; `auto` looks for one that has "
+        "these parameters",
+    },
+    "allow_changes": {
+        "action": "store_true",
+        "help": "let --resume change parameters, such as the number of epochs",
+    },
 }
 
 
 class Parsed(NamedTuple):
-    """The script's own values, and those harness flags that were given one, by name."""
+    """What a command line and its config say.
+
+    Attributes:
+        args: The script's own values.
+        harness: Those harness flags that were given a value, by name.
+        given: Each `dest` that was set, or ruled out by another flag of its exclusive group.
+        commands: The chosen subcommands.
+        flags: For each `dest` of the script's, what its flag makes of a plain value, if anything.
+    """
 
     args: argparse.Namespace
     harness: dict[str, Any]
+    given: frozenset[str]
+    commands: Sequence[str]
+    flags: Mapping[str, Callable[[Any], list[Any]]]
 
 
 class CommandLine:
@@ -87,15 +117,23 @@ class CommandLine:
         for parser in self._root.family():
             self._add_harness_flags(parser)
 
+    def peek(self, name: str, argv: Sequence[str], config: Config | None) -> str | None:
+        """Return the text of a harness flag that decides how the others are parsed."""
+        spellings = self._spellings(name)
+        found = [None if name in self.claimed else self._root.get_default(name)]
+        for key, tree in config.values.items() if config else ():
+            if canonical(key) in spellings and isinstance(tree, Scalar):
+                found.append(None if tree.value is None else tree.text)
+        last = [*found, *words_after(spellings, argv)][-1]
+        return None if last is None or str(last).startswith("--") else str(last)
+
+    def _spellings(self, name: str) -> set[str]:
+        return {f"skelly_{name}"} if name in self.claimed else {f"skelly_{name}", name}
+
     def read_config(self, argv: Sequence[str]) -> Config | None:
         """Read the file that `argv` names, if it names one."""
-        flags = {"skelly_config"} if "config" in self.claimed else {"skelly_config", "config"}
-        paths = []
-        words = _before_separator(argv)
-        for word, following in itertools.zip_longest(words, words[1:]):
-            flag, equals, value = word.partition("=")
-            if flag.startswith("--") and canonical(flag) in flags:
-                paths.append(value if equals else following)
+        flags = self._spellings("config")
+        paths = words_after(flags, argv)
         if len(paths) > 1:
             raise UsageError("--config is given more than once. Put the values in one file.")
         if paths and (not paths[0] or paths[0].startswith("--")):
@@ -105,16 +143,37 @@ class CommandLine:
             raise UsageError(f"{config.source}: it cannot name another config. Remove 'config'.")
         return config
 
-    def parse(self, argv: Sequence[str], config: Config | None = None) -> Parsed:
-        """Return the values: the command line's, else the config's, else the defaults."""
+    def parse(
+        self,
+        argv: Sequence[str],
+        config: Config | None = None,
+        *,
+        commands: Sequence[str] = (),
+        excused: Callable[[str], bool] = lambda dest: False,
+    ) -> Parsed:
+        """Return the values: the command line's, else the config's, else the defaults.
+
+        Args:
+            argv: The command line.
+            config: The file that it names.
+            commands: The subcommands to take if neither chooses any.
+            excused: Says which required flags may be missing, by their `dest`.
+        """
         argv = list(argv)
-        with contextlib.ExitStack() as presets:
-            if config is not None:
-                keys = ConfigKeys(config, self._root)
-                chosen, given = self._choose_commands(argv, keys)
-                keys.warn_of_unused(chosen)
-                for parser in chosen:
-                    presets.enter_context(parser.preset(keys.presets(parser, given)))
+        keys = ConfigKeys(config or Config("", {}), self._root)
+        chosen, names, used = self._choose_commands(argv, keys, commands)
+        keys.warn_of_unused(chosen)
+        given, flags = set(), {}
+        with contextlib.ExitStack() as stack:
+            for parser in chosen:
+                presets = keys.presets(parser, used)
+                given |= overruled(parser, used.union(*(preset.actions for preset in presets)))
+                given |= {preset.dest for preset in presets}
+                for action in _script_flags(parser):
+                    flags[action.dest] = functools.partial(reread_value, parser, action)
+                    if action not in used and excused(action.dest):
+                        presets.append(Preset(action.dest, [action], lambda namespace: None))
+                stack.enter_context(parser.preset(presets))
             args = self._parse(argv)
         harness = {}
         for name in _HARNESS_FLAGS:
@@ -123,7 +182,17 @@ class CommandLine:
             value = vars(args).pop(f"skelly_{name}", default)
             if value is not None:
                 harness[name] = value
-        return Parsed(args, harness)
+        return Parsed(args, harness, frozenset(given), names, flags)
+
+    def reread(self, argv: Sequence[str], config: Config | None, commands: Sequence[str]) -> Parsed:
+        """Parse a recorded command line for as much as today's flags still make of it."""
+        for parser in self._root.family():
+            parser.is_lenient = True
+        try:
+            return self.parse(argv, config, commands=commands, excused=lambda dest: True)
+        finally:
+            for parser in self._root.family():
+                parser.is_lenient = False
 
     def _add_harness_flags(self, parser: FlagParser) -> None:
         group = parser.add_argument_group("skelly")
@@ -139,22 +208,24 @@ class CommandLine:
             parser.add_argument(*free, action="help", help="show this help and exit")
 
     def _choose_commands(
-        self, argv: list[str], keys: ConfigKeys
-    ) -> tuple[list[FlagParser], set[argparse.Action]]:
-        """Return the parsers and flags in use, adding to `argv` any command the config chooses."""
+        self, argv: list[str], keys: ConfigKeys, recorded: Sequence[str]
+    ) -> tuple[list[FlagParser], list[str], set[argparse.Action]]:
+        """Return the parsers, commands and flags in use, adding to `argv` any command it lacks."""
+        names: list[str] = []
         chosen, given, start = [self._root], self._root.survey(argv), 0
         while commands := chosen[-1].commands:
             name = given.get(commands, [""])[0]
             if name not in commands.choices:
-                if (fallback := keys.command(chosen[-1])) is None:
+                name = keys.command(chosen[-1]) or "".join(recorded[len(names) :][:1])
+                if name not in commands.choices:
                     break
-                name = fallback
                 foreign = (i for i in range(start, len(argv)) if _is_foreign(argv[i], chosen[-1:]))
                 argv.insert(next(foreign, len(argv)), name)
                 given = self._root.survey(argv)
             start = len(argv) - len(given.get(commands, argv)) + 1
             chosen.append(commands.choices[name])
-        return chosen, set(given)
+            names.append(name)
+        return chosen, names, set(given)
 
     def _parse(self, argv: list[str]) -> argparse.Namespace:
         try:
@@ -164,7 +235,7 @@ class CommandLine:
             if not any(a.nargs == argparse.REMAINDER for a in _actions(self._root)):
                 self._refuse_unknown_flags(argv)
             raise
-        if extra:
+        if extra and not self._root.is_lenient:
             self._refuse_unknown_flags(extra)
             raise UsageError(f"unexpected argument {brief(extra[0])}. See --help for the flags.")
         assert isinstance(args, argparse.Namespace)
@@ -177,6 +248,22 @@ class CommandLine:
                 shown = (a for a in _actions(self._root) if a.help is not argparse.SUPPRESS)
                 hint = suggest(flag, (name for action in shown for name in action.option_strings))
                 raise UsageError(f"unknown flag {brief(flag)}. {hint}") from None
+
+
+def words_after(flags: Collection[str], argv: Sequence[str]) -> list[str]:
+    """Return the value of each use of these flags, without parsing the others."""
+    values = []
+    words = _before_separator(argv)
+    for word, following in itertools.zip_longest(words, words[1:], fillvalue=""):
+        flag, equals, value = word.partition("=")
+        if flag.startswith("--") and canonical(flag) in flags:
+            values.append(value if equals else following)
+    return values
+
+
+def _script_flags(parser: FlagParser) -> list[argparse.Action]:
+    others = (action for action in parser._actions if action is not parser.commands)
+    return [action for action in others if not action.dest.startswith("skelly_")]
 
 
 def _actions(root: FlagParser) -> list[argparse.Action]:

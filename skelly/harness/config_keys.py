@@ -52,17 +52,14 @@ class ConfigKeys:
 
     def presets(self, parser: FlagParser, given: Collection[argparse.Action]) -> list[Preset]:
         """Return this parser's values, less those that the `given` flags overrule."""
-        overruled = {action.dest for action in given}
-        for group in parser._mutually_exclusive_groups:
-            if any(action in given for action in group._group_actions):
-                overruled.update(action.dest for action in group._group_actions)
+        decided = overruled(parser, given)
         presets: dict[str, Preset] = {}
         keys = _keys(parser)
         for key, entry in self._entries.items():
             if key not in keys or parser.commands in keys[key][1]:
                 continue
             dest, actions = keys[key]
-            if dest not in overruled:
+            if dest not in decided:
                 presets[key] = self._preset(parser, dest, actions, key, entry)
         self._refuse_conflicts(parser, presets)
         return list(presets.values())
@@ -115,6 +112,15 @@ class ConfigKeys:
 
     def _error(self, message: str) -> UsageError:
         return UsageError(f"{self._source}: {message}")
+
+
+def overruled(parser: FlagParser, given: Collection[argparse.Action]) -> set[str]:
+    """Return the `dest` of these flags, and of those that they exclude."""
+    dests = {action.dest for action in given}
+    for group in parser._mutually_exclusive_groups:
+        if any(action in given for action in group._group_actions):
+            dests.update(action.dest for action in group._group_actions)
+    return dests
 
 
 def _is_off(tree: Tree) -> bool:

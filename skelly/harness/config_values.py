@@ -8,7 +8,7 @@ import json
 import re
 from typing import Any
 
-from skelly.harness.config_tree import Scalar, Tree, natural
+from skelly.harness.config_tree import Scalar, Tree, natural, tree_of
 from skelly.harness.flag_parser import FlagParser
 from skelly.harness.spelling import boolean, canonical, respell_number
 from skelly.text import brief
@@ -40,6 +40,17 @@ def give(
         for use in uses:
             option = action.option_strings[0] if action.option_strings else None
             action(parser, namespace, _arguments(parser, action, use), option)
+
+
+def reread_value(parser: FlagParser, action: argparse.Action, stored: Any) -> list[Any]:
+    """Return what a flag may have stored as this plain value: a constant, or what it reads."""
+    found = [action.const, *(() if isinstance(action.choices, range) else action.choices or ())]
+    namespace = argparse.Namespace()
+    # The script's type may fail in any way on text that was never meant for it.
+    with contextlib.suppress(Exception):
+        give(parser, [action], canonical(action.dest), tree_of(stored), namespace)
+        found.append(getattr(namespace, action.dest))
+    return found
 
 
 def untyped(tree: Tree, default: object) -> Any:

@@ -11,15 +11,20 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, overload
 
 from skelly.errors import SkellyError, UsageError
-from skelly.harness.command_line import is_seed
+from skelly.harness import rerunning
+from skelly.harness.command_line import CommandLine, is_seed
 from skelly.harness.environment import origin_of
 from skelly.harness.plan import Plan, choose_seed, run_in
-from skelly.harness.signature import params_of
+from skelly.harness.recorded import Recorded
+from skelly.harness.recorded_call import recorded_call
+from skelly.harness.signature import add_flags, params_of
 from skelly.paths import project_dir
 from skelly.text import brief
 
 Result = TypeVar("Result")
 _Project = str | os.PathLike[str] | None
+# Keywords of a call that are skelly's, unless the function declares them.
+_OPTIONS = ("seed", "resume", "allow_changes")
 
 # Set by `execute`, which has opened the trial already. It calls the function as the script sees
 # it, rather than unwrapped, so that decorators stacked on top of ours still run.
@@ -50,27 +55,87 @@ class Experiment:
         if _already_tracked.get() is self:
             _already_tracked.set(None)
             return self.function(*args, **kwargs)
-        signature = inspect.signature(self.function)
-        seed = None if "seed" in signature.parameters else kwargs.pop("seed", None)
+        if (rerun := rerunning.claim(self.function)) is not None:
+            plan = self._rerun_plan(rerun, args, kwargs)
+            run_in(plan.trial(), plan)
+            raise SystemExit(0)
+        own = inspect.signature(self.function).parameters
+        options = {
+            name: kwargs.pop(name) for name in _OPTIONS if name in kwargs and name not in own
+        }
+        plan = self._plan(args, kwargs, **options)
+        plan.refuse_changes("allow_changes=True")
+        return run_in(plan.trial(), plan)
+
+    def _plan(
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        seed: Any = None,
+        resume: Any = None,
+        allow_changes: bool = False,
+    ) -> Plan:
         if seed is not None and not is_seed(seed):
             raise UsageError(f"seed must be a whole number, 0 or more, not {brief(seed)}.")
-        try:
-            bound = signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise TypeError(f"{self.function.__name__}(): {error}") from None
+        if not isinstance(resume, str | os.PathLike | None):
+            raise UsageError(
+                f"resume must be a trial's id or name, or 'auto', not {brief(resume)}."
+            )
+        recorded = None
+        if resume not in (None, "auto"):
+            recorded = Recorded.find(project_dir(self.project), resume)
+            recorded.require_origin(origin_of(self.function))
+        bound = self._bind(args, kwargs, partly=recorded is not None)
+        if recorded is not None:
+            bound = recorded_call(self.function, recorded, bound.arguments)
         bound.apply_defaults()
         if seed is not None:
             seed = int(seed)
             _set_dataclass_seed(bound, seed)
+        plan = self._plan_call(bound, seed, recorded)
+        return plan._replace(resume=recorded or resume, allow_changes=allow_changes)
+
+    def _rerun_plan(
+        self, rerun: rerunning.Rerun, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Plan:
+        """Plan the recorded call. The script's own call lends objects that only it can make."""
+        own = inspect.signature(self.function).parameters
+        kwargs = {key: value for key, value in kwargs.items() if key in own or key not in _OPTIONS}
+        lent = self._bind(args, kwargs, partly=True)
+        flags, seed = {}, None
+        if rerun.flags:
+            command_line = CommandLine(functools.partial(add_flags, self.function))
+            parsed = command_line.parse(rerun.flags, excused=lambda dest: True)
+            flags, seed = vars(parsed.args), parsed.harness.get("seed")
+        receiver = {
+            name: lent.arguments[name] for name in ("self", "cls") if name in lent.arguments
+        }
+        bound = recorded_call(self.function, rerun.recorded, receiver, flags, params_of(lent))
+        plan = self._plan_call(bound, seed, rerun.recorded)
+        return plan._replace(launch=rerun.recorded.as_rerun(plan.launch))
+
+    def _bind(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], *, partly: bool
+    ) -> inspect.BoundArguments:
+        signature = inspect.signature(self.function)
+        try:
+            return (signature.bind_partial if partly else signature.bind)(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self.function.__name__}(): {error}") from None
+
+    def _plan_call(
+        self, bound: inspect.BoundArguments, seed: int | None, recorded: Recorded | None
+    ) -> Plan:
         params = params_of(bound)
-        plan = Plan(
+        if seed is None and recorded and ("skelly_seed" in recorded.params or "seed" not in params):
+            seed = recorded.seed
+        return Plan(
             call=lambda: self.function(*bound.args, **bound.kwargs),
             params=params,
             seed=choose_seed(seed, params.get("seed")),
-            project=project_dir(self.project),
-            launch={**origin_of(self.function), "argv": [], "config": {}},
+            project=recorded.dir.parents[1] if recorded else project_dir(self.project),
+            launch={**origin_of(self.function), "style": "call", "argv": [], "config": {}},
         )
-        return run_in(plan.trial(), plan.call)
 
 
 def _set_dataclass_seed(bound: inspect.BoundArguments, seed: int) -> None:
@@ -90,8 +155,8 @@ def experiment(
 def experiment(function: Any = None, /, *, project: _Project = None) -> Any:
     """Make each call of a function one seeded trial, whose parameters are the arguments.
 
-    A call may also pass `seed=`. With `skelly.execute` or `skelly run`, the function's
-    parameters become flags.
+    A call may also pass `seed=`, `resume=` and `allow_changes=`. With `skelly.execute` or
+    `skelly run`, the function's parameters become flags.
 
     Args:
         function: The function, when this is used as a bare `@skelly.experiment`.

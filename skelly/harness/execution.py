@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from skelly.errors import SkellyError, UsageError, print_error
-from skelly.harness import failures
+from skelly.harness import failures, rerunning
 from skelly.harness.config_tree import grid_keys
 from skelly.harness.environment import is_interactive
 from skelly.harness.plan import run_in
@@ -69,7 +69,7 @@ def execute(function: Callable[..., Result], argv: Sequence[str] | None = None) 
     """Parse the flags, run the function as one trial, postprocess, and return its result.
 
     On a command line, a `SkellyError` is printed as one message and ends the program. In a
-    notebook it is raised.
+    notebook it is raised. If `--resume auto` finds the work done, the result is None.
 
     Args:
         function: One that takes the parsed flags, or one decorated with `@skelly.experiment`.
@@ -97,6 +97,9 @@ def _execute(function: Callable[..., Result], argv: Sequence[str]) -> Result:
     if supplied.picked is not None:
         function = supplied.picked()
     words = [os.fsdecode(word) if isinstance(word, bytes) else str(word) for word in argv]
+    rerun = rerunning.claim(function)
+    if rerun is not None:
+        words = rerun.flags
     program = Program(function, words, supplied.add_args, supplied.check)
     config = program.command_line.read_config(words)
     if config is not None and (swept := grid_keys(config.values)):
@@ -104,15 +107,18 @@ def _execute(function: Callable[..., Result], argv: Sequence[str]) -> Result:
             f"{config.source}: {brief(swept[0])} has a grid_search, and this release cannot run "
             "sweeps. Give it one value, and run the script once for each."
         )
-    plan = program.plan(words, config)
+    plan = program.plan(words, config, rerun.recorded if rerun else None)
     trial = plan.trial()
+    if rerun is not None:
+        run_in(trial, plan)
+        raise SystemExit(0)
     try:
-        result: Result = run_in(trial, plan.call)
+        result: Result = run_in(trial, plan)
     except SystemExit as stop:
         if not stop.code and trial.is_owner:
             _postprocess(trial.project_dir)
         raise
-    if trial.is_owner:
+    if trial.is_owner and not trial.already_completed:
         _postprocess(trial.project_dir)
     return result
 

@@ -2,12 +2,36 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from types import TracebackType
 
+from skelly.errors import SkellyError
+
 # Frames that only carry the call to the user's function.
-_PLUMBING = ("skelly.harness.", "skelly.cli.", "skelly.__main__.", "runpy.", "importlib.")
+_PLUMBING = (
+    "skelly.harness.",
+    "skelly.cli.",
+    "skelly.__main__.",
+    "runpy.",
+    "contextlib.",
+    "importlib.",
+)
+
+
+@contextlib.contextmanager
+def shown_as_the_scripts() -> Iterator[None]:
+    """End the program on a script's own exception, as if Python had run the script itself."""
+    try:
+        yield
+    except (SkellyError, BrokenPipeError):
+        raise
+    except Exception as error:  # noqa: BLE001  The script's own, which is shown here.
+        entry = error.__traceback__ = user_traceback(error.__traceback__)
+        sys.excepthook(type(error), error, entry)
+        raise SystemExit(1) from None
 
 
 def user_traceback(entry: TracebackType | None) -> TracebackType | None:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from skelly.errors import UsageError, suggest
 from skelly.harness.spelling import boolean, canonical
+from skelly.secrets import MASK
 from skelly.text import brief
 
 _NEGATIVE_NUMBER = re.compile(r"-(\.?\d|inf(inity)?$)", re.IGNORECASE)
@@ -35,6 +36,8 @@ class FlagParser(argparse.ArgumentParser):
         self.register("type", bool, boolean)
         # For a script that calls `parse_known_args()` to see which further flags it needs.
         self.argv: Sequence[str] = ()
+        # For an old command line: a value that is masked, or refused today, is left out.
+        self.is_lenient = False
         self._presets: Sequence[Preset] = ()
         self._surveyed: dict[argparse.Action, list[str]] | None = None
 
@@ -123,6 +126,11 @@ class FlagParser(argparse.ArgumentParser):
                 return argparse.SUPPRESS
         elif not arg_strings and any(action in preset.actions for preset in self._presets):
             return argparse.SUPPRESS  # An absent positional would put its default back.
+        elif self.is_lenient and action is not self.commands:
+            if not any(MASK in word for word in arg_strings):
+                with contextlib.suppress(argparse.ArgumentError):
+                    return super()._get_values(action, arg_strings)
+            return argparse.SUPPRESS
         return super()._get_values(action, arg_strings)
 
     def _get_value(self, action: argparse.Action, arg_string: str) -> Any:

@@ -7,13 +7,20 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from skelly.errors import SkellyError
+from skelly.errors import SkellyError, warn
 from skelly.harness.command_line import DEFAULT_SEED, is_seed
-from skelly.store.trial_file import read_record
+from skelly.harness.recorded import Recorded, replayed_part
+from skelly.harness.value_types import describe
+from skelly.params import flatten_params
+from skelly.secrets import masked_argv, masked_params
+from skelly.store.trial_file import read_record, updating
 from skelly.text import printable
+from skelly.tracking import current, resuming
 from skelly.tracking.lifecycle import Trial
+from skelly.tracking.recorder import Observer
+from skelly.values import encode
 
 
 class Plan(NamedTuple):
@@ -26,15 +33,41 @@ class Plan(NamedTuple):
     launch: dict[str, Any]
     name: str | None = None
     tags: Sequence[str] = ()
+    resume: Recorded | Literal["auto"] | None = None
+    allow_changes: bool = False
 
-    def trial(self) -> Trial:
+    def recorded_params(self) -> dict[str, Any]:
+        """Return the parameters with the seed among them."""
         params = {**self.params}
         recorded = params.setdefault("seed", self.seed)
         if not is_seed(recorded) or recorded != self.seed:
             params["skelly_seed"] = self.seed
+        return params
+
+    def refuse_changes(self, remedy: str) -> None:
+        """Raise if this resumes a trial with other parameters, and nobody asked for that."""
+        if isinstance(self.resume, Recorded) and not self.allow_changes:
+            params = masked_params(flatten_params(self.recorded_params()))
+            changed = resuming.changes(self.resume.record, params)
+            resuming.refuse_changes(self.resume.dir.name, changed, remedy)
+
+    def trial(self) -> Trial:
+        """Return the trial, not yet started."""
         return Trial(
-            self.project, params, name=self.name, tags=self.tags, seed=self.seed, launch=self.launch
+            self.project,
+            self.recorded_params(),
+            name=self.name,
+            tags=self.tags,
+            seed=self.seed,
+            resume=self.resume.dir if isinstance(self.resume, Recorded) else self.resume,
+            allow_changes=self.allow_changes,
+            launch=self.full_launch(),
         )
+
+    def full_launch(self) -> dict[str, Any]:
+        """Return the launch, with the types that the parameters lose when they are stored."""
+        types = {name: kind for name, value in self.params.items() if (kind := describe(value))}
+        return {**self.launch, **({"types": types} if types else {})}
 
 
 def choose_seed(given: int | None, own: Any) -> int:
@@ -44,18 +77,47 @@ def choose_seed(given: int | None, own: Any) -> int:
     return int(own) if is_seed(own) else DEFAULT_SEED
 
 
-def run_in(trial: Trial, call: Callable[[], Any]) -> Any:
+def run_in(trial: Trial, plan: Plan) -> Any:
     """Make the call inside the trial, saying where that is as it starts and as it ends."""
     place = None
     try:
         with trial:
+            if plan.resume == "auto" and _is_done(trial):
+                if trial.is_owner:
+                    _say(f"nothing to do: {_short_path(trial.dir)} has completed this work")
+                return None
             if trial.is_owner:
                 place = _short_path(trial.dir)
-                _say(f"started {place}")
-            return call()
+                _say(f"started {place}" if plan.resume is None else _beginning(trial, plan, place))
+            return plan.call()
     finally:
         if place is not None:
             _say(f"{_status(trial)} {place}")
+
+
+def _is_done(trial: Trial) -> bool:
+    target = current.target()
+    if trial.is_owner or not isinstance(target, Observer):
+        return trial.already_completed
+    # For finished work, rank 0 announces an attempt that it never begins.
+    trial_dir, attempt = target.place
+    return attempt > read_record(trial_dir)["attempts"][-1]["number"]
+
+
+def _beginning(trial: Trial, plan: Plan, place: str) -> str:
+    """Note a resumed attempt's flags, which later resumes read again; return what to say of it."""
+    attempt = read_record(trial.dir)["attempts"][-1]
+    if attempt["number"] == 1:
+        return f"started {place}"
+    launch = replayed_part(plan.full_launch())
+    launch["argv"], launch["config"] = masked_argv(launch["argv"]), masked_params(launch["config"])
+    try:
+        with updating(trial.dir) as record:
+            record["attempts"][-1]["launch"] = encode(launch)  # type: ignore[typeddict-unknown-key]
+    except OSError as error:
+        warn(f"Cannot record this attempt's flags in {trial.dir}: {error.strerror}.")
+    changed = printable(", ".join(attempt["changed_params"]))
+    return f"resumed {place}, attempt {attempt['number']}{changed and f', with new {changed}'}"
 
 
 def _status(trial: Trial) -> str:

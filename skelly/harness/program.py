@@ -16,8 +16,12 @@ from skelly.harness.config_tree import replayable
 from skelly.harness.decorator import Experiment, refuse_deferred
 from skelly.harness.environment import origin_of
 from skelly.harness.plan import Plan, choose_seed
+from skelly.harness.recorded import Recorded
+from skelly.harness.replay import Replay
+from skelly.params import flatten_params
 from skelly.paths import project_dir
 from skelly.text import brief
+from skelly.values import same
 
 AddArgs = Callable[[argparse.ArgumentParser], object]
 Check = Callable[[argparse.Namespace], object]
@@ -44,30 +48,66 @@ class Program:
             description = (inspect.getdoc(function) or "").partition("\n\n")[0]
         self.command_line = CommandLine(add_args, argv, description=description)
 
-    def plan(self, argv: Sequence[str], config: Config | None = None) -> Plan:
+    def plan(
+        self, argv: Sequence[str], config: Config | None = None, rerun_of: Recorded | None = None
+    ) -> Plan:
         """Check these values against the flags, and return the trial that they ask for."""
-        args, harness = self.command_line.parse(argv, config)
+        # A rerun is a new trial, even if the script resumes by default.
+        resumed = None if rerun_of else self._resumed(argv, config)
+        recorded = rerun_of or resumed
+        defaults = signature.defaults(self._function) if self._experiment else {}
+        replay = None if recorded is None else Replay(recorded, self.command_line)
+        if replay is None:
+            args, harness, *_ = self.command_line.parse(argv, config)
+        else:
+            args, harness, *_ = replay.parse(argv, config, defaults)
+        if harness.get("allow_changes") and resumed is None:
+            raise UsageError(
+                "--allow_changes needs --resume TRIAL, which names the trial to change."
+            )
+        if recorded is not None:
+            harness["project"] = recorded.dir.parents[1]
+        before = {name: flatten_params({name: v}) for name, v in (defaults | vars(args)).items()}
         if self._experiment is None:
-            call, params = self._with_args(args, harness)
+            call, params = self._with_args(args, harness, replay)
         else:
             call, params = self._with_signature(self._experiment, args, harness)
         own_seed = params.get(self.command_line.claimed.get("seed", "seed"))
-        return Plan(
+        launch = {
+            **origin_of(self._function),
+            "style": "decorator" if self._experiment else "argparse",
+            "argv": list(argv),
+            "config": replayable(config.values) if config else {},
+        }
+        if checked := _changed(before, params):
+            launch["checked"] = checked
+        plan = Plan(
             call=call,
             params=params,
             seed=choose_seed(harness.get("seed"), own_seed),
-            project=project_dir(harness.get("project")),
+            project=recorded.dir.parents[1] if recorded else project_dir(harness.get("project")),
             name=harness.get("name"),
             tags=harness.get("tag", ()),
-            launch={
-                **origin_of(self._function),
-                "argv": list(argv),
-                "config": replayable(config.values) if config else {},
-            },
+            launch=rerun_of.as_rerun(launch) if rerun_of else launch,
+            resume=resumed
+            or ("auto" if harness.get("resume") == "auto" and not rerun_of else None),
+            allow_changes=harness.get("allow_changes", False),
         )
+        plan.refuse_changes("--allow_changes")
+        return plan
+
+    def _resumed(self, argv: Sequence[str], config: Config | None) -> Recorded | None:
+        reference = self.command_line.peek("resume", argv, config)
+        if not reference or reference == "auto":
+            return None
+        given = self.command_line.peek("project", argv, config)
+        own = self._experiment.project if self._experiment else None
+        recorded = Recorded.find(project_dir(given or own), reference)
+        recorded.require_origin(origin_of(self._function))
+        return recorded
 
     def _with_args(
-        self, args: argparse.Namespace, harness: dict[str, Any]
+        self, args: argparse.Namespace, harness: dict[str, Any], replay: Replay | None
     ) -> tuple[Callable[[], Any], dict[str, Any]]:
         own_seed = vars(args).get(self.command_line.claimed.get("seed", "seed"))
         offered = {
@@ -82,6 +122,8 @@ class Program:
                 self._check(args)
             except SkellyError as error:
                 raise UsageError(str(error)) from None
+            if replay is not None:
+                replay.undo_drift(vars(args))
         params = dict(vars(args))
         if "project" in offered:
             harness["project"] = params.pop("project", None)
@@ -92,12 +134,18 @@ class Program:
     def _with_signature(
         self, experiment: Experiment, args: argparse.Namespace, harness: dict[str, Any]
     ) -> tuple[Callable[[], Any], dict[str, Any]]:
-        bound = signature.bind(self._function, args)
+        bound = signature.bind(self._function, vars(args))
         params = signature.params_of(bound)
         if "dataroot" in harness:
             params.setdefault("dataroot", harness["dataroot"])
         harness.setdefault("project", experiment.project)
         return functools.partial(experiment.call_untracked, self._function, bound), params
+
+
+def _changed(before: dict[str, Any], params: dict[str, Any]) -> list[str]:
+    """List the values that `check`, or a dataclass's `__post_init__`, has changed."""
+    shared = (name for name in before if name in params)
+    return [name for name in shared if not same(before[name], flatten_params({name: params[name]}))]
 
 
 def _require_one_argument(function: Callable[..., Any]) -> None:

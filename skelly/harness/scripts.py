@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import os
+import runpy
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -19,9 +20,7 @@ from skelly.harness.decorator import Experiment
 def run_script(target: str, argv: Sequence[str]) -> None:
     """Run `path` or `path:function` with these flags. The script becomes this process's main."""
     path, name = _split(target)
-    script = _Script(path)
-    sys.argv = [path, *argv]
-    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    script = _start(path, argv)
     if name is not None:
         execution.supplied.picked = lambda: script.function(name)
     script.load()
@@ -37,6 +36,34 @@ def run_script(target: str, argv: Sequence[str]) -> None:
             f"{path} has nothing for skelly to run. Decorate a function with "
             "@skelly.experiment, or call skelly.execute(train)."
         )
+
+
+def run_module(name: str, argv: Sequence[str]) -> dict[str, Any]:
+    """Run a module with these flags, as `python -m name` would, and return its globals."""
+    sys.argv = [name, *argv]
+    return runpy.run_module(name, run_name="__main__", alter_sys=True)
+
+
+def run_whole(path: str, argv: Sequence[str]) -> dict[str, Any]:
+    """Run a script with its main block, whatever that does, and return its globals."""
+    script = _start(path, argv)
+    script.load()
+    script.finish(with_main_block=True)
+    return vars(sys.modules["__main__"])
+
+
+def _start(path: str, argv: Sequence[str]) -> _Script:
+    script = _Script(path)
+    sys.argv = [path, *argv]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    return script
+
+
+def target_of(launch: dict[str, Any], path: str) -> str:
+    """Return what `run_script` takes to run a launch's function, found in the script at `path`."""
+    name = launch.get("function") or ""
+    is_picked = launch.get("style") in ("decorator", "call") and name.isidentifier()
+    return f"{path}:{name}" if is_picked else path
 
 
 def _split(target: str) -> tuple[str, str | None]:

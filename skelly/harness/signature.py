@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from skelly.errors import SkellyError, UsageError
@@ -67,10 +67,23 @@ def add_flags(function: Callable[..., Any], parser: argparse.ArgumentParser) -> 
             )
 
 
-def bind(function: Callable[..., Any], args: argparse.Namespace) -> inspect.BoundArguments:
-    """Return the call that these flags stand for."""
+def defaults(function: Callable[..., Any], besides: Collection[str] = ()) -> dict[str, Any]:
+    """Return each value's default by its flag's name, even where a flag cannot give one.
+
+    A required value has `inspect.Parameter.empty`. Parameters named in `besides` are left out.
+    """
+    fields = [field for field in _parameters(function) if field.name not in besides]
+    return {field.flag: field.default for field in _leaves(fields)}
+
+
+def bind(
+    function: Callable[..., Any], flags: dict[str, Any], arguments: Mapping[str, Any] | None = None
+) -> inspect.BoundArguments:
+    """Return the call that these flags stand for, with any whole `arguments` in their place."""
+    arguments = arguments or {}
     bound = inspect.signature(function).bind_partial()
-    bound.arguments.update(_values(_parameters(function), vars(args)))
+    fields = [field for field in _parameters(function) if field.name not in arguments]
+    bound.arguments.update({**_values(fields, flags), **arguments})
     bound.apply_defaults()
     return bound
 

@@ -11,12 +11,15 @@ from typing import Any
 import orjson
 
 from skelly import paths
-from skelly.errors import SkellyError
+from skelly.errors import SkellyError, UsageError
 from skelly.store import liveness, trial_file
 from skelly.store.lookup import find_trial
 from skelly.store.trial_file import TrialRecord, UnreadableTrial
 from skelly.text import brief
 from skelly.values import decode, encode, same
+
+# These describe the machine, not the work, so a resume may change them without being asked to.
+MACHINE_PARAMS = frozenset(("dataroot", "cuda", "device", "local_rank"))
 
 _ABSENT: Any = object()
 
@@ -68,21 +71,22 @@ def same_work(project: Path, launch: dict[str, Any], params: dict[str, Any]) -> 
 
 def is_same_work(record: TrialRecord, launch: dict[str, Any], params: dict[str, Any]) -> bool:
     """Say whether a trial ran this script with these parameters."""
-    given = _given(record)
+    given = given_params(record)
     return (
         given.keys() == params.keys()
         and all(same(given[name], params[name]) for name in params)
-        and _is_same_script(record["launch"], launch)
+        and is_same_script(record["launch"], launch)
     )
 
 
-def _given(record: TrialRecord) -> dict[str, Any]:
+def given_params(record: TrialRecord) -> dict[str, Any]:
     """Return the parameters that a trial started with, before any `update_params`."""
     given = record["given_params"]
     return {name: decode(v) for name, v in (record["params"] if given is None else given).items()}
 
 
-def _is_same_script(recorded: dict[str, Any], launch: dict[str, Any]) -> bool:
+def is_same_script(recorded: dict[str, Any], launch: dict[str, Any]) -> bool:
+    """Say whether two launches ran the same function of the same script."""
     if recorded.get("function") != launch.get("function"):
         return False
     if recorded.get("module") and recorded.get("module") == launch.get("module"):
@@ -96,7 +100,7 @@ def _is_same_script(recorded: dict[str, Any], launch: dict[str, Any]) -> bool:
 
 def changes(record: TrialRecord, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Return the old and the new value of each parameter that differs from the recorded ones."""
-    given, current = _given(record), decode(record["params"])
+    given, current = given_params(record), decode(record["params"])
     return {
         name: {**({"from": encode(current[name])} if name in current else {}), "to": encode(value)}
         for name, value in params.items()
@@ -104,17 +108,19 @@ def changes(record: TrialRecord, params: dict[str, Any]) -> dict[str, dict[str, 
     }
 
 
-def refuse_changes(trial_id: str, changed: dict[str, dict[str, Any]], remedy: str) -> SkellyError:
-    """Return the error for parameters that were changed without asking."""
+def refuse_changes(trial_id: str, changed: dict[str, dict[str, Any]], remedy: str) -> None:
+    """Raise if the work would change, naming the parameters and how to ask for that."""
     listed = "; ".join(
         f"{name} was {brief(decode(change['from'])) if 'from' in change else 'not set'} and is "
         f"now {brief(decode(change['to']))}"
         for name, change in changed.items()
+        if name not in MACHINE_PARAMS
     )
-    return SkellyError(
-        f"Trial {trial_id} cannot be resumed with other parameters: {listed}. Use the recorded "
-        f"values, or pass {remedy} to go on with the new ones."
-    )
+    if listed:
+        raise UsageError(
+            f"Trial {trial_id} cannot be resumed with other parameters: {listed}. Use the recorded "
+            f"values, or add {remedy} to go on with the new ones."
+        )
 
 
 def begin_attempt(trial_dir: Path, params: dict[str, Any], *, allow_changes: bool) -> TrialRecord:
@@ -123,8 +129,8 @@ def begin_attempt(trial_dir: Path, params: dict[str, Any], *, allow_changes: boo
         if liveness.read_with_status(trial_dir)[1] == "running":
             raise TrialBusy(trial_dir.name, record)
         changed = changes(record, params)
-        if changed and not allow_changes:
-            raise refuse_changes(trial_dir.name, changed, "allow_changes=True")
+        if not allow_changes:
+            refuse_changes(trial_dir.name, changed, "allow_changes=True")
         attempt = trial_file.new_attempt(_claim(trial_dir, record), liveness.this_process())
         if trial_file.read_record(trial_dir) != record:
             raise TrialBusy(trial_dir.name, record)

@@ -40,6 +40,7 @@ def test_a_script_is_recorded_and_loads_nothing_heavy(script, python, trials):
         "script": str(path),
         "module": None,
         "function": "train",
+        "style": "argparse",
         "argv": ["--config", "c.json"],
         "config": {"lr": 2},
     }
