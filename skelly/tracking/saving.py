@@ -160,10 +160,15 @@ class CheckpointSaver:
         )
         relative = path.relative_to(self._dir).as_posix()
         record = CheckpointRecord(attempt=self._attempt, number=number, path=relative, **fields)
-        with record.writing(self._dir):
-            if file != path:
-                file.rename(path)
-                paths.sync(path.parent)
+        try:
+            with record.writing(self._dir):
+                if file != path:
+                    file.rename(path)
+                    paths.sync(path.parent)
+        finally:
+            # After an error or Ctrl-C, nothing would say that the file is ours.
+            if file != path and not (self._dir / paths.RECORDS / record.name).exists():
+                paths.remove(path)
         self._records.append(record)
 
     def link_best(self, current: list[CheckpointRecord], monitors: dict[str, Mode]) -> None:

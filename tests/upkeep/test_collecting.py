@@ -47,3 +47,20 @@ def test_a_trial_that_changes_while_the_user_decides_is_spared(how):
         skelly.metric(val_acc=9, iteration=0)
         assert collect(garbage) == garbage.paths
     assert len(read_records(trial.dir)) == 3
+
+
+def test_a_save_whose_record_fails_leaves_nothing_to_collect(monkeypatch):
+    def write(self, state, iteration, draft):
+        draft.parent.mkdir()
+        draft.write_text("weights")
+        return draft
+
+    def full(source, target):
+        raise OSError(28, "No space left on device")
+
+    with skelly.trial("proj") as trial, monkeypatch.context() as patch:
+        patch.setattr("skelly.tracking.saving.CheckpointSaver._write", write)
+        patch.setattr("skelly.paths.move_into_place", full)
+        with pytest.raises(skelly.SkellyError, match="No space"):
+            skelly.save_checkpoint({}, iteration=0)
+    assert [*trial.dir.glob("checkpoints/*"), *trial.dir.glob("records/*")] == []
