@@ -129,8 +129,9 @@ class Trial(TrialHandle):
                     "another folder with --project, or mend this one."
                 ) from None
         else:
-            address = current.inherited_address() or f"rank:{turn}:{self.project_dir}"
-            self._recorder = current.join(address)
+            # Where rank 0 starts the other ranks itself, as in Lightning, they inherit its trial.
+            inherited = None if "TORCHELASTIC_RUN_ID" in os.environ else current.inherited_address()
+            self._recorder = current.join(inherited or f"rank:{turn}:{self.project_dir}")
         current.push(self._target)
         if self._seed is not None:
             from skelly.tracking.randomness import seed_everything
