@@ -8,7 +8,7 @@ import inspect
 import os
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, TypeVar, overload
+from typing import Any, Literal, TypeVar, overload
 
 from skelly.errors import SkellyError, UsageError
 from skelly.harness import rerunning
@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 _Project = str | os.PathLike[str] | None
 # Keywords of a call that are skelly's, unless the function declares them.
 _OPTIONS = ("seed", "resume", "allow_changes")
+_RECEIVERS: tuple[str, ...] = ("self", "cls")
 
 # Set by `execute`, which has opened the trial already. It calls the function as the script sees
 # it, rather than unwrapped, so that decorators stacked on top of ours still run.
@@ -93,7 +94,8 @@ class Experiment:
             seed = int(seed)
             _set_dataclass_seed(bound, seed)
         plan = self._plan_call(bound, seed, recorded)
-        return plan._replace(resume=recorded or resume, allow_changes=allow_changes)
+        target: Recorded | Literal["auto"] | None = recorded or ("auto" if resume else None)
+        return plan._replace(resume=target, allow_changes=allow_changes)
 
     def _rerun_plan(
         self, rerun: rerunning.Rerun, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -107,9 +109,7 @@ class Experiment:
             command_line = CommandLine(functools.partial(add_flags, self.function))
             parsed = command_line.parse(rerun.flags, excused=lambda dest: True)
             flags, seed = vars(parsed.args), parsed.harness.get("seed")
-        receiver = {
-            name: lent.arguments[name] for name in ("self", "cls") if name in lent.arguments
-        }
+        receiver = {key: value for key, value in lent.arguments.items() if key in _RECEIVERS}
         bound = recorded_call(self.function, rerun.recorded, receiver, flags, params_of(lent))
         plan = self._plan_call(bound, seed, rerun.recorded)
         return plan._replace(launch=rerun.recorded.as_rerun(plan.launch))

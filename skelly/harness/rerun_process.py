@@ -44,7 +44,7 @@ def _rerun(recorded: Recorded, copy: Path, flags: list[str]) -> None:
     else:
         argv += flags
         _redirect_blocks(recorded)
-    script = source.get("script") and str(copy / source["script"])
+    script = str(copy / source["script"]) if source.get("script") else ""
     names: dict[str, Any] = {}
     if module := launch.get("module"):
         if not script and importlib.util.find_spec(module.partition(".")[0]) is None:

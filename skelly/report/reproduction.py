@@ -22,10 +22,11 @@ def verdict_lines(old: StoredTrial, new: StoredTrial, comparison: Comparison) ->
     lines = [*_verdict(old, new, comparison), *_history(old, is_match=not comparison.partings)]
     if comparison.ignored:
         lines.append(f"Ignored, and different: {', '.join(comparison.ignored)}")
-    lines += _listed("Parameters that differ", differences(old.params, new.params))
+    params = differences(old.params, new.params)
+    lines += _listed("Parameters that differ", params)
     if changed := environment_differences(old.provenance, new.provenance):
         lines += _listed("The environment differs", changed)
-    elif comparison.partings:
+    elif comparison.partings and not params:
         lines.append(
             "Nothing recorded of the environment differs. Look for changed data, a random "
             "generator without a seed, or an operation that is not deterministic."

@@ -6,13 +6,20 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 import torch
 
 import skelly
 
 LARS = Path(__file__).parents[2] / "experiments" / "lars" / "train.py"
 # 90 training images: three steps and one evaluation row an epoch.
-FLAGS = ["--epochs", "4", "--val_fraction", "0.94", "--batch_size", "32", "--seed", "3"]
+FLAGS = ["--epochs", "3", "--val_fraction", "0.94", "--batch_size", "32", "--seed", "3"]
+
+
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    """On a busy machine, torch's threads spend most of their time waiting for each other."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
 
 
 def rows_in(pattern):
