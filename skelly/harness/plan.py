@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 from skelly.errors import SkellyError, warn
 from skelly.harness.command_line import DEFAULT_SEED, is_seed
@@ -113,7 +113,7 @@ def _beginning(trial: Trial, plan: Plan, place: str) -> str:
     launch["argv"], launch["config"] = masked_argv(launch["argv"]), masked_params(launch["config"])
     try:
         with updating(trial.dir) as record:
-            cast("dict[str, Any]", record["attempts"][-1])["launch"] = encode(launch)
+            record["attempts"][-1]["launch"] = encode(launch)
     except OSError as error:
         warn(f"Cannot record this attempt's flags in {trial.dir}: {error.strerror}.")
     changed = printable(", ".join(attempt["changed_params"]))

@@ -40,7 +40,12 @@ class Kept(TypedDict):
     checkpoints: list[str]
 
 
-class Attempt(TypedDict):
+class _OnlyWhenResumed(TypedDict, total=False):
+    launch: dict[str, Any]
+    provenance: dict[str, Any]
+
+
+class Attempt(_OnlyWhenResumed):
     """One process's stretch of work on a trial."""
 
     number: int

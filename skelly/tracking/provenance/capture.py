@@ -143,7 +143,7 @@ class Provenance:
         if document != self._published:
             with trial_file.updating(self._dir) as record:
                 holder = trial_file.attempt_of(record, self._number) if self._is_resumed else record
-                cast(dict[str, Any], holder)["provenance"] = document
+                holder["provenance"] = document
             self._published = document
 
 
