@@ -107,9 +107,10 @@ class Trial(TrialHandle):
                 if record["given_params"] is None:
                     record["given_params"] = dict(record["params"])
                 record["params"] |= encode(masked)
-                for holder in (record, *record["attempts"]):
-                    if "launch" in holder:
-                        holder["launch"] = _masked_launch(holder["launch"])
+                record["launch"] = _masked_launch(record["launch"])
+                for attempt in record["attempts"]:
+                    if "launch" in attempt:
+                        attempt["launch"] = _masked_launch(attempt["launch"])
         except OSError as error:
             warn(f"Cannot record the parameters {', '.join(added)} in {self.dir}: {error}")
         if self._provenance is not None and not same(masked, added):

@@ -22,6 +22,7 @@ from skelly.values import decode, encode, same
 MACHINE_PARAMS = frozenset(("dataroot", "cuda", "device", "local_rank"))
 
 _ABSENT: Any = object()
+_CLAIM_WRITE_S = 2.0
 
 
 class TrialBusy(SkellyError):
@@ -168,11 +169,15 @@ def _claim(trial_dir: Path, record: TrialRecord) -> int:
 
 def _is_held(claim: Path) -> bool:
     """Say whether whoever made a claim may still go on to use it."""
-    age_s = time.time() - claim.stat().st_mtime
+    # An empty claim is being written this instant, or its maker was killed in that instant.
+    deadline = time.monotonic() + _CLAIM_WRITE_S
+    while not (content := claim.read_bytes()) and time.monotonic() < deadline:
+        time.sleep(0.05)
     try:
-        claimant = orjson.loads(claim.read_bytes())
-    except ValueError:  # Being written this instant, or its maker was killed in that instant.
-        return age_s < 2
+        claimant = orjson.loads(content)
+    except ValueError:
+        return False
+    age_s = time.time() - claim.stat().st_mtime
     if claimant == liveness.this_process():  # A try of ours that failed before it was recorded.
         return False
     alive = liveness.is_alive(claimant)

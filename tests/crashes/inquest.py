@@ -2,7 +2,6 @@
 
 import contextlib
 import sqlite3
-import time
 
 import torch
 from ledger import Aim
@@ -28,8 +27,6 @@ def examine(ledger, project, had_older_database):
             assert _query(project / name, "SELECT * FROM notes") == [("mine",)]
 
     collect(find_garbage(skelly.Project(project)))
-    if any(not claim.stat().st_size for claim in project.glob("trials/*/records/attempt-*")):
-        time.sleep(2)  # For that long, an empty claim is taken for one that is being written.
     train(Aim(ledger), project, resume="last")
     assert ledger.rows == len(SCORES) * ROWS_PER_ITERATION
     _check_rows(ledger, project)
