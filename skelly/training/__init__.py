@@ -1,8 +1,26 @@
 """The epoch loop, metrics and progress, for a training loop that you own."""
 
+from skelly.training.batches import collate_pil
 from skelly.training.epoch import pass_epoch
-from skelly.training.meters import AverageMeter, Mean
-from skelly.training.metrics import Accuracy, accuracy
+from skelly.training.history import History
+from skelly.training.meters import AverageMeter, Mean, RunningAverage
+from skelly.training.metrics import Accuracy, TopKAccuracy, accuracy
+from skelly.training.precision import build_scaler
 from skelly.training.progress import progress_bar
+from skelly.training.timers import BatchTimer, DataWait
 
-__all__ = ["Accuracy", "AverageMeter", "Mean", "accuracy", "pass_epoch", "progress_bar"]
+__all__ = [
+    "Accuracy",
+    "AverageMeter",
+    "BatchTimer",
+    "DataWait",
+    "History",
+    "Mean",
+    "RunningAverage",
+    "TopKAccuracy",
+    "accuracy",
+    "build_scaler",
+    "collate_pil",
+    "pass_epoch",
+    "progress_bar",
+]

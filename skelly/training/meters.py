@@ -7,28 +7,101 @@ import math
 import torch
 from torch import Tensor
 
+from skelly.errors import SkellyError
+from skelly.text import brief
+from skelly.training.checks import require_amount
+from skelly.training.ranks import Totals, sum_over_ranks
 
-class Mean:
-    """A weighted mean. Tensors are summed on their device and read only by `compute`."""
+Scalar = Tensor | float
+
+
+def scalar(value: Scalar) -> Scalar:
+    """Return a plain number where reading is free, and else a bare tensor on its device."""
+    if type(value) is float:
+        return value
+    if not isinstance(value, Tensor):
+        try:
+            return float(value)
+        except (TypeError, ValueError):
+            raise SkellyError(f"Only a number can be averaged, not {brief(value)}.") from None
+    if value.numel() != 1:
+        raise SkellyError(
+            f"Only one number can be averaged, not shape {tuple(value.shape)}. Give its mean."
+        )
+    return float(value.item()) if value.is_cpu else value.detach().reshape(())
+
+
+def ratio(totals: Totals) -> float:
+    """Divide, with NaN where nothing was counted."""
+    return totals[0] / totals[1] if totals[1] else math.nan
+
+
+class Tally:
+    """A sum, kept on the device that it came from, and a count to divide it by."""
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self._total: Tensor | float = 0.0
-        self._count = 0
+        """Forget every update."""
+        self._total: Scalar = 0.0
+        self._count: float = 0
 
-    def update(self, value: Tensor | float, n: int = 1) -> None:
-        """Count `value` as the mean of `n` samples."""
-        if isinstance(value, Tensor):
+    def compute(self, *, over_ranks: bool = False) -> float:
+        """Return the value since the last `reset`, or NaN before the first update.
+
+        Args:
+            over_ranks: Count the updates of all ranks. Every rank must then make this call.
+        """
+        return ratio(sum_over_ranks([self._totals()])[0] if over_ranks else self._totals())
+
+    def _totals(self) -> Totals:
+        return float(self._total), self._count
+
+    def _add(self, value: Scalar, times: float, count: float) -> None:
+        if not isinstance(value, Tensor):
+            self._total = self._total + value * times
+        elif isinstance(self._total, Tensor):
+            self._total = self._total.add(value, alpha=times)
+        else:
             # A float32 sum stops growing at 2**24. Apple's GPUs have nothing wider.
-            value = value.detach().to(torch.float32 if value.is_mps else torch.float64)
-        self._total = self._total + value * n
-        self._count += n
+            wide = value.to(torch.float32 if value.is_mps else torch.float64)
+            self._total = wide * times + self._total
+        self._count += count
 
-    def compute(self) -> float:
-        """Return the mean so far, or NaN before the first update."""
-        return float(self._total) / self._count if self._count else math.nan
+
+class Mean(Tally):
+    """A weighted mean. Tensors are summed on their device and read only by `compute`."""
+
+    def update(self, value: Scalar, n: int = 1) -> None:
+        """Count `value` as the mean of `n` samples."""
+        if n:  # The mean of no samples is NaN.
+            self._add(scalar(value), n, n)
+
+
+class RunningAverage(Tally):
+    """An exponential moving average that starts at the first value, and stays on its device.
+
+    Args:
+        alpha: How much of the old average each update keeps.
+    """
+
+    def __init__(self, alpha: float = 0.98) -> None:
+        require_amount("alpha", alpha)
+        if alpha >= 1:
+            raise SkellyError(f"alpha must be below 1, not {alpha}: the average would never move.")
+        self._alpha = alpha
+        super().__init__()
+
+    def update(self, value: Scalar, n: int = 1) -> None:
+        """Move towards `value`, the mean of `n` samples. A larger batch pulls harder."""
+        if not n:
+            return
+        value = scalar(value)
+        weight = n * (1 - self._alpha) if self._count else n
+        self._total = self._total * self._alpha
+        self._count *= self._alpha
+        self._add(value, weight, weight)
 
 
 class AverageMeter:

@@ -6,16 +6,43 @@ import math
 from collections.abc import Sequence
 from typing import overload
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from skelly.errors import SkellyError, suggest
 from skelly.text import brief
 from skelly.training.checks import require_count
+from skelly.training.meters import Scalar, Tally
 
 _TASKS = ("multiclass", "binary", "multilabel")
 
 
-class Accuracy:
+class HitRate(Tally):
+    """The fraction of predictions that a subclass counts as right."""
+
+    def update(self, output: Tensor, target: Tensor) -> Tensor:
+        """Count a batch, and return its own fraction as a tensor on its device."""
+        fraction = self._score(output, target)
+        return fraction if isinstance(fraction, Tensor) else torch.scalar_tensor(fraction)
+
+    def _score(self, output: Tensor, target: Tensor) -> Scalar:
+        if not (isinstance(output, Tensor) and isinstance(target, Tensor)):
+            raise SkellyError(
+                f"Accuracy needs two tensors, not a {type(output).__name__} and a "
+                f"{type(target).__name__}. Pick them out in a function, such as "
+                "lambda output, target: accuracy(output[0], target)."
+            )
+        right, count = self._count_right(output, target)
+        self._add(right, 1, count)
+        return right / count if count else math.nan
+
+    def _count_right(self, output: Tensor, target: Tensor) -> tuple[Scalar, int]:
+        """Return how many predictions are right, and how many there are."""
+        raise NotImplementedError
+
+
+class Accuracy(HitRate):
     """The fraction of right predictions. Only `compute` waits for the device.
 
     Args:
@@ -31,28 +58,20 @@ class Accuracy:
             raise SkellyError(f"Unknown task {brief(task)}. {suggest(str(task), _TASKS)}")
         self._task = task
         self._threshold = threshold
-        self.reset()
+        super().__init__()
 
-    def reset(self) -> None:
-        self._right: Tensor | int = 0
-        self._count = 0
+    def _count_right(self, output: Tensor, target: Tensor) -> tuple[Scalar, int]:
+        if self._task != "multiclass":
+            hits = self._thresholded_hits(output, target)
+            return _count(hits), hits.numel()
+        _require_class_scores(output, target)
+        if output.is_cpu and output.dtype is torch.float32 and target.dtype is torch.int64:
+            # On the host, NumPy finds a row's maximum several times as fast.
+            same = output.numpy(force=True).argmax(1) == target.numpy()
+            return int(np.count_nonzero(same)), same.size
+        return _count(output.argmax(1) == target), target.numel()
 
-    def update(self, output: Tensor, target: Tensor) -> Tensor:
-        """Count a batch, and return its own accuracy as a tensor on its device."""
-        hits = self._hits(output, target)
-        right = hits.sum()
-        self._right = self._right + right
-        self._count += hits.numel()
-        return right / hits.numel()
-
-    def compute(self) -> float:
-        """Return the accuracy since the last `reset`, or NaN before the first update."""
-        return int(self._right) / self._count if self._count else math.nan
-
-    def _hits(self, output: Tensor, target: Tensor) -> Tensor:
-        if self._task == "multiclass":
-            _require_class_scores(output, target)
-            return output.argmax(1) == target
+    def _thresholded_hits(self, output: Tensor, target: Tensor) -> Tensor:
         if self._task == "binary" and output.ndim == target.ndim + 1 > 1:
             output = output.squeeze(1)
         if output.shape != target.shape:
@@ -65,6 +84,25 @@ class Accuracy:
         return hits.all(1)
 
 
+class TopKAccuracy(HitRate):
+    """The fraction of targets (N, ...) among the `k` highest of the scores (N, C, ...)."""
+
+    def __init__(self, k: int = 5) -> None:
+        require_count("k", k)
+        self._k = k
+        super().__init__()
+
+    def _count_right(self, output: Tensor, target: Tensor) -> tuple[Scalar, int]:
+        _require_class_scores(output, target)
+        if self._k > output.shape[1]:
+            raise SkellyError(
+                f"Top-{self._k} accuracy needs {self._k} classes or more, and the output has "
+                f"{output.shape[1]}. Use a smaller k."
+            )
+        best = output.topk(self._k, 1, sorted=False).indices
+        return _count(best == target.unsqueeze(1)), target.numel()
+
+
 @overload
 def accuracy(output: Tensor, target: Tensor, topk: None = None) -> Tensor: ...
 @overload
@@ -75,26 +113,21 @@ def accuracy(
     """Return a batch's accuracy: one fraction, or with `topk` a percentage for each k."""
     if topk is None:
         return Accuracy().update(output, target)
-    return [100 * _top_k_hits(output, target, k).sum() / target.numel() for k in topk]
+    return [100 * TopKAccuracy(k).update(output, target) for k in topk]
 
 
-def _top_k_hits(output: Tensor, target: Tensor, k: int) -> Tensor:
-    _require_class_scores(output, target)
-    require_count("k", k)
-    if k > output.shape[1]:
-        raise SkellyError(
-            f"Top-{k} accuracy needs {k} classes or more, and the output has {output.shape[1]}."
-        )
-    return (output.topk(k, dim=1).indices == target.unsqueeze(1)).any(1)
+def _count(hits: Tensor) -> Scalar:
+    return int(np.count_nonzero(hits.numpy())) if hits.is_cpu else hits.sum()
 
 
 def _require_class_scores(output: Tensor, target: Tensor) -> None:
     # Broadcasting would turn a target of shape (N, 1) into a wrong number with no error.
-    if output.ndim < 2 or target.shape != (output.shape[0], *output.shape[2:]):
+    shape = tuple(output.shape)
+    if len(shape) < 2 or target.shape != shape[:1] + shape[2:]:
         raise _shape_error(
             "multiclass accuracy needs scores (N, C, ...) and classes (N, ...)", output, target
         )
-    if output.shape[1] == 1:
+    if shape[1] == 1:
         raise _shape_error("one score per sample needs Accuracy(task='binary')", output, target)
 
 

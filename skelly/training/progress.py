@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+from collections.abc import Mapping
 from time import monotonic
+from typing import SupportsFloat
 
 from skelly.text import printable
+from skelly.training.ranks import is_first_rank
 
 _REDRAW_EVERY_S = 0.25
 _LOG_EVERY_S = 30.0
@@ -15,20 +18,23 @@ _BAR_WIDTH = 16
 
 
 class Progress:
-    """One pass over `total` batches, or an unknown number, shown on standard output."""
+    """One pass over `total` batches, or an unknown number, shown on rank 0's standard output."""
 
-    def __init__(self, total: int | None, label: str = "") -> None:
+    def __init__(self, total: int | None, label: str = "", *, visible: bool = True) -> None:
+        self._visible = visible and sys.stdout is not None and is_first_rank()
         self._total = total
         self._label = label
         self._stream = sys.stdout
-        in_terminal = self._stream.isatty() and os.environ.get("TERM") != "dumb"
-        self._redraws = in_terminal or type(self._stream).__module__.startswith("ipykernel")
+        in_terminal = self._visible and self._stream.isatty() and os.environ.get("TERM") != "dumb"
+        self._redraws = in_terminal or _in_notebook()
         self._in_terminal = in_terminal
         self._started = self._shown = monotonic()
         self._open_width = 0
 
     def due(self) -> bool:
         """Say whether to `show` now, so that callers read their numbers only when they are seen."""
+        if not self._visible:
+            return False
         if self._redraws:
             return not self._open_width or monotonic() - self._shown >= _REDRAW_EVERY_S
         return monotonic() - self._shown >= _LOG_EVERY_S
@@ -38,9 +44,9 @@ class Progress:
         self._shown = monotonic()
         spent = self._shown - self._started
         if self._total and 0 < done <= self._total:
-            timing = f"ETA {_duration(spent / done * (self._total - done))}"
+            timing = f"ETA {duration(spent / done * (self._total - done))}"
         else:
-            timing = _duration(spent)
+            timing = duration(spent)
         line = self._line(done, timing, message)
         if self._in_terminal:  # A line that wraps cannot be redrawn.
             line = line[: shutil.get_terminal_size().columns - 1]
@@ -48,7 +54,13 @@ class Progress:
 
     def finish(self, done: int, message: str) -> None:
         """Leave the line that sums up the pass."""
-        self._write(self._line(done, _duration(monotonic() - self._started), message), keep=True)
+        self._write(self._line(done, duration(monotonic() - self._started), message), keep=True)
+
+    def erase(self) -> None:
+        """Blank an unfinished line, for the next one to take its place."""
+        if self._open_width:
+            print("\r" + " " * self._open_width, end="\r", file=self._stream, flush=True)
+            self._open_width = 0
 
     def close(self) -> None:
         """End an unfinished line, so that a traceback starts on its own."""
@@ -66,13 +78,33 @@ class Progress:
         return printable(f"{head} - {message}" if message else head)
 
     def _write(self, line: str, *, keep: bool) -> None:
+        if not self._visible:
+            return
         start = "\r" if self._open_width else ""
         text = start + line.ljust(self._open_width)
         print(text, end="\n" if keep else "", file=self._stream, flush=True)
         self._open_width = 0 if keep else len(line)
 
 
-def _duration(seconds: float) -> str:
+def _in_notebook() -> bool:
+    # The shell is asked, not the stream, since a trial wraps the stream to keep a copy.
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return hasattr(shell, "kernel")
+
+
+def describe(values: Mapping[str, SupportsFloat]) -> str:
+    """Lay out values for a progress line. This waits for any that are on a device."""
+    return " - ".join(f"{name}: {_number(float(value))}" for name, value in values.items())
+
+
+def _number(value: float) -> str:
+    if 0 < abs(value) < 1e-3 or abs(value) >= 1e7:
+        return f"{value:.2e}"
+    return f"{value:.4f}" if abs(value) < 100 else f"{value:.1f}"
+
+
+def duration(seconds: float) -> str:
+    """Spell a time as 1.5s, 2m05s or 1h10m."""
     if seconds < 60:
         return f"{seconds:.1f}s"
     minutes, rest = divmod(round(seconds), 60)

@@ -2,126 +2,110 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping
-from typing import Any, Protocol, runtime_checkable
+import contextlib
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.amp.grad_scaler import GradScaler
+from torch.nn.parallel import DistributedDataParallel
 
 from skelly.errors import SkellyError
-from skelly.text import brief
-from skelly.training.meters import Mean
-
-BatchValues = dict[str, Tensor | float]
-BatchFunction = Callable[[Any, Tensor], Any]
-
-
-@runtime_checkable
-class Metric(Protocol):
-    """A metric object. If `update` returns the batch's own value, each step reports it."""
-
-    def reset(self) -> object: ...
-    def update(self, output: Any, target: Tensor, /) -> Any: ...
-    def compute(self) -> Any: ...
+from skelly.training.batches import chunks, count_samples, map_tensors
+from skelly.training.meters import Scalar, scalar
+from skelly.training.ranks import weight_of_a_sample
+from skelly.training.scores import BatchFunction, BatchValues, Scores
 
 
-class _FunctionMetric:
-    """A function that gives a batch's mean, as a metric object."""
-
-    def __init__(self, function: BatchFunction) -> None:
-        self._function = function
-        self._mean = Mean()
-
-    def reset(self) -> None:
-        self._mean.reset()
-
-    def update(self, output: Any, target: Tensor) -> Any:
-        value = self._function(output, target)
-        self._mean.update(value, len(target))
-        return value
-
-    def compute(self) -> float:
-        return self._mean.compute()
-
-
+@dataclass
 class Stepper:
-    """Runs the batches of one pass and keeps their means. It trains if it has an optimizer."""
+    """Runs the batches of one pass. It trains if it has an optimizer."""
 
-    def __init__(
-        self,
-        model: nn.Module,
-        loss_fn: BatchFunction,
-        optimizer: torch.optim.Optimizer | None,
-        batch_metrics: Mapping[str, Metric | BatchFunction],
-        max_chunk: int | None,
-    ) -> None:
-        self._model = model
-        self._loss_fn = loss_fn
-        self._optimizer = optimizer
-        self._max_chunk = max_chunk
-        self._loss = Mean()
-        self._metrics = {name: _as_metric(name, given) for name, given in batch_metrics.items()}
-        for metric in self._metrics.values():
-            metric.reset()
+    model: nn.Module
+    loss_fn: BatchFunction
+    scores: Scores
+    optimizer: torch.optim.Optimizer | None
+    wrapper: DistributedDataParallel | None
+    device: torch.device
+    dtype: torch.dtype | None
+    scaler: GradScaler | None
+    max_chunk: int | None
+    max_grad_norm: float | None
 
-    def step(self, inputs: Tensor, target: Tensor) -> BatchValues:
+    def step(self, inputs: Any, target: Any) -> BatchValues:
         """Run one batch, and return its loss and metrics where they were computed."""
-        if self._optimizer is not None:
-            self._optimizer.zero_grad()
+        samples = count_samples(inputs, target)
+        if self.optimizer is None:
+            with torch.no_grad():
+                values = self._batch(inputs, target, samples, None) if samples else {}
+        elif not samples and self.wrapper is None:
+            values = {}
+        else:
+            self.optimizer.zero_grad()
+            # A rank with no samples still runs, since the others wait for its gradients.
+            weight = None if self.wrapper is None else weight_of_a_sample(self.wrapper, samples)
+            with torch.enable_grad():
+                values = self._batch(inputs, target, samples, weight)
+            self._apply_gradients(self.optimizer, values)
+        self.scores.end_batch(samples, values)
+        return values
+
+    def _batch(self, inputs: Any, target: Any, samples: int, weight: Tensor | None) -> BatchValues:
+        if self.max_chunk is None or samples <= self.max_chunk:
+            return self._chunk(
+                inputs, target, samples, None if weight is None else weight * samples
+            )
         values: BatchValues = {}
-        for chunk, chunk_target in self._chunks(inputs, target):
-            share = len(chunk_target) / len(target)
-            for name, value in self._run(chunk, chunk_target, share).items():
-                values[name] = value if share == 1 else values.get(name, 0.0) + value * share
-        if self._optimizer is not None:
-            self._optimizer.step()
-        return values
-
-    def means(self) -> dict[str, float]:
-        """Return the loss and the metrics so far. This waits for the device."""
-        metrics = {name: float(metric.compute()) for name, metric in self._metrics.items()}
-        return {"loss": self._loss.compute(), **metrics}
-
-    def _chunks(self, inputs: Tensor, target: Tensor) -> list[tuple[Tensor, Tensor]]:
-        if self._max_chunk is None or len(target) <= self._max_chunk:
-            return [(inputs, target)]
-        # Near-equal chunks, since batch norm would get poor statistics from a small remainder.
-        count = math.ceil(len(target) / self._max_chunk)
-        return list(zip(inputs.tensor_split(count), target.tensor_split(count), strict=True))
-
-    def _run(self, inputs: Tensor, target: Tensor, share: float) -> BatchValues:
-        with torch.set_grad_enabled(self._optimizer is not None):
-            output = self._model(inputs)
-            loss = self._loss_fn(output, target)
-            if loss.numel() != 1:
-                raise SkellyError(
-                    f"loss_fn returned shape {tuple(loss.shape)}. It must return the batch's mean."
+        left = samples
+        for (part, part_target), size in chunks((inputs, target), samples, self.max_chunk):
+            left -= size
+            share = size / samples
+            with (
+                self.wrapper.no_sync()
+                if self.wrapper is not None and left
+                else contextlib.nullcontext()
+            ):
+                own = self._chunk(
+                    part, part_target, size, share if weight is None else weight * size
                 )
-            if self._optimizer is not None:
-                (loss if share == 1 else loss * share).backward()
-        self._loss.update(loss, len(target))
-        values: BatchValues = {"loss": loss.detach()}
-        if isinstance(output, Tensor):
-            output = output.detach()
-        with torch.no_grad():
-            for name, metric in self._metrics.items():
-                value = metric.update(output, target)
-                if isinstance(value, Tensor | float | int):
-                    values[name] = value
+            for name, value in own.items():
+                values[name] = values.get(name, 0.0) + value * share
         return values
 
+    def _chunk(self, inputs: Any, target: Any, samples: int, weight: Scalar | None) -> BatchValues:
+        if self.dtype is None:
+            output = self.model(inputs)
+            loss = self.loss_fn(output, target)
+        else:
+            with torch.autocast(self.device.type, self.dtype):
+                output = self.model(inputs)
+                loss = self.loss_fn(output, target)
+        if not isinstance(loss, Tensor) or loss.numel() != 1:
+            got = f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
+            raise SkellyError(f"loss_fn returned {got}. It must return the batch's mean, a tensor.")
+        if self.optimizer is not None:
+            weighted = loss if weight is None else loss * weight
+            (weighted if self.scaler is None else self.scaler.scale(weighted)).backward()
+        if not samples:
+            return {}
+        output = map_tensors(Tensor.detach if self.dtype is None else _widened, output)
+        return self.scores.update(loss, output, target, samples)
 
-def _as_metric(name: str, given: Metric | BatchFunction) -> Metric:
-    if name == "loss":
-        raise SkellyError("'loss' is the name of loss_fn's value. Rename that batch metric.")
-    if isinstance(given, type):
-        raise SkellyError(f"The batch metric {name!r} is a class. Give {given.__name__}() instead.")
-    if isinstance(given, Metric):
-        return given
-    if callable(given):
-        return _FunctionMetric(given)
-    raise SkellyError(
-        f"The batch metric {name!r} is {brief(given)}. Give a function of (output, target), "
-        "or an object with reset, update and compute."
-    )
+    def _apply_gradients(self, optimizer: torch.optim.Optimizer, values: BatchValues) -> None:
+        if self.max_grad_norm is not None:
+            if self.scaler is not None:
+                self.scaler.unscale_(optimizer)
+            trained = [param for group in optimizer.param_groups for param in group["params"]]
+            values["grad_norm"] = scalar(nn.utils.clip_grad_norm_(trained, self.max_grad_norm))
+        if self.scaler is None:
+            optimizer.step()
+        else:
+            self.scaler.step(optimizer)
+            self.scaler.update()
+
+
+def _widened(output: Tensor) -> Tensor:
+    """Metrics run outside autocast, where half precision would round their values."""
+    is_half = output.dtype in (torch.float16, torch.bfloat16)
+    return output.detach().float() if is_half else output.detach()

@@ -9,7 +9,6 @@ from torch.optim.lr_scheduler import ExponentialLR
 from skelly import SkellyError
 from skelly.optimizers import LARS
 from skelly.training import Accuracy, accuracy, pass_epoch
-from skelly.training.step import Stepper
 
 
 @pytest.fixture
@@ -61,7 +60,7 @@ def test_training_equals_a_plain_loop_whatever_the_chunks(model, batches, max_ch
         batches,
         sgd(model),
         max_chunk=max_chunk,
-        on_step=lambda values, iteration: rows.append((iteration, values["train_loss"].item())),
+        on_step=lambda values, iteration: rows.append((iteration, values["train_loss"])),
         first_iteration=7,
     )
     torch.testing.assert_close(model.state_dict(), plain.state_dict())
@@ -92,25 +91,11 @@ def test_a_writer_gets_validation_at_the_training_step(model, batches):
     assert written == list(zip(tags, losses, [3, 3, 6], strict=True))
 
 
-def test_a_step_reads_nothing_from_the_device():
-    """Any read of a tensor on the meta device raises."""
-    with torch.device("meta"):
-        model = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3))
-        batch = torch.empty(10, 4), torch.empty(10, dtype=torch.long)
-    metrics = {"object": Accuracy(), "function": accuracy}
-    stepper = Stepper(model, cross_entropy, LARS(model.parameters(), lr=1), metrics, max_chunk=4)
-    for _ in range(2):
-        values = stepper.step(*batch)
-    assert [name for name in values if values[name].is_meta] == ["loss", "object", "function"]
-    with pytest.raises(RuntimeError, match="meta"):
-        stepper.means()
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"loader": []}, "gave no batches"),
-        ({"loader": [torch.ones(2, 4)]}, "two tensors"),
+        ({"loader": [torch.ones(2, 4)]}, "prepare_batch="),
         ({"optimizer": None}, r"model\.eval\(\)"),
         ({"max_chunk": 0}, "max_chunk must be"),
         ({"schedule_per": "step"}, "'epoch' or 'batch'"),

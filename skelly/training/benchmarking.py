@@ -1,0 +1,52 @@
+"""Timing a function fairly, on a GPU too."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+
+from skelly.training.checks import require_count
+
+
+class Timing(NamedTuple):
+    """Seconds per call: the mean, the sample standard deviation (NaN for one call), and each."""
+
+    mean: float
+    std: float
+    times: list[float]
+
+
+def benchmark(fn: Callable[[], object], repeats: int = 10, *, warmup: int = 2) -> Timing:
+    """Time `repeats` calls of `fn`, after `warmup` calls that fill caches and compile kernels.
+
+    Once CUDA is in use, calls are timed by events on the current stream, since a call returns
+    before the GPU has done its work.
+    """
+    require_count("repeats", repeats)
+    require_count("warmup", warmup, minimum=0)
+    for _ in range(warmup):
+        fn()
+    measure = _on_gpu if torch.cuda.is_initialized() else _on_host
+    times = [measure(fn) for _ in range(repeats)]
+    deviation = statistics.stdev(times) if repeats > 1 else float("nan")
+    return Timing(statistics.fmean(times), deviation, times)
+
+
+def _on_host(fn: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    fn()
+    return time.perf_counter() - start
+
+
+def _on_gpu(fn: Callable[[], object]) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    torch.cuda.synchronize()
+    start.record()
+    fn()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) / 1000
