@@ -7,8 +7,7 @@ from torch.nn.functional import cross_entropy
 from torch.optim.lr_scheduler import ExponentialLR
 
 from skelly import SkellyError
-from skelly.optimizers import LARS
-from skelly.training import Accuracy, accuracy, pass_epoch
+from skelly.training import Accuracy, Mean, accuracy, build_scaler, pass_epoch
 
 
 @pytest.fixture
@@ -98,6 +97,13 @@ def test_a_writer_gets_validation_at_the_training_step(model, batches):
         ({"loader": [torch.ones(2, 4)]}, "prepare_batch="),
         ({"optimizer": None}, r"model\.eval\(\)"),
         ({"max_chunk": 0}, "max_chunk must be"),
+        ({"loader": [], "epoch_length": 3}, "gave no batches"),
+        ({"amp": "half"}, "amp must be"),
+        ({"max_grad_norm": 0}, "erase every gradient"),
+        ({"log_interval": 0}, "log_interval must be"),
+        ({"writer": "runs"}, "SummaryWriter"),
+        ({"batch_metrics": {"acc": Mean()}}, "averages values"),
+        ({"batch_metrics": {"acc": lambda output, target: target}}, "acc.*Give its mean"),
         ({"schedule_per": "step"}, "'epoch' or 'batch'"),
         ({"loss_fn": nn.CrossEntropyLoss(reduction="none")}, "the batch's mean"),
         ({"batch_metrics": {"acc": Accuracy}}, r"Give Accuracy\(\)"),
@@ -108,3 +114,77 @@ def test_mistakes_are_named(model, batches, change, message):
     options = {"loss_fn": cross_entropy, "loader": batches, "optimizer": sgd(model), **change}
     with pytest.raises(SkellyError, match=message):
         pass_epoch(model, **options)
+
+
+@pytest.mark.parametrize(
+    ("amp", "dtype"),
+    [(False, torch.float32), (True, torch.bfloat16), ("float16", torch.float16)],
+)
+def test_clipped_training_equals_a_plain_loop_in_any_precision(model, batches, amp, dtype):
+    plain, seen = copy.deepcopy(model), set()
+    optimizer = sgd(plain)
+    for inputs, target in batches:
+        optimizer.zero_grad()
+        cross_entropy(plain(inputs), target).backward()
+        nn.utils.clip_grad_norm_(plain.parameters(), 0.5)
+        optimizer.step()
+    model.register_forward_hook(lambda module, inputs, output: seen.add(output.dtype))
+    scaler = torch.amp.GradScaler("cpu", init_scale=256, enabled=amp == "float16")
+    options = {"amp": amp, "scaler": scaler, "max_grad_norm": 0.5, "max_chunk": 4}
+    pass_epoch(model, cross_entropy, batches, sgd(model), **options)
+    assert seen == {dtype}
+    tolerance = 4 * torch.finfo(dtype).eps
+    torch.testing.assert_close(model.state_dict(), plain.state_dict(), atol=tolerance, rtol=0)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("own_scaler", [True, False])
+def test_the_loss_scale_settles_across_epochs(model, batches, own_scaler):
+    def steep(output, target):
+        return 1000 * cross_entropy(output, target)
+
+    before, optimizer = model.weight.detach().clone(), sgd(model)
+    scheduler = ExponentialLR(optimizer, 1)
+    options = {"amp": "float16", "scaler": build_scaler("float16", "cpu") if own_scaler else None}
+    moved = []
+    for _ in range(12):
+        pass_epoch(model, steep, batches[:1], optimizer, scheduler, **options)
+        moved.append(not torch.equal(model.weight, before))
+    assert (moved[0], moved[-1]) == (False, True)
+    assert model.weight.isfinite().all()
+    if own_scaler:
+        assert options["scaler"].state_dict()["scale"] < 2**16
+
+
+@pytest.mark.parametrize(
+    ("training", "length", "expected"),
+    [(True, 2, [10, 10]), (True, 5, [10, 10, 3, 10, 10]), (False, 5, [10, 10, 3])],
+)
+def test_epoch_length_repeats_only_in_training(model, batches, training, length, expected):
+    sizes = []
+    model.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    pass_epoch(model.train(training), cross_entropy, batches, sgd(model), epoch_length=length)
+    assert sizes == expected
+
+
+def test_epoch_length_takes_no_batch_too_many(model, batches):
+    stream = iter(batches)
+    pass_epoch(model, cross_entropy, stream, sgd(model), epoch_length=2)
+    assert next(stream) is batches[2]
+
+
+def test_the_log_interval_runs_on_across_epochs(model, batches):
+    logged = []
+    options = {"on_step": lambda values, iteration: logged.append(iteration), "log_interval": 4}
+    for first in (0, 3, 6):
+        pass_epoch(model, cross_entropy, batches, sgd(model), first_iteration=first, **options)
+    assert logged == [0, 4, 8]
+
+
+@pytest.mark.parametrize(("show_running", "shown"), [(True, "0.5000"), (False, "0.0000")])
+def test_progress_shows_the_mean_or_the_batch(monkeypatch, capsys, show_running, shown):
+    monkeypatch.setattr("skelly.training.progress._LOG_EVERY_S", 0)
+    batches = [(torch.ones(1), torch.zeros(1)), (torch.ones(1), torch.ones(1))]
+    pass_epoch(nn.Identity().eval(), nn.L1Loss(), batches, show_running=show_running)
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split("loss: ")[1] for line in lines] == ["1.0000", shown, "0.5000"]
