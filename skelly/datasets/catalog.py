@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Sized
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,30 +14,66 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from skelly.datasets import sources
-from skelly.datasets.loaders import DatasetLoader, Loader, TensorLoader
+from skelly.datasets import fake, folders, mnist, sources
+from skelly.datasets.batching import Batching, rank_and_world_size
+from skelly.datasets.lazy import LazyImages
+from skelly.datasets.loaders import DatasetLoader, Loader, StreamLoader, TensorLoader
 from skelly.datasets.splits import hold_out
-from skelly.datasets.transforms import Augmentation, channel_statistics
+from skelly.datasets.transforms import Augmentation, Preparation, channel_statistics
 from skelly.errors import SkellyError
+from skelly.text import brief
 from skelly.training.checks import require_count
-from skelly.training.registry import Registry
+from skelly.training.registry import Registry, accepts
 
 Part = sources.Images | Dataset[Any]
+Load = Callable[[Path], tuple[Part, Part]]
+
+_MOST_BYTES_HELD = 2**30
+_LONGEST_SIDE = 4096
 
 
 @dataclass(frozen=True)
 class _Entry:
-    load: Callable[[Path], tuple[Part, Part]]
-    num_classes: int
+    load: Load
+    num_classes: int | Callable[[Path], int] | None  # None: only the loaded data can tell.
     augmentation: Augmentation
 
 
-_datasets: Registry[_Entry] = Registry("data set")
+def _sized_family(name: str) -> tuple[str, _Entry] | None:
+    """Resolve `fake` and `folder`, alone or with a size: `fake:224`, `folder:48x64`."""
+    family, colon, text = name.casefold().partition(":")
+    if family not in ("fake", "folder"):
+        return None
+    size = None
+    if colon:
+        match = re.fullmatch(r"(\d{1,9})(?:x(\d{1,9}))?", text)
+        size = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+        if not 1 <= min(size) <= max(size) <= _LONGEST_SIDE:
+            raise SkellyError(
+                f"The size in {brief(name)} must be from 1 to {_LONGEST_SIDE} pixels, "
+                f"as in {family}:224, or {family}:48x64 for height and width."
+            )
+    if family == "fake":
+        size = size or (32, 32)
+        entry = _Entry(partial(fake.load, *size), fake.NUM_CLASSES, Augmentation(4, flip=True))
+    else:
+        entry = _Entry(partial(folders.load, size), folders.count_classes, Augmentation(4, True))
+    if size is None:
+        return family, entry
+    return f"{family}:{size[0]}" + ("" if size[0] == size[1] else f"x{size[1]}"), entry
+
+
+_datasets: Registry[_Entry] = Registry(
+    "data set",
+    adopt=lambda load: _Entry(load, None, Augmentation()),
+    family=_sized_family,
+    family_names=lambda: ("fake", "folder"),
+)
 
 
 def add_dataset(
     name: str,
-    load: Callable[[Path], tuple[Part, Part]],
+    load: Load,
     *,
     num_classes: int,
     crop_padding: int = 0,
@@ -56,9 +94,19 @@ def add_dataset(
     _datasets.add(name, _Entry(load, num_classes, Augmentation(crop_padding, flip)))
 
 
-def num_classes(name: str) -> int:
-    """Return the number of classes, without loading the data."""
-    return _datasets.find(name).num_classes
+def canonical_name(name: str) -> str:
+    return _datasets.canonical(name)
+
+
+def num_classes(name: str, dataroot: str | os.PathLike[str] = "data") -> int:
+    """Return the number of classes. Only a `module:function` data set is loaded to find it."""
+    entry, root = _datasets.find(name), Path(dataroot).expanduser()
+    if entry.num_classes is None:
+        parts = _load(name, entry, root)
+        for part in parts:
+            _count(name, part, entry, in_channels=None)
+        return max(_classes_in(name, part) for part in parts)
+    return entry.num_classes(root) if callable(entry.num_classes) else entry.num_classes
 
 
 def build_dataset(
@@ -72,12 +120,14 @@ def build_dataset(
     in_channels: int = 3,
     device: torch.device | str = "cpu",
     seed: int | None = None,
+    channels_last: bool = False,
+    distributed: bool = False,
 ) -> tuple[Loader, ...]:
     """Return the loaders `(train, test)`, or with `val_fraction` `(train, val, test)`.
 
     Args:
-        name: The data set, in any letter case.
-        dataroot: The folder that holds downloads.
+        name: A built-in or added data set, or `module:function`.
+        dataroot: The folder that holds the files, or that they are downloaded to.
         batch_size: Samples in a training batch.
         eval_batch_size: Samples in the other batches. By default, `batch_size`.
         num_workers: Processes that read a torch data set. Images held as tensors need none.
@@ -85,6 +135,8 @@ def build_dataset(
         in_channels: Grey images are repeated to this many channels.
         device: Where images held as tensors are kept and augmented.
         seed: With the epoch, it decides order and augmentation. By default, torch's seed.
+        channels_last: Yield images in that memory layout.
+        distributed: Yield this rank's slice of each batch. Sizes stay those of the whole batch.
     """
     entry = _datasets.find(name)
     eval_batch_size = batch_size if eval_batch_size is None else eval_batch_size
@@ -92,52 +144,99 @@ def build_dataset(
     require_count("eval_batch_size", eval_batch_size)
     require_count("num_workers", num_workers, minimum=0)
     require_count("in_channels", in_channels)
+    ranks = rank_and_world_size() if distributed else (0, 1)
 
-    train, test = entry.load(Path(dataroot).expanduser())
+    load = partial(_load, name, entry, Path(dataroot).expanduser())
+    seed = torch.initial_seed() if seed is None else seed
+    (train, test), seed = _first_rank_first(load, seed) if ranks[1] > 1 else (load(), seed)
     count, test_count = (_count(name, part, entry, in_channels) for part in (train, test))
-    statistics = None if isinstance(train, Dataset) else channel_statistics(train[0])
+    statistics = _statistics(train)
 
     def loader(part: Part, indices: Tensor, size: int, seed: int | None = None) -> Loader:
-        if isinstance(part, Dataset):
-            return DatasetLoader(part, indices, size, seed, num_workers)
+        batching = Batching(len(indices), size, seed, *ranks)
+        if isinstance(part, Dataset) and not isinstance(part, LazyImages):
+            return DatasetLoader(part, indices, batching, num_workers, channels_last)
         if statistics is None:
             raise SkellyError(f"Give both parts of {name!r} as tensors, or both as data sets.")
-        return TensorLoader(
-            part[0][indices],
-            part[1][indices],
-            size,
-            seed,
-            statistics=statistics,
-            augmentation=Augmentation() if seed is None else entry.augmentation,
-            channels=in_channels,
-            device=torch.device(device),
+        augmentation = Augmentation() if seed is None else entry.augmentation
+        preparation = Preparation(
+            augmentation, statistics, in_channels, channels_last, torch.device(device)
         )
+        if isinstance(part, LazyImages):
+            return StreamLoader(part, indices, batching, num_workers, preparation)
+        return TensorLoader(part[0][indices], part[1][indices], batching, preparation)
 
     kept, *held = [torch.arange(count)] if val_fraction is None else hold_out(count, val_fraction)
     return (
-        loader(train, kept, batch_size, torch.initial_seed() if seed is None else seed),
+        loader(train, kept, batch_size, seed),
         *(loader(train, indices, eval_batch_size) for indices in held),
         loader(test, torch.arange(test_count), eval_batch_size),
     )
 
 
-def _count(name: str, part: object, entry: _Entry, in_channels: int) -> int:
+def _load(name: str, entry: _Entry, dataroot: Path) -> tuple[Part, Part]:
+    if not accepts(entry.load, dataroot):
+        raise SkellyError(f"{name!r} must take one argument, the data folder.")
+    parts = entry.load(dataroot)
+    if not isinstance(parts, tuple | list) or len(parts) != 2:
+        raise SkellyError(f"{name!r} must return (train, test), not {brief(parts)}.")
+    train, test = parts
+    lazy = isinstance(train, LazyImages) and isinstance(test, LazyImages)
+    if lazy and train.nbytes + test.nbytes <= _MOST_BYTES_HELD:
+        return train.read_all(), test.read_all()
+    return train, test
+
+
+def _first_rank_first(
+    load: Callable[[], tuple[Part, Part]], seed: int
+) -> tuple[tuple[Part, Part], int]:
+    """Let rank 0 do any downloading. The others wait for its seed, which all must share."""
+    shared = [seed]
+    try:
+        parts = load() if torch.distributed.get_rank() == 0 else None
+    finally:
+        torch.distributed.broadcast_object_list(shared)
+    return parts or load(), shared[0]
+
+
+def _statistics(train: Part) -> tuple[Tensor, Tensor] | None:
+    if isinstance(train, LazyImages):
+        return channel_statistics(train.read_sample())
+    return None if isinstance(train, Dataset) else channel_statistics(train[0])
+
+
+def _classes_in(name: str, part: Part) -> int:
+    if not isinstance(part, Dataset):
+        return int(part[1].max()) + 1
+    if hasattr(part, "classes"):
+        return len(part.classes)
+    if isinstance(part, torch.utils.data.Subset):
+        return _classes_in(name, part.dataset)
+    if isinstance(part, torch.utils.data.TensorDataset):
+        return int(part.tensors[-1].max()) + 1
+    raise SkellyError(
+        f"Cannot tell how many classes {name!r} has. Give its data sets a list named `classes`."
+    )
+
+
+def _count(name: str, part: object, entry: _Entry, in_channels: int | None) -> int:
     """Return the number of samples in one part of a data set, if it is well formed."""
     match part:
+        case LazyImages():
+            _check_channels(name, part.shape[0], in_channels)
+            return len(part)
         case Dataset() if isinstance(part, Sized) and len(part):
             return len(part)
         case (Tensor(dtype=torch.uint8, ndim=4) as images, Tensor(ndim=1) as labels) if (
             len(images) == len(labels) > 0
         ):
-            if images.shape[1] not in (1, in_channels):
+            _check_channels(name, images.shape[1], in_channels)
+            low, high = int(labels.min()), int(labels.max())
+            classes = entry.num_classes if isinstance(entry.num_classes, int) else high + 1
+            if low < 0 or high >= classes:
                 raise SkellyError(
-                    f"{name!r} has {images.shape[1]} channels and cannot give {in_channels}. "
-                    "Its images must have shape (N, C, H, W), and only grey ones are repeated."
-                )
-            if labels.min() < 0 or labels.max() >= entry.num_classes:
-                raise SkellyError(
-                    f"{name!r} has labels from {labels.min()} to {labels.max()}, but with "
-                    f"num_classes={entry.num_classes} they must be 0 to {entry.num_classes - 1}."
+                    f"{name!r} has labels from {low} to {high}, but with "
+                    f"{classes} classes they must be 0 to {classes - 1}."
                 )
             return len(labels)
     raise SkellyError(
@@ -146,5 +245,17 @@ def _count(name: str, part: object, entry: _Entry, in_channels: int) -> int:
     )
 
 
+def _check_channels(name: str, channels: int, wanted: int | None) -> None:
+    if wanted is not None and channels not in (1, wanted):
+        raise SkellyError(
+            f"{name!r} has {channels} channels and cannot give {wanted}. "
+            "Its images must have shape (N, C, H, W), and only grey ones are repeated."
+        )
+
+
 add_dataset("digits", sources.digits, num_classes=10, crop_padding=1)
-add_dataset("cifar10", sources.cifar10, num_classes=10, crop_padding=4, flip=True)
+add_dataset("mnist", partial(mnist.load, "MNIST"), num_classes=10, crop_padding=2)
+add_dataset("fashion-mnist", partial(mnist.load, "FashionMNIST"), num_classes=10, flip=True)
+add_dataset("cifar10", partial(sources.cifar, 10), num_classes=10, crop_padding=4, flip=True)
+add_dataset("cifar100", partial(sources.cifar, 100), num_classes=100, crop_padding=4, flip=True)
+add_dataset("svhn", sources.svhn, num_classes=10, crop_padding=2)

@@ -7,11 +7,13 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from skelly.datasets.transforms import Augmentation
+from skelly.datasets.batching import Batching
+from skelly.datasets.transforms import Preparation
 
 
 class Loader(abc.ABC):
@@ -21,28 +23,24 @@ class Loader(abc.ABC):
     changes nothing that follows, and `set_epoch` is all that a resumed run needs.
     """
 
-    def __init__(self, num_samples: int, batch_size: int, seed: int | None) -> None:
-        self.num_samples = num_samples
-        self.batch_size = batch_size
-        self._seed = seed
+    def __init__(self, batching: Batching) -> None:
+        self.num_samples = batching.num_samples
+        self.batch_size = batching.batch_size
+        self._seed = batching.seed
+        self._slices = batching.slices()
         self._epoch = 0
-        whole, rest = divmod(num_samples, batch_size)
-        self._sizes = [batch_size] * whole
-        if rest == 1 and whole and seed is not None:
-            self._sizes[-1] += 1  # Batch norm cannot train on a batch of one.
-        elif rest:
-            self._sizes.append(rest)
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that of `epoch`, counted from 0."""
         self._epoch = epoch
 
     def __len__(self) -> int:
-        return len(self._sizes)
+        return len(self._slices)
 
     def __iter__(self) -> Iterator[Any]:
         # Mixed rather than added, or seed 2's first epoch would be seed 1's second.
-        mixed = random.Random(f"{self._seed} {self._epoch}").getrandbits(63)
+        epoch = 0 if self._seed is None else self._epoch
+        mixed = random.Random(f"{self._seed} {epoch}").getrandbits(63)
         generator = torch.Generator().manual_seed(mixed)
         self._epoch += 1
         if self._seed is None:
@@ -50,39 +48,28 @@ class Loader(abc.ABC):
         return self._batches(torch.randperm(self.num_samples, generator=generator), generator)
 
     @abc.abstractmethod
-    def _batches(self, order: Tensor, generator: torch.Generator) -> Iterator[Any]: ...
+    def _batches(self, order: Tensor, generator: torch.Generator) -> Iterator[Any]:
+        """Draw for all of `order`, whatever the rank, and yield this rank's slices."""
 
 
 class TensorLoader(Loader):
     """Images held on one device as bytes, and made into batches there."""
 
     def __init__(
-        self,
-        images: Tensor,
-        labels: Tensor,
-        batch_size: int,
-        seed: int | None,
-        *,
-        statistics: tuple[Tensor, Tensor],
-        augmentation: Augmentation,
-        channels: int,
-        device: torch.device,
+        self, images: Tensor, labels: Tensor, batching: Batching, preparation: Preparation
     ) -> None:
-        super().__init__(len(labels), batch_size, seed)
-        self._images = images.contiguous().to(device)
-        self._labels = labels.long().to(device)
-        self._mean, self._deviation = (value.to(device) for value in statistics)
-        self._augmentation = augmentation
-        self._channels = channels
+        super().__init__(batching)
+        self._images = images.contiguous().to(preparation.device)
+        self._labels = labels.long().to(preparation.device)
+        self._preparation = preparation
 
     def _batches(self, order: Tensor, generator: torch.Generator) -> Iterator[Any]:
-        # Drawn on the host, so that every device sees the same epoch, and sent over once.
-        draws = self._augmentation.draw(len(order), generator).to(self._images.device)
-        order = order.to(self._images.device)
-        for indices, rows in zip(order.split(self._sizes), draws.split(self._sizes), strict=True):
-            pixels = self._augmentation.apply(self._images.index_select(0, indices), rows)
-            inputs = ((pixels - self._mean) / self._deviation).expand(-1, self._channels, -1, -1)
-            yield inputs.contiguous(), self._labels[indices]
+        draws = self._preparation.draw(len(order), generator)
+        order = order.to(self._images.device, non_blocking=True)
+        labels = self._labels[order]
+        for part in self._slices:
+            pixels = self._images.index_select(0, order[part])
+            yield self._preparation.apply(pixels, draws[part]), labels[part]
 
 
 class DatasetLoader(Loader):
@@ -92,17 +79,70 @@ class DatasetLoader(Loader):
         self,
         dataset: Dataset[Any],
         indices: Tensor,
-        batch_size: int,
-        seed: int | None,
+        batching: Batching,
         workers: int,
+        channels_last: bool = False,
     ) -> None:
-        super().__init__(len(indices), batch_size, seed)
-        self._dataset = dataset
+        super().__init__(batching)
+        self._dataset = _Seeded(dataset)
         self._indices = indices
         self._workers = workers
+        self._channels_last = channels_last
 
     def _batches(self, order: Tensor, generator: torch.Generator) -> Iterator[Any]:
-        batches = [batch.tolist() for batch in self._indices[order].split(self._sizes)]
-        yield from DataLoader(
-            self._dataset, batch_sampler=batches, num_workers=self._workers, generator=generator
-        )
+        seeds = torch.randint(2**32, (len(order),), generator=generator)
+        keys = torch.stack([self._indices[order], seeds], dim=1)
+        for batch in DataLoader(
+            self._dataset,
+            batch_sampler=[keys[part].tolist() for part in self._slices],
+            num_workers=self._workers,
+            generator=generator,
+        ):
+            match batch:
+                case [Tensor(ndim=4) as inputs, *rest] if self._channels_last:
+                    yield [inputs.contiguous(memory_format=torch.channels_last), *rest]
+                case _:
+                    yield batch
+
+
+class StreamLoader(DatasetLoader):
+    """Images too many to hold: read as bytes, then treated as `TensorLoader` treats them."""
+
+    def __init__(
+        self,
+        dataset: Dataset[Any],
+        indices: Tensor,
+        batching: Batching,
+        workers: int,
+        preparation: Preparation,
+    ) -> None:
+        super().__init__(dataset, indices, batching, workers)
+        self._preparation = preparation
+
+    def _batches(self, order: Tensor, generator: torch.Generator) -> Iterator[Any]:
+        draws = self._preparation.draw(len(order), generator)
+        for part, batch in zip(self._slices, super()._batches(order, generator), strict=True):
+            pixels, labels = (column.to(draws.device, non_blocking=True) for column in batch)
+            yield self._preparation.apply(pixels, draws[part]), labels
+
+
+class _Seeded(Dataset[Any]):
+    """Reads each sample under a seed of its own, so no worker or rank changes its transforms."""
+
+    def __init__(self, dataset: Dataset[Any]) -> None:
+        self._dataset = dataset
+
+    def __getitems__(self, keys: list[list[int]]) -> list[Any]:
+        states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+        try:
+            return [self._read(index, seed) for index, seed in keys]
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+            torch.set_rng_state(states[2])
+
+    def _read(self, index: int, seed: int) -> Any:
+        random.seed(seed)
+        np.random.seed(seed ^ 1)  # NumPy and torch share an algorithm, and must not share a stream.
+        torch.default_generator.manual_seed(seed)
+        return self._dataset[index]

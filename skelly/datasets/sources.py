@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
-import http.client
-import socket
-import tarfile
-from collections.abc import Iterator
+import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from skelly.datasets.downloads import downloading
 from skelly.datasets.splits import hold_out
-from skelly.errors import SkellyError
 
 Images = tuple[Tensor, Tensor]
 """Pixels as uint8 of shape (N, C, H, W), and the N class numbers."""
 
 _DIGITS_TEST_FRACTION = 0.2
-_DOWNLOAD_STALL_S = 30
 
 
 def digits(dataroot: Path) -> tuple[Images, Images]:
@@ -33,19 +30,18 @@ def digits(dataroot: Path) -> tuple[Images, Images]:
     return (images[train], labels[train]), (images[test], labels[test])
 
 
-def cifar10(dataroot: Path) -> tuple[Images, Images]:
-    """Return torchvision's CIFAR-10, downloading it if `dataroot` does not hold it."""
-    from torchvision.datasets import CIFAR10
+def cifar(classes: int, dataroot: Path) -> tuple[Images, Images]:
+    """Return CIFAR-10 or CIFAR-100, downloading it if `dataroot` does not hold it."""
+    from torchvision import datasets
 
-    try:
-        with _stall_limit():
-            parts = CIFAR10(dataroot, download=True), CIFAR10(dataroot, train=False)
-    except (OSError, RuntimeError, EOFError, http.client.HTTPException, tarfile.TarError) as error:
-        raise SkellyError(
-            f"CIFAR-10 is not in {dataroot} and could not be downloaded there: {error}\n"
-            f"Put {CIFAR10.url} in that folder, or give another dataroot. "
-            "The data set 'digits' needs no download."
-        ) from error
+    source = getattr(datasets, f"CIFAR{classes}")
+    parts = _checked(
+        f"CIFAR-{classes}",
+        dataroot,
+        lambda download: [source(dataroot, train, download=download) for train in (True, False)],
+        files=[source.base_folder, source.filename],
+        urls=[source.url],
+    )
     train, test = (
         (torch.from_numpy(part.data).permute(0, 3, 1, 2), torch.tensor(part.targets))
         for part in parts
@@ -53,12 +49,32 @@ def cifar10(dataroot: Path) -> tuple[Images, Images]:
     return train, test
 
 
-@contextlib.contextmanager
-def _stall_limit() -> Iterator[None]:
-    """torchvision sets no timeout, so behind a firewall that drops packets it would hang."""
-    before = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(before or _DOWNLOAD_STALL_S)
+def svhn(dataroot: Path) -> tuple[Images, Images]:
+    """Return SVHN without its extra images, downloading it if `dataroot` does not hold it."""
+    from torchvision.datasets import SVHN
+
+    splits = ("train", "test")
+    parts = _checked(
+        "SVHN",
+        dataroot,
+        lambda download: [SVHN(dataroot, split, download=download) for split in splits],
+        files=[SVHN.split_list[split][1] for split in splits],
+        urls=[SVHN.split_list[split][0] for split in splits],
+    )
+    train, test = ((torch.from_numpy(part.data), torch.from_numpy(part.labels)) for part in parts)
+    return train, test
+
+
+def _checked(
+    title: str, dataroot: Path, read: Callable[[bool], list[Any]], files: list[str], urls: list[str]
+) -> list[Any]:
+    """Read a set that torchvision verifies by checksum. Intact files need no right to write."""
     try:
-        yield
-    finally:
-        socket.setdefaulttimeout(before)
+        return read(False)
+    except (RuntimeError, OSError):
+        found = [name for name in files if os.path.exists(dataroot / name)]
+    problem = f"{title} is not in {dataroot}"
+    if found:
+        problem = f"{title} in {dataroot} is incomplete or damaged ({', '.join(found)})"
+    with downloading(dataroot, problem, " and ".join(urls)):
+        return read(True)

@@ -33,6 +33,33 @@ class Augmentation:
         return torch.where(mirrored.bool().view(-1, 1, 1, 1), crops.flip(3), crops)
 
 
+class Preparation:
+    """Augments bytes and normalises them, on one device and in one memory layout."""
+
+    def __init__(
+        self,
+        augmentation: Augmentation,
+        statistics: tuple[Tensor, Tensor],
+        channels: int,
+        channels_last: bool,
+        device: torch.device,
+    ) -> None:
+        self.device = device
+        self._augmentation = augmentation
+        self._mean, self._deviation = (value.to(device) for value in statistics)
+        self._channels = channels
+        self._layout = torch.channels_last if channels_last else torch.contiguous_format
+
+    def draw(self, count: int, generator: torch.Generator) -> Tensor:
+        """Draw on the host, so that every device sees the same epoch, and send it over once."""
+        return self._augmentation.draw(count, generator).to(self.device, non_blocking=True)
+
+    def apply(self, images: Tensor, draws: Tensor) -> Tensor:
+        pixels = self._augmentation.apply(images, draws).float()
+        inputs = pixels.sub_(self._mean).div_(self._deviation).expand(-1, self._channels, -1, -1)
+        return inputs.contiguous(memory_format=self._layout)
+
+
 def channel_statistics(images: Tensor) -> tuple[Tensor, Tensor]:
     """Return each channel's mean and deviation, with shape (C, 1, 1).
 

@@ -1,5 +1,6 @@
 """Image classifiers by name."""
 
 from skelly.models.catalog import add_model, build_model
+from skelly.models.small import Reshape
 
-__all__ = ["add_model", "build_model"]
+__all__ = ["Reshape", "add_model", "build_model"]

@@ -2,6 +2,6 @@
 
 from skelly.optimizers.catalog import add_optimizer, build_optimizer
 from skelly.optimizers.lars import LARS
-from skelly.optimizers.schedules import polynomial_schedule
+from skelly.optimizers.schedules import cosine_schedule, polynomial_schedule
 
-__all__ = ["LARS", "add_optimizer", "build_optimizer", "polynomial_schedule"]
+__all__ = ["LARS", "add_optimizer", "build_optimizer", "cosine_schedule", "polynomial_schedule"]

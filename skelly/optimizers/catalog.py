@@ -6,19 +6,33 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from torch.optim import SGD, Optimizer
+from torch.optim import SGD, Adam, AdamW, Optimizer
 from torch.optim.optimizer import ParamsT
 
 from skelly.errors import SkellyError
 from skelly.optimizers.lars import LARS
+from skelly.text import brief
 from skelly.training.registry import Registry
 
-_optimizers: Registry[Callable[..., Optimizer]] = Registry("optimizer")
+_optimizers: Registry[Callable[..., Optimizer]] = Registry("optimizer", adopt=lambda build: build)
 
 
 def add_optimizer(name: str, build: Callable[..., Optimizer]) -> None:
     """Name a class or function that is called as `build(params, **options)`."""
     _optimizers.add(name, build)
+
+
+def canonical_name(name: str) -> str:
+    return _optimizers.canonical(name)
+
+
+def takes_option(name: str, option: str) -> bool:
+    """Return whether the optimizer has this option, as SGD has `momentum` and Adam has not."""
+    try:
+        inspect.signature(_optimizers.find(name)).bind_partial(None, **{option: None})
+    except TypeError:
+        return False
+    return True
 
 
 def build_optimizer(name: str, params: ParamsT, **options: Any) -> Optimizer:
@@ -31,10 +45,15 @@ def build_optimizer(name: str, params: ParamsT, **options: Any) -> Optimizer:
         known = ", ".join(list(signature.parameters)[1:])
         raise SkellyError(f"Cannot build {name}: {error}. Its options are {known}.") from None
     try:
-        return build(params, **options)
+        optimizer: object = build(params, **options)
     except ValueError as error:  # How torch's optimizers refuse a number.
         raise SkellyError(f"Cannot build {name}: {error}") from error
+    if not isinstance(optimizer, Optimizer):
+        raise SkellyError(f"{name!r} must return a torch optimizer, not {brief(optimizer)}.")
+    return optimizer
 
 
 add_optimizer("LARS", LARS)
 add_optimizer("SGD", SGD)
+add_optimizer("Adam", Adam)
+add_optimizer("AdamW", AdamW)

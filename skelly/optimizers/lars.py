@@ -34,6 +34,8 @@ class LARS(Optimizer):
         eta: The trust coefficient.
         max_epoch: For scripts with no scheduler: `step(epoch)` then multiplies the rate by
             `(1 - epoch / max_epoch) ** 2`.
+        exclude_bias_and_norm: Tensors of fewer than two dimensions get no weight decay and a
+            `trust` of 1. They then move by `lr` alone, which calls for a lower `lr`.
     """
 
     def __init__(
@@ -44,13 +46,16 @@ class LARS(Optimizer):
         weight_decay: float = 5e-4,
         eta: float = 1e-3,
         max_epoch: int | None = None,
+        *,
+        exclude_bias_and_norm: bool = False,
     ) -> None:
         amounts = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "eta": eta}
         for name, amount in amounts.items():
             require_amount(name, amount)
         if max_epoch is not None:
             require_count("max_epoch", max_epoch)
-        super().__init__(params, {**amounts, "max_epoch": max_epoch})
+        options = {"max_epoch": max_epoch, "exclude_bias_and_norm": exclude_bias_and_norm}
+        super().__init__(params, {**amounts, **options})
 
     def step(
         self, closure: Callable[[], Any] | int | None = None, *, epoch: int | None = None
@@ -64,16 +69,19 @@ class LARS(Optimizer):
             epoch = closure
         for group in self.param_groups:
             rate = group["lr"] * _decay(epoch, group["max_epoch"])
-            alike: defaultdict[object, list[Tensor]] = defaultdict(list)
+            alike: defaultdict[tuple[bool, object, object], list[Tensor]] = defaultdict(list)
             for weight in group["params"]:
                 if weight.grad is not None:
-                    alike[weight.device, weight.dtype].append(weight)
-            for weights in alike.values():
-                self._update(weights, group, rate)
+                    excluded = weight.ndim < 2 and group.get("exclude_bias_and_norm", False)
+                    alike[excluded, weight.device, weight.dtype].append(weight)
+            for (excluded, _, _), weights in alike.items():
+                self._update(weights, group, rate, excluded)
         return loss
 
     @torch.no_grad()
-    def _update(self, weights: list[Tensor], group: dict[str, Any], rate: float) -> None:
+    def _update(
+        self, weights: list[Tensor], group: dict[str, Any], rate: float, excluded: bool
+    ) -> None:
         grads = [weight.grad for weight in weights if weight.grad is not None]
         if any(grad.is_sparse for grad in grads):
             raise SkellyError("LARS needs dense gradients. Build embeddings with sparse=False.")
@@ -81,6 +89,11 @@ class LARS(Optimizer):
             if not self.state[weight]:
                 self.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
         velocities = [self.state[weight]["momentum_buffer"] for weight in weights]
+        torch._foreach_mul_(velocities, group["momentum"])
+        if excluded:
+            torch._foreach_add_(velocities, grads, alpha=rate)
+            torch._foreach_sub_(weights, velocities)
+            return
 
         norms = torch.stack(torch._foreach_norm(weights))
         bounds = torch.stack(torch._foreach_norm(grads)) + group["weight_decay"] * norms
@@ -88,7 +101,6 @@ class LARS(Optimizer):
         trust = torch.where((norms == 0) | (bounds == 0), 1.0, group["eta"] * norms / bounds)
 
         directions = torch._foreach_add(grads, weights, alpha=group["weight_decay"])
-        torch._foreach_mul_(velocities, group["momentum"])
         torch._foreach_addcmul_(velocities, directions, (rate * trust).unbind())
         torch._foreach_sub_(weights, velocities)
 

@@ -96,7 +96,7 @@ def test_every_shift_and_both_mirrorings_are_drawn():
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("CIFAR-10", {}, "Did you mean 'cifar10'"),
+        ("cifra10", {}, "Did you mean 'cifar10'"),
         ("digits", {"batch_size": 0}, "batch_size must be"),
         ("digits", {"val_fraction": float("nan")}, "val_fraction must be"),
         ("digits", {"val_fraction": 1e-6}, "some of the 1438 samples"),

@@ -27,8 +27,8 @@ def test_an_added_model_is_found_in_any_case():
 
 
 def test_a_wrong_name_lists_the_nearest():
-    with pytest.raises(SkellyError, match=r"architecture 'resnet-18'\. Did you mean 'ResNet18'"):
-        build_model("resnet-18", num_classes=10)
+    with pytest.raises(SkellyError, match=r"architecture 'resnt18'\. Did you mean 'ResNet18'"):
+        build_model("resnt18", num_classes=10)
 
 
 @pytest.mark.parametrize("size", [(8, 8), (3, 7), (8, 12)])
