@@ -7,7 +7,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("experiments/*/*.md")]
-RUNNABLE = ["README.md", "docs/tracking.md", "docs/results.md"]
+RUNNABLE = ["README.md", "docs/tracking.md", "docs/results.md", "docs/profiling.md"]
 
 
 def anchors(page):

@@ -18,6 +18,7 @@ from skelly.errors import SkellyError, UsageError, print_error, suggest
 COMMANDS = {
     "run": "skelly.cli.run:run",
     "rerun": "skelly.cli.rerun:rerun",
+    "eval": "skelly.cli.evaluate:evaluate",
     "report": "skelly.cli.report:report",
     "ls": "skelly.cli.ls:ls",
     "show": "skelly.cli.show:show",

@@ -73,6 +73,11 @@ _HARNESS_FLAGS: dict[str, dict[str, Any]] = {
         "action": "store_true",
         "help": "let --resume change parameters, such as the number of epochs",
     },
+    "profile": {
+        "choices": ["cprofile", "torch"],
+        "type": str.lower,
+        "help": "leave run.prof, or a Chrome trace of the first steps, in the trial",
+    },
 }
 
 

@@ -22,6 +22,8 @@ from skelly.tracking.lifecycle import Trial
 from skelly.tracking.recorder import Observer
 from skelly.values import encode
 
+_PROFILE_FILES = {"cprofile": "run.prof", "torch": "trace.json"}
+
 
 class Plan(NamedTuple):
     """A call and how to record it. Making a plan runs nothing and writes nothing."""
@@ -35,6 +37,7 @@ class Plan(NamedTuple):
     tags: Sequence[str] = ()
     resume: Recorded | Literal["auto"] | None = None
     allow_changes: bool = False
+    profile: Literal["cprofile", "torch"] | None = None
 
     def recorded_params(self) -> dict[str, Any]:
         """Return the parameters with the seed among them."""
@@ -89,7 +92,12 @@ def run_in(trial: Trial, plan: Plan) -> Any:
             if trial.is_owner:
                 place = _short_path(trial.dir)
                 _say(f"started {place}" if plan.resume is None else _beginning(trial, plan, place))
-            return plan.call()
+            if plan.profile is None or not trial.is_owner:
+                return plan.call()
+            from skelly.profiling import profile
+
+            with profile(plan.profile, trial.dir / _PROFILE_FILES[plan.profile]):
+                return plan.call()
     finally:
         if place is not None:
             _say(f"{_status(trial)} {place}")

@@ -92,6 +92,7 @@ class Program:
             resume=resumed
             or ("auto" if harness.get("resume") == "auto" and not rerun_of else None),
             allow_changes=harness.get("allow_changes", False),
+            profile=harness.get("profile"),
         )
         plan.refuse_changes("--allow_changes")
         return plan

@@ -13,49 +13,46 @@ def train(args: Namespace) -> None:
     # Imported here, so that --help answers at once.
     from torch.nn.functional import cross_entropy
 
-    from skelly.datasets import build_dataset, num_classes
-    from skelly.models import build_model
-    from skelly.optimizers import build_optimizer, polynomial_schedule
-    from skelly.training import Accuracy, pass_epoch
+    from skelly.optimizers import build_optimizer
+    from skelly.recipes import classifier_parts as parts
+    from skelly.training import Accuracy, History, build_scaler, pass_epoch
 
-    device = "cuda" if args.cuda else "cpu"
-    train_loader, val_loader, test_loader = build_dataset(
-        args.dataset,
-        dataroot=args.dataroot,
-        batch_size=args.batch_size,
-        eval_batch_size=args.eval_batch_size,
-        val_fraction=args.val_fraction,
-        device=device,
-        seed=args.seed,
-    )
-    model = build_model(args.arch, num_classes=num_classes(args.dataset)).to(device)
+    device = parts.device_for(args)
+    train_loader, val_loader, test_loader = parts.build_loaders(args, device)
+    model = parts.build_network(args, device)
     optimizer = build_optimizer(args.optimizer, model.parameters(), **flags.optimizer_options(args))
     steps_per_epoch = len(train_loader)
-    steps = args.epochs * steps_per_epoch
-    scheduler = polynomial_schedule(optimizer, steps, warmup_steps=steps // 10)
+    scheduler = parts.build_schedule(args, optimizer, args.epochs * steps_per_epoch)
+    scaler = build_scaler(args.amp or False, device)
+    history = History(args.epochs)
     run = partial(
         pass_epoch,
         loss_fn=cross_entropy,
         batch_metrics={"acc": Accuracy()},
         max_chunk=args.max_samples_per_gpu,
+        amp=args.amp or False,
     )
 
     # An iteration is a step. Checkpoints fall on an epoch's last one, so resuming starts an epoch.
     state = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
+    state |= {"scaler": scaler, "history": history}
     for epoch in range(skelly.restore_checkpoint(state) // steps_per_epoch, args.epochs):
-        title = f"Epoch {epoch + 1}/{args.epochs}"
         train_loader.set_epoch(epoch)
+        parts.reseed_rank(args, epoch)
         run(
             model.train(),
             loader=train_loader,
             optimizer=optimizer,
             scheduler=scheduler,
             schedule_per="batch",
+            scaler=scaler,
             on_step=partial(skelly.metric, epoch=epoch + 1),
             first_iteration=epoch * steps_per_epoch,
+            history=history,
         )
-        val_loss, val = run(model.eval(), loader=val_loader, progress=False)
+        val_loss, val = run(model.eval(), loader=val_loader, history=history)
         test_loss, test = run(model.eval(), loader=test_loader, progress=False)
+        history.end_epoch()
 
         iteration = (epoch + 1) * steps_per_epoch - 1
         skelly.metric(
@@ -67,7 +64,6 @@ def train(args: Namespace) -> None:
             test_acc=test["acc"],
         )
         skelly.save_checkpoint(state, iteration=iteration, monitor="val_acc", keep_last=1)
-        skelly.debug(f"{title} - val_loss: {val_loss:.4f} - val_acc: {val['acc']:.4f}")
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -1,6 +1,8 @@
 """The epoch loop, metrics and progress, for a training loop that you own."""
 
+from skelly.profiling import profile
 from skelly.training.batches import collate_pil
+from skelly.training.benchmarking import benchmark
 from skelly.training.epoch import pass_epoch
 from skelly.training.history import History
 from skelly.training.meters import AverageMeter, Mean, RunningAverage
@@ -19,8 +21,10 @@ __all__ = [
     "RunningAverage",
     "TopKAccuracy",
     "accuracy",
+    "benchmark",
     "build_scaler",
     "collate_pil",
     "pass_epoch",
+    "profile",
     "progress_bar",
 ]

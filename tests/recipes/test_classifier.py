@@ -68,7 +68,7 @@ def test_sgd_is_really_sgd_with_a_rate_of_its_own(capfd):
     assert "nesterov" in group
     assert group["initial_lr"] == params["lr"] < 1
     assert params["eta"] is None
-    assert "--eta belongs to LARS" in capfd.readouterr().err
+    assert "SGD does not use --eta" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize(
