@@ -61,8 +61,8 @@ def prepare(
 
 
 def _unpack(batch: Any, device: torch.device | None) -> Pair:
-    if isinstance(batch, tuple | list):
-        if _is_from_dali(batch):
+    if isinstance(batch, (tuple, list)):
+        if batch and isinstance(batch[0], dict) and _is_from_dali(batch):
             return _join_pipelines(batch, device)
         if len(batch) == 2:
             return batch[0], batch[1]
@@ -73,11 +73,7 @@ def _unpack(batch: Any, device: torch.device | None) -> Pair:
 
 def _is_from_dali(batch: tuple[Any, ...] | list[Any]) -> bool:
     """DALI yields a list with a dict for each pipeline."""
-    return (
-        bool(batch)
-        and isinstance(batch[0], dict)
-        and all(isinstance(part, dict) and part.keys() == batch[0].keys() for part in batch)
-    )
+    return all(isinstance(part, dict) and part.keys() == batch[0].keys() for part in batch)
 
 
 def _join_pipelines(batch: Iterable[Mapping[str, Any]], device: torch.device | None) -> Pair:

@@ -123,7 +123,8 @@ def pass_epoch(
     pairs = scores.watch(prepare(batch, device, prepare_batch) for batch in batches)
 
     done = 0
-    with contextlib.closing(Progress(total, label, visible=progress)) as bar:
+    bar = Progress(total, label, visible=progress)
+    with contextlib.closing(bar), torch.set_grad_enabled(training):
         for inputs, target in pairs:
             values = stepper.step(inputs, target)
             if scheduler is not None and schedule_per == "batch":

@@ -14,6 +14,8 @@ from skelly.training.ranks import Totals, sum_over_ranks
 
 Scalar = Tensor | float
 
+_PLAIN = (float, int)  # Quicker to test for than Tensor, and this runs several times a step.
+
 
 def scalar(value: Scalar) -> Scalar:
     """Return a plain number where reading is free, and else a bare tensor on its device."""
@@ -59,7 +61,7 @@ class Tally:
         return float(self._total), self._count
 
     def _add(self, value: Scalar, times: float, count: float) -> None:
-        if not isinstance(value, Tensor):
+        if isinstance(value, _PLAIN):
             self._total = self._total + value * times
         elif isinstance(self._total, Tensor):
             self._total = self._total.add(value, alpha=times)

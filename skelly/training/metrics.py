@@ -67,7 +67,8 @@ class Accuracy(HitRate):
         _require_class_scores(output, target)
         if output.is_cpu and output.dtype is torch.float32 and target.dtype is torch.int64:
             # On the host, NumPy finds a row's maximum several times as fast.
-            same = output.numpy(force=True).argmax(1) == target.numpy()
+            scores = output.detach() if output.requires_grad else output
+            same = scores.numpy().argmax(1) == target.numpy()
             return int(np.count_nonzero(same)), same.size
         return _count(output.argmax(1) == target), target.numel()
 
@@ -100,6 +101,9 @@ class TopKAccuracy(HitRate):
                 f"{output.shape[1]}. Use a smaller k."
             )
         best = output.topk(self._k, 1, sorted=False).indices
+        if best.is_cpu and target.dtype is torch.int64:
+            same = best.numpy() == target.numpy()[:, None]
+            return int(np.count_nonzero(same)), target.numel()
         return _count(best == target.unsqueeze(1)), target.numel()
 
 

@@ -26,7 +26,7 @@ class Progress:
         self._label = label
         self._stream = sys.stdout
         in_terminal = self._visible and self._stream.isatty() and os.environ.get("TERM") != "dumb"
-        self._redraws = in_terminal or _in_notebook()
+        self._redraws = in_terminal or type(self._stream).__module__.startswith("ipykernel")
         self._in_terminal = in_terminal
         self._started = self._shown = monotonic()
         self._open_width = 0
@@ -84,12 +84,6 @@ class Progress:
         text = start + line.ljust(self._open_width)
         print(text, end="\n" if keep else "", file=self._stream, flush=True)
         self._open_width = 0 if keep else len(line)
-
-
-def _in_notebook() -> bool:
-    # The shell is asked, not the stream, since a trial wraps the stream to keep a copy.
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return hasattr(shell, "kernel")
 
 
 def describe(values: Mapping[str, SupportsFloat]) -> str:

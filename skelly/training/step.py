@@ -20,7 +20,7 @@ from skelly.training.scores import BatchFunction, BatchValues, Scores
 
 @dataclass
 class Stepper:
-    """Runs the batches of one pass. It trains if it has an optimizer."""
+    """Runs the batches of a pass. It trains if it has an optimizer; the caller sets grad mode."""
 
     model: nn.Module
     loss_fn: BatchFunction
@@ -37,16 +37,14 @@ class Stepper:
         """Run one batch, and return its loss and metrics where they were computed."""
         samples = count_samples(inputs, target)
         if self.optimizer is None:
-            with torch.no_grad():
-                values = self._batch(inputs, target, samples, None) if samples else {}
+            values = self._batch(inputs, target, samples, None) if samples else {}
         elif not samples and self.wrapper is None:
             values = {}
         else:
             self.optimizer.zero_grad()
             # A rank with no samples still runs, since the others wait for its gradients.
             weight = None if self.wrapper is None else weight_of_a_sample(self.wrapper, samples)
-            with torch.enable_grad():
-                values = self._batch(inputs, target, samples, weight)
+            values = self._batch(inputs, target, samples, weight)
             self._apply_gradients(self.optimizer, values)
         self.scores.end_batch(samples, values)
         return values

@@ -50,3 +50,9 @@ def test_a_terminal_redraws_one_line_that_fits_and_leaves_no_remains(show):
 
 def test_a_terminal_is_not_redrawn_for_every_quick_batch(show):
     assert show(Terminal(), ["x"] * 1024, seconds=1 / 1024).count("\r") == 4
+
+
+def test_a_notebook_redraws_one_line_at_full_width(show):
+    notebook = type("OutStream", (io.StringIO,), {"__module__": "ipykernel.iostream"})()
+    written = show(notebook, ["long " * 20, "short", "end"], seconds=1)
+    assert (written.count("\r"), written.count("\n"), written.count("long")) == (2, 1, 20)
