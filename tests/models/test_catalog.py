@@ -46,3 +46,21 @@ def test_tiny_images_get_the_outputs_and_gradients_of_plain_convolutions(size):
         return output, torch.autograd.grad(output.square().sum(), list(network.parameters()))
 
     torch.testing.assert_close(results(model), results(plain))
+
+
+@pytest.mark.parametrize("name", ["VGG11", "ConvNet", "Conv4", "MLP", "SqueezeNet1_1"])
+def test_any_image_size_runs_in_channels_last(name):
+    model = build_model(name, num_classes=7).to(memory_format=torch.channels_last)
+    for side in (8, 28, 32, 45):
+        inputs = torch.zeros(2, 3, side, side).contiguous(memory_format=torch.channels_last)
+        assert model(inputs).shape == (2, 7)
+
+
+@pytest.mark.parametrize("source", ["own_nets", "own_nets.py"])
+def test_a_function_is_imported_by_name(tmp_path, monkeypatch, source):
+    monkeypatch.chdir(tmp_path)
+    code = "import torch\ndef net(num_classes): return torch.nn.Linear(1, num_classes)"
+    (tmp_path / "own_nets.py").write_text(code)
+    assert build_model(f"{source}:net", num_classes=4).out_features == 4
+    with pytest.raises(SkellyError, match="Did you mean 'net'"):
+        build_model(f"{source}:nett")
