@@ -181,9 +181,9 @@ def _load(name: str, entry: _Entry, dataroot: Path) -> tuple[Part, Part]:
     if not isinstance(parts, tuple | list) or len(parts) != 2:
         raise SkellyError(f"{name!r} must return (train, test), not {brief(parts)}.")
     train, test = parts
-    lazy = isinstance(train, LazyImages) and isinstance(test, LazyImages)
-    if lazy and train.nbytes + test.nbytes <= _MOST_BYTES_HELD:
-        return train.read_all(), test.read_all()
+    match train, test:
+        case LazyImages() as a, LazyImages() as b if a.nbytes + b.nbytes <= _MOST_BYTES_HELD:
+            return a.read_all(), b.read_all()
     return train, test
 
 
