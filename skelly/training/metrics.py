@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from skelly.training.checks import require_count
 from skelly.training.meters import Scalar, Tally
 
 _TASKS = ("multiclass", "binary", "multilabel")
+_FEW_CLASSES = 16  # With many more, torch's partial sort beats NumPy's full one.
 
 
 class HitRate(Tally):
@@ -65,10 +66,8 @@ class Accuracy(HitRate):
             hits = self._thresholded_hits(output, target)
             return _count(hits), hits.numel()
         _require_class_scores(output, target)
-        if output.is_cpu and output.dtype is torch.float32 and target.dtype is torch.int64:
-            # On the host, NumPy finds a row's maximum several times as fast.
-            scores = output.detach() if output.requires_grad else output
-            same = scores.numpy().argmax(1) == target.numpy()
+        if _suits_numpy(output, target):
+            same = _array(output).argmax(1) == target.numpy()
             return int(np.count_nonzero(same)), same.size
         return _count(output.argmax(1) == target), target.numel()
 
@@ -100,10 +99,10 @@ class TopKAccuracy(HitRate):
                 f"Top-{self._k} accuracy needs {self._k} classes or more, and the output has "
                 f"{output.shape[1]}. Use a smaller k."
             )
+        if output.shape[1] <= _FEW_CLASSES and _suits_numpy(output, target):
+            highest = _array(output).argsort(1)[:, -self._k :]
+            return int(np.count_nonzero(highest == target.numpy()[:, None])), target.numel()
         best = output.topk(self._k, 1, sorted=False).indices
-        if best.is_cpu and target.dtype is torch.int64:
-            same = best.numpy() == target.numpy()[:, None]
-            return int(np.count_nonzero(same)), target.numel()
         return _count(best == target.unsqueeze(1)), target.numel()
 
 
@@ -118,6 +117,15 @@ def accuracy(
     if topk is None:
         return Accuracy().update(output, target)
     return [100 * TopKAccuracy(k).update(output, target) for k in topk]
+
+
+def _suits_numpy(output: Tensor, target: Tensor) -> bool:
+    """On the host, NumPy's calls cost a fraction of torch's."""
+    return output.is_cpu and output.dtype is torch.float32 and target.dtype is torch.int64
+
+
+def _array(output: Tensor) -> np.ndarray[Any, Any]:
+    return (output.detach() if output.requires_grad else output).numpy()
 
 
 def _count(hits: Tensor) -> Scalar:
