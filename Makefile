@@ -19,7 +19,11 @@ run: install
 test: install
 	$(BIN)/pytest -q -n 2 -m "not system"
 
-test-system: install
+.venv/installed-system: .venv/installed
+	$(BIN)/python -m pip install --editable ".[dev,system]"
+	touch $@
+
+test-system: .venv/installed-system
 	$(BIN)/pytest -q -m system
 
 lint: install

@@ -15,6 +15,7 @@ SAVED_FRAME = "project.parquet"
 
 TRIAL_FILE = "trial.json"
 HEARTBEAT = "heartbeat"
+STOP = "stop"
 LOG = "log.txt"
 BEST_CHECKPOINT = "best.ckpt"
 CHECKPOINTS = "checkpoints"

@@ -16,7 +16,7 @@ _DEFAULTS = {
     "fake": {**_CIFAR, "epochs": 1},
 }
 _RATES = {"LARS": 2.0, "SGD": 0.1, "Adam": 1e-3, "AdamW": 1e-3}
-_RATES_BY_DATASET = {("digits", "SGD"): 0.05}
+_RATES_BY_DATASET = {("digits", "SGD"): 0.05, ("fashion-mnist", "LARS"): 4.0}
 # Flags that only some optimizers take, with their defaults there.
 _OPTIONAL = {"momentum": 0.9, "weight_decay": 5e-4, "eta": 1e-3, "exclude_bias_and_norm": False}
 

@@ -1,0 +1,1 @@
+"""Sweeps: many trials of one script, on local processes, Ray or Slurm."""

@@ -1,0 +1,86 @@
+"""What passes between a sweep's search, its harness, its driver and its back end."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import orjson
+
+from skelly.store.trial_file import Status
+
+JOB_VARIABLE = "SKELLY_SWEEP_JOB"
+
+
+@dataclass(frozen=True)
+class Point:
+    """The values of one trial.
+
+    Attributes:
+        values: The swept values, `seed` among them, as strict JSON by dotted name.
+        note: JSON that the trial records as `launch["sweep"]`, to rebuild a search from.
+    """
+
+    values: dict[str, Any]
+    note: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Work:
+    """A point that the script's flags have accepted.
+
+    Attributes:
+        key: The same for the same script and parameters, whichever sweep asks; fit for a file name.
+        existing: The ids of the project's trials that have that script and those parameters.
+        arguments: What follows `python` to run the script, from the driver's folder.
+        payload: JSON from which the script's harness learns its flags and values.
+    """
+
+    point: Point
+    key: str
+    existing: tuple[str, ...]
+    arguments: tuple[str, ...]
+    payload: dict[str, Any]
+
+
+Prepare = Callable[[Point], Work]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A process to run. It creates the trial with this id, resumes it, or finds it done."""
+
+    trial_id: str
+    arguments: tuple[str, ...]
+    payload: dict[str, Any]
+
+    def command(self) -> list[str]:
+        """Return the command line, for this machine's interpreter."""
+        return [sys.executable, *self.arguments]
+
+    def environment(self, project: Path) -> dict[str, str]:
+        """Return the variables to add. They may hold secrets, which is why they are no file."""
+        job = {"trial_id": self.trial_id, "project": str(project), "payload": self.payload}
+        return {JOB_VARIABLE: orjson.dumps(job).decode()}
+
+
+class Search(Protocol):
+    """Decides which points to try, and which trials to give up on.
+
+    Attributes:
+        total: How many points it proposes in all, counting those that earlier runs finished.
+    """
+
+    total: int
+
+    def propose(self, count: int) -> list[Point]:
+        """Return up to `count` further points. With none unfinished, none means the end."""
+
+    def finished(self, point: Point, trial_dir: Path, status: Status) -> None:
+        """Learn how a point ended, now or in an earlier run. The directory may not exist."""
+
+    def should_stop(self, point: Point, trial_dir: Path) -> bool:
+        """Say whether to prune a running trial. It is asked many times a second."""
