@@ -23,6 +23,9 @@ FORMAT = 1
 Status = Literal["running", "completed", "failed", "interrupted", "pruned", "dead"]
 Mode = Literal["min", "max"]
 
+# Work with one of these statuses is not run again.
+DONE: tuple[Status, ...] = ("completed", "pruned")
+
 
 class Process(TypedDict):
     """Enough to tell, on the same machine, whether a process still lives."""
@@ -198,6 +201,19 @@ def updating(trial_dir: Path) -> Iterator[TrialRecord]:
         record = read_record(trial_dir)
         yield record
         write_record(trial_dir, record)
+
+
+def mark_dead(trial_dir: Path) -> None:
+    """Record that a running trial's machine is gone, so that nobody waits out its heartbeat."""
+    if not (trial_dir / paths.TRIAL_FILE).exists():
+        return
+    with locked(trial_dir):
+        record = read_record(trial_dir)
+        if record["status"] == "running":
+            attempt = record["attempts"][-1]
+            record["status"] = attempt["status"] = "dead"
+            record["ended_at"] = attempt["ended_at"] = timestamp()
+            write_record(trial_dir, record)
 
 
 def attempt_of(record: TrialRecord, number: int) -> Attempt:

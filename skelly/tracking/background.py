@@ -1,4 +1,4 @@
-"""The two threads beside a running trial. Nothing that goes wrong in them reaches training."""
+"""The threads beside a running trial. Nothing that goes wrong in them reaches training."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from skelly.tracking.recorder import Recorder
 
 _FLUSH_INTERVAL_S = 0.5
 _INDEX_INTERVAL_S = 0.75
+_STOP_INTERVAL_S = 0.05
 _SYNC_INTERVAL_S = 3.0
 
 
@@ -63,6 +64,18 @@ class Keeper(Repeater):
         if not recorder.journal.is_reopened and now - self._beat_at >= liveness.BEAT_INTERVAL_S:
             self._beat_at = now
             liveness.beat(recorder.dir)
+
+
+class StopFileWatch(Repeater):
+    """Looks for the file by which a sweep prunes its trial, so that `metric()` need not."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__("stop-watch", _STOP_INTERVAL_S, self._look)
+        self._recorder = recorder
+
+    def _look(self) -> None:
+        if (self._recorder.dir / paths.STOP).exists():
+            self._recorder.prune_at_next_row()
 
 
 class Indexer(Repeater):

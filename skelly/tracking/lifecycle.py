@@ -22,6 +22,7 @@ from skelly.tracking import current, ranks, resuming
 from skelly.tracking.handle import TrialHandle
 from skelly.tracking.ownership import OwnedAttempt, create_trial
 from skelly.tracking.provenance.capture import Provenance
+from skelly.tracking.recorder import Pruned
 from skelly.values import decode, encode, same
 
 _turns = itertools.count()
@@ -47,6 +48,7 @@ class Trial(TrialHandle):
         resume: paths.StrPath | None = None,
         allow_changes: bool = False,
         launch: Mapping[str, Any] | None = None,
+        reserved_id: str | None = None,
     ) -> None:
         super().__init__()
         if not isinstance(project, str | os.PathLike | None):
@@ -63,6 +65,7 @@ class Trial(TrialHandle):
         if self._seed is not None:
             self._params.setdefault("seed", self._seed)
         self._resume, self._allow_changes = resume, allow_changes
+        self._reserved_id = reserved_id
         secrets.masked_argv(sys.argv)  # A secret from a flag may be a parameter of another name.
         self._masked = secrets.masked_params(self._params)
         self._launch = _masked_launch(_plain(launch or _this_script()))
@@ -147,11 +150,12 @@ class Trial(TrialHandle):
         kind: type[BaseException] | None,
         error: BaseException | None,
         traceback: TracebackType | None,
-    ) -> None:
+    ) -> bool:
         if self._attempt is not None:
             self._attempt.end_by(error)
         elif self._recorder is not None:
             current.pop(self._recorder)
+        return isinstance(error, Pruned) and self._reserved_id is not None
 
     def _end(self, status: trial_file.Status, reason: str) -> None:
         if self._attempt is not None:
@@ -175,6 +179,8 @@ class Trial(TrialHandle):
             self._recorder, self._provenance = self._attempt.recorder, provenance
             self._attempt.before_end.append(provenance.finish)
             provenance.begin(trial_dir, record)
+            if self._reserved_id is not None:
+                self._attempt.obey_stop_file()
         if turn is not None:
             ranks.announce(trial_dir, number, turn)
 
@@ -186,21 +192,32 @@ class Trial(TrialHandle):
         record["name"], record["tags"] = self._name, list(dict.fromkeys(self._tags))
         record["params"], record["launch"] = encode(self._masked), encode(self._launch)
         record["provenance"] = provenance.at_start
+        record["id"] = self._reserved_id or record["id"]
         return create_trial(self.project_dir, record), record
 
     def _resumed(self) -> tuple[Path, trial_file.TrialRecord] | None:
+        if self._reserved_id is not None:
+            reserved = self.project_dir / paths.TRIALS / self._reserved_id
+            return (
+                self._done([reserved]) or self._continued(reserved) if reserved.exists() else None
+            )
         if self._resume is None:
             return None
         if self._resume != "auto":
             return self._continued(resuming.locate(self.project_dir, self._resume))
         candidates = resuming.same_work(self.project_dir, self._launch, self._masked)
-        for trial_dir in candidates:
-            if (record := trial_file.read_record(trial_dir))["status"] in ("completed", "pruned"):
-                self.already_completed = True
-                return trial_dir, record
+        if done := self._done(candidates):
+            return done
         for trial_dir in candidates:
             with contextlib.suppress(resuming.TrialBusy):
                 return self._continued(trial_dir)
+        return None
+
+    def _done(self, candidates: list[Path]) -> tuple[Path, trial_file.TrialRecord] | None:
+        for trial_dir in candidates:
+            if (record := trial_file.read_record(trial_dir))["status"] in trial_file.DONE:
+                self.already_completed = True
+                return trial_dir, record
         return None
 
     def _continued(self, trial_dir: Path) -> tuple[Path, trial_file.TrialRecord]:

@@ -19,8 +19,8 @@ from skelly.store.journal import Journal
 from skelly.store.trial_file import Status, TrialRecord
 from skelly.text import storable
 from skelly.tracking import current
-from skelly.tracking.background import Indexer, Keeper
-from skelly.tracking.recorder import Recorder
+from skelly.tracking.background import Indexer, Keeper, StopFileWatch
+from skelly.tracking.recorder import Pruned, Recorder
 from skelly.tracking.signals import SignalWatch
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -31,13 +31,18 @@ def create_trial(project: Path, record: TrialRecord) -> Path:
     """Make a trial's directory. It appears whole, so no reader sees one without its record."""
     trial_dir = project / paths.TRIALS / record["id"]
     trial_dir.parent.mkdir(parents=True, exist_ok=True)
-    with paths.replacing(trial_dir) as draft:
+    draft = paths.aside(trial_dir)
+    try:
         draft.mkdir()
         (draft / Journal(1).name).touch()
         (draft / paths.LOG).touch()
         liveness.beat(draft)
         trial_file.write_record(draft, record)
-    return trial_dir
+        paths.sync(draft)
+        # Fails if the trial exists, so of two processes given one id only one creates it.
+        return draft.rename(trial_dir)
+    finally:
+        paths.remove(draft)
 
 
 class OwnedAttempt:
@@ -50,6 +55,7 @@ class OwnedAttempt:
         self._pid = os.getpid()
         self._keeper = Keeper(self.recorder)
         self._indexer = Indexer(trial_dir)
+        self._stop_watch = StopFileWatch(self.recorder)
         with contextlib.suppress(OSError):
             liveness.beat(trial_dir, reserve=True)
         _running.append(self)
@@ -57,11 +63,17 @@ class OwnedAttempt:
         self._keeper.start()
         self._indexer.start()
 
+    def obey_stop_file(self) -> None:
+        """From now on, end as pruned at the first row after a sweep asks for that."""
+        self._stop_watch.start()
+
     def end_by(self, error: BaseException | None) -> None:
         """End with the status that leaving the trial's block this way implies."""
         if isinstance(error, SystemExit) and error.code in (None, 0):
             error = None
-        if self.signal is not None:
+        if isinstance(error, Pruned):
+            self.end("pruned")
+        elif self.signal is not None:
             self.end("interrupted", f"Stopped by {self.signal}.")
         elif error is None:
             self.end("completed")
@@ -77,6 +89,7 @@ class OwnedAttempt:
         for finalize in self.before_end:
             finalize()
         current.pop(self.recorder)
+        self._stop_watch.stop()
         self._keeper.stop()
         self.recorder.close()
         if status == "failed" and error:
@@ -102,6 +115,7 @@ class OwnedAttempt:
                     record["status"], record["ended_at"] = status, attempt["ended_at"]
             if is_latest:
                 (trial_dir / paths.HEARTBEAT).unlink(missing_ok=True)
+                (trial_dir / paths.STOP).unlink(missing_ok=True)
         except (OSError, SkellyError) as problem:
             warn(f"Cannot record that trial {trial_dir.name} ended as {status}: {problem}")
 

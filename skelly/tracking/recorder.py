@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -19,6 +20,10 @@ from skelly.tracking.restoring import inheritance, load_latest
 from skelly.tracking.rows import RowWriter
 from skelly.tracking.saving import CheckpointSaver
 from skelly.values import iteration_number
+
+
+class Pruned(BaseException):
+    """Unwinds a trial that a search gave up on. `except Exception` in a script lets it through."""
 
 
 class Recorder:
@@ -39,7 +44,7 @@ class Recorder:
     def _open(self, journal: Journal, next_iteration: int) -> None:
         self.journal = journal
         self.rows = RowWriter(self.dir / journal.name, next_iteration)
-        self.log_row = self.rows.log
+        self.log_row: Callable[[Any, Any, Any], None] = self.rows.log
         self.log = console.TrialLog(self.dir, journal.writer)
         self._recorded_as_lost = 0
         self._saver = CheckpointSaver(self.dir, journal.attempt, self.rows)
@@ -49,6 +54,16 @@ class Recorder:
         self.rows.abandon()
         journal = Journal.of_guest(self.journal.attempt, reopened=self.journal.is_reopened)
         self._open(journal, self.rows.next_iteration)
+
+    def prune_at_next_row(self) -> None:
+        """Raise `Pruned` after the main thread's next row. Other threads could not end the trial."""
+
+        def log_then_stop(values: Any, iteration: Any, named: Any) -> None:
+            self.rows.log(values, iteration, named)
+            if threading.current_thread() is threading.main_thread():
+                raise Pruned
+
+        self.log_row = log_then_stop
 
     def debug(self, text: str) -> None:
         """Print a timestamped line and add it to `log.txt`."""

@@ -1,0 +1,110 @@
+"""The local back end: a fresh process per trial, with this machine's GPUs and cores shared out."""
+
+from __future__ import annotations
+
+import math
+import os
+import subprocess
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from skelly.errors import UsageError
+from skelly.sweep.backends.base import Exit
+from skelly.sweep.options import Options
+from skelly.sweep.process import GRACE_S, JobProcess
+from skelly.sweep.work import Job
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_POLL_S = 0.005
+
+
+def visible_gpus() -> list[str]:
+    """List this machine's GPUs as `CUDA_VISIBLE_DEVICES` names them, without loading CUDA."""
+    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [name for name in map(str.strip, chosen.split(",")) if name not in ("", "-1")]
+    query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
+    try:
+        done = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return done.stdout.split()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class LocalBackend:
+    """Runs jobs as child processes. They outlive a killed driver, and the next one waits for them."""
+
+    def __init__(self, project: Path, options: Options) -> None:
+        self._project, self._options = project, options
+        self._gpus = visible_gpus()
+        self._running: dict[JobProcess, list[str]] = {}
+        share = options.gpus_per_trial
+        if share is None:  # One GPU each, shared if more jobs were asked for than there are GPUs.
+            self._gpus_each = 1 if self._gpus else 0
+            self.capacity = options.jobs or len(self._gpus) or 1
+        else:
+            self._gpus_each = math.ceil(share)
+            self.capacity = self._jobs_that_fit(share) if share else options.jobs or 1
+
+    def _jobs_that_fit(self, share: float) -> int:
+        count = len(self._gpus)
+        fit = count * math.floor(1 / share + 1e-9) if share < 1 else count // self._gpus_each
+        if not fit or (self._options.jobs or 0) > fit:
+            raise UsageError(
+                f"With --gpus_per_trial {share:g}, this machine's {count} GPU(s) fit {fit} trial(s) "
+                f"at once. Lower --gpus_per_trial{' or --jobs' if fit else ', or leave it out'}."
+            )
+        return self._options.jobs or fit
+
+    def recover(self) -> set[str]:
+        """An earlier driver's children are known only by their running trials."""
+        return set()
+
+    def submit(self, jobs: Sequence[Job]) -> None:
+        """Start each job on the least busy GPUs."""
+        for job in jobs:
+            load = Counter(gpu for gpus in self._running.values() for gpu in gpus)
+            gpus = sorted(self._gpus, key=load.__getitem__)[: self._gpus_each]
+            environment = self._thread_limits()
+            if self._gpus:
+                environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+            limit_s = self._options.time_limit_s
+            process = JobProcess(job, self._project, environment=environment, time_limit_s=limit_s)
+            self._running[process] = gpus
+
+    def _thread_limits(self) -> dict[str, str]:
+        threads = self._options.cpus_per_trial
+        if threads is None:
+            if self.capacity == 1 or any(name in os.environ for name in _THREAD_VARIABLES):
+                return {}
+            threads = max(1, _cores() // self.capacity)
+        return dict.fromkeys(_THREAD_VARIABLES, str(threads))
+
+    def wait(self, timeout_s: float) -> list[Exit]:
+        """Return the jobs that have ended."""
+        deadline = time.monotonic() + timeout_s
+        while True:
+            ended = {process: end for process in self._running if (end := process.poll())}
+            if ended or time.monotonic() >= deadline:
+                for process in ended:
+                    del self._running[process]
+                return list(ended.values())
+            time.sleep(_POLL_S)
+
+    def close(self) -> None:
+        """Terminate every job and wait for them. A second Ctrl-C kills them."""
+        for process in self._running:
+            process.terminate()
+        deadline = time.monotonic() + GRACE_S
+        try:
+            for process in self._running:
+                process.stop(max(0.0, deadline - time.monotonic()))
+        finally:
+            for process in self._running:
+                process.stop(0)
+            self._running.clear()

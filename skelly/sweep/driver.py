@@ -1,0 +1,203 @@
+"""A sweep's loop: ask the search, hand jobs to the back end, retry, prune, report."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skelly import paths
+from skelly.errors import SkellyError
+from skelly.store.trial_file import DONE, Status, UnreadableTrial, read_record
+from skelly.sweep.backends.base import Backend, Exit
+from skelly.sweep.options import Options
+from skelly.sweep.reservations import status_of, trial_for
+from skelly.sweep.view import Outcome, View
+from skelly.sweep.work import Job, Point, Prepare, Search, Work
+
+_TICK_S = 0.05
+# A trial that takes its machine down with it, by memory say, must not go round for ever.
+_MAX_LOSSES = 5
+
+
+@dataclass
+class _Task:
+    """An unfinished trial. Several points share it if their parameters come out the same."""
+
+    job: Job
+    points: list[Point] = field(default_factory=list)
+    failures: int = 0
+    losses: int = 0
+    is_elsewhere: bool = False  # Run by a process that the back end knows nothing of.
+    is_stopping: bool = False
+
+
+def run_sweep(project: Path, search: Search, prepare: Prepare, options: Options) -> bool:
+    """Run whatever is missing; return whether every point completed or was pruned."""
+    with contextlib.ExitStack() as stack:
+        view = View(project, search.total, options)
+        if options.remote:
+            from skelly.remote.pushing import check_remote, pushing
+
+            check_remote(options.remote)
+            stack.enter_context(pushing(project, options.remote, lambda: list(view.trial_ids)))
+        stack.enter_context(_sigterm_as_interrupt())
+        backend = _build_backend(project, options)
+        stack.enter_context(view)
+        stack.callback(backend.close)
+        try:
+            (project / paths.TRIALS).mkdir(parents=True, exist_ok=True)
+            _Driver(project, search, prepare, options, backend, view).run()
+        except OSError as error:
+            raise SkellyError(
+                f"The sweep in {project} cannot go on: {error}. Mend that, then run the same "
+                "command again."
+            ) from None
+    return not view.failures
+
+
+def _build_backend(project: Path, options: Options) -> Backend:
+    if options.backend == "ray":
+        from skelly.sweep.backends.ray_cluster import RayBackend
+
+        return RayBackend(project, options)
+    if options.backend == "slurm":
+        from skelly.sweep.backends.slurm import SlurmBackend
+
+        return SlurmBackend(project, options)
+    from skelly.sweep.backends.local import LocalBackend
+
+    return LocalBackend(project, options)
+
+
+@contextlib.contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """Let SIGTERM stop the jobs as Ctrl-C does."""
+
+    def leave(number: int, _: object) -> None:
+        raise SystemExit(128 + number)
+
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(ValueError):  # Not the main thread.
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, leave))
+        yield
+
+
+class _Driver:
+    def __init__(
+        self,
+        project: Path,
+        search: Search,
+        prepare: Prepare,
+        options: Options,
+        backend: Backend,
+        view: View,
+    ) -> None:
+        self._project, self._search, self._prepare = project, search, prepare
+        self._options, self._backend, self._view = options, backend, view
+        self._recovered = backend.recover()
+        self._ids: dict[str, str] = {}
+        self._tasks: dict[str, _Task] = {}
+        self._ended: dict[str, Outcome] = {}
+        self._to_submit: list[Job] = []
+
+    def run(self) -> None:
+        while self._fill():
+            if self._to_submit:
+                jobs, self._to_submit = self._to_submit, []
+                self._backend.submit(jobs)
+            self._view.show_unfinished(list(self._tasks))
+            for end in self._backend.wait(_TICK_S):
+                if task := self._tasks.get(end.trial_id):
+                    self._after_exit(task, end)
+            for task in list(self._tasks.values()):
+                if task.is_elsewhere:
+                    self._take_up(task)
+                if self._options.prune and task.job.trial_id in self._tasks:
+                    self._prune_if_hopeless(task)
+
+    def _fill(self) -> bool:
+        """Take on points while there is room; return whether any is unfinished."""
+        while (room := self._backend.capacity - len(self._tasks)) > 0:
+            points = self._search.propose(room)
+            if not points:
+                break
+            for point in points:
+                self._admit(self._prepare(point))
+        return bool(self._tasks)
+
+    def _admit(self, work: Work) -> None:
+        if work.key not in self._ids:
+            self._ids[work.key] = trial_for(self._project, work)
+        trial_id = self._ids[work.key]
+        if trial_id in self._ended:
+            self._report(work.point, self._ended[trial_id])
+        elif trial_id in self._tasks:
+            self._tasks[trial_id].points.append(work.point)
+        else:
+            task = _Task(Job(trial_id, work.arguments, work.payload), [work.point])
+            self._tasks[trial_id] = task
+            if trial_id not in self._recovered:
+                self._take_up(task)
+
+    def _take_up(self, task: _Task) -> None:
+        """Submit a task, unless its trial is done, or is running and has to be waited for."""
+        status = status_of(self._project, task.job.trial_id)
+        if status is not None and status in DONE:
+            self._finish(task, status, earlier=not task.is_elsewhere)
+        elif status == "running":
+            task.is_elsewhere = True
+        else:
+            task.is_elsewhere = task.is_stopping = False
+            self._to_submit.append(task.job)
+
+    def _after_exit(self, task: _Task, end: Exit) -> None:
+        status = status_of(self._project, end.trial_id)
+        if status is not None and status in DONE:
+            self._finish(task, status)
+            return
+        if end.lost:
+            task.losses += 1
+        elif status != "running":  # If it is, another driver's job got to the trial first.
+            task.failures += 1
+        reason = self._reason(end, status)
+        if task.failures > self._options.retries or task.losses > _MAX_LOSSES:
+            self._finish(task, status or "failed", reason=reason)
+            return
+        if status != "running":
+            self._view.show_retry(end.trial_id, task.points[0], reason)
+        self._take_up(task)
+
+    def _reason(self, end: Exit, status: Status | None) -> str:
+        """Prefer the trial's own exception to whatever its process printed last."""
+        if status == "failed":
+            with contextlib.suppress(UnreadableTrial):
+                error = read_record(self._dir(end.trial_id))["attempts"][-1]["error"] or ""
+                frames_end = error.rpartition("\n  File ")[2].splitlines()[1:]
+                if said := [line for line in frames_end if line and not line.startswith(" ")]:
+                    return said[0]
+        return end.reason or f"the script exited with its trial {status or 'not started'}"
+
+    def _finish(
+        self, task: _Task, status: Status, *, reason: str | None = None, earlier: bool = False
+    ) -> None:
+        trial_id = task.job.trial_id
+        del self._tasks[trial_id]
+        self._ended[trial_id] = Outcome(trial_id, status, reason, earlier)
+        for point in task.points:
+            self._report(point, self._ended[trial_id])
+
+    def _report(self, point: Point, outcome: Outcome) -> None:
+        self._search.finished(point, self._dir(outcome.trial_id), outcome.status)
+        self._view.show_outcome(point, outcome)
+
+    def _prune_if_hopeless(self, task: _Task) -> None:
+        trial_dir = self._dir(task.job.trial_id)
+        if not task.is_stopping and self._search.should_stop(task.points[0], trial_dir):
+            task.is_stopping = True
+            (trial_dir / paths.STOP).touch()
+
+    def _dir(self, trial_id: str) -> Path:
+        return self._project / paths.TRIALS / trial_id

@@ -1,0 +1,110 @@
+"""One job as a process, on whichever machine a back end puts it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from skelly.secrets import scrub
+from skelly.sweep.backends.base import Exit
+from skelly.sweep.work import Job
+
+GRACE_S = 30.0
+
+_TAIL_BYTES = 4096
+
+
+class JobProcess:
+    """A started job. Its trial keeps the output; here only enough is kept to say why it failed."""
+
+    def __init__(
+        self,
+        job: Job,
+        project: Path,
+        *,
+        cwd: Path | str | None = None,
+        environment: Mapping[str, str] | None = None,
+        time_limit_s: float | None = None,
+    ) -> None:
+        self.job = job
+        self._time_limit_s = time_limit_s
+        self._started_at = time.monotonic()
+        self._terminated_at: float | None = None
+        self._timed_out = False
+        self._exit: Exit | None = None
+        # Not a pipe, which would break when the driver is killed and the job goes on.
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed when the process ends
+        self._process = subprocess.Popen(
+            job.command(),
+            cwd=cwd,
+            env={**os.environ, **(environment or {}), **job.environment(project)},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=self._errors,
+            # Ctrl-C then reaches only the driver, which stops each job once and in order.
+            start_new_session=True,
+        )
+
+    def poll(self) -> Exit | None:
+        """Return how the job ended, or None while it runs. This enforces the time limit."""
+        if self._exit is None and self._process.poll() is not None:
+            self._kill_group()  # Workers that it left behind would keep its GPU.
+            self._exit = Exit(self.job.trial_id, self._reason())
+            self._errors.close()
+        elif self._exit is None:
+            now = time.monotonic()
+            if self._terminated_at is not None:
+                if now - self._terminated_at > GRACE_S:
+                    self._kill_group()
+            elif self._time_limit_s is not None and now - self._started_at > self._time_limit_s:
+                self._timed_out = True
+                self.terminate()
+        return self._exit
+
+    def terminate(self) -> None:
+        """Ask the job to stop, which leaves its trial interrupted and resumable."""
+        if self._terminated_at is None:
+            self._terminated_at = time.monotonic()
+            self._process.terminate()
+
+    def stop(self, grace_s: float = GRACE_S) -> Exit:
+        """Terminate the job, kill it if it takes longer than `grace_s`, and wait for its end."""
+        self.terminate()
+        try:
+            self._process.wait(grace_s)
+        except subprocess.TimeoutExpired:
+            self._kill_group()
+            self._process.wait()
+        return self.poll() or Exit(self.job.trial_id)
+
+    def _kill_group(self) -> None:
+        with contextlib.suppress(OSError):
+            if sys.platform == "win32":
+                self._process.kill()
+            else:
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def _reason(self) -> str | None:
+        code = self._process.returncode
+        if self._timed_out:
+            return f"over the time limit of {self._time_limit_s:g} s"
+        if code >= 0:
+            return (self._last_error_line() or f"exit status {code}") if code else None
+        name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+        unasked = name == "SIGKILL" and self._terminated_at is None
+        return f"killed by {name}{', perhaps for want of memory' if unasked else ''}"
+
+    def _last_error_line(self) -> str:
+        self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        lines = self._errors.read().decode(errors="replace").splitlines()
+        # The harness's own notes of where the trial is say nothing of the cause.
+        causes = [line.removeprefix("skelly: error: ").strip() for line in lines]
+        causes = [line for line in causes if line and not line.startswith("skelly: ")]
+        return scrub(causes[-1]) if causes else ""

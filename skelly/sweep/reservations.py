@@ -1,0 +1,53 @@
+"""Choosing the trial that stands for a point, so that no two processes make one each."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+
+from skelly import paths
+from skelly.store import liveness, trial_file
+from skelly.store.trial_file import Status, UnreadableTrial
+from skelly.sweep.work import Work
+
+_FOLDER = ".sweeps/points"
+
+
+def status_of(project: Path, trial_id: str) -> Status | None:
+    """Return a trial's status, or None if it has not been created or cannot be read."""
+    try:
+        return liveness.read_with_status(project / paths.TRIALS / trial_id)[1]
+    except UnreadableTrial:
+        return None
+
+
+def trial_for(project: Path, work: Work) -> str:
+    """Return the id of the trial that did this work, is doing it, can go on with it, or will."""
+    statuses = {trial_id: status_of(project, trial_id) for trial_id in work.existing}
+    for wanted in (trial_file.DONE, ("running",), ("interrupted", "dead", "failed")):
+        if found := [trial_id for trial_id, status in statuses.items() if status in wanted]:
+            return max(found)
+    # A killed driver's job may be queued, or starting, with no trial to show for it yet.
+    note = project / _FOLDER / work.key
+    note.parent.mkdir(parents=True, exist_ok=True)
+    fresh = trial_file.new_trial_id(trial_file.timestamp())
+    with contextlib.suppress(FileExistsError), open(note, "x", encoding="ascii") as file:
+        file.write(fresh)
+    reserved = note.read_text(encoding="ascii", errors="replace")
+    if not _is_usable(project, reserved):
+        with paths.replacing(note) as draft:
+            draft.write_text(reserved := fresh, encoding="ascii")
+    return reserved
+
+
+def _is_usable(project: Path, trial_id: str) -> bool:
+    """A reserved trial is no use once it is damaged, or was resumed with other parameters."""
+    if not trial_id.replace("-", "").isalnum():
+        return False
+    trial_dir = project / paths.TRIALS / trial_id
+    try:
+        attempts = trial_file.read_record(trial_dir)["attempts"]
+    except UnreadableTrial:
+        return not os.path.exists(trial_dir)
+    return not any(attempt["changed_params"] for attempt in attempts)

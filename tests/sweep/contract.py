@@ -1,0 +1,176 @@
+"""What every back end promises. A back end's test file subclasses `Contract`.
+
+The subclass gives the fixture `backend_flags`, and may give `launcher`: words to put in front of
+the command, such as those that enter a network namespace.
+"""
+
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import skelly
+
+SCRIPT = """
+import os, time
+from pathlib import Path
+import skelly
+
+def add_args(parser):
+    parser.add_argument("--x", type=int, default=0)
+    parser.add_argument("--code", default="")
+    parser.add_argument("--trouble", default="")
+    parser.add_argument("--outside")
+
+def train(args):
+    outside = Path(args.outside)
+    start = skelly.restore_checkpoint(lambda path: None)
+    for step in range(start, 3):
+        skelly.metric(iteration=step, loss=args.x + 1 / (step + 1))
+        (skelly.trial_dir() / f"weights{step}").write_text(f"{args.x} {step}")
+        skelly.save_checkpoint(f"weights{step}", iteration=step, monitor="loss", keep_last=1)
+        if step == 1 and args.x == 1:
+            if args.trouble == "raise" and not (outside / "mended").exists():
+                raise ValueError("x is [bold]one")
+            if args.trouble == "die":
+                os.kill(os.getpid(), 9)
+            while args.trouble == "hang" and not (outside / "released").exists():
+                time.sleep(0.05)
+            while args.trouble == "diverge":
+                skelly.metric(loss=99.0)
+                time.sleep(0.05)
+    with open(outside / "ends", "a") as ends:
+        ends.write(f"{args.x}\\n")
+
+if __name__ == "__main__":
+    skelly.supply_args(add_args)
+    skelly.supply_postprocess(lambda proj: print("postprocess", len(proj.trials())))
+    skelly.execute(train)
+"""
+
+
+def trials():
+    return skelly.Project("proj").trials().sort_values("x")
+
+
+def ends():
+    return sorted(map(int, Path("ends").read_text().split()))
+
+
+def assert_each_completed_once(xs):
+    assert trials()[["x", "status"]].values.tolist() == [[x, "completed"] for x in xs]
+    assert trials()["loss.min"].tolist() == [x + 1 / 3 for x in xs]
+    assert len(skelly.Project("proj").metrics()) == 3 * len(xs)
+
+
+def is_hanging():
+    if not Path("proj/trials").is_dir():
+        return False
+    project = skelly.Project("proj")
+    return any(
+        trial.params["x"] == 1 and [c.iteration for c in trial.checkpoints] == [1]
+        for trial in map(project.trial, project.trials()["trial_id"])
+    )
+
+
+class Contract:
+    @pytest.fixture
+    def launcher(self):
+        return []
+
+    @pytest.fixture
+    def start(self, script, launcher, backend_flags, tmp_path):
+        script(SCRIPT)
+        started = []
+
+        def start(*flags):
+            words = [*launcher, sys.executable, "-m", "skelly", "sweep", "train.py", *backend_flags]
+            started.append(
+                subprocess.Popen(
+                    [*words, "--outside", tmp_path, "--jobs", "2", *flags],
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    text=True,
+                    # A shell ignores Ctrl-C in its background jobs, and children inherit that.
+                    preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+                )
+            )
+            return started[-1]
+
+        yield start
+        (tmp_path / "released").touch()
+        for driver in started:
+            driver.terminate()
+            driver.wait(120)
+            driver.stdout.close()
+
+    @pytest.fixture
+    def sweep(self, start):
+        def sweep(*flags, status=0):
+            driver = start(*flags)
+            output = driver.communicate(timeout=300)[0]
+            assert driver.returncode == status, output
+            return output
+
+        return sweep
+
+    def test_a_grid_runs_once_and_a_second_run_adds_only_what_is_new(self, sweep):
+        output = sweep("--grid", "x=0,2", "--code", "007")
+        assert output.count("postprocess 2") == 1
+        assert_each_completed_once([0, 2])
+        best = skelly.Project("proj").best()
+        assert (best.checkpoint.read_text(), best.params["code"]) == ("0 2", "007")
+        assert (best.trial_dir / "best.ckpt").read_text() == "0 2"
+        sweep("--grid", "x=0,2,3", "--code", "007")
+        assert_each_completed_once([0, 2, 3])
+        assert ends() == [0, 2, 3]
+
+    def test_one_failure_is_explained_stops_no_other_and_resumes_later(self, sweep):
+        flags = ["--grid", "x=1,2", "--trouble", "raise"]
+        assert "ValueError: x is [bold]one" in sweep(*flags, status=1)
+        assert trials()["status"].tolist() == ["failed", "completed"]
+        Path("mended").touch()
+        sweep(*flags)
+        assert_each_completed_once([1, 2])
+        assert ends() == [1, 2]
+
+    def test_a_retry_resumes_a_killed_trial(self, sweep):
+        assert "SIGKILL" in sweep("--grid", "x=1", "--trouble", "die", "--retries", "1")
+        assert_each_completed_once([1])
+
+    def test_the_time_limit_interrupts(self, sweep):
+        flags = ["--grid", "x=1", "--trouble", "hang", "--time_limit", "5s"]
+        assert "time limit" in sweep(*flags, status=1)
+        assert trials()["status"].tolist() == ["interrupted"]
+
+    def test_a_stop_file_prunes(self, start, eventually):
+        driver = start("--grid", "x=1", "--trouble", "diverge")
+        eventually(is_hanging, 120)
+        (skelly.Project("proj").trial("last").dir / "stop").touch()
+        assert driver.wait(120) == 0
+        assert trials()["status"].tolist() == ["pruned"]
+
+    def test_ctrl_c_stops_every_child_and_leaves_it_resumable(self, start, sweep, eventually):
+        flags = ["--grid", "x=1", "--trouble", "hang"]
+        driver = start(*flags)
+        eventually(is_hanging, 120)
+        driver.send_signal(signal.SIGINT)
+        assert driver.wait(120) in (130, -signal.SIGINT)
+        assert "Traceback" not in driver.stdout.read()
+        eventually(lambda: trials()["status"].tolist() == ["interrupted"], 30)
+        sweep(*flags)
+        assert_each_completed_once([1])
+
+    def test_after_kill_9_of_the_driver_the_same_command_finishes(self, start, eventually):
+        flags = ["--grid", "x=0,1,2,3", "--trouble", "hang"]
+        first = start(*flags)
+        eventually(is_hanging, 120)
+        first.kill()
+        first.wait()
+        second = start(*flags)
+        eventually(lambda: (trials()["status"] == "completed").sum() >= 3, 120)
+        Path("released").touch()
+        assert second.wait(120) == 0, second.stdout.read()
+        assert_each_completed_once([0, 1, 2, 3])
