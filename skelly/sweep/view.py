@@ -141,7 +141,9 @@ class View:
             best = Index(self._project).read(find)
         except SkellyError:  # Nothing is logged yet, or no metric says which way is better.
             return None
-        return best and f"Best {best.metric}: {best.value:.6g}, in trial {best.trial_id[-6:]}"
+        if best is None:
+            return None
+        return f"Best {best.metric}: {best.value:.6g}, in trial {best.trial_id[-6:]}"
 
     def _failure_table(self) -> Table:
         unlisted = len(self.failures) - _MAX_FAILURES_LISTED

@@ -56,7 +56,7 @@ class Recorder:
         self._open(journal, self.rows.next_iteration)
 
     def prune_at_next_row(self) -> None:
-        """Raise `Pruned` after the main thread's next row. Other threads could not end the trial."""
+        """Raise `Pruned` after the main thread's next row. No other could end the trial."""
 
         def log_then_stop(values: Any, iteration: Any, named: Any) -> None:
             self.rows.log(values, iteration, named)

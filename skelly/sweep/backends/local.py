@@ -37,7 +37,7 @@ def _cores() -> int:
 
 
 class LocalBackend:
-    """Runs jobs as child processes. They outlive a killed driver, and the next one waits for them."""
+    """Runs jobs as child processes. They outlive a killed driver; the next waits for them."""
 
     def __init__(self, project: Path, options: Options) -> None:
         self._project, self._options = project, options
@@ -56,8 +56,8 @@ class LocalBackend:
         fit = count * math.floor(1 / share + 1e-9) if share < 1 else count // self._gpus_each
         if not fit or (self._options.jobs or 0) > fit:
             raise UsageError(
-                f"With --gpus_per_trial {share:g}, this machine's {count} GPU(s) fit {fit} trial(s) "
-                f"at once. Lower --gpus_per_trial{' or --jobs' if fit else ', or leave it out'}."
+                f"With --gpus_per_trial {share:g}, this machine's {count} GPU(s) fit {fit} at "
+                f"once. Lower --gpus_per_trial{' or --jobs' if fit else ', or leave it out'}."
             )
         return self._options.jobs or fit
 
