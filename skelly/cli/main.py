@@ -17,6 +17,7 @@ from skelly.errors import SkellyError, UsageError, print_error, suggest
 # In the order of `--help`, which imports them all: import torch and pandas inside a command.
 COMMANDS = {
     "run": "skelly.cli.run:run",
+    "sweep": "skelly.cli.sweep:sweep",
     "rerun": "skelly.cli.rerun:rerun",
     "eval": "skelly.cli.evaluate:evaluate",
     "report": "skelly.cli.report:report",

@@ -12,7 +12,7 @@ from skelly.errors import UsageError
 from skelly.paths import project_dir
 
 
-class _PassThrough(click.Command):
+class PassThrough(click.Command):
     """Leaves every argument to the script, `--help` and `--` included."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -21,7 +21,7 @@ class _PassThrough(click.Command):
 
 
 @click.command(
-    cls=_PassThrough, add_help_option=False, options_metavar="[SCRIPT[:FUNCTION]] [FLAGS]..."
+    cls=PassThrough, add_help_option=False, options_metavar="[SCRIPT[:FUNCTION]] [FLAGS]..."
 )
 @click.pass_context
 def run(ctx: click.Context) -> None:
@@ -38,7 +38,7 @@ def run(ctx: click.Context) -> None:
 
             run_script(ctx.args[0], ctx.args[1:])
         elif not _resume_script(ctx.args):
-            _run_classifier(ctx)
+            run_classifier(ctx)
 
 
 def _resume_script(args: list[str]) -> bool:
@@ -77,13 +77,15 @@ def _without(names: tuple[str, ...], args: list[str]) -> list[str]:
     return [word for flag, word in pairs if not flags & {flag, word.partition("=")[0]}]
 
 
-def _run_classifier(ctx: click.Context) -> None:
+def run_classifier(ctx: click.Context) -> None:
+    """Give the command's arguments to the built-in classifier."""
+    command = f"skelly {ctx.info_name}"
     if {"-h", "--help"} & set(ctx.args):
         click.echo(f"{ctx.get_help()}\n")
     for word in ctx.args:
         if word.endswith(".py") and not word.startswith("-"):
-            raise UsageError(f"the script goes before its flags: skelly run {word} [FLAGS]...")
+            raise UsageError(f"the script goes before its flags: {command} {word} [FLAGS]...")
     from skelly.recipes.classifier import main
 
-    sys.argv = ["skelly run", *ctx.args]  # argparse takes the program's name from here.
+    sys.argv = [command, *ctx.args]  # argparse takes the program's name from here.
     main(ctx.args)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from skelly.errors import UsageError, suggest
 from skelly.harness.config_file import Config, read_config
-from skelly.harness.config_keys import ConfigKeys, overruled
+from skelly.harness.config_keys import ConfigKeys, keys_of, overruled
 from skelly.harness.config_tree import Scalar
 from skelly.harness.config_values import reread_value
 from skelly.harness.flag_parser import FlagParser, Preset
@@ -73,6 +73,11 @@ _HARNESS_FLAGS: dict[str, dict[str, Any]] = {
         "action": "store_true",
         "help": "let --resume change parameters, such as the number of epochs",
     },
+    "remote": {
+        "metavar": "URL",
+        "type": _path,
+        "help": "push trials to this remote project while they run, such as s3://bucket/path",
+    },
     "profile": {
         "choices": ["cprofile", "torch"],
         "type": str.lower,
@@ -119,8 +124,32 @@ class CommandLine:
         if add_args is not None:
             add_args(self._root)
         self.claimed = _claimed(self._root)
+        self._mentioned: list[argparse.Action] = []
         for parser in self._root.family():
             self._add_harness_flags(parser)
+
+    def declares(self, name: str) -> bool:
+        """Say whether the script has a flag or a `dest` with this name."""
+        return name in self.dests()
+
+    def has_positionals(self) -> bool:
+        """Say whether the script takes any word that is not a flag's."""
+        return any(not action.option_strings for action in _actions(self._root))
+
+    def dests(self) -> dict[str, str]:
+        """Map each key that a config may have to the `dest` that it sets."""
+        keys = (keys_of(parser).items() for parser in self._root.family())
+        return {key: dest for key, (dest, _) in itertools.chain(*keys)}
+
+    def given(self, argv: Sequence[str]) -> set[str]:
+        """Return each `dest` that a command line sets or rules out."""
+        used = self._root.survey(argv)
+        return {dest for parser in self._root.family() for dest in overruled(parser, used)}
+
+    def mention(self, group: argparse._ArgumentGroup) -> None:
+        """List another parser's flags in `--help`, and among the hints for a misspelt flag."""
+        self._root._action_groups.append(group)
+        self._mentioned += group._group_actions
 
     def peek(self, name: str, argv: Sequence[str], config: Config | None) -> str | None:
         """Return the text of a harness flag that decides how the others are parsed."""
@@ -250,7 +279,8 @@ class CommandLine:
         for word in _before_separator(words):
             if _is_foreign(word, self._root.family()):
                 flag = word.partition("=")[0]
-                shown = (a for a in _actions(self._root) if a.help is not argparse.SUPPRESS)
+                known = [*_actions(self._root), *self._mentioned]
+                shown = (a for a in known if a.help is not argparse.SUPPRESS)
                 hint = suggest(flag, (name for action in shown for name in action.option_strings))
                 raise UsageError(f"unknown flag {brief(flag)}. {hint}") from None
 

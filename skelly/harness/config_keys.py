@@ -27,7 +27,7 @@ class ConfigKeys:
 
     def __init__(self, config: Config, root: FlagParser) -> None:
         self._source = config.source
-        self._known = {key for parser in root.family() for key in _keys(parser)}
+        self._known = {key for parser in root.family() for key in keys_of(parser)}
         self._entries: dict[str, _Entry] = {}
         for entry in self._flatten(config.values):
             key = canonical(entry.written.strip())
@@ -54,7 +54,7 @@ class ConfigKeys:
         """Return this parser's values, less those that the `given` flags overrule."""
         decided = overruled(parser, given)
         presets: dict[str, Preset] = {}
-        keys = _keys(parser)
+        keys = keys_of(parser)
         for key, entry in self._entries.items():
             if key not in keys or parser.commands in keys[key][1]:
                 continue
@@ -66,7 +66,7 @@ class ConfigKeys:
 
     def warn_of_unused(self, chosen: Collection[FlagParser]) -> None:
         """Say which keys belong only to subcommands other than the chosen ones."""
-        used = {key for parser in chosen for key in _keys(parser)}
+        used = {key for parser in chosen for key in keys_of(parser)}
         for key in self._entries.keys() - used:
             warn(f"{self._source}: {brief(key)} is not used: it belongs to another subcommand.")
 
@@ -127,7 +127,7 @@ def _is_off(tree: Tree) -> bool:
     return isinstance(tree, Scalar) and (tree.value is None or tree.value is False)
 
 
-def _keys(parser: FlagParser) -> dict[str, tuple[str, list[argparse.Action]]]:
+def keys_of(parser: FlagParser) -> dict[str, tuple[str, list[argparse.Action]]]:
     """Map each key that this parser takes to a `dest` and the actions that the key stands for."""
     actions = [
         action

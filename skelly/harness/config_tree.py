@@ -64,6 +64,8 @@ def replayable(tree: Tree) -> Any:
         return [replayable(item) for item in tree]
     if isinstance(tree.value, float) and not math.isfinite(tree.value):
         return tree.text
+    if isinstance(tree.value, int) and abs(tree.value) >= 2**63:
+        return tree.text
     return tree.value if tree.value is None or json.dumps(tree.value) == tree.text else tree.text
 
 
@@ -81,12 +83,3 @@ def tree_of(value: Any, budget: Budget | None = None, depth: int = 0) -> Tree:
         return Scalar(json.dumps(value), value)
     text = value if isinstance(value, str) else value.isoformat()  # TOML has dates and times.
     return Scalar(text, text)
-
-
-def grid_keys(values: dict[str, Tree], prefix: str = "") -> list[str]:
-    """Return the dotted names that are given a `grid_search`."""
-    found = [prefix.rstrip(".") or "grid_search"] if "grid_search" in values else []
-    for key, item in values.items():
-        if isinstance(item, dict):
-            found += grid_keys(item, f"{prefix}{key}.")
-    return found

@@ -5,19 +5,21 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from skelly.errors import SkellyError, UsageError, print_error
 from skelly.harness import failures, rerunning
-from skelly.harness.config_tree import grid_keys
-from skelly.harness.environment import is_interactive
+from skelly.harness.environment import is_interactive, origin_of
 from skelly.harness.plan import run_in
 from skelly.harness.program import AddArgs, Check, Program
+from skelly.harness.sweep_job import take_assignment
+from skelly.sweep.work import JOB_VARIABLE
 from skelly.text import brief
 
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from skelly.harness.config_file import Config
     from skelly.postprocess.project import Project
 
 Result = TypeVar("Result")
@@ -34,6 +36,10 @@ class Supplied:
         # For `skelly run`: the function that `script.py:name` picks, and whether any has run.
         self.picked: Callable[[], Callable[..., Any]] | None = None
         self.executed = False
+        # For sweeps: whether `skelly sweep` was the command, and what to append to the script's
+        # path for `skelly run`, or None if Python alone gets to the function.
+        self.sweeps = False
+        self.target: str | None = None
 
 
 supplied = Supplied()
@@ -69,7 +75,8 @@ def execute(function: Callable[..., Result], argv: Sequence[str] | None = None) 
     """Parse the flags, run the function as one trial, postprocess, and return its result.
 
     On a command line, a `SkellyError` is printed as one message and ends the program. In a
-    notebook it is raised. If `--resume auto` finds the work done, the result is None.
+    notebook it is raised. If `--resume auto` finds the work done, the result is None. So it is
+    if the config holds a sweep, which runs each trial in a process of its own.
 
     Args:
         function: One that takes the parsed flags, or one decorated with `@skelly.experiment`.
@@ -97,16 +104,17 @@ def _execute(function: Callable[..., Result], argv: Sequence[str]) -> Result:
     if supplied.picked is not None:
         function = supplied.picked()
     words = [os.fsdecode(word) if isinstance(word, bytes) else str(word) for word in argv]
+    if JOB_VARIABLE in os.environ:
+        return cast("Result", _run_job(function))
     rerun = rerunning.claim(function)
     if rerun is not None:
         words = rerun.flags
     program = Program(function, words, supplied.add_args, supplied.check)
     config = program.command_line.read_config(words)
-    if config is not None and (swept := grid_keys(config.values)):
-        raise UsageError(
-            f"{config.source}: {brief(swept[0])} has a grid_search, and this release cannot run "
-            "sweeps. Give it one value, and run the script once for each."
-        )
+    if supplied.sweeps or _asks_for_sweep(config, program):
+        if rerun is not None:
+            raise UsageError("a rerun is one trial, so its config cannot hold a sweep.")
+        return cast("Result", _sweep(function, program, words, config))
     plan = program.plan(words, config, rerun.recorded if rerun else None)
     trial = plan.trial()
     if rerun is not None:
@@ -121,6 +129,43 @@ def _execute(function: Callable[..., Result], argv: Sequence[str]) -> Result:
     if trial.is_owner and not trial.already_completed:
         _postprocess(trial.project_dir)
     return result
+
+
+def _asks_for_sweep(config: Config | None, program: Program) -> bool:
+    if config is None:
+        return False
+    from skelly.harness.sweep_config import holds_axes
+
+    return holds_axes(config, program.command_line)
+
+
+def _sweep(
+    function: Callable[..., Any], program: Program, words: list[str], config: Config | None
+) -> None:
+    from skelly.harness import sweep_command, sweep_flags, sweeping
+    from skelly.sweep.options import Options
+
+    arguments = sweep_command.job_arguments(function, supplied.target)
+    if words != sys.argv[1:]:  # The script reads its command line itself, and will want to again.
+        arguments += sys.argv[1:]
+    options = Options()
+    if supplied.sweeps:
+        options, words = sweep_flags.take_options(program.command_line, words)
+    sweep = sweeping.Sweep(program, words, config, options, arguments)
+    if not sweep_command.run(sweep, _postprocess):
+        raise SystemExit(1)
+    if supplied.sweeps:
+        raise SystemExit(0)
+
+
+def _run_job(function: Callable[..., Any]) -> None:
+    """Run the trial that a sweep started this process for, and end. Skip any other function."""
+    assignment = take_assignment(origin_of(function)["function"])
+    if assignment is not None:
+        program = Program(function, assignment.argv, supplied.add_args, supplied.check)
+        plan = assignment.plan(program)
+        run_in(plan.trial(), plan)
+        raise SystemExit(0)
 
 
 def _postprocess(path: Path) -> None:

@@ -38,6 +38,8 @@ class Plan(NamedTuple):
     resume: Recorded | Literal["auto"] | None = None
     allow_changes: bool = False
     profile: Literal["cprofile", "torch"] | None = None
+    remote: str | None = None
+    reserved_id: str | None = None
 
     def recorded_params(self) -> dict[str, Any]:
         """Return the parameters with the seed among them."""
@@ -56,13 +58,15 @@ class Plan(NamedTuple):
 
     def trial(self) -> Trial:
         """Return the trial, not yet started."""
+        resume = self.resume.dir if isinstance(self.resume, Recorded) else self.resume
         return Trial(
             self.project,
             self.recorded_params(),
             name=self.name,
             tags=self.tags,
             seed=self.seed,
-            resume=self.resume.dir if isinstance(self.resume, Recorded) else self.resume,
+            resume=None if self.reserved_id else resume,
+            reserved_id=self.reserved_id,
             allow_changes=self.allow_changes,
             launch=self.full_launch(),
         )
@@ -84,7 +88,7 @@ def run_in(trial: Trial, plan: Plan) -> Any:
     """Make the call inside the trial, saying where that is as it starts and as it ends."""
     place = None
     try:
-        with trial:
+        with _pushing(trial, plan.remote), trial:
             if plan.resume == "auto" and _is_done(trial):
                 if trial.is_owner:
                     _say(f"nothing to do: {_short_path(trial.dir)} has completed this work")
@@ -101,6 +105,21 @@ def run_in(trial: Trial, plan: Plan) -> Any:
     finally:
         if place is not None:
             _say(f"{_status(trial)} {place}")
+
+
+def _pushing(trial: Trial, url: str | None) -> contextlib.AbstractContextManager[object]:
+    if url is None or not trial.is_owner:
+        return contextlib.nullcontext()
+    from skelly.remote.pushing import check_remote, pushing
+
+    def trial_ids() -> list[str]:
+        try:
+            return [trial.id]
+        except SkellyError:  # It has not started yet, or could not.
+            return []
+
+    check_remote(url)
+    return pushing(trial.project_dir, url, trial_ids=trial_ids)
 
 
 def _is_done(trial: Trial) -> bool:

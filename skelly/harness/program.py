@@ -6,6 +6,7 @@ import argparse
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from skelly.errors import SkellyError, UsageError
@@ -49,7 +50,12 @@ class Program:
         self.command_line = CommandLine(add_args, argv, description=description)
 
     def plan(
-        self, argv: Sequence[str], config: Config | None = None, rerun_of: Recorded | None = None
+        self,
+        argv: Sequence[str],
+        config: Config | None = None,
+        rerun_of: Recorded | None = None,
+        *,
+        project: Path | None = None,
     ) -> Plan:
         """Check these values against the flags, and return the trial that they ask for."""
         # A rerun is a new trial, even if the script resumes by default.
@@ -66,7 +72,9 @@ class Program:
                 "--allow_changes needs --resume TRIAL, which names the trial to change."
             )
         if recorded is not None:
-            harness["project"] = recorded.dir.parents[1]
+            project = recorded.dir.parents[1]
+        if project is not None:
+            harness["project"] = project
         before = {name: flatten_params({name: v}) for name, v in (defaults | vars(args)).items()}
         if self._experiment is None:
             call, params = self._with_args(args, harness, replay)
@@ -93,6 +101,7 @@ class Program:
             or ("auto" if harness.get("resume") == "auto" and not rerun_of else None),
             allow_changes=harness.get("allow_changes", False),
             profile=harness.get("profile"),
+            remote=harness.get("remote"),
         )
         plan.refuse_changes("--allow_changes")
         return plan

@@ -23,6 +23,15 @@ def run_script(target: str, argv: Sequence[str]) -> None:
     script = _start(path, argv)
     if name is not None:
         execution.supplied.picked = lambda: script.function(name)
+    execution.supplied.target = f":{name}" if name else None
+    is_blocks = script.calls("trial") and not (
+        name or script.calls("execute") or script.decorates()
+    )
+    if execution.supplied.sweeps and is_blocks:
+        raise UsageError(
+            f"{path} uses only skelly.trial(), so it has no flags for a sweep to set. Decorate a "
+            "function with @skelly.experiment, or call skelly.execute(train)."
+        )
     script.load()
     # A main block that does not call `execute` would ignore the flags, so it is passed over.
     directly = not script.calls("execute") and bool(name or script.experiments())
@@ -30,6 +39,7 @@ def run_script(target: str, argv: Sequence[str]) -> None:
     if execution.supplied.executed:
         return
     if name or script.experiments():
+        execution.supplied.target = f":{name}" if name else ""
         execution.execute(script.function(name) if name else script.only_experiment())
     elif not script.calls("trial"):
         raise UsageError(
@@ -112,6 +122,13 @@ class _Script:
         spellings.add(f"skelly.{name}")
         calls = (node for node in ast.walk(self._tree) if isinstance(node, ast.Call))
         return any(ast.unparse(call.func) in spellings for call in calls)
+
+    def decorates(self) -> bool:
+        """Say whether the source seems to use `skelly.experiment`."""
+        fields = ("attr", "name")
+        return any(
+            getattr(n, f, None) == "experiment" for n in ast.walk(self._tree) for f in fields
+        )
 
     def experiments(self) -> dict[str, Callable[..., Any]]:
         """Return the decorated functions that the script defines, else those that it imports."""

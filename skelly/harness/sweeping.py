@@ -1,0 +1,155 @@
+"""A script as a sweep: checking its points against its flags, and turning each into work."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import hashlib
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from skelly import paths
+from skelly.errors import UsageError
+from skelly.harness import sweep_job
+from skelly.harness.config_file import Config
+from skelly.harness.plan import Plan
+from skelly.harness.program import Program
+from skelly.harness.sweep_config import Template
+from skelly.params import flatten_params
+from skelly.secrets import masked_params
+from skelly.store.trial_file import TrialRecord, UnreadableTrial, read_record
+from skelly.sweep.options import Options
+from skelly.sweep.space import Space
+from skelly.sweep.work import Point, Work
+from skelly.text import brief
+from skelly.tracking import resuming
+from skelly.values import encode
+
+# The node that runs a trial may choose these differently from the one that plans it.
+_CHOSEN_ON_THE_NODE = resuming.MACHINE_PARAMS - {"dataroot"}
+
+
+class Sweep:
+    """A sweep whose values the script's flags have accepted. Making one writes nothing.
+
+    Attributes:
+        project: Where its trials go.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        argv: Sequence[str],
+        config: Config | None,
+        options: Options,
+        arguments: Sequence[str],
+    ) -> None:
+        self._program, self._argv, self._arguments = program, argv, tuple(arguments)
+        if program.command_line.peek("resume", argv, config) not in (None, "auto"):
+            raise UsageError(
+                "--resume names one trial, and this is a sweep. Leave it out: running a sweep "
+                "again resumes whatever is unfinished."
+            )
+        self._template = Template(program.command_line, argv, config, options)
+        grid, ranges = self._template.grid, self._template.ranges
+        self._ignored = _CHOSEN_ON_THE_NODE - {*grid, *ranges}
+        self._seed = {} if options.seeds is None else {"seed": 1}
+        space = Space(grid, ranges, identity="")
+        space.refuse_too_large(options.seeds, options.samples)
+        plans = map(self._plan, self._examples())
+        first = next(plans)
+        for plan in plans:
+            if plan.project != first.project:
+                raise UsageError(
+                    f"the trials would go to both {first.project} and {plan.project}. A sweep "
+                    "has one project: give it with --project."
+                )
+        self.project = first.project
+        self.options = dataclasses.replace(options, remote=first.remote)
+        self._script = _script_name(first.launch)
+        axes = [grid, {name: dataclasses.astuple(each) for name, each in ranges.items()}]
+        identity = _digest([self._key(_given(first)), axes])
+        self.space = dataclasses.replace(space, identity=identity)
+        self._launch = first.launch
+        self._prepared: set[str] = set()
+        self._existing: dict[str, list[str]] = {}
+        for trial_id, record in _trials_of(self.project, first.launch).items():
+            key = self._key(resuming.given_params(record))
+            self._existing.setdefault(key, []).append(trial_id)
+
+    def prepare(self, point: Point) -> Work:
+        """Return what it takes to run a point, and the trials that have run it before."""
+        plan = self._plan(point.values)
+        key = self._key(_given(plan))
+        self._prepared.add(key)
+        payload = sweep_job.payload(plan, self._template.config(point.values), point.note)
+        return Work(point, key, tuple(self._existing.get(key, ())), self._arguments, payload)
+
+    def has_completed_trial(self) -> bool:
+        """Say whether any point that was prepared has completed, now or in an earlier run."""
+        return any(
+            record["status"] == "completed"
+            and self._key(resuming.given_params(record)) in self._prepared
+            for record in _trials_of(self.project, self._launch).values()
+        )
+
+    def _examples(self) -> Iterator[dict[str, Any]]:
+        """Yield every combination of the grid, then each range's ends with the first of them."""
+        grid = self._template.grid
+        samples = {name: each.examples() for name, each in self._template.ranges.items()}
+        first = {name: values[0] for name, values in (grid | samples).items()} | self._seed
+        for combination in itertools.product(*grid.values()):
+            yield first | dict(zip(grid, combination, strict=True))
+        for name, values in samples.items():
+            yield from (first | {name: value} for value in values[1:])
+
+    def _plan(self, values: dict[str, Any]) -> Plan:
+        try:
+            return self._program.plan(self._argv, self._template.config(values))
+        except UsageError as error:
+            if not values:
+                raise
+            shown = ", ".join(f"{k}={brief(v)}" for k, v in masked_params(values).items())
+            raise UsageError(f"{error}\nNothing was started for the point {shown}.") from None
+
+    def _key(self, params: dict[str, Any]) -> str:
+        kept = {name: _comparable(v) for name, v in params.items() if name not in self._ignored}
+        return _digest([self._script, encode(kept)])
+
+
+def _given(plan: Plan) -> dict[str, Any]:
+    return masked_params(flatten_params(plan.recorded_params()))
+
+
+def _comparable(value: Any) -> Any:
+    """Make 1.0 and 1 alike: an untouched default may be one, and the same value given the other."""
+    if isinstance(value, list):
+        return [_comparable(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _comparable(item) for key, item in value.items()}
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _script_name(launch: dict[str, Any]) -> list[str]:
+    """Name a script in a way that survives a move of its folder."""
+    return [
+        Path(launch["script"]).name if launch["script"] else launch["module"],
+        launch["function"],
+    ]
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def _trials_of(project: Path, launch: dict[str, Any]) -> dict[str, TrialRecord]:
+    found = {}
+    for trial_id in paths.trial_ids(project):
+        with contextlib.suppress(UnreadableTrial):
+            record = read_record(project / paths.TRIALS / trial_id)
+            if resuming.is_same_script(record["launch"], launch):
+                found[trial_id] = record
+    return found
