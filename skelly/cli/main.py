@@ -28,6 +28,7 @@ COMMANDS = {
     "tag": "skelly.cli.tag:tag",
     "rm": "skelly.cli.rm:rm",
     "gc": "skelly.cli.gc:gc",
+    "sync": "skelly.cli.sync:sync",
 }
 
 # What a shell reports for a process that SIGINT or SIGPIPE ended.

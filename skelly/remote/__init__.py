@@ -1,0 +1,1 @@
+"""Copying trials between a project folder and remote storage. See docs/remote.md."""

@@ -1,0 +1,121 @@
+"""A project in a local folder, as one end of a sync."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from skelly import paths
+from skelly.errors import SkellyError, warn
+from skelly.remote.side import File, travels
+from skelly.store import trial_file
+
+
+class Folder:
+    """A project folder, which is created by the first trial that it receives."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def trial_ids(self) -> list[str]:
+        """List the trials."""
+        try:
+            if (self.path / paths.TRIAL_FILE).exists():
+                raise SkellyError(f"{self} is one trial. Its project is {self.path.parent.parent}.")
+            return paths.trial_ids(self.path)
+        except OSError as error:
+            raise SkellyError(f"Cannot use {self} as a project: {error.strerror}.") from None
+
+    def trial(self, trial_id: str) -> FolderTrial:
+        """Return its copy of a trial."""
+        return FolderTrial(self.path.resolve(), trial_id)
+
+
+class FolderTrial:
+    """A trial's directory. Nothing is read or written through a link that leaves the project."""
+
+    def __init__(self, project: Path, trial_id: str) -> None:
+        self._project = project
+        self._home = self._dir = self._inside(project / paths.TRIALS / trial_id)
+        if not self._home.exists():
+            # Readers never see half a trial, and the fixed name lets an interrupted copy go on.
+            self._dir = self._inside(self._home.with_name(f".tmp-sync-{trial_id}"))
+
+    def _inside(self, path: Path) -> Path:
+        if not Path(os.path.realpath(path)).is_relative_to(self._project):
+            raise SkellyError(
+                f"{path} leads out of the project by a link, which a sync does not follow."
+            )
+        return path
+
+    def files(self) -> dict[str, File]:
+        found = {}
+        pending = [self._dir]
+        while pending:
+            for path in _entries(pending.pop()):
+                name = path.relative_to(self._dir).as_posix()
+                if path.is_dir() and not path.is_symlink():
+                    pending += [] if path.name.startswith(".") else [path]
+                elif travels(name) and (file := self._measure(path)):
+                    found[name] = file
+        return found
+
+    def _measure(self, path: Path) -> File | None:
+        try:
+            status = (self._inside(path) if path.is_symlink() else path).stat()
+        except FileNotFoundError:  # Pruned since the listing.
+            return None
+        except SkellyError as error:
+            warn(str(error))
+            return None
+        if not stat.S_ISREG(status.st_mode):
+            warn(f"{path} is not a plain file or folder, so it is not copied.")
+            return None
+        return File(status.st_size, status.st_mtime_ns)
+
+    def read(self, name: str, start: int = 0, end: int | None = None) -> bytes:
+        # A trial that is still hidden has no record, even if a kill came just before its rename.
+        folder = self._home if name == paths.TRIAL_FILE else self._dir
+        with self._inside(folder / name).open("rb") as stream:
+            stream.seek(start)
+            return stream.read(-1 if end is None else end - start)
+
+    def fetch(self, name: str, path: Path) -> None:
+        shutil.copyfile(self._inside(self._dir / name), path)
+
+    def store(self, name: str, fill: Callable[[Path], object], modified_ns: int | None) -> None:
+        path = self._inside(self._dir / name)
+        if path.is_dir():
+            raise SkellyError(f"{path} is a folder here but a file in the source. Rename one.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with paths.replacing(path) as draft:
+            fill(draft)
+            if modified_ns is not None:
+                os.utime(draft, ns=(modified_ns, modified_ns))
+
+    def set_time(self, name: str, modified_ns: int) -> None:
+        os.utime(self._inside(self._dir / name), ns=(modified_ns, modified_ns))
+
+    @contextlib.contextmanager
+    def receiving(self) -> Iterator[None]:
+        self._dir.mkdir(parents=True, exist_ok=True)
+        yield
+        if self._dir != self._home:
+            self._dir = self._dir.rename(self._home)
+
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        return trial_file.locked(self._dir)
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return list(folder.iterdir())
+    except FileNotFoundError:
+        return []

@@ -1,0 +1,70 @@
+"""What a sync needs from each of its two ends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple, Protocol
+
+from skelly import paths
+
+TIMES_FILE = ".sync.json"
+
+
+class File(NamedTuple):
+    """A file's size, and when its contents were written, by the clock of whoever wrote them."""
+
+    size: int
+    modified_ns: int | None
+
+
+class TrialCopy(Protocol):
+    """One end's copy of a trial, which need not exist yet. Names are relative, with `/`.
+
+    A missing file raises `FileNotFoundError`, and any other failure `SkellyError` or `OSError`.
+    """
+
+    def files(self) -> dict[str, File]:
+        """List the files that travel."""
+
+    def read(self, name: str, start: int = 0, end: int | None = None) -> bytes:
+        """Return a file's bytes, or a range of them."""
+
+    def fetch(self, name: str, path: Path) -> None:
+        """Copy a file to a local path."""
+
+    def store(self, name: str, fill: Callable[[Path], object], modified_ns: int | None) -> None:
+        """Replace a file, whole or not at all, with what `fill` writes to a local path."""
+
+    def set_time(self, name: str, modified_ns: int) -> None:
+        """Note when a file's contents were written."""
+
+    def receiving(self) -> AbstractContextManager[None]:
+        """Enclose all changes."""
+
+    def locked(self) -> AbstractContextManager[None]:
+        """Keep others from changing `trial.json`, where that is possible."""
+
+
+class Side(Protocol):
+    """A project in a folder or at a URL. Its `str` is fit to show: it holds no credentials."""
+
+    def trial_ids(self) -> list[str]:
+        """List the trials, raising `SkellyError` if the place cannot be used."""
+
+    def trial(self, trial_id: str) -> TrialCopy:
+        """Return its copy of a trial."""
+
+
+def stays_inside(name: str) -> bool:
+    """Say whether a name that came from elsewhere lies below its folder, on any system."""
+    parts = name.replace("\\", "/").split("/")
+    return not (PureWindowsPath(name).anchor or "\0" in name or {"", ".", ".."} & set(parts))
+
+
+def travels(name: str) -> bool:
+    """Say whether a trial's file is copied. A request to stop is meant for one process only."""
+    *folders, last = name.split("/")
+    is_hidden = paths.is_draft(last) or any(folder.startswith(".") for folder in folders)
+    return not is_hidden and name not in (TIMES_FILE, paths.STOP)

@@ -1,0 +1,192 @@
+"""A project at an fsspec URL, as one end of a sync."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import orjson
+
+from skelly import paths
+from skelly.errors import SkellyError, UsageError, suggest, warn
+from skelly.extras import require
+from skelly.remote.side import TIMES_FILE, File, stays_inside, travels
+from skelly.secrets import MASK, scrub
+
+_S3 = ("s3", "s3a")
+# An upload to these appears whole or not at all, and making a folder would make a bucket.
+_BUCKET_STORES = (*_S3, "gs", "gcs", "abfs", "abfss", "az")
+# Greedy, because a secret key may hold `/` and `@`.
+_CREDENTIALS = re.compile(r"(?<=://)(?:[^/]*:.*|[^/]*)(?=@)|(?<=\?).+")
+
+
+def masked(url: str) -> str:
+    """Return a URL without its user, password and query."""
+    return _CREDENTIALS.sub(MASK, url)
+
+
+class Storage:
+    """A project in a bucket, or on any other filesystem that fsspec can write."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        protocol, _, rest = url.rpartition("::")[2].partition("://")
+        self._protocol = protocol.lower()
+        self.has_buckets = self._protocol in _BUCKET_STORES
+        fsspec = require("fsspec", extra="remote", purpose=str(self))
+        self._check(rest, fsspec.available_protocols())
+        with self.reaching():
+            url = url.replace(f"{protocol}://", f"{self._protocol}://")
+            self.fs, root = fsspec.core.url_to_fs(url)
+        self._root: str = root.rstrip("/")
+
+    def _check(self, rest: str, known: list[str]) -> None:
+        if self._protocol not in known:
+            raise UsageError(f"{self} has an unknown protocol. {suggest(self._protocol, known)}")
+        if self._protocol in ("http", "https"):
+            raise UsageError(f"{self} is a web address. Give one such as s3://bucket/path.")
+        if self.has_buckets and not rest.partition("/")[0]:
+            raise UsageError(f"{self} names no bucket. Write {self._protocol}://bucket/path.")
+        if self._protocol in _S3:
+            if masked(self._url) != self._url:
+                raise UsageError(
+                    f"{self} holds credentials or options, which S3 does not read from a URL. Set "
+                    "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and write s3://bucket/path."
+                )
+            require("s3fs", extra="s3", purpose=str(self))
+
+    def __str__(self) -> str:
+        return masked(self._url)
+
+    @contextlib.contextmanager
+    def reaching(self, *, may_be_missing: bool = False) -> Iterator[None]:
+        """Turn a failure into one message without credentials."""
+        try:
+            yield
+        except Exception as error:  # Each filesystem raises its own client's exceptions.
+            if may_be_missing and isinstance(error, FileNotFoundError):
+                raise
+            raise SkellyError(f"Cannot use {self}: {self._explain(error)}") from None
+
+    def _explain(self, error: Exception) -> str:
+        cause = str(error).rstrip(".") or type(error).__name__
+        for secret in _CREDENTIALS.findall(self._url):
+            password = secret.partition(":")[2]
+            for spelling in filter(None, (secret, password, unquote(password))):
+                cause = cause.replace(spelling, MASK)
+        cause = scrub(cause)
+        if isinstance(error, PermissionError) or "Credential" in type(error).__name__:
+            if self._protocol in _S3:
+                return f"{cause}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
+            return f"{cause}. Check your credentials."
+        return f"{cause}."
+
+    def trial_ids(self) -> list[str]:
+        """List the trials."""
+        folder = f"{self._root}/{paths.TRIALS}"
+        with self.reaching():
+            self.fs.invalidate_cache()
+            try:
+                entries = self.fs.ls(folder, detail=True)
+            except FileNotFoundError:
+                self._check_bucket()
+                return []
+        names = {
+            entry["name"].rstrip("/").rpartition("/")[2]
+            for entry in entries
+            if entry["type"] == "directory"
+        }
+        return sorted(name for name in names if stays_inside(name) and not name.startswith("."))
+
+    def _check_bucket(self) -> None:
+        bucket = self._root.partition("/")[0]
+        try:
+            if self.has_buckets:
+                self.fs.ls(bucket)
+        except FileNotFoundError:
+            raise SkellyError(
+                f"the bucket {bucket!r} does not exist. Check its name, or create it first."
+            ) from None
+        except PermissionError:  # A policy may allow only the project's own prefix.
+            return
+
+    def trial(self, trial_id: str) -> StorageTrial:
+        """Return its copy of a trial."""
+        return StorageTrial(self, f"{self._root}/{paths.TRIALS}/{trial_id}")
+
+
+class StorageTrial:
+    """A trial's files. An upload loses a file's time, so times are kept in a file beside them."""
+
+    def __init__(self, storage: Storage, folder: str) -> None:
+        self._storage, self._fs, self._folder = storage, storage.fs, folder
+        self._files: dict[str, File] = {}
+
+    def files(self) -> dict[str, File]:
+        with self._storage.reaching():
+            self._fs.invalidate_cache()
+            entries: dict[str, Any] = self._fs.find(self._folder, detail=True)
+        times = self._times() if entries else {}
+        self._files = {}
+        for path, entry in entries.items():
+            name, size = path.removeprefix(f"{self._folder}/"), entry["size"]
+            if entry["type"] != "file" or path.endswith("/") or path == self._folder:
+                continue
+            if name == path or not stays_inside(name):
+                warn(f"{path!r} in {self._storage} would leave its trial, so it is not copied.")
+            elif travels(name):
+                match times.get(name):
+                    case [noted_size, int(modified_ns)] if noted_size == size:
+                        self._files[name] = File(size, modified_ns)
+                    case _:
+                        self._files[name] = File(size, None)
+        return dict(self._files)
+
+    def _times(self) -> dict[str, Any]:
+        try:
+            return dict(orjson.loads(self.read(TIMES_FILE)))
+        except (FileNotFoundError, TypeError, ValueError):  # Contents are compared instead.
+            return {}
+
+    def read(self, name: str, start: int = 0, end: int | None = None) -> bytes:
+        with self._storage.reaching(may_be_missing=True):
+            return bytes(self._fs.cat_file(f"{self._folder}/{name}", start=start or None, end=end))
+
+    def fetch(self, name: str, path: Path) -> None:
+        with self._storage.reaching(may_be_missing=True):
+            self._fs.get_file(f"{self._folder}/{name}", str(path))
+
+    def store(self, name: str, fill: Callable[[Path], object], modified_ns: int | None) -> None:
+        # The original may grow or be pruned during the upload, so a copy is sent.
+        with tempfile.TemporaryDirectory(prefix="skelly-sync-") as scratch:
+            copy = paths.aside(Path(scratch, "upload"))
+            fill(copy)
+            with self._storage.reaching():
+                self._upload(copy, f"{self._folder}/{name}")
+            self._files[name] = File(copy.stat().st_size, modified_ns)
+
+    def _upload(self, copy: Path, path: str) -> None:
+        if self._storage.has_buckets:
+            self._fs.put_file(str(copy), path)
+            return
+        draft = f"{self._folder}/{copy.name}"
+        self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+        self._fs.put_file(str(copy), draft)
+        self._fs.mv(draft, path)
+
+    def set_time(self, name: str, modified_ns: int) -> None:
+        self._files[name] = self._files[name]._replace(modified_ns=modified_ns)
+
+    @contextlib.contextmanager
+    def receiving(self) -> Iterator[None]:
+        yield
+        times = orjson.dumps({name: list(file) for name, file in self._files.items()})
+        self.store(TIMES_FILE, lambda path: path.write_bytes(times), None)
+
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()

@@ -1,0 +1,148 @@
+"""Copying what is newer from one project to another."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from skelly import paths
+from skelly.errors import SkellyError, UsageError
+from skelly.remote.folder import Folder
+from skelly.remote.planning import Diverged, Plan, Snapshot, make_plan, record_text
+from skelly.remote.side import Side
+from skelly.remote.storage import Storage
+
+_TRIALS_AT_ONCE = 8
+
+
+@dataclass
+class Outcome:
+    """What a sync did, or would do, to one trial.
+
+    Attributes:
+        sent: The size of each copied file, by name.
+        note: Why something was left as it was, where that is no fault.
+        problem: Why the trial could not be brought up to date.
+    """
+
+    trial_id: str
+    sent: dict[str, int] = field(default_factory=dict)
+    note: str | None = None
+    problem: str | None = None
+
+
+def open_side(place: str) -> Side:
+    """Return the project in a folder or at a URL."""
+    if not place.strip():
+        raise UsageError("Give a folder or a URL such as s3://bucket/path, not an empty name.")
+    protocol, is_url, rest = place.partition("://")
+    if is_url and protocol.lower() not in ("file", "local"):
+        return Storage(place)
+    if place.lower().startswith(("s3:", "gs:", "s3//", "gs//")):
+        raise UsageError(f"A URL has two slashes after its colon, as in {place[:2]}://bucket/path.")
+    return Folder(paths.absolute(rest if is_url else place))
+
+
+def sync(source: Side, target: Side, *, dry_run: bool = False) -> Generator[Outcome, None, None]:
+    """Bring each of the source's trials up to date in the target, yielding them in order."""
+    if _address(source) == _address(target):
+        raise UsageError(f"{source} is both the source and the target. Name two projects.")
+    trial_ids = source.trial_ids()
+    if not trial_ids:
+        raise SkellyError(
+            f"There are no trials in {source}. The source comes first, and is a project: the "
+            f"folder that holds {paths.TRIALS}/."
+        )
+    target.trial_ids()  # A missing bucket is one message, not one for each trial.
+    stop = threading.Event()
+    with ThreadPoolExecutor(_TRIALS_AT_ONCE) as pool:
+        try:
+            yield from pool.map(
+                partial(sync_trial, source, target, dry_run=dry_run, stop=stop), trial_ids
+            )
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def _address(side: Side) -> str:
+    return str(side.path.resolve() if isinstance(side, Folder) else side).rstrip("/")
+
+
+def sync_trial(
+    source: Side,
+    target: Side,
+    trial_id: str,
+    *,
+    dry_run: bool = False,
+    stop: threading.Event | None = None,
+) -> Outcome:
+    """Bring one trial up to date in the target, giving up between files once `stop` is set."""
+    outcome = Outcome(trial_id)
+    try:
+        # The target first: if it were read second, it could seem ahead of a running source.
+        theirs, ours = (
+            Snapshot.take(side.trial(trial_id), f"{side}/{paths.TRIALS}/{trial_id}")
+            for side in (target, source)
+        )
+        if ours.record is None:
+            outcome.note = f"it has no {paths.TRIAL_FILE} yet, so it is not copied"
+            return outcome
+        plan = make_plan(ours, theirs)
+        if plan.is_behind:
+            outcome.note = "the target has newer data, which stays"
+        if dry_run:
+            outcome.sent = {name: ours.files[name].size for name in plan.send}
+            outcome.sent |= {paths.TRIAL_FILE: len(plan.record)} if plan.record else {}
+        elif plan.send or plan.record or plan.retime:
+            _carry_out(plan, ours, theirs, outcome.sent, stop)
+    except Diverged as error:
+        outcome.problem = f"It has diverged, so it is left alone: {error}."
+    except SkellyError as error:
+        outcome.problem = str(error)
+    except OSError as error:
+        outcome.problem = f"Cannot copy {error.filename or 'it'}: {error.strerror or error}."
+    return outcome
+
+
+def _carry_out(
+    plan: Plan, ours: Snapshot, theirs: Snapshot, sent: dict[str, int], stop: threading.Event | None
+) -> None:
+    source, target = ours.copy, theirs.copy
+    with target.receiving():
+        for name in plan.send:
+            if stop and stop.is_set():
+                raise SkellyError("The sync was interrupted.")
+            # A checkpoint may be pruned meanwhile. Its record went first, and is skipped too.
+            with contextlib.suppress(_Vanished):
+                target.store(name, partial(_fetch, ours, name), ours.files[name].modified_ns)
+                sent[name] = ours.files[name].size
+        for name, modified_ns in plan.retime.items():
+            target.set_time(name, modified_ns)
+        if record := plan.record:
+            listed = ours.files.get(paths.TRIAL_FILE)
+            # The listing is later than the text: a newer record's time must not go on this one.
+            written_ns = listed.modified_ns if listed and record_text(source) == ours.text else 1
+            with target.locked():
+                if record_text(target) != theirs.text:
+                    raise SkellyError("It changed in the target meanwhile. Sync again.")
+                target.store(paths.TRIAL_FILE, lambda path: path.write_bytes(record), written_ns)
+            sent[paths.TRIAL_FILE] = len(record)
+
+
+class _Vanished(Exception):
+    """A listed file is gone from the source."""
+
+
+def _fetch(source: Snapshot, name: str, path: Path) -> None:
+    try:
+        source.copy.fetch(name, path)
+    except FileNotFoundError:
+        if name in source.copy.files():
+            raise
+        raise _Vanished from None
