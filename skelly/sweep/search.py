@@ -1,38 +1,176 @@
-"""Which points a sweep tries."""
+"""Which points a sweep tries: each cell of the grid, times each sample, times each seed."""
 
 from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import orjson
+
+from skelly.errors import SkellyError, UsageError, suggest, warn
+from skelly.extras import require
+from skelly.store.direction import guess_mode
 from skelly.store.trial_file import Status
+from skelly.sweep.curve import Curve, Objective
 from skelly.sweep.options import Options
+from skelly.sweep.pruning import Pruner
+from skelly.sweep.sampling import TPE_STARTUP_SAMPLES, Ranges, Sampler, recorded_draws
 from skelly.sweep.space import Space
 from skelly.sweep.work import Point, Search
 
+DEFAULT_SAMPLES = 20
+_TPE_ROUNDS = 4
+
 
 def build_search(space: Space, options: Options, project: Path) -> Search:
-    """Return the search that the options ask for."""
-    return _Grid(space, options)
+    """Return the search that the options ask for, going on from the project's trials."""
+    _check(space, options)
+    objective = _objective(options)
+    if space.ranges or options.prune:
+        purpose = "Sampling from a range" if space.ranges else "--prune"
+        require("optuna", extra="search", purpose=purpose)
+    return _Search(space, options, project, objective)
 
 
-class _Grid:
-    def __init__(self, space: Space, options: Options) -> None:
-        axes = dict(space.grid)
-        if options.seeds:
-            axes["seed"] = list(range(1, options.seeds + 1))
-        self.total = math.prod(map(len, axes.values()))
-        self._points = (
-            Point(dict(zip(axes, values, strict=True)), {"space": space.identity})
-            for values in itertools.product(*axes.values())
+def _check(space: Space, options: Options) -> None:
+    if options.seeds and ("seed" in space.grid or "seed" in space.ranges):
+        raise UsageError("--seeds sets seed, which the sweep also varies. Keep one of the two.")
+    if not space.ranges and (options.samples or options.search == "tpe"):
+        flag = "--samples" if options.samples else "--search tpe"
+        raise UsageError(
+            f"{flag} needs a range to draw from, such as `lr: {{loguniform: [1e-4, 1]}}` in the "
+            "config file. To repeat each point of a grid, use --seeds."
         )
 
+
+def _objective(options: Options) -> Objective | None:
+    if not options.prune and options.search != "tpe":
+        return None
+    if not options.metric:
+        flag = "--prune" if options.prune else "--search tpe"
+        raise UsageError(
+            f"{flag} needs a metric to compare trials by. Name one that the script logs, "
+            "as in --metric val_acc."
+        )
+    mode = options.mode or guess_mode(options.metric)
+    if mode is None:
+        raise UsageError(
+            f"Cannot tell whether {options.metric!r} is better high or low. "
+            "Add --mode max or --mode min."
+        )
+    return Objective(options.metric, mode)
+
+
+def _sample_count(ranges: Ranges, options: Options) -> int:
+    count = int(min(options.samples or DEFAULT_SAMPLES, ranges.size))
+    if options.samples and count < options.samples:
+        warn(f"--samples is {options.samples}, but the ranges hold only {count}. Each runs once.")
+    elif options.search == "tpe" and count <= TPE_STARTUP_SAMPLES and count < ranges.size:
+        warn(
+            f"TPE starts with {TPE_STARTUP_SAMPLES} random samples, so these {count} are all "
+            "random. Raise --samples to go on from them."
+        )
+    return count
+
+
+class _Search:
+    """With ranges, each cell of the grid is searched and pruned by itself."""
+
+    def __init__(
+        self, space: Space, options: Options, project: Path, objective: Objective | None
+    ) -> None:
+        self._space, self._options, self._objective = space, options, objective
+        self._seeds = [{"seed": n + 1} for n in range(options.seeds or 0)] or [{}]
+        self._samplers: dict[int, Sampler] = {}
+        self._pruners: dict[int | None, Pruner] = {}
+        self._curves: dict[bytes, Curve] = {}
+        self._has_seen_metric = False
+        self.total = math.prod(map(len, space.grid.values())) * len(self._seeds)
+        if space.ranges:
+            ranges = Ranges(space.ranges)
+            samples = _sample_count(ranges, options)
+            self.total *= samples
+            self._phases = self._sampled_phases(ranges, samples, project)
+        else:
+            note = {"space": space.identity}
+            points = (Point(cell | seed, note) for cell in self._cells() for seed in self._seeds)
+            self._phases = [points]
+        self._room = self.total
+        if options.search == "tpe" and not options.jobs and not options.dry_run:
+            # A cluster would take every point at once, which leaves nothing to learn from.
+            self._room = max(TPE_STARTUP_SAMPLES, self.total // _TPE_ROUNDS)
+
     def propose(self, count: int) -> list[Point]:
-        return list(itertools.islice(self._points, count))
+        # Recorded points get batches of their own, so that TPE hears of them before it draws.
+        for phase in self._phases:
+            if points := list(itertools.islice(phase, min(count, self._room))):
+                self._room -= len(points)
+                return points
+        return []
 
     def finished(self, point: Point, trial_dir: Path, status: Status) -> None:
-        pass
+        self._room += 1
+        if self._objective is None:
+            return
+        curve = self._curves.pop(_key(point), None) or Curve(self._objective)
+        curve.update(trial_dir, closed=True)
+        self._has_seen_metric |= curve.count > 0
+        if status == "completed" and not curve.count:
+            self._report_missing(self._objective.metric, curve, trial_dir)
+        if self._options.prune:
+            self._pruner(point).finished(curve, status)
+        if self._space.ranges:
+            cost = curve.best if status in ("completed", "pruned") else None
+            self._samplers[point.note["cell"]].tell(point.note["sample"], cost)
 
     def should_stop(self, point: Point, trial_dir: Path) -> bool:
-        return False
+        if self._objective is None or not self._options.prune:
+            return False
+        curve = self._curves.setdefault(_key(point), Curve(self._objective))
+        curve.update(trial_dir, closed=False)
+        self._has_seen_metric |= curve.count > 0
+        return self._pruner(point).should_stop(curve)
+
+    def _pruner(self, point: Point) -> Pruner:
+        assert self._options.prune
+        return self._pruners.setdefault(point.note.get("cell"), Pruner(self._options.prune))
+
+    def _report_missing(self, metric: str, curve: Curve, trial_dir: Path) -> None:
+        problem = f"Trial {trial_dir.name} completed without logging a number as {metric!r}"
+        if self._has_seen_metric:
+            warn(f"{problem}, so the search counts it as the worst.", key="missing objective")
+            return
+        raise SkellyError(
+            f"{problem}, which --metric names. {suggest(metric, curve.other_names - {metric})} "
+            "Finished trials are kept, so correct it and run the sweep again."
+        )
+
+    def _cells(self) -> Iterator[dict[str, Any]]:
+        grid = self._space.grid
+        return (dict(zip(grid, row, strict=True)) for row in itertools.product(*grid.values()))
+
+    def _sampled_phases(self, ranges: Ranges, samples: int, project: Path) -> list[Iterator[Point]]:
+        recorded = recorded_draws(project, self._space.identity, ranges)
+
+        def points(*, are_recorded: bool) -> Iterator[Point]:
+            for sample in range(samples):
+                for cell, values in enumerate(self._cells()):
+                    if cell not in self._samplers:
+                        tpe, seeds = self._options.search == "tpe", len(self._seeds)
+                        self._samplers[cell] = Sampler(ranges, recorded[cell], tpe=tpe, seeds=seeds)
+                    if (sample in recorded[cell]) != are_recorded:
+                        continue
+                    draw = self._samplers[cell].draw(sample)
+                    place = {"cell": cell, "sample": sample, "draw": list(draw)}
+                    note = {"space": self._space.identity} | place
+                    for seed in self._seeds:
+                        yield Point(values | ranges.values(draw) | seed, note)
+
+        return [points(are_recorded=True), points(are_recorded=False)]
+
+
+def _key(point: Point) -> bytes:
+    return orjson.dumps([point.values, point.note])
