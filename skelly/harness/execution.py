@@ -13,6 +13,7 @@ from skelly.harness.environment import is_interactive, origin_of
 from skelly.harness.plan import run_in
 from skelly.harness.program import AddArgs, Check, Program
 from skelly.harness.sweep_job import take_assignment
+from skelly.secrets import masked_argv
 from skelly.sweep.work import JOB_VARIABLE
 from skelly.text import brief
 
@@ -146,11 +147,11 @@ def _sweep(
     from skelly.sweep.options import Options
 
     arguments = sweep_command.job_arguments(function, supplied.target)
-    if words != sys.argv[1:]:  # The script reads its command line itself, and will want to again.
-        arguments += sys.argv[1:]
-    options = Options()
+    options, is_whole_line = Options(), words == sys.argv[1:]
     if supplied.sweeps:
         options, words = sweep_flags.take_options(program.command_line, words)
+    # Only for a script that looks at `sys.argv` itself: a job is planned from its payload.
+    arguments += masked_argv(words if is_whole_line else sys.argv[1:])
     sweep = sweeping.Sweep(program, words, config, options, arguments)
     if not sweep_command.run(sweep, _postprocess):
         raise SystemExit(1)

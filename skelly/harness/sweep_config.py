@@ -11,6 +11,7 @@ from skelly.errors import UsageError, suggest
 from skelly.harness.command_line import CommandLine
 from skelly.harness.config_file import Config
 from skelly.harness.config_tree import Scalar, Tree, natural, replayable, tree_of
+from skelly.harness.grid_flag import grid_values
 from skelly.harness.spelling import canonical, respell_number
 from skelly.sweep.options import Options
 from skelly.sweep.space import Range, RangeKind
@@ -87,7 +88,7 @@ class Template:
             seen.add(place)
             if not inner:
                 self._forget(key)
-            axis: Tree = {_GRID: [_grid_value(name, item) for item in _split(listed)]}
+            axis: Tree = {_GRID: grid_values(name, listed)}
             self._values[key] = _with(self._values.get(key), tuple(inner), axis)
         if options.seeds is not None:
             if (self._dests["seed"],) in seen or self._dests["seed"] in given:
@@ -191,41 +192,3 @@ def _end(tree: Tree, *, whole: bool) -> Any:
         with contextlib.suppress(ValueError):
             return int(text) if whole else float(text)
     return natural(tree)
-
-
-def _split(listed: str) -> list[str]:
-    """Split at each comma that is outside brackets and quotes."""
-    items, start, depth, quote, previous = [], 0, 0, "", ","
-    for index, character in enumerate(listed):
-        if quote:
-            quote = "" if character == quote and previous != "\\" else quote
-        elif character in "'\"" and previous in ",[{:":  # Elsewhere it is an apostrophe.
-            quote = character
-        elif character in "[{(":
-            depth += 1
-        elif character in "]})":
-            depth = max(depth - 1, 0)
-        elif character == "," and not depth:
-            items.append(listed[start:index])
-            start = index + 1
-        previous = previous if character == " " else character
-    return [item.strip() for item in (*items, listed[start:])]
-
-
-def _grid_value(name: str, text: str) -> Tree:
-    from skelly.harness.config_yaml import parse_yaml
-
-    if not text:
-        raise UsageError(f"--grid {name}: a value is empty. Remove it, or write '' for empty text.")
-    is_yaml = text[0] in "[{'\""
-    try:
-        tree = parse_yaml(f"[{text}]")
-    except UsageError as error:
-        if is_yaml:
-            cause = str(error).removeprefix("line 1: ")
-            raise UsageError(f"--grid {name}: cannot read {brief(text)}: {cause}") from None
-        return Scalar(text, text)
-    first = tree[0] if isinstance(tree, list) and len(tree) == 1 else None
-    if first is not None and (is_yaml or (isinstance(first, Scalar) and first.text == text)):
-        return first
-    return Scalar(text, text)

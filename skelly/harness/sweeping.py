@@ -7,6 +7,7 @@ import dataclasses
 import hashlib
 import itertools
 import json
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from skelly.params import flatten_params
 from skelly.secrets import masked_params
 from skelly.store.trial_file import TrialRecord, UnreadableTrial, read_record
 from skelly.sweep.options import Options
+from skelly.sweep.search import DEFAULT_SAMPLES
 from skelly.sweep.space import Space
 from skelly.sweep.work import Point, Work
 from skelly.text import brief
@@ -56,9 +58,12 @@ class Sweep:
         self._template = Template(program.command_line, argv, config, options)
         grid, ranges = self._template.grid, self._template.ranges
         self._ignored = _CHOSEN_ON_THE_NODE - {*grid, *ranges}
+        self._plans: dict[str, Plan] = {}
         self._seed = {} if options.seeds is None else {"seed": 1}
         space = Space(grid, ranges, identity="")
-        space.refuse_too_large(options.seeds, options.samples)
+        space.refuse_too_large(options.seeds, options.samples or DEFAULT_SAMPLES)
+        for name, values in grid.items():
+            _refuse_secrets(name, values)
         plans = map(self._plan, self._examples())
         first = next(plans)
         for plan in plans:
@@ -67,9 +72,11 @@ class Sweep:
                     f"the trials would go to both {first.project} and {plan.project}. A sweep "
                     "has one project: give it with --project."
                 )
+        # A config that is too large for a job is refused before anything starts.
+        sweep_job.payload(first, self._template.config(next(self._examples())), {})
         self.project = first.project
         self.options = dataclasses.replace(options, remote=first.remote)
-        self._script = _script_name(first.launch)
+        self._script = _script_name(first.launch, self.project)
         axes = [grid, {name: dataclasses.astuple(each) for name, each in ranges.items()}]
         identity = _digest([self._key(_given(first)), axes])
         self.space = dataclasses.replace(space, identity=identity)
@@ -97,23 +104,30 @@ class Sweep:
         )
 
     def _examples(self) -> Iterator[dict[str, Any]]:
-        """Yield every combination of the grid, then each range's ends with the first of them."""
+        """Yield each value once, so that a bad one is found soon, then the whole grid."""
         grid = self._template.grid
         samples = {name: each.examples() for name, each in self._template.ranges.items()}
         first = {name: values[0] for name, values in (grid | samples).items()} | self._seed
+        for name, values in (grid | samples).items():
+            yield from (first | {name: value} for value in values)
         for combination in itertools.product(*grid.values()):
             yield first | dict(zip(grid, combination, strict=True))
-        for name, values in samples.items():
-            yield from (first | {name: value} for value in values[1:])
 
     def _plan(self, values: dict[str, Any]) -> Plan:
+        # A script's `check` may be slow, as when it builds the model.
+        if (text := json.dumps(values, sort_keys=True)) in self._plans:
+            return self._plans[text]
         try:
-            return self._program.plan(self._argv, self._template.config(values))
+            plan = self._plans[text] = self._program.plan(self._argv, self._template.config(values))
         except UsageError as error:
             if not values:
                 raise
             shown = ", ".join(f"{k}={brief(v)}" for k, v in masked_params(values).items())
-            raise UsageError(f"{error}\nNothing was started for the point {shown}.") from None
+            hint = ""
+            if "int value" in str(error) and self._template.ranges:
+                hint = " To draw whole numbers, use randint or choice."
+            raise UsageError(f"{error}\nThe point was {shown}.{hint}") from None
+        return plan
 
     def _key(self, params: dict[str, Any]) -> str:
         kept = {name: _comparable(v) for name, v in params.items() if name not in self._ignored}
@@ -133,12 +147,21 @@ def _comparable(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _script_name(launch: dict[str, Any]) -> list[str]:
-    """Name a script in a way that survives a move of its folder."""
-    return [
-        Path(launch["script"]).name if launch["script"] else launch["module"],
-        launch["function"],
-    ]
+def _script_name(launch: dict[str, Any], project: Path) -> list[str]:
+    """Name a script in a way that survives moving it together with its project."""
+    name = launch["module"] or os.path.realpath(launch["script"] or "")
+    if not launch["module"]:
+        with contextlib.suppress(ValueError):  # On Windows, they may be on different drives.
+            name = os.path.relpath(name, os.path.realpath(project))
+    return [name, launch["function"]]
+
+
+def _refuse_secrets(name: str, values: list[Any]) -> None:
+    if len({json.dumps(masked_params({name: value})) for value in values}) < len(values):
+        raise UsageError(
+            f"the values of {name} differ only in secrets, which are never recorded, so their "
+            "trials could not be told apart. Sweep a label, and look the secret up in the script."
+        )
 
 
 def _digest(value: Any) -> str:

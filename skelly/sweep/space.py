@@ -62,10 +62,10 @@ class Space:
     ranges: dict[str, Range]
     identity: str
 
-    def refuse_too_large(self, seeds: int | None, samples: int | None) -> None:
+    def refuse_too_large(self, seeds: int | None, samples: int) -> None:
         """Raise if there would be over `MAX_POINTS` trials, without listing them."""
         factors = [len(values) for values in self.grid.values()]
-        factors += [seeds or 1, (samples or 1) if self.ranges else 1]
+        factors += [seeds or 1, samples if self.ranges else 1]
         if (size := math.prod(factors)) > MAX_POINTS:
             count = f"{size:,}" if size < 10**15 else f"about 1e{math.log10(size):.0f}"
             raise UsageError(
@@ -77,4 +77,4 @@ class Space:
 def _is_end(value: object, whole: bool) -> bool:
     if isinstance(value, bool) or not isinstance(value, int if whole else (int, float)):
         return False
-    return abs(value) < (2**63 if whole else 1e300)  # type: ignore[arg-type]
+    return abs(value) < (2**63 if whole else 1e300)

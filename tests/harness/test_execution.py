@@ -48,10 +48,13 @@ def test_a_script_is_recorded_and_loads_nothing_heavy(script, python, trials):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [(["--lrr", "1"], "Did you mean '--lr'"), (["--config", "c.yaml"], "'lr' has a grid_search")],
+    [
+        (["--lrr", "1"], "Did you mean '--lr'"),
+        (["--config", "c.yaml"], "lr: grid_search needs a list"),
+    ],
 )
 def test_bad_input_is_one_message_and_no_trial(script, python, flags, message):
-    Path("c.yaml").write_text("lr: {grid_search: [1e-3, .1, 1.]}")
+    Path("c.yaml").write_text("lr: {grid_search: 1e-3}")
     done = python(script(SCRIPT), *flags)
     (line,) = done.stderr.splitlines()
     assert (done.returncode, message in line) == (2, True)
