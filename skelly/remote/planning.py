@@ -96,6 +96,8 @@ def make_plan(source: Snapshot, target: Snapshot) -> Plan:
             continue
         if theirs is None:
             plan.send.append(name)
+        elif name == paths.HEARTBEAT:
+            plan.send += [name] if _beat(source) > _beat(target) else []
         elif Journal.from_name(name) or _LOG.fullmatch(name):
             plan.send += [name] if ours.size > theirs.size else []
             plan.is_behind |= ours.size < theirs.size
@@ -155,12 +157,9 @@ def _advantage(one: Snapshot, other: Snapshot) -> str | None:
 
 def _check_journals(source: Snapshot, target: Snapshot) -> None:
     for name in filter(Journal.from_name, source.files.keys() & target.files.keys()):
-        ours, theirs = source.files[name], target.files[name]
-        end = min(ours.size, theirs.size)
+        end = min(source.files[name].size, target.files[name].size)
         start = max(0, end - _COMPARED_TAIL_BYTES)
-        if not end or (ours == theirs and ours.modified_ns):
-            continue
-        if source.copy.read(name, start, end) != target.copy.read(name, start, end):
+        if end and source.copy.read(name, start, end) != target.copy.read(name, start, end):
             raise Diverged(f"each side has its own rows in {name}")
 
 
@@ -172,6 +171,13 @@ def _same(name: str, source: Snapshot, target: Snapshot) -> bool:
         return True
     ranges = ((at, min(at + _CHUNK_BYTES, ours.size)) for at in range(0, ours.size, _CHUNK_BYTES))
     return all(source.copy.read(name, *part) == target.copy.read(name, *part) for part in ranges)
+
+
+def _beat(snapshot: Snapshot) -> float:
+    try:
+        return float(snapshot.copy.read(paths.HEARTBEAT))
+    except (FileNotFoundError, ValueError):
+        return 0.0
 
 
 def _is_later(one: File | None, other: File | None) -> bool:
