@@ -2,6 +2,7 @@ import copy
 
 import pytest
 import torch
+import torchvision
 
 from skelly import SkellyError
 from skelly.models import add_model, build_model
@@ -64,3 +65,15 @@ def test_a_function_is_imported_by_name(tmp_path, monkeypatch, source):
     assert build_model(f"{source}:net", num_classes=4).out_features == 4
     with pytest.raises(SkellyError, match="Did you mean 'net'"):
         build_model(f"{source}:nett")
+
+
+@pytest.mark.parametrize("depth", [11, 13, 16, 19])
+def test_vgg_has_the_layers_of_torchvisions(depth):
+    def layout(layers):
+        return [(type(layer), getattr(layer, "out_channels", None)) for layer in layers]
+
+    with torch.device("meta"):
+        model = build_model(f"VGG{depth}", num_classes=7)
+        reference = torchvision.models.get_model(f"vgg{depth}_bn", init_weights=False)
+        assert model(torch.zeros(2, 3, 32, 32)).shape == (2, 7)
+    assert layout(model[:-3]) == layout(reference.features)
