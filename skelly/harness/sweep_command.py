@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import json
 import os
 from collections.abc import Callable
@@ -81,9 +82,12 @@ def _refuse_foreign_options(options: Options) -> None:
 def _print_plan(sweep: Sweep, search: Search) -> None:
     counts: collections.Counter[str] = collections.Counter()
     seen = set()
-    for point in search.propose(search.total):
+    batches = iter(lambda: search.propose(1), [])
+    for point in itertools.chain.from_iterable(batches):
         work = sweep.prepare(point)
         state = "repeat" if work.key in seen else _state(sweep, work)
+        if state == "new" and sweep.options.search == "tpe":
+            break  # What it draws from here on depends on the results.
         seen.add(work.key)
         counts[state] += 1
         print(f"{state:<8} {_described(point)}".rstrip())

@@ -91,6 +91,15 @@ def test_a_dry_run_says_what_is_done_and_writes_nothing(script, cli):
     assert sorted(Path("proj").rglob("*")) == before
 
 
+def test_a_dry_run_lists_only_the_draws_that_are_certain(script, cli):
+    Path("c.yaml").write_text("lr: {uniform: [0, 1]}")
+    command = ["sweep", script(DECORATED), "--config", "c.yaml", "--samples"]
+    assert cli(*command, "1").returncode == 0
+    assert "1 done, 2 new" in cli(*command, "3", "--dry_run").stdout
+    shown = cli(*command, "3", "--dry_run", "--search", "tpe", "--metric", "loss").stdout
+    assert "1 done, 2 to be chosen" in shown
+
+
 @pytest.mark.parametrize("target", ["sub/train.py", "sub/train.py:train"])
 def test_a_decorated_function_needs_no_main_block(script, cli, target):
     script(DECORATED, "sub/train.py")

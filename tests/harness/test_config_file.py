@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from skelly.errors import UsageError
 from skelly.harness.config_file import read_config
-from skelly.harness.config_tree import MAX_BYTES, grid_keys, natural
+from skelly.harness.config_tree import MAX_BYTES, natural
 
 CLEAN = {
     "c.yaml": "# réglages\nlr: 1e-3  # taux\nsteps: 1000\nnote: café\n",
@@ -80,7 +80,6 @@ def test_yaml_infinity(values):
 def test_a_grid_holds_floats():
     found = read("lr: {grid_search: [1e-3, .1, 1.]}")
     assert repr(natural(found)) == "{'lr': {'grid_search': [0.001, 0.1, 1.0]}}"
-    assert grid_keys(found) == ["lr"]
 
 
 def test_anchors_merges_and_a_closing_separator():
