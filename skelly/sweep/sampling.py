@@ -5,9 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 import statistics
+import zlib
 from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import orjson
 
 from skelly import paths
 from skelly.errors import UsageError
@@ -37,7 +40,8 @@ class Ranges:
         self._ranges = dict(sorted(ranges.items()))
         self.size = math.prod(map(_size, ranges.values()))
         self._distributions = {name: _distribution(span) for name, span in self._ranges.items()}
-        self._random_study = new_study()
+        # One fixed seed would leave the same gaps in everybody's first samples.
+        self._random_study = new_study(seed=zlib.crc32(orjson.dumps(self._ranges)))
         self._random: list[Draw] = []
         self._seen: set[Draw] = set()
 

@@ -122,10 +122,13 @@ def test_tpe_closes_in_on_each_cells_optimum(mode, sign):
 
 
 def test_tpe_follows_the_mean_of_the_seeds():
-    # Seed 1 is best at 0 and seed 2 at 1; their mean is best at 0.5.
-    search = search_of(ranges=X, samples=25, seeds=2, **TPE)
-    late = drive(search, lambda x, seed: (x - seed + 1) ** 2)[-20:]
-    assert statistics.median(abs(point["x"] - 0.5) for point in late) < 0.12
+    def tried(identity, loss, **options):
+        search = search_of(ranges=X, samples=16, identity=identity, **TPE, **options)
+        return list(dict.fromkeys(point["x"] for point in drive(search, loss)))
+
+    by_seeds = tried("a", lambda x, seed: (x - seed + 1) ** 2, seeds=2)
+    assert by_seeds == tried("b", lambda x: (x**2 + (x - 1) ** 2) / 2)
+    assert by_seeds != tried("c", lambda x: x**2)
 
 
 @pytest.mark.parametrize("fails", [False, True])
