@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
@@ -161,12 +162,29 @@ def choose_device(args: Namespace) -> None:
 
 def _check_parts(args: Namespace) -> None:
     """Build everything once, the data last, since it may need a download."""
-    from skelly.datasets import build_dataset, num_classes
-    from skelly.models import build_model
+    import torch
+
     from skelly.optimizers import build_optimizer
 
-    model = build_model(args.arch, num_classes=num_classes(args.dataset, args.dataroot))
-    build_optimizer(args.optimizer, model.parameters(), **optimizer_options(args))
-    train_loader, *_ = build_dataset(args.dataset, args.dataroot, val_fraction=args.val_fraction)
+    dataroot = os.path.abspath(os.path.expanduser(args.dataroot))
+    _check_model(args.arch, args.dataset, dataroot)
+    build_optimizer(args.optimizer, torch.nn.Linear(1, 1).parameters(), **optimizer_options(args))
+    _check_data(args.dataset, dataroot, args.val_fraction)
+
+
+# These two are cached, because a sweep checks every point of its grid.
+@functools.cache
+def _check_model(arch: str, dataset: str, dataroot: str) -> None:
+    from skelly.datasets import num_classes
+    from skelly.models import build_model
+
+    build_model(arch, num_classes=num_classes(dataset, dataroot))
+
+
+@functools.cache
+def _check_data(dataset: str, dataroot: str, val_fraction: float) -> None:
+    from skelly.datasets import build_dataset
+
+    train_loader, *_ = build_dataset(dataset, dataroot, val_fraction=val_fraction)
     if train_loader.num_samples < _LEAST["batch_size"]:
-        raise UsageError(f"--val_fraction {args.val_fraction} leaves one sample to train on.")
+        raise UsageError(f"--val_fraction {val_fraction} leaves one sample to train on.")
