@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import signal
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +19,7 @@ from skelly.sweep.view import Outcome, View
 from skelly.sweep.work import Job, Point, Prepare, Search, Work
 
 _TICK_S = 0.05
+_LOOKS_PER_S = 200
 # A trial that takes its machine down with it, by memory say, must not go round for ever.
 _MAX_LOSSES = 5
 
@@ -102,6 +104,7 @@ class _Driver:
         self._tasks: dict[str, _Task] = {}
         self._ended: dict[str, Outcome] = {}
         self._to_submit: list[Job] = []
+        self._look_at = 0.0
 
     def run(self) -> None:
         while self._fill():
@@ -112,11 +115,17 @@ class _Driver:
             for end in self._backend.wait(_TICK_S):
                 if task := self._tasks.get(end.trial_id):
                     self._after_exit(task, end)
-            for task in list(self._tasks.values()):
-                if task.is_elsewhere:
-                    self._take_up(task)
-                if self._options.prune and task.job.trial_id in self._tasks:
-                    self._prune_if_hopeless(task)
+            if time.monotonic() >= self._look_at:
+                self._look_in_on_trials()
+
+    def _look_in_on_trials(self) -> None:
+        for task in list(self._tasks.values()):
+            if task.is_elsewhere:
+                self._take_up(task)
+            if self._options.prune and task.job.trial_id in self._tasks:
+                self._prune_if_hopeless(task)
+        # Thousands of queued trials must not keep a cluster's filesystem busy.
+        self._look_at = time.monotonic() + len(self._tasks) / _LOOKS_PER_S
 
     def _fill(self) -> bool:
         """Take on points while there is room; return whether any is unfinished."""

@@ -17,6 +17,7 @@ from skelly.sweep.backends.base import Exit
 from skelly.sweep.work import Job
 
 GRACE_S = 30.0
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 _TAIL_BYTES = 4096
 

@@ -13,10 +13,9 @@ from pathlib import Path
 from skelly.errors import UsageError
 from skelly.sweep.backends.base import Exit
 from skelly.sweep.options import Options
-from skelly.sweep.process import GRACE_S, JobProcess
+from skelly.sweep.process import GRACE_S, THREAD_VARIABLES, JobProcess
 from skelly.sweep.work import Job
 
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _POLL_S = 0.005
 
 
@@ -80,10 +79,10 @@ class LocalBackend:
     def _thread_limits(self) -> dict[str, str]:
         threads = self._options.cpus_per_trial
         if threads is None:
-            if self.capacity == 1 or any(name in os.environ for name in _THREAD_VARIABLES):
+            if self.capacity == 1 or any(name in os.environ for name in THREAD_VARIABLES):
                 return {}
             threads = max(1, _cores() // self.capacity)
-        return dict.fromkeys(_THREAD_VARIABLES, str(threads))
+        return dict.fromkeys(THREAD_VARIABLES, str(threads))
 
     def wait(self, timeout_s: float) -> list[Exit]:
         """Return the jobs that have ended."""

@@ -20,7 +20,7 @@ from skelly import paths
 from skelly.store.checkpoint_records import record_files
 from skelly.store.liveness import duration_s, is_alive
 from skelly.store.trial_file import DONE, UnreadableTrial, mark_dead, read_record, seconds
-from skelly.sweep.process import JobProcess
+from skelly.sweep.process import THREAD_VARIABLES, JobProcess
 from skelly.sweep.reservations import status_of
 from skelly.sweep.work import Job
 
@@ -29,7 +29,6 @@ JOBS_VARIABLE = "SKELLY_SLURM_JOBS"
 WARNING_SIGNAL = "USR2"
 EXIT_SUFFIX = ".exit"
 
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _POLL_S = 0.1
 _GRACE_S = 60.0
 _SIGNALLED_GRACE_S = 20.0  # Slurm's SIGKILL follows its SIGTERM by 30 seconds, by default.
@@ -133,9 +132,9 @@ def _wait(process: JobProcess, timeout_s: float) -> None:
 
 
 def _thread_limits() -> dict[str, str]:
-    if any(name in os.environ for name in _THREAD_VARIABLES):
+    if any(name in os.environ for name in THREAD_VARIABLES):
         return {}
-    return dict.fromkeys(_THREAD_VARIABLES, os.environ.get("SLURM_CPUS_ON_NODE", "1"))
+    return dict.fromkeys(THREAD_VARIABLES, os.environ.get("SLURM_CPUS_ON_NODE", "1"))
 
 
 def _requeue() -> str:
