@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from skelly.postprocess.snapshots import diff_lines, read_snapshot
 from skelly.store.history import History
 from skelly.store.journal import rows_after
 from skelly.values import decode, same
@@ -20,6 +21,7 @@ _TIMING_WORDS = frozenset(
 )
 _ENVIRONMENT = ("python", "platform", "host", "cpu_count", "gpus", "skelly")
 _JOB_VARIABLES = ("SLURM_", "PBS_", "LSB_")
+_MAX_DIFF_CHARACTERS = 200_000
 
 
 class Point(NamedTuple):
@@ -141,3 +143,22 @@ def environment_differences(
         for each in variables
         if not each.name.startswith(_JOB_VARIABLES)
     ]
+
+
+def source_diff(first_dir: Path, second_dir: Path) -> str:
+    """Return a unified diff of the code that two trials started with; empty if it is the same.
+
+    It is a sentence instead if a trial kept no copy. A long diff is cut, and its last line says so.
+    """
+    first, second = read_snapshot(first_dir), read_snapshot(second_dir)
+    for trial_dir, files in ((first_dir, first), (second_dir, second)):
+        if not files:
+            return f"Trial {trial_dir.name} kept no copy of its source.\n"
+    lines, room = [], _MAX_DIFF_CHARACTERS
+    for line in diff_lines(first, second):
+        room -= len(line)
+        if room < 0:
+            lines.append(f"The diff is cut here, at {_MAX_DIFF_CHARACTERS:,} characters.\n")
+            break
+        lines.append(line)
+    return "".join(lines)
