@@ -21,6 +21,7 @@ COMMANDS = {
     "rerun": "skelly.cli.rerun:rerun",
     "eval": "skelly.cli.evaluate:evaluate",
     "report": "skelly.cli.report:report",
+    "ui": "skelly.cli.ui:ui",
     "ls": "skelly.cli.ls:ls",
     "show": "skelly.cli.show:show",
     "index": "skelly.cli.index:index",

@@ -13,6 +13,7 @@ from skelly.harness.config_tree import Scalar, Tree
 from skelly.harness.plan import Plan
 from skelly.harness.program import Program
 from skelly.sweep.work import JOB_VARIABLE
+from skelly.text import storable
 
 # Linux refuses an environment variable of 128 KiB.
 _MAX_PAYLOAD_BYTES = 100_000
@@ -58,7 +59,8 @@ def payload(plan: Plan, config: Config, note: dict[str, Any]) -> dict[str, Any]:
             f"the flags and config of one trial take over {_MAX_PAYLOAD_BYTES // 1000} kB, the "
             "limit in a sweep. Keep data in a file of its own and give that file's path."
         )
-    return {"plan": text}
+    # A back end that ships the current folder leaves the data out of it.
+    return {"plan": text, "dataroot": storable(str(plan.params.get("dataroot") or ""))}
 
 
 def take_assignment(function_name: object) -> Assignment | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 import sqlite3
 import time
@@ -31,11 +32,14 @@ class Index:
 
     Attributes:
         on_progress: Called with the trials done and the trials to do while catching up.
+        max_age_s: How long one look at the trials serves, for a reader that asks in bursts.
     """
 
     def __init__(self, project: Path) -> None:
         self.project = project
         self.on_progress: OnProgress | None = None
+        self.max_age_s = 0.0
+        self._caught_up_at: dict[Path, float] = {}
         self._public = project / paths.DATABASE
         self._is_shared = mounts.is_shared(project)
 
@@ -129,6 +133,11 @@ class Index:
         return work()
 
     def _catch_up_and_query(self, path: Path, query: Callable[[Reader], _T]) -> _T:
+        if time.monotonic() - self._caught_up_at.get(path, -math.inf) >= self.max_age_s:
+            self._catch_up(path)
+        return _query(path, lambda reader: self._warn_and_query(reader, query))
+
+    def _catch_up(self, path: Path) -> None:
         known = self._upgrade_if_older(path, lambda: _query(path, _stamps))
         present = [name for name in self._trial_ids() if name == storable(name)]
         stale = deque(name for name in present if self._is_stale(name, known.get(name)))
@@ -140,7 +149,7 @@ class Index:
                 stale.popleft()
             if self.on_progress:
                 self.on_progress(total - len(stale), total)
-        return _query(path, lambda reader: self._warn_and_query(reader, query))
+        self._caught_up_at[path] = time.monotonic()
 
     def _trial_ids(self) -> list[str]:
         try:

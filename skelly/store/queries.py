@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import sqlite3
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -49,6 +50,14 @@ class Reader:
             details = orjson.loads(header)
             entries.append(TrialEntry(*columns, *(decode(details) if '{"$' in header else details)))
         return entries
+
+    def version(self) -> str:
+        """Return text that changes whenever anything in the index does."""
+        (stamps,) = self.connection.execute(
+            "SELECT group_concat(trial_id || status || row_count || stamp) "
+            "FROM trials JOIN _progress ON trial = _key"
+        ).fetchone()
+        return f"{zlib.crc32((stamps or '').encode()):08x}"
 
     def metric_names(self) -> list[str]:
         """Return every metric's name, sorted."""

@@ -53,6 +53,11 @@ class JobProcess:
             start_new_session=True,
         )
 
+    @property
+    def pid(self) -> int:
+        """The process's id, which is also its group's."""
+        return self._process.pid
+
     def poll(self) -> Exit | None:
         """Return how the job ended, or None while it runs. This enforces the time limit."""
         if self._exit is None and self._process.poll() is not None:

@@ -38,12 +38,6 @@ class Setup(NamedTuple):
     time_limit_s: float | None
 
 
-class _GroupLeader(JobProcess):
-    @property
-    def group(self) -> int:
-        return self._process.pid
-
-
 class NodeJob:
     """The actor. The driver calls `prepare`, `receive` for a trial to resume, `start`, `poll`."""
 
@@ -77,14 +71,14 @@ class NodeJob:
         self._round: Iterator[Batch] | None = None
         # Ray blocks it in its processes, and a child would inherit that.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
-        self._process = _GroupLeader(
+        self._process = JobProcess(
             self._setup.job,
             self._project,
             cwd=self._folder,
             environment=self._setup.environment,
             time_limit_s=self._setup.time_limit_s,
         )
-        self._tell_janitor(str(self._process.group))
+        self._tell_janitor(str(self._process.pid))
 
     def poll(self, prune: bool, terminate: bool) -> tuple[Batch | None, Exit | None]:
         """Return the next changes. The exit comes with the last of them."""
