@@ -43,13 +43,13 @@ def train(lr, batch_size, weight_decay):
 
 
 def main(project):
+    np.seterr(all="ignore")
     settings = [*itertools.product([0.05, 0.5, 2.0], [32, 128], [1e-4], [1, 2, 3])]
     settings += [(2000.0, 32, 1e-2, 1), (0.5, 4096, 1e-4, 1)]
     for lr, batch_size, weight_decay, seed in settings:
         params = {"lr": lr, "batch_size": batch_size, "weight_decay": weight_decay}
-        with contextlib.suppress(ValueError), np.errstate(all="ignore"):
-            with skelly.trial(project, params, seed=seed):
-                train(**params)
+        with contextlib.suppress(ValueError), skelly.trial(project, params, seed=seed):
+            train(**params)
 
 
 if __name__ == "__main__":

@@ -119,7 +119,7 @@ def curve(
     points: int,
     span: tuple[float, float] = (-np.inf, np.inf),
 ) -> dict[str, Any] | None:
-    """Return a metric by ascending iteration, thinned within `span`, or None if it is not logged."""
+    """Return a metric by ascending iteration, thinned within `span`, or None if never logged."""
     x, y = read_curve(reader, trial_id, metric)
     if not len(x):
         return None
