@@ -36,6 +36,11 @@ class Project:
     def __repr__(self) -> str:
         return f"Project({str(self.path)!r})"
 
+    def _repr_html_(self) -> str:
+        from skelly.postprocess.display import project_html
+
+        return project_html(self)
+
     def __fspath__(self) -> str:
         return str(self.path)
 
@@ -83,6 +88,41 @@ class Project:
             where: Consider only the trials that match, as in `lr < 0.1 and arch == 'ResNet18'`.
         """
         return _winner(selection.rank(self.index, metric, mode, where))
+
+    def summary(
+        self,
+        metric: str,
+        by: Iterable[str] | str | None = None,
+        at: str = "last",
+        *,
+        where: str | None = None,
+        mode: str | None = None,
+        at_mode: str | None = None,
+    ) -> pd.DataFrame:
+        """Return a row per configuration, best first: `mean`, `std`, `n`, `ci_low`, `ci_high`.
+
+        Only completed trials give a score. `diverged`, `failed`, `unfinished` and `missing` count
+        the trials that gave none. The interval is Student's, at 95%.
+
+        Args:
+            metric: What to average.
+            by: The parameters to group by. Default: all that vary, except `seed`.
+            at: Each trial's "last" or "best" value, or that where this other metric is best.
+            where: Consider only the trials that match.
+            mode: "min" or "max", if neither a monitor nor the metric's name tells.
+            at_mode: The same for the metric that `at` names.
+        """
+        from skelly.postprocess.summary_frame import summary_frame
+
+        names = _listed(by)
+
+        def build(reader: Reader) -> pd.DataFrame:
+            table = TrialTable(reader)
+            return summary_frame(
+                table, self.path, metric, by=names, at=at, where=where, mode=mode, at_mode=at_mode
+            )
+
+        return self.index.read(build)
 
     def trial(self, reference: str) -> StoredTrial:
         """Return one trial, by its id, a part of its id, its name, "best" or "last"."""

@@ -1,0 +1,60 @@
+"""Which parameters go with the score: the share of its variance that each explains alone."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
+
+from skelly.postprocess.summary import Study, value_key
+
+_MAX_BINS = 8
+_RUNS_PER_BIN = 3
+_DEVIATIONS_ABOVE_CHANCE = 3
+
+
+def importance(study: Study) -> dict[str, float]:
+    """Return the share of each parameter that explains more than chance would, largest first."""
+    runs = [run for configuration in study.configurations for run in configuration.runs]
+    # Scaled, so that the squares of a loss that exploded still fit in a float.
+    scale = max((abs(run.score) for run in runs), default=0) or 1
+    scores = [run.score / scale for run in runs]
+    if len(set(scores)) < 2:
+        return {}
+    mean = math.fsum(scores) / len(scores)
+    spreads = [score - mean for score in scores]
+    shares = {
+        name: _share(_levels([run.params.get(name) for run in runs]), spreads)
+        for name in study.varying
+    }
+    return {name: shares[name] for name in sorted(shares, key=lambda n: -shares[n]) if shares[name]}
+
+
+def _levels(values: list[Any]) -> list[Hashable]:
+    """Keep the values of a grid, and cut a sampled number into bins of equal count."""
+    keys = list(map(value_key, values))
+    numbers = sorted(key for key in keys if isinstance(key, int | float))
+    if len(set(numbers)) <= min(_MAX_BINS, len(numbers) // 2):
+        return keys
+    bins = max(2, min(_MAX_BINS, len(numbers) // _RUNS_PER_BIN))
+    edges = [numbers[len(numbers) * step // bins] for step in range(1, bins)]
+    return [bisect.bisect(edges, key) if isinstance(key, int | float) else key for key in keys]
+
+
+def _share(levels: list[Hashable], spreads: list[float]) -> float:
+    """Return epsilon squared, or 0 where a parameter with no effect could well reach it."""
+    groups = defaultdict(list)
+    for level, spread in zip(levels, spreads, strict=True):
+        groups[level].append(spread)
+    if not 1 < len(groups) < len(spreads):
+        return 0.0
+    between = sum(sum(group) ** 2 / len(group) for group in groups.values())
+    explained = between / sum(spread * spread for spread in spreads)
+    # With no effect, `explained` follows a beta distribution with this mean and deviation.
+    chance = (len(groups) - 1) / (len(spreads) - 1)
+    deviation = math.sqrt(2 * chance * (1 - chance) / (len(spreads) + 1))
+    if explained < chance + _DEVIATIONS_ABOVE_CHANCE * deviation:
+        return 0.0
+    return min((explained - chance) / (1 - chance), 1.0)

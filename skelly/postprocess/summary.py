@@ -1,0 +1,186 @@
+"""Grouping trials into configurations, each with its mean and spread over seeds."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from skelly.errors import SkellyError, suggest
+from skelly.postprocess.catalog import param_names
+from skelly.postprocess.readings import Criterion, Reading
+
+SEED = "seed"
+CONFIDENCE = 0.95
+LEFT_OUT = ("diverged", "failed", "unfinished", "missing")
+COLUMNS = ("mean", "std", "n", "ci_low", "ci_high", *LEFT_OUT)
+
+_BY_STATUS = {"failed": "failed", "dead": "failed"}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Values with their mean, which needs one, and standard deviation, which needs two."""
+
+    n: int
+    mean: float | None
+    std: float | None
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> Sample:
+        """Describe finite values of any size."""
+        n = len(values)
+        if n < 2:
+            return cls(n, float(values[0]) if n else None, None)
+        mean = _mean(values)
+        return cls(n, mean, math.hypot(*(value - mean for value in values)) / math.sqrt(n - 1))
+
+    @property
+    def interval(self) -> tuple[float, float] | tuple[None, None]:
+        """Student's confidence interval for the mean."""
+        if self.mean is None or self.std is None:
+            return None, None
+        margin = _critical_t(self.n - 1) * self.std / math.sqrt(self.n)
+        return self.mean - margin, self.mean + margin
+
+
+@dataclass(frozen=True)
+class Run:
+    """One result: the trials that have all the same parameters and seed, averaged."""
+
+    params: dict[str, Any]
+    seed: Hashable
+    score: float
+    merit: float
+
+
+@dataclass
+class Configuration:
+    """The trials that agree in the grouping parameters.
+
+    Attributes:
+        left_out: How many trials gave no score, for each reason in `LEFT_OUT`.
+        completed: How many trials completed, with a score or without.
+    """
+
+    params: dict[str, Any]
+    runs: list[Run] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)
+    completed: int = 0
+
+    @functools.cached_property
+    def scores(self) -> Sample:
+        """The runs' scores."""
+        return Sample.of([run.score for run in self.runs])
+
+    @functools.cached_property
+    def evidence(self) -> Sample:
+        """A score per seed. Runs that share one, as in a coarse `by`, are not independent."""
+        by_seed = defaultdict(list)
+        for run in self.runs:
+            by_seed[run.seed].append(run.score)
+        return Sample.of([_mean(scores) for scores in by_seed.values()])
+
+    @property
+    def merit(self) -> float | None:
+        """The mean of what configurations are ranked by."""
+        return _mean([run.merit for run in self.runs]) if self.runs else None
+
+    def statistics(self) -> dict[str, Any]:
+        """Return the public columns, with None where one is unknown."""
+        scores, counts = self.scores, [self.left_out[reason] for reason in LEFT_OUT]
+        values = [scores.mean, scores.std, scores.n, *scores.interval, *counts]
+        return dict(zip(COLUMNS, values, strict=True))
+
+
+@dataclass(frozen=True)
+class Study:
+    """Configurations from best to worst, then those with no score.
+
+    Attributes:
+        varying: Every parameter that varies, except the seed.
+        repeats: How many trials were averaged with an earlier one of the same seed.
+        diverged_later: How many trials gave a score and then ended in NaN or an infinity.
+    """
+
+    criterion: Criterion
+    by: list[str]
+    varying: list[str]
+    configurations: list[Configuration]
+    repeats: int
+    diverged_later: int
+
+
+def value_key(value: Any) -> Hashable:
+    """Return a key under which 1 is 1.0 but not True, and NaN is NaN."""
+    if isinstance(value, list):
+        return ("list", *map(value_key, value))
+    if isinstance(value, dict):
+        return frozenset((name, value_key(item)) for name, item in value.items())
+    return (repr(value),) if isinstance(value, bool) or value != value else value
+
+
+def summarize(readings: list[Reading], criterion: Criterion, by: Iterable[str] | None) -> Study:
+    """Group scores by some parameters, or by all that vary except the seed."""
+    names = param_names(reading.trial for reading in readings)
+    keys = {name: [value_key(r.trial.params.get(name)) for r in readings] for name in names}
+    varying = [name for name in names if name != SEED and len(set(keys[name])) > 1]
+    by = varying if by is None else list(by)
+    for name in by:
+        if name not in keys:
+            raise SkellyError(
+                f"Cannot group by {name!r}: these trials have no such parameter. "
+                + suggest(name, names)
+            )
+    groups: dict[Hashable, Configuration] = {}
+    repeated: dict[tuple[Hashable, Hashable, Hashable], list[Reading]] = defaultdict(list)
+    for row, reading in enumerate(readings):
+        trial = reading.trial
+        key = tuple(keys[name][row] for name in by)
+        if key not in groups:
+            groups[key] = Configuration({n: trial.params[n] for n in by if n in trial.params})
+        groups[key].completed += trial.status == "completed"
+        if reason := _why_left_out(reading):
+            groups[key].left_out[reason] += 1
+            continue
+        # A trial with no seed drew its own random numbers.
+        seed = ("trial", trial.id) if trial.params.get(SEED) is None else keys[SEED][row]
+        repeated[key, tuple(keys[name][row] for name in varying), seed].append(reading)
+    for (group, _, run_seed), same in repeated.items():
+        score = _mean([r.score for r in same if r.score is not None])
+        merit = _mean([r.merit for r in same if r.merit is not None])
+        groups[group].runs.append(Run(same[0].trial.params, run_seed, score, merit))
+    used = [reading for same in repeated.values() for reading in same]
+    ordered = _best_first(groups.values(), criterion)
+    later = sum(reading.ended_badly for reading in used)
+    return Study(criterion, by, varying, ordered, len(used) - len(repeated), later)
+
+
+def _why_left_out(reading: Reading) -> str | None:
+    if reading.trial.status != "completed":
+        return _BY_STATUS.get(reading.trial.status, "unfinished")
+    if reading.score is None or reading.merit is None:
+        return "diverged" if reading.ended_badly else "missing"
+    return None if math.isfinite(reading.score) and math.isfinite(reading.merit) else "diverged"
+
+
+def _best_first(groups: Iterable[Configuration], criterion: Criterion) -> list[Configuration]:
+    sign = {"min": 1, "max": -1, None: 0}[criterion.at_mode or criterion.mode]
+    return sorted(groups, key=lambda g: (1, 0) if (merit := g.merit) is None else (0, sign * merit))
+
+
+def _mean(values: Sequence[float]) -> float:
+    # Equal values must show no spread, and dividing first keeps huge ones from overflowing.
+    if min(values) == max(values):
+        return float(values[0])
+    return math.fsum(value / len(values) for value in values)
+
+
+@functools.cache
+def _critical_t(degrees: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees, (1 + CONFIDENCE) / 2))
