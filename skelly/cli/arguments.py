@@ -60,23 +60,45 @@ def takes_trial(command: _Command) -> _Command:
         if not words or (len(words) == 1 and not project and Path(words[0], TRIALS).is_dir()):
             raise click.UsageError("Name a TRIAL: an id or part of one, a name, `best` or `last`.")
         *folders, reference = words
-        if Path(reference, TRIAL_FILE).is_file():
-            directory = Path(reference).resolve()
-            folders.append(_project_around(directory))
-            reference = directory.name
-        opened = _open(*folders, project)
+        around, reference = _locate(reference)
+        opened = _open(*folders, around, project)
         with showing_progress(opened.index):
             command(opened, opened.trial(reference), **options)
 
     return with_trial
 
 
-def _project_around(directory: Path) -> str:
+def takes_two_trials(command: _Command) -> _Command:
+    """Give a command `[PROJ] A B` and `--project`; it is called with the project and both."""
+
+    @click.argument("words", nargs=-1, metavar="[PROJ] A B")
+    @_project_option
+    @functools.wraps(command)
+    def with_trials(words: tuple[str, ...], project: str | None, **options: Any) -> None:
+        if len(words) > 3:
+            raise click.UsageError(f"Expected [PROJ] A B, but got {len(words)} arguments.")
+        if len(words) < 2 or (len(words) == 2 and not project and Path(words[0], TRIALS).is_dir()):
+            raise click.UsageError(
+                "Name two trials, each by an id or part of one, a name, `best` or `last`."
+            )
+        around, references = zip(*map(_locate, words[-2:]), strict=True)
+        opened = _open(*words[:-2], *around, project)
+        with showing_progress(opened.index):
+            command(opened, *map(opened.trial, references), **options)
+
+    return with_trials
+
+
+def _locate(reference: str) -> tuple[str | None, str]:
+    """Split the path of a trial's directory into its project and its id."""
+    if not Path(reference, TRIAL_FILE).is_file():
+        return None, reference
+    directory = Path(reference).resolve()
     if directory.parent.name != TRIALS:
         raise SkellyError(
             f"The trial {directory} is not in a project. Move it into a project's trials/ folder."
         )
-    return str(directory.parent.parent)
+    return str(directory.parent.parent), directory.name
 
 
 def _open(*folders: str | None) -> Project:

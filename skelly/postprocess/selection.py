@@ -46,6 +46,11 @@ class Best:
     checkpoint: Path | None
     trial_dir: Path
 
+    def _repr_html_(self) -> str:
+        from skelly.postprocess.display import best_html
+
+        return best_html(self)
+
 
 @dataclass(frozen=True)
 class Ranked:

@@ -65,6 +65,11 @@ class StoredTrial:
     def __repr__(self) -> str:
         return f"<trial {self.id}{f' {self.name!r}' if self.name else ''}: {self.status}>"
 
+    def _repr_html_(self) -> str:
+        from skelly.postprocess.display import trial_html
+
+        return trial_html(self)
+
     @property
     def checkpoints(self) -> list[Checkpoint]:
         """The checkpoints that exist, oldest first, leaving out those of abandoned work."""

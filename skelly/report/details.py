@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 
 from skelly.postprocess.catalog import STATISTICS
@@ -14,11 +15,18 @@ from skelly.report.table import Column, lay_out
 from skelly.report.trial_columns import ABSENT
 from skelly.report.wording import counted, duration_text, time_text, value_text
 from skelly.store.index import Index
+from skelly.store.machine_use import read_samples
 from skelly.store.queries import Reader
 
 _CURVE_WIDTH = 10
 _DIGITS = 4
 _MAX_FILES = 20
+_MACHINE_USE = {
+    "cpu_percent": "CPU {mean:,.0f}% mean",
+    "memory_mb": "memory {peak:,.0f} MB peak",
+    "gpu_percent": "GPU {mean:,.0f}% mean",
+    "gpu_memory_mb": "GPU memory {peak:,.0f} MB peak",
+}
 
 
 def detail_lines(screen: Screen, index: Index, trial: StoredTrial) -> list[Line]:
@@ -33,6 +41,7 @@ def detail_lines(screen: Screen, index: Index, trial: StoredTrial) -> list[Line]
     lines += path_fields(screen, "directory", [trial.dir])
     lines += pairs_field(screen, "parameters", trial.params)
     lines += provenance_lines(screen, trial)
+    lines += _machine_use(screen, trial)
     sections = [
         index.read(lambda reader: _metrics(screen, reader, trial.id)),
         _checkpoints(screen, trial, trial.checkpoints),
@@ -41,6 +50,27 @@ def detail_lines(screen: Screen, index: Index, trial: StoredTrial) -> list[Line]
         [[screen.span(line.expandtabs(), "red")] for line in (trial.error or "").splitlines()],
     ]
     return lines + [line for section in sections if section for line in ([], *section)]
+
+
+def _machine_use(screen: Screen, trial: StoredTrial) -> list[Line]:
+    samples = read_samples(trial.dir)
+    texts = []
+    for column, wording in _MACHINE_USE.items():
+        known = [
+            (time, value)
+            for time, value in zip(samples.get("time", ()), samples.get(column, ()), strict=False)
+            if value is not None
+        ]
+        if known:
+            texts.append(wording.format(mean=_mean_over_time(known), peak=max(v for _, v in known)))
+    return screen.field("used", [[screen.span(text)] for text in texts]) if texts else []
+
+
+def _mean_over_time(samples: list[tuple[float, float]]) -> float:
+    """Samples grow sparser, so a plain mean would favour a trial's start."""
+    spans = [(end - start, value) for (start, _), (end, value) in itertools.pairwise(samples)]
+    total_s = sum(span for span, _ in spans)
+    return sum(span * value for span, value in spans) / total_s if total_s else samples[0][1]
 
 
 def _metrics(screen: Screen, reader: Reader, trial_id: str) -> list[Line]:

@@ -21,6 +21,7 @@ from skelly.text import storable
 from skelly.tracking import current
 from skelly.tracking.background import Indexer, Keeper, StopFileWatch
 from skelly.tracking.recorder import Pruned, Recorder
+from skelly.tracking.sampler import Sampler
 from skelly.tracking.signals import SignalWatch
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -56,12 +57,14 @@ class OwnedAttempt:
         self._keeper = Keeper(self.recorder)
         self._indexer = Indexer(trial_dir)
         self._stop_watch = StopFileWatch(self.recorder)
+        self._sampler = Sampler(trial_dir, number)
         with contextlib.suppress(OSError):
             liveness.beat(trial_dir, reserve=True)
         _running.append(self)
         _signals.install()
         self._keeper.start()
         self._indexer.start()
+        self._sampler.start()
 
     def obey_stop_file(self) -> None:
         """From now on, end as pruned at the first row after a sweep asks for that."""
@@ -90,6 +93,7 @@ class OwnedAttempt:
             finalize()
         current.pop(self.recorder)
         self._stop_watch.stop()
+        self._sampler.stop()
         self._keeper.stop()
         self.recorder.close()
         if status == "failed" and error:

@@ -1,0 +1,29 @@
+"""`skelly diff`."""
+
+from __future__ import annotations
+
+import click
+
+from skelly.cli.arguments import format_option, takes_two_trials
+from skelly.postprocess.project import Project
+from skelly.postprocess.stored_trial import StoredTrial
+from skelly.report.differences import diff_document, difference_lines
+from skelly.report.documents import strict_json
+from skelly.report.screen import Screen
+
+
+@click.command()
+@takes_two_trials
+@format_option
+def diff(project: Project, first: StoredTrial, second: StoredTrial, output_format: str) -> None:
+    """Show what differs between two trials: parameters, metrics, packages and code.
+
+    A and B are each an id or part of one, a name, `best`, `last`, or the path of a trial's
+    directory.
+    """
+    document = diff_document(project.index, first, second)
+    if output_format == "json":
+        print(strict_json(document))
+    else:
+        screen = Screen()
+        screen.write(difference_lines(screen, document))
