@@ -1,0 +1,213 @@
+// A chart per metric, with the controls that they share.
+(() => {
+  "use strict";
+
+  const LINE_POINTS = 1500;
+  const POINTS_PER_CHART = 60000;
+  const BAND_POINTS = 100;
+  const BAND_TRIALS = 100;
+  const TIME = "logged_at";
+  const panels = new Set();
+
+  function settings(overview) {
+    const { x, smooth, log, zoom } = Skelly.state;
+    const range = (zoom ?? "").split(",").map(Number);
+    return {
+      axis: x === TIME || overview.metrics.some(({ name }) => name === x) ? x : "",
+      weight: Math.min(0.99, Math.max(0, Number(smooth) || 0)),
+      log: log === "1",
+      zoom: range.length === 2 && range.every(Number.isFinite) && range[0] < range[1] ? range : null,
+    };
+  }
+
+  const evenSample = (items, most) =>
+    items.length <= most
+      ? items
+      : Array.from({ length: most }, (_, i) => items[Math.floor((i * items.length) / most)]);
+
+  /** A loader of a metric's curves by trial id, which asks only for what has changed. */
+  function loader(metric) {
+    let cache = new Map();
+    return async (trials, axis, options) => {
+      const key = (trial) => JSON.stringify([trial.trial_id, trial.rows, axis, options]);
+      const known = cache;
+      const ids = trials.filter((trial) => !known.has(key(trial))).map((trial) => trial.trial_id);
+      const [curves, axes] = await Promise.all([
+        Skelly.data.curves(metric, ids, options),
+        axis ? Skelly.data.curves(axis, ids, options) : null,
+      ]);
+      const fresh = ({ trial_id: id }) =>
+        axis && curves[id] ? axes[id] && Skelly.series.against(curves[id], axes[id]) : curves[id];
+      cache = new Map(trials.map((trial) => [key(trial), known.get(key(trial)) ?? fresh(trial)]));
+      return new Map(trials.map((trial) => [trial.trial_id, cache.get(key(trial))]));
+    };
+  }
+
+  function groupLayers(group, curves, weight, overview) {
+    const { series } = Skelly;
+    const found = group.map((trial) => curves.get(trial.trial_id)).filter(Boolean);
+    if (!found.length) return [];
+    const [first] = group;
+    const color = Skelly.color(first.trial_id);
+    const smoothed = found.map((curve) => (weight ? series.smooth(curve, weight) : curve));
+    if (group.length === 1) {
+      const line = { ...smoothed[0], color, label: Skelly.label(first) };
+      return weight ? [line, { ...found[0], color, faint: true }] : [line];
+    }
+    const shared = overview.params
+      .filter((name) => Object.hasOwn(first.params, name))
+      .map((name) => [name, first.params[name]])
+      .filter(([name, value]) => group.every((trial) => trial.params[name] === value));
+    const label = `${Skelly.describe(Object.fromEntries(shared))} (n=${found.length})`;
+    return [{ ...series.meanAndDeviation(smoothed), color, label }];
+  }
+
+  function backdrop(curves, weight) {
+    const found = [...curves.values()].filter(Boolean);
+    if (!found.length) return [];
+    const band = Skelly.series.percentiles(found.map((curve) => Skelly.series.smooth(curve, weight)));
+    const color = Skelly.cssColor("--muted");
+    return [{ ...band, color, opacity: 0.13, dashed: true, backdrop: true, label: "others (median)" }];
+  }
+
+  function metricChart(grid, metric, onZoom) {
+    const chart = Skelly.chart(grid, { title: metric, onZoom });
+    chart.node.dataset.metric = metric;
+    const [loadLines, loadBand] = [loader(metric), loader(metric)];
+    const logged = (trial) => Object.hasOwn(trial.stats, metric);
+    let waiting, busy;
+
+    async function draw({ overview, groups, others }) {
+      const { axis, weight, log, zoom } = settings(overview);
+      const trials = groups.flat().filter(logged);
+      const share = Math.floor(POINTS_PER_CHART / Math.max(1, trials.length));
+      const options = { points: Math.max(BAND_POINTS, Math.min(LINE_POINTS, share)) };
+      if (zoom && !axis) Object.assign(options, { from: Math.floor(zoom[0]), to: Math.ceil(zoom[1]) });
+      const [lines, band] = await Promise.all([
+        loadLines(trials, axis, options),
+        loadBand(evenSample(others.filter(logged), BAND_TRIALS), axis, { points: BAND_POINTS }),
+      ]);
+      const layers = groups.flatMap((group) => groupLayers(group, lines, weight, overview));
+      const absent = [...lines.values()].filter((curve) => !curve).length;
+      let note = trials.length ? "" : "The chosen trials have not logged this metric.";
+      if (absent && !Skelly.data.live) {
+        note = `This file leaves out ${Skelly.count(absent, "curve")}. Run skelly ui to see them all.`;
+      }
+      const xLabel = axis === TIME ? "time (s)" : axis || "iteration";
+      if (!chart.node.isConnected) return;
+      chart.show({ layers: [...layers, ...backdrop(band, weight)], xLabel, log, zoom, note });
+    }
+
+    /** Draw one request at a time, and of those that came meanwhile only the last. */
+    async function request(content) {
+      waiting = content;
+      if (busy) return;
+      busy = true;
+      while (waiting) {
+        const next = waiting;
+        waiting = null;
+        await draw(next).catch((error) => {
+          chart.node.querySelector(".chart-note").textContent = `Could not load: ${error.message}`;
+        });
+      }
+      busy = false;
+    }
+
+    return { node: chart.node, request, visible: false };
+  }
+
+  function controls(change) {
+    const { el } = Skelly;
+    const axis = el("select", { id: "x-axis", onchange: () => change({ x: axis.value, zoom: null }) });
+    const smooth = el("input", { id: "smooth", type: "range", min: 0, max: 0.99, step: 0.01 });
+    smooth.addEventListener("input", () => change({ smooth: Number(smooth.value) || null }));
+    const log = el("input", { id: "log-scale", type: "checkbox" });
+    log.addEventListener("change", () => change({ log: log.checked ? "1" : null }));
+    const node = el(
+      "div",
+      { class: "toolbar" },
+      el("h2", {}, "Curves"),
+      el("label", {}, "X axis", axis),
+      el("label", {}, "Smoothing", smooth),
+      el("label", {}, log, "Log scale"),
+    );
+    function show(overview) {
+      const now = settings(overview);
+      const metrics = overview.metrics.map(({ name }) => [name, name]);
+      Skelly.setOptions(axis, [["", "iteration"], [TIME, "time"], ...metrics], now.axis);
+      smooth.value = now.weight;
+      log.checked = now.log;
+    }
+    return { node, show };
+  }
+
+  /**
+   * Add charts of `metrics` (by default all that were logged) that follow live data.
+   *
+   * Each of `trials` gets a line; an array among them gets its mean and a band. `others` are
+   * summarised behind them. `refresh` takes the same options.
+   */
+  Skelly.curves = (container, initial) => {
+    let options = initial;
+    let content;
+    const charts = new Map();
+    const change = (changes) => (Skelly.remember(changes), refresh());
+    const onZoom = (range) => change({ zoom: range?.map((end) => Number(end.toPrecision(9))) });
+    const toolbar = controls(change);
+    const grid = Skelly.el("div", { class: "charts" });
+    container.append(toolbar.node, grid);
+
+    const scrolling = new IntersectionObserver(
+      (entries) => {
+        for (const { target, isIntersecting } of entries) {
+          const chart = charts.get(target.dataset.metric);
+          if (chart) chart.visible = isIntersecting;
+          if (chart?.visible) chart.request(content);
+        }
+      },
+      { rootMargin: "600px" },
+    );
+
+    function refresh(changes) {
+      options = { ...options, ...changes };
+      const { overview, metric } = Skelly.view;
+      const byId = new Map(overview.trials.map((trial) => [trial.trial_id, trial]));
+      const current = (trials) => trials.flatMap((trial) => byId.get(trial.trial_id ?? trial) ?? []);
+      const groups = options.trials.map((group) => current([group].flat()));
+      content = { overview, groups, others: options.others ?? [] };
+      const trials = [...groups.flat(), ...content.others];
+      const logged = (name) => trials.some((trial) => Object.hasOwn(trial.stats, name));
+      const all = (options.metrics ?? overview.metrics).map((each) => each.name ?? each);
+      const names = Skelly.sorted(all.filter(logged), (name) => Number(name !== metric));
+      for (const [name, chart] of charts) {
+        if (names.includes(name)) continue;
+        chart.node.remove();
+        charts.delete(name);
+      }
+      names.forEach((name, i) => {
+        if (!charts.has(name)) charts.set(name, metricChart(grid, name, onZoom));
+        const chart = charts.get(name);
+        if (grid.children[i] !== chart.node) grid.insertBefore(chart.node, grid.children[i]);
+        scrolling.observe(chart.node);
+        if (chart.visible) chart.request(content);
+      });
+      toolbar.show(overview);
+    }
+
+    refresh();
+    panels.add({ grid, refresh, scrolling });
+    return { refresh, toolbar: toolbar.node };
+  };
+
+  /** Bring every set of curves on the page up to date, and forget those that have left it. */
+  Skelly.refreshCurves = () => {
+    for (const panel of panels) {
+      if (panel.grid.isConnected) {
+        panel.refresh();
+      } else {
+        panel.scrolling.disconnect();
+        panels.delete(panel);
+      }
+    }
+  };
+})();
