@@ -85,7 +85,7 @@ def _by_name(found: list[Difference]) -> Document:
 
 
 def _statistics(summary: Summary | None) -> Document | None:
-    return summary and {title: pick(summary) for title, pick in STATISTICS.items()}
+    return {title: pick(summary) for title, pick in STATISTICS.items()} if summary else None
 
 
 def difference_lines(screen: Screen, document: Document) -> list[Line]:
