@@ -1,0 +1,118 @@
+"""`skelly plot`."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from skelly.cli.arguments import takes_project, where_option
+from skelly.postprocess.catalog import TrialTable
+from skelly.postprocess.project import Project
+from skelly.report.screen import Screen
+from skelly.report.wording import path_text
+
+
+def _checked_weight(_context: click.Context, _option: click.Parameter, weight: float) -> float:
+    if not 0 <= weight < 1:
+        raise click.BadParameter(f"{weight:g} is not from 0 to below 1. Try 0.9.")
+    return weight
+
+
+_CURVE_OPTIONS = [
+    click.option(
+        "--metric",
+        "metrics",
+        metavar="NAME",
+        multiple=True,
+        help="Draw this; repeat for more. The first ranks the trials. Default: the report's.",
+    ),
+    click.option(
+        "--mode",
+        type=click.Choice(["min", "max"], case_sensitive=False),
+        help="Which end is best. Default: from the monitor, else from the metric's name.",
+    ),
+    where_option,
+    click.option(
+        "--x",
+        metavar="AXIS",
+        default="iteration",
+        help="iteration (the default), time, or a metric such as epoch.",
+    ),
+    click.option(
+        "--smooth",
+        type=float,
+        metavar="WEIGHT",
+        default=0.0,
+        callback=_checked_weight,
+        help="Draw a moving average that gives the past this weight, from 0 to below 1.",
+    ),
+    click.option("--log", is_flag=True, help="Use a logarithmic y-axis."),
+]
+
+
+def curve_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that `plot` and `watch` share, named as in `Request`."""
+    for option in reversed(_CURVE_OPTIONS):
+        command = option(command)
+    return command
+
+
+@click.command()
+@takes_project
+@curve_options
+@click.option(
+    "--top",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Draw the best N curves, or all for 0. Default: 6, or every --trial.",
+)
+@click.option(
+    "--trial",
+    "references",
+    metavar="TRIAL",
+    multiple=True,
+    help="Only this trial: an id or part of one, a name, `best` or `last`. Repeat for more.",
+)
+@click.option(
+    "--by",
+    metavar="NAMES",
+    multiple=True,
+    help="Draw a mean and band for each setting of these parameters, as in lr,arch. "
+    "`config` means all but the seed.",
+)
+@click.option(
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write a .png, .svg or .pdf instead. Needs matplotlib.",
+)
+def plot(
+    project: Project, references: tuple[str, ...], output: Path | None, **options: Any
+) -> None:
+    """Draw curves in the terminal, or as a figure for a paper."""
+    from skelly.report.figure import write_figure
+    from skelly.report.plotting import Request, build_plot
+    from skelly.report.terminal_plot import plot_lines
+
+    ids = [
+        project.best(
+            next(iter(options["metrics"]), None), options["mode"], options["where"]
+        ).trial_id
+        if reference == "best"
+        else project.trial(reference).id
+        for reference in references
+    ]
+    request = Request(trial_ids=ids, **options)
+    built = project.index.read(lambda reader: build_plot(TrialTable(reader), project.path, request))
+    screen = Screen()
+    if output is None:
+        # Two lines are left for the command and the next prompt.
+        screen.write(plot_lines(screen, built, shutil.get_terminal_size().lines - 2))
+        return
+    write_figure(built, output)
+    notes = [line for note in built.notes for line in screen.prose(note, "dim")]
+    screen.write([*notes, [screen.span("Wrote "), screen.span(path_text(output), "cyan")]])
