@@ -29,13 +29,15 @@
   function yRange(layers, range) {
     const extent = (some) =>
       some
-        .flatMap((layer) => ["y", "low", "high"].flatMap((k) => inRange(layer, layer[k], range, true)))
+        .flatMap((layer) =>
+          ["y", "low", "high"].flatMap((k) => inRange(layer, layer[k], range, true)),
+        )
         .reduce(widen, EMPTY);
     const [low, high] = extent(layers.filter((layer) => !layer.backdrop));
     const all = extent(layers);
     if (!(low < high)) return pad(all, 0.06);
     // Diverged trials in the backdrop must not flatten the lines in front of it.
-    const room = high - low;
+    const room = (high - low) / 2;
     return pad([Math.max(all[0], low - room), Math.min(all[1], high + room)], 0.06);
   }
 
@@ -86,7 +88,13 @@
     return [
       el("div", { class: "muted" }, `at ${format(at)}`),
       ...rows.map(({ layer, y }) =>
-        el("div", {}, swatch(layer.color), el("span", {}, layer.label), el("b", {}, format(y ?? NaN))),
+        el(
+          "div",
+          {},
+          swatch(layer.color),
+          el("span", {}, layer.label),
+          el("b", {}, format(y ?? NaN)),
+        ),
       ),
     ];
   }
@@ -94,7 +102,11 @@
   /** Add an empty chart. `show({layers, xLabel, log, zoom, note})` draws in it. */
   Skelly.chart = (container, { title, onZoom }) => {
     const { el } = Skelly;
-    const reset = el("button", { type: "button", hidden: true, onclick: () => onZoom(null) }, "Reset zoom");
+    const reset = el(
+      "button",
+      { type: "button", hidden: true, onclick: () => onZoom(null) },
+      "Reset zoom",
+    );
     const axisName = el("span", { class: "muted" });
     const area = el("div", { class: "chart-area", role: "img", "aria-label": `Chart of ${title}` });
     const readout = el("div", { class: "readout", hidden: true });
@@ -135,8 +147,10 @@
           {
             ...axis,
             size: (_, texts) => 12 + 7 * Math.max(3, ...(texts ?? []).map((text) => text.length)),
-            splits: (_, __, low, high) => (shown.log ? logTicks(low, high) : linearTicks(low, high, 6)),
-            incrs: (_, __, low, high) => [(high - low) / 2],
+            splits: (_, __, low, high) =>
+              shown.log ? logTicks(low, high) : linearTicks(low, high, 6),
+            // The ticks are ours, but uPlot hides an axis unless offered a step that it likes.
+            incrs: (_, __, low, high) => [Math.max(5, high - low)],
             values: (_, ticks) => ticks.map(yText),
           },
         ],
@@ -157,10 +171,10 @@
       const ends = layers.flatMap(({ x }) => (x.length ? [x[0], x.at(-1)] : []));
       const x = pad(zoom ?? ends.reduce(widen, EMPTY), 0);
       ranges = { x, y: yRange(painted, x) };
-      const drawn = layers
-        .filter((layer) => !layer.backdrop)
-        .flatMap((layer) => inRange(layer, layer.y, x).filter((value) => !log || value > 0));
-      node.dataset.points = drawn.length;
+      const visible = (layer) => inRange(layer, layer.y, x).filter((value) => !log || value > 0);
+      const lines = layers.filter((layer) => !layer.backdrop);
+      const drawn = lines.flatMap(visible);
+      node.dataset.points = lines.filter((layer) => !layer.faint).flatMap(visible).length;
       node.dataset.max = drawn.length ? drawn.reduce(widen, EMPTY)[1] : "";
       const nothing = log ? "No positive values to draw here." : "No finite values to draw here.";
       note.textContent = next.note || (drawn.length ? "" : nothing);

@@ -16,7 +16,8 @@
       axis: x === TIME || overview.metrics.some(({ name }) => name === x) ? x : "",
       weight: Math.min(0.99, Math.max(0, Number(smooth) || 0)),
       log: log === "1",
-      zoom: range.length === 2 && range.every(Number.isFinite) && range[0] < range[1] ? range : null,
+      zoom:
+        range.length === 2 && range.every(Number.isFinite) && range[0] < range[1] ? range : null,
     };
   }
 
@@ -65,9 +66,11 @@
   function backdrop(curves, weight) {
     const found = [...curves.values()].filter(Boolean);
     if (!found.length) return [];
-    const band = Skelly.series.percentiles(found.map((curve) => Skelly.series.smooth(curve, weight)));
+    const band = Skelly.series.quartiles(found.map((curve) => Skelly.series.smooth(curve, weight)));
     const color = Skelly.cssColor("--muted");
-    return [{ ...band, color, opacity: 0.13, dashed: true, backdrop: true, label: "others (median)" }];
+    return [
+      { ...band, color, opacity: 0.13, dashed: true, backdrop: true, label: "others (median)" },
+    ];
   }
 
   function metricChart(grid, metric, onZoom) {
@@ -82,7 +85,8 @@
       const trials = groups.flat().filter(logged);
       const share = Math.floor(POINTS_PER_CHART / Math.max(1, trials.length));
       const options = { points: Math.max(BAND_POINTS, Math.min(LINE_POINTS, share)) };
-      if (zoom && !axis) Object.assign(options, { from: Math.floor(zoom[0]), to: Math.ceil(zoom[1]) });
+      if (zoom && !axis)
+        Object.assign(options, { from: Math.floor(zoom[0]), to: Math.ceil(zoom[1]) });
       const [lines, band] = await Promise.all([
         loadLines(trials, axis, options),
         loadBand(evenSample(others.filter(logged), BAND_TRIALS), axis, { points: BAND_POINTS }),
@@ -118,8 +122,11 @@
 
   function controls(change) {
     const { el } = Skelly;
-    const axis = el("select", { id: "x-axis", onchange: () => change({ x: axis.value, zoom: null }) });
-    const smooth = el("input", { id: "smooth", type: "range", min: 0, max: 0.99, step: 0.01 });
+    const axis = el("select", {
+      id: "x-axis",
+      onchange: () => change({ x: axis.value, zoom: null }),
+    });
+    const smooth = el("input", { id: "smooth", type: "range", min: 0, max: 0.99, step: 0.03 });
     smooth.addEventListener("input", () => change({ smooth: Number(smooth.value) || null }));
     const log = el("input", { id: "log-scale", type: "checkbox" });
     log.addEventListener("change", () => change({ log: log.checked ? "1" : null }));
@@ -170,15 +177,18 @@
 
     function refresh(changes) {
       options = { ...options, ...changes };
-      const { overview, metric } = Skelly.view;
+      const { overview, metrics } = Skelly.view;
       const byId = new Map(overview.trials.map((trial) => [trial.trial_id, trial]));
-      const current = (trials) => trials.flatMap((trial) => byId.get(trial.trial_id ?? trial) ?? []);
+      const current = (trials) =>
+        trials.flatMap((trial) => byId.get(trial.trial_id ?? trial) ?? []);
       const groups = options.trials.map((group) => current([group].flat()));
       content = { overview, groups, others: options.others ?? [] };
       const trials = [...groups.flat(), ...content.others];
       const logged = (name) => trials.some((trial) => Object.hasOwn(trial.stats, name));
-      const all = (options.metrics ?? overview.metrics).map((each) => each.name ?? each);
-      const names = Skelly.sorted(all.filter(logged), (name) => Number(name !== metric));
+      const wanted = new Set((options.metrics ?? metrics).map((each) => each.name ?? each));
+      const names = metrics
+        .map(({ name }) => name)
+        .filter((name) => wanted.has(name) && logged(name));
       for (const [name, chart] of charts) {
         if (names.includes(name)) continue;
         chart.node.remove();

@@ -30,7 +30,9 @@
   Skelly.setOptions = (select, options, chosen) => {
     const current = [...select.options].map((option) => [option.value, option.textContent]);
     if (JSON.stringify(current) !== JSON.stringify(options)) {
-      select.replaceChildren(...options.map(([value, text]) => Skelly.el("option", { value }, text)));
+      select.replaceChildren(
+        ...options.map(([value, text]) => Skelly.el("option", { value }, text)),
+      );
     }
     if (select.value !== chosen) select.value = chosen;
   };

@@ -2,7 +2,8 @@
 (() => {
   "use strict";
 
-  const TOKEN = /\s*(?:(<=|>=|==|!=|[<>=()[\],])|"([^"]*)"|'([^']*)'|`([^`]*)`|([^\s<>=!()[\],"'`]+))/y;
+  const TOKEN =
+    /\s*(?:(<=|>=|==|!=|[<>=()[\],])|"([^"]*)"|'([^']*)'|`([^`]*)`|([^\s<>=!()[\],"'`]+))/y;
   const CONSTANTS = { true: true, false: false, none: null, null: null, nan: NaN, inf: Infinity };
   const FIELDS = ["trial_id", "name", "status", "started_at", "duration_s", "rows"];
   const STATS = ["last", "min", "max"];
@@ -43,7 +44,10 @@
       if (!match) throw new SyntaxError(`Cannot read ${rest}. Is a quote left open?`);
       const [, symbol, double, single, ticked, word] = match;
       const keyword = /^(and|or|not|in)$/i.test(word) ? word.toLowerCase() : undefined;
-      tokens.push({ symbol: symbol ?? keyword, text: symbol ?? double ?? single ?? ticked ?? word });
+      tokens.push({
+        symbol: symbol ?? keyword,
+        text: symbol ?? double ?? single ?? ticked ?? word,
+      });
     }
     return tokens;
   }
@@ -56,7 +60,7 @@
     }
     if (name === metric) return score;
     for (const known of overview.metrics) {
-      const stat = name === known.name ? (known.mode ?? "last") : name.slice(known.name.length + 1);
+      const stat = name === known.name ? "last" : name.slice(known.name.length + 1);
       if (name === known.name || (name === `${known.name}.${stat}` && STATS.includes(stat))) {
         return (trial) => Skelly.own(trial.stats, known.name)?.[STATS.indexOf(stat)];
       }
@@ -65,14 +69,16 @@
     throw new SyntaxError(`No column is named ${name}. Try ${names.slice(0, 8).join(", ")}.`);
   }
 
-  const mentions = (word, { overview }) => (trial) => {
-    const flag = Skelly.own(trial.params, word);
-    if (typeof flag === "boolean") return flag;
-    const values = overview.params.map((name) => Skelly.own(trial.params, name) ?? "");
-    return [trial.trial_id, trial.name ?? "", trial.status, ...trial.tags, ...values].some((text) =>
-      String(text).toLowerCase().includes(word.toLowerCase()),
-    );
-  };
+  const mentions =
+    (word, { overview }) =>
+    (trial) => {
+      const flag = Skelly.own(trial.params, word);
+      if (typeof flag === "boolean") return flag;
+      const values = overview.params.map((name) => Skelly.own(trial.params, name) ?? "");
+      return [trial.trial_id, trial.name ?? "", trial.status, ...trial.tags, ...values].some(
+        (text) => String(text).toLowerCase().includes(word.toLowerCase()),
+      );
+    };
 
   /** Turn a filter into a test of a trial. Throws a SyntaxError that says what is wrong. */
   Skelly.compileFilter = (text, view) => {

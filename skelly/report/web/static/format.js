@@ -17,6 +17,13 @@
     return typeof value === "object" ? JSON.stringify(value) : String(value);
   };
 
+  /** Like format, but with trailing zeros, so that a column of measurements lines up. */
+  Skelly.measurement = (value) => {
+    const size = Math.abs(value);
+    const plain = size >= 1e-4 && size < 1000 && !Number.isInteger(value);
+    return plain ? value.toPrecision(4) : Skelly.format(value);
+  };
+
   Skelly.duration = (seconds) => {
     if (!Number.isFinite(seconds)) return "–";
     if (seconds < 59.5) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
@@ -33,6 +40,7 @@
 
   Skelly.describe = (params) =>
     Object.entries(params)
+      .filter(([, value]) => value !== null)
       .map(([name, value]) => `${name}=${Skelly.format(value)}`)
       .join(" ");
 })();

@@ -4,7 +4,8 @@
 
   const { el } = Skelly;
   const main = document.getElementById("page");
-  const problem = (error) => el("p", { class: "card empty", role: "alert" }, `Could not show this page: ${error.message}`);
+  const problem = (error) =>
+    el("p", { class: "card empty", role: "alert" }, `Could not show this page: ${error.message}`);
   let overview;
   let current = {};
 

@@ -7,7 +7,9 @@
 
   function noTrials() {
     const { el } = Skelly;
-    const next = Skelly.data.live ? "It will appear here as it runs." : "Then write this report again.";
+    const next = Skelly.data.live
+      ? "It will appear here as it runs."
+      : "Then write this report again.";
     return el(
       "section",
       { class: "card empty" },
@@ -24,19 +26,26 @@
       type: "search",
       "aria-label": "Filter trials",
       "aria-describedby": "filter-error",
-      placeholder: "Filter: words, or lr < 0.1 and status == completed",
+      placeholder: "Filter: a word, or lr < 0.1 and …",
       autocomplete: "off",
       autocapitalize: "off",
       spellcheck: "false",
       oninput: () => Skelly.update({ filter: filter.value }),
     });
     const count = el("span", { class: "muted grow", role: "status" });
-    const clear = el("button", { type: "button", onclick: () => Skelly.update({ selected: null }) }, "Clear selection");
+    const clear = el(
+      "button",
+      { type: "button", onclick: () => Skelly.update({ selected: null }) },
+      "Clear selection",
+    );
     const pair = { page: "compare" };
     const compare = Skelly.link(pair, { id: "compare", class: "button primary" }, "Compare");
     const hint = el("span", { class: "muted" }, "Select two to compare");
     const error = el("p", { id: "filter-error", role: "status" });
-    container.append(el("div", { class: "toolbar" }, el("h2", {}, "Trials"), filter, count, hint, clear, compare), error);
+    container.append(
+      el("div", { class: "toolbar" }, el("h2", {}, "Trials"), filter, count, hint, clear, compare),
+      error,
+    );
 
     return ({ overview, trials, selected, filterError }) => {
       const text = Skelly.state.filter ?? "";
@@ -44,7 +53,8 @@
       filter.setAttribute("aria-invalid", String(filterError !== null));
       error.textContent = filterError ?? "";
       const total = Skelly.count(overview.trials.length, "trial");
-      count.textContent = trials.length < overview.trials.length ? `${trials.length} of ${total}` : total;
+      count.textContent =
+        trials.length < overview.trials.length ? `${trials.length} of ${total}` : total;
       [pair.a, pair.b] = selected.map((trial) => trial.trial_id);
       compare.setAttribute("href", Skelly.href(pair));
       compare.hidden = selected.length !== 2;
@@ -62,7 +72,11 @@
     seeds.addEventListener("change", () => Skelly.update({ seeds: seeds.checked ? "mean" : null }));
     const seedsLabel = el("label", {}, seeds, "Mean over seeds");
     const key = el("span", { class: "muted key" });
-    const none = el("p", { class: "empty" }, "No numeric metric has been logged. Call skelly.metric(loss=…) in a trial.");
+    const none = el(
+      "p",
+      { class: "empty" },
+      "No numeric metric has been logged. Call skelly.metric(loss=…) in a trial.",
+    );
     curves.toolbar.append(seedsLabel, key);
     section.append(none);
 
@@ -72,8 +86,14 @@
       seeds.checked = Skelly.state.seeds === "mean";
       const configs = new Set(overview.trials.map((trial) => trial.config));
       seedsLabel.hidden = !seeds.checked && configs.size === overview.trials.length;
-      const lines = seeds.checked ? "mean ± deviation" : selected.length ? "selected" : "leading trials";
-      const grey = others.length ? ` Grey: middle 80% of ${Skelly.count(others.length, "other")}.` : "";
+      const lines = seeds.checked
+        ? "mean ± deviation"
+        : selected.length
+          ? "selected"
+          : "leading trials";
+      const grey = others.length
+        ? ` Grey: middle half of ${Skelly.count(others.length, "other")}.`
+        : "";
       key.textContent = `Colour: ${lines}.${grey} Drag to zoom.`;
       none.hidden = overview.metrics.length > 0;
       curves.toolbar.hidden = !none.hidden || !drawn.size;
@@ -89,7 +109,12 @@
     const verdict = Skelly.verdictCard(container);
     const card = Skelly.el("section", { class: "card trials" });
     container.append(card);
-    const parts = [verdict.show, tableToolbar(card), Skelly.trialTable(card).show, curvesSection(container)];
+    const parts = [
+      verdict.show,
+      tableToolbar(card),
+      Skelly.trialTable(card).show,
+      curvesSection(container),
+    ];
     const refresh = (next) => parts.forEach((show) => show(next));
     refresh(view);
     return { refresh, followsState: true };

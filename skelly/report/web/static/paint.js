@@ -59,7 +59,10 @@
     ctx.clip();
     ctx.lineJoin = "round";
     // The first layer is the most important, so it goes on top.
-    for (const [key, draw] of [["high", band], ["y", line]]) {
+    for (const [key, draw] of [
+      ["high", band],
+      ["y", line],
+    ]) {
       for (const layer of layers.filter((each) => each[key]).reverse()) {
         ctx.fillStyle = ctx.strokeStyle = layer.color;
         draw(layer);

@@ -47,8 +47,21 @@
     return { x: points.map(([x]) => x), y: points.map(([, y]) => y) };
   }
 
+  /** One point per position: against an axis such as the epoch, many share one. */
+  function averageTies({ x, y }) {
+    const curve = { x: [], y: [] };
+    for (let start = 0, end = 0; start < x.length; start = end) {
+      while (x[end] === x[start]) end++;
+      const values = y.slice(start, end).filter((value) => value !== null);
+      curve.x.push(x[start]);
+      curve.y.push(values.length ? mean(values) : null);
+    }
+    return curve;
+  }
+
   /** Summarise several curves at common positions, as {x, y, low, high}. */
-  function across(curves, summarise) {
+  function across(given, summarise) {
+    const curves = given.map(averageTies);
     const all = [...new Set(curves.flatMap((curve) => curve.x))].sort((a, b) => a - b);
     const step = Math.ceil(all.length / GRID_POINTS);
     const x = all.filter((_, i) => i % step === 0 || i === all.length - 1);
@@ -68,11 +81,11 @@
       return [centre - deviation, centre, centre + deviation];
     });
 
-  const percentiles = (curves) =>
+  const quartiles = (curves) =>
     across(curves, (values) => {
       values.sort((a, b) => a - b);
-      return [0.1, 0.5, 0.9].map((share) => values[Math.round(share * (values.length - 1))]);
+      return [0.25, 0.5, 0.75].map((share) => values[Math.round(share * (values.length - 1))]);
     });
 
-  Skelly.series = { mean, bisect, smooth, against, meanAndDeviation, percentiles };
+  Skelly.series = { mean, bisect, smooth, against, meanAndDeviation, quartiles };
 })();

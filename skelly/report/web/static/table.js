@@ -5,23 +5,26 @@
   const ROWS_AT_A_TIME = 100;
   const OTHER_METRICS = 6;
 
-  function columnsOf({ overview, metric, mode, score }) {
-    const { el, format } = Skelly;
+  function columnsOf({ overview, metrics, metric, mode, score }) {
+    const { el } = Skelly;
+    // Last values: the peak of each other metric, a test score above all, would flatter a trial.
     const stat = ({ name, mode: direction }) => {
-      const kind = direction ?? "last";
-      const index = ["last", "min", "max"].indexOf(kind);
-      const value = (trial) => Skelly.own(trial.stats, name)?.[index];
-      return { key: name, title: name, detail: kind, value, descending: kind !== "min" };
+      const value = (trial) => Skelly.own(trial.stats, name)?.[0];
+      return { key: name, title: name, detail: "last", value, descending: direction !== "min" };
     };
     const leading = { key: metric, title: metric, detail: mode, descending: mode === "max" };
-    const others = overview.metrics.filter(({ name }) => name !== metric);
+    const others = metrics.slice(1, 1 + OTHER_METRICS);
     const columns = [
       {
         key: "name",
         title: "Trial",
         value: Skelly.label,
         cell: (trial) => [
-          Skelly.link({ page: "trial", trial: trial.trial_id }, { title: trial.trial_id }, Skelly.label(trial)),
+          Skelly.link(
+            { page: "trial", trial: trial.trial_id },
+            { title: trial.trial_id },
+            Skelly.label(trial),
+          ),
           trial.tags.map((tag) => el("span", { class: "tag" }, tag)),
         ],
       },
@@ -37,7 +40,7 @@
         title: name,
         value: (trial) => Skelly.own(trial.params, name),
       })),
-      ...Skelly.sorted(others, (each) => Number(!each.mode)).slice(0, OTHER_METRICS).map(stat),
+      ...others.map(stat),
       {
         key: "duration_s",
         title: "Duration",
@@ -55,6 +58,7 @@
     for (const column of columns) {
       while (keys.has(column.key)) column.key += "_";
       keys.add(column.key);
+      const format = column.detail ? Skelly.measurement : Skelly.format;
       column.cell ??= (trial) => format(column.value(trial));
       const numeric = overview.trials.some((trial) => typeof column.value(trial) === "number");
       column.class = [numeric && "number", column.isScore && "score"].filter(Boolean).join(" ");
@@ -69,7 +73,8 @@
     minute: "2-digit",
     hourCycle: "h23",
   });
-  const started = ({ started_at: at }) => new Date(typeof at === "number" ? at * 1000 : (at ?? NaN));
+  const started = ({ started_at: at }) =>
+    new Date(typeof at === "number" ? at * 1000 : (at ?? NaN));
   const startText = (trial) => (Number.isNaN(+started(trial)) ? "–" : DATE.format(started(trial)));
 
   function toggle(id, checked) {
@@ -85,7 +90,12 @@
       Skelly.update({ sort: column.key, order: descending ? "desc" : "asc" });
     };
     const detail = column.detail && el("small", {}, column.detail);
-    const button = el("button", { type: "button", "data-sort": column.key, onclick }, column.title, detail);
+    const button = el(
+      "button",
+      { type: "button", "data-sort": column.key, onclick },
+      column.title,
+      detail,
+    );
     const cell = el("th", { scope: "col", class: column.class }, button);
     return cell;
   }
@@ -117,7 +127,12 @@
     const { el } = Skelly;
     const head = el("tr", {});
     const body = el("tbody", {});
-    const table = el("table", { id: "trials", class: "data", "aria-label": "Trials" }, el("thead", {}, head), body);
+    const table = el(
+      "table",
+      { id: "trials", class: "data", "aria-label": "Trials" },
+      el("thead", {}, head),
+      body,
+    );
     const showMore = () => ((limit += ROWS_AT_A_TIME), show(Skelly.view));
     const more = el("button", { type: "button", class: "more", onclick: showMore }, "Show more");
     const none = el("p", { class: "empty" }, "No trial matches the filter.");
@@ -142,7 +157,8 @@
       }
       const { sort, order, filter } = Skelly.state;
       const nextListing = JSON.stringify([sort, order, filter]);
-      if (nextListing !== listing) [listing, limit, scroller.scrollTop] = [nextListing, ROWS_AT_A_TIME, 0];
+      if (nextListing !== listing)
+        [listing, limit, scroller.scrollTop] = [nextListing, ROWS_AT_A_TIME, 0];
 
       const chosen = columns.find((column) => column.key === sort);
       const by = chosen ?? columns.find((column) => column.isScore);
@@ -161,7 +177,9 @@
     function showRows(trials, columns, view) {
       const focused = document.activeElement;
       const [selected, drawn] = [new Set(view.selected), new Set(view.highlighted.flat())];
-      const next = new Map(trials.map((t) => [t.trial_id, rows.get(t.trial_id) ?? trialRow(t, columns)]));
+      const next = new Map(
+        trials.map((t) => [t.trial_id, rows.get(t.trial_id) ?? trialRow(t, columns)]),
+      );
       for (const [id, row] of rows) if (!next.has(id)) row.node.remove();
       rows = next;
       let place = body.firstChild;

@@ -8,7 +8,8 @@
   function winner({ metric, mode, best, sentence, left_out: leftOut }, overview) {
     const { el, format } = Skelly;
     const trial = best && overview.trials.find((each) => each.trial_id === best.trial_id);
-    const path = best?.checkpoint && el("code", { title: best.checkpoint }, el("bdi", {}, best.checkpoint));
+    const path =
+      best?.checkpoint && el("code", { title: best.checkpoint }, el("bdi", {}, best.checkpoint));
     return el(
       "div",
       { class: "winner" },
@@ -17,7 +18,7 @@
         ? el(
             "p",
             { class: "headline" },
-            el("strong", {}, format(best.value)),
+            el("strong", {}, Skelly.measurement(best.value)),
             " ",
             el(
               "span",
@@ -29,7 +30,14 @@
         : el("p", { class: "muted" }, "No trial has a value to rank yet."),
       sentence && el("p", { class: "sentence" }, sentence),
       leftOut && el("p", { class: "left-out" }, leftOut),
-      path && el("div", { class: "checkpoint" }, el("span", { class: "muted" }, "Checkpoint"), path, Skelly.copyButton(path)),
+      path &&
+        el(
+          "div",
+          { class: "checkpoint" },
+          el("span", { class: "muted" }, "Checkpoint"),
+          path,
+          Skelly.copyButton(path),
+        ),
       best && !path && el("p", { class: "muted" }, "No checkpoint was saved at that iteration."),
     );
   }
@@ -38,7 +46,9 @@
     const { svg, format } = Skelly;
     const at = (value) => `${to > from ? 3 + (94 * (value - from)) / (to - from) : 50}%`;
     const known = Number.isFinite(low) && Number.isFinite(high);
-    const text = known ? `95% interval: ${format(low)} to ${format(high)}` : "No interval from one trial";
+    const text = known
+      ? `95% interval: ${format(low)} to ${format(high)}`
+      : "No interval from one trial";
     return svg(
       "svg",
       { class: "interval", role: "img", "aria-label": text },
@@ -52,9 +62,14 @@
   function ranking({ configurations }) {
     const { el, format } = Skelly;
     const top = configurations.slice(0, TOP);
-    const ends = top.flatMap((each) => [each.mean, each.ci_low, each.ci_high]).filter(Number.isFinite);
+    const ends = top
+      .flatMap((each) => [each.mean, each.ci_low, each.ci_high])
+      .filter(Number.isFinite);
     const range = [Math.min(...ends), Math.max(...ends)];
-    const title = configurations.length > TOP ? `Top ${TOP} of ${configurations.length.toLocaleString("en")}` : "Ranked";
+    const title =
+      configurations.length > TOP
+        ? `Top ${TOP} of ${configurations.length.toLocaleString("en")}`
+        : "Ranked";
     const hasSeeds = top.some((each) => each.n > 1);
     const row = (each) => {
       const name = Skelly.describe(each.params) || "all trials";
@@ -64,7 +79,12 @@
         {},
         el("span", { class: "name", title: name }, name),
         intervalBar(each, range),
-        el("span", { class: "mean" }, format(each.mean), el("span", { class: "muted" }, spread)),
+        el(
+          "span",
+          { class: "mean" },
+          Skelly.measurement(each.mean),
+          el("span", { class: "muted" }, spread),
+        ),
         el("span", { class: "muted" }, `n=${each.n}`),
       );
     };
@@ -73,13 +93,22 @@
       { class: "ranking" },
       el("h2", {}, `${title} configurations`),
       el("ol", {}, top.map(row)),
-      hasSeeds && el("p", { class: "muted" }, "Mean ± standard deviation over seeds. Bars are 95% intervals of the mean."),
+      hasSeeds &&
+        el(
+          "p",
+          { class: "muted" },
+          "Last values: mean ± standard deviation over seeds. Bars are 95% intervals.",
+        ),
     );
   }
 
   Skelly.verdictCard = (container) => {
     const { el } = Skelly;
-    const card = el("section", { id: "verdict", class: "card", "aria-label": "Verdict" }, el("p", { class: "muted" }, "Ranking…"));
+    const card = el(
+      "section",
+      { id: "verdict", class: "card", "aria-label": "Verdict" },
+      el("p", { class: "muted" }, "Ranking…"),
+    );
     container.append(card);
     let asked, shown, timer;
 

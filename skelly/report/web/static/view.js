@@ -11,7 +11,9 @@
     const compare = ([a], [b]) => {
       if (isMissing(a) || isMissing(b)) return isMissing(a) - isMissing(b);
       const numeric = typeof a === "number" && typeof b === "number";
-      const order = numeric ? (a > b) - (a < b) : collator.compare(Skelly.format(a), Skelly.format(b));
+      const order = numeric
+        ? (a > b) - (a < b)
+        : collator.compare(Skelly.format(a), Skelly.format(b));
       return descending ? -order : order;
     };
     return items
@@ -19,6 +21,17 @@
       .sort(compare)
       .map(([, item]) => item);
   };
+
+  /** The ranking metric, then those of its split (val_loss for val_acc), then counters last. */
+  function byInterest(metrics, metric) {
+    const split = (name) => name.split(/[^a-z0-9]/i)[0];
+    return Skelly.sorted(metrics, ({ name, mode }) => {
+      if (name === metric) return 0;
+      if (!mode) return 4;
+      if (split(name) === split(metric)) return 1;
+      return split(name) === "test" ? 3 : 2;
+    });
+  }
 
   function byConfiguration(trials) {
     const groups = new Map();
@@ -30,15 +43,17 @@
   }
 
   /** The groups of trials that get a line each: the selection, or else the best few. */
-  function highlighted({ overview, trials, selected, score, mode }) {
+  function highlighted({ overview, trials, selected, metric, mode }) {
     const { page, trial, a, b, seeds } = Skelly.state;
     const alone = (ids) => overview.trials.filter((t) => ids.includes(t.trial_id)).map((t) => [t]);
     if (page === "trial") return alone([trial]);
     if (page === "compare") return alone([a, b]);
     if (seeds === "mean") {
       const configs = new Set(selected.map((t) => t.config));
-      if (configs.size) return byConfiguration(overview.trials.filter((t) => configs.has(t.config)));
-      const mean = (group) => Skelly.series.mean(group.map(score).filter((s) => s !== null));
+      if (configs.size)
+        return byConfiguration(overview.trials.filter((t) => configs.has(t.config)));
+      const last = (t) => Skelly.own(t.stats, metric)?.[0];
+      const mean = (group) => Skelly.series.mean(group.map(last).filter(Number.isFinite));
       return Skelly.sorted(byConfiguration(trials), mean, mode === "max").slice(0, BEST_FEW);
     }
     if (selected.length) return selected.map((t) => [t]);
@@ -58,7 +73,8 @@
       const value = Skelly.own(trial.stats, metric)?.[mode === "min" ? 1 : 2];
       return isMissing(value) ? null : value;
     };
-    const view = { overview, metric, mode, score, filterError: null };
+    const metrics = byInterest(overview.metrics, metric);
+    const view = { overview, metrics, metric, mode, score, filterError: null };
 
     let matching = overview.trials;
     try {
