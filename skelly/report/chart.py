@@ -55,6 +55,15 @@ def smoothed(values: Floats, weight: float) -> Floats:
     return np.where(np.isnan(values), np.nan, average)
 
 
+def pooled(curve: Curve) -> Curve:
+    """Replace neighbours that share an x, as the steps of one epoch do, with their mean."""
+    if not len(curve.x):
+        return curve
+    starts = np.flatnonzero(np.diff(curve.x, prepend=np.nan))
+    means = np.add.reduceat(curve.y, starts) / np.diff(starts, append=len(curve.x))
+    return Curve(curve.key, curve.x[starts], means)
+
+
 def averaged(key: int, curves: Sequence[Curve]) -> Curve:
     """Return the mean and sample deviation, at each x, of the curves that have a value there."""
     grid = np.unique(np.concatenate([curve.x for curve in curves]))
@@ -73,7 +82,7 @@ def averaged(key: int, curves: Sequence[Curve]) -> Curve:
 
 
 def _resampled(curve: Curve, grid: Floats) -> Floats:
-    """Interpolate, after merging the values that share an x, as the steps of one epoch do."""
+    """Interpolate, after merging the values that share an x."""
     placed = ~np.isnan(curve.x)
     if not placed.any():
         return np.full(len(grid), np.nan)

@@ -24,7 +24,7 @@ _FORMATS: dict[str, dict[str, None]] = {
 }
 # Okabe and Ito's colours, without the yellow that is too faint on white.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_DASHES = ("-", "--", "-.", ":")
+_DASHES = ("-", "--", "-.", ":", (0, (8, 2)), (0, (4, 1, 1, 1, 1, 1)))
 _WIDTH_IN = 5.5
 _LEGEND_CHARACTERS = 84
 _LEGEND_LINE_IN = 0.17

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from rich.console import Console
+from rich.control import Control
 from rich.segment import SegmentLines
 
 from skelly.report.screen import Line, Screen
@@ -45,6 +46,7 @@ def show_until_quit(frame: Callable[[Screen, int], list[Line]]) -> None:
                 lines += [[]] * (height - len(lines))
                 lines.append([screen.span(f"q quits  {time.strftime('%H:%M:%S')}", "dim")])
                 console.size = size.columns, size.lines
+                console.control(Control.home())
                 display.update(SegmentLines(lines, new_lines=True))
                 rest = max(_REFRESH_S, _REST_PER_WORK * (time.monotonic() - started))
                 drawn_size, due = size, started + rest

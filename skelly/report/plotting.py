@@ -14,7 +14,7 @@ from skelly.errors import SkellyError, UsageError, suggest
 from skelly.postprocess.catalog import TrialTable, param_names
 from skelly.postprocess.curves import read_curve
 from skelly.postprocess.selection import NothingToRank, choose_metric, choose_mode
-from skelly.report.chart import Chart, Curve, Floats, Plot, averaged, smoothed
+from skelly.report.chart import Chart, Curve, Floats, Plot, averaged, pooled, smoothed
 from skelly.report.trial_columns import differing_params, short_ids
 from skelly.report.wording import counted, distinct_texts, status_counts, value_text
 from skelly.store.queries import Reader, TrialEntry
@@ -148,7 +148,8 @@ def _curve(reader: Reader, key: int, trial_id: str, metric: str, request: Reques
             x = np.interp(iterations, at[order], axis[order], left=np.nan, right=np.nan)
         else:
             x = np.full(len(iterations), np.nan)
-    return Curve(key, x, smoothed(values, request.smooth))
+    curve = Curve(key, x, smoothed(values, request.smooth))
+    return curve if request.x in ("iteration", "time") else pooled(curve)
 
 
 def _finite_curve(reader: Reader, trial_id: str, name: str) -> tuple[Floats, Floats]:

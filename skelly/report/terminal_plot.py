@@ -60,7 +60,7 @@ def chart_lines(screen: Screen, chart: Chart, height: int, x_label: str, log: bo
         return [title, [screen.span("  No values to draw.", "dim")]]
     rows = height - _FRAME_HEIGHT
     y_axis = _Axis(np.concatenate(ys), max(rows // 3, 2), log=log)
-    x_axis = _Axis(np.concatenate(xs), max(screen.width // 14, 2), log=False)
+    x_axis = _Axis(np.concatenate(xs), max(screen.width // 12, 2), log=False)
     margin = max(map(len, y_axis.ticks.values()))
     width = screen.width - margin - 2
     canvas = Canvas(screen, width, rows)

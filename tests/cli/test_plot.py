@@ -1,0 +1,140 @@
+import io
+import math
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+import skelly
+
+BRAILLE = re.compile("[\u2801-\u28ff]")
+
+
+@pytest.fixture
+def study(record):
+    for lr, peak in [(0.1, 0.7), (0.2, 0.9)]:
+        for seed in (1, 2):
+            record([0.1, 0.5, peak + seed / 100], {"lr": lr, "arch": "vgg", "seed": seed})
+
+
+def legend(result):
+    return [line[3:] for line in result.lines if re.match(r" \w \w", line)]
+
+
+def test_the_legend_is_best_first_and_names_only_what_differs(command, study):
+    result = command("plot", "--top", 3)
+    assert result.lines[0] == "val_acc by iteration"
+    assert legend(result) == ["lr=0.2, seed=2", "lr=0.2, seed=1", "lr=0.1, seed=2"]
+    assert "Of 4 trials, the 3 best by val_acc" in result.prose
+    assert BRAILLE.search(result.out)
+    assert max(map(len, result.lines)) <= 80
+    assert legend(command("plot", "--mode", "min", "--where", "seed == 1")) == ["lr=0.1", "lr=0.2"]
+
+
+def test_an_optimizers_own_parameter_is_left_out_of_the_legend(command, record):
+    record([0.9], {"optimizer": "lars", "eta": 0.001})
+    record([0.8], {"optimizer": "sgd", "eta": None})
+    assert legend(command("plot")) == ["optimizer=lars", "optimizer=sgd"]
+
+
+def test_trials_are_chosen_by_name_and_twins_get_their_ids(command, record):
+    first, second = record([0.9]), record([0.8])
+    record([0.1], name="baseline")
+    assert legend(command("plot")) == [first.id[-6:], second.id[-6:], "baseline"]
+    chosen = command("plot", "--trial", "baseline", "--trial", "best", "--metric", "val_acc")
+    assert legend(chosen) == [first.id[-6:], "baseline"]
+
+
+def test_by_draws_means_and_says_what_else_it_averaged(command, study):
+    result = command("plot", "--by", "config")
+    assert legend(result) == ["lr=0.2 (n=2)", "lr=0.1 (n=2)"]
+    assert "also average" not in result.prose
+    assert "They also average over lr" in command("plot", "--by", "arch").prose
+
+
+def test_x_can_be_a_metric_or_time(command, study):
+    by_seen = command("plot", "--x", "seen")
+    assert by_seen.lines[0] == "val_acc by seen"
+    assert ["0", "50", "100", "150", "200"] in [line.split() for line in by_seen.lines]
+    assert command("plot", "--x", "time").lines[0] == "val_acc by time (s)"
+
+
+def test_a_metric_without_a_direction_is_still_drawn(command, study):
+    result = command("plot", "--metric", "seen", "--metric", "val_acc", "--top", 1)
+    assert "the 1 newest" in result.prose
+    assert {"seen by iteration", "val_acc by iteration"} <= set(result.lines)
+
+
+@pytest.mark.parametrize("flags", [[], ["--log", "--smooth", 0.5], ["--by", "config"]])
+def test_gaps_and_single_points_are_drawn_and_explained(command, record, flags):
+    record([0.5])
+    record([0.2, math.nan, math.inf, -1.0])
+    record([math.nan])
+    result = command("plot", *flags)
+    assert "val_acc is NaN or infinite somewhere in 2 trials." in result.prose
+    assert ("too low for --log" in result.prose) == ("--log" in flags)
+    assert command("plot", *flags, "--output", "gaps.svg").err == ""
+
+
+def test_a_console_without_unicode_gets_ascii(command, study, monkeypatch):
+    console = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    monkeypatch.setattr(sys, "stdout", console)
+    assert command("plot", "--by", "lr").code == 0
+    drawn = console.buffer.getvalue().decode()
+    assert "+---" in drawn
+    assert "\\u" not in drawn
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--metric", "val_ac"], "Did you mean 'val_acc'"),
+        (["--x", "tme"], "Did you mean 'time'"),
+        (["--by", "lr,arc"], "Did you mean 'arch'"),
+        (["--smooth", "nan"], "from 0 to below 1"),
+        (["--where", "lr > 5"], "No trial matches 'lr > 5'"),
+        (["--output", "curves.jpg"], ".png, .svg or .pdf"),
+        (["--output", "proj/skelly.db/curves.svg"], "Cannot write"),
+    ],
+)
+def test_bad_flags_are_explained(command, study, flags, message):
+    result = command("plot", *flags)
+    assert result.code != 0
+    assert message in result.err
+
+
+def test_files_are_fit_for_a_paper(command, study):
+    import matplotlib
+
+    before = repr(matplotlib.rcParams)
+    for name in ("figures/a.PNG", "a.pdf", "b.pdf"):
+        assert command("plot", "--by", "lr", "--output", name).lines[-1] == f"Wrote {name}"
+    with Image.open("figures/a.PNG") as image:
+        assert image.width == 1650
+    pdf = Path("a.pdf").read_bytes()
+    assert b"/FontFile2" in pdf
+    assert b"/Type3" not in pdf
+    assert pdf == Path("b.pdf").read_bytes()
+    assert repr(matplotlib.rcParams) == before
+
+
+def test_names_stay_text(command):
+    import matplotlib
+
+    metric, name = r"$\cost$", r"_a $\nope$ [red]"
+    with skelly.trial("proj", name=name + "\x1b[2J"):
+        skelly.metric({metric: 1.0})
+    assert name + r"\x1b[2J" in command("plot").out
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        assert command("plot", "--output", "a.svg").code == 0
+    drawn = Path("a.svg").read_text(encoding="utf-8")
+    assert f">{metric}</text>" in drawn
+    assert f">{name}" in drawn
+
+
+def test_a_file_without_matplotlib_names_the_extra(command, study, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert "[plot]" in command("plot", "--output", "a.png").err
+    assert command("plot").code == 0
