@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import click
 
-from skelly.cli.arguments import format_option, takes_project, where_option
-from skelly.postprocess.catalog import list_trials
+from skelly.cli.arguments import takes_project, where_option
+from skelly.errors import UsageError
+from skelly.postprocess.catalog import TrialTable, list_trials, param_names
+from skelly.postprocess.findings import Findings, Question, find
 from skelly.postprocess.project import Project
-from skelly.postprocess.selection import NothingToRank, rank
+from skelly.postprocess.selection import NothingToRank
+from skelly.report import paper
 from skelly.report.documents import ranking_document, strict_json, unranked_document
 from skelly.report.listing import listing_lines
 from skelly.report.ranking import ranking_lines
 from skelly.report.screen import Screen
+from skelly.text import printable
 
+_MODES = click.Choice(["min", "max"], case_sensitive=False)
 _DEFAULT_ROWS = 20
 
 
@@ -25,39 +32,115 @@ _DEFAULT_ROWS = 20
 )
 @click.option(
     "--mode",
-    type=click.Choice(["min", "max"], case_sensitive=False),
+    type=_MODES,
     help="Which end is best. Default: from the monitor, else from the metric's name.",
+)
+@click.option(
+    "--at",
+    metavar="WHEN",
+    help="Average each trial's `last` value (the default), its `best`, or its value where "
+    "another metric is best, as in --at val_acc. That metric then picks the winner.",
+)
+@click.option("--at_mode", type=_MODES, help="Which end of the --at metric is best.")
+@click.option(
+    "--by",
+    metavar="NAMES",
+    multiple=True,
+    help="Group by these parameters, as in lr,arch. Default: all that vary, except seed.",
 )
 @where_option
 @click.option(
     "--top",
     type=click.IntRange(min=0),
     metavar="N",
-    help=f"Show N trials, or all for 0. Default: {_DEFAULT_ROWS} in a table, all in JSON.",
+    help=f"Show N rows, or all for 0. Default: {_DEFAULT_ROWS} in a table, all in other formats.",
 )
-@format_option
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json", *paper.WRITERS], case_sensitive=False),
+    help="A table for people (the default), strict JSON, or the configurations for a paper.",
+)
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write the report as one page that opens offline.",
+)
 def report(
     project: Project,
     metric: str | None,
     mode: str | None,
+    at: str | None,
+    at_mode: str | None,
+    by: tuple[str, ...],
     where: str | None,
     top: int | None,
-    output_format: str,
+    output_format: str | None,
+    html: Path | None,
 ) -> None:
-    """Rank the trials and name the best checkpoint."""
-    screen = Screen()
-    as_json = output_format == "json"
-    rows = _DEFAULT_ROWS if top is None and not as_json else top or None
+    """Rank trials and configurations, and name the best checkpoint."""
+    if html is not None:
+        flags = {
+            "at": at,
+            "at_mode": at_mode,
+            "by": by or None,
+            "top": top,
+            "format": output_format,
+        }
+        if given := [f"--{name}" for name, value in flags.items() if value is not None]:
+            raise UsageError(
+                f"--html does not take {' or '.join(given)}. It takes --metric, --mode and --where."
+            )
+        from skelly.report.web.export import write_html
+
+        print(Screen().clean(f"Wrote {write_html(project, html, metric, mode, where)}"))
+        return
+    at = "last" if at is None else at
+    question = Question(metric, mode, where, _grouping(project, by), at, at_mode)
+    if output_format in paper.WRITERS:
+        _print_for_paper(project, question, output_format, top or None)
+    elif output_format == "json":
+        _print_json(project, question, top or None)
+    else:
+        _print_table(project, question, _DEFAULT_ROWS if top is None else top or None)
+
+
+def _grouping(project: Project, by: tuple[str, ...]) -> list[str] | None:
+    """Split at commas, except in what is itself a parameter's name."""
+    known = param_names(list_trials(project.index)) if any("," in text for text in by) else by
+    names = [n for t in by for n in ([t] if t in known else map(str.strip, t.split(",")))]
+    return list(dict.fromkeys(names)) or None
+
+
+def _find(project: Project, question: Question) -> Findings:
+    return project.index.read(lambda reader: find(TrialTable(reader), project.path, question))
+
+
+def _print_for_paper(project: Project, question: Question, kind: str, rows: int | None) -> None:
+    verdict = _find(project, question).verdict
+    # As bytes, so that a redirected table is UTF-8 whatever the console's encoding.
+    click.echo(paper.WRITERS[kind](verdict, rows).encode(), nl=False)
+    if kind == "csv":
+        criterion = printable(f"Values: {verdict.study.criterion}.")
+        click.echo("\n".join([criterion, *paper.notes(verdict)]), err=True)
+
+
+def _print_json(project: Project, question: Question, rows: int | None) -> None:
     try:
-        if as_json:
-            print(strict_json(ranking_document(rank(project.index, metric, mode, where), rows)))
-        else:
-            screen.write(ranking_lines(screen, project.index, metric, mode, where, rows))
+        document = ranking_document(_find(project, question), rows)
+    except NothingToRank:
+        trials = list_trials(project.index, question.where)[:rows]
+        document = unranked_document(trials, question.metric, question.mode)
+    print(strict_json(document))
+
+
+def _print_table(project: Project, question: Question, rows: int | None) -> None:
+    screen = Screen()
+    try:
+        screen.write(ranking_lines(screen, project.index, question, rows))
     except NothingToRank as reason:
-        trials = list_trials(project.index, where)
-        if as_json:
-            print(strict_json(unranked_document(trials[:rows], metric, mode)))
-            return
-        screen.write(listing_lines(screen, project.path, trials, where, rows))
+        trials = list_trials(project.index, question.where)
+        screen.write(listing_lines(screen, project.path, trials, question.where, rows))
         if trials:
             screen.write([[], *screen.prose(f"{reason} Log one with skelly.metric(loss=...).")])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from skelly.postprocess.catalog import STATISTICS
-from skelly.postprocess.selection import Ranking
+from skelly.postprocess.findings import Findings
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.store.index import Index
 from skelly.store.queries import TrialEntry
@@ -37,8 +37,9 @@ def trial_document(trial: TrialEntry | StoredTrial) -> Document:
     }
 
 
-def ranking_document(ranking: Ranking, top: int | None) -> Document:
+def ranking_document(findings: Findings, top: int | None) -> Document:
     """Return the report."""
+    ranking, verdict = findings
     best = ranking.best
     return {
         "metric": ranking.metric,
@@ -59,6 +60,7 @@ def ranking_document(ranking: Ranking, top: int | None) -> Document:
             }
             for entry in ranking.entries[:top]
         ],
+        "summary": verdict.document(top),
     }
 
 
@@ -67,7 +69,7 @@ def unranked_document(
 ) -> Document:
     """Return the report of trials that have nothing to be ranked by."""
     documents = [trial_document(trial) | {"value": None, "iteration": None} for trial in trials]
-    return {"metric": metric, "mode": mode, "best": None, "trials": documents}
+    return {"metric": metric, "mode": mode, "best": None, "trials": documents, "summary": None}
 
 
 def detail_document(index: Index, trial: StoredTrial) -> Document:

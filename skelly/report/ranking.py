@@ -1,13 +1,16 @@
-"""`skelly report`: the ranked table, then the winner and its checkpoint."""
+"""`skelly report`: trials and configurations in order, the verdict, then the best checkpoint."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 from skelly.postprocess.catalog import TrialTable
-from skelly.postprocess.selection import Best, Ranking, best_saved, rank_in
+from skelly.postprocess.findings import Findings, Question, find
+from skelly.postprocess.readings import Criterion
+from skelly.postprocess.selection import Best, Ranking, best_saved
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.report import trial_columns as columns
+from skelly.report.configurations import configuration_lines, verdict_lines
 from skelly.report.fields import pairs_field, path_fields
 from skelly.report.screen import Line, Screen
 from skelly.report.sparkline import sparkline
@@ -21,66 +24,75 @@ _MAX_BLOCKS = 3
 _MAX_PAIRS = 16
 _MAX_HAND_SAVED = 5
 _WINNER_DIGITS = 6
+_EXTREMES = {"min": "lowest", "max": "highest"}
 
 
-def ranking_lines(
-    screen: Screen,
-    index: Index,
-    metric: str | None,
-    mode: str | None,
-    where: str | None,
-    top: int | None,
-) -> list[Line]:
-    """Rank the trials and lay out the report, with `top` rows in its table, or all of them."""
+def ranking_lines(screen: Screen, index: Index, question: Question, top: int | None) -> list[Line]:
+    """Rank the trials and lay out the report, with `top` rows in each table, or all of them."""
 
     # In one read, because each read first checks every trial's files for changes.
-    def gather(reader: Reader) -> tuple[Ranking, list[str], Best | None]:
-        ranking = rank_in(TrialTable(reader), index.project, metric, mode, where)
+    def gather(reader: Reader) -> tuple[Findings, list[str], Best | None]:
+        ranking, verdict = findings = find(TrialTable(reader), index.project, question)
         series = (reader.series(e.trial.id, ranking.metric)[1] for e in ranking.entries[:top])
         curves = [sparkline(values, _CURVE_WIDTH, screen.unicode) for values in series]
-        unsaved = ranking.best and not ranking.best.checkpoint
-        return ranking, curves, best_saved(reader, index.project, ranking) if unsaved else None
+        # A search for the best saved score would let a held-out metric pick after all.
+        unsaved = ranking.best and not (ranking.best.checkpoint or verdict.study.criterion.at_mode)
+        return findings, curves, best_saved(reader, index.project, ranking) if unsaved else None
 
-    ranking, curves, saved = index.read(gather)
+    (ranking, verdict), curves, saved = index.read(gather)
+    study = verdict.study
     trials = [entry.trial for entry in ranking.entries]
-    lines = columns.heading(screen, index.project, trials, where)
-    lines += [*screen.prose(_criterion(ranking), "dim"), []]
+    lines = columns.heading(screen, index.project, trials, question.where)
+    lines += [*screen.prose(_criterion(ranking, study.criterion), "dim"), []]
     lines += [*_table(screen, index.project, ranking, curves), []]
+    if question.by or any(len(each.runs) > 1 for each in study.configurations):
+        lines += [*configuration_lines(screen, study, top), []]
+    lines += [*verdict_lines(screen, verdict), []]
     if ranking.best is None:
-        return lines + screen.prose(
-            f"There is no best: these trials logged only NaN or text for {ranking.metric}, or "
-            "nothing. Choose another with --metric.",
-            "yellow",
-        )
+        return lines + screen.prose(_why_no_best(study.criterion), "yellow")
     lines += _winner(screen, ranking.best, trials[0], columns.differing_params(trials))
     if ranking.best.checkpoint:
         return lines + path_fields(screen, "checkpoint", [ranking.best.checkpoint])
     return lines + _without_checkpoint(screen, ranking.best, saved)
 
 
-def _criterion(ranking: Ranking) -> str:
+def _why_no_best(criterion: Criterion) -> str:
+    if criterion.at_mode:
+        return (
+            f"There is no best: no number was logged for {criterion.metric} at the iteration of "
+            f"the best {criterion.at}. Log both at the same iterations, or use --at last."
+        )
+    return (
+        f"There is no best: these trials logged only NaN or text for {criterion.metric}, or "
+        "nothing. Choose another with --metric."
+    )
+
+
+def _criterion(ranking: Ranking, criterion: Criterion) -> str:
+    if criterion.at_mode:
+        return f"Ranked by {_EXTREMES[criterion.at_mode]} {criterion.at}, showing {criterion}"
     reasons = [ranking.metric_reason] if ranking.metric_reason else []
     if ranking.mode_reason not in (None, ranking.metric_reason):
         reasons.append(f"direction from {ranking.mode_reason}")
     why = f" ({'; '.join(reasons)})" if reasons else ""
-    extreme = "highest" if ranking.mode == "max" else "lowest"
-    return f"Ranked by {extreme} {ranking.metric}{why}"
+    return f"Ranked by {_EXTREMES[ranking.mode]} {ranking.metric}{why}"
 
 
 def _table(screen: Screen, project: Path, ranking: Ranking, curves: list[str]) -> list[Line]:
     shown = ranking.entries[: len(curves)]
     trials = [entry.trial for entry in shown]
-    points = [entry.best for entry in shown if entry.best]
-    unranked = shown[len(points) :]
-    blanks = [columns.ABSENT] * len(unranked)
-    scores = score_texts([point.value for point in points])
-    scores += [columns.ABSENT if e.last is None else value_text(e.last) for e in unranked]
-    lead = ["bold green" if rank == 0 and points else "" for rank in range(len(shown))]
+    texts = iter(score_texts([entry.best.value for entry in shown if entry.best]))
+    scores = [
+        next(texts) if e.best else columns.ABSENT if e.last is None else value_text(e.last)
+        for e in shown
+    ]
+    iterations = [str(e.best.iteration) if e.best else columns.ABSENT for e in shown]
+    lead = ["bold green" if rank == 0 and ranking.best else "" for rank in range(len(shown))]
     fixed = [
         Column("#", [str(rank + 1) for rank in range(len(shown))], right=True, styles=lead),
         *columns.identity_columns(project, trials),
         Column(ranking.metric, scores, right=True, styles=lead),
-        Column("iter", [str(point.iteration) for point in points] + blanks, right=True),
+        Column("iter", iterations, right=True),
         Column("curve", curves, styles=["cyan"] * len(shown)),
     ]
     if any(trial.status != "completed" for trial in trials):
