@@ -17,21 +17,18 @@
     return [low - margin, high + margin];
   }
 
-  /** A column's values in an x range. With `entering`, also the two just outside it. */
-  function inRange({ x }, values, [from, to], entering) {
-    const start = Skelly.series.bisect(x, from);
-    let end = Skelly.series.bisect(x, to);
-    while (x[end] === to) end++;
-    const extra = entering && end - start < 4 ? 1 : 0;
-    return (values ?? []).slice(Math.max(0, start - extra), end + extra).filter(Number.isFinite);
+  function inRange(x, values, [from, to]) {
+    return values.filter((value, i) => x[i] >= from && x[i] <= to && Number.isFinite(value));
   }
 
   function yRange(layers, range) {
+    const reach = (x, y) => [
+      ...inRange(x, y, range),
+      ...range.map((edge) => Skelly.series.interpolate({ x, y }, edge)).filter(Number.isFinite),
+    ];
     const extent = (some) =>
       some
-        .flatMap((layer) =>
-          ["y", "low", "high"].flatMap((k) => inRange(layer, layer[k], range, true)),
-        )
+        .flatMap(({ x, y, low, high }) => [y, low, high].flatMap((ys) => (ys ? reach(x, ys) : [])))
         .reduce(widen, EMPTY);
     const [low, high] = extent(layers.filter((layer) => !layer.backdrop));
     const all = extent(layers);
@@ -44,31 +41,6 @@
   function logarithm(layer) {
     const log = (values) => values?.map((value) => (value > 0 ? Math.log10(value) : null));
     return { ...layer, y: log(layer.y), low: log(layer.low), high: log(layer.high) };
-  }
-
-  function linearTicks(low, high, most) {
-    const power = 10 ** Math.floor(Math.log10((high - low) / most));
-    const step = [1, 2, 5, 10].map((m) => m * power).find((size) => (high - low) / size <= most);
-    const first = Math.ceil(low / step);
-    const ticks = Array.from({ length: most + 1 }, (_, i) => (first + i) * step);
-    return ticks.filter((tick) => tick <= high);
-  }
-
-  function logTicks(low, high) {
-    if (high - low < 0.8) return linearTicks(10 ** low, 10 ** high, 6).map(Math.log10);
-    if (high - low > 6) return linearTicks(low, high, 6);
-    const multiples = high - low < 2.4 ? [1, 2, 5] : [1];
-    return Array.from({ length: 8 }, (_, i) => Math.floor(low) + i)
-      .flatMap((power) => multiples.map((multiple) => power + Math.log10(multiple)))
-      .filter((tick) => tick >= low && tick <= high);
-  }
-
-  function tickText(exact) {
-    const value = Number(exact.toPrecision(10));
-    const size = Math.abs(value);
-    if (size >= 1e9 || (size > 0 && size < 1e-4)) return value.toExponential();
-    if (size >= 1e6 && value % 1e4 === 0) return `${value / 1e6}M`;
-    return size >= 1e4 && value % 100 === 0 ? `${value / 1e3}k` : String(value);
   }
 
   function readoutRows(layers, position) {
@@ -131,6 +103,7 @@
     }
 
     function create() {
+      const { linearTicks, logTicks, tickText } = Skelly.ticks;
       const grid = { stroke: Skelly.cssColor("--line"), width: 1 };
       const axis = { stroke: Skelly.cssColor("--muted"), font: FONT, grid, ticks: { show: false } };
       const yText = (tick) => tickText(shown.log ? 10 ** tick : tick);
@@ -171,7 +144,7 @@
       const ends = layers.flatMap(({ x }) => (x.length ? [x[0], x.at(-1)] : []));
       const x = pad(zoom ?? ends.reduce(widen, EMPTY), 0);
       ranges = { x, y: yRange(painted, x) };
-      const visible = (layer) => inRange(layer, layer.y, x).filter((value) => !log || value > 0);
+      const visible = (layer) => inRange(layer.x, layer.y, x).filter((value) => !log || value > 0);
       const lines = layers.filter((layer) => !layer.backdrop);
       const drawn = lines.flatMap(visible);
       node.dataset.points = lines.filter((layer) => !layer.faint).flatMap(visible).length;

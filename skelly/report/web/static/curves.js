@@ -1,4 +1,4 @@
-// A chart per metric, with the controls that they share.
+// A chart per metric, loaded as it scrolls into view.
 (() => {
   "use strict";
 
@@ -6,20 +6,7 @@
   const POINTS_PER_CHART = 60000;
   const BAND_POINTS = 100;
   const BAND_TRIALS = 100;
-  const TIME = "logged_at";
   const panels = new Set();
-
-  function settings(overview) {
-    const { x, smooth, log, zoom } = Skelly.state;
-    const range = (zoom ?? "").split(",").map(Number);
-    return {
-      axis: x === TIME || overview.metrics.some(({ name }) => name === x) ? x : "",
-      weight: Math.min(0.99, Math.max(0, Number(smooth) || 0)),
-      log: log === "1",
-      zoom:
-        range.length === 2 && range.every(Number.isFinite) && range[0] < range[1] ? range : null,
-    };
-  }
 
   const evenSample = (items, most) =>
     items.length <= most
@@ -77,29 +64,31 @@
     const chart = Skelly.chart(grid, { title: metric, onZoom });
     chart.node.dataset.metric = metric;
     const [loadLines, loadBand] = [loader(metric), loader(metric)];
-    const logged = (trial) => Object.hasOwn(trial.stats, metric);
     let waiting, busy;
 
     async function draw({ overview, groups, others }) {
-      const { axis, weight, log, zoom } = settings(overview);
+      const { axis, xLabel, hasAxis, weight, log, zoom } = Skelly.curveControls.settings(overview);
+      const logged = (trial) => Object.hasOwn(trial.stats, metric) && hasAxis(trial);
       const trials = groups.flat().filter(logged);
       const share = Math.floor(POINTS_PER_CHART / Math.max(1, trials.length));
       const options = { points: Math.max(BAND_POINTS, Math.min(LINE_POINTS, share)) };
       if (zoom && !axis)
         Object.assign(options, { from: Math.floor(zoom[0]), to: Math.ceil(zoom[1]) });
-      const [lines, band] = await Promise.all([
-        loadLines(trials, axis, options),
-        loadBand(evenSample(others.filter(logged), BAND_TRIALS), axis, { points: BAND_POINTS }),
-      ]);
+      const lines = await loadLines(trials, axis, options);
       const layers = groups.flatMap((group) => groupLayers(group, lines, weight, overview));
       const absent = [...lines.values()].filter((curve) => !curve).length;
-      let note = trials.length ? "" : "The chosen trials have not logged this metric.";
+      let note = trials.length ? "" : `The chosen trials have no ${metric} by ${xLabel}.`;
       if (absent && !Skelly.data.live) {
         note = `This file leaves out ${Skelly.count(absent, "curve")}. Run skelly ui to see them all.`;
       }
-      const xLabel = axis === TIME ? "time (s)" : axis || "iteration";
-      if (!chart.node.isConnected) return;
-      chart.show({ layers: [...layers, ...backdrop(band, weight)], xLabel, log, zoom, note });
+      const show = (behind) => {
+        if (!chart.node.isConnected) return;
+        chart.show({ layers: [...layers, ...behind], xLabel, log, zoom, note });
+      };
+      // The band takes far longer to load, so an empty chart does not wait for it.
+      if (!chart.node.dataset.points) show([]);
+      const sample = evenSample(others.filter(logged), BAND_TRIALS);
+      show(backdrop(await loadBand(sample, axis, { points: BAND_POINTS }), weight));
     }
 
     /** Draw one request at a time, and of those that came meanwhile only the last. */
@@ -120,34 +109,6 @@
     return { node: chart.node, request, visible: false };
   }
 
-  function controls(change) {
-    const { el } = Skelly;
-    const axis = el("select", {
-      id: "x-axis",
-      onchange: () => change({ x: axis.value, zoom: null }),
-    });
-    const smooth = el("input", { id: "smooth", type: "range", min: 0, max: 0.99, step: 0.03 });
-    smooth.addEventListener("input", () => change({ smooth: Number(smooth.value) || null }));
-    const log = el("input", { id: "log-scale", type: "checkbox" });
-    log.addEventListener("change", () => change({ log: log.checked ? "1" : null }));
-    const node = el(
-      "div",
-      { class: "toolbar" },
-      el("h2", {}, "Curves"),
-      el("label", {}, "X axis", axis),
-      el("label", {}, "Smoothing", smooth),
-      el("label", {}, log, "Log scale"),
-    );
-    function show(overview) {
-      const now = settings(overview);
-      const metrics = overview.metrics.map(({ name }) => [name, name]);
-      Skelly.setOptions(axis, [["", "iteration"], [TIME, "time"], ...metrics], now.axis);
-      smooth.value = now.weight;
-      log.checked = now.log;
-    }
-    return { node, show };
-  }
-
   /**
    * Add charts of `metrics` (by default all that were logged) that follow live data.
    *
@@ -160,7 +121,7 @@
     const charts = new Map();
     const change = (changes) => (Skelly.remember(changes), refresh());
     const onZoom = (range) => change({ zoom: range?.map((end) => Number(end.toPrecision(9))) });
-    const toolbar = controls(change);
+    const toolbar = Skelly.curveControls.toolbar(change);
     const grid = Skelly.el("div", { class: "charts" });
     container.append(toolbar.node, grid);
 

@@ -137,6 +137,7 @@
 
     if (!tokens.length) return () => true;
     const test = anyOf();
-    return tokens.length ? fail("(") : test;
+    if (tokens.length) throw new SyntaxError("A bracket is closed that was never opened.");
+    return test;
   };
 })();

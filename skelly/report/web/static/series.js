@@ -87,5 +87,5 @@
       return [0.25, 0.5, 0.75].map((share) => values[Math.round(share * (values.length - 1))]);
     });
 
-  Skelly.series = { mean, bisect, smooth, against, meanAndDeviation, quartiles };
+  Skelly.series = { mean, bisect, interpolate, smooth, against, meanAndDeviation, quartiles };
 })();
