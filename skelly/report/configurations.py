@@ -23,7 +23,7 @@ def number_texts(shown: Sequence[Configuration]) -> dict[float | None, str]:
     rows = [(c.scores.mean, c.scores.std, *c.scores.interval) for c in shown]
     spreads = [each.scores.std for each in shown if each.scores.std]
     sizes = sorted(spreads or [abs(each.scores.mean) for each in shown if each.scores.mean] or [1])
-    typical = min(sizes[(len(sizes) - 1) // 2], _HUGE)
+    typical = min(float(f"{sizes[(len(sizes) - 1) // 2]:.2g}"), _HUGE)
     decimals = (1 if spreads else 3) - math.floor(math.log10(typical))
     decimals = min(max(decimals, 0), _MAX_DECIMALS)
 
