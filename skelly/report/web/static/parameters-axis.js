@@ -41,10 +41,17 @@
     return powers.filter((_, index) => index % stride === 0);
   }
 
+  // Uniform draws from near zero span decades too, but a log axis would crowd them at its top.
+  function spansDecades(sorted) {
+    const [low, high] = [sorted[0], sorted.at(-1)];
+    const median = sorted[(sorted.length - 1) >> 1];
+    return low > 0 && high / low >= LOG_RATIO && median < high / 4;
+  }
+
   function numeric(numbers, footLabel) {
     const sorted = [...new Set(numbers)].sort((a, b) => a - b);
     const [low, high] = [sorted[0], sorted.at(-1)];
-    const isLog = low > 0 && high / low >= LOG_RATIO;
+    const isLog = spansDecades(sorted);
     const scale = isLog ? Math.log10 : Number;
     const start = footLabel === null ? 0 : FOOT;
     const position = (value) => {

@@ -2,7 +2,7 @@
 (() => {
   "use strict";
 
-  const [HEIGHT, TOP, BOTTOM, SIDE, LEAST_GAP] = [380, 44, 16, 64, 104];
+  const [HEIGHT, TOP, BOTTOM, SIDE, LEAST_GAP] = [380, 44, 16, 60, 104];
   const KEY_STEP = 0.1;
   const clamp = (position) => Math.round(Math.min(1, Math.max(0, position)) * 1000) / 1000;
   const yOf = (position) => HEIGHT - BOTTOM - position * (HEIGHT - TOP - BOTTOM);
@@ -75,21 +75,24 @@
       svg("line", { class: "axis", x1: x - 4, x2: x, y1: yOf(position), y2: yOf(position) }),
       axes.text(label, Math.min(gap, x) - 10, { class: "tick end", x: x - 8, y: yOf(position) + 4 }),
     ]);
-    const title = axes.text(axis.title, Math.min(gap - 8, 2 * SIDE), { class: "name", x, y: 20 });
+    const title = axes.text(axis.title, Math.min(gap - 14, 2 * SIDE), { class: "name", x, y: 20 });
     const rule = svg("line", { class: "axis", x1: x, x2: x, y1: yOf(0), y2: yOf(1) });
     return svg("g", {}, rule, band, ...ticks, title, handle);
   }
 
   /** `marks` are `{trial, color, description}`, best first. `brushes` is edited in place. */
-  Skelly.parallelCoordinates = (width, { axes, marks, brushes, onBrush, commit }) => {
+  Skelly.parallelCoordinates = (width, { axes: given, marks, brushes, onBrush, commit }) => {
     const { svg } = Skelly;
+    // The score comes last, unless it would have to be scrolled to.
+    const fits = 2 * SIDE + (given.length - 1) * LEAST_GAP <= width;
+    const axes = fits ? given : [given.at(-1), ...given.slice(0, -1)];
     const gap = Math.max(LEAST_GAP, (width - 2 * SIDE) / Math.max(1, axes.length - 1));
     const xOf = (index) => SIDE + index * gap;
     const lines = marks.map((mark) => {
       const positions = axes.map((axis) => axis.position(mark.trial));
       const points = positions.map((position, index) => `${xOf(index)},${yOf(position).toFixed(1)}`);
       const line = svg("polyline", { points: points.join(" ") });
-      return { mark, positions, node: Skelly.parts.markLink(mark, line) };
+      return { mark, positions, points, node: Skelly.parts.markLink(mark, line) };
     });
     const changed = () => {
       const ranges = axes.map((axis) => brushes.get(axis.name) ?? [0, 1]);
@@ -104,6 +107,7 @@
     changed();
     const layer = svg("g", { "aria-hidden": "true" });
     for (const { node } of lines) layer.prepend(node);
+    layer.prepend(svg("path", { class: "all-lines", d: lines.map(({ points }) => `M${points.join(" ")}`).join("") }));
     return svg(
       "svg",
       { class: "parallel", width: Math.floor(xOf(axes.length - 1) + SIDE), height: HEIGHT },

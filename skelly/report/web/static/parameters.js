@@ -104,7 +104,7 @@
         list.replaceChildren(...(verdict?.importance ?? []).map(shareRow));
         if (!verdict) note.textContent = "This file has no estimate for this ranking. Run skelly ui to see one.";
         else if (!list.children.length) note.textContent = "An estimate needs more finished trials that differ.";
-        else note.textContent = "Each parameter’s share of the differences in score, over all trials, whatever the filter.";
+        else note.textContent = "How much of the variation in score each explains alone, whatever the filter. Parameters that vary together share credit.";
       } catch (error) {
         note.textContent = `Could not estimate: ${error.message}`;
       }
@@ -112,6 +112,9 @@
     }
     return { node: Skelly.parts.card("Which parameters matter", note, list), show };
   }
+
+  // The seed is noise, not a choice, and its axis would hide which lines lead to which score.
+  const variedIn = ({ params }) => params.filter((name) => name !== "seed" || params.length === 1);
 
   function obstacle({ overview, trials, metric }) {
     if (!overview.params.length) return "No parameter varies yet. Run trials with different values, or try skelly sweep.";
@@ -136,10 +139,10 @@
       const content = JSON.stringify([page.clientWidth, latest.overview.params, scores]);
       if (content === drawn || !page.isConnected || obstacle(latest)) return;
       drawn = content;
-      const parameters = latest.overview.params.map((name) => Skelly.axes.parameter(name, latest.trials));
+      const parameters = variedIn(latest.overview).map((name) => Skelly.axes.parameter(name, latest.trials));
       const axes = [...parameters, Skelly.axes.score(latest)];
       const marks = marksOf(latest, axes);
-      page.style.setProperty("--mark-opacity", Math.max(0.2, Math.min(0.85, 7 / Math.sqrt(marks.length))));
+      page.style.setProperty("--mark-opacity", Math.max(0.35, Math.min(0.85, 7 / Math.sqrt(marks.length))));
       parallel.show(axes, marks);
       scatter.show(axes, marks);
     }

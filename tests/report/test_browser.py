@@ -1,0 +1,342 @@
+"""The report file and the dashboard in Chromium, run by a second pytest with no way out."""
+
+import base64
+import contextlib
+import math
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import skelly
+
+IS_OFFLINE = "BROWSER_TESTS_OFFLINE" in os.environ
+FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+SKELLY = [sys.executable, "-m", "skelly"]
+HOSTILE = "</script><img src=x onerror=window.ran=1>"
+HOSTILE_FILE = "<img src=x onerror=window.ran=1>#?%"
+PIXEL = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+ROWS = "#trials tr[data-trial]"
+
+if IS_OFFLINE:
+    from playwright.sync_api import expect, sync_playwright
+
+
+@pytest.mark.system
+def test_in_real_chromium(offline):
+    command = [sys.executable, "-m", "pytest", "-q", f"{__file__}::TestInChromium"]
+    settings = os.environ | {"BROWSER_TESTS_OFFLINE": "1"}
+    done = subprocess.run(
+        [*offline, *command], env=settings, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def record_study(project):
+    """Four trials whose order by name, by rate and by score all differ."""
+    ids = {}
+    for name, lr, optimizer, loss in [
+        ("ash", 0.1, "sgd", 0.9),
+        ("birch", 0.0001, "adam", 0.5),
+        ("cedar", 0.01, "adam", 0.2),
+        ("douglas", 0.001, "sgd", 0.7),
+    ]:
+        params = {"lr": lr, "optimizer": optimizer, "depth": 3}
+        with skelly.trial(project, name=name, params=params) as trial:
+            for step in range(5):
+                trial.metric(loss=loss + (4 - step) / 10)
+        ids[name] = trial.id
+    return ids
+
+
+def record_oddities(project):
+    ids = {}
+    params = {HOSTILE: HOSTILE, "constructor": 1}
+    with (
+        contextlib.suppress(RuntimeError),
+        skelly.trial(project, name=HOSTILE, tags=[HOSTILE], params=params) as trial,
+    ):
+        ids["hostile"] = trial.id
+        trial.metric({HOSTILE: 1.0, "loss": 2.0})
+        trial.debug(HOSTILE)
+        for suffix, content in [(".png", PIXEL), (".html", HOSTILE.encode())]:
+            file = project.parent / f"{HOSTILE_FILE}{suffix}"
+            file.write_bytes(content)
+            trial.artifact(file)
+        raise RuntimeError(HOSTILE)
+    curves = {
+        "diverged": [1.0, math.inf, 3.0, math.nan],
+        "single": [0.25],
+        "spike": [1000.0 if step == 61_803 else 1 + step % 7 / 10 for step in range(100_000)],
+    }
+    for name, values in curves.items():
+        with skelly.trial(project, name=name, params={HOSTILE: name}) as trial:
+            for value in values:
+                trial.metric(loss=value)
+        ids[name] = trial.id
+    return ids
+
+
+def record_nothing(project):
+    with skelly.trial(project) as trial:
+        pass
+    shutil.rmtree(trial.dir)
+    return {}
+
+
+@contextlib.contextmanager
+def served(project):
+    command = [*SKELLY, "ui", project, "--port", "0", "--no-open"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.stdout.readline().strip()
+        finally:
+            server.terminate()
+
+
+@contextlib.contextmanager
+def exported(project):
+    file = project.with_suffix(".html")
+    subprocess.run([*SKELLY, "report", project, "--html", file], check=True)
+    yield file.as_uri()
+
+
+@pytest.fixture(scope="module")
+def projects(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("projects")
+    recorders = {"study": record_study, "odd": record_oddities, "empty": record_nothing}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SKELLY_CACHE_DIR", str(folder / "cache"))
+        patch.setenv("SKELLY_SNAPSHOT", "0")
+        yield {name: (folder / name, record(folder / name)) for name, record in recorders.items()}
+
+
+@pytest.fixture(scope="module", params=[exported, served], ids=["file", "live"])
+def addresses(request, projects):
+    with contextlib.ExitStack() as stack:
+        yield {
+            name: stack.enter_context(request.param(path)) for name, (path, _) in projects.items()
+        }
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "install Debian's chromium"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+
+
+@pytest.fixture
+def tab(browser):
+    """Open an address. The test fails on any console error, injection or request elsewhere."""
+    page = browser.new_page(viewport={"width": 1280, "height": 900})
+    page.set_default_timeout(10_000)
+    errors, requests, homes = [], [], ["data:", "blob:"]
+    page.on("pageerror", lambda error: errors.append(error.stack))
+    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    page.on("request", lambda request: requests.append(request.url))
+
+    def go(address, view=""):
+        homes.append(address)
+        page.goto(f"{address}#{view}")
+        return page
+
+    yield go
+    injected = page.evaluate("window.ran || document.querySelector('img[src=x]') !== null")
+    page.close()
+    assert not injected
+    assert not errors
+    assert requests
+    assert not [url for url in requests if not url.startswith(tuple(homes))]
+
+
+@pytest.fixture
+def visit(tab, addresses, projects):
+    """Open a view of a project, as a file or live. `{name}` in the view is that trial's id."""
+    return lambda name, view="": tab(addresses[name], view.format(**projects[name][1]))
+
+
+def names(*words):
+    return [re.compile(word) for word in words]
+
+
+def chart(page):
+    return page.locator('.chart[data-metric="loss"]')
+
+
+def card(page, title):
+    return page.locator(".card", has=page.get_by_role("heading", name=title, exact=True))
+
+
+def tick(page, name):
+    page.locator(ROWS, has_text=name).get_by_role("checkbox").check()
+
+
+@pytest.mark.system
+class TestInChromium:
+    __test__ = IS_OFFLINE
+
+    def test_the_best_trial_comes_first(self, visit):
+        page = visit("study")
+        expect(page.locator(ROWS)).to_have_text(names("cedar", "birch", "douglas", "ash"))
+        expect(page.locator("#verdict")).to_contain_text("0.2")
+
+    def test_filter_and_sort_are_held_by_the_url(self, visit):
+        page = visit("study")
+        page.fill("#filter", "adam")
+        expect(page.locator(ROWS)).to_have_text(names("cedar", "birch"))
+        page.click('#trials th button[data-sort$="lr"]')
+        expect(page.locator(ROWS)).to_have_text(names("birch", "cedar"))
+        page.reload()
+        expect(page.locator(ROWS)).to_have_text(names("birch", "cedar"))
+        expect(page.locator("#filter")).to_have_value("adam")
+        page.click('#trials th button[data-sort$="lr"]')
+        expect(page.locator(ROWS)).to_have_text(names("cedar", "birch"))
+
+    def test_select_and_compare(self, visit):
+        page = visit("study")
+        expect(chart(page)).to_have_attribute("data-points", "20")
+        tick(page, "birch")
+        tick(page, "cedar")
+        expect(chart(page)).to_have_attribute("data-points", "10")
+        page.reload()
+        page.click("#compare")
+        expect(card(page, "Parameters").locator("tbody tr")).to_have_count(3)
+        expect(card(page, "Parameters").locator(".differs th")).to_have_text(["lr"])
+        expect(card(page, "Metrics")).to_contain_text(re.compile(r"\+0.3 worse|-0.3 better"))
+        expect(chart(page)).to_have_attribute("data-points", "10")
+        page.select_option("#compare-a", label="ash")
+        expect(card(page, "Parameters").locator(".differs th")).to_have_text(["lr", "optimizer"])
+
+    def test_dragging_on_an_axis_keeps_a_range(self, visit):
+        page = visit("study", "page=parameters")
+        expect(page.locator(".parallel")).to_contain_text("lr (log)")
+        expect(page.locator("#brushed")).to_have_text("4 of 4 trials")
+        box = page.locator('[data-axis="lr"]').bounding_box()
+        page.mouse.move(box["x"] + 10, box["y"] + box["height"] / 2)
+        page.mouse.down()
+        page.mouse.move(box["x"] + 10, box["y"] + 1)
+        page.mouse.up()
+        page.wait_for_url(re.compile("brush"))
+        page.reload()
+        listed = card(page, "Parameters and loss").locator("tbody th")
+        expect(listed).to_have_text(["cedar", "ash"])
+        listed.get_by_text("ash").click()
+        expect(card(page, "Parameters")).to_contain_text("sgd")
+
+    def test_the_keyboard_keeps_a_range_and_its_focus(self, visit):
+        page = visit("study", "page=parameters")
+        axis = page.locator('[data-axis="optimizer"]')
+        axis.press("ArrowUp")
+        expect(page.locator("#brushed")).to_have_text("2 of 4 trials")
+        expect(axis).to_be_focused()
+        axis.press("Escape")
+        expect(page.locator("#brushed")).to_have_text("4 of 4 trials")
+
+    def test_a_dot_leads_to_its_trial(self, visit):
+        page = visit("study", "page=parameters")
+        page.select_option("#parameter", "optimizer")
+        expect(page.locator(".scatter")).to_have_attribute("aria-label", "loss against optimizer")
+        page.locator(".scatter a", has_text="douglas").click()
+        expect(page.get_by_role("heading", name="douglas")).to_be_visible()
+
+    def test_hostile_text_stays_text(self, visit):
+        expect(visit("odd", "metric=loss").locator("#trials")).to_contain_text(HOSTILE)
+        page = visit("odd", "page=parameters&metric=loss")
+        expect(card(page, "Parameters and loss").locator("thead")).to_contain_text(HOSTILE)
+        visit("odd", "page=compare&a={hostile}&b={diverged}")
+        expect(card(page, "Parameters").locator(".differs th")).to_have_text(
+            [HOSTILE, "constructor"]
+        )
+        visit("odd", "page=trial&trial={hostile}")
+        for title in ["What ended it", "Parameters", "Metrics", "Log"]:
+            expect(card(page, title)).to_contain_text(HOSTILE)
+        expect(card(page, "Artifacts")).to_contain_text(f"{HOSTILE_FILE}.html")
+        image = page.get_by_alt_text(f"{HOSTILE_FILE}.png")
+        image.scroll_into_view_if_needed()
+        expect(image).to_have_js_property("naturalWidth", 1)
+
+    def test_nan_is_shown_and_not_drawn(self, visit):
+        page = visit("odd", "page=trial&trial={diverged}")
+        expect(card(page, "Metrics")).to_contain_text("NaN")
+        expect(chart(page)).to_have_attribute("data-max", "3")
+
+    @pytest.mark.parametrize(("name", "peak"), [("single", "0.25"), ("spike", "1000")])
+    def test_one_point_is_visible(self, visit, name, peak):
+        page = visit("odd", f"page=trial&trial={{{name}}}")
+        expect(chart(page)).to_have_attribute("data-max", peak)
+        assert int(chart(page).get_attribute("data-points")) < 10_000
+        # The grid and the labels are grey, and the rest of the spike's curve lies at the foot.
+        page.wait_for_timeout(100)
+        coloured = """canvas => {
+            const top = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height * 0.6);
+            return top.data.some((_, at) => at % 4 === 3 && top.data[at] > 100 &&
+                Math.max(...top.data.slice(at - 3, at)) - Math.min(...top.data.slice(at - 3, at)) > 60);
+        }"""  # noqa: E501
+        assert chart(page).locator("canvas").evaluate(coloured)
+
+    def test_no_page_is_wider_than_a_phone(self, visit):
+        for view, last_drawn in [
+            ("metric=loss", ".chart canvas"),
+            ("page=parameters&metric=loss", ".scatter"),
+            ("page=trial&trial={hostile}", "[data-part=provenance] table"),
+            ("page=compare&a={hostile}&b={single}", "#compare-a"),
+        ]:
+            page = visit("odd", view)
+            page.set_viewport_size({"width": 375, "height": 700})
+            page.reload()
+            page.wait_for_selector(last_drawn)
+            assert page.evaluate("document.documentElement.scrollWidth") <= 375, view
+
+    def test_an_empty_project_says_how_to_begin(self, visit):
+        expect(visit("empty").locator(".empty")).to_contain_text("skelly")
+
+    def test_a_link_to_a_missing_trial_leads_back(self, visit):
+        page = visit("study", "page=trial&trial=gone")
+        page.get_by_text("Choose one from the table").click()
+        expect(page.locator(ROWS)).to_have_count(4)
+
+    def test_the_dashboard_shows_changed_code_and_checkpoints(self, tab, script, python):
+        source = """
+            import skelly
+            with skelly.trial("proj") as trial:  # {}
+                trial.metric(iteration=7, loss=1.0)
+                (trial.dir / "weights.bin").write_bytes(b"0")
+                trial.save_checkpoint(trial.dir / "weights.bin", iteration=7, monitor="loss")
+        """
+        for comment in ["before", HOSTILE]:
+            python(script(source.format(comment)), check=True)
+        a, b = sorted(folder.name for folder in Path("proj/trials").iterdir())
+        with served(Path("proj")) as address:
+            page = tab(address, f"page=compare&a={a}&b={b}")
+            expect(page.locator(".diff-removed").last).to_contain_text("# before")
+            expect(page.locator(".diff-added").last).to_contain_text(HOSTILE)
+            page.get_by_role("link", name="Open").first.click()
+            expect(card(page, "Checkpoints")).to_contain_text("weights.bin")
+            expect(card(page, "Provenance")).to_contain_text("train.py")
+            page.goto("about:blank")  # Or it would poll a server that has gone.
+
+    def test_a_running_trial_grows_within_three_seconds(self, tab):
+        with skelly.trial("proj") as trial, served(Path("proj")) as address:
+            trial.metric(loss=1.0)
+            for rows, view in enumerate(["", f"page=trial&trial={trial.id}"], start=1):
+                page = tab(address, view)
+                expect(chart(page)).to_have_attribute("data-points", str(rows))
+                trial.debug(f"after row {rows}")
+                trial.metric(loss=0.5)
+                expect(chart(page)).to_have_attribute("data-points", str(rows + 1), timeout=3000)
+            expect(card(page, "Log")).to_contain_text("after row 2")
+            page.goto("about:blank")
