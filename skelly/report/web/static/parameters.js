@@ -49,7 +49,7 @@
     function show(axes, marks) {
       const onBrush = (inside) => {
         const more = inside.size > LISTED ? `, of which the best ${LISTED} are listed` : "";
-        count.textContent = `${inside.size} of ${Skelly.count(marks.length, "trial")}${more}`;
+        count.textContent = `${inside.size.toLocaleString("en")} of ${Skelly.count(marks.length, "trial")}${more}`;
         clear.hidden = !brushes.size;
         const row = (trial) => [parts.trialLink(trial), ...axes.map((axis) => axis.text(trial))];
         const head = ["Trial", ...axes.map((axis) => axis.name)];
