@@ -160,7 +160,8 @@
         const chart = charts.get(name);
         if (grid.children[i] !== chart.node) grid.insertBefore(chart.node, grid.children[i]);
         scrolling.observe(chart.node);
-        if (chart.visible) chart.request(content);
+        // The first chart is always wanted, and asking now puts it ahead in the server's queue.
+        if (chart.visible || i === 0) chart.request(content);
       });
       toolbar.show(overview);
     }

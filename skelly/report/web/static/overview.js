@@ -109,12 +109,8 @@
     const verdict = Skelly.verdictCard(container);
     const card = Skelly.el("section", { class: "card trials" });
     container.append(card);
-    const parts = [
-      verdict.show,
-      tableToolbar(card),
-      Skelly.trialTable(card).show,
-      curvesSection(container),
-    ];
+    const parts = [tableToolbar(card), Skelly.trialTable(card).show];
+    parts.push(curvesSection(container), verdict.show);
     const refresh = (next) => parts.forEach((show) => show(next));
     refresh(view);
     return { refresh, followsState: true };

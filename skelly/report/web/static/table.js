@@ -171,7 +171,7 @@
       const trials = chosen ? Skelly.sorted(view.trials, chosen.value, descending) : view.trials;
       showRows(trials.slice(0, limit), columns, view);
       more.hidden = trials.length <= limit;
-      none.hidden = trials.length > 0;
+      none.hidden = trials.length > 0 || !filter;
     }
 
     function showRows(trials, columns, view) {
