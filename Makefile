@@ -35,5 +35,7 @@ lint: install
 schema: install
 	$(BIN)/python -m skelly.store.migration > skelly/store/schema.sql
 
-bench: install
-	$(BIN)/python benchmarks/logging_cost.py
+bench: .venv/installed-system
+	for name in logging_cost training_overhead data_path pruning sweep_speed dashboard; do \
+		$(BIN)/python benchmarks/$$name.py || exit 1; \
+	done

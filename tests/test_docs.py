@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import skelly
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("experiments/*/*.md")]
 RUNNABLE = ["README.md", "docs/tracking.md", "docs/results.md", "docs/profiling.md"]
@@ -33,3 +35,10 @@ def test_examples_run(page, python, script):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
     done = python(script("\n".join(blocks)))
     assert blocks and done.returncode == 0, done.stderr
+
+
+def test_the_public_surface_is_listed():
+    modules = [skelly, skelly.datasets, skelly.models, skelly.optimizers, skelly.training]
+    table = re.findall(r"^\| \[?`skelly.*\|(.*)\|$", (ROOT / "docs/api.md").read_text(), re.M)
+    listed = set(re.findall(r"`(\w+)`", "".join(table)))
+    assert listed == {"__version__", *(name for module in modules for name in module.__all__)}

@@ -16,7 +16,7 @@ from skelly.store.journal import Journal
 from skelly.store.trial_file import TrialRecord, UnreadableTrial, read_record
 
 _OWN_CHECKPOINT = re.compile(rf"{paths.CHECKPOINTS}/-?\d+(-\d+)?\.ckpt")
-_LOG = re.compile(r"log(\.[^/]+)?\.txt")
+_LOG = re.compile(r"log(\.[^/]+)?\.txt|machine(\.\d+)?\.jsonl")
 _RECORDS = f"{paths.RECORDS}/"
 _COMPARED_TAIL_BYTES = 2**12
 _CHUNK_BYTES = 2**24

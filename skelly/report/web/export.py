@@ -57,7 +57,7 @@ def _gather(
     if metric is not None:  # A metric that was asked for must exist, and have a direction.
         selection.choose_metric(table, table.trials, metric)
         selection.choose_mode(table.trials, table.trials, metric, mode)
-    overview = data.overview(table, project, metric, mode) | {"live": False}
+    overview: Document = {**data.overview(table, project, metric, mode), "live": False}
     ids = [trial.id for trial in table.trials]
     directed = [(each["name"], each["mode"]) for each in overview["metrics"] if each["mode"]]
     if overview["mode"]:

@@ -19,7 +19,7 @@ from skelly import paths
 
 BATCH_BYTES = 2**23
 _MAX_HELD_FILES = 200
-_APPENDED = re.compile(r"metrics(\.[^/]+)?\.jsonl|log(\.[^/]+)?\.txt")
+_APPENDED = re.compile(r"(metrics|machine)(\.[^/]+)?\.jsonl|log(\.[^/]+)?\.txt")
 
 
 class _Version(NamedTuple):
