@@ -46,7 +46,7 @@ _DEFAULT_ROWS = 20
     "--by",
     metavar="NAMES",
     multiple=True,
-    help="Group by these parameters, as in lr,arch. Default: all that vary, except seed.",
+    help="Group by these parameters, as in lr,arch. Default, or `config`: all but the seed.",
 )
 @where_option
 @click.option(
@@ -96,18 +96,21 @@ def report(
 
         print(Screen().clean(f"Wrote {write_html(project, html, metric, mode, where)}"))
         return
+    wants_summary = at is not None or bool(by)
     at = "last" if at is None else at
     question = Question(metric, mode, where, _grouping(project, by), at, at_mode)
     if output_format in paper.WRITERS:
         _print_for_paper(project, question, output_format, top or None)
     elif output_format == "json":
-        _print_json(project, question, top or None)
+        _print_json(project, question, top or None, wants_summary)
     else:
         _print_table(project, question, _DEFAULT_ROWS if top is None else top or None)
 
 
 def _grouping(project: Project, by: tuple[str, ...]) -> list[str] | None:
     """Split at commas, except in what is itself a parameter's name."""
+    if by == ("config",) and "config" not in param_names(list_trials(project.index)):
+        return None
     known = param_names(list_trials(project.index)) if any("," in text for text in by) else by
     names = [n for t in by for n in ([t] if t in known else map(str.strip, t.split(",")))]
     return list(dict.fromkeys(names)) or None
@@ -126,12 +129,14 @@ def _print_for_paper(project: Project, question: Question, kind: str, rows: int 
         click.echo("\n".join([criterion, *paper.notes(verdict)]), err=True)
 
 
-def _print_json(project: Project, question: Question, rows: int | None) -> None:
+def _print_json(project: Project, question: Question, rows: int | None, summary: bool) -> None:
     try:
         document = ranking_document(_find(project, question), rows)
     except NothingToRank:
         trials = list_trials(project.index, question.where)[:rows]
         document = unranked_document(trials, question.metric, question.mode)
+    if not summary:
+        del document["summary"]
     print(strict_json(document))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
+import statistics
 from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
@@ -12,15 +13,14 @@ from skelly.postprocess.summary import Study, value_key
 
 _MAX_BINS = 8
 _RUNS_PER_BIN = 3
+_FENCE = 3.0  # In interquartile ranges.
 _DEVIATIONS_ABOVE_CHANCE = 3
 
 
 def importance(study: Study) -> dict[str, float]:
     """Return the share of each parameter that explains more than chance would, largest first."""
     runs = [run for configuration in study.configurations for run in configuration.runs]
-    # Scaled, so that the squares of a loss that exploded still fit in a float.
-    scale = max((abs(run.score) for run in runs), default=0) or 1
-    scores = [run.score / scale for run in runs]
+    scores = _tamed([run.score for run in runs])
     if len(set(scores)) < 2:
         return {}
     mean = math.fsum(scores) / len(scores)
@@ -30,6 +30,19 @@ def importance(study: Study) -> dict[str, float]:
         for name in study.varying
     }
     return {name: shares[name] for name in sorted(shares, key=lambda n: -shares[n]) if shares[name]}
+
+
+def _tamed(scores: list[float]) -> list[float]:
+    """Pull in far outliers, or one loss that exploded would hold all the variance."""
+    if len(scores) > 1:
+        low, _, high = statistics.quantiles(scores, n=4, method="inclusive")
+        if reach := _FENCE * (high - low):
+            usual = [score for score in scores if low - reach <= score <= high + reach] or scores
+            low, high = min(usual), max(usual)
+            scores = [min(max(score, low), high) for score in scores]
+    # Scaled, so that their squares fit in a float.
+    scale = max(map(abs, scores), default=0) or 1
+    return [score / scale for score in scores]
 
 
 def _levels(values: list[Any]) -> list[Hashable]:

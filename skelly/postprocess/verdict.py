@@ -12,7 +12,7 @@ from skelly.postprocess.importance import importance
 from skelly.postprocess.readings import Criterion, read_scores
 from skelly.postprocess.selection import Ranking
 from skelly.postprocess.significance import ALPHA, Contest, contest
-from skelly.postprocess.summary import LEFT_OUT, Configuration, Study, summarize
+from skelly.postprocess.summary import LEFT_OUT, Configuration, Study, summarize, value_key
 from skelly.text import brief
 
 _MAX_NAMED_PARAMS = 4
@@ -87,11 +87,11 @@ class Verdict:
                 f"Only one configuration has a score, so there is nothing to compare: its "
                 f"{criterion} is {_score(leader)} over {leader.evidence.n} seeds."
             )
-        lead = f"{_label(leader)} leads on the {criterion}, with {_score(leader)}"
+        lead = f"{self._label(leader)} leads on the {criterion}, with {_score(leader)}"
         if criterion.at_mode:
             lead = (
-                f"{_label(leader)} is chosen by {criterion.at}. Its {criterion.metric} there is "
-                f"{_score(leader)}"
+                f"{self._label(leader)} is chosen by {criterion.at}. Its {criterion.metric} there "
+                f"is {_score(leader)}"
             )
         if self.contest is None:
             who = "it has" if leader.evidence.n == 1 else "the others have"
@@ -104,13 +104,13 @@ class Verdict:
         count, rival = len(self.scored), found.closest
         p_value = "p < 0.001" if found.p_value < 0.001 else f"p = {found.p_value:.2g}"
         test = f"{p_value}, allowing for {count:,} configurations"
-        versus = f"{_label(rival)} at {_score(rival)}"
+        versus = f"{self._label(rival)} at {_score(rival)}"
         if self.has_winner:
             return f"{lead}, and beats every other by more than noise ({test}). Closest: {versus}."
         if found.p_value < ALPHA:
             return (
-                f"{lead}, and beats the {found.tested:,} with several seeds ({test}), but skelly "
-                f"cannot tell for the {count - 1 - found.tested:,} with one seed."
+                f"{lead}, and beats all that have several seeds ({test}). Another "
+                f"{count - 1 - found.tested:,} had one seed, so there skelly cannot tell."
             )
         text = f"No clear winner: {lead}, but cannot be told apart from {versus} ({test})."
         if self._is_outscored_by(rival):
@@ -120,6 +120,28 @@ class Verdict:
         if self.scored[0].evidence.std == rival.evidence.std == 0:
             text += " Neither score changes with the seed, so their noise cannot be measured."
         return text
+
+    def _label(self, configuration: Configuration) -> str:
+        pairs = [
+            f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={brief(value, 30)}"
+            for name, value in configuration.params.items()
+            if name in self._telling_params
+        ]
+        return _listed(pairs) or "the configuration without those parameters"
+
+    @functools.cached_property
+    def _telling_params(self) -> set[str]:
+        """Leave out parameters that only follow another, as LARS's eta follows the optimizer."""
+        groupings: dict[tuple[int, ...], str] = {}
+        for name in self.study.by:
+            levels: dict[object, int] = {}
+            values = (value_key(each.params.get(name)) for each in self.study.configurations)
+            grouping = tuple(levels.setdefault(value, len(levels)) for value in values)
+            # Sampled values are all distinct, which does not make one follow another.
+            groupings.setdefault(
+                grouping if len(levels) < len(grouping) else (-len(groupings),), name
+            )
+        return set(groupings.values())
 
     def _is_outscored_by(self, rival: Configuration) -> bool:
         lead = (self.scored[0].scores.mean or 0) - (rival.scores.mean or 0)
@@ -153,14 +175,6 @@ class Verdict:
 def _score(configuration: Configuration) -> str:
     scores = configuration.scores
     return f"{scores.mean:.4g}" + ("" if scores.std is None else f" ± {scores.std:.2g}")
-
-
-def _label(configuration: Configuration) -> str:
-    pairs = [
-        f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={brief(value, 30)}"
-        for name, value in configuration.params.items()
-    ]
-    return _listed(pairs) or "the configuration without those parameters"
 
 
 def _listed(items: list[str]) -> str:

@@ -29,7 +29,7 @@ def test_version_and_help(command):
 def test_an_unknown_command_offers_the_nearest(command):
     result = command("reprot")
     assert result.code == 2
-    assert "Did you mean 'report'?" in result.err
+    assert "Did you mean 'report'" in result.err
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def test_json_stands_alone_and_is_strict(command, record):
     record([math.nan], {"lr": math.inf})
     best = record([0.5, math.inf], {"lr": 0.1}, saved=[1])
     report = command("report", "--format", "json").json()
-    assert list(report) == ["metric", "mode", "best", "trials", "summary"]
+    assert list(report) == ["metric", "mode", "best", "trials"]
     assert (report["metric"], report["mode"]) == ("val_acc", "max")
     assert report["best"] == {
         "trial_id": best.id,
@@ -88,7 +88,7 @@ def test_nan_never_wins(command, record):
 def test_empty_states(command, record):
     os.mkdir("proj")
     assert "no trials yet" in command("report").prose
-    empty = {"metric": None, "mode": None, "best": None, "trials": [], "summary": None}
+    empty = {"metric": None, "mode": None, "best": None, "trials": []}
     assert command("report", "--format", "json").json() == empty
     record([], {"lr": 1})
     assert "skelly.metric" in command("report").prose

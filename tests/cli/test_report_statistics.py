@@ -28,7 +28,9 @@ def test_ranks_by_mean_and_not_by_the_luckiest_seed(command, record):
 
 def test_a_clear_winner_is_named(command, study):
     assert "beats every other by more than noise" in command("report").prose
-    summary = command("report", "--format", "json", "--top", "1").json()["summary"]
+    summary = command("report", "--format", "json", "--top", "1", "--by", "config").json()[
+        "summary"
+    ]
     assert summary["winner"] == {"lr": 0.1}
     assert [each["n"] for each in summary["configurations"]] == [3]
     assert [each["name"] for each in summary["importance"]] == ["lr"]

@@ -61,7 +61,10 @@ def test_a_real_difference_is_found():
         ([[9], [1]], "With one seed"),
         ([[9], [1, 1.1]], "it has one seed"),
         ([[9, 9.1], [1]], "the others have one seed"),
-        ([[9, 9.1, 9.2], [1, 1.1, 1.2], [2]], "cannot tell for the 1 with one seed"),
+        (
+            [[9, 9.1, 9.2], [1, 1.1, 1.2], [2]],
+            "Another 1 had one seed, so there skelly cannot tell",
+        ),
         ([[9, 9], [1, 1]], "noise cannot be measured"),
         ([[1, 1], [1, 1]], "cannot be told apart"),
         ([[1, 2]], "nothing to compare"),
@@ -104,3 +107,16 @@ def test_judge_gives_the_best_trial_and_the_verdict():
     assert (found["best"]["trial_id"], found["winner"]) == (trial.id, {"k": 1})
     assert [each["mean"] for each in found["configurations"]] == pytest.approx([0.91, 0.51])
     assert found["left_out"] is None
+
+
+def test_one_exploded_score_does_not_make_its_parameters_matter():
+    results = [({"lr": n % 3, "decay": 0}, n % 3 + n / 100) for n in range(18)]
+    assert list(verdict_on([*results, ({"lr": 9, "decay": 1}, 1e200)]).importance) == ["lr"]
+
+
+def test_the_sentence_leaves_out_a_parameter_that_only_follows_another():
+    settings = [{"opt": o, "lr": lr, "eta": o == "lars"} for o in ("lars", "sgd") for lr in (1, 2)]
+    results = [(p | {"seed": s}, n + s / 100) for n, p in enumerate(settings) for s in range(3)]
+    sentence = verdict_on(results).sentence
+    assert "opt='sgd', lr=2" in sentence
+    assert "eta" not in sentence
