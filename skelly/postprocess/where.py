@@ -244,9 +244,9 @@ def _link(left: _Operand, sign: str, right: _Operand, to_none: bool) -> Predicat
     if to_none and sign in ("!=", "is not"):
         return lambda get: left(get) is not None
     if sign in ("in", "not in"):
-        return lambda get: _contains(right(get), left(get)) is (sign == "in")
+        return lambda get: bool(_contains(right(get), left(get))) is (sign == "in")
     if sign in ("==", "!="):
-        return lambda get: _equal(left(get), right(get)) is (sign == "==")
+        return lambda get: bool(_equal(left(get), right(get))) is (sign == "==")
     order = _ORDERINGS[sign]
 
     def ordered(get: Lookup) -> bool:

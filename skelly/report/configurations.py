@@ -27,14 +27,28 @@ def number_texts(shown: Sequence[Configuration]) -> dict[float | None, str]:
     decimals = (1 if spreads else 3) - math.floor(math.log10(typical))
     decimals = min(max(decimals, 0), _MAX_DECIMALS)
 
-    def text(value: float | None) -> str:
-        if value is None:
-            return columns.ABSENT
-        fixed = f"{value:.{decimals}f}"
-        is_lost = value != 0 and float(fixed) == 0
-        return f"{value:.2e}" if is_lost or abs(value) >= _HUGE else fixed
+    texts = {}
+    for row in rows:
+        places = max(decimals, _decimals_needed(*row[:2], decimals))
+        texts |= {value: _text(value, places) for value in row}
+    return texts
 
-    return {value: text(value) for row in rows for value in row}
+
+def _decimals_needed(mean: float | None, std: float | None, usual: int) -> int:
+    """Give a row more digits where the others' noise would round its mean to something else."""
+    if not mean or not math.isfinite(mean):
+        return 0
+    if abs(round(mean, usual) - mean) <= max((std or 0) / 2, abs(mean) / 500):
+        return 0
+    return min(2 - math.floor(math.log10(abs(mean))), _MAX_DECIMALS)
+
+
+def _text(value: float | None, decimals: int) -> str:
+    if value is None:
+        return columns.ABSENT
+    fixed = f"{value:.{decimals}f}"
+    is_lost = value != 0 and float(fixed) == 0
+    return f"{value:.2e}" if is_lost or abs(value) >= _HUGE else fixed
 
 
 def param_columns(study: Study, shown: Sequence[Configuration]) -> list[Column]:

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from skelly import paths
+from skelly.store.journal import Journal, rows_backwards
 from skelly.store.trial_file import Process, Status, TrialRecord, read_record, seconds
 from skelly.text import storable
 
@@ -95,6 +96,13 @@ def last_seen(trial_dir: Path, record: TrialRecord) -> float:
         return started
 
 
+def last_active(trial_dir: Path, record: TrialRecord) -> float:
+    """Return `last_seen`, or the time of the owner's last row if that came after its heartbeat."""
+    journal = trial_dir / Journal(record["attempts"][-1]["number"]).name
+    row = next(rows_backwards(journal, None), None) if journal.exists() else None
+    return max(last_seen(trial_dir, record), row["logged_at"] if row else 0.0)
+
+
 def read_with_status(trial_dir: Path) -> tuple[TrialRecord, Status]:
     """Return a trial's record and its true status, which may be `dead`."""
     record = read_record(trial_dir)
@@ -115,6 +123,6 @@ def duration_s(trial_dir: Path, record: TrialRecord) -> float:
     total = 0.0
     for attempt in record["attempts"]:
         ended = attempt["ended_at"]
-        end = seconds(ended) if ended else last_seen(trial_dir, record)
+        end = seconds(ended) if ended else last_active(trial_dir, record)
         total += max(0.0, end - seconds(attempt["started_at"]))
     return round(total, 6)

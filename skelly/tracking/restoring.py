@@ -18,8 +18,8 @@ def load_latest(trial_dir: Path, state: Any, *, up_to_attempt: int) -> Checkpoin
     """Load the newest whole checkpoint into `state`, and return its record."""
     if not (isinstance(state, MutableMapping) or (callable(state) and not _is_model(state))):
         raise SkellyError(
-            f"restore_checkpoint takes the dict given to save_checkpoint, not a "
-            f"{type(state).__name__}. For example: restore_checkpoint({{'model': model}})."
+            f"restore_checkpoint takes the dict given to save_checkpoint, or a function of the "
+            f"path, not a {type(state).__name__}. Try restore_checkpoint({{'model': model}})."
         )
     for record in reversed(records.read_records(trial_dir)):
         if record.attempt > up_to_attempt:

@@ -138,7 +138,7 @@ def begin_attempt(trial_dir: Path, params: dict[str, Any], *, allow_changes: boo
         previous = record["attempts"][-1]
         if previous["status"] == "running":
             previous["status"] = "dead"
-            previous["ended_at"] = trial_file.timestamp(liveness.last_seen(trial_dir, record))
+            previous["ended_at"] = trial_file.timestamp(liveness.last_active(trial_dir, record))
         attempt["changed_params"] = changed
         new_values = {name: change["to"] for name, change in changed.items()}
         record["params"] |= new_values

@@ -9,7 +9,7 @@ from skelly import paths
 from skelly.store import checkpoint_records
 from skelly.store.checkpoint_records import CheckpointRecord
 from skelly.store.history import History
-from skelly.store.trial_file import Status, TrialRecord
+from skelly.store.trial_file import DONE, Status, TrialRecord
 from skelly.upkeep.findings import Finding
 
 
@@ -51,6 +51,8 @@ def check_checkpoints(
             path,
             f"The checkpoint of iteration {record.iteration} {fault}.",
             f"Restore it from {copy}, or delete the trial's {record_file} to forget it.",
+            # It was stopped between saving over its own file and registering that.
+            is_damage=not (record.registered and path.exists() and status not in DONE),
         )
 
 

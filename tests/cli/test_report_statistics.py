@@ -99,3 +99,12 @@ def test_one_seed_loads_nothing_heavy(record):
     out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "With one seed" in out
     assert out.endswith("set()\n")
+
+
+def test_noisy_configurations_do_not_round_a_steady_one_to_another_value(command, logged):
+    for lr, losses in enumerate([(0.61, 0.62), (1.41, 1.42), (40, 900), (400, 90), (70, 9)]):
+        for seed, loss in enumerate(losses):
+            logged("loss", [loss], params={"lr": lr, "seed": seed})
+    table = command("report", "--format", "markdown").out
+    assert "0.615 ± 0.007" in table
+    assert "1.42 ± 0.01" in table or "1.41 ± 0.01" in table

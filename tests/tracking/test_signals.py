@@ -121,3 +121,8 @@ def test_the_heartbeat_goes_on_while_nothing_is_logged(monkeypatch, eventually):
         first = float((trial.dir / "heartbeat").read_text())
         eventually(lambda: float((trial.dir / "heartbeat").read_text()) > first)
     assert not (trial.dir / "heartbeat").exists()
+
+
+def test_a_dead_trials_duration_reaches_its_last_row(logged):
+    as_still_running(logged("x", [1]), start="1")
+    assert skelly.Project("proj").trial("last").duration_s > 86_400
