@@ -11,6 +11,7 @@ from hypothesis import settings
 
 import skelly
 from skelly import errors
+from skelly.harness import execution
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -120,3 +121,10 @@ def offline():
 def private_mounts():
     """Words that run the command after them where it can mount things, seen by nobody else."""
     return _unshare("--mount")
+
+
+@pytest.fixture(autouse=True)
+def nothing_supplied():
+    """What a script supplies to the harness lasts for its process, which here runs many."""
+    yield
+    execution.supplied.__init__()
