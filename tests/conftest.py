@@ -124,7 +124,7 @@ def private_mounts():
 
 
 @pytest.fixture(autouse=True)
-def nothing_supplied():
+def fresh_harness(monkeypatch):
     """What a script supplies to the harness lasts for its process, which here runs many."""
-    yield
-    execution.supplied.__init__()
+    monkeypatch.setattr(execution, "supplied", execution.Supplied())
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)

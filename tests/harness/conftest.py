@@ -1,19 +1,10 @@
 import json
 import shlex
-import sys
 from pathlib import Path
 
 import pytest
 
-from skelly.harness import execution
 from skelly.harness.program import Program
-
-
-@pytest.fixture(autouse=True)
-def fresh_harness(monkeypatch):
-    monkeypatch.setattr(execution, "supplied", execution.Supplied())
-    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
-    monkeypatch.setattr("skelly.errors._warned", set())
 
 
 @pytest.fixture
