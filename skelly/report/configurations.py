@@ -29,7 +29,7 @@ def number_texts(shown: Sequence[Configuration]) -> dict[float | None, str]:
 
     texts = {}
     for row in rows:
-        places = max(decimals, _decimals_needed(*row[:2], decimals))
+        places = max(decimals, _decimals_needed(row[0], row[1], decimals))
         texts |= {value: _text(value, places) for value in row}
     return texts
 
