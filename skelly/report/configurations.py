@@ -27,7 +27,7 @@ def number_texts(shown: Sequence[Configuration]) -> dict[float | None, str]:
     decimals = (1 if spreads else 3) - math.floor(math.log10(typical))
     decimals = min(max(decimals, 0), _MAX_DECIMALS)
 
-    texts = {}
+    texts: dict[float | None, str] = {}
     for row in rows:
         places = max(decimals, _decimals_needed(row[0], row[1], decimals))
         texts |= {value: _text(value, places) for value in row}
