@@ -1,0 +1,1 @@
+"""Other tools: importers, exporters and framework loggers."""
