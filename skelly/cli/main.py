@@ -27,6 +27,7 @@ COMMANDS = {
     "ls": "skelly.cli.ls:ls",
     "show": "skelly.cli.show:show",
     "diff": "skelly.cli.diff:diff",
+    "import": "skelly.cli.import_runs:import_runs",
     "index": "skelly.cli.index:index",
     "check": "skelly.cli.check:check",
     "tag": "skelly.cli.tag:tag",

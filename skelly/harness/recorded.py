@@ -147,6 +147,8 @@ def origin_text(launch: dict[str, Any]) -> str:
     """Name the code that a launch ran."""
     if str(launch.get("module")).startswith("skelly.recipes."):
         return "the built-in classifier"
+    if "imported" in launch:
+        return "another tool, from whose files it was imported"
     place = launch.get("script") or launch.get("module") or "a notebook or prompt"
     function = launch.get("function")
     return f"{function}() in {place}" if function else f"a skelly.trial() block in {place}"

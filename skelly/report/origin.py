@@ -17,7 +17,9 @@ _MAX_ITEM_WIDTH = 60
 def provenance_lines(screen: Screen, trial: StoredTrial) -> list[Line]:
     """Say how the first attempt was started, with which code, and where."""
     facts = trial.provenance
+    imported = _part(facts, "imported", dict)
     fields = {
+        "imported": ([str(imported[key]) for key in ("tool", "source") if key in imported], "  "),
         "command": (_command(facts), " "),
         "code": ([*_git(_part(facts, "git", dict)), *_source(_part(facts, "source", dict))], "  "),
         "machine": (_machine(facts), "  "),

@@ -18,7 +18,7 @@ MAX_ROW_BYTES = 16 * 2**20
 _NAME = re.compile(r"metrics(?:\.(\d+)(?:\.([\w-]+))?)?\.jsonl")
 _REOPENED = "reopen-"
 _SCAN_BYTES = 2**16
-_LAST_SECOND = 2**33  # In the year 2242; a later time is damage, and would overflow a frame.
+LAST_SECOND = 2**33  # In the year 2242; a later time is damage, and would overflow a frame.
 
 
 class Row(TypedDict):
@@ -81,7 +81,7 @@ def parse_line(line: bytes) -> Row | None:
         return parse_line(line[3:]) if line.startswith(codecs.BOM_UTF8 + b"{") else None
     try:
         iteration, logged_at = row["iteration"], row["logged_at"]
-        if type(iteration) is int and iteration in INT64 and 0 <= logged_at < _LAST_SECOND:
+        if type(iteration) is int and iteration in INT64 and 0 <= logged_at < LAST_SECOND:
             return row if type(row["values"]) is dict else None
     except (KeyError, TypeError):
         pass

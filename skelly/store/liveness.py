@@ -68,14 +68,14 @@ def is_alive(process: Process | None) -> bool | None:
     return True
 
 
-def beat(trial_dir: Path, *, reserve: bool = False) -> None:
+def beat(trial_dir: Path, *, reserve: bool = False, at: float | None = None) -> None:
     """Write the time into the heartbeat file: in place, so that a full disk does not stop it.
 
     With `reserve`, pad the file, so that on a full disk there is room to record how the trial ends.
     """
     descriptor = os.open(trial_dir / paths.HEARTBEAT, os.O_WRONLY | os.O_CREAT, 0o666)
     try:
-        beat = f"{time.time():.3f}".ljust(_BEAT_BYTES - 1) + "\n"
+        beat = f"{time.time() if at is None else at:.3f}".ljust(_BEAT_BYTES - 1) + "\n"
         os.write(descriptor, beat.ljust(_RESERVE_BYTES if reserve else 0).encode())
     finally:
         os.close(descriptor)

@@ -88,7 +88,7 @@ def given_params(record: TrialRecord) -> dict[str, Any]:
 
 def is_same_script(recorded: dict[str, Any], launch: dict[str, Any]) -> bool:
     """Say whether two launches ran the same function of the same script."""
-    if recorded.get("function") != launch.get("function"):
+    if "imported" in recorded or recorded.get("function") != launch.get("function"):
         return False
     if recorded.get("module") and recorded.get("module") == launch.get("module"):
         return True

@@ -77,6 +77,12 @@ class Request:
     separator: str | None = None
     decimal: str | None = None
 
+    @property
+    def flags(self) -> str:
+        """The flags that were given, as text. A run read with others is read again."""
+        given = {name: value for name, value in vars(self).items() if name != "source" and value}
+        return " ".join(f"{name}={value!a}" for name, value in given.items())
+
     def name_for(self, path: Path) -> str:
         """Name a run after its place under SOURCE."""
         if path == self.source or not path.is_relative_to(self.source):

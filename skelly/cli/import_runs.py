@@ -1,0 +1,163 @@
+"""`skelly import`."""
+
+from __future__ import annotations
+
+import codecs
+import shlex
+import sys
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from skelly import paths
+from skelly.cli.arguments import format_option
+from skelly.cli.progress import progress_bar, showing_progress
+from skelly.errors import SkellyError, UsageError, print_error
+from skelly.report.documents import strict_json
+from skelly.report.wording import counted, path_text
+from skelly.store.index import Index
+from skelly.text import printable, storable
+
+if TYPE_CHECKING:
+    from skelly.interop.importers.importing import Account
+
+_MAX_NAMED = 3
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_KNOWN = (
+    "skelly reads TensorBoard event files, MLflow's database and mlruns folders, Lightning's logs, "
+    "trainer_state.json, Ray Tune's results, track's projects, W&B's CSV exports, and histories "
+    "in CSV, TSV, JSON or JSON Lines."
+)
+
+
+@click.command("import")
+@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@click.option("--project", metavar="DIR", help="Default: $SKELLY_PROJECT, else ./proj.")
+@click.option("--step", metavar="COLUMN", help="A table's step column. Default: found by name.")
+@click.option("--encoding", metavar="NAME", help="A table's encoding, such as cp1252.")
+@click.option("--separator", metavar="CHAR", help="What is between a table's cells, or `tab`.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="A table's decimal mark.")
+@format_option
+def import_runs(
+    sources: tuple[str, ...],
+    project: str | None,
+    step: str | None,
+    encoding: str | None,
+    separator: str | None,
+    decimal: str | None,
+    output_format: str,
+) -> None:
+    """Bring other tools' runs into a project.
+
+    SOURCE is a file, or a folder to search, from TensorBoard, MLflow, Lightning, Hugging Face's
+    Trainer, Ray Tune, track or W&B's CSV export, or any history in CSV, TSV, JSON or JSON Lines.
+    It is left untouched, and importing it again adds only what is new.
+
+    Exits with 1 if anything could not be read; the rest still comes in.
+    """
+    from skelly.interop.importers import importing
+    from skelly.interop.importers.runs import Request
+
+    folder = paths.project_dir(project)
+    flags = (step, _checked_encoding(encoding), _checked_separator(separator), decimal)
+    requests = [Request(_source_path(source), *flags) for source in sources]
+    with progress_bar("Importing rows") as update:
+        account = importing.import_runs(requests, folder, lambda rows: update(rows, None))
+    failures = list(dict.fromkeys(skip.why for skip in account.skipped if skip.is_failure))
+    if not account.trials and not account.skipped:
+        raise SkellyError(f"Found no run in {', '.join(sources)}. {_KNOWN}")
+    if account.trials:
+        index = Index(folder)
+        with showing_progress(index):
+            index.read(lambda _: None)
+    if output_format == "json":
+        print(strict_json(_document(account, folder)))
+    else:
+        for line in _lines(account, folder, len(failures)):
+            print(printable(line))
+    sys.stdout.flush()
+    for why in failures:
+        print_error(why)
+    if failures or not account.trials:
+        raise click.exceptions.Exit(1)
+
+
+def _source_path(source: str) -> Path:
+    """Take the addresses by which MLflow knows a local store, too."""
+    for scheme in ("sqlite:///", "file://", "file:"):
+        if source.startswith(scheme):
+            return paths.absolute(source.removeprefix(scheme))
+    if "://" in source:
+        raise UsageError(f"{source} is not on this machine. Copy its files here, and import those.")
+    if not source:
+        raise UsageError("SOURCE is empty. Name a file or a folder.")
+    return paths.absolute(source)
+
+
+def _checked_encoding(name: str | None) -> str | None:
+    try:
+        if name is not None:
+            "".encode(codecs.lookup(name).name)
+    except (LookupError, ValueError):
+        raise UsageError(
+            f"--encoding {name!r} is not a text encoding. Try utf-8, utf-16, cp1252 or shift_jis."
+        ) from None
+    return name
+
+
+def _checked_separator(given: str | None) -> str | None:
+    separator = given and _SEPARATOR_NAMES.get(given.lower(), given)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise UsageError(f"--separator {given!r} must be one character, such as ';', or `tab`.")
+    return separator
+
+
+def _document(account: Account, project: Path) -> dict[str, object]:
+    def stored(fields: dict[str, object]) -> dict[str, object]:
+        return {key: storable(v) if isinstance(v, str) else v for key, v in fields.items()}
+
+    return {
+        "project": storable(str(project)),
+        "trials": [stored(trial._asdict()) for trial in account.trials],
+        "skipped": [stored(vars(skip)) for skip in account.skipped],
+        "left_out": {storable(what): count for what, count in account.left_out.items() if count},
+        "unrecognised": [storable(str(path)) for path in account.unrecognised],
+    }
+
+
+def _lines(account: Account, project: Path, failures: int) -> list[str]:
+    lines = []
+    for tool in dict.fromkeys(trial.tool for trial in account.trials):
+        trials = [trial for trial in account.trials if trial.tool == tool]
+        changes = Counter(trial.change for trial in trials)
+        parts = [
+            changes["new"] and counted(changes["new"], "new trial"),
+            changes["updated"] and f"{counted(changes['updated'], 'trial')} updated",
+            (rows := sum(trial.rows for trial in trials)) and f"{counted(rows, 'row')} added",
+            changes["unchanged"] and f"{counted(changes['unchanged'], 'trial')} already here",
+        ]
+        lines.append(f"{tool}: {', '.join(str(part) for part in parts if part)}.")
+    reasons = defaultdict(list)
+    for skip in account.skipped:
+        if not skip.is_failure:
+            reasons[skip.why].append(skip.what)
+    lines += [f"Skipped {_some(whats)}: {why.rstrip('.')}." for why, whats in reasons.items()]
+    if left_out := [f"{what} ({count:,})" for what, count in account.left_out.items() if count]:
+        lines.append(f"Left out: {', '.join(left_out)}.")
+    if account.unrecognised:
+        names = _some(list(map(path_text, account.unrecognised)))
+        lines.append(f"Not recognised as a run: {names}.")
+    if failures and account.trials:
+        lines.append(f"{counted(failures, 'source')} could not be read.")
+    if account.trials:
+        lines.append(f"Next: skelly report {shlex.quote(path_text(project))}")
+    elif not failures:
+        lines.append(f"Nothing was imported. {_KNOWN}")
+    return lines
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MAX_NAMED
+    return ", ".join(names[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,31 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from skelly.interop.importers.literals import parameter_from_text
+
+plain = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False)
+
+
+@given(plain | st.lists(plain, max_size=4))
+def test_what_python_printed_comes_back(value):
+    assert repr(parameter_from_text(str(value))) == repr(value)
+
+
+@given(st.text())
+def test_any_text_is_taken(text):
+    value = parameter_from_text(text)
+    assert not isinstance(value, str) or value == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["007", "1.10", "12e3456", "1e5", "1_000", " 1", "+1", "١٢", "3.8.1", "[a]", "(1)", "[1.10]"],
+)
+def test_what_may_be_a_label_stays_text(text):
+    assert parameter_from_text(text) == text
+
+
+@pytest.mark.parametrize(("text", "value"), [("1e-3", 0.001), ("3E-4", 0.0003), ("true", True)])
+def test_what_people_type_is_converted(text, value):
+    assert parameter_from_text(text) == value
