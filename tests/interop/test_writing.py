@@ -160,7 +160,7 @@ def test_a_run_left_running_long_ago_is_dead():
 
 def test_names_and_tags_given_here_survive_an_update(cli):
     bring(run_of(ROWS[:2], name="old", tags=["theirs"]))
-    assert cli("tag", "proj", "last", "mine", "--name", "keeper").returncode == 0
+    assert cli("tag", "proj", "last", "--add", "mine", "--name", "keeper").returncode == 0
     bring(run_of(ROWS, name="old", tags=["theirs"]))
     assert skelly.Project("proj").trial("keeper").tags == ["theirs", "mine"]
     assert cli("check", "proj").returncode == 0

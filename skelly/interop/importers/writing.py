@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -21,6 +22,9 @@ from skelly.text import storable
 from skelly.values import encode
 
 Change = Literal["new", "updated", "unchanged"]
+
+# Without an id to say otherwise, rows like these are another run's.
+_STRANGERS = (Relation.SHORTER, Relation.OTHER)
 
 
 class Outcome(NamedTuple):
@@ -43,8 +47,10 @@ class Writer:
     def bring(self, tool: str, run: Run) -> Outcome | Skipped:
         """Import a run. Raises `Unreadable` for its faults, and OSError for the project's."""
         origin, own_id = storable(str(run.origin.resolve())), run.own_id and storable(run.own_id)
-        part, stamp = storable(run.part), storable(run.stamp)
-        note = Note(tool, origin, part, own_id, stamp, self._flags, 0, 0, 1, timestamp())
+        stamp = hashlib.sha256(storable(run.stamp).encode()).hexdigest()[:32]
+        note = Note(
+            tool, origin, storable(run.part), own_id, stamp, self._flags, 0, 0, 1, timestamp()
+        )
         known = self._ledger.latest(note)
         if known and known.note.stamp == stamp and self._flags in ("", known.note.flags):
             return Outcome("unchanged", known.dir.name)
@@ -119,9 +125,6 @@ class Writer:
         """Keep runs that start at the same moment in the order that they were found."""
         self._starts[started_at] = twins = self._starts.get(started_at, -1) + 1
         return started_at + twins * 1e-6
-
-
-_STRANGERS = (Relation.SHORTER, Relation.OTHER)
 
 
 def _relation(earlier: Earlier, journal: Path, timed: bool) -> Relation:
