@@ -1,0 +1,178 @@
+"""Ray Tune's results: a folder for each trial, with `result.json` or `progress.csv`."""
+
+from __future__ import annotations
+
+import csv
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from skelly.interop.importers.literals import parameter_from_text
+from skelly.interop.importers.ray_tune_state import TrialState, trial_states
+from skelly.interop.importers.result_files import (
+    flat_items,
+    json_lines,
+    json_object,
+    note_torn_line,
+    scalars,
+)
+from skelly.interop.importers.runs import (
+    Claim,
+    Request,
+    Run,
+    Skipped,
+    SourceRow,
+    Unreadable,
+    stamp_of,
+)
+from skelly.values import same
+
+TOOL = "Ray Tune"
+
+_RESULTS, _PROGRESS, _PARAMS, _ERROR = "result.json", "progress.csv", "params.json", "error.txt"
+_EXPERIMENT_FILES = re.compile(
+    r"(experiment_state|basic-variant-state|search_gen_state|searcher-state|callback-states)-.*"
+    r"|(tuner|trainable|trainer)\.pkl"
+)
+# Of what Ray adds to a result, only the totals of time, timesteps and episodes are metrics.
+_BOOKKEEPING = frozenset(
+    (
+        *("checkpoint_dir_name", "config", "date", "done", "experiment_id", "experiment_tag"),
+        *("hostname", "iterations_since_restore", "node_ip", "pid", "should_checkpoint"),
+        *("time_since_restore", "time_this_iter_s", "timestamp", "timesteps_since_restore"),
+        *("training_iteration", "trial_id", "warmup_time"),
+    )
+)
+_DEFAULT_FOLDER_NAME = re.compile(
+    r"(?P<name>.+?_(?:[0-9a-f]{5}_\d{5}|[0-9a-f]{8}))_.*\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d.*"
+)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_MAX_FIRST_LINE_BYTES = 1 << 20
+_MAX_ERROR_BYTES = 20_000
+
+
+def claim(folder: Path, entries: list[Path], request: Request) -> Claim | None:
+    """Recognise one trial's folder, or an experiment's."""
+    if (folder / _RESULTS in entries or folder / _PROGRESS in entries) and _is_trial(folder):
+        return Claim(_runs(folder.parent, [folder]), entries)
+    trials = [entry for entry in entries if entry.is_dir() and _is_trial(entry)]
+    if not trials:
+        return None
+    own_files = [entry for entry in entries if _EXPERIMENT_FILES.fullmatch(entry.name)]
+    return Claim(_runs(folder, trials), [*trials, *own_files])
+
+
+def _is_trial(folder: Path) -> bool:
+    """Many scripts use these file names, so look for what only Ray writes."""
+    try:
+        if all((folder / name).is_file() for name in (_RESULTS, _PARAMS, "params.pkl")):
+            return True
+        with _history_file(folder).open("rb") as file:
+            line = file.readline(_MAX_FIRST_LINE_BYTES)
+    except OSError:
+        return False
+    if not line:
+        return bool(_DEFAULT_FOLDER_NAME.fullmatch(folder.name))
+    return b"training_iteration" in line and b"time_total_s" in line
+
+
+def _history_file(folder: Path) -> Path:
+    """Prefer the JSON, since the CSV has only the columns of the first result."""
+    results, progress = folder / _RESULTS, folder / _PROGRESS
+    has_results = results.exists() and results.stat().st_size > 0
+    return progress if progress.exists() and not has_results else results
+
+
+def _runs(experiment: Path, trials: list[Path]) -> Iterator[Run | Skipped]:
+    try:
+        states = trial_states(experiment)
+    except (OSError, Unreadable) as error:
+        states = {}
+        yield Skipped(f"the statuses of {experiment}", f"{error} They were inferred instead.")
+    for folder in trials:
+        yield _run(folder, states.get(folder.name, TrialState()))
+
+
+def _run(folder: Path, state: TrialState) -> Run:
+    history = _history_file(folder)
+    default_name = _DEFAULT_FOLDER_NAME.fullmatch(folder.name)
+
+    def rows() -> Iterator[SourceRow]:
+        run.left_out.clear()
+        if checkpoints := sum(path.is_dir() for path in folder.glob("checkpoint_*")):
+            run.left_out["checkpoints"] = checkpoints
+        if (folder / _PARAMS).exists():
+            run.params = json_object(folder / _PARAMS)
+        read = json_lines if history.name == _RESULTS else _csv_lines
+        result: dict[str, Any] = {}
+        mutated: set[str] = set()
+        for number, result in enumerate(read(history, run.left_out), 1):
+            yield _row(result, number, run, mutated)
+        _settle(run, state, is_done=result.get("done") is True)
+
+    run = Run(
+        origin=folder,
+        stamp=f"{stamp_of([history, folder / _PARAMS, folder / _ERROR])} {state.status}",
+        rows=rows,
+        # A trial's id alone has too few random digits to be unique among experiments.
+        own_id=folder.name if default_name else None,
+        name=state.name or (default_name["name"] if default_name else folder.name),
+        tags=[folder.parent.name],
+        started_at=state.started_at,
+    )
+    return run
+
+
+def _row(result: dict[str, Any], number: int, run: Run, mutated: set[str]) -> SourceRow:
+    reported = {name: value for name, value in result.items() if name not in _BOOKKEEPING}
+    values = scalars(flat_items(reported, "/"), run.left_out)
+    # Ray writes the NaN of NumPy's narrow floats as this text.
+    values.update({name: math.nan for name, value in values.items() if value == "null"})
+    if isinstance(config := result.get("config"), dict):
+        run.params = run.params or config
+        if mutated or config != run.params:
+            values.update(_mutations(config, run.params, mutated))
+    iteration, time = result.get("training_iteration"), result.get("timestamp")
+    return (
+        iteration if type(iteration) is int else number,
+        time if isinstance(time, int | float) else None,
+        values,
+    )
+
+
+def _mutations(
+    config: dict[str, Any], params: dict[str, Any], mutated: set[str]
+) -> dict[str, int | float]:
+    """Follow the numbers that a scheduler changes during a trial, as in population training."""
+    final = dict(flat_items(params, "/"))
+    numbers = {name: v for name, v in flat_items(config, "/") if isinstance(v, int | float)}
+    mutated.update(name for name, v in numbers.items() if not same(v, final.get(name, v)))
+    return {f"config/{name}": value for name, value in numbers.items() if name in mutated}
+
+
+def _settle(run: Run, state: TrialState, *, is_done: bool) -> None:
+    """Set the status. A snapshot can be stale, and a retried trial keeps its old errors."""
+    error_file = run.origin / _ERROR
+    if is_done and state.status != "failed":
+        run.status = "completed"
+    else:
+        run.status = state.status or ("failed" if error_file.exists() else "completed")
+    if run.status == "failed" and error_file.exists():
+        with error_file.open("rb") as file:
+            file.seek(max(0, error_file.stat().st_size - _MAX_ERROR_BYTES))
+            run.error = _COLOUR.sub("", file.read().decode(errors="replace")).strip()
+
+
+def _csv_lines(path: Path, left_out: dict[str, int]) -> Iterator[dict[str, Any]]:
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        reader = csv.reader(file)
+        header = next(reader, [])
+        for cells in filter(any, reader):
+            if len(cells) < len(header) and next(reader, None) is None:
+                note_torn_line(left_out, path)
+            elif len(cells) != len(header):
+                raise Unreadable(f"{path} has a line with {len(cells)} cells.")
+            else:
+                yield {n: parameter_from_text(c) for n, c in zip(header, cells, strict=True) if c}

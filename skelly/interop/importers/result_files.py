@@ -1,0 +1,95 @@
+"""Reading the files that trackers keep for each run, which a live or killed one leaves torn."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from skelly.interop.importers.runs import Unreadable
+from skelly.values import Value
+
+Parse = Callable[[str], Any]
+
+_LITTER = (".DS_Store", "._", "Thumbs.db", "desktop.ini")
+
+
+def files_under(folder: Path) -> dict[str, Path]:
+    """Return the files at any depth by relative name, without those that file managers leave."""
+    files = (
+        Path(parent, name)
+        for parent, _, names in os.walk(folder)
+        for name in names
+        if not name.startswith(_LITTER)
+    )
+    return {file.relative_to(folder).as_posix(): file for file in sorted(files)}
+
+
+def count_files(folder: Path) -> int:
+    """Count the files at any depth. A missing folder has none."""
+    return sum(len(names) for _, _, names in os.walk(folder))
+
+
+def note_torn_line(left_out: dict[str, int], path: Path) -> None:
+    """Report that a file's last line was cut short."""
+    left_out[f"unfinished lines at the end of {path}"] = 1
+
+
+def json_object(path: Path, parse: Parse = json.loads) -> dict[str, Any]:
+    """Read a file that holds one JSON object."""
+    try:
+        return _object(path.read_bytes(), parse)
+    except (RecursionError, ValueError) as error:
+        raise Unreadable(
+            f"{path} is cut short or damaged ({error}). Restore it from a copy."
+        ) from None
+
+
+def json_lines(
+    path: Path, left_out: dict[str, int], parse: Parse = json.loads
+) -> Iterator[dict[str, Any]]:
+    """Stream a file that holds a JSON object a line, leaving out a torn last one."""
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if line.isspace():
+                continue
+            try:
+                record = _object(line, parse)
+            except (RecursionError, ValueError):
+                if line.endswith(b"\n") or not line.startswith(b"{"):
+                    raise Unreadable(
+                        f"Line {number} of {path} is not a JSON object. Mend or remove that line."
+                    ) from None
+                note_torn_line(left_out, path)
+                return
+            yield record
+
+
+def _object(data: bytes, parse: Parse) -> dict[str, Any]:
+    value = parse(data.decode(json.detect_encoding(data)))
+    if not isinstance(value, dict):
+        raise ValueError("it is not a JSON object")
+    return value
+
+
+def flat_items(nested: dict[str, Any], separator: str) -> Iterator[tuple[str, Any]]:
+    """Flatten nested objects, joining their keys as the tool does."""
+    for key, value in nested.items():
+        if isinstance(value, dict):
+            for inner, leaf in flat_items(value, separator):
+                yield f"{key}{separator}{inner}", leaf
+        else:
+            yield key, value
+
+
+def scalars(items: Iterable[tuple[str, Any]], left_out: dict[str, int]) -> dict[str, Value]:
+    """Keep what can be a metric's value, and count the lists."""
+    values = {}
+    for name, value in items:
+        if isinstance(value, list):
+            left_out["lists"] = left_out.get("lists", 0) + 1
+        elif value is not None:
+            values[name] = value
+    return values
