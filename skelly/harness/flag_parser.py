@@ -42,7 +42,7 @@ class FlagParser(argparse.ArgumentParser):
         self._surveyed: dict[argparse.Action, list[str]] | None = None
 
     def error(self, message: str) -> NoReturn:
-        raise UsageError(message)
+        raise UsageError(message) from None  # A notebook would show argparse's own errors too.
 
     def add_subparsers(self, **options: Any) -> Any:
         own = options.get("parser_class", FlagParser)

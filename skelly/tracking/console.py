@@ -22,7 +22,8 @@ from skelly.text import storable
 from skelly.tracking.transcript import Transcript
 
 _local = threading.local()
-_tapped: list[tuple[Any, Callable[[str], Any], Any]] = []
+_tapped: dict[int, tuple[Any, Callable[[str], Any], Any]] = {}
+_find_log: Callable[[], TrialLog | None] | None = None
 
 
 class TrialLog:
@@ -65,21 +66,36 @@ class TrialLog:
 
 def tap(find_log: Callable[[], TrialLog | None]) -> None:
     """Send what is written to standard output and error to the log that `find_log` returns."""
+    global _find_log
     if os.environ.get("SKELLY_CAPTURE", "").strip().lower() in ("0", "false", "no", "off"):
         return
+    _find_log = find_log
+    _tap_streams()
+    # After each cell, IPython puts back the `write` that it found before the cell.
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    if shell is not None and _tap_streams not in shell.events.callbacks["pre_execute"]:
+        shell.events.register("pre_execute", _tap_streams)
+
+
+def _tap_streams() -> None:
+    if _find_log is None:
+        return
     for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "__dict__") and not any(stream is entry[0] for entry in _tapped):
-            write = _copying_write(stream, find_log)
-            _tapped.append((stream, write, vars(stream).get("write")))
-            vars(stream)["write"] = write
+        if not hasattr(stream, "__dict__"):
+            continue
+        before = vars(stream).get("write")
+        if id(stream) not in _tapped or _tapped[id(stream)][1] is not before:
+            vars(stream)["write"] = write = _copying_write(stream, _find_log)
+            _tapped[id(stream)] = stream, write, before
 
 
 def untap() -> None:
     """Undo `tap`, except where someone has since wrapped `write` in turn."""
-    for entry in _tapped[:]:
-        stream, write, before = entry
+    global _find_log
+    _find_log = None
+    for stream, write, before in list(_tapped.values()):
         if vars(stream).get("write") is write:
-            _tapped.remove(entry)
+            del _tapped[id(stream)]
             del vars(stream)["write"]
             if before is not None:
                 vars(stream)["write"] = before

@@ -1,3 +1,4 @@
+import io
 import os
 import select
 import subprocess
@@ -85,3 +86,13 @@ def test_the_terminal_and_the_debugger_still_work(script):
     os.close(theirs)
     assert "terminal: True True" in log()
     assert skelly.Project("proj").best("answer", "max").value == 42
+
+
+def test_capture_returns_after_someone_restores_an_older_write(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.StringIO())
+    older = sys.stdout.write
+    with skelly.trial("proj"):
+        sys.stdout.write = older
+    with skelly.trial("proj"):
+        print("seen")
+    assert log() == "seen\n"
