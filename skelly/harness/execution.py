@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from skelly.errors import SkellyError, UsageError, print_error
 from skelly.harness import failures, rerunning
 from skelly.harness.environment import is_interactive, origin_of
-from skelly.harness.plan import run_in
+from skelly.harness.plan import Plan, run_in
 from skelly.harness.program import AddArgs, Check, Program
 from skelly.harness.sweep_job import take_assignment
 from skelly.secrets import masked_argv
@@ -116,7 +116,7 @@ def _execute(function: Callable[..., Result], argv: Sequence[str]) -> Result:
         if rerun is not None:
             raise UsageError("a rerun is one trial, so its config cannot hold a sweep.")
         return cast("Result", _sweep(function, program, words, config))
-    plan = program.plan(words, config, rerun.recorded if rerun else None)
+    plan = _noting_pick(program.plan(words, config, rerun.recorded if rerun else None))
     trial = plan.trial()
     if rerun is not None:
         run_in(trial, plan)
@@ -130,6 +130,13 @@ def _execute(function: Callable[..., Result], argv: Sequence[str]) -> Result:
     if trial.is_owner and not trial.already_completed:
         _postprocess(trial.project_dir)
     return result
+
+
+def _noting_pick(plan: Plan) -> Plan:
+    """Record the name in `script.py:name`, without which a resume would run the script's choice."""
+    if supplied.picked is None or not supplied.target:
+        return plan
+    return plan._replace(launch={**plan.launch, "picked": supplied.target.removeprefix(":")})
 
 
 def _asks_for_sweep(config: Config | None, program: Program) -> bool:
@@ -164,7 +171,7 @@ def _run_job(function: Callable[..., Any]) -> None:
     assignment = take_assignment(origin_of(function)["function"])
     if assignment is not None:
         program = Program(function, assignment.argv, supplied.add_args, supplied.check)
-        plan = assignment.plan(program)
+        plan = _noting_pick(assignment.plan(program))
         run_in(plan.trial(), plan)
         raise SystemExit(0)
 

@@ -71,6 +71,8 @@ def _start(path: str, argv: Sequence[str]) -> _Script:
 
 def target_of(launch: dict[str, Any], path: str) -> str:
     """Return what `run_script` takes to run a launch's function, found in the script at `path`."""
+    if picked := launch.get("picked"):
+        return f"{path}:{picked}"
     name = launch.get("function") or ""
     is_picked = launch.get("style") in ("decorator", "call") and name.isidentifier()
     return f"{path}:{name}" if is_picked else path

@@ -145,3 +145,21 @@ def test_code_that_was_never_in_a_file_cannot_be_rerun(python, cli):
     done = cli("rerun", "last")
     assert done.returncode == 1
     assert "cannot be rerun: it came from a notebook" in done.stderr
+
+
+def test_a_picked_function_that_takes_args_is_found_again(cli, script):
+    script("""
+        import skelly
+
+        def train(args):
+            skelly.metric(loss=1.0)
+
+        def evaluate(args):
+            skelly.metric(test_acc=0.5)
+
+        if __name__ == "__main__":
+            skelly.execute(train)
+        """)
+    for words in (["run", "train.py:evaluate"], ["rerun", "last"], ["run", "--resume", "last"]):
+        done = cli(*words)
+        assert done.returncode == 0, done.stderr
