@@ -106,7 +106,7 @@ class EventFile:
                     break
                 record = chunk[start + 12 : stop - 4]
                 if _checksum(record) != checksum_at(chunk, stop - 4)[0]:
-                    return self._stop_at(offset + start, zeros_from=offset + stop - 4)
+                    return self._stop_at(offset + start, zeros_from=offset + stop - 1)
                 yield record
                 start = stop
             offset += start

@@ -24,7 +24,8 @@ def claim(folder: Path, entries: list[Path], request: Request) -> Claim | None:
     parts = parts_of(entries)
     if not parts:
         return None
-    return Claim(_runs(folder, parts, request), [path for part in parts for path in part.files])
+    used = [path for part in parts for path in (*part.files, *part.embeddings())]
+    return Claim(_runs(folder, parts, request), used)
 
 
 def read_run(folder: Path, request: Request) -> Run:
@@ -63,7 +64,8 @@ def _run(origin: Path, parts: list[Part], name: str) -> Run:
         run.status = contents.status or "completed"
         if run.status == "completed" and any(of_part[-1].is_torn for of_part in files):
             run.status = "interrupted"
-        run.left_out.update(contents.left_out)
+        contents.left_out["embeddings"] = sum(len(part.embeddings()) for part in parts)
+        run.left_out.update(+contents.left_out)
         for file in (file for of_part in files for file in of_part if file.is_torn):
             run.left_out[f"unfinished records at the end of {file.path}"] = 1
 

@@ -46,6 +46,12 @@ class Part:
         """Where its files are."""
         return self.files[0].parent
 
+    def embeddings(self) -> list[Path]:
+        """Return the folders of `add_embedding`, whose tables would pass for histories."""
+        if not (self.folder / "projector_config.pbtxt").exists():
+            return []
+        return [table.parent for table in self.folder.glob("[0-9]*/*/tensors.tsv")]
+
 
 def parts_of(entries: list[Path]) -> list[Part]:
     """Return the parts of the run that a folder's entries hold, its own files first."""
