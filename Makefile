@@ -36,6 +36,6 @@ schema: install
 	$(BIN)/python -m skelly.store.migration > skelly/store/schema.sql
 
 bench: .venv/installed-system
-	for name in logging_cost training_overhead data_path pruning sweep_speed dashboard; do \
+	for name in logging_cost training_overhead data_path pruning sweep_speed dashboard tensorboard_import; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
