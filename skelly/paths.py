@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,6 +25,7 @@ ARTIFACTS = "artifacts"
 SOURCE = "source"
 
 _DRAFT = ".tmp-"
+_REPLACE_DELAYS_S = (0.01, 0.03, 0.1, 0.3, 1.0) if os.name == "nt" else ()
 
 
 def absolute(path: StrPath) -> Path:
@@ -88,8 +90,17 @@ def move_into_place(source: Path, target: Path) -> None:
     old = aside(target)
     if target.is_dir() or (source.is_dir() and target.exists()):
         target.rename(old)
-    os.replace(source, target)
+    _replace(source, target)
     remove(old)
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses to replace a file while a reader has it open, which is never for long."""
+    for delay_s in _REPLACE_DELAYS_S:
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(delay_s)
+    return os.replace(source, target)
 
 
 @contextlib.contextmanager

@@ -39,6 +39,10 @@ def test_an_installed_copy_runs_the_main_job(source, tmp_path):
         str(site)
     )
 
+    assert (site / "skelly" / "py.typed").is_file()
+    run("env/bin/skelly", "init", "example")
+    assert Path("example/train.py").is_file()
+
     run("env/bin/skelly", "run", "--arch", "ResNet18", "--epochs", "1")
     Path("proj/skelly.db").unlink()
     with contextlib.closing(sqlite3.connect("proj/skelly.db")) as older:

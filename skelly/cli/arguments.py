@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
+from skelly.cli import completers
 from skelly.cli.progress import showing_progress
 from skelly.errors import SkellyError, UsageError
 from skelly.paths import TRIAL_FILE, TRIALS, project_dir
@@ -16,8 +18,11 @@ from skelly.postprocess.project import Project
 
 _Command = Callable[..., None]
 
-_project_option = click.option(
-    "--project", metavar="DIR", help="The same as PROJ. Default: $SKELLY_PROJECT, else ./proj."
+project_option = click.option(
+    "--project",
+    metavar="DIR",
+    shell_complete=completers.folders,
+    help="The same as PROJ. Default: $SKELLY_PROJECT, else ./proj.",
 )
 where_option = click.option(
     "--where", metavar="EXPR", help="Only trials that match, as in \"lr < 0.1 and arch == 'vgg'\"."
@@ -34,8 +39,8 @@ format_option = click.option(
 def takes_project(command: _Command) -> _Command:
     """Give a command `[PROJ]` and `--project`; its first argument is the opened `Project`."""
 
-    @click.argument("proj", required=False)
-    @_project_option
+    @click.argument("proj", required=False, shell_complete=completers.folders)
+    @project_option
     @functools.wraps(command)
     def with_project(proj: str | None, project: str | None, **options: Any) -> None:
         opened = _open(proj, project)
@@ -45,14 +50,39 @@ def takes_project(command: _Command) -> _Command:
     return with_project
 
 
+def takes_project_and(metavar: str, if_missing: str) -> Callable[[_Command], _Command]:
+    """Give a command `[PROJ] WORD` and `--project`; it is called with the project and the word."""
+
+    def decorate(command: _Command) -> _Command:
+        @click.argument(
+            "words", nargs=-1, metavar=f"[PROJ] {metavar}", shell_complete=completers.files
+        )
+        @project_option
+        @functools.wraps(command)
+        def with_word(words: tuple[str, ...], project: str | None, **options: Any) -> None:
+            if len(words) > 2:
+                raise click.UsageError(f"Got {len(words)} arguments. {if_missing}")
+            # Not Path.is_dir, which raises for a word that is too long to be a path.
+            is_only_project = len(words) == 1 and os.path.isdir(os.path.join(words[0], TRIALS))
+            if not words or not words[-1].strip() or is_only_project:
+                raise click.UsageError(if_missing)
+            opened = _open(*words[:-1], project)
+            with showing_progress(opened.index):
+                command(opened, words[-1], **options)
+
+        return with_word
+
+    return decorate
+
+
 def takes_trial(command: _Command) -> _Command:
     """Give a command `[PROJ] TRIAL` and `--project`; it is called with the project and the trial.
 
     TRIAL is whatever `Project.trial` takes, or the path of a trial's directory.
     """
 
-    @click.argument("words", nargs=-1, metavar="[PROJ] TRIAL")
-    @_project_option
+    @click.argument("words", nargs=-1, metavar="[PROJ] TRIAL", shell_complete=completers.trials)
+    @project_option
     @functools.wraps(command)
     def with_trial(words: tuple[str, ...], project: str | None, **options: Any) -> None:
         if len(words) > 2:
@@ -71,8 +101,8 @@ def takes_trial(command: _Command) -> _Command:
 def takes_two_trials(command: _Command) -> _Command:
     """Give a command `[PROJ] A B` and `--project`; it is called with the project and both."""
 
-    @click.argument("words", nargs=-1, metavar="[PROJ] A B")
-    @_project_option
+    @click.argument("words", nargs=-1, metavar="[PROJ] A B", shell_complete=completers.trials)
+    @project_option
     @functools.wraps(command)
     def with_trials(words: tuple[str, ...], project: str | None, **options: Any) -> None:
         if len(words) > 3:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
 from skelly import paths
-from skelly.cli.arguments import where_option
+from skelly.cli import completers
+from skelly.cli.arguments import project_option, where_option
 from skelly.cli.progress import showing_progress
 from skelly.errors import SkellyError, UsageError
 from skelly.postprocess.project import Project
+from skelly.report.documents import Document, strict_json
 
 _Command = Callable[..., None]
 
@@ -27,10 +30,10 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Delete without aski
 def takes_trials(command: _Command) -> _Command:
     """Give a command `[PROJ] TRIAL...` or `--where`; it gets the project, and then both."""
 
-    @click.argument("words", nargs=-1, metavar="[PROJ] [TRIAL]...")
-    @click.option(
-        "--project", metavar="DIR", help="The same as PROJ. Default: $SKELLY_PROJECT, else ./proj."
+    @click.argument(
+        "words", nargs=-1, metavar="[PROJ] [TRIAL]...", shell_complete=completers.trials
     )
+    @project_option
     @where_option
     @functools.wraps(command)
     def with_trials(
@@ -66,6 +69,19 @@ def _split(words: tuple[str, ...], project: str | None) -> tuple[Path | None, li
     if len(named) > 1:
         raise UsageError(f"Name one project, not {' and '.join(named.values())}.")
     return next(iter(folders), None), references
+
+
+@contextlib.contextmanager
+def documenting(output_format: str) -> Iterator[Document]:
+    """Yield a document to fill, which is printed at the end if JSON is wanted.
+
+    What the block prints then goes to standard error, so that a question still has its listing.
+    """
+    document: Document = {}
+    with contextlib.redirect_stdout(sys.stderr if output_format == "json" else sys.stdout):
+        yield document
+    if output_format == "json":
+        print(strict_json(document))
 
 
 def may_delete(what: str, *, dry_run: bool, yes: bool) -> bool:

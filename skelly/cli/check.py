@@ -8,6 +8,7 @@ import click
 
 from skelly import paths
 from skelly.cli.arguments import format_option, takes_project
+from skelly.cli.progress import progress_bar
 from skelly.postprocess.project import Project
 from skelly.report.documents import Document, strict_json
 from skelly.report.screen import Line, Screen
@@ -26,7 +27,8 @@ def check(project: Project, output_format: str) -> None:
     It reads every journal, hashes every checkpoint and changes nothing. The exit status is 1 if
     anything is damaged; the harmless traces of a kill are only noted.
     """
-    checkup = check_project(project.path)
+    with progress_bar("Checking trials") as update:
+        checkup = check_project(project.path, update)
     if output_format == "json":
         findings = [_document(project.path, finding) for finding in checkup.findings]
         counts = {"trials": checkup.trials, "checkpoints": checkup.checkpoints}

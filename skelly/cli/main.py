@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import importlib
 import io
 import os
@@ -16,6 +17,7 @@ from skelly.errors import SkellyError, UsageError, print_error, suggest
 
 # In the order of `--help`, which imports them all: import torch and pandas inside a command.
 COMMANDS = {
+    "init": "skelly.cli.init:init",
     "run": "skelly.cli.run:run",
     "sweep": "skelly.cli.sweep:sweep",
     "rerun": "skelly.cli.rerun:rerun",
@@ -28,13 +30,17 @@ COMMANDS = {
     "show": "skelly.cli.show:show",
     "diff": "skelly.cli.diff:diff",
     "import": "skelly.cli.import_runs:import_runs",
+    "sql": "skelly.cli.sql:sql",
+    "export": "skelly.cli.export:export",
     "index": "skelly.cli.index:index",
     "check": "skelly.cli.check:check",
     "tag": "skelly.cli.tag:tag",
     "rm": "skelly.cli.rm:rm",
     "gc": "skelly.cli.gc:gc",
     "sync": "skelly.cli.sync:sync",
+    "completion": "skelly.cli.completion:completion",
 }
+COMPLETION_VARIABLE = "_SKELLY_COMPLETE"
 
 # What a shell reports for a process that SIGINT or SIGPIPE ended.
 _EXIT_INTERRUPTED = 130
@@ -45,8 +51,10 @@ class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:  # The shell is completing.
+                return None
             ctx.fail(f"There is no command {cmd_name!r}. {suggest(cmd_name, COMMANDS)}")
         module, _, attribute = COMMANDS[cmd_name].partition(":")
         command: click.Command = getattr(importlib.import_module(module), attribute)
@@ -79,8 +87,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, click.Abort):
         click.echo("skelly: interrupted", err=True)
         return _EXIT_INTERRUPTED
-    except BrokenPipeError:
-        if not _reader_has_left():
+    except OSError as error:
+        if not _is_closed_pipe(error) or not _reader_has_left():
             raise
         # Python flushes once more at exit, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -89,6 +97,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: list[str]) -> int:
+    if instruction := os.environ.get(COMPLETION_VARIABLE):
+        from click.shell_completion import shell_complete
+
+        return shell_complete(cli, {}, "skelly", COMPLETION_VARIABLE, instruction)
     # Not `cli.main`, which would hide the traceback of a training script's own EOFError.
     try:
         with cli.make_context("skelly", arguments) as context:
@@ -104,6 +116,11 @@ def _dispatch(arguments: list[str]) -> int:
         print_error(str(error))
         return 2 if isinstance(error, UsageError) else 1
     return 0
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename
+    return isinstance(error, BrokenPipeError) or on_windows
 
 
 def _reader_has_left() -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from skelly.cli import completers
 from skelly.cli.arguments import takes_project, where_option
 from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.project import Project
@@ -27,6 +28,7 @@ _CURVE_OPTIONS = [
         "--metric",
         "metrics",
         metavar="NAME",
+        shell_complete=completers.metrics,
         multiple=True,
         help="Draw this; repeat for more. The first ranks the trials. Default: the report's.",
     ),
@@ -74,6 +76,7 @@ def curve_options(command: Callable[..., None]) -> Callable[..., None]:
     "--trial",
     "references",
     metavar="TRIAL",
+    shell_complete=completers.trials,
     multiple=True,
     help="Only this trial: an id or part of one, a name, `best` or `last`. Repeat for more.",
 )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from skelly.cli import completers
 from skelly.cli.arguments import takes_project, where_option
 from skelly.errors import UsageError
 from skelly.postprocess.catalog import TrialTable, list_trials, param_names
@@ -28,6 +29,7 @@ _DEFAULT_ROWS = 20
 @click.option(
     "--metric",
     metavar="NAME",
+    shell_complete=completers.metrics,
     help="Rank by this. Default: the trials' monitor, else a validation, test or loss metric.",
 )
 @click.option(
@@ -38,6 +40,7 @@ _DEFAULT_ROWS = 20
 @click.option(
     "--at",
     metavar="WHEN",
+    shell_complete=completers.metrics,
     help="Average each trial's `last` value (the default), its `best`, or its value where "
     "another metric is best, as in --at val_acc. That metric then picks the winner.",
 )

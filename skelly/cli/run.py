@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import click
+from click.shell_completion import CompletionItem
 
 from skelly.errors import UsageError
 from skelly.paths import project_dir
@@ -18,6 +19,10 @@ class PassThrough(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.args = args
         return args
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        # Learning the script's flags would mean running it.
+        return [CompletionItem(incomplete, type="file")]
 
 
 @click.command(

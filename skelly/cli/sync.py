@@ -6,39 +6,65 @@ import contextlib
 
 import click
 
-from skelly.cli.changing import size_text
+from skelly.cli import completers
+from skelly.cli.arguments import format_option
+from skelly.cli.changing import documenting, size_text
+from skelly.cli.progress import progress_bar
 from skelly.errors import SkellyError, print_error
 from skelly.remote import syncing
+from skelly.remote.side import Side
+from skelly.report.documents import Document
 from skelly.report.wording import counted
-from skelly.text import printable
+from skelly.text import printable, storable
 
 
 @click.command()
-@click.argument("source")
-@click.argument("target")
+@click.argument("source", shell_complete=completers.folders)
+@click.argument("target", shell_complete=completers.folders)
 @click.option("--dry_run", is_flag=True, help="List what would be copied, and stop.")
-def sync(source: str, target: str, dry_run: bool) -> None:
+@format_option
+def sync(source: str, target: str, dry_run: bool, output_format: str) -> None:
     """Copy new and changed trials to or from remote storage.
 
     SOURCE and TARGET are each a project folder or a URL such as s3://bucket/path. Nothing is
     deleted, and nothing newer is overwritten.
     """
     origin, destination = syncing.open_side(source), syncing.open_side(target)
-    outcomes = []
-    with contextlib.closing(syncing.sync(origin, destination, dry_run=dry_run)) as running:
-        for outcome in running:
-            _show(outcome, with_files=dry_run)
-            outcomes.append(outcome)
-    changed = [outcome for outcome in outcomes if outcome.sent]
-    failed = sum(outcome.problem is not None for outcome in outcomes)
-    if changed:
+    with documenting(output_format) as document:
+        outcomes = _copy(origin, destination, dry_run=dry_run)
+        changed = [outcome for outcome in outcomes if outcome.sent]
+        failed = sum(outcome.problem is not None for outcome in outcomes)
         sizes = [size for outcome in changed for size in outcome.sent.values()]
-        verb, trials = "Would copy" if dry_run else "Copied", counted(len(changed), "trial")
-        print(printable(f"{verb} {_amount(sizes)} of {trials} to {destination}."))
-    elif not failed:
-        print(printable(f"There is nothing to copy to {destination}."))
+        if changed:
+            verb, trials = "Would copy" if dry_run else "Copied", counted(len(changed), "trial")
+            print(printable(f"{verb} {_amount(sizes)} of {trials} to {destination}."))
+        elif not failed:
+            print(printable(f"There is nothing to copy to {destination}."))
+        document.update(dry_run=dry_run, bytes=sum(sizes), trials=list(map(_document, outcomes)))
     if failed:
         raise SkellyError(f"{failed:,} of {counted(len(outcomes), 'trial')} could not be synced.")
+
+
+def _copy(origin: Side, destination: Side, *, dry_run: bool) -> list[syncing.Outcome]:
+    outcomes = []
+    with progress_bar("Syncing trials") as update:
+        running = syncing.sync(origin, destination, dry_run=dry_run, on_progress=update)
+        with contextlib.closing(running):
+            for outcome in running:
+                if outcome.sent or outcome.note or outcome.problem:
+                    update(0, 0)  # Takes the bar out of the line's way.
+                    _show(outcome, with_files=dry_run)
+                outcomes.append(outcome)
+    return outcomes
+
+
+def _document(outcome: syncing.Outcome) -> Document:
+    return {
+        "trial_id": outcome.trial_id,
+        "files": [{"path": storable(name), "bytes": size} for name, size in outcome.sent.items()],
+        "note": outcome.note,
+        "problem": outcome.problem and storable(outcome.problem),
+    }
 
 
 def _show(outcome: syncing.Outcome, *, with_files: bool) -> None:

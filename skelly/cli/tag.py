@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import click
 
+from skelly.cli.arguments import format_option
 from skelly.cli.changing import takes_trials
 from skelly.errors import SkellyError, UsageError, suggest
 from skelly.postprocess.project import Project
+from skelly.report.documents import strict_json
 from skelly.store.trial_file import read_record
 from skelly.text import printable, storable
 from skelly.upkeep import editing
@@ -17,6 +19,7 @@ from skelly.upkeep import editing
 @click.option("--add", metavar="TAG", multiple=True, help="Add a tag. Can be repeated.")
 @click.option("--remove", metavar="TAG", multiple=True, help="Remove a tag. Can be repeated.")
 @click.option("--name", metavar="TEXT", help="Rename one trial. An empty name clears it.")
+@format_option
 def tag(
     project: Project,
     references: list[str],
@@ -24,6 +27,7 @@ def tag(
     add: tuple[str, ...],
     remove: tuple[str, ...],
     name: str | None,
+    output_format: str,
 ) -> None:
     """Add or remove tags, or rename a trial, running or not.
 
@@ -45,7 +49,7 @@ def tag(
     if name and len(trial_dirs) > 1:
         raise UsageError(f"--name renames one trial, not {len(trial_dirs):,}. Name just one.")
     if not trial_dirs:
-        print("No trial matches.")
+        print("[]" if output_format == "json" else "No trial matches.")
         return
     records = list(map(read_record, trial_dirs))
     known = {label for record in records for label in record["tags"]}
@@ -57,6 +61,14 @@ def tag(
                 editing.relabel(trial_dir, added, removed, name and storable(name))
                 for trial_dir in trial_dirs
             ]
-    for trial_dir, record in zip(trial_dirs, records, strict=True):
+    listed = list(zip(trial_dirs, records, strict=True))
+    if output_format == "json":
+        print(
+            strict_json(
+                [{"trial_id": d.name, "name": r["name"], "tags": r["tags"]} for d, r in listed]
+            )
+        )
+        return
+    for trial_dir, record in listed:
         named = f" ({record['name']})" if record["name"] else ""
         print(printable(f"{trial_dir.name}{named}: {', '.join(record['tags']) or 'no tags'}"))

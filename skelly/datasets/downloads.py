@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import http.client
 import socket
 import tarfile
@@ -24,7 +23,10 @@ def downloading(dataroot: Path, problem: str, remedy: str) -> Iterator[None]:
     try:
         dataroot.mkdir(parents=True, exist_ok=True)
         with (dataroot / ".download.lock").open("a") as lock:
-            with contextlib.suppress(OSError):  # Some network filesystems have no locks.
+            # Windows and some network filesystems have no such locks.
+            with contextlib.suppress(ImportError, OSError):
+                import fcntl
+
                 fcntl.flock(lock, fcntl.LOCK_EX)
             yield
     except (OSError, RuntimeError, EOFError, http.client.HTTPException, tarfile.TarError) as error:

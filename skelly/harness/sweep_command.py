@@ -6,7 +6,7 @@ import collections
 import itertools
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from skelly.sweep.search import build_search
 from skelly.sweep.work import Point, Search, Work
 from skelly.text import printable
 from skelly.tracking import ranks
+from skelly.values import encode
 
 
 def job_arguments(function: Callable[..., Any], target: str | None) -> list[str]:
@@ -69,6 +70,11 @@ def run(sweep: Sweep, postprocess: Callable[[Path], None]) -> bool:
 
 
 def _refuse_foreign_options(options: Options) -> None:
+    if options.format and not options.dry_run:
+        raise UsageError(
+            "--format is for the plan that --dry_run prints. For a sweep's results, run "
+            "`skelly report --format json` afterwards."
+        )
     slurm = (options.slurm_partition, options.slurm_time_min, options.slurm_memory_gb)
     asked = {"ray": options.ray_address, "slurm": any(slurm) or options.slurm_options}
     for backend, is_asked in asked.items():
@@ -80,15 +86,18 @@ def _refuse_foreign_options(options: Options) -> None:
 
 
 def _print_plan(sweep: Sweep, search: Search) -> None:
+    if sweep.options.format == "json":
+        points = [{"state": s, "values": masked_params(p.values)} for s, p in _plan(sweep, search)]
+        document = {
+            "project": str(sweep.project),
+            "backend": sweep.options.backend,
+            "points": points,
+            "undecided": max(search.total - len(points), 0),
+        }
+        print(json.dumps(encode(document), allow_nan=False))
+        return
     counts: collections.Counter[str] = collections.Counter()
-    seen = set()
-    batches = iter(lambda: search.propose(1), [])
-    for point in itertools.chain.from_iterable(batches):
-        work = sweep.prepare(point)
-        state = "repeat" if work.key in seen else _state(sweep, work)
-        if state == "new" and sweep.options.search == "tpe":
-            break  # What it draws from here on depends on the results.
-        seen.add(work.key)
+    for state, point in _plan(sweep, search):
         counts[state] += 1
         print(f"{state:<8} {_described(point)}".rstrip())
     if (undecided := search.total - counts.total()) > 0:
@@ -97,6 +106,18 @@ def _print_plan(sweep: Sweep, search: Search) -> None:
     print(
         printable(f"Plan for {sweep.project}, on the {sweep.options.backend} back end: {summary}.")
     )
+
+
+def _plan(sweep: Sweep, search: Search) -> Iterator[tuple[str, Point]]:
+    seen = set()
+    batches = iter(lambda: search.propose(1), [])
+    for point in itertools.chain.from_iterable(batches):
+        work = sweep.prepare(point)
+        state = "repeat" if work.key in seen else _state(sweep, work)
+        if state == "new" and sweep.options.search == "tpe":
+            break  # What it draws from here on depends on the results.
+        seen.add(work.key)
+        yield state, point
 
 
 def _state(sweep: Sweep, work: Work) -> str:

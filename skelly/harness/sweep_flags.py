@@ -104,6 +104,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
         _pair, "KEY=VALUE", "for sbatch; may be repeated", action="append", dest="slurm_options"
     ),
     "dry_run": {"action": "store_true", "help": "print the plan, and run nothing"},
+    "format": _one_of(("table", "json"), "how --dry_run prints the plan (default: table)"),
 }
 
 

@@ -60,6 +60,15 @@ class TrialTable:
         """Every metric's name."""
         return self.reader.metric_names()
 
+    @property
+    def numeric_metric_names(self) -> list[str]:
+        """The metrics that have a number in some trial."""
+        return [
+            name
+            for name in self.metric_names
+            if any(summary.last is not None for summary in self.summaries(name).values())
+        ]
+
     def columns(self, metrics: Iterable[str]) -> dict[str, Column]:
         """Return the built-in columns, the parameters, and the statistics of `metrics`."""
         statistics: dict[str, Column] = {

@@ -40,13 +40,8 @@ def exact_array(values: Sequence[Any]) -> Any:
 
 def trials_frame(table: TrialTable, trials: list[TrialEntry]) -> pd.DataFrame:
     """Return a row per trial."""
-    numeric = [
-        name
-        for name in table.metric_names
-        if any(summary.last is not None for summary in table.summaries(name).values())
-    ]
     frame = {}
-    for name, column in table.columns(numeric).items():
+    for name, column in table.columns(table.numeric_metric_names).items():
         cells = list(map(column, trials))
         is_statistic = name.rpartition(".")[0] in table.metric_names
         if is_statistic and all(cell is None for cell in cells):

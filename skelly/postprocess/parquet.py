@@ -23,18 +23,30 @@ def save_project(project: Project) -> Path:
 
 
 def write_parquet(frame: pd.DataFrame, path: Path) -> None:
-    """Write a frame atomically. A column of mixed types or very wide integers becomes text."""
+    """Write a frame atomically."""
+    try:
+        with paths.replacing(path) as draft, open(draft, "wb") as file:
+            with_one_type_per_column(frame).to_parquet(file, index=False)
+    except OSError as error:
+        raise SkellyError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def with_one_type_per_column(frame: pd.DataFrame) -> pd.DataFrame:
+    """Turn each column of mixed types or very wide integers into text."""
     texts = {
         name: pd.Series([_text(value) for value in column], index=frame.index, dtype=object)
         for name, column in frame.items()
         if column.dtype == object and not _has_one_type(column)
     }
-    storable = pd.DataFrame({name: texts.get(name, frame[name]) for name in frame}, copy=False)
-    try:
-        with paths.replacing(path) as draft, open(draft, "wb") as file:
-            storable.to_parquet(file, index=False)
-    except OSError as error:
-        raise SkellyError(f"Cannot write {path}: {error.strerror or error}.") from None
+    return pd.DataFrame({name: texts.get(name, frame[name]) for name in frame}, copy=False)
+
+
+def arrow_array(values: list[Any], kind: Any) -> Any:
+    """Convert plain values to a column's type. None is null, NaN stays NaN, and times are ISO."""
+    if pyarrow.types.is_timestamp(kind):
+        return pyarrow.array(values, pyarrow.string()).cast(kind)
+    is_text = pyarrow.types.is_string(kind) or pyarrow.types.is_large_string(kind)
+    return pyarrow.array(list(map(_text, values)) if is_text else values, kind)
 
 
 def _has_one_type(column: pd.Series[Any]) -> bool:

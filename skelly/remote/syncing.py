@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -48,7 +48,13 @@ def open_side(place: str) -> Side:
     return Folder(paths.absolute(rest if is_url else place))
 
 
-def sync(source: Side, target: Side, *, dry_run: bool = False) -> Generator[Outcome, None, None]:
+def sync(
+    source: Side,
+    target: Side,
+    *,
+    dry_run: bool = False,
+    on_progress: Callable[[int, int], None] = lambda *_: None,
+) -> Generator[Outcome, None, None]:
     """Bring each of the source's trials up to date in the target, yielding them in order."""
     if _address(source) == _address(target):
         raise UsageError(f"{source} is both the source and the target. Name two projects.")
@@ -62,9 +68,10 @@ def sync(source: Side, target: Side, *, dry_run: bool = False) -> Generator[Outc
     stop = threading.Event()
     with ThreadPoolExecutor(_TRIALS_AT_ONCE) as pool:
         try:
-            yield from pool.map(
-                partial(sync_trial, source, target, dry_run=dry_run, stop=stop), trial_ids
-            )
+            copy = partial(sync_trial, source, target, dry_run=dry_run, stop=stop)
+            for done, outcome in enumerate(pool.map(copy, trial_ids), 1):
+                yield outcome
+                on_progress(done, len(trial_ids))
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)

@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import csv
 import io
-import json
 import re
 from collections.abc import Callable
-from typing import Any
 
 from skelly.postprocess.catalog import column_names
+from skelly.postprocess.spreadsheet import csv_cell
 from skelly.postprocess.summary import COLUMNS, Study
 from skelly.postprocess.verdict import Verdict
 from skelly.report.configurations import count_columns, number_texts, param_columns
 from skelly.report.table import Column
 from skelly.text import printable
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
-# A spreadsheet set to another language splits cells at semicolons.
-_FORMULA_AFTER_SEMICOLON = re.compile(r';(?=[\s"]*[=+@-])')
 _MARKDOWN = {ord(c): f"\\{c}" for c in "\\`*_[]|~$"} | {
     ord("&"): "&amp;",
     ord("<"): "&lt;",
@@ -46,20 +42,12 @@ def csv_table(verdict: Verdict, top: int | None) -> str:
     """Return the columns of `Project.summary`, with every digit."""
     study, output = verdict.study, io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
-    writer.writerow(map(_csv_cell, [*column_names(study.by, COLUMNS, "param.").values(), *COLUMNS]))
+    writer.writerow(map(csv_cell, [*column_names(study.by, COLUMNS, "param.").values(), *COLUMNS]))
     for each in study.configurations[:top]:
         writer.writerow(
-            map(_csv_cell, [*map(each.params.get, study.by), *each.statistics().values()])
+            map(csv_cell, [*map(each.params.get, study.by), *each.statistics().values()])
         )
     return output.getvalue()
-
-
-def _csv_cell(value: Any) -> Any:
-    if value is None or isinstance(value, int | float):
-        return value
-    text = printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
-    text = _FORMULA_AFTER_SEMICOLON.sub(";'", text)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
 def markdown_table(verdict: Verdict, top: int | None) -> str:

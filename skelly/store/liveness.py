@@ -17,6 +17,7 @@ from skelly.text import storable
 BEAT_INTERVAL_S = 5.0
 STALE_AFTER_S = 120.0  # Leaves room for clock skew and for a network filesystem's caches.
 
+_OVERWRITE = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _BEAT_BYTES = 16
 _RESERVE_BYTES = 2**15
 
@@ -28,7 +29,7 @@ def this_process() -> Process:
 
 
 def _host() -> str:
-    if sys.platform == "win32":
+    if not hasattr(os, "uname"):
         return os.environ.get("COMPUTERNAME", "")
     return storable(os.uname().nodename)
 
@@ -73,7 +74,7 @@ def beat(trial_dir: Path, *, reserve: bool = False, at: float | None = None) -> 
 
     With `reserve`, pad the file, so that on a full disk there is room to record how the trial ends.
     """
-    descriptor = os.open(trial_dir / paths.HEARTBEAT, os.O_WRONLY | os.O_CREAT, 0o666)
+    descriptor = os.open(trial_dir / paths.HEARTBEAT, _OVERWRITE, 0o666)
     try:
         beat = f"{time.time() if at is None else at:.3f}".ljust(_BEAT_BYTES - 1) + "\n"
         os.write(descriptor, beat.ljust(_RESERVE_BYTES if reserve else 0).encode())

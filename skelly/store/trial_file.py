@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import importlib.util
 import os
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -230,6 +230,7 @@ class _Held(threading.local):
 
 
 _held = _Held()
+_HAS_FLOCK = importlib.util.find_spec("fcntl") is not None
 
 
 @contextlib.contextmanager
@@ -239,7 +240,7 @@ def locked(trial_dir: Path) -> Iterator[None]:
     Re-entrant, because a signal handler may interrupt a holder. Where folders cannot be locked
     the block still runs: each file is replaced atomically, so a race can only lose an update.
     """
-    if sys.platform == "win32" or trial_dir in _held.folders:
+    if not _HAS_FLOCK or trial_dir in _held.folders:
         yield
         return
     import fcntl

@@ -30,3 +30,4 @@ class Options:
     slurm_options: tuple[str, ...] = ()
     remote: str | None = None
     dry_run: bool = False
+    format: Literal["table", "json"] | None = None

@@ -58,7 +58,13 @@ class View:
         self._project, self._total, self._options = project, total, options
         self._counts: Counter[str] = Counter()
         self._earlier = 0
-        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._console = Console(
+            stderr=True,
+            markup=False,
+            highlight=False,
+            emoji=False,
+            color_system=None if os.environ.get("NO_COLOR") else "auto",
+        )
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._started_at = self._due_at = time.monotonic()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from skelly import paths
 from skelly.errors import SkellyError
 from skelly.store import liveness
+from skelly.store.index import OnProgress
 from skelly.store.trial_file import UnreadableTrial
 from skelly.upkeep import leftovers
 from skelly.upkeep.check_checkpoints import check_best, check_checkpoints, sort_out_records
@@ -31,21 +33,22 @@ class Checkup:
         return [finding for finding in self.findings if finding.is_damage]
 
 
-def check_project(project: Path) -> Checkup:
+def check_project(project: Path, on_progress: OnProgress = lambda *_: None) -> Checkup:
     """Read every journal and hash every checkpoint."""
     try:
         trial_ids = paths.trial_ids(project)
     except OSError as error:
         raise SkellyError(f"Cannot list {error.filename}: {error.strerror}.") from None
     checkup = Checkup(trials=len(trial_ids))
-    for trial_id in trial_ids:
+    for done, trial_id in enumerate(trial_ids):
+        on_progress(done, len(trial_ids))
         trial_dir = project / paths.TRIALS / trial_id
         found: list[Finding] = []
         try:
             found.extend(_check_trial(trial_dir, checkup))
         except UnreadableTrial as error:
             fix = f"Until then it is left out of every result. `skelly rm {trial_id}` deletes it."
-            problem, _, advice = str(error).replace(f"{trial_dir}/", "").rpartition(". ")
+            problem, _, advice = str(error).replace(f"{trial_dir}{os.sep}", "").rpartition(". ")
             if not problem:
                 problem, advice = advice.rstrip("."), "Restore it, or mend its permissions."
             path = trial_dir / paths.TRIAL_FILE

@@ -11,6 +11,7 @@ from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.project import Project
 from skelly.store import liveness, trial_file
 from skelly.store.checkpoint_records import CheckpointRecord, delete_checkpoints
+from skelly.store.index import OnProgress
 from skelly.store.ingest import stamp_of
 from skelly.store.queries import Reader
 from skelly.store.trial_file import Status, UnreadableTrial
@@ -56,7 +57,11 @@ class Garbage:
 
 
 def find_garbage(
-    project: Project, where: str | None = None, metric: str | None = None, mode: str | None = None
+    project: Project,
+    where: str | None = None,
+    metric: str | None = None,
+    mode: str | None = None,
+    on_progress: OnProgress = lambda *_: None,
 ) -> Garbage:
     """Work out what can go, and delete nothing."""
 
@@ -84,6 +89,7 @@ def find_garbage(
         except (keeping.CannotTell, OSError, UnreadableTrial) as reason:
             garbage.spared_because = str(reason)
         trials.append(garbage)
+        on_progress(len(trials), len(bests))
     return Garbage(goals, trials, leftovers.of_project(project.path) if where is None else [])
 
 
@@ -123,11 +129,12 @@ def _fill(garbage: TrialGarbage, project: Path, iterations: set[int]) -> None:
     garbage.doomed = [record for record in records if not any(map(record.overlaps, staying))]
 
 
-def collect(garbage: Garbage) -> list[Path]:
+def collect(garbage: Garbage, on_progress: OnProgress = lambda *_: None) -> list[Path]:
     """Delete what was found, except in trials that have changed since. Return what was spared."""
     spared = []
     try:
-        for trial in garbage.trials:
+        for done, trial in enumerate(garbage.trials):
+            on_progress(done, len(garbage.trials))
             if (trial.doomed or trial.leftovers) and not _collect_trial(trial):
                 warn(f"Trial {trial.dir.name} changed meanwhile, so it is left alone.")
                 spared += [*trial.checkpoints, *trial.leftovers]

@@ -73,8 +73,10 @@ def working_folder() -> str | None:
 
 
 def _platform() -> str:
-    if sys.platform == "win32":
-        return f"Windows-{sys.getwindowsversion().build}-{os.environ.get('PROCESSOR_ARCHITECTURE')}"
+    if not hasattr(os, "uname"):
+        import platform
+
+        return f"{platform.system()}-{platform.version()}-{platform.machine()}"
     system = os.uname()
     return f"{system.sysname}-{system.release}-{system.machine}"
 

@@ -1,0 +1,101 @@
+"""`skelly sql`."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import sys
+
+import click
+from rich.cells import cell_len
+
+from skelly.cli.arguments import takes_project_and
+from skelly.errors import UsageError
+from skelly.postprocess.project import Project
+from skelly.postprocess.spreadsheet import csv_cell
+from skelly.postprocess.sql import Result, querying
+from skelly.report.documents import strict_json
+from skelly.report.screen import Screen
+
+# A longer cell is shown whole, and pushes only its own row out of line.
+_MAX_PADDED_WIDTH = 60
+
+
+@click.command()
+@takes_project_and("QUERY", 'Give a QUERY in quotes, such as "SELECT * FROM trials".')
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json", "csv"], case_sensitive=False),
+    default="table",
+    help="A table for people (the default), strict JSON, or CSV.",
+)
+def sql(project: Project, query: str, output_format: str) -> None:
+    """Run a read-only SQL query on the trials, params and metrics tables.
+
+    QUERY is one SQLite statement, or - to read it from standard input.
+    """
+    with querying(project.index, _standard_input() if query == "-" else query) as result:
+        {"table": _print_table, "json": _print_json, "csv": _print_csv}[output_format](result)
+
+
+def _standard_input() -> str:
+    data = sys.stdin.buffer.read() if sys.stdin else b""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if is_wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"The query is not valid text ({error}). Save it as UTF-8.") from None
+
+
+def _print_json(result: Result) -> None:
+    keys: list[str] = []
+    for name in result.columns:
+        key, repeats = name, 0
+        while key in keys or (repeats and key in result.columns):
+            repeats += 1
+            key = f"{name}:{repeats}"
+        keys.append(key)
+    print("[", end="")
+    for number, rows in enumerate(result.batches()):
+        objects = strict_json([dict(zip(keys, row, strict=True)) for row in rows])[1:-1]
+        print(", " if number else "", objects, sep="", end="")
+    print("]")
+
+
+def _print_csv(result: Result) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(csv_cell, result.columns))
+    for rows in result.batches():
+        writer.writerows([csv_cell(value, multiline=True) for value in row] for row in rows)
+
+
+def _print_table(result: Result) -> None:
+    screen = Screen()
+
+    def text_of(value: object) -> str:
+        return "NULL" if value is None else screen.clean(str(value))
+
+    widths = [cell_len(text_of(name)) for name in result.columns]
+    has_text = [False] * len(widths)
+    for rows in result.batches():
+        for at, values in enumerate(zip(*rows, strict=True)):
+            widths[at] = max(widths[at], *map(_width, map(text_of, values)))
+            has_text[at] = has_text[at] or str in map(type, values)
+    widths = [min(width, _MAX_PADDED_WIDTH) for width in widths]
+
+    def line(row: tuple[object, ...]) -> str:
+        cells = []
+        for text, width, is_left in zip(map(text_of, row), widths, has_text, strict=True):
+            padding = " " * (width - _width(text))
+            cells.append(text + padding if is_left else padding + text)
+        return "  ".join(cells).rstrip()
+
+    rule = ("─" if screen.unicode else "-") * (sum(widths) + 2 * (len(widths) - 1))
+    screen.write([[screen.span(line(tuple(result.columns)), "bold")], [screen.span(rule, "dim")]])
+    for rows in result.batches():
+        print("\n".join(map(line, rows)))
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
