@@ -21,6 +21,10 @@ class Loader(abc.ABC):
 
     Each pass is the next epoch. No pass draws from a global generator, so an extra evaluation
     changes nothing that follows, and `set_epoch` is all that a resumed run needs.
+
+    Attributes:
+        num_samples: The samples in a pass, over all ranks. `len()` counts the batches.
+        batch_size: The samples in a batch, over all ranks.
     """
 
     def __init__(self, batching: Batching) -> None:

@@ -26,6 +26,9 @@ class Project:
 
     Args:
         path: The project's folder. Default: `$SKELLY_PROJECT`, else `proj`. It must exist.
+
+    Attributes:
+        path: That folder, as an absolute path.
     """
 
     def __init__(self, path: paths.StrPath | None = None) -> None:
@@ -45,7 +48,11 @@ class Project:
         return str(self.path)
 
     def trials(self, where: str | None = None) -> pd.DataFrame:
-        """Return a row per trial: labels, parameters, and each metric's last, min, max and mean."""
+        """Return a row per trial: labels, parameters, and each metric's last, min, max and mean.
+
+        Args:
+            where: Only the trials that match, as in `lr < 0.1 and status == 'completed'`.
+        """
         from skelly.postprocess.frames import trials_frame
 
         def build(reader: Reader) -> pd.DataFrame:

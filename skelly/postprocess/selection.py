@@ -32,6 +32,13 @@ class Best:
     """The best value of a metric, and where it came from.
 
     Attributes:
+        metric: The metric's name.
+        mode: "min" or "max": which direction won.
+        value: The best value.
+        iteration: Where it was logged.
+        trial_id: Its trial's id.
+        trial_dir: That trial's absolute directory.
+        params: That trial's parameters.
         row: Every metric logged at that iteration.
         checkpoint: The weights that scored `value`, or None if no checkpoint certainly did.
     """

@@ -23,6 +23,8 @@ class Checkpoint:
     """A saved checkpoint. It works as a path: `torch.load(checkpoint)`.
 
     Attributes:
+        path: The file or folder.
+        iteration: The iteration whose rows describe it.
         monitor: The metric that was monitored, if any.
         value: Its value when the checkpoint was saved.
     """
@@ -42,6 +44,13 @@ class StoredTrial:
     Attributes:
         id: The trial's id.
         dir: Its absolute directory.
+        name: Its name, or None.
+        tags: Its tags.
+        params: Its flattened parameters, with secrets masked.
+        started_at: When it first started, as a datetime in UTC.
+        duration_s: How long it has run, in seconds.
+        monitors: "min" or "max" for each metric that a checkpoint monitored.
+        provenance: The code and environment, as in `trial.json`.
         status: running, completed, failed, interrupted, pruned or dead.
         error: The traceback of a failed trial, or what stopped an interrupted one.
         attempts: A dict per start or resume, as in `trial.json`.

@@ -115,7 +115,13 @@ def restore_checkpoint(state: MutableMapping[str, Any] | Callable[[Path], object
 
 @contextlib.contextmanager
 def reopen(trial_dir: paths.StrPath) -> Iterator[TrialHandle]:
-    """Add rows and artifacts to a finished trial, leaving its status and times alone."""
+    """Add rows and artifacts to a finished trial, leaving its status and times alone.
+
+    Use it as a `with` block. With `as`, it gives an object with a trial's logging methods.
+
+    Args:
+        trial_dir: The trial's directory, such as `Project("proj").trial("best").dir`.
+    """
     folder = paths.absolute(trial_dir)
     if not (folder / paths.TRIAL_FILE).is_file() or folder.parent.name != paths.TRIALS:
         raise SkellyError(

@@ -13,7 +13,13 @@ from skelly.training.checks import require_count
 
 
 class Timing(NamedTuple):
-    """Seconds per call: the mean, the sample standard deviation (NaN for one call), and each."""
+    """What `benchmark` measured, in seconds per call.
+
+    Attributes:
+        mean: The mean.
+        std: The sample standard deviation, or NaN for one call.
+        times: Each call's time.
+    """
 
     mean: float
     std: float

@@ -116,10 +116,12 @@ class AverageMeter:
         self.reset()
 
     def reset(self) -> None:
+        """Forget every update."""
         self.val = self.avg = self.sum = 0.0
         self.count = 0
 
     def update(self, val: Tensor | float, n: int = 1) -> None:
+        """Count `val` as the mean of `n` samples."""
         self.val = float(val.detach() if isinstance(val, Tensor) else val)
         self.sum += self.val * n
         self.count += n

@@ -113,7 +113,13 @@ def accuracy(output: Tensor, target: Tensor, topk: Sequence[int]) -> list[Tensor
 def accuracy(
     output: Tensor, target: Tensor, topk: Sequence[int] | None = None
 ) -> Tensor | list[Tensor]:
-    """Return a batch's accuracy: one fraction, or with `topk` a percentage for each k."""
+    """Return a batch's accuracy: one fraction, or with `topk` a percentage for each k.
+
+    Args:
+        output: Scores, of shape (N, C).
+        target: Class numbers, of shape (N,).
+        topk: Such as `(1, 5)`.
+    """
     if topk is None:
         return Accuracy().update(output, target)
     return [100 * TopKAccuracy(k).update(output, target) for k in topk]

@@ -32,7 +32,12 @@ def amp_dtype(amp: Amp, device: torch.device) -> torch.dtype | None:
 
 
 def build_scaler(amp: Amp, device: torch.device | str) -> GradScaler:
-    """Return a scaler to give to `pass_epoch` and to checkpoint. It is idle except in float16."""
+    """Return a scaler to give to `pass_epoch` and to checkpoint. It is idle except in float16.
+
+    Args:
+        amp: As `pass_epoch` takes it.
+        device: Where the model trains.
+    """
     device = torch.device(device)
     return GradScaler(device.type, enabled=amp_dtype(amp, device) is torch.float16)
 
