@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its self-contained examples run."""
+"""The manual's links lead somewhere, and its lists are whole. tests/docs runs its examples."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,6 @@ import skelly
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("experiments/*/*.md")]
-RUNNABLE = ["README.md", "docs/tracking.md", "docs/results.md", "docs/profiling.md"]
 
 
 def anchors(page):
@@ -28,13 +27,6 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
-
-
-@pytest.mark.parametrize("page", RUNNABLE)
-def test_examples_run(page, python, script):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
-    done = python(script("\n".join(blocks)))
-    assert blocks and done.returncode == 0, done.stderr
 
 
 def test_the_public_surface_is_listed():

@@ -1,0 +1,86 @@
+"""Running the manual's commands in this process, and the reasons why some are not run."""
+
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from skelly import datasets
+from skelly.cli.main import cli, main
+from skelly.datasets import build_dataset
+from skelly.harness import execution
+
+from .manual import ROOT
+
+# Commands that are not run. Their flags still go through the real parser.
+ONLY_PARSED = {
+    r"skelly (run|sweep) --(arch|dataset|profile)": "trains the classifier, or downloads its data",
+    r"^python experiments/lars/train\.py": "trains a ResNet, or downloads its data",
+    r"--backend (ray|slurm)": "needs a cluster",
+    r"s3://": "needs a bucket",
+    r"skelly ui ": "serves until it is stopped",
+    r"skelly import ": "needs another tool's files, as the tests in tests/interop have",
+}
+NOT_CHECKED = {
+    r"^pip install ": "needs the network",
+    r"^python experiments/lars/study\.py$": "has no flags to parse here, and trains 48 networks",
+}
+SHRUNK = {("--samples", "30"): "3", ("--seeds", "5"): "2"}
+
+
+def check(words):
+    """Run a command, or do as much with it as the tables allow."""
+    if is_listed(words, ONLY_PARSED):
+        assert status_of_parsing(words) == 0, words
+    elif not is_listed(words, NOT_CHECKED):
+        shrunk = [SHRUNK.get(pair, pair[1]) for pair in zip(["", *words], words, strict=False)]
+        consent = ["--yes"] if words[1] in ("rm", "gc") else []
+        assert status_of(shrunk + consent) == 0, words
+
+
+def is_listed(words, table):
+    return any(re.search(pattern, " ".join(words)) for pattern in table)
+
+
+def status_of(words):
+    """Run `python SCRIPT ...` or the `skelly ...` in a command, as if in a process of its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(execution, "supplied", execution.Supplied())
+        patch.setattr(sys, "path", sys.path[:])
+        patch.setattr(sys, "argv", words[1:])
+        for name in ("__main__", "__mp_main__"):
+            patch.setitem(sys.modules, name, sys.modules["__main__"])
+        try:
+            if words[0] != "python" or words[1] == "-m":
+                return main(arguments_of(words))
+            runpy.run_path(words[1], run_name="__main__")
+        except SystemExit as stop:
+            return stop.code or 0
+    return 0
+
+
+def arguments_of(words):
+    names = [Path(word).name for word in words]
+    assert "skelly" in names, f"Nothing here runs `{shlex.join(words)}`. List it in NOT_CHECKED."
+    return words[names.index("skelly") + 1 :]
+
+
+def status_of_parsing(words):
+    if words[0] == "python":
+        words = [str(ROOT / word) if word.startswith("experiments/") else word for word in words]
+    elif (name := arguments_of(words)[0]) == "sweep":
+        words = [*words, "--dry_run"]
+    elif name != "run":
+        root = click.Context(cli, **cli.context_settings)
+        cli.get_command(root, name).make_context(name, arguments_of(words)[1:], root)
+        return 0
+    with pytest.MonkeyPatch.context() as patch:
+        # Checking the flags would otherwise download the data set.
+        patch.setattr(datasets, "build_dataset", lambda _, *a, **k: build_dataset("fake", *a, **k))
+        patch.setattr(execution, "run_in", lambda trial, plan: None)
+        patch.setattr(execution, "_postprocess", lambda project: None)
+        return status_of(words)

@@ -1,0 +1,99 @@
+"""Every block of every page runs, unless a table here or in shell.py says why it cannot."""
+
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from .manual import PAGES, ROOT, blocks, commands, fenced
+from .shell import NOT_CHECKED, ONLY_PARSED, check, is_listed, status_of, status_of_parsing
+
+# Pages whose blocks need a set-up of their own, and the tests that give it to them.
+RUN_ELSEWHERE = {
+    "docs/recipes.md": "tests/docs/test_recipes.py",
+}
+
+# The script around a page's Python blocks, where they are fragments. `{0}` is the first block.
+SURROUNDINGS = {
+    "docs/classifier.md": """
+        from skelly.recipes.classifier import main
+        main(["--arch", "MLP", "--epochs", "1"])
+        {0}
+        assert scores["acc"] == best.value
+        """,
+    "docs/resuming.md": """
+        import types, skelly, torch
+        model = torch.nn.Linear(1, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        train_one_epoch, params = lambda: 0.5, None
+        @skelly.experiment
+        def train(epochs: int = 2):
+            args = types.SimpleNamespace(epochs=epochs)
+            {0}
+        train()
+        {1}
+        assert list(skelly.df_from_proj("proj")["iteration"]) == list(range(90))
+        """,
+}
+SHRUNK_PYTHON = {'build_model("ResNet18"': 'build_model("MLP"'}
+
+
+def pages_with(*languages):
+    return [page for page in PAGES if any(blocks(page, language) for language in languages)]
+
+
+def replaced(text, replacements):
+    for old, new in replacements.items():
+        text = text.replace(old, new)
+    return text
+
+
+@pytest.mark.parametrize("page", sorted(set(pages_with("python")) - set(RUN_ELSEWHERE)))
+def test_python_blocks_run(page, script):
+    code = [replaced(block, SHRUNK_PYTHON) for block in blocks(page, "python")]
+    source = "\n".join(code)
+    if page in SURROUNDINGS:
+        slot = re.compile(r"^( *)\{(\d+)\}$", re.M)
+        around = textwrap.dedent(SURROUNDINGS[page])
+        source, used = slot.subn(lambda at: textwrap.indent(code[int(at[2])], at[1]), around)
+        assert used == len(code)
+    assert status_of(["python", str(script(source))]) == 0
+
+
+@pytest.mark.parametrize("page", sorted(set(pages_with("sh", "yaml")) - set(RUN_ELSEWHERE)))
+def test_commands_run(page, workspace):
+    for config in blocks(page, "yaml"):
+        for name in ("study.yaml", "space.yaml"):
+            Path(name).write_text(config, encoding="utf-8")
+        assert status_of(["skelly", "sweep", "train.py", "--config", name, "--dry_run"]) == 0
+    for words in commands(page):
+        check(words)
+
+
+@pytest.mark.parametrize("page", pages_with("sql"))
+def test_queries_run(page, workspace, sql):
+    assert all(sql(query) for query in blocks(page, "sql"))
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_no_example_hides_in_a_block_that_is_not_run(page):
+    for language, text in fenced(page):
+        if language not in ("python", "sh", "yaml", "sql"):
+            assert language in ("text", "json"), f"Nothing runs {language!r} blocks:\n{text}"
+            assert not re.search(r"^(\$ )?(skelly [a-z]|python |import )", text, re.M), text
+
+
+def test_every_exemption_is_still_needed():
+    everything = [words for page in PAGES for words in commands(page)]
+    for pattern in {**ONLY_PARSED, **NOT_CHECKED}:
+        assert any(is_listed(words, [pattern]) for words in everything), pattern
+    for page, test in RUN_ELSEWHERE.items():
+        assert Path(page).name in (ROOT / test).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "line", ["skelly run --arch MLP --epoch 1", "skelly sweep train.py --grid rate=1,2"]
+)
+def test_parsing_alone_catches_a_wrong_flag(line, workspace):
+    assert status_of_parsing(line.split()) == 2
