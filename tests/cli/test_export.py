@@ -9,11 +9,13 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import skelly
 from skelly.interop import export_tables
 from skelly.interop.export_formats import write_table
-from skelly.values import decode
+from skelly.values import decode, same
 
 WIDE = 2**70 + 1
 ROWS = [
@@ -195,3 +197,26 @@ def test_tensorboard_reads_the_events(command, record):
     runs = loader.EventMultiplexer().AddRunsFromDirectory("tb").Reload()
     (run,) = runs.Runs()
     assert [event.value for event in runs.Scalars(run, "val_acc")] == [0.5, 0.75]
+
+
+LEAVES = st.one_of(
+    st.booleans(), st.integers(-(2**70), 2**70), st.floats(), st.sampled_from(["", "a", 1, 0.5])
+)
+PARAMS = st.one_of(LEAVES, st.lists(LEAVES | st.lists(LEAVES, max_size=2), max_size=2))
+
+
+@given(st.lists(st.none() | PARAMS, max_size=4))
+def test_parquet_takes_any_mix_of_values(values):
+    times = ["2025-01-01T00:00:00.000001+00:00"] * len(values)
+    batch = {"trial_id": ["t"] * len(values), "at": times, "value": values}
+    halves = [{name: v[part] for name, v in batch.items()} for part in (slice(2), slice(2, None))]
+    table = export_tables.Table(list(batch), "at", 1, lambda: ((0, 0, half) for half in halves))
+    output = io.BytesIO()
+    assert write_table(table, "parquet", output, lambda *_: None) == len(values)
+    read = pyarrow.parquet.read_table(output)["value"].to_pylist()
+    for value, found in zip(values, read, strict=True):
+        if isinstance(found, str) and not isinstance(value, str):
+            is_list = isinstance(value, list)
+            assert same(decode(json.loads(found)), value) if is_list else found == str(value)
+        else:
+            assert same(found, value)

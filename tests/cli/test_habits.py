@@ -149,3 +149,12 @@ def test_a_closed_pipe_is_quiet(trials, capsys, monkeypatch, buffered):
             patch.setattr(sys, "stdout", stream)
             assert main(line.split()) == 141, line
         assert "error" not in capsys.readouterr().err.lower(), line
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_a_sweep_obeys_no_color(command, cli, no_color):
+    command("init")
+    env = {"NO_COLOR": no_color, "FORCE_COLOR": "1", "TERM": "xterm-256color"}
+    done = cli("sweep", "train.py", "--grid", "epochs=1", env=env)
+    assert done.returncode == 0
+    assert ("\x1b[1m" in done.stderr) is not bool(no_color)
