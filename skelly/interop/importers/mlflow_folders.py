@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import hashlib
 import heapq
-import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -123,7 +122,7 @@ def _history(
         fields = line.removeprefix(codecs.BOM_UTF8).split()
         if not fields:
             continue
-        is_ended = line.endswith(b"\n")
+        is_ended = line.endswith((b"\n", b"\r"))
         try:
             time_ms, value = int(fields[0]), float(fields[1])
             step = int(fields[2]) if len(fields) > 2 else 0
@@ -152,8 +151,8 @@ def _lines(path: Path, buffer_bytes: int) -> Iterator[bytes]:
             file.seek(offset)
             block = file.read(buffer_bytes) + file.readline(_MAX_LINE_BYTES)
         offset += len(block)
-        yield from io.BytesIO(block)
-        if len(block) < buffer_bytes or not block.endswith(b"\n"):
+        yield from block.splitlines(keepends=True)
+        if len(block) < buffer_bytes or not block.endswith((b"\n", b"\r")):
             return
 
 

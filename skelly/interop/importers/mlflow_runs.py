@@ -26,7 +26,8 @@ _ENDINGS: dict[str, Status] = {
     "5": "interrupted",
     "KILLED": "interrupted",
 }
-_SAME_ROW_GAP_MS = 1_000
+_SAME_ROW_GAP_S = 1
+_FIRST_LIKELY_MS = 10**11  # In 1973.
 _MAX_TAG_CHARS = 200
 
 
@@ -90,19 +91,23 @@ def _rows(points: Iterable[Point]) -> Iterator[SourceRow]:
     """Join a step's consecutive values, until a name repeats or the logging pauses."""
     row: SourceRow | None = None
     values: dict[str, Value] = {}
-    latest_ms = 0
+    latest = 0.0
     for time_ms, step, name, value in points:
-        has_paused = abs((time_ms or 0) - latest_ms) > _SAME_ROW_GAP_MS
+        time = _seconds(time_ms)
+        has_paused = abs((time or 0) - latest) > _SAME_ROW_GAP_S
         if row is None or step != row[0] or name in values or has_paused:
             if row is not None:
                 yield row
             values = {}
-            row = (step, _seconds(time_ms), values)
+            row = (step, time, values)
         values[name] = value
-        latest_ms = time_ms or 0
+        latest = time or 0
     if row is not None:
         yield row
 
 
-def _seconds(milliseconds: int | None) -> float | None:
-    return milliseconds / 1000 if milliseconds else None
+def _seconds(time: int | None) -> float | None:
+    """Convert milliseconds. Scripts that pass their own time often give seconds instead."""
+    if not time:
+        return None
+    return time / 1000 if time >= _FIRST_LIKELY_MS else time

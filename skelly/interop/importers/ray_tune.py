@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import csv
+import contextlib
 import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from skelly.interop.importers.delimited import DelimitedTable
 from skelly.interop.importers.literals import parameter_from_text
 from skelly.interop.importers.ray_tune_state import TrialState, trial_states
 from skelly.interop.importers.result_files import (
     flat_items,
+    is_empty,
     json_lines,
     json_object,
-    note_torn_line,
     scalars,
 )
 from skelly.interop.importers.runs import (
@@ -27,6 +28,8 @@ from skelly.interop.importers.runs import (
     Unreadable,
     stamp_of,
 )
+from skelly.interop.importers.survey import survey
+from skelly.interop.importers.text_file import TextFile
 from skelly.values import same
 
 TOOL = "Ray Tune"
@@ -49,53 +52,54 @@ _DEFAULT_FOLDER_NAME = re.compile(
     r"(?P<name>.+?_(?:[0-9a-f]{5}_\d{5}|[0-9a-f]{8}))_.*\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d.*"
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_MAX_FIRST_LINE_BYTES = 1 << 20
 _MAX_ERROR_BYTES = 20_000
 
 
 def claim(folder: Path, entries: list[Path], request: Request) -> Claim | None:
     """Recognise one trial's folder, or an experiment's."""
     if (folder / _RESULTS in entries or folder / _PROGRESS in entries) and _is_trial(folder):
-        return Claim(_runs(folder.parent, [folder]), entries)
+        return Claim(_runs(folder.parent, [folder], request), entries)
     trials = [entry for entry in entries if entry.is_dir() and _is_trial(entry)]
     if not trials:
         return None
     own_files = [entry for entry in entries if _EXPERIMENT_FILES.fullmatch(entry.name)]
-    return Claim(_runs(folder, trials), [*trials, *own_files])
+    return Claim(_runs(folder, trials, request), [*trials, *own_files])
 
 
 def _is_trial(folder: Path) -> bool:
     """Many scripts use these file names, so look for what only Ray writes."""
     try:
-        if all((folder / name).is_file() for name in (_RESULTS, _PARAMS, "params.pkl")):
+        history = _history_file(folder)
+        if not history.is_file():
+            return False
+        if _DEFAULT_FOLDER_NAME.fullmatch(folder.name):
             return True
-        with _history_file(folder).open("rb") as file:
-            line = file.readline(_MAX_FIRST_LINE_BYTES)
-    except OSError:
+        if is_empty(history):
+            return (folder / _PARAMS).exists() and (folder / "params.pkl").exists()
+        with contextlib.closing(TextFile(history).lines()) as lines:
+            line = next(filter(str.strip, lines), "")
+    except (OSError, Unreadable):
         return False
-    if not line:
-        return bool(_DEFAULT_FOLDER_NAME.fullmatch(folder.name))
-    return b"training_iteration" in line and b"time_total_s" in line
+    return "training_iteration" in line and "time_total_s" in line
 
 
 def _history_file(folder: Path) -> Path:
     """Prefer the JSON, since the CSV has only the columns of the first result."""
     results, progress = folder / _RESULTS, folder / _PROGRESS
-    has_results = results.exists() and results.stat().st_size > 0
-    return progress if progress.exists() and not has_results else results
+    return progress if is_empty(results) and progress.exists() else results
 
 
-def _runs(experiment: Path, trials: list[Path]) -> Iterator[Run | Skipped]:
+def _runs(experiment: Path, trials: list[Path], request: Request) -> Iterator[Run | Skipped]:
     try:
         states = trial_states(experiment)
     except (OSError, Unreadable) as error:
         states = {}
         yield Skipped(f"the statuses of {experiment}", f"{error} They were inferred instead.")
     for folder in trials:
-        yield _run(folder, states.get(folder.name, TrialState()))
+        yield _run(folder, states.get(folder.name, TrialState()), request)
 
 
-def _run(folder: Path, state: TrialState) -> Run:
+def _run(folder: Path, state: TrialState, request: Request) -> Run:
     history = _history_file(folder)
     default_name = _DEFAULT_FOLDER_NAME.fullmatch(folder.name)
 
@@ -105,10 +109,11 @@ def _run(folder: Path, state: TrialState) -> Run:
             run.left_out["checkpoints"] = checkpoints
         if (folder / _PARAMS).exists():
             run.params = json_object(folder / _PARAMS)
-        read = json_lines if history.name == _RESULTS else _csv_lines
+        is_json = history.name == _RESULTS
+        results = json_lines(history, run.left_out) if is_json else _csv_results(history, request)
         result: dict[str, Any] = {}
         mutated: set[str] = set()
-        for number, result in enumerate(read(history, run.left_out), 1):
+        for number, result in enumerate(results, 1):
             yield _row(result, number, run, mutated)
         _settle(run, state, is_done=result.get("done") is True)
 
@@ -165,14 +170,13 @@ def _settle(run: Run, state: TrialState, *, is_done: bool) -> None:
             run.error = _COLOUR.sub("", file.read().decode(errors="replace")).strip()
 
 
-def _csv_lines(path: Path, left_out: dict[str, int]) -> Iterator[dict[str, Any]]:
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        reader = csv.reader(file)
-        header = next(reader, [])
-        for cells in filter(any, reader):
-            if len(cells) < len(header) and next(reader, None) is None:
-                note_torn_line(left_out, path)
-            elif len(cells) != len(header):
-                raise Unreadable(f"{path} has a line with {len(cells)} cells.")
-            else:
-                yield {n: parameter_from_text(c) for n, c in zip(header, cells, strict=True) if c}
+def _csv_results(path: Path, request: Request) -> Iterator[dict[str, Any]]:
+    if is_empty(path):
+        return
+    table = DelimitedTable(TextFile(path, request.encoding), request.separator, None)
+    columns = survey(table, request.decimal)
+    for _, cells in table.records():
+        yield {
+            name: parameter_from_text(cell) if cell.startswith("[") else columns[name].value(cell)
+            for name, cell in cells.items()
+        }

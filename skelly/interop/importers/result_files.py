@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from skelly.interop.importers.runs import Unreadable
+from skelly.interop.importers.text_file import TextFile
 from skelly.values import Value
 
 Parse = Callable[[str], Any]
@@ -32,6 +33,11 @@ def count_files(folder: Path) -> int:
     return sum(len(names) for _, _, names in os.walk(folder))
 
 
+def is_empty(path: Path) -> bool:
+    """Say whether a run has yet to write anything to this file."""
+    return not path.exists() or path.stat().st_size == 0
+
+
 def note_torn_line(left_out: dict[str, int], path: Path) -> None:
     """Report that a file's last line was cut short."""
     left_out[f"unfinished lines at the end of {path}"] = 1
@@ -40,7 +46,7 @@ def note_torn_line(left_out: dict[str, int], path: Path) -> None:
 def json_object(path: Path, parse: Parse = json.loads) -> dict[str, Any]:
     """Read a file that holds one JSON object."""
     try:
-        return _object(path.read_bytes(), parse)
+        return _object(TextFile(path).whole(), parse)
     except (RecursionError, ValueError) as error:
         raise Unreadable(
             f"{path} is cut short or damaged ({error}). Restore it from a copy."
@@ -51,24 +57,25 @@ def json_lines(
     path: Path, left_out: dict[str, int], parse: Parse = json.loads
 ) -> Iterator[dict[str, Any]]:
     """Stream a file that holds a JSON object a line, leaving out a torn last one."""
-    with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            if line.isspace():
-                continue
-            try:
-                record = _object(line, parse)
-            except (RecursionError, ValueError):
-                if line.endswith(b"\n") or not line.startswith(b"{"):
-                    raise Unreadable(
-                        f"Line {number} of {path} is not a JSON object. Mend or remove that line."
-                    ) from None
-                note_torn_line(left_out, path)
-                return
-            yield record
+    if is_empty(path):
+        return
+    for number, line in enumerate(TextFile(path).lines(), 1):
+        if not line.strip():
+            continue
+        try:
+            record = _object(line, parse)
+        except (RecursionError, ValueError):
+            if line.endswith("\n") or not line.startswith("{"):
+                raise Unreadable(
+                    f"Line {number} of {path} is not a JSON object. Mend or remove that line."
+                ) from None
+            note_torn_line(left_out, path)
+            return
+        yield record
 
 
-def _object(data: bytes, parse: Parse) -> dict[str, Any]:
-    value = parse(data.decode(json.detect_encoding(data)))
+def _object(text: str, parse: Parse) -> dict[str, Any]:
+    value = parse(text)
     if not isinstance(value, dict):
         raise ValueError("it is not a JSON object")
     return value

@@ -83,8 +83,7 @@ def _run(records: Path, trial_id: str) -> Run:
         run.left_out.clear()
         if artifacts := count_files(records.parent / trial_id):
             run.left_out["artifacts"] = artifacts
-        if results_file.exists():
-            yield from _rows(results_file, run.left_out)
+        yield from _rows(results_file, run.left_out)
 
     run = Run(
         origin=params_file,

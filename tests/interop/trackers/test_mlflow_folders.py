@@ -61,10 +61,11 @@ def test_values_logged_together_at_one_step_stay_together(run, write, imported, 
 
 
 def test_lines_of_every_release_and_system(run, write, imported, trials_of, rows_of):
-    text = f"\ufeff{START} 1\r\n\r\n{START} 2 5 my data abc123\r\n{START} 3 6"
+    text = f"\ufeff{START // 1000} 1\r\n\r\n{START} 2 5 my data abc123\r{START} 3 6"
     write(run, {"metrics/loss": text})
     rows = rows_of(trials_of(imported("mlruns"))["first"])
     assert [(step, values["loss"]) for step, _, values in rows] == [(0, 1), (5, 2), (6, 3)]
+    assert {time for _, time, _ in rows} == {START / 1000}
 
 
 def test_statuses_parents_and_what_was_deleted(run, write, imported, trials_of):
