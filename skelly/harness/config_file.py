@@ -12,15 +12,8 @@ from typing import Any, NamedTuple
 
 from skelly.errors import UsageError, warn
 from skelly.harness.config_tree import MAX_BYTES, Scalar, Tree, too_deep, tree_of
-from skelly.text import brief, printable
+from skelly.text import brief, printable, wide_encoding
 
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # Both end at the end of the text if they are never closed, which keeps the search linear.
 _JSON_STRING = r'("(?:[^"\\]|\\.)*"?)'
 _JSON_COMMENT = r"(?://|#)[^\n]*|/\*[\s\S]*?(?:\*/|\Z)"
@@ -84,9 +77,7 @@ def _parser_for(path: Path) -> Callable[[str], Tree]:
 
 
 def _decode(data: bytes, source: str) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    encoding = wide_encoding(data)
     try:
         text = data.decode(encoding or "utf-8")
     except UnicodeDecodeError:

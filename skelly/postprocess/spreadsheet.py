@@ -25,3 +25,10 @@ def csv_cell(value: Any, *, multiline: bool = False) -> Any:
     text = _WITHIN_LINE.sub(lambda part: printable(part[0]), text) if multiline else printable(text)
     text = _FORMULA_AFTER_BREAK.sub(r"\1'", text)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+def cell_text(cell: str) -> str:
+    """Take out the apostrophes that `csv_cell` put in."""
+    if cell.startswith("'") and cell[1:].lstrip().startswith(_FORMULA_STARTS):
+        cell = cell[1:]
+    return re.sub(r"""([;\n\t])'(?=[\s"]*[=+@-])""", r"\1", cell)

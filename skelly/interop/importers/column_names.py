@@ -1,0 +1,65 @@
+"""What a column's name says about it, in any letter case and with any separator."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+# What pandas calls the index that it wrote without a name.
+INDEX = "Unnamed: 0"
+# The finest count comes first.
+STEPS = (
+    *("globalstep", "trainerglobalstep", "trainglobalstep", "step", "trainstep", "trainingstep"),
+    *("iteration", "trainingiteration", "iter", "itr", "timestep", "totaltimesteps"),
+    *("timetotaltimesteps", "update", "epoch", "trainepoch", "episode", "round", "generation"),
+)
+# These are as often a setting, as in epochs=10.
+PLURAL_STEPS = ("steps", "iterations", "iters", "timesteps", "updates", "epochs", "episodes")
+TIMES = ("loggedat", "walltime", "timestamp", "datetime", "time", "date", "createdat")
+RUNS = ("trialid", "runid", "runuuid", "run", "runname", "trial", "trialname", "experiment")
+METRIC_NAMES = ("tag", "key", "metric", "metricname", "variable", "name")
+
+_SCORE = re.compile(
+    r"loss(es)?|acc|accuracy|err|error|score|reward|return|auc|auroc|f1|precision|recall|m?iou|map|"
+    r"dice|bleu|rouge\w*|wer|cer|ppl|perplexity|r?mse|mae|mape|r2|nll|logloss|elbo|psnr|ssim|fid|top[15]"
+)
+_SETTING = re.compile(
+    r"lr|rate|decay|weight|coef|lambda|scale|alpha|beta|gamma|eps|epsilon|momentum|dropout|"
+    r"temperature|threshold|smoothing|seed|size|fn|type"
+)
+
+
+def plain(name: str) -> str:
+    """Reduce "Global Step", "global_step" and "Time (s)" to letters and digits."""
+    return re.sub(r"[\s_./#-]|\(.*\)$|\[.*\]$", "", name.casefold())
+
+
+def named(columns: Iterable[str], names: Iterable[str]) -> list[str]:
+    """Return the columns that have one of these plain names, in the order of the names."""
+    plain_names = {column: plain(column) for column in columns}
+    return [column for name in names for column, own in plain_names.items() if own == name]
+
+
+def is_score(name: str) -> bool:
+    """Recognise a name such as val_loss or mAP@0.5, but not loss_weight."""
+    return any(map(_SCORE.fullmatch, _words(name))) and not _SETTING.fullmatch(_words(name)[-1])
+
+
+def is_result(name: str, values: Iterable[object]) -> bool:
+    """Tell a run's result from its setting, where a table has one value of each for a run.
+
+    A result is a number that is named like a score or, unless it is named like a setting, has
+    more digits than anyone types.
+    """
+    numbers = [
+        value for value in values if isinstance(value, int | float) and not isinstance(value, bool)
+    ]
+    if not numbers or any(map(_SETTING.fullmatch, _words(name)[-1:])):
+        return False
+    is_measured = any(isinstance(x, float) and float(f"{x:.5g}") != x for x in numbers)
+    return is_measured or is_score(name)
+
+
+def _words(name: str) -> list[str]:
+    spaced = re.sub("(?<=[a-z]{2})(?=[A-Z])", " ", name)
+    return re.findall("[a-z0-9]+", spaced.lower())

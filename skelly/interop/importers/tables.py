@@ -1,0 +1,141 @@
+"""Opening a table of any format, and telling which of its columns mean what."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from skelly.errors import suggest, warn
+from skelly.interop.importers.column_names import (
+    INDEX,
+    METRIC_NAMES,
+    PLURAL_STEPS,
+    STEPS,
+    TIMES,
+    named,
+    plain,
+)
+from skelly.interop.importers.delimited import DelimitedTable
+from skelly.interop.importers.json_records import JsonTable, is_json
+from skelly.interop.importers.runs import Request, SourceRow
+from skelly.interop.importers.survey import Columns, Table, is_whole
+from skelly.interop.importers.text_file import BadFile, NotAHistory, TextFile
+from skelly.text import brief
+from skelly.values import Value
+
+# What --step takes to number the rows, unless a column has this name.
+ROW_ORDER = "row"
+
+
+def open_table(path: Path, request: Request) -> Table:
+    """Look at the start of a CSV, TSV, JSON or JSON Lines file."""
+    file = TextFile(path, request.encoding)
+    return (
+        JsonTable(file) if is_json(file) else DelimitedTable(file, request.separator, request.step)
+    )
+
+
+class Layout:
+    """A table's step and time columns. The rest are metrics.
+
+    Attributes:
+        step: None if rows are numbered in order.
+        apart: The columns that are not metrics.
+    """
+
+    def __init__(self, table: Table, columns: Columns, step: str | None) -> None:
+        self._table, self._columns = table, columns
+        self.step = self._given_step(step) if step else self._found_step()
+        times = (
+            x
+            for x in named(columns, TIMES)
+            if x != self.step and columns[x].holds_times(table.path)
+        )
+        self.time = next(times, None)
+        self.apart = {name for name in (self.step, self.time) if name}
+        if INDEX in columns and columns[INDEX].is_whole:
+            self.apart.add(INDEX)
+        labels = (x for x in named(columns, METRIC_NAMES) if not columns[x].is_numeric)
+        self.value = next(iter(named(columns, ["value"])), None)
+        # A long table has a row for each value, and its metric's name in another column.
+        self.label = next(labels, None) if self.value else None
+
+    def rows(
+        self, records: Iterator[tuple[int, Mapping[str, Value]]], left_out: dict[str, int]
+    ) -> Iterator[SourceRow]:
+        """Read one run's records. One that has no step is at that of the record before it."""
+        columns, iteration = self._columns, 0
+        strays = 0
+        for count, (_, record) in enumerate(records):
+            step = (
+                count if self.step is None else columns[self.step].value(record.get(self.step, ""))
+            )
+            if step is not None and not is_whole(step):
+                strays += 1
+                continue
+            iteration = iteration if step is None else int(step)
+            values = columns.values_in(record, [x for x in record if x not in self.apart])
+            if self.label in values and self.label and self.value:
+                label, value = str(values.pop(self.label)), values.pop(self.value, None)
+                values |= {} if value is None else {label: value}
+            time = columns[self.time].time(record.get(self.time, "")) if self.time else None
+            if values:
+                yield iteration, time, values
+        if strays:
+            left_out[f"rows of {self._table.path.name} whose {self.step!r} is not a number"] = (
+                strays
+            )
+
+    def warn_of_words(self) -> None:
+        """Point at text among numbers, which may be a number that was not understood."""
+        for name, column in self._columns.items():
+            if (
+                column.is_numeric
+                and column.first_word
+                and (name == self.step or name not in self.apart)
+            ):
+                line, text = column.first_word
+                fate = "its row is left out" if name == self.step else "it is kept as text"
+                where = f"{self._table.path}: line {line}"
+                warn(f"{where}: {brief(text)} under {name!r} is not a number, so {fate}.")
+
+    def _found_step(self) -> str | None:
+        columns = self._columns
+        counts = [columns[x] for x in named(columns, STEPS)]
+        counts += [
+            columns[x]
+            for x in named(columns, PLURAL_STEPS)
+            if columns[x].rises and not columns[x].goes_back
+        ]
+        counts = [column for column in counts if column.is_whole and column.is_numeric]
+        # A batch's number starts again in each epoch, and so is no step beside one that only rises.
+        steady = [column for column in counts if column.rises and not column.goes_back]
+        if not counts and INDEX in columns and columns[INDEX].is_whole:
+            return INDEX
+        return next((column.name for column in steady + counts), None)
+
+    def _given_step(self, step: str) -> str | None:
+        name = (
+            step if step in self._columns else next(iter(named(self._columns, [plain(step)])), None)
+        )
+        if name is None and step == ROW_ORDER:
+            return None
+        if name is None:
+            why = f"it has no column {step!r} for --step. {suggest(step, self._columns)}"
+            raise NotAHistory(self._table.path, why)
+        column = self._columns[name]
+        if not (column.is_whole and column.is_numeric):
+            raise BadFile(
+                self._table.path,
+                f"{name!r} is not all whole numbers, so it cannot be the step. Choose another "
+                f"column, or number the rows with --step {ROW_ORDER}, which keeps it as a metric.",
+            )
+        return name
+
+
+def is_named_like_a_history(path: Path) -> bool:
+    """Recognise a name such as history.json or train_log.csv."""
+    return bool(
+        re.search("hist|metric|progress|loss|curve|(?<![a-z])logs?(?![a-z])", path.name.lower())
+    )

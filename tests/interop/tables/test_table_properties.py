@@ -1,0 +1,85 @@
+import csv
+import io
+import json
+from pathlib import Path
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from skelly.interop.importers import history
+from skelly.interop.importers.cells import readings
+from skelly.interop.importers.runs import Request, Skipped
+
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=100)
+numbers = st.floats() | st.integers(-(2**80), 2**80)
+words = st.text('aé ,;|\t"\n', max_size=6).map("x{}y".format)
+tables = st.lists(
+    st.builds(lambda x, y: {"loss": x, "note": y}, numbers, words), min_size=1, max_size=5
+)
+
+
+def read(data):
+    path = Path("history.txt").absolute()
+    path.write_bytes(data)
+    found = []
+    for run in history.claim(path.parent, [path], Request(path)).runs:
+        found += [run] if isinstance(run, Skipped) else [values for *_, values in run.rows()]
+    return found
+
+
+@seeded
+@given(numbers)
+def test_a_number_reads_back_exactly_with_either_mark(number):
+    grouped = f"{number:,}"
+    assert repr(readings(repr(number))["."]) == repr(readings(grouped)["."]) == repr(number)
+    assert repr(readings(grouped.translate(str.maketrans(".,", ",.")))[","]) == repr(number)
+
+
+@seeded
+@given(
+    tables,
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from(["", "A title\n\n"]),
+)
+def test_what_the_csv_module_writes_reads_back(table, separator, end, encoding, title):
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=separator, lineterminator=end)
+    writer.writerow(["step", "loss", "note", "lr"])
+    writer.writerows([step, *row.values(), 0.5] for step, row in enumerate(table))
+    found = read((title + text.getvalue()).encode(encoding))
+    assert repr(found) == repr([row | {"lr": 0.5} for row in table])
+
+
+@seeded
+@given(tables, st.data())
+def test_json_reads_back_and_is_refused_wherever_it_is_cut(table, data):
+    text = json.dumps(table, indent=data.draw(st.sampled_from([None, 1])))
+    assert repr(read(text.encode())) == repr(table)
+    (refusal,) = read(text[: data.draw(st.integers(0, len(text) - 1))].encode())
+    assert refusal.is_failure
+
+
+PIECES = [
+    *'",;\t\n\r #{}[]:.-%\0é',
+    "step",
+    "loss",
+    "run",
+    "time",
+    "1",
+    "0.5",
+    "1,234",
+    '"step"',
+    "sep=",
+]
+
+
+@settings(seeded, max_examples=400)
+@given(
+    st.lists(st.sampled_from(PIECES), max_size=25).map("".join),
+    st.sampled_from(["", "step,loss\n"]),
+)
+def test_any_text_gives_rows_or_a_message(text, header):
+    for found in read((header + text).encode()):
+        assert "history.txt" in found.why if isinstance(found, Skipped) else found
