@@ -35,6 +35,11 @@ class Recorded:
     def __init__(self, trial_dir: Path) -> None:
         self.dir = trial_dir
         self.record = read_record(trial_dir)
+        if "imported" in self.record["launch"]:
+            raise SkellyError(
+                f"Trial {trial_dir.name} was imported from another tool's files, which hold no "
+                "code to run. Start a new trial with its parameters, which `skelly show` lists."
+            )
         self.params = resuming.given_params(self.record)
         self.launch: dict[str, Any] = decode(self.record["launch"])
         attempts: list[dict[str, Any]] = decode(self.record["attempts"])
@@ -147,8 +152,6 @@ def origin_text(launch: dict[str, Any]) -> str:
     """Name the code that a launch ran."""
     if str(launch.get("module")).startswith("skelly.recipes."):
         return "the built-in classifier"
-    if "imported" in launch:
-        return "another tool, from whose files it was imported"
     place = launch.get("script") or launch.get("module") or "a notebook or prompt"
     function = launch.get("function")
     return f"{function}() in {place}" if function else f"a skelly.trial() block in {place}"
