@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import skelly
+from skelly.cli.main import main
 from skelly.interop.importers.runs import Run, Skipped, Unreadable
 from skelly.interop.importers.writing import Writer
 
@@ -86,7 +87,8 @@ def test_a_last_row_that_gained_a_value_is_not_doubled():
         first.trial_id,
     )
     assert losses() == [1, 1 / 2]
-    assert len(list(Path("proj/trials").glob("*/metrics*"))) == 1
+    assert next(Path("proj/trials").glob("*/metrics.jsonl")).read_bytes() == b""
+    assert main(["check", "proj"]) == 0
 
 
 def test_a_rewritten_history_replaces_the_old_but_not_what_was_added_here():

@@ -150,7 +150,7 @@ def _update(
         _mark_activity(earlier.dir, run, written)
         after = (record["status"], record["params"], record["tags"])
     if relation is Relation.FULLER:
-        paths.remove(earlier.journal)
+        earlier.journal.write_bytes(b"")  # Every value of it is in the new journal.
     change: Change = "unchanged" if relation is Relation.SAME and before == after else "updated"
     return Outcome(change, earlier.dir.name, max(0, written.rows - earlier.note.rows))
 
