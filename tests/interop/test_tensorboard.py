@@ -259,6 +259,7 @@ def test_a_restart_keeps_its_repeated_steps(imported, writer):
 
 def test_purge_step_drops_the_abandoned_tail(imported, writer):
     train(writer, range(10), 1, purge_step=0)
+    assert len(imported("run").project.metrics()) == 10
     train(writer, range(6, 9), 2, purge_step=6)
     train(writer, range(7, 8), 3, purge_step=7)
     result = imported("run")

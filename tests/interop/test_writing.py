@@ -166,3 +166,10 @@ def test_names_and_tags_given_here_survive_an_update(cli):
     bring(run_of(ROWS, name="old", tags=["theirs"]))
     assert skelly.Project("proj").trial("keeper").tags == ["theirs", "mine"]
     assert cli("check", "proj").returncode == 0
+
+
+def test_a_mark_tells_a_restarted_run_from_another_in_its_place():
+    restarted = [ROWS[0], (1, NOON + 9, {"loss": 0.75})]
+    assert bring(run_of(ROWS, mark="first")).change == "new"
+    assert bring(run_of(restarted, mark="first")).change == "updated"
+    assert bring(run_of(ROWS[2:], mark="second")).change == "new"

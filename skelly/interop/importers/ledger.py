@@ -21,10 +21,11 @@ class Note(NamedTuple):
     own_id: str | None
     stamp: str
     flags: str
-    opening: int
-    rows: int
-    attempt: int
     at: str
+    mark: str | None = None
+    opening: int = 0
+    rows: int = 0
+    attempt: int = 1
 
     @property
     def key(self) -> tuple[str, ...]:

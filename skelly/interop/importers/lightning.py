@@ -68,6 +68,7 @@ def _run(
             run.params = run.params or events.params
             run.status, run.started_at, run.ended_at = events.status, events.started_at, None
             run.left_out |= events.left_out
+            run.mark = events.mark
 
     stamp = stamp_of(sorted({*logs, folder / _HPARAMS}))
     run = Run(

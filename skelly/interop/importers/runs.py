@@ -46,6 +46,8 @@ class Run:
         own_id: The tool's own unique id, by which the run is known wherever it moves. Without
             one, it is known by `origin` and `part`, or by its content.
         part: Tells apart the runs of one `origin`.
+        mark: What stays with the run and no later run at its `origin` has, such as its oldest
+            file's unique name. It shows a run to be the same though a restart replaced its rows.
         started_at: Unix time. Default: the first row's time, else when `origin` last changed.
         ended_at: Unix time. Default: the latest row's time.
         left_out: What a trial cannot hold, counted by a plural noun phrase, such as "histograms".
@@ -56,6 +58,7 @@ class Run:
     rows: Callable[[], Iterable[SourceRow]]
     own_id: str | None = None
     part: str = ""
+    mark: str | None = None
     name: str | None = None
     params: dict[str, Any] = field(default_factory=dict)
     tags: list[str] = field(default_factory=list)

@@ -69,7 +69,9 @@ def _run(origin: Path, parts: list[Part], name: str) -> Run:
         for file in (file for of_part in files for file in of_part if file.is_torn):
             run.left_out[f"unfinished records at the end of {file.path}"] = 1
 
-    run = Run(origin, stamp_of(path for part in parts for path in part.files), rows, name=name)
+    event_files = [path for part in parts for path in part.files]
+    oldest = min((path.name for path in event_files), default=None)
+    run = Run(origin, stamp_of(event_files), rows, mark=oldest, name=name)
     return run
 
 
