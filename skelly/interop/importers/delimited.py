@@ -9,7 +9,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from skelly.interop.importers.column_names import STEPS, plain
+from skelly.interop.importers.cells import readings
+from skelly.interop.importers.column_names import STEPS, named, plain
 from skelly.interop.importers.header import REMARKS, Row, find_header, unique_names
 from skelly.interop.importers.text_file import MAX_LINE_CHARS, BadFile, NotAHistory, TextFile
 from skelly.text import brief
@@ -35,7 +36,8 @@ class DelimitedTable:
             sample[0] = "\n"
         separators = separator or (declared[1] if declared else _SEPARATORS)
         splits = {each: list(self._rows(sample, each)) for each in separators}
-        found = find_header(splits, (plain(step), *STEPS) if step else STEPS)
+        self._steps = (plain(step), *STEPS) if step else STEPS
+        found = find_header(splits, self._steps)
         if not found:
             why = "it has no header. Add a first row that names the columns."
             raise NotAHistory(self.path, why)
@@ -47,7 +49,8 @@ class DelimitedTable:
         above = self._header.line - 1
         lines = _Lines(itertools.islice(self._file.lines(), above, None))
         names, width = unique_names(self._header.cells), self._header.width
-        known = set(self.columns)
+        known = {name.lower(): name for name in self.columns}
+        has_step = bool(named(self.columns, self._steps))
         short_line = short_rows = 0
         self.left_out = Counter()
         for row in itertools.islice(self._rows(lines, self.separator, above), 1, None):
@@ -55,9 +58,9 @@ class DelimitedTable:
             if lines.are_exhausted:
                 why = "a quote is never closed, so the file may be cut short. Copy it again."
                 raise BadFile(self.path, why, line)
-            if len(known.intersection(cells)) >= min(2, len(known)) and not row.numbers:
-                if not cells[0].startswith("#"):  # A logger that appends began again.
-                    names, width = unique_names(cells), row.width
+            if self._is_header(row, known, has_step):  # A logger that appends began again.
+                if not cells[0].startswith("#"):
+                    names, width = unique_names([known.get(x.lower(), x) for x in cells]), row.width
             elif cells == self._header.cells or _is_remark(cells, len(names)):
                 continue
             elif len(cells) == 1 < width and lines.last.endswith("\n") and not row.numbers:
@@ -76,6 +79,13 @@ class DelimitedTable:
                 "Copy it again, or complete or delete that row.",
                 short_line,
             )
+
+    def _is_header(self, row: Row, known: dict[str, str], has_step: bool) -> bool:
+        if any(map(readings, filter(None, row.cells))):
+            return False
+        repeated = known.keys() & map(str.lower, row.cells)
+        is_new = has_step and row.width > 1 and bool(named(row.cells, self._steps))
+        return is_new or len(repeated) >= min(2, len(known))
 
     def _too_long(self, row: Row, width: int) -> BadFile:
         return BadFile(

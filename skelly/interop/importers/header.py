@@ -93,11 +93,13 @@ def _place_by_width(rows: list[Row]) -> int | None:
         return None
     lengths = sorted(len(row.cells) for row in rows[len(rows) // 2 :])
     usual = lengths[len(lengths) // 2]
-    merits: dict[int, tuple[bool, bool, int]] = {}
+    merits: dict[int, tuple[bool, bool, int, int]] = {}
     for place, row in enumerate(rows):
         is_remark = row.cells[0].startswith(REMARKS)
         if not row.numbers:
-            merits[place] = len(row.cells) == usual, not is_remark, len(set(row.cells) - {""})
+            # With one column, a title is as full as the header, which comes after it.
+            fullness = len(set(row.cells) - {""})
+            merits[place] = len(row.cells) == usual, not is_remark, fullness, place * (usual == 1)
         elif (
             not is_remark
             and merits

@@ -74,7 +74,7 @@ def _runs_in(table: Table, stamp: str, request: Request) -> Iterator[Run]:
     if not any(column.is_filled for column in metrics):
         raise NotAHistory(path, "it has no rows with values.")
     if not any(column.is_numeric for column in metrics) and not is_export(table):
-        raise NotAHistory(path, "it has no column of numbers to take as a metric.")
+        raise NotAHistory(path, "it has no column of numbers. Is it a table with a header?")
     if layout.step is None and not request.step:
         warn(
             f"{path} has no step column of whole numbers, so its rows are numbered from 0. "

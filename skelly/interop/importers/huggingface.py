@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from skelly.interop.importers.cells import readings
 from skelly.interop.importers.json_records import flatten, read_documents
 from skelly.interop.importers.result_files import count_files
 from skelly.interop.importers.runs import Claim, Request, Run, SourceRow, stamp_of
 from skelly.interop.importers.survey import is_whole
 from skelly.interop.importers.text_file import BadFile, TextFile
+from skelly.values import Value
 
 TOOL = "Hugging Face"
 
@@ -55,7 +57,7 @@ def claim(folder: Path, entries: list[Path], request: Request) -> Claim | None:
         run.left_out = {"checkpoint files": sum(map(count_files, numbered.values()))}
         step = 0
         for entry in state["log_history"]:
-            values = flatten(entry, run.left_out)
+            values = {name: _value(x) for name, x in flatten(entry, run.left_out).items()}
             step = int(values.pop("step")) if is_whole(values.get("step")) else step
             if values:
                 yield step, None, values
@@ -77,6 +79,11 @@ def _read(path: Path, request: Request) -> dict[str, Any]:
     if not isinstance(history, list) or not all(isinstance(entry, dict) for entry in history):
         raise BadFile(path, "it is not a Trainer's state: it has no log_history of records.")
     return dict(state)
+
+
+def _value(logged: Value) -> Value:
+    """A callback may format a number for printing, in the dict that the state keeps."""
+    return readings(logged).get(".", logged) if isinstance(logged, str) else logged
 
 
 def _count(state: dict[str, Any], name: str) -> int:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from skelly.interop.importers.column_names import STEPS, is_score, named
 from skelly.interop.importers.json_shapes import Records, table_in
 from skelly.interop.importers.text_file import MAX_WHOLE_CHARS, BadFile, TextFile
 from skelly.values import MAX_NESTING, Value, decode
@@ -16,7 +17,11 @@ from skelly.values import MAX_NESTING, Value, decode
 LINE_SUFFIXES = (".jsonl", ".ndjson")
 _REMARK = re.compile(r"^[ \t]*(?://|#|```).*", re.MULTILINE)
 _OPENING = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{])')
+# A few lines of a script's greeting, and then a record on a line of its own.
+_TITLED = re.compile(r'(?:(?![ \t]*[{\[]).*\n){1,10}\{".*\}\r?\n')
 _SPACE = re.compile(r"[\s,]*")
+# A string, to pass over, or a comma after a last item, as a script that prints JSON leaves.
+_LAST_COMMA = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|,(?=\s*[]}])')
 _RECORDS_FOR_NAMES = 1000
 _MAX_LIST_CHARS = 1000
 _DECODER = json.JSONDecoder()
@@ -24,8 +29,9 @@ _DECODER = json.JSONDecoder()
 
 def is_json(file: TextFile) -> bool:
     """Recognise JSON by its name or, since logs have any name, by how it starts."""
+    start = _REMARK.sub("", file.start)
     return file.suffix in (".json", *LINE_SUFFIXES) or bool(
-        _OPENING.match(_REMARK.sub("", file.start))
+        _OPENING.match(start) or _TITLED.match(start)
     )
 
 
@@ -90,17 +96,19 @@ class JsonTable:
             yield number, flatten(record, self.left_out)
 
     def _lines(self) -> Iterator[tuple[int, str]]:
+        title = _TITLED.match(self._file.start)
+        above = title[0].count("\n") - 1 if title else 0
         for number, line in enumerate(self._file.lines(MAX_WHOLE_CHARS), 1):
-            if line.strip() and not _REMARK.match(line):
+            if number > above and line.strip() and not _REMARK.match(line):
                 yield number, line.strip()
 
     def _has_a_record_a_line(self) -> bool:
         lines = [line for _, line in itertools.islice(self._lines(), 2)]
-        if len(lines) >= (1 if self._file.suffix in LINE_SUFFIXES else 2):
+        if len(lines) >= (2 if self._file.suffix == ".json" else 1):
             with contextlib.suppress(BadFile):
                 first = _parse(self._file, lines[0], 0, 1)[0]
                 if isinstance(first, dict):
-                    return len(lines) > 1 or not all(isinstance(x, list) for x in first.values())
+                    return len(lines) > 1 or _is_record(first)
         return False
 
     def _by_line(self) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -126,6 +134,9 @@ def _parse(file: TextFile, text: str, place: int, first_line: int) -> tuple[Any,
     try:
         value, end = _DECODER.raw_decode(text, place)
     except json.JSONDecodeError as error:
+        mended = _LAST_COMMA.sub(lambda found: found[1] or " ", text)
+        if mended != text:
+            return _parse(file, mended, place, first_line)
         is_cut = error.msg.startswith("Unterminated") or re.fullmatch(
             r"[\w.+-]*\s*", text[error.pos :]
         )
@@ -140,3 +151,9 @@ def _parse(file: TextFile, text: str, place: int, first_line: int) -> tuple[Any,
         raise BadFile(file.path, why, first_line) from None
     gap = _SPACE.match(text, end)
     return value, gap.end() if gap else end
+
+
+def _is_record(only: dict[str, Any]) -> bool:
+    """Tell a log's first record from a whole history on one line."""
+    has_step = any(isinstance(only[name], int | float) for name in named(only, STEPS))
+    return has_step and not any(isinstance(only[name], list) for name in only if is_score(name))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from skelly.interop.importers.text_file import BadFile, NotAHistory
 Records = list[dict[str, Any]]
 
 _MAX_DEPTH = 3
+_COUNT = re.compile(r"(?:(?:epoch|step|iter|iteration)[ _-]?)?([0-9]+)", re.IGNORECASE)
 
 
 def table_in(document: Any, path: Path) -> tuple[Records, dict[str, Any]]:
@@ -33,16 +35,31 @@ def _split(document: Any, path: Path, depth: int) -> tuple[Records, dict[str, An
         if isinstance(value, list) and value and not parts[key][0]
     }
     tables = {key: part[0] for key, part in parts.items() if _is_history(part[0], key)}
+    tables |= {
+        key: _zipped(("step", "value"), x) for key, x in lists.items() if _are_points(x, key)
+    }
+    lists = {key: value for key, value in lists.items() if key not in tables}
+    steps = {key: lists[key] for key in named(lists, STEPS)}
     columns = _columns(lists, path) if not tables or any(map(is_score, lists)) else {}
     records = _zipped(columns, zip(*columns.values(), strict=True))
     for key, table in tables.items():
+        shared = {name: values for name, values in steps.items() if len(values) == len(table)}
+        table = [{x: shared[x][place] for x in shared} | row for place, row in enumerate(table)]
         is_only = len(tables) == 1 and not columns and not is_score(key)
         records += table if is_only else _prefixed(table, key)
-    return records, {
-        key: parts[key][1] if key in tables else value
-        for key, value in document.items()
-        if key not in columns
+    beside = {
+        key: value for key, value in document.items() if key not in {*columns, *steps, *tables}
     }
+    return records, beside | {key: parts[key][1] for key in tables if parts[key][1]}
+
+
+def _are_points(values: list[Any], key: str) -> bool:
+    """Recognise a score's `[step, value]` pairs."""
+    return (
+        is_score(key)
+        and _all(values, list)
+        and all(len(x) == 2 and type(x[0]) is int for x in values)
+    )
 
 
 def _whole_table(document: Any) -> Records:
@@ -51,6 +68,8 @@ def _whole_table(document: Any) -> Records:
         return list(document)
     if _all(document, list) and all(len(row) == 3 and _is_time(row[0]) for row in document):
         return _zipped(("Wall time", "Step", "Value"), document)
+    if _all(document, list) and _all(document[0], str):
+        return _zipped(document[0], document[1:])
     if not isinstance(document, dict):
         return []
     if _all(document.get("columns"), str) and _all(document.get("data"), list):
@@ -61,8 +80,9 @@ def _whole_table(document: Any) -> Records:
         ]
     if not _all(list(document.values()), dict):
         return []
-    if all(map(str.isdecimal, document)):
-        return _indexed(list(document), list(document.values()))
+    counts = [match[1] for key in document if (match := _COUNT.fullmatch(key))]
+    if len(counts) == len(document):
+        return _indexed(counts, list(document.values()))
     keys = list(dict.fromkeys(key for column in document.values() for key in column))
     if all(map(str.isdecimal, keys)):
         return _indexed(
@@ -94,9 +114,15 @@ def _is_history(records: Records, key: str) -> bool:
 def _prefixed(records: Records, key: str) -> Records:
     """Keep `train` and `val` apart, each counting its own rows unless it has steps."""
     steps = named({name for record in records for name in record}, STEPS)
+
+    def own_name(name: str) -> str:
+        if name == "value":
+            return key
+        return name if name in (*steps, INDEX) else f"{key}.{name}"
+
     return [
         ({} if steps else {INDEX: place})
-        | {name if name in (*steps, INDEX) else f"{key}.{name}": record[name] for name in record}
+        | {own_name(name): value for name, value in record.items()}
         for place, record in enumerate(records)
     ]
 

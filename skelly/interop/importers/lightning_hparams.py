@@ -15,6 +15,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from skelly.interop.importers.cells import BOOLEANS
 from skelly.interop.importers.literals import parameter_from_text
 from skelly.interop.importers.text_file import BadFile, NotAHistory, TextFile
 
@@ -27,7 +28,15 @@ _PLAIN_TAG = r"tuple|\S*(?:Namespace|AttributeDict|EasyDict|OrderedDict|Path)\b"
 _LINE = re.compile(r"( *(?:- )*)([^\s'\"&!*#][^:]*:(?: |$)|'[^']*': )?(?:&(\w+) ?)?(!!\S+)?")
 _OBJECT_TAG = re.compile(rf"!!(?:binary|python/(?!{_PLAIN_TAG}))")
 _LEFT_OUT = "!left-out"
-_WORDS = {"": None, "~": None, "null": None, ".inf": math.inf, "-.inf": -math.inf, ".nan": math.nan}
+_WORDS: dict[str, object] = {
+    "": None,
+    "~": None,
+    "null": None,
+    ".inf": math.inf,
+    "-.inf": -math.inf,
+    ".nan": math.nan,
+}
+_WORDS |= BOOLEANS
 _FLOAT = re.compile(r"[-+]?[0-9]+\.[0-9]*(?:[eE][-+]?[0-9]+)?")
 
 
@@ -159,8 +168,8 @@ def _scalar(event: Any) -> Any:
         return _OBJECT
     if event.style or event.tag:
         return event.value
-    if event.value in _WORDS:
-        return _WORDS[event.value]
+    if event.value.lower() in _WORDS:
+        return _WORDS[event.value.lower()]
     return float(event.value) if _FLOAT.fullmatch(event.value) else parameter_from_text(event.value)
 
 

@@ -7,18 +7,22 @@ import functools
 import marshal
 import sqlite3
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from skelly.interop.importers.column_names import is_result, is_score
 from skelly.interop.importers.literals import parameter_from_text
+from skelly.interop.importers.moments import unix_time
 from skelly.interop.importers.runs import Run, SourceRow
 from skelly.interop.importers.survey import Columns, Table
 from skelly.interop.importers.tables import Layout
 from skelly.interop.importers.text_file import BadFile
 from skelly.postprocess.spreadsheet import cell_text
+from skelly.store.trial_file import Status
 from skelly.values import RESERVED_NAMES, Value
 
 MAX_RUNS = 100_000
+
+_TRIALS_TABLE = frozenset({"trial_id", "status", "started_at", "duration_s"})
 
 Record = Mapping[str, Value]
 
@@ -61,7 +65,7 @@ class LongTable:
                 params = {
                     self._own_name(x): self._setting(x, first[x]) for x in settings if x in first
                 }
-                yield Run(
+                run = Run(
                     self._table.path,
                     stamp,
                     functools.partial(self._rows, spool, run_id, left_out),
@@ -70,6 +74,9 @@ class LongTable:
                     params=self._table.params | params,
                     left_out=left_out,
                 )
+                if _TRIALS_TABLE.issubset(self._columns):
+                    _describe_trial(run)
+                yield run
                 left_out = {}
 
     def _keyed_records(self) -> Iterator[tuple[bytes, bytes]]:
@@ -87,7 +94,7 @@ class LongTable:
                     f"{self._run_column!r} names over {MAX_RUNS:,} runs, the limit. Split the file."
                 )
                 raise BadFile(self._table.path, why)
-            yield _key(run_id), marshal.dumps(record)
+            yield _key(run_id), marshal.dumps(dict(record))
 
     def _is_setting(self, name: str) -> bool:
         """A parameter is the same in all of a run's rows."""
@@ -97,6 +104,8 @@ class LongTable:
         if self._is_export and self._own_name(name) != name:
             return name.startswith("param.")
         if self._is_export and f"metric.{name}" in self._columns:
+            return True
+        if name in _TRIALS_TABLE and _TRIALS_TABLE.issubset(self._columns):
             return True
         if name in self._repeated:
             return not (is_score(name) and self._columns[name].is_numeric)
@@ -137,6 +146,16 @@ class LongTable:
         prefix, _, name = column.partition(".")
         is_prefixed = self._is_export and prefix in ("param", "metric") and name in self._columns
         return self._text(name if is_prefixed else column)
+
+
+def _describe_trial(run: Run) -> None:
+    """Take a trial's own columns in an export of the trials table out of its parameters."""
+    run.name = cell_text(str(run.params.pop("name", run.name)))
+    status, duration = run.params.pop("status", None), run.params.pop("duration_s", None)
+    run.status = status if status in get_args(Status) else "completed"
+    run.started_at = unix_time(str(run.params.pop("started_at", "")))
+    if run.started_at and isinstance(duration, int | float):
+        run.ended_at = run.started_at + duration
 
 
 def _key(run_id: str) -> bytes:

@@ -18,6 +18,9 @@ from skelly.text import brief
 from skelly.values import INT64, Value
 
 MAX_COLUMNS = 100_000
+# Most cells are like this, and need no closer look.
+_USUAL_FLOAT = re.compile(r"-?(?:0\.[0-9]+|[0-9]+\.[0-9]{4,})(?:e-?[0-9]+)?")
+_OFTEN_DURATIONS = ("time", "walltime")
 
 
 class Table(Protocol):
@@ -79,6 +82,10 @@ class Column:
         """Take note of a cell."""
         self.is_filled = True
         if isinstance(cell, str):
+            if not (self._whole_with or self._may_be_times) and _USUAL_FLOAT.fullmatch(cell):
+                self.marks.add(".")
+                self._numbers += 1
+                return
             numbers = readings(cell.strip())
             if not numbers:
                 self._see_word(line, cell.strip())
@@ -113,7 +120,7 @@ class Column:
                 self._doubtful_date = line, text
 
     def holds_times(self, path: Path) -> bool:
-        """Tell whether every cell is a time, with a warning if only a date's order is in doubt."""
+        """Tell whether every cell is a time, with a warning if it only seems meant to be."""
         if self._may_be_times and self._doubtful_date and len(self._day_first) != 1:
             line, text = self._doubtful_date
             warn(
@@ -121,6 +128,11 @@ class Column:
                 f"{self.name!r} is kept as text, not as times. Write dates like 2024-01-31."
             )
             return False
+        if not self._may_be_times and plain(self.name) not in _OFTEN_DURATIONS:
+            warn(
+                f"{path}: {self.name!r} holds more than dates and Unix times, so it is kept as a "
+                "metric, not as times. Write them like 2024-01-31 12:00."
+            )
         return self._may_be_times and self._numbers + self._words > 0
 
     def value(self, cell: Value) -> Value | None:
@@ -131,6 +143,8 @@ class Column:
         if not text:
             return None
         if self._numbers >= self._words:
+            if _USUAL_FLOAT.fullmatch(text):
+                return float(text)
             if numbers := readings(text):
                 return numbers[self.mark] if self.mark in numbers else numbers.popitem()[1]
             if is_gap(text):

@@ -53,7 +53,10 @@ class Layout:
             if x != self.step and columns[x].holds_times(table.path)
         )
         self.time = next(times, None)
-        self.apart = {name for name in (self.step, self.time) if name}
+        # Records that were joined from several logs may spell the step differently.
+        spellings = named(columns, [plain(self.step)]) if self.step and not table.separator else []
+        self._steps = list(dict.fromkeys([self.step, *spellings])) if self.step else []
+        self.apart = {name for name in (*self._steps, self.time) if name}
         if INDEX in columns and columns[INDEX].is_whole:
             self.apart.add(INDEX)
         labels = (x for x in named(columns, METRIC_NAMES) if not columns[x].is_numeric)
@@ -68,9 +71,8 @@ class Layout:
         columns, iteration = self._columns, 0
         strays = 0
         for count, (_, record) in enumerate(records):
-            step = (
-                count if self.step is None else columns[self.step].value(record.get(self.step, ""))
-            )
+            steps = columns.values_in(record, self._steps).values()
+            step = next(iter(steps), None) if self.step else count
             if step is not None and not is_whole(step):
                 strays += 1
                 continue

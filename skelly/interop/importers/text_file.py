@@ -88,10 +88,10 @@ class TextFile:
 
     def whole(self) -> str:
         """Return all the text, for a format that cannot be streamed."""
-        text = io.StringIO()
+        text, size = io.StringIO(), self.path.stat().st_size
         for line in self.lines(MAX_WHOLE_CHARS):
             text.write(line)
-            if text.tell() > MAX_WHOLE_CHARS:
+            if max(size, text.tell()) > MAX_WHOLE_CHARS:
                 raise BadFile(
                     self.path,
                     f"it must be parsed whole, and is over the limit of {MAX_WHOLE_CHARS >> 20} "

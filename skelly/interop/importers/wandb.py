@@ -20,7 +20,7 @@ TOOL = "W&B"
 _TWINS = ("__min", "__max")
 _JOINT = " - "
 
-Reader = Callable[[Table, Columns, str], Iterator[Run]]
+Reader = Callable[[Table, Columns, str], Iterator[Run | Skipped]]
 
 
 def claim(folder: Path, entries: list[Path], request: Request) -> Claim | None:

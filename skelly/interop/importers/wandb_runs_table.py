@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from skelly.interop.importers.column_names import is_result, named, plain
-from skelly.interop.importers.runs import Run, SourceRow
+from skelly.interop.importers.runs import Run, Skipped, SourceRow
 from skelly.interop.importers.survey import Columns, Table, is_whole
 from skelly.store.trial_file import Status
 from skelly.values import Value
@@ -32,16 +32,19 @@ def is_runs_table(names: list[str]) -> bool:
     return bool(named(names, ["name"]) and len(usual) > 2 and named(usual, ["state", "created"]))
 
 
-def table_runs(table: Table, columns: Columns, stamp: str) -> Iterator[Run]:
+def table_runs(table: Table, columns: Columns, stamp: str) -> Iterator[Run | Skipped]:
     """Yield a run for each row, with its summary as one row of metrics."""
     found = named(columns, ("name", *_USUAL)) + [name for name in _OPTIONAL if name in columns]
     own = {plain(name): name for name in reversed(found)}  # W&B's come before any namesake.
     others = [x for x in columns if x not in own.values() and not x.startswith(_INTERNAL)]
     results = _results(table, columns, others)
     seen = Counter[str]()
-    for _, cells in table.records():
+    for line, cells in table.records():
         record = {name: cell for name, cell in cells.items() if cell != _BLANK}
         about = {key: str(record[name]) for key, name in own.items() if name in record}
+        if "state" not in about and "created" not in about:
+            yield Skipped(f"line {line} of {table.path}", "it has no state or start, so is no run")
+            continue
         started_at, ended_at = _times(record, own, columns)
         step = columns.values_in(record, ["_step"]).get("_step", 0)
         summary = columns.values_in(record, results)
@@ -49,7 +52,7 @@ def table_runs(table: Table, columns: Columns, stamp: str) -> Iterator[Run]:
         params = {
             x: columns[x].setting(record[x]) for x in others if x in record and x not in results
         }
-        part = f"{about.get('name', '')} {about.get('created', '')}"
+        part = f"{about.get('name', '')} {started_at}"
         seen[part] += 1
         yield Run(
             table.path,

@@ -75,6 +75,7 @@ SAVED_AS = {
     "comments": "# step, loss, note, and more\n" + CLEAN.replace("1,0.25", "# resumed\n1,0.25"),
     "groups above": "count,scores,\n" + CLEAN,
     "repeated header": CLEAN.replace("1,0.25", HEADER + "\n1,0.25"),
+    "header repeated in capitals": CLEAN.replace("1,0.25", HEADER.upper() + "\n1,0.25"),
     "reordered header": CLEAN.replace("2,-0.125,c", "note,step,loss\nc,2,-0.125"),
     "pandas index": FRAME.to_csv(),
     "unicode minus": CLEAN.replace("-", "−"),
@@ -86,6 +87,11 @@ SAVED_AS = {
     "json lines from windows": ("\n" + LINES.replace("\n", "\r\n\r\n")).encode("utf-16"),
     "indented objects": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
     "list": json.dumps(RECORDS, indent=1),
+    "json lines under a greeting": "Training on cuda:0\n\n" + LINES,
+    "json lines from two loggers": LINES.replace("step", "Step", 1),
+    "rows under a header": json.dumps([list(FRAME), *FRAME.values.tolist()]),
+    "by epoch": json.dumps({f"epoch_{step}": values for step, values in ROWS}),
+    "last comma": f"[{LINES.replace('}', '},')}]",
     "wrapped list": json.dumps({"model": "m", "sizes": [1, 2], "history": RECORDS}),
     "lists": json.dumps(FRAME.to_dict("list")),
     "lists without steps": json.dumps({"history": FRAME[["loss", "note"]].to_dict("list")}),
@@ -112,6 +118,14 @@ def test_a_history_reads_the_same_however_it_was_saved(form):
             [(0, {"epoch": 0.5, "loss": 3}), (1, {"epoch": 1.0, "loss": 2})],
         ),
         ("loss\n0,5\n0,25\n", [(0, {"loss": 0.5}), (1, {"loss": 0.25})]),
+        ("Log of 2024\nloss\n0.5\n", [(0, {"loss": 0.5})]),
+        ("step,a\n1,2\nstep,b\n2,3\n", [(1, {"a": 2}), (2, {"b": 3})]),
+        ('{"step": 4, "loss": 0.5}', [(4, {"loss": 0.5})]),
+        ('{"loss": [[5, 0.5]], "acc": [[9, 1]]}', [(5, {"loss": 0.5}), (9, {"acc": 1})]),
+        (
+            '{"epoch": [7], "a": {"loss": [1]}, "b": {"loss": [2]}}',
+            [(7, {"a.loss": 1}), (7, {"b.loss": 2})],
+        ),
         ("epoch,0,1\n7,.5,.25\n", [(7, {"0": 0.5, "1": 0.25})]),
         ("step,a,a,a.1\n1,2,3,4\n", [(1, {"a": 2, "a.2": 3, "a.1": 4})]),
         ('step,x,text\n1,2,"a\n\n""b"",c"\n', [(1, {"x": 2, "text": 'a\n\n"b",c'})]),
@@ -265,6 +279,17 @@ def test_an_export_comes_back_as_it_was(imported, suffix):
     assert (done.code, done.err) == (0, "")
     before, after = (skelly.df_from_proj(x).drop(columns="trial_id") for x in ("first", "proj"))
     pd.testing.assert_frame_equal(after, before, check_like=True, check_exact=True)
+
+
+def test_an_export_of_the_trials_table_keeps_names_and_statuses(imported):
+    with pytest.raises(ValueError), skelly.trial("first", name="mine", params={"lr": 0.1}):
+        skelly.metric(loss=0.5)
+        raise ValueError
+    assert main(["export", "first", "out.csv", "--trials"]) == 0
+    before, after = skelly.Project("first").trials(), imported("out.csv").project.trials()
+    same = ["name", "status", "started_at", "duration_s", "lr"]
+    pd.testing.assert_frame_equal(after[same], before[same])
+    assert list(after["loss.min.last"]) == [0.5]
 
 
 @pytest.mark.parametrize("row", ["{0},0.5,{0}\n", '{{"step": {0}, "loss": 0.5, "run": "a"}}\n'])

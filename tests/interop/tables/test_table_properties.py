@@ -5,9 +5,11 @@ from pathlib import Path
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ruamel.yaml import YAML
 
 from skelly.interop.importers import history
 from skelly.interop.importers.cells import readings
+from skelly.interop.importers.lightning_hparams import read_hparams
 from skelly.interop.importers.runs import Request, Skipped
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=100)
@@ -18,8 +20,8 @@ tables = st.lists(
 )
 
 
-def read(data):
-    path = Path("history.txt").absolute()
+def read(data, name="history.txt"):
+    path = Path(name).absolute()
     path.write_bytes(data)
     found = []
     for run in history.claim(path.parent, [path], Request(path)).runs:
@@ -83,3 +85,37 @@ PIECES = [
 def test_any_text_gives_rows_or_a_message(text, header):
     for found in read((header + text).encode()):
         assert "history.txt" in found.why if isinstance(found, Skipped) else found
+
+
+keys = st.sampled_from(
+    ["step", "loss", "value", "run", "time", "columns", "data", "schema", "1", ""]
+)
+documents = st.recursive(
+    st.none() | st.booleans() | numbers | keys,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=4),
+    max_leaves=12,
+)
+
+
+@settings(seeded, max_examples=200)
+@given(documents)
+def test_any_json_gives_rows_or_a_message(document):
+    for found in read(json.dumps(document).encode(), "history.json"):
+        assert "history.json" in found.why if isinstance(found, Skipped) else found
+
+
+settings_trees = st.recursive(
+    st.none() | st.booleans() | numbers | words,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(words, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@seeded
+@given(st.dictionaries(words, settings_trees, max_size=3))
+def test_plain_hparams_read_back(params):
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style = False
+    yaml.dump(params, Path("hparams.yaml"))
+    found = read_hparams(Path("hparams.yaml"), {})
+    assert json.dumps(found, sort_keys=True) == json.dumps(params, sort_keys=True)
