@@ -76,9 +76,11 @@ class _Reader:
         }
 
     def block(self, start: int, end: int, column: int = 0) -> Any:
-        """Parse some lines, the first from `column` on."""
-        kept = list(self._pruned(start, end))
-        text = "\n".join([kept[0][column:], *kept[1:]])
+        """Parse some lines, the first from `column` on. The more there are, the less is kept."""
+        for max_lines in (MAX_VALUE_LINES, 100, 10):
+            text = "\n".join(self._pruned(start, end, max_lines))[column:]
+            if self._chars + len(text) <= MAX_PARSED_CHARS:
+                break
         self._chars += len(text)
         if self._chars > MAX_PARSED_CHARS:
             why = f"its plain values are over the limit of {MAX_PARSED_CHARS:,} characters."
@@ -87,24 +89,33 @@ class _Reader:
         first = next((event for event in stream if isinstance(event, events.NodeEvent)), None)
         return first and self._node(first, stream)
 
-    def _pruned(self, number: int, end: int) -> Iterator[str]:
+    def _pruned(self, number: int, end: int, max_lines: int) -> Iterator[str]:
         while number < end:
             line, parts = self.lines[number], _parts(self.lines[number])
             is_object = bool(parts[4] and _OBJECT_TAG.match(parts[4]))
             below = self._end_of(number) if is_object or parts[2] else number + 1
-            if is_object or len(line) > 10 * MAX_VALUE_LINES or self._is_long_list(number, below):
+            if (
+                is_object
+                or len(line) > 10 * MAX_VALUE_LINES
+                or self._is_long(number, below, max_lines)
+            ):
                 yield f"{parts[1]}{parts[2].rstrip() + ' ' if parts[2] else ''}{_LEFT_OUT}"
                 number = below
             else:
                 yield line
                 number += 1
 
-    def _is_long_list(self, number: int, end: int) -> bool:
-        if end - number <= MAX_VALUE_LINES:
+    def _is_long(self, number: int, end: int, max_lines: int) -> bool:
+        if end - number <= max_lines:
             return False
-        # A mapping may be long only because of the objects in it, unless it is a vocabulary.
-        lines = self.lines[number + 1 : end]
-        return lines[0].lstrip().startswith("- ") or not any("!!python" in x for x in lines)
+        first = self.lines[number + 1]
+        if first.lstrip().startswith("- ") or not _parts(first)[2]:
+            return True
+        # A mapping may be long only because of what is in it, unless it is a vocabulary.
+        deeper = " " * (len(_parts(first)[1]) + 1)
+        below = self.lines[number + 1 : end]
+        keys = sum(not x.startswith(deeper) and not x.lstrip().startswith("- ") for x in below)
+        return keys > MAX_VALUE_LINES
 
     def _end_of(self, number: int) -> int:
         """Return the number of the first line past the value that starts on this one."""
@@ -174,7 +185,9 @@ def _scalar(event: Any) -> Any:
 
 
 def _untagged(tag: str, value: Any) -> Any:
-    """Return the plain form of a collection that PyYAML wrote for a path or a kind of dict."""
+    """Return the plain form of a collection that PyYAML wrote for a set, a path or a kind of dict."""
+    if tag.endswith(":set"):
+        return [parameter_from_text(key) for key in value if isinstance(key, str)]
     if isinstance(value, dict):
         return value.get("dictitems", value) if "python/object/new" in tag else value
     if any(item is _OBJECT for item in value):

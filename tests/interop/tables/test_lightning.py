@@ -61,6 +61,12 @@ def test_hparams_keep_their_plain_values_and_build_nothing():
     assert not Path("built").exists()
 
 
+def test_many_long_lists_cost_only_themselves():
+    lists = "".join(f"  list{n}:\n" + "  - 12345\n" * 900 for n in range(60))
+    folder = version(0, f"config:\n{lists}  lr: 0.1\n  kinds: !!set\n    a: null\n")
+    assert read_hparams(folder / "hparams.yaml", {}) == {"config": {"lr": 0.1, "kinds": ["a"]}}
+
+
 def test_aliases_can_neither_loop_nor_multiply():
     levels = "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 30))
     folder = version(0, f"lr: 0.1\nloop: &loop [*loop]\na0: &a0 [1]\n{levels}")
