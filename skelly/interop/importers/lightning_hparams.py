@@ -185,7 +185,7 @@ def _scalar(event: Any) -> Any:
 
 
 def _untagged(tag: str, value: Any) -> Any:
-    """Return the plain form of a collection that PyYAML wrote for a set, a path or a kind of dict."""
+    """Return the plain form of what PyYAML wrote for a set, a path or a kind of dict."""
     if tag.endswith(":set"):
         return [parameter_from_text(key) for key in value if isinstance(key, str)]
     if isinstance(value, dict):
