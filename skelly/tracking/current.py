@@ -88,8 +88,23 @@ def target() -> Target:
 
 
 def _find() -> Target | None:
-    candidates = [opened for opened in _opened_here.get() if opened in _open] or _open[:]
-    return candidates[-1] if candidates else _parent.target()
+    opened = _open_for_this_thread()
+    return opened[-1] if opened else _parent.target()
+
+
+def _open_for_this_thread() -> list[Target]:
+    return [opened for opened in _opened_here.get() if opened in _open] or _open[:]
+
+
+def candidates() -> list[Target]:
+    """List the trials that this thread could write to, innermost last."""
+    parent = _parent.target()
+    return [*([parent] if parent else []), *_open_for_this_thread()]
+
+
+def is_open(recorder: Target) -> bool:
+    """Say whether a trial is still one that this process writes to."""
+    return recorder in _open or recorder is _parent.target()
 
 
 def _find_log() -> console.TrialLog | None:

@@ -89,7 +89,7 @@ class Trial(TrialHandle):
         """Begin without a block. A trial begun this way and still open is closed as interrupted."""
         previous: Trial | None = getattr(_started_without_block, "trial", None)
         if previous is not None and previous is not self:
-            previous._end("interrupted", "Another trial was started before finish() was called.")
+            end_as(previous, "interrupted", "Another trial was started before finish() was called.")
         _started_without_block.trial = self.__enter__()
         return self
 
@@ -105,17 +105,7 @@ class Trial(TrialHandle):
         self._masked |= masked
         if self._recorder is None or not self.is_owner or self.already_completed:
             return
-        try:
-            with trial_file.updating(self.dir) as record:
-                if record["given_params"] is None:
-                    record["given_params"] = dict(record["params"])
-                record["params"] |= encode(masked)
-                record["launch"] = _masked_launch(record["launch"])
-                for attempt in record["attempts"]:
-                    if "launch" in attempt:
-                        attempt["launch"] = _masked_launch(attempt["launch"])
-        except OSError as error:
-            warn(f"Cannot record the parameters {', '.join(added)} in {self.dir}: {error}")
+        record_params(self.dir, masked)
         if self._provenance is not None and not same(masked, added):
             self._provenance.refresh()
 
@@ -156,11 +146,6 @@ class Trial(TrialHandle):
         elif self._recorder is not None:
             current.pop(self._recorder)
         return isinstance(error, Pruned) and self._reserved_id is not None
-
-    def _end(self, status: trial_file.Status, reason: str) -> None:
-        if self._attempt is not None:
-            self._attempt.end(status, reason)
-        self.finish()
 
     def _begin(self, turn: int | None) -> None:
         mounts.is_shared(self.project_dir)  # A bad switch is refused before anything is made.
@@ -228,6 +213,28 @@ class Trial(TrialHandle):
                 record["name"] = self._name or record["name"]
                 record["tags"] = list(dict.fromkeys([*record["tags"], *self._tags]))
         return trial_dir, record
+
+
+def end_as(trial: Trial, status: trial_file.Status, reason: str | None) -> None:
+    """End a trial with a status that no exception implies."""
+    if trial._attempt is not None:
+        trial._attempt.end(status, reason)
+    trial.finish()
+
+
+def record_params(trial_dir: Path, masked: dict[str, Any]) -> None:
+    """Add flat parameters, their secrets masked, to those that a trial started with."""
+    try:
+        with trial_file.updating(trial_dir) as record:
+            if record["given_params"] is None:
+                record["given_params"] = dict(record["params"])
+            record["params"] |= encode(masked)
+            record["launch"] = _masked_launch(record["launch"])
+            for attempt in record["attempts"]:
+                if "launch" in attempt:
+                    attempt["launch"] = _masked_launch(attempt["launch"])
+    except OSError as error:
+        warn(f"Cannot record the parameters {', '.join(masked)} in {trial_dir}: {error}")
 
 
 def _checked_seed(seed: Any) -> int | None:

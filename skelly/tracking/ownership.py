@@ -74,6 +74,8 @@ class OwnedAttempt:
         """End with the status that leaving the trial's block this way implies."""
         if isinstance(error, SystemExit) and error.code in (None, 0):
             error = None
+        elif isinstance(error, SystemExit) and isinstance(error.__context__, KeyboardInterrupt):
+            error = error.__context__  # Lightning answers Ctrl-C with sys.exit(1).
         if isinstance(error, Pruned):
             self.end("pruned")
         elif self.signal is not None:

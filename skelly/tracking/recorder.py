@@ -106,6 +106,11 @@ class Recorder:
         restored = load_latest(self.dir, state, up_to_attempt=self.journal.attempt)
         if restored is None:
             return 0
+        self.go_on_from(restored)
+        return restored.iteration + 1
+
+    def go_on_from(self, restored: checkpoint_records.CheckpointRecord) -> None:
+        """Take over the rows and checkpoints that led to an earlier attempt's checkpoint."""
         if restored.attempt < self.journal.attempt and not self.journal.is_reopened:
             with trial_file.updating(self.dir) as trial:
                 kept = inheritance(self.dir, trial, restored)
@@ -117,7 +122,6 @@ class Recorder:
                 self._saver.link_best(current, trial["monitors"])
             earlier = {j: lines for j, lines in history.journals.items() if lines is not None}
             self.rows.next_iteration = History(0, kept, earlier).next_iteration(self.dir)
-        return restored.iteration + 1
 
 
 class Observer:

@@ -153,7 +153,7 @@ class CheckpointSaver:
         self._records = records.read_records(self._dir, self._records)
         number = 1 + max((r.number for r in self._records if r.attempt == self._attempt), default=0)
         # Noted now, because pruning may delete the evidence that this iteration is ambiguous.
-        fields["follows_other_weights"] = any(
+        fields["follows_other_weights"] = fields.get("follows_other_weights") or any(
             earlier.sha256 != fields["sha256"] or earlier.follows_other_weights
             for earlier in records.in_history(self._records, history)
             if earlier.iteration == fields["iteration"]

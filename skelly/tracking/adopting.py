@@ -1,0 +1,103 @@
+"""Taking in the checkpoints that a training framework writes, overwrites and deletes."""
+
+from __future__ import annotations
+
+import dataclasses
+import shutil
+from pathlib import Path
+from typing import Any
+
+from skelly import paths
+from skelly.store import checkpoint_records as records
+from skelly.store import trial_file
+from skelly.store.checkpoint_records import CheckpointRecord
+from skelly.store.history import History
+from skelly.store.journal import Row
+from skelly.store.trial_file import Mode
+from skelly.tracking.saving import CheckpointSaver
+from skelly.values import decode
+
+
+class Adopter(CheckpointSaver):
+    """Records checkpoints that count only for the rows that they cite.
+
+    A framework logs other weights' scores at the same iteration, as in a test after training.
+    """
+
+    def adopt(self, source: Path, iteration: int, *, copy: bool) -> CheckpointRecord:
+        """Register a file or folder inside the trial, or copy one into it."""
+        is_copied = copy or self._dir.resolve() not in source.resolve().parents
+        draft = paths.aside(self._dir / paths.CHECKPOINTS / "draft.ckpt")
+        try:
+            if is_copied:
+                _copy(source, draft)
+            file = draft if is_copied else self._own_file(source)
+            size, modified_ns = records.measure(file)
+            fields = {"size": size, "modified_ns": modified_ns, "sha256": records.digest(file)}
+            fields |= {"iteration": iteration, "registered": not is_copied}
+            with trial_file.locked(self._dir):
+                path = self._free_name(iteration) if is_copied else file
+                return self._add(file, path, fields)
+        finally:
+            if draft.parent.is_dir():
+                paths.remove(draft)
+
+    def cite(
+        self, record: CheckpointRecord, row: Row, name: str, mode: Mode | None
+    ) -> CheckpointRecord:
+        """Record that a checkpoint's weights scored a row. With `mode`, monitor `name` too."""
+        fields = dataclasses.asdict(record)
+        for assigned_anew in ("attempt", "number", "path"):
+            del fields[assigned_anew]
+        fields |= {"iteration": row["iteration"], "logged_at": row["logged_at"]}
+        fields |= {"monitor": name, "value": decode(row["values"][name])}
+        with trial_file.locked(self._dir):
+            monitors = trial_file.read_record(self._dir)["monitors"]
+            if mode is not None and name not in monitors:
+                with trial_file.updating(self._dir) as trial:
+                    trial["monitors"][name] = monitors[name] = mode
+            path = self._dir / record.path
+            cited = self._add(path, path, fields)
+            if record.monitor is None:
+                records.delete_checkpoints(self._dir, [record], self._records)
+            self.link_best(records.current_records(self._dir), monitors)
+        return cited
+
+    def drop(self, unwanted: set[str]) -> set[str]:
+        """Delete checkpoints, except each monitor's best; return the names of those spared.
+
+        Args:
+            unwanted: The names of their records.
+        """
+        with trial_file.locked(self._dir):
+            monitors = trial_file.read_record(self._dir)["monitors"]
+            current = records.current_records(self._dir)
+            bests = [records.best_record(current, *monitor) for monitor in monitors.items()]
+            spared = {
+                record.name
+                for record in current
+                if any(best and best.sha256 == record.sha256 for best in bests)
+            }
+            doomed = [record for record in current if record.name in unwanted - spared]
+            records.delete_checkpoints(self._dir, doomed, records.read_records(self._dir))
+        return unwanted & spared
+
+    def _add(self, file: Path, path: Path, fields: dict[str, Any]) -> CheckpointRecord:
+        self._rows.open()
+        self._rows.flush(wait=True)
+        self._rows.sync()
+        history = History.of(self._dir)
+        fields |= {"lines": self._line_counts(history), "follows_other_weights": True}
+        self._publish(file, path, history, **fields)
+        return self._records[-1]
+
+
+def _copy(source: Path, draft: Path) -> None:
+    """Not a hard link: the next run with the same output folder would write through it."""
+    draft.parent.mkdir(exist_ok=True)
+    if source.is_dir():
+        shutil.copytree(source, draft)
+    else:
+        shutil.copyfile(source, draft)
+    for file in records.files_of(draft):
+        paths.sync(file)
