@@ -11,6 +11,7 @@ from .shell import NOT_CHECKED, ONLY_PARSED, check, is_listed, status_of, status
 
 # Pages whose blocks need a set-up of their own, and the tests that give it to them.
 RUN_ELSEWHERE = {
+    "docs/frameworks.md": "tests/interop/loggers/test_manual.py",
     "docs/recipes.md": "tests/docs/test_recipes.py",
 }
 

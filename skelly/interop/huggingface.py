@@ -1,0 +1,151 @@
+"""A callback for the `Trainer` of Hugging Face's transformers."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import traceback
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from skelly import paths
+from skelly.errors import warn
+from skelly.extras import require
+from skelly.interop.loggers.checkpoints import Checkpoints
+from skelly.interop.loggers.run import Run
+from skelly.tracking import ranks
+
+__all__ = ["SkellyCallback"]
+
+_Callback: Any = require(
+    "transformers", extra="huggingface", purpose="This callback"
+).TrainerCallback
+# Places and labels would make equal configurations look different, and label maps are long.
+_NOT_PARAMS = frozenset(
+    {"output_dir", "logging_dir", "run_name", "resume_from_checkpoint", "id2label", "label2id"}
+)
+
+
+class SkellyCallback(_Callback):  # type: ignore[misc]
+    """Records parameters, metrics and checkpoints: `Trainer(callbacks=[SkellyCallback()])`.
+
+    Inside a running trial it writes to that one. Otherwise each `train()` starts its own, with
+    these arguments, which are those of `skelly.trial`.
+    """
+
+    def __init__(
+        self,
+        project: paths.StrPath | None = None,
+        params: object = None,
+        *,
+        name: str | None = None,
+        tags: Iterable[str] | str = (),
+        resume: paths.StrPath | None = None,
+    ) -> None:
+        self._name = name
+        self._run = Run(
+            "huggingface", project, params, name=name, tags=tags, resume=resume, must_end=True
+        )
+        self._checkpoints: Checkpoints | None = None
+        self._has_trained = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_checkpoints": None}
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """Start or join the trial."""
+        self._run.end_abandoned()
+        if self._has_trained:
+            self._run.renew()
+        self._has_trained = True
+        if not self._begin(args, state, kwargs.get("model")):
+            return
+        self._checkpoints = Checkpoints(self._run)
+        if monitor := args.metric_for_best_model:
+            monitor = monitor if monitor.startswith("eval_") else f"eval_{monitor}"
+            self._checkpoints.monitors[monitor] = "max" if args.greater_is_better else "min"
+        if state.global_step:
+            self._checkpoints.resumed_from(lambda record: record.iteration == state.global_step)
+
+    def _begin(self, args: Any, state: Any, model: Any) -> bool:
+        self._run.name = self._name or state.trial_name or args.run_name
+        if state.is_world_process_zero or ranks.is_follower():
+            self._run.open()
+        if state.is_world_process_zero:
+            self._run.add_params(_params(args, state, model))
+        return bool(state.is_world_process_zero)
+
+    def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """Log a row at `global_step`."""
+        self._log(args, state, kwargs.get("logs") or {}, kwargs.get("model"))
+
+    def on_predict(self, args: Any, state: Any, control: Any, metrics: Any, **kwargs: Any) -> None:
+        """Log the scores of `predict()`, which the Trainer itself does not."""
+        self._log(args, state, metrics or {}, kwargs.get("model"))
+
+    def _log(self, args: Any, state: Any, values: Mapping[str, Any], model: Any) -> None:
+        if self._has_trained:
+            if state.is_world_process_zero:
+                self._run.log(values, state.global_step)
+            return
+        if self._begin(args, state, model):
+            self._run.log(values, state.global_step)
+        self._run.end()  # No training may follow.
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """Note that the row just logged scores the weights of this step."""
+        if self._checkpoints is not None and _is_inside_train():
+            self._checkpoints.last_row_scored(state.global_step)
+
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """Take in the checkpoint that the Trainer has just written."""
+        if self._checkpoints is None:
+            return
+        if folder := _checkpoint_folder(Path(args.output_dir), state):
+            # Other ranks may still be adding files, which would make it look changed since.
+            is_shared = args.world_size > 1
+            self._checkpoints.saved(state.global_step, folder, state.global_step, copy=is_shared)
+        else:
+            warn(
+                f"Checkpoints in {args.output_dir} are not this run's, and are not recorded. Give "
+                "each run an output_dir of its own, such as skelly.trial_dir() / 'output'."
+            )
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """End the callback's own trial. Later evaluations are added to it."""
+        if self._checkpoints is not None:
+            self._checkpoints.tidy()
+        self._checkpoints = None
+        self._run.end()
+
+
+def _is_inside_train() -> bool:
+    """No event says that `train()` raised, after which a script may evaluate other weights."""
+    return any(
+        frame.f_code.co_name == "_inner_training_loop" for frame, _ in traceback.walk_stack(None)
+    )
+
+
+def _params(args: Any, state: Any, model: Any) -> dict[str, Any]:
+    config: Any = getattr(model, "config", None)
+    settings = config.to_diff_dict() if hasattr(config, "to_diff_dict") else {}
+    given = {**args.to_dict(), **(state.trial_params or {})}
+    given |= {f"model.{name}": value for name, value in settings.items()}
+    return {k: v for k, v in given.items() if k.removeprefix("model.") not in _NOT_PARAMS}
+
+
+def _checkpoint_folder(output_dir: Path, state: Any) -> Path | None:
+    """A search saves in a folder per run, which it does not tell. The saved state shows whose."""
+    name = f"checkpoint-{state.global_step}"
+    folders = output_dir.glob(f"*/{name}") if state.is_hyper_param_search else [output_dir / name]
+    ours = json.dumps([state.trial_params, state.log_history[-3:]], sort_keys=True, default=str)
+    for folder in folders:
+        with contextlib.suppress(OSError, KeyError, ValueError):
+            saved = json.loads((folder / "trainer_state.json").read_bytes())
+            if (
+                json.dumps([saved["trial_params"], saved["log_history"][-3:]], sort_keys=True)
+                == ours
+            ):
+                return folder
+    return None

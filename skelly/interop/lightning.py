@@ -1,0 +1,172 @@
+"""A logger for Lightning, as `lightning.pytorch` or as `pytorch_lightning`."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import sys
+import weakref
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from skelly import paths
+from skelly.errors import warn
+from skelly.extras import require
+from skelly.interop.loggers.checkpoints import Checkpoints
+from skelly.interop.loggers.run import Run, only_warning
+from skelly.interop.tensorboard import BorrowedWriter, SummaryWriter
+from skelly.store.checkpoint_records import digest
+from skelly.tracking import ranks
+
+__all__ = ["SkellyLogger"]
+
+_PACKAGES = ("lightning.pytorch", "pytorch_lightning")
+
+
+def _package() -> Any:
+    found = [name for name in _PACKAGES if sys.modules.get(name)] or [
+        name for name in _PACKAGES if importlib.util.find_spec(name.partition(".")[0])
+    ]
+    return require([*found, _PACKAGES[0]][0], extra="lightning", purpose="This logger")
+
+
+_lightning = _package()
+_Logger: Any = _lightning.loggers.Logger
+
+
+class SkellyLogger(_Logger):  # type: ignore[misc]
+    """Records a Trainer's parameters, metrics and checkpoints: `Trainer(logger=SkellyLogger())`.
+
+    Inside a running trial it writes to that one. Otherwise it starts its own, with these
+    arguments, which are those of `skelly.trial`.
+    """
+
+    def __init__(
+        self,
+        project: paths.StrPath | None = None,
+        params: object = None,
+        *,
+        name: str | None = None,
+        tags: Iterable[str] | str = (),
+        resume: paths.StrPath | None = None,
+    ) -> None:
+        super().__init__()
+        for package in filter(None, map(sys.modules.get, _PACKAGES)):
+            if not isinstance(self, package.loggers.Logger):
+                package.loggers.Logger.register(SkellyLogger)
+        self._run = Run("lightning", project, params, name=name, tags=tags, resume=resume)
+        self._trainer: Any = None  # A weak reference, as the Trainer holds this logger.
+        self._checkpoints: Checkpoints | None = None
+        self._is_fitting = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_trainer": None, "_checkpoints": None}
+
+    @property
+    def name(self) -> str:
+        """Empty, so that Lightning saves in `checkpoints/` right under `save_dir`."""
+        return ""
+
+    @property
+    def version(self) -> str:
+        """Empty, like `name`."""
+        return ""
+
+    @property
+    def save_dir(self) -> str | None:
+        """The trial's directory on rank 0, which Lightning tells the other ranks."""
+        return str(self._run.dir) if _is_rank_zero() else None
+
+    log_dir = root_dir = save_dir
+
+    @property
+    def experiment(self) -> SummaryWriter:
+        """A `SummaryWriter` for this trial. Lightning asks for it first, which starts the trial."""
+        is_setting_up = sys._getframe(1).f_code.co_name == "_call_setup_hook"
+        if is_setting_up and (_is_rank_zero() or ranks.is_follower()):
+            self._run.open()
+        return BorrowedWriter(self._run if _is_rank_zero() else None)
+
+    def log_graph(self, model: Any, input_array: Any = None) -> None:
+        """Meet the Trainer: no other call to a logger leads to it."""
+        trainer = getattr(model, "_trainer", None)
+        if trainer is None or not _is_rank_zero():
+            return
+        self._run.open()
+        self._trainer, self._is_fitting = weakref.ref(trainer), trainer.state.fn == "fit"
+        if not self._is_fitting:
+            return
+        self._checkpoints = Checkpoints(self._run)
+        for callback in trainer.checkpoint_callbacks:
+            if getattr(callback, "monitor", None):
+                self._checkpoints.monitors.setdefault(callback.monitor, callback.mode)
+        if trainer.ckpt_path and (loaded := Path(trainer.ckpt_path)).exists():
+            sha256 = functools.cache(lambda: digest(loaded))
+            self._checkpoints.resumed_from(lambda record: record.sha256 == sha256())
+
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        """Record parameters."""
+        if _is_rank_zero():
+            self._run.add_params(params)
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        """Log a row at Lightning's step."""
+        if not _is_rank_zero():
+            return
+        trainer, checkpoints = self._trainer and self._trainer(), self._checkpoints
+        if (
+            trainer
+            and checkpoints
+            and step is not None
+            and _are_scores(trainer, metrics, checkpoints)
+        ):
+            checkpoints.scored(_weights(trainer), metrics, step)
+        else:
+            self._run.log(metrics, step)
+
+    def after_save_checkpoint(self, checkpoint_callback: Any) -> None:
+        """Take in the checkpoint that a `ModelCheckpoint` has just written."""
+        trainer, file = (
+            self._trainer and self._trainer(),
+            checkpoint_callback._last_checkpoint_saved,
+        )
+        if trainer is None or self._checkpoints is None:
+            warn("Checkpoints are recorded only with Trainer(enable_autolog_hparams=True).")
+        elif not Path(file).exists():
+            warn(
+                f"Checkpoints such as {file} are not local files, and are not recorded.", key="url"
+            )
+        else:
+            self._checkpoints.saved(_weights(trainer), file, trainer.global_step - 1)
+
+    def finalize(self, status: str) -> None:
+        """End the logger's own trial. A later `fit` or `test` goes on with it."""
+        # With "finished", Slurm is about to requeue the job, and training goes on until then.
+        if status == "finished" or not (_is_rank_zero() or self._run.is_open):
+            return
+        if self._checkpoints is not None:
+            self._checkpoints.tidy()
+        error = None
+        if status == "failed":
+            error = sys.exc_info()[1] or RuntimeError("Lightning reported a failure.")
+            with only_warning():
+                self._run.open()  # A spawned rank 0 does not live to record its own failure.
+        self._run.end(error, keep_status=self._trainer is not None and not self._is_fitting)
+        self._trainer = self._checkpoints = None
+
+
+def _is_rank_zero() -> bool:
+    return bool(_lightning.utilities.rank_zero_only.rank == 0)
+
+
+def _weights(trainer: Any) -> tuple[int, int]:
+    """Batch norm changes with every batch, even one that only accumulates gradients."""
+    return trainer.global_step, trainer.fit_loop.total_batch_idx
+
+
+def _are_scores(trainer: Any, metrics: Mapping[str, Any], checkpoints: Checkpoints) -> bool:
+    """Tell the row that sums up a validation, or a monitored epoch, from that of one batch."""
+    is_between_batches = trainer._logger_connector._first_loop_iter is None
+    is_monitored = not checkpoints.monitors.keys().isdisjoint(metrics)
+    return is_between_batches and (trainer.validating or is_monitored)

@@ -1,0 +1,1 @@
+"""What the framework loggers have in common."""

@@ -1,0 +1,233 @@
+"""The trial that a logger writes to: the script's if one is open, else one of its own."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from skelly import paths, secrets
+from skelly.errors import SkellyError, warn
+from skelly.params import flatten_params
+from skelly.store import checkpoint_records, journal, trial_file
+from skelly.store.history import History
+from skelly.tracking import api, current
+from skelly.tracking.lifecycle import Trial, end_as, record_params
+from skelly.tracking.recorder import Recorder
+from skelly.tracking.resuming import given_params
+from skelly.tracking.snapshots import is_on_accelerator
+from skelly.values import RESERVED_NAMES, metric_items, metric_value
+
+_owning: list[Run] = []
+
+
+class Run:
+    """Finds or starts a logger's trial. A pickled copy writes to the same trial.
+
+    Args:
+        kind: Loggers of one kind never join each other's trials.
+        must_end: Whether a trial of its own that is still open at exit was cut short.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        project: paths.StrPath | None,
+        params: object = None,
+        *,
+        name: str | None = None,
+        tags: Iterable[str] | str = (),
+        resume: paths.StrPath | None = None,
+        must_end: bool = False,
+    ) -> None:
+        self.kind, self._must_end = kind, must_end
+        self._tags = [tags] if isinstance(tags, str) else list(tags or ())
+        # Never started: it refuses bad arguments at the line that gave them.
+        checked = Trial(project, params, resume=resume)
+        self._project, self._params = checked.project_dir, checked.params
+        self.name, self._resume = name, resume
+        self._target: current.Target | None = None
+        self._trial: Trial | None = None
+        self._status_before: tuple[trial_file.Status, str | None] | None = None
+        self._error_before: int | None = None
+        self._opener = (0, 0)
+        self._reserve()
+
+    def _reserve(self) -> None:
+        """The id is chosen early, so that a spawned rank 0 and its parent agree on it."""
+        trial_id = trial_file.new_trial_id(trial_file.timestamp())
+        self._own_dir = self._last_dir = self._project / paths.TRIALS / trial_id
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_target": None, "_trial": None}
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has a trial that is running."""
+        return self._target is not None and current.is_open(self._target)
+
+    @property
+    def dir(self) -> Path:
+        """The trial's directory. Asking starts a trial only if there has been none."""
+        return self._ended_dir() or self.open().dir
+
+    def open(self) -> current.Target:
+        """Return the running trial, joining, starting or continuing one if need be."""
+        if self._target is not None and self.is_open:
+            return self._target
+        joined = self._joinable()
+        self._target = joined or self.start()
+        if isinstance(self._target, Recorder):
+            self._last_dir = self._target.dir
+        if joined is not None:
+            self.add_params(self._params)
+        return self._target
+
+    def start(self) -> current.Target:
+        """Start its own trial, whatever else is open, or add an attempt to it if it has ended."""
+        if self._own_dir.exists():
+            history = History.of(self._own_dir)
+            trial = Trial(self._project, resume=self._own_dir).__enter__()
+            self._status_before = _keep_everything(trial.dir, history) if trial.is_owner else None
+        else:
+            trial = Trial(
+                self._project,
+                self._params,
+                name=self.name,
+                tags=self._tags,
+                resume=self._resume,
+                reserved_id=None if self._resume else self._own_dir.name,
+            ).__enter__()
+        self._trial, self._target = trial, current.target()
+        if isinstance(self._target, Recorder):
+            self._own_dir = self._last_dir = trial.dir
+        self._opener = os.getpid(), threading.get_ident()
+        self._error_before = id(_uncaught_error())
+        _owning.append(self)
+        return self._target
+
+    def end(self, error: BaseException | None = None, *, keep_status: bool = False) -> None:
+        """End its own trial as `error` implies. A joined trial is left to its owner.
+
+        Args:
+            keep_status: Whether this attempt only evaluated, which makes up for no failed training.
+        """
+        if self._trial is None:
+            return
+        if keep_status and error is None and self._status_before:
+            end_as(self._trial, *self._status_before)
+        else:
+            self._trial.__exit__(None, error, None)
+        self._release()
+
+    def end_abandoned(self) -> None:
+        """Close the trials that loggers of this kind left open in this thread."""
+        for run in _owning[::-1]:
+            if run.kind == self.kind and run._opener == (os.getpid(), threading.get_ident()):
+                run._end_unfinished()
+
+    def renew(self) -> None:
+        """Make its next trial a new one."""
+        self._resume = self._status_before = None
+        self._reserve()
+
+    def _end_unfinished(self) -> None:
+        error = _uncaught_error()
+        if error is not None and id(error) != self._error_before:
+            self.end(error)
+        elif self._must_end and self._trial is not None:
+            end_as(self._trial, "interrupted", "Training stopped before its end.")
+            self._release()
+        else:
+            self.end()
+
+    def _release(self) -> None:
+        self._trial = self._target = None
+        _owning.remove(self)
+
+    def _joinable(self) -> current.Target | None:
+        taken = [run._target for run in _owning if run.kind == self.kind]
+        return next((found for found in current.candidates()[::-1] if found not in taken), None)
+
+    def _ended_dir(self) -> Path | None:
+        is_over = not self.is_open and self._joinable() is None and self._last_dir.exists()
+        return self._last_dir if is_over else None
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[Recorder | None]:
+        """Yield what to write with, or None on other ranks. An ended trial stays ended."""
+        ended = self._ended_dir()
+        with api.reopen(ended) if ended else contextlib.nullcontext():
+            target = current.target() if ended else self.open()
+            yield target if isinstance(target, Recorder) else None
+
+    def log(self, values: Mapping[Any, Any], iteration: int | None) -> None:
+        """Log a row, leaving out with a warning what cannot be a metric."""
+        with self.writing() as recorder:
+            if recorder is not None:
+                with only_warning():
+                    if row := _loggable(values):
+                        recorder.log_row(row, iteration, {})
+
+    def add_params(self, params: object) -> None:
+        """Record a framework's parameters. Those that the trial started with win."""
+        with self.writing() as recorder, only_warning():
+            if recorder is not None:
+                masked = secrets.masked_params(flatten_params(params))
+                taken = given_params(trial_file.read_record(recorder.dir))
+                if added := {name: value for name, value in masked.items() if name not in taken}:
+                    record_params(recorder.dir, added)
+
+
+@contextlib.contextmanager
+def only_warning() -> Iterator[None]:
+    """Keep training alive when something cannot be recorded."""
+    try:
+        yield
+    except (SkellyError, OSError) as error:
+        warn(f"Training goes on, but this is not recorded: {error}")
+
+
+def _loggable(values: Mapping[Any, Any]) -> dict[str, Any]:
+    row = {}
+    for key, given in values.items():
+        try:
+            for name, value in metric_items({f"{key}_" if key in RESERVED_NAMES else key: given}):
+                # The journal reads a device's tensor without making training wait for it.
+                is_deferred = is_on_accelerator(value) and value.numel() == 1
+                row[name] = value if is_deferred else metric_value(name, value)
+        except SkellyError as error:
+            warn(f"{error} It is left out.", key=f"not a metric: {key}")
+    return row
+
+
+def _keep_everything(trial_dir: Path, history: History) -> tuple[trial_file.Status, str | None]:
+    """Let a new attempt inherit all earlier work; return how the one before it ended."""
+    lines = {
+        source.name: journal.count_lines(trial_dir / source.name, 0)[0] if limit is None else limit
+        for source, limit in history.journals.items()
+    }
+    saved = checkpoint_records.in_history(checkpoint_records.read_records(trial_dir), history)
+    with trial_file.updating(trial_dir) as record:
+        *_, before, attempt = record["attempts"]
+        attempt["kept"] = {"lines": lines, "checkpoints": [each.name for each in saved]}
+    return before["status"], before["error"]
+
+
+def _uncaught_error() -> BaseException | None:
+    return getattr(sys, "last_value", None)
+
+
+@atexit.register
+def _end_all() -> None:
+    """Runs before the tracker's own hook, which takes every open trial for interrupted."""
+    for run in _owning[::-1]:
+        if hasattr(sys, "ps1") and not run._must_end:
+            run.end()  # In an interactive session, an error does not end the work.
+        else:
+            run._end_unfinished()

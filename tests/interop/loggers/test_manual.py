@@ -1,0 +1,23 @@
+"""The examples in docs/frameworks.md run."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+PAGE = (Path(__file__).parents[3] / "docs/frameworks.md").read_text(encoding="utf-8")
+BLOCKS = re.findall(r"```python\n(.*?)```", PAGE, re.S)
+
+
+def case(block):
+    module = re.search(r"skelly\.interop\.(\w+)", block)[1]
+    return pytest.param(
+        block, id=module, marks=[] if module == "tensorboard" else pytest.mark.system
+    )
+
+
+@pytest.mark.parametrize("block", [case(block) for block in BLOCKS])
+def test_an_example_runs(block, trials, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    exec(block, {"__name__": "example"})
+    assert [trial.status for trial in trials()] == ["completed"]
