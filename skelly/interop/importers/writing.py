@@ -48,9 +48,7 @@ class Writer:
         """Import a run. Raises `Unreadable` for its faults, and OSError for the project's."""
         origin, own_id = storable(str(run.origin.resolve())), run.own_id and storable(run.own_id)
         stamp = hashlib.sha256(storable(run.stamp).encode()).hexdigest()[:32]
-        note = Note(
-            tool, origin, storable(run.part), own_id, stamp, self._flags, 0, 0, 1, timestamp()
-        )
+        note = Note(tool, origin, storable(run.part), own_id, stamp, self._flags, timestamp())
         known = self._ledger.latest(note)
         if known and known.note.stamp == stamp and self._flags in ("", known.note.flags):
             return Outcome("unchanged", known.dir.name)
@@ -72,7 +70,8 @@ class Writer:
         written = transcribe(run, journal, clock, self._on_rows)
         if not written.rows and not run.params:
             return Skipped(run.name or str(run.origin), "it has no metrics and no parameters")
-        note = note._replace(opening=written.opening, rows=written.rows)
+        mark = run.mark and storable(run.mark)
+        note = note._replace(mark=mark, opening=written.opening, rows=written.rows)
         earlier, relation = self._match(run, note, known, journal, written)
         if earlier and relation is Relation.SHORTER:
             why = f"trial {earlier.dir.name} already holds all of it, and more"
@@ -106,7 +105,8 @@ class Writer:
         if known:
             relation = _relation(known, journal, timed)
             only_flags_differ = known.note.stamp == note.stamp
-            if run.own_id or only_flags_differ or relation not in _STRANGERS:
+            is_marked = note.mark and note.mark == known.note.mark
+            if run.own_id or is_marked or only_flags_differ or relation not in _STRANGERS:
                 is_reread = only_flags_differ and relation is Relation.SHORTER
                 return known, Relation.OTHER if is_reread else relation
         for other in self._ledger.alike(note) if written.rows and not run.own_id else ():
