@@ -14,7 +14,7 @@ from skelly.store.checkpoint_records import CheckpointRecord
 from skelly.store.history import History
 from skelly.store.journal import Row
 from skelly.store.trial_file import Mode
-from skelly.tracking.saving import CheckpointSaver
+from skelly.tracking.saving import CheckpointSaver, link_or_copy
 from skelly.values import decode
 
 
@@ -73,14 +73,30 @@ class Adopter(CheckpointSaver):
             monitors = trial_file.read_record(self._dir)["monitors"]
             current = records.current_records(self._dir)
             bests = [records.best_record(current, *monitor) for monitor in monitors.items()]
-            spared = {
-                record.name
-                for record in current
-                if any(best and best.sha256 == record.sha256 for best in bests)
-            }
-            doomed = [record for record in current if record.name in unwanted - spared]
+            best_weights = {best.sha256 for best in bests if best}
+            doomed = [record for record in current if record.name in unwanted]
+            spared = [r for r in doomed if r.sha256 in best_weights and r.locate(self._dir)]
+            doomed = [record for record in doomed if record not in spared]
             records.delete_checkpoints(self._dir, doomed, records.read_records(self._dir))
-        return unwanted & spared
+            self._rehouse([record for record in spared if not (self._dir / record.path).exists()])
+        return {record.name for record in spared}
+
+    def _rehouse(self, homeless: list[CheckpointRecord]) -> None:
+        """Give a file back to weights that only `best.ckpt` holds, or `check` would see damage.
+
+        Their records are rewritten, since new ones would pass for the latest checkpoint.
+        """
+        if not homeless:
+            return
+        path = self._free_name(homeless[0].iteration)
+        path.parent.mkdir(exist_ok=True)
+        with paths.replacing(path) as draft:
+            link_or_copy(self._dir / paths.BEST_CHECKPOINT, draft, may_link=True)
+        relative, modified_ns = path.relative_to(self._dir).as_posix(), records.measure(path)[1]
+        for old in homeless:
+            new = dataclasses.replace(old, path=relative, modified_ns=modified_ns, registered=False)
+            with new.writing(self._dir):
+                self._records = [new if known == old else known for known in self._records]
 
     def _add(self, file: Path, path: Path, fields: dict[str, Any]) -> CheckpointRecord:
         self._rows.open()

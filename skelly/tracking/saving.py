@@ -186,7 +186,7 @@ class CheckpointSaver:
             if self._linked is None:
                 self._spare_if_saved_by_hand(link)
             with paths.replacing(link) as draft:
-                _link_or_copy(source, draft, may_link=not best.registered)
+                link_or_copy(source, draft, may_link=not best.registered)
         self._linked = best
 
     def _spare_if_saved_by_hand(self, link: Path) -> None:
@@ -196,7 +196,7 @@ class CheckpointSaver:
             warn(f"With monitor=, skelly keeps {link.name} itself. Yours is now {spared}.")
 
 
-def _link_or_copy(source: Path, target: Path, *, may_link: bool) -> None:
+def link_or_copy(source: Path, target: Path, *, may_link: bool) -> None:
     """Scripts overwrite their own files in place, which a hard link would follow."""
     import shutil
 

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import skelly
+from skelly.cli.main import main
 
 pytestmark = pytest.mark.system
 
@@ -59,6 +60,13 @@ def test_inside_a_trial_with_several_evaluation_sets(k, trials):
         found = best(f"eval_{name}_loss")
         assert found.checkpoint.parent == trial.dir / "out"
         assert k.loss_of(found.checkpoint, rows) == pytest.approx(found.value, abs=1e-6)
+
+
+def test_the_best_survives_rotation_inside_the_trial(k):
+    with skelly.trial() as trial:
+        k.trainer(k.SkellyCallback(), output_dir=trial.dir / "out", save_total_limit=1).train()
+    assert_best_is_right(k)
+    assert len(list(trial.dir.glob("checkpoints/*"))) == 1 and main(["check", "proj"]) == 0
 
 
 def test_a_search_makes_a_trial_of_each_run(k, trials):

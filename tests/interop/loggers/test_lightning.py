@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import skelly
+from skelly.cli.main import main
 from skelly.tracking import current
 from skelly.tracking.recorder import Pruned
 
@@ -32,7 +33,7 @@ def best(metric="val_loss"):
 @pytest.mark.parametrize(
     ("saving", "options", "most_files"),
     [
-        ({}, {}, 1),
+        ({}, {}, 2),
         ({"monitor": "val_loss", "save_last": True}, {}, 2),
         ({"monitor": "val_loss", "filename": "best", "dirpath": "mine"}, {}, 1),
         ({"monitor": "val_loss", "save_top_k": 2, "save_last": True, "dirpath": "mine"}, {}, 3),
@@ -50,6 +51,7 @@ def test_the_best_checkpoint_holds_the_weights_that_scored(k, trials, saving, op
     assert project.best("val_acc_epoch").checkpoint == found.checkpoint
     assert project.best("val_acc_step").checkpoint is None
     assert len(list(found.trial_dir.glob("checkpoints/*"))) <= most_files
+    assert main(["check", "moved"]) == 0
 
 
 def test_a_best_epoch_that_was_not_saved_has_no_checkpoint(k):
