@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import functools
 import json
 import math
 import re
@@ -16,6 +18,7 @@ from skelly import paths
 from skelly.errors import SkellyError
 from skelly.interop.event_files import TEXT_SUFFIX, frame, messages
 from skelly.postprocess.project import Project
+from skelly.store.index import Index
 from skelly.store.queries import Reader, TrialEntry
 from skelly.values import Value
 
@@ -49,26 +52,24 @@ def write_events(
     """
     messages("compat.proto.event_pb2")
     wanted = set(trial_ids)
-
-    def write(reader: Reader) -> int:
-        trials = [trial for trial in reader.trials() if trial.id in wanted]
-        count = 0
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            earlier = {path.name: path for path in folder.glob(f"*/{_FILE_PREFIX}*")}
-            for done, trial in enumerate(trials, start=1):
-                path = _place(folder, trial)
-                count += _write_run(path, reader, trial)
-                _remove_if_renamed(earlier.get(path.name, path), path)
-                if on_progress:
-                    on_progress(done, len(trials))
-        except FileExistsError as error:
-            raise SkellyError(f"{error.filename} is a file. Event files need a folder.") from None
-        except OSError as error:
-            raise SkellyError(f"Cannot write in {folder}: {error.strerror or error}.") from None
-        return count
-
-    return project.index.read(write)
+    trials = [trial for trial in project.index.read(Reader.trials) if trial.id in wanted]
+    index = copy.copy(project.index)
+    index.max_age_s = math.inf  # Or each batch would look at every trial's files again.
+    count = 0
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        earlier = {path.name: path for path in folder.glob(f"*/{_FILE_PREFIX}*")}
+        for done, trial in enumerate(trials, start=1):
+            path = _place(folder, trial)
+            count += _write_run(path, index, trial)
+            _remove_if_renamed(earlier.get(path.name, path), path)
+            if on_progress:
+                on_progress(done, len(trials))
+    except FileExistsError as error:
+        raise SkellyError(f"{error.filename} is a file. Event files need a folder.") from None
+    except OSError as error:
+        raise SkellyError(f"Cannot write in {folder}: {error.strerror or error}.") from None
+    return count
 
 
 def _place(folder: Path, trial: TrialEntry) -> Path:
@@ -89,7 +90,7 @@ def _remove_if_renamed(earlier: Path, path: Path) -> None:
             earlier.parent.rmdir()
 
 
-def _write_run(path: Path, reader: Reader, trial: TrialEntry) -> int:
+def _write_run(path: Path, index: Index, trial: TrialEntry) -> int:
     new_event = messages("compat.proto.event_pb2").Event
     started_at = datetime.fromisoformat(trial.started_at).timestamp()
     count = 0
@@ -99,7 +100,7 @@ def _write_run(path: Path, reader: Reader, trial: TrialEntry) -> int:
         version = new_event(wall_time=started_at, file_version="brain.Event:2")
         file.write(frame(version.SerializeToString()))
         file.write(_session_event(started_at, "session_start_info", _start(trial, started_at)))
-        for step, time, values in _rows(reader, trial):
+        for step, time, values in _rows(index, trial):
             event = new_event(wall_time=time, step=step)
             for name, value in values.items():
                 _add_value(event.summary.value, name, value)
@@ -111,16 +112,22 @@ def _write_run(path: Path, reader: Reader, trial: TrialEntry) -> int:
     return count
 
 
-def _rows(reader: Reader, trial: TrialEntry) -> Iterator[tuple[Value, Value, dict[str, Value]]]:
-    series = reader.series_ids(trial.id)
+def _rows(index: Index, trial: TrialEntry) -> Iterator[tuple[Value, Value, dict[str, Value]]]:
     for first in range(0, trial.row_count, _ROWS_AT_ONCE):
         numbers = range(first, min(first + _ROWS_AT_ONCE, trial.row_count))
-        rows: defaultdict[int, dict[str, Value]] = defaultdict(dict)
-        for name, series_id in series.items():
-            for number, value in reader.values_in(series_id, numbers).items():
-                rows[number][name] = value
-        for values in map(rows.__getitem__, numbers):
+        # A read for each batch, so that the database is free while the files are written.
+        for values in index.read(functools.partial(_batch, trial_id=trial.id, numbers=numbers)):
             yield values.pop("iteration"), values.pop("logged_at"), values
+
+
+def _batch(reader: Reader, trial_id: str, numbers: range) -> list[dict[str, Value]]:
+    rows: defaultdict[int, dict[str, Value]] = defaultdict(dict)
+    for name, series_id in reader.series_ids(trial_id).items():
+        for number, value in reader.values_in(series_id, numbers).items():
+            rows[number][name] = value
+    if len(rows) < len(numbers):
+        raise SkellyError(f"Trial {trial_id} was resumed or deleted meanwhile. Export again.")
+    return [rows[number] for number in numbers]
 
 
 def _add_value(items: Any, name: str, value: Value) -> None:

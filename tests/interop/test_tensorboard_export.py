@@ -1,5 +1,7 @@
+import contextlib
 import math
 import shutil
+import sqlite3
 from pathlib import Path
 
 import numpy as np
@@ -126,3 +128,17 @@ def test_a_file_in_the_way_is_named():
     with pytest.raises(skelly.SkellyError, match="board is a file"):
         export()
     assert Path("board").read_text() == "mine"
+
+
+def test_the_database_is_free_while_files_are_written():
+    log("a")
+    log("b")
+    locked = []
+
+    def lock(done, _):
+        with contextlib.closing(sqlite3.connect("source/skelly.db", timeout=0)) as other:
+            other.execute("BEGIN EXCLUSIVE")
+        locked.append(done)
+
+    export(on_progress=lock)
+    assert locked == [1, 2]
