@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 # What pandas calls the index that it wrote without a name.
@@ -12,11 +13,13 @@ STEPS = (
     *("globalstep", "trainerglobalstep", "trainglobalstep", "step", "trainstep", "trainingstep"),
     *("iteration", "trainingiteration", "iter", "itr", "timestep", "totaltimesteps"),
     *("timetotaltimesteps", "update", "epoch", "trainepoch", "episode", "round", "generation"),
+    *("schritt", "etape", "paso", "epoche", "epoque", "epoca"),
 )
 # These are as often a setting, as in epochs=10.
 PLURAL_STEPS = ("steps", "iterations", "iters", "timesteps", "updates", "epochs", "episodes")
 TIMES = ("loggedat", "walltime", "timestamp", "datetime", "time", "date", "createdat")
 RUNS = ("trialid", "runid", "runuuid", "run", "runname", "trial", "trialname", "experiment")
+PHASES = ("phase", "split", "mode", "stage", "set", "subset", "dataset")
 METRIC_NAMES = ("tag", "key", "metric", "metricname", "variable", "name")
 
 _SCORE = re.compile(
@@ -30,8 +33,9 @@ _SETTING = re.compile(
 
 
 def plain(name: str) -> str:
-    """Reduce "Global Step", "global_step" and "Time (s)" to letters and digits."""
-    return re.sub(r"[\s_./#-]|\(.*\)$|\[.*\]$", "", name.casefold())
+    """Reduce "Global Step", "Époque" and "Time (s)" to bare letters and digits."""
+    letters = unicodedata.normalize("NFD", name.casefold())
+    return re.sub(r"[\s_./#\u0300-\u036f-]|\(.*\)$|\[.*\]$", "", letters)
 
 
 def named(columns: Iterable[str], names: Iterable[str]) -> list[str]:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 
 from skelly.interop.importers.cells import readings
 from skelly.interop.importers.column_names import STEPS, named, plain
-from skelly.interop.importers.header import REMARKS, Row, find_header, unique_names
+from skelly.interop.importers.header import REMARKS, Row, find_header, unique_names, with_levels
 from skelly.interop.importers.text_file import MAX_LINE_CHARS, BadFile, NotAHistory, TextFile
 from skelly.text import brief
 
@@ -39,9 +39,13 @@ class DelimitedTable:
         self._steps = (plain(step), *STEPS) if step else STEPS
         found = find_header(splits, self._steps)
         if not found:
-            why = "it has no header. Add a first row that names the columns."
+            why = (
+                "it has no header. Add a first row that names the columns; "
+                "or, if each row is a metric, swap the rows and columns."
+            )
             raise NotAHistory(self.path, why)
-        self.separator, self._header = found
+        self.separator, header = found
+        self._header = with_levels(header, splits[self.separator])
         self.columns = unique_names(self._header.cells)[: self._header.width]
 
     def records(self) -> Iterator[tuple[int, dict[str, str]]]:
@@ -53,7 +57,8 @@ class DelimitedTable:
         has_step = bool(named(self.columns, self._steps))
         short_line = short_rows = 0
         self.left_out = Counter()
-        for row in itertools.islice(self._rows(lines, self.separator, above), 1, None):
+        rows = itertools.islice(self._rows(lines, self.separator, above), 1, None)
+        for count, row in enumerate(rows):
             line, cells = row
             if lines.are_exhausted:
                 why = "a quote is never closed, so the file may be cut short. Copy it again."
@@ -65,6 +70,8 @@ class DelimitedTable:
                 continue
             elif len(cells) == 1 < width and lines.last.endswith("\n") and not row.numbers:
                 self.left_out["lines of text among a table's rows"] += 1
+            elif count == 0 and has_step and not row.numbers:
+                self.left_out["rows of units under a header"] += 1
             elif any(cells[len(names) :]):
                 raise self._too_long(row, len(names))
             else:

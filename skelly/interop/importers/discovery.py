@@ -65,7 +65,7 @@ def _walk(
     top: Path, request: Request, used: set[Path], seen: set[Path]
 ) -> Iterator[Found | Skipped | Path]:
     # Links are followed last, so that a run is named after its folder and not a `latest` link.
-    folders, links = [top], []
+    folders, links = [top], list[Path]()
     while folders or links:
         folder = folders.pop() if folders else links.pop()
         if folder in used or (real := folder.resolve()) in seen:

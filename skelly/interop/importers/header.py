@@ -58,6 +58,19 @@ def find_header(splits: dict[str, list[Row]], steps: tuple[str, ...]) -> tuple[s
     return max(rated, key=lambda each: each[0])[1:] if rated else None
 
 
+def with_levels(header: Row, rows: list[Row]) -> Row:
+    """Join the levels of names that pandas writes above a row that names only the index."""
+    width = header.width
+    above = reversed([row.cells for row in rows if row.line < header.line])
+    levels = list(
+        itertools.takewhile(lambda x: len(x) == len(header.cells) and all(x[width:]), above)
+    )
+    if len(levels) < 2:
+        return header
+    names = ["/".join(parts) for parts in zip(*reversed(levels), strict=True)]
+    return Row(header.line, header.cells[:width] + names[width:])
+
+
 def unique_names(cells: list[str]) -> list[str]:
     """Name blank and repeated columns as pandas does."""
     names: dict[str, None] = {}

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skelly.errors import warn
-from skelly.interop.importers.column_names import PLURAL_STEPS, RUNS, STEPS, is_score, named, plain
+from skelly.interop.importers.column_names import PLURAL_STEPS, STEPS, is_score, named, plain
 from skelly.interop.importers.long_table import LongTable, is_export
+from skelly.interop.importers.run_keys import id_column, setting_columns
 from skelly.interop.importers.runs import Claim, Request, Run, Skipped, SourceRow, stamp_of
-from skelly.interop.importers.survey import Columns, Table, survey
+from skelly.interop.importers.survey import Table, survey
 from skelly.interop.importers.tables import ROW_ORDER, Layout, is_named_like_a_history, open_table
 from skelly.interop.importers.text_file import BadFile, NotAHistory, suffix_of
 from skelly.text import brief
@@ -18,16 +19,30 @@ from skelly.text import brief
 TOOL = "History files"
 
 _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
+_TEXT_SUFFIXES = (".txt", ".log")
+# The Monitor of Gym and Stable-Baselines3 writes a row for each episode.
+_MONITOR_NAMES = {"r": "reward", "l": "length", "t": "time"}
 _TENSORBOARD_COLUMNS = {"walltime", "step", "value"}
 _TENSORBOARD_NAME = re.compile(r"run[-_].*-tag-(.+)")
 
 
 def claim(folder: Path, entries: list[Path], request: Request) -> Claim | None:
     """Claim a folder's tables, or the file that SOURCE names, whatever its extension."""
-    files = [
-        x for x in entries if (x == request.source or suffix_of(x) in _SUFFIXES) and x.is_file()
-    ]
+    files = [x for x in entries if x.is_file() and _is_table(x, request)]
     return Claim((run for path in files for run in _runs(path, request)), files) if files else None
+
+
+def _is_table(path: Path, request: Request) -> bool:
+    """Most files such as log.txt hold prose, so look inside those."""
+    if path == request.source or suffix_of(path) in _SUFFIXES:
+        return True
+    if suffix_of(path) not in _TEXT_SUFFIXES or not is_named_like_a_history(path):
+        return False
+    try:
+        table = open_table(path, request)
+    except BadFile:
+        return False
+    return table.separator != " " and len(table.columns) > 1 and bool(named(table.columns, STEPS))
 
 
 def _runs(path: Path, request: Request) -> Iterator[Run | Skipped]:
@@ -38,7 +53,7 @@ def _runs(path: Path, request: Request) -> Iterator[Run | Skipped]:
         stamp = stamp_of([path])
         table = open_table(path, request)
         _check_names(table, request.step, seems_one)
-        seems_one = True
+        seems_one = is_meant or suffix_of(path) in _SUFFIXES
         yield from _runs_in(table, stamp, request)
     except BadFile as error:
         yield error.skipped(is_failure=is_meant if isinstance(error, NotAHistory) else seems_one)
@@ -47,6 +62,8 @@ def _runs(path: Path, request: Request) -> Iterator[Run | Skipped]:
 def _check_names(table: Table, step: str | None, seems_one: bool) -> None:
     """Turn a data set away before reading it all."""
     names = table.columns
+    if _is_monitor(table):
+        return
     if step and (seems_one or step in names or named(names, [plain(step)])):
         return
     has_scores = any(map(is_score, names))
@@ -69,38 +86,45 @@ def _runs_in(table: Table, stamp: str, request: Request) -> Iterator[Run]:
     path = table.path
     is_untouched_export = is_export(table) and table.separator in ("", ",")
     columns = survey(table, request.decimal or ("." if is_untouched_export else None))
-    layout = Layout(table, columns, request.step or ("iteration" if is_export(table) else None))
+    own_step = "iteration" if is_export(table) else ROW_ORDER if _is_monitor(table) else None
+    layout = Layout(table, columns, request.step or own_step)
+    if not is_export(table):
+        layout.find_phase()
     metrics = [column for name, column in columns.items() if name not in layout.apart]
     if not any(column.is_filled for column in metrics):
         raise NotAHistory(path, "it has no rows with values.")
     if not any(column.is_numeric for column in metrics) and not is_export(table):
         raise NotAHistory(path, "it has no column of numbers. Is it a table with a header?")
-    if layout.step is None and not request.step:
+    keys = [ids] if (ids := id_column(columns, layout)) else []
+    if not keys and request.step != ROW_ORDER:
+        keys = setting_columns(table, columns, layout)
+    if layout.step is None and not (request.step or own_step or keys):
         warn(
             f"{path} has no step column of whole numbers, so its rows are numbered from 0. "
             "Name one with --step COLUMN."
         )
     layout.warn_of_words()
-    if run_column := _run_column(columns, layout):
-        yield from LongTable(table, columns, layout, run_column).runs(request.name_for(path), stamp)
+    if keys:
+        yield from LongTable(table, columns, layout, keys).runs(request.name_for(path), stamp)
         return
 
     def rows() -> Iterator[SourceRow]:
-        tag = _tensorboard_tag(table)
+        names = _own_names(table)
         for step, time, values in layout.rows(table.records(), run.left_out):
-            yield step, time, dict(zip([tag], values.values(), strict=False)) if tag else values
+            yield step, time, {names.get(x, x): v for x, v in values.items()} if names else values
         run.left_out.update(table.left_out)
 
     run = Run(path, stamp, rows, name=request.name_for(path), params=table.params)
     yield run
 
 
-def _run_column(columns: Columns, layout: Layout) -> str | None:
-    names = (x for x in named(columns, RUNS) if x != layout.step and columns[x].is_filled)
-    return next((x for x in names if columns[x].is_whole or not columns[x].is_numeric), None)
+def _is_monitor(table: Table) -> bool:
+    return table.columns[:3] == list(_MONITOR_NAMES)
 
 
-def _tensorboard_tag(table: Table) -> str | None:
-    """Return the metric's name, which TensorBoard's download has only in its file's name."""
+def _own_names(table: Table) -> dict[str, str]:
+    """Return better names for columns. TensorBoard's download has its own in the file's name."""
     match = _TENSORBOARD_NAME.fullmatch(table.path.stem)
-    return match[1] if match and set(map(plain, table.columns)) == _TENSORBOARD_COLUMNS else None
+    if match and set(map(plain, table.columns)) == _TENSORBOARD_COLUMNS:
+        return dict.fromkeys(named(table.columns, ["value"]), match[1])
+    return _MONITOR_NAMES if _is_monitor(table) else {}

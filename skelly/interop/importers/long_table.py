@@ -1,4 +1,4 @@
-"""A table that holds many runs, told apart by a column, as `skelly export` writes one."""
+"""A table that holds many runs, told apart by columns, as `skelly export` writes one."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import sqlite3
 from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
-from skelly.interop.importers.column_names import is_result, is_score
+from skelly.interop.importers.column_names import RUNS, is_result, is_score, named
 from skelly.interop.importers.literals import parameter_from_text
 from skelly.interop.importers.moments import unix_time
 from skelly.interop.importers.runs import Run, SourceRow
@@ -33,17 +33,22 @@ def is_export(table: Table) -> bool:
 
 
 class LongTable:
-    """Sorts a table's rows by run, on disk, and tells its parameters from its metrics."""
+    """Sorts a table's rows by run, on disk, and tells its parameters from its metrics.
 
-    def __init__(self, table: Table, columns: Columns, layout: Layout, run_column: str) -> None:
+    Args:
+        keys: The column of run ids, or the settings that tell the runs apart.
+    """
+
+    def __init__(self, table: Table, columns: Columns, layout: Layout, keys: list[str]) -> None:
         self._table, self._columns, self._layout = table, columns, layout
-        self._run_column = run_column
+        self._keys = keys
+        self._has_ids = bool(named(keys, RUNS))
         self._is_export = is_export(table)
         self._firsts: dict[str, Record] = {}
         self._varying: set[str] = set()
         self._repeated: set[str] = set()
         self._names = {name: self._own_name(name) for name in columns}
-        layout.apart.add(run_column)
+        layout.apart.update(keys)
 
     def runs(self, name: str, stamp: str) -> Iterator[Run]:
         """Yield a run for each id, to be read before the next. One with no id gets `name`."""
@@ -83,22 +88,28 @@ class LongTable:
         run_id = ""
         for _, record in self._table.records():
             # In a spreadsheet, a run's name may stand only beside its first row.
-            run_id = str(record.get(self._run_column, run_id))
+            cells = (
+                str(record[x]) if self._has_ids else f"{x}={record[x]}"
+                for x in self._keys
+                if x in record
+            )
+            run_id = ",".join(cells) or run_id
             first = self._firsts.setdefault(run_id, record)
             if first is not record:
                 self._repeated.update(first)
                 unsettled = (first.keys() | record.keys()) - self._varying
                 self._varying.update(x for x in unsettled if first.get(x) != record.get(x))
             elif len(self._firsts) > MAX_RUNS:
-                why = (
-                    f"{self._run_column!r} names over {MAX_RUNS:,} runs, the limit. Split the file."
-                )
+                keys = " with ".join(map(repr, self._keys))
+                why = f"{keys} names over {MAX_RUNS:,} runs, the limit. Split the file."
                 raise BadFile(self._table.path, why)
             yield _key(run_id), marshal.dumps(dict(record))
 
     def _is_setting(self, name: str) -> bool:
         """A parameter is the same in all of a run's rows."""
         layout = self._layout
+        if name in self._keys:
+            return not self._has_ids
         if name in self._varying or name in (*layout.apart, layout.label, layout.value):
             return False
         if self._is_export and self._own_name(name) != name:

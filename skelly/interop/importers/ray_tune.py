@@ -28,7 +28,7 @@ from skelly.interop.importers.runs import (
     Unreadable,
     stamp_of,
 )
-from skelly.interop.importers.survey import survey
+from skelly.interop.importers.survey import is_whole, survey
 from skelly.interop.importers.text_file import TextFile
 from skelly.values import same
 
@@ -109,8 +109,10 @@ def _run(folder: Path, state: TrialState, request: Request) -> Run:
             run.left_out["checkpoints"] = checkpoints
         if (folder / _PARAMS).exists():
             run.params = json_object(folder / _PARAMS)
-        is_json = history.name == _RESULTS
-        results = json_lines(history, run.left_out) if is_json else _csv_results(history, request)
+        if history.name == _RESULTS:
+            results = json_lines(history, run.left_out)
+        else:
+            results = _csv_results(history, request, run.left_out)
         result: dict[str, Any] = {}
         mutated: set[str] = set()
         for number, result in enumerate(results, 1):
@@ -170,13 +172,23 @@ def _settle(run: Run, state: TrialState, *, is_done: bool) -> None:
             run.error = _COLOUR.sub("", file.read().decode(errors="replace")).strip()
 
 
-def _csv_results(path: Path, request: Request) -> Iterator[dict[str, Any]]:
+def _csv_results(
+    path: Path, request: Request, left_out: dict[str, int]
+) -> Iterator[dict[str, Any]]:
     if is_empty(path):
         return
     table = DelimitedTable(TextFile(path, request.encoding), request.separator, None)
     columns = survey(table, request.decimal)
+    step = columns["training_iteration"]
+    strays = 0
     for _, cells in table.records():
+        if step.is_numeric and not is_whole(step.value(cells.get(step.name, ""))):
+            strays += 1
+            continue
         yield {
             name: parameter_from_text(cell) if cell.startswith("[") else columns[name].value(cell)
             for name, cell in cells.items()
         }
+    left_out.update(table.left_out)
+    if strays:
+        left_out[f"rows of {_PROGRESS} whose {step.name!r} is not a number"] = strays

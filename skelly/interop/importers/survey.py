@@ -20,6 +20,7 @@ from skelly.values import INT64, Value
 MAX_COLUMNS = 100_000
 # Most cells are like this, and need no closer look.
 _USUAL_FLOAT = re.compile(r"-?(?:0\.[0-9]+|[0-9]+\.[0-9]{4,})(?:e-?[0-9]+)?")
+_WORDS_KEPT = 10
 _OFTEN_DURATIONS = ("time", "walltime")
 
 
@@ -52,6 +53,9 @@ class Column:
         doubtful: The line and text of the first such cell.
         first_word: Likewise, of the first cell that is not a number.
         goes_back: Whether a number is ever less than the one before it.
+        repeats: Whether one is ever equal to it.
+        varies: Whether its cells differ.
+        words: Its first few different cells that are not numbers.
     """
 
     def __init__(self, name: str) -> None:
@@ -60,10 +64,13 @@ class Column:
         self.mark = "."
         self.doubtful: tuple[int, str] | None = None
         self.first_word: tuple[int, str] | None = None
-        self.is_filled = self.goes_back = self.rises = False
+        self.is_filled = self.goes_back = self.rises = self.repeats = False
+        self.words: set[str] = set()
         self._numbers = self._words = 0
         self._whole_with = {".", ","}
         self._last: Number | None = None
+        self._first: Value | None = None
+        self.varies = False
         self._may_be_times = plain(name) in TIMES
         self._day_first = {True, False}
         self._doubtful_date: tuple[int, str] | None = None
@@ -80,7 +87,10 @@ class Column:
 
     def see(self, line: int, cell: Value) -> None:
         """Take note of a cell."""
-        self.is_filled = True
+        if not self.is_filled:
+            self.is_filled, self._first = True, cell
+        elif not self.varies:
+            self.varies = cell != self._first
         if isinstance(cell, str):
             if not (self._whole_with or self._may_be_times) and _USUAL_FLOAT.fullmatch(cell):
                 self.marks.add(".")
@@ -105,6 +115,7 @@ class Column:
         if self._last is not None and not differ(numbers):
             self.goes_back |= number < self._last
             self.rises |= number > self._last
+            self.repeats |= number == self._last
         self._last = number if not differ(numbers) else self._last
         self._may_be_times = self._may_be_times and any(map(moments.unix_time, numbers.values()))
 
@@ -112,6 +123,8 @@ class Column:
         if is_gap(text) or text.lower() in BOOLEANS:
             return
         self._words += 1
+        if len(self.words) < _WORDS_KEPT:
+            self.words.add(text)
         self.first_word = self.first_word or (line, text)
         if self._may_be_times:
             self._may_be_times = moments.unix_time(text) is not None

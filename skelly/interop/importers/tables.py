@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ from skelly.errors import suggest, warn
 from skelly.interop.importers.column_names import (
     INDEX,
     METRIC_NAMES,
+    PHASES,
     PLURAL_STEPS,
     STEPS,
     TIMES,
@@ -26,11 +28,22 @@ from skelly.values import Value
 
 # What --step takes to number the rows, unless a column has this name.
 ROW_ORDER = "row"
+_PHASE = re.compile(r"train(ing)?|val(id|idation)?|dev|eval(uation)?|test(ing)?", re.IGNORECASE)
+# At the start of a line, or straight after a progress bar.
+_PRINTED_DICT = re.compile(r"(?:^|[\]\r]) *\{'[^'\n]+': ", re.MULTILINE)
+
+Numbered = Iterator[tuple[int, Mapping[str, Value]]]
 
 
 def open_table(path: Path, request: Request) -> Table:
     """Look at the start of a CSV, TSV, JSON or JSON Lines file."""
     file = TextFile(path, request.encoding)
+    if _PRINTED_DICT.search(file.start) and not file.start.lstrip().startswith(('{"', "[{")):
+        raise NotAHistory(
+            path,
+            "it holds printed Python dicts, which are not JSON. If Hugging Face's Trainer printed "
+            "them, import its trainer_state.json; otherwise write each with json.dumps.",
+        )
     return (
         JsonTable(file) if is_json(file) else DelimitedTable(file, request.separator, request.step)
     )
@@ -63,13 +76,24 @@ class Layout:
         self.value = next(iter(named(columns, ["value"])), None)
         # A long table has a row for each value, and its metric's name in another column.
         self.label = next(labels, None) if self.value else None
+        self._phase: str | None = None
+        self._counts: list[str] = []
 
-    def rows(
-        self, records: Iterator[tuple[int, Mapping[str, Value]]], left_out: dict[str, int]
-    ) -> Iterator[SourceRow]:
+    def find_phase(self) -> None:
+        """Look for a column of `train` and `val`, whose rows must not share one curve."""
+        for name in named(self._columns, PHASES):
+            words = self._columns[name].words
+            if words and all(map(_PHASE.fullmatch, words)):
+                self._phase, self._counts = name, named(self._columns, STEPS)
+                self.apart.add(name)
+                return
+
+    def rows(self, records: Numbered, left_out: dict[str, int]) -> Iterator[SourceRow]:
         """Read one run's records. One that has no step is at that of the record before it."""
         columns, iteration = self._columns, 0
         strays = 0
+        if self.step and self._table.separator:
+            records = self._without_totals(records, left_out)
         for count, (_, record) in enumerate(records):
             steps = columns.values_in(record, self._steps).values()
             step = next(iter(steps), None) if self.step else count
@@ -81,6 +105,8 @@ class Layout:
             if self.label in values and self.label and self.value:
                 label, value = str(values.pop(self.label)), values.pop(self.value, None)
                 values |= {} if value is None else {label: value}
+            if self._phase and (phase := columns[self._phase].value(record.get(self._phase, ""))):
+                values = {self._in_phase(x, str(phase).lower()): v for x, v in values.items()}
             time = columns[self.time].time(record.get(self.time, "")) if self.time else None
             if values:
                 yield iteration, time, values
@@ -88,6 +114,23 @@ class Layout:
             left_out[f"rows of {self._table.path.name} whose {self.step!r} is not a number"] = (
                 strays
             )
+
+    def _in_phase(self, name: str, phase: str) -> str:
+        return name if name in self._counts or name.lower().startswith(phase) else f"{phase}/{name}"
+
+    def _without_totals(self, records: Numbered, left_out: dict[str, int]) -> Numbered:
+        """Leave out a last row that alone has no step, and is under the figures of the rest."""
+        above: Mapping[str, Value] = {}
+        for count, (line, record) in enumerate(records):
+            if self.step not in record:
+                following = next(records, None)
+                if following is None and count > 1 and record.keys() <= above.keys():
+                    left_out[f"last rows with no {self.step!r}, taken for totals"] = 1
+                    return
+                yield from itertools.chain([(line, record)], filter(None, [following]), records)
+                return
+            above = record
+            yield line, record
 
     def warn_of_words(self) -> None:
         """Point at text among numbers, which may be a number that was not understood."""

@@ -139,3 +139,12 @@ def test_a_parameter_that_a_scheduler_changes_is_also_a_metric(
 def test_other_scripts_files_of_the_same_names_are_not_rays(write, imported):
     write("mine/a", {"result.json": '{"step": 1, "loss": 0.5}\n' * 2, "params.json": "{}"})
     assert "Ray Tune" not in imported("mine").out
+
+
+@pytest.mark.parametrize("label", ["Total", ""])
+def test_units_and_totals_in_the_csv_are_no_results(label, write, imported, trials_of, rows_of):
+    text = f"loss,training_iteration,time_total_s\n,,s\n0.5,1,1.5\n0.25,2,2.5\n0.75,{label},4\n"
+    write("search/mine", {"progress.csv": text})
+    done = imported("search")
+    assert [row[2]["loss"] for row in rows_of(trials_of(done)["mine"])] == [0.5, 0.25]
+    assert "units" in done.out and "is not a number (1)" in done.out
