@@ -183,12 +183,12 @@ def test_every_option_has_a_flag():
     line = """--grid a=1 --grid b=2 --seeds 2 --samples 3 --search TPE --prune --metric m --lr 1
         --mode max --backend ray --jobs 4 --gpus-per-trial .5 --cpus_per_trial 5 --retries 6
         --time_limit 1h30m --ray_address auto --slurm_partition p --slurm_time 61s
-        --slurm_memory 16G --slurm_option qos=a --dry_run -- --jobs"""
+        --slurm_memory 16G --slurm_option qos=a --dry_run --format json -- --jobs"""
     options, words = take_options(program_of().command_line, line.split())
     assert words == ["--lr", "1", "--", "--jobs"]
     assert dataclasses.astuple(options) == (
         *(("a=1", "b=2"), 2, 3, "tpe", "median", "m", "max", "ray", 4, 0.5, 5, 6, 5400, "auto"),
-        *("p", 2, 16, ("qos=a",), None, True),
+        *("p", 2, 16, ("qos=a",), None, True, "json"),
     )
 
 
