@@ -12,8 +12,10 @@ from typing import Any
 from skelly.errors import SkellyError, suggest
 from skelly.postprocess.catalog import param_names
 from skelly.postprocess.readings import Criterion, Reading
+from skelly.store.queries import TrialEntry
 
-SEED = "seed"
+# The harness records its own as `skelly_seed` where a script's `seed` is something else.
+SEEDS = ("seed", "skelly_seed")
 CONFIDENCE = 0.95
 LEFT_OUT = ("diverged", "failed", "unfinished", "missing")
 COLUMNS = ("mean", "std", "n", "ci_low", "ci_high", *LEFT_OUT)
@@ -123,11 +125,22 @@ def value_key(value: Any) -> Hashable:
     return (repr(value),) if isinstance(value, bool) or value != value else value
 
 
+def configuration_key(params: dict[str, Any], names: Iterable[str]) -> Hashable:
+    """Return a key that trials share if they agree in these parameters, their seeds aside."""
+    return tuple(value_key(params.get(name)) for name in names if name not in SEEDS)
+
+
+def _seed_of(trial: TrialEntry) -> Hashable:
+    seeds = [trial.params.get(name) for name in SEEDS]
+    # A trial with no seed drew its own random numbers.
+    return trial.id if seeds.count(None) == len(seeds) else value_key(seeds)
+
+
 def summarize(readings: list[Reading], criterion: Criterion, by: Iterable[str] | None) -> Study:
     """Group scores by some parameters, or by all that vary except the seed."""
     names = param_names(reading.trial for reading in readings)
     keys = {name: [value_key(r.trial.params.get(name)) for r in readings] for name in names}
-    varying = [name for name in names if name != SEED and len(set(keys[name])) > 1]
+    varying = [name for name in names if name not in SEEDS and len(set(keys[name])) > 1]
     by = varying if by is None else list(by)
     for name in by:
         if name not in keys:
@@ -146,9 +159,7 @@ def summarize(readings: list[Reading], criterion: Criterion, by: Iterable[str] |
         if reason := _why_left_out(reading):
             groups[key].left_out[reason] += 1
             continue
-        # A trial with no seed drew its own random numbers.
-        seed = ("trial", trial.id) if trial.params.get(SEED) is None else keys[SEED][row]
-        repeated[key, tuple(keys[name][row] for name in varying), seed].append(reading)
+        repeated[key, tuple(keys[name][row] for name in varying), _seed_of(trial)].append(reading)
     for (group, _, run_seed), same in repeated.items():
         score = _mean([r.score for r in same if r.score is not None])
         merit = _mean([r.merit for r in same if r.merit is not None])

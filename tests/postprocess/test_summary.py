@@ -95,3 +95,10 @@ def test_bad_arguments(options, message):
     run({"lr": 1}, 1, score=[1], size=[2])
     with pytest.raises(SkellyError, match=message):
         summary("score", **options)
+
+
+def test_the_harness_seed_is_a_seed_and_not_a_configuration(logged):
+    for seed, loss in [(1, 1.0), (2, 2.0), (3, 5.0), (3, 7.0)]:
+        logged("loss", [loss], params={"seed": -1, "skelly_seed": seed})
+    summary = skelly.Project().summary("loss")
+    assert summary[["mean", "n"]].values.tolist() == [[3.0, 3]]

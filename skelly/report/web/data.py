@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +14,20 @@ import orjson
 from skelly import paths
 from skelly.errors import SkellyError
 from skelly.postprocess import selection
-from skelly.postprocess.catalog import TrialTable
+from skelly.postprocess.catalog import STATISTICS, TrialTable
 from skelly.postprocess.curves import read_curve, thin
+from skelly.postprocess.summary import configuration_key
 from skelly.postprocess.verdict import judge
 from skelly.report.documents import Document, trial_document
 from skelly.report.trial_columns import differing_params
 from skelly.report.web.confinement import own_trials
-from skelly.store.queries import Reader, TrialEntry
-from skelly.store.series import Summary
+from skelly.store.queries import Reader
 from skelly.values import encode
 
 MAX_METRICS = 200
 TIME = "logged_at"
 
-_SEEDS = ("seed", "skelly_seed")
+_PAGE_STATISTICS = [STATISTICS[name] for name in ("last", "min", "max")]
 
 
 def to_json(document: Document) -> bytes:
@@ -56,13 +57,13 @@ def overview(
         summaries = table.summaries(name).items()
         scored = {key: each for key, each in summaries if key in stats and each.last is not None}
         for trial_id, summary in scored.items():
-            stats[trial_id][name] = _statistics(summary)
+            stats[trial_id][name] = [pick(summary) for pick in _PAGE_STATISTICS]
         if scored:
             modes[name] = _mode(table, name, mode if name == metric else None)
         if len(modes) == MAX_METRICS:
             break
     varying = differing_params(trials) if trials else []
-    configs: dict[bytes, int] = {}
+    configs: dict[Hashable, int] = {}
     return {
         "project": project.name,
         "version": table.reader.version(),
@@ -74,7 +75,7 @@ def overview(
             trial_document(trial)
             | {
                 "rows": trial.row_count,
-                "config": configs.setdefault(_setting(trial, varying), len(configs)),
+                "config": configs.setdefault(configuration_key(trial.params, varying), len(configs)),
                 "stats": stats[trial.id],
             }
             for trial in trials
@@ -82,20 +83,11 @@ def overview(
     }
 
 
-def _statistics(summary: Summary) -> list[float | None]:
-    extremes = (summary.low, summary.high)
-    return [summary.last, *(extreme.value if extreme else None for extreme in extremes)]
-
-
 def _mode(table: TrialTable, metric: str, given: str | None) -> str | None:
     try:
         return selection.choose_mode(table.trials, table.trials, metric, given)[0]
     except SkellyError:
         return None
-
-
-def _setting(trial: TrialEntry, varying: list[str]) -> bytes:
-    return orjson.dumps(encode([trial.params.get(name) for name in varying if name not in _SEEDS]))
 
 
 def verdict(table: TrialTable, project: Path, metric: str | None, mode: str | None) -> Document:
