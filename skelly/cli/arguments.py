@@ -27,6 +27,12 @@ project_option = click.option(
 where_option = click.option(
     "--where", metavar="EXPR", help="Only trials that match, as in \"lr < 0.1 and arch == 'vgg'\"."
 )
+MODES = click.Choice(["min", "max"], case_sensitive=False)
+mode_option = click.option(
+    "--mode",
+    type=MODES,
+    help="Which end is best. Default: from the monitor, else from the metric's name.",
+)
 format_option = click.option(
     "--format",
     "output_format",

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from skelly.cli import completers
-from skelly.cli.arguments import format_option, takes_project, where_option
+from skelly.cli.arguments import format_option, mode_option, takes_project, where_option
 from skelly.cli.changing import documenting, dry_run_option, may_delete, size_text, yes_option
 from skelly.cli.progress import progress_bar
 from skelly.postprocess.project import Project
@@ -28,11 +28,7 @@ _MAX_LISTED_TRIALS = 5
     shell_complete=completers.metrics,
     help="Keep each trial's best by this, as well as by its monitors. Default: as in `report`.",
 )
-@click.option(
-    "--mode",
-    type=click.Choice(["min", "max"], case_sensitive=False),
-    help="Which end is best. Default: from the monitor, else from the metric's name.",
-)
+@mode_option
 @where_option
 @dry_run_option
 @yes_option

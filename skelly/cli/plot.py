@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from skelly.cli import completers
-from skelly.cli.arguments import takes_project, where_option
+from skelly.cli.arguments import mode_option, takes_project, where_option
 from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.project import Project
 from skelly.report.screen import Screen
@@ -32,11 +32,7 @@ _CURVE_OPTIONS = [
         multiple=True,
         help="Draw this; repeat for more. The first ranks the trials. Default: the report's.",
     ),
-    click.option(
-        "--mode",
-        type=click.Choice(["min", "max"], case_sensitive=False),
-        help="Which end is best. Default: from the monitor, else from the metric's name.",
-    ),
+    mode_option,
     where_option,
     click.option(
         "--x",

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from skelly.cli import completers
-from skelly.cli.arguments import takes_project, where_option
+from skelly.cli.arguments import MODES, mode_option, takes_project, where_option
 from skelly.errors import UsageError
 from skelly.postprocess.catalog import TrialTable, list_trials, param_names
 from skelly.postprocess.findings import Findings, Question, find
@@ -20,7 +20,6 @@ from skelly.report.ranking import ranking_lines
 from skelly.report.screen import Screen
 from skelly.text import printable
 
-_MODES = click.Choice(["min", "max"], case_sensitive=False)
 _DEFAULT_ROWS = 20
 
 
@@ -32,11 +31,7 @@ _DEFAULT_ROWS = 20
     shell_complete=completers.metrics,
     help="Rank by this. Default: the trials' monitor, else a validation, test or loss metric.",
 )
-@click.option(
-    "--mode",
-    type=_MODES,
-    help="Which end is best. Default: from the monitor, else from the metric's name.",
-)
+@mode_option
 @click.option(
     "--at",
     metavar="WHEN",
@@ -44,7 +39,7 @@ _DEFAULT_ROWS = 20
     help="Average each trial's `last` value (the default), its `best`, or its value where "
     "another metric is best, as in --at val_acc. That metric then picks the winner.",
 )
-@click.option("--at_mode", type=_MODES, help="Which end of the --at metric is best.")
+@click.option("--at_mode", type=MODES, help="Which end of the --at metric is best.")
 @click.option(
     "--by",
     metavar="NAMES",
