@@ -63,6 +63,7 @@ def overview(
         if len(modes) == MAX_METRICS:
             break
     varying = differing_params(trials) if trials else []
+    keys = {trial.id: configuration_key(trial.params, varying) for trial in trials}
     configs: dict[Hashable, int] = {}
     return {
         "project": project.name,
@@ -75,7 +76,7 @@ def overview(
             trial_document(trial)
             | {
                 "rows": trial.row_count,
-                "config": configs.setdefault(configuration_key(trial.params, varying), len(configs)),
+                "config": configs.setdefault(keys[trial.id], len(configs)),
                 "stats": stats[trial.id],
             }
             for trial in trials
