@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from skelly.store.index import Index
+from skelly.terminal import new_console
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -49,7 +50,6 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int | None], None]]:
 
 
 def _new_bar(label: str) -> Progress:
-    from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeRemainingColumn
 
     bar = Progress(
@@ -57,7 +57,7 @@ def _new_bar(label: str) -> Progress:
         BarColumn(),
         "{task.description}",
         TimeRemainingColumn(),
-        console=Console(stderr=True),
+        console=new_console(stderr=True),
         transient=True,
         redirect_stdout=False,
     )

@@ -6,16 +6,15 @@ import contextlib
 import os
 import select
 import shutil
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
 
-from rich.console import Console
 from rich.control import Control
 from rich.segment import SegmentLines
 
 from skelly.report.screen import Line, Screen
+from skelly.terminal import exiting_on_sigterm, new_console
 
 _REFRESH_S = 1.0
 _KEY_POLL_S = 0.1
@@ -25,15 +24,15 @@ _REST_PER_WORK = 4
 
 def can_redraw() -> bool:
     """Tell whether standard output is a terminal that can move its cursor."""
-    return sys.stdout.isatty() and not Console().is_dumb_terminal
+    return sys.stdout.isatty() and not new_console().is_dumb_terminal
 
 
 def show_until_quit(frame: Callable[[Screen, int], list[Line]]) -> None:
     """Redraw `frame(screen, height)` each second and on a resize, until q or Ctrl-C."""
-    console = Console(color_system=None if os.environ.get("NO_COLOR") else "auto")
+    console = new_console()
     with (
         contextlib.suppress(KeyboardInterrupt),
-        _exiting_on_sigterm(),
+        exiting_on_sigterm(),
         _keyboard() as read_keys,
         console.screen() as display,
     ):
@@ -52,15 +51,6 @@ def show_until_quit(frame: Callable[[Screen, int], list[Line]]) -> None:
                 drawn_size, due = size, started + rest
             if "q" in read_keys().lower():
                 return
-
-
-@contextlib.contextmanager
-def _exiting_on_sigterm() -> Iterator[None]:
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 def _no_keys() -> str:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import sys
 from collections.abc import Iterable
 
 from rich.cells import cell_len, chop_cells
-from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
+from skelly.terminal import new_console
 from skelly.text import printable
 
 # Segments are never parsed for markup, so a parameter such as "[red]" stays as typed.
@@ -84,7 +83,7 @@ class Screen:
 
     def write(self, lines: Iterable[Line]) -> None:
         """Print lines as they are, in colour only on a terminal that wants it."""
-        console = Console(color_system=None if os.environ.get("NO_COLOR") else "auto")
+        console = new_console()
         segments = [segment for line in lines for segment in (*line, Segment.line())]
         # Captured, because rich would end the process itself on a closed pipe.
         with console.capture() as capture:
