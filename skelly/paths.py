@@ -12,6 +12,7 @@ StrPath = str | os.PathLike[str]
 
 DATABASE = "skelly.db"
 TRIALS = "trials"
+SWEEPS = ".sweeps"
 SAVED_FRAME = "project.parquet"
 
 TRIAL_FILE = "trial.json"
@@ -36,6 +37,11 @@ def absolute(path: StrPath) -> Path:
 def project_dir(given: StrPath | None) -> Path:
     """Return the given project folder, else `$SKELLY_PROJECT`, else `./proj`."""
     return absolute(given or os.environ.get("SKELLY_PROJECT") or "proj")
+
+
+def is_inside(path: StrPath, folder: StrPath) -> bool:
+    """Say whether a path is still in a folder once every link is followed."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
 def trial_ids(project: Path) -> list[str]:
