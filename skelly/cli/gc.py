@@ -15,7 +15,7 @@ from skelly.postprocess.project import Project
 from skelly.report.wording import counted, path_text
 from skelly.text import printable, storable
 from skelly.upkeep.collecting import Garbage, collect, find_garbage
-from skelly.upkeep.space import freed_bytes
+from skelly.upkeep.sizes import freed_bytes
 
 _MAX_LISTED_TRIALS = 5
 

@@ -21,7 +21,7 @@ from skelly.report.documents import Document
 from skelly.report.wording import counted
 from skelly.text import printable, storable
 from skelly.upkeep import editing
-from skelly.upkeep.space import freed_bytes
+from skelly.upkeep.sizes import freed_bytes
 
 
 @click.command()

@@ -49,7 +49,7 @@ class FolderTrial:
             self._dir = self._inside(self._home.with_name(f".tmp-sync-{trial_id}"))
 
     def _inside(self, path: Path) -> Path:
-        if not Path(os.path.realpath(path)).is_relative_to(self._project):
+        if not paths.is_inside(path, self._project):
             raise SkellyError(
                 f"{path} leads out of the project by a link, which a sync does not follow."
             )

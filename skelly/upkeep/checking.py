@@ -54,10 +54,8 @@ def check_project(project: Path, on_progress: OnProgress = lambda *_: None) -> C
             path = trial_dir / paths.TRIAL_FILE
             found.append(Finding("unreadable_trial", path, f"{problem}.", f"{advice} {fix}"))
         except OSError as error:
-            path, problem = (
-                Path(error.filename or trial_dir),
-                f"It cannot be read: {error.strerror}.",
-            )
+            path = Path(error.filename or trial_dir)
+            problem = f"It cannot be read: {error.strerror}."
             found.append(Finding("unreadable", path, problem, "Mend its permissions."))
         if trial_dir.exists():  # Else it was removed meanwhile.
             checkup.findings += found

@@ -17,7 +17,6 @@ from skelly.store.queries import Reader
 from skelly.store.trial_file import Status, UnreadableTrial
 from skelly.upkeep import keeping, leftovers
 from skelly.upkeep.check_checkpoints import sort_out_records
-from skelly.upkeep.space import is_inside
 
 
 @dataclass
@@ -106,7 +105,7 @@ def _stamps(project: Path) -> dict[Path, str]:
 
 def _fill(garbage: TrialGarbage, project: Path, iterations: set[int]) -> None:
     trial_dir = garbage.dir
-    if not all(is_inside(path, project) for path in (trial_dir, trial_dir / paths.RECORDS)):
+    if not all(paths.is_inside(path, project) for path in (trial_dir, trial_dir / paths.RECORDS)):
         raise keeping.CannotTell("it is a link out of the project")
     trial, status = liveness.read_with_status(trial_dir)
     records, damaged = sort_out_records(trial_dir)
@@ -122,7 +121,7 @@ def _fill(garbage: TrialGarbage, project: Path, iterations: set[int]) -> None:
         record.path
         for record in records
         if record.name not in kept
-        and is_inside(path := trial_dir / record.path, trial_dir)
+        and paths.is_inside(path := trial_dir / record.path, trial_dir)
         and record.matches(path)
     }
     staying = [r for r in records if r.name in kept or r.path not in unneeded]

@@ -14,7 +14,6 @@ from skelly.postprocess.project import Project
 from skelly.store import liveness, trial_file
 from skelly.store.lookup import find_trial
 from skelly.store.trial_file import TrialRecord, UnreadableTrial
-from skelly.upkeep.space import is_inside
 
 
 def choose(project: Project, references: Sequence[str], where: str | None) -> list[Path]:
@@ -48,7 +47,7 @@ def describe(trial_dir: Path) -> tuple[str | None, str]:
 
 def refuse_unless_removable(trial_dir: Path) -> None:
     """Raise for a trial that is running, or that lies outside its project."""
-    if not is_inside(trial_dir.parent, trial_dir.parents[1]):
+    if not paths.is_inside(trial_dir.parent, trial_dir.parents[1]):
         raise SkellyError(
             f"{trial_dir.parent} is a link out of the project, and nothing is deleted through "
             "one. Name the project that really holds the trials."

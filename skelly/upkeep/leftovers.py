@@ -13,7 +13,7 @@ from skelly.store.checkpoint_records import CheckpointRecord, parse_record
 from skelly.store.journal import list_journals
 from skelly.store.liveness import STALE_AFTER_S
 from skelly.store.trial_file import Status, TrialRecord, seconds
-from skelly.upkeep.space import is_inside, stats_under
+from skelly.upkeep.sizes import stats_under
 
 # Exactly what `paths.aside` makes: a script's own `.tmp-weights.pt` is not ours to delete.
 _DRAFT = re.compile(r"\.tmp-[0-9a-f]{12}(\..*)?")
@@ -21,7 +21,8 @@ _DRAFT = re.compile(r"\.tmp-[0-9a-f]{12}(\..*)?")
 
 def of_project(project: Path) -> list[Path]:
     """List the drafts outside any trial. Only their age says that nobody is writing them."""
-    folders = [f for f in (project, project / paths.TRIALS) if f.is_dir() and is_inside(f, project)]
+    places = (project, project / paths.TRIALS)
+    folders = [f for f in places if f.is_dir() and paths.is_inside(f, project)]
     drafts = [path for f in folders for path in f.iterdir() if _DRAFT.fullmatch(path.name)]
     return _unchanged_since(time.time() - STALE_AFTER_S, drafts)
 
@@ -63,7 +64,7 @@ def _orphan_of(draft: Path, trial_dir: Path, records: list[CheckpointRecord]) ->
     with contextlib.suppress(OSError, TypeError, ValueError):  # Killed while it was being written.
         record = parse_record(draft)
         path = trial_dir / record.path
-        is_ours = not record.registered and is_inside(path, trial_dir)
+        is_ours = not record.registered and paths.is_inside(path, trial_dir)
         if is_ours and not any(map(record.overlaps, records)) and record.matches(path):
             return path
     return None

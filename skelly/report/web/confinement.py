@@ -9,23 +9,18 @@ from skelly import paths
 from skelly.errors import warn
 
 
-def is_inside(path: Path | str, project: Path) -> bool:
-    """Say whether a path is in the project once every link is followed."""
-    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(project))
-
-
 def own_trials(project: Path) -> set[str]:
     """Return the trials whose record, rows and machine use are not links to somewhere else."""
     folder = project / paths.TRIALS
     if not folder.is_dir():
         return set()
     own = set()
-    is_folder_inside = is_inside(folder, project)
+    is_folder_inside = paths.is_inside(folder, project)
     with os.scandir(folder) as entries:
         for entry in entries:
             if entry.name.startswith(".") or not entry.is_dir():
                 continue
-            if is_folder_inside and all(is_inside(link, project) for link in _links(entry)):
+            if is_folder_inside and all(paths.is_inside(link, project) for link in _links(entry)):
                 own.add(entry.name)
             else:
                 warn(

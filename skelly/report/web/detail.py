@@ -10,7 +10,6 @@ from pathlib import Path
 from skelly import paths
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.report.documents import Document
-from skelly.report.web.confinement import is_inside
 from skelly.report.web.data import shown_path
 from skelly.store.machine_use import read_samples
 from skelly.text import storable
@@ -55,7 +54,7 @@ def detail(trial_dir: Path, links: Links, log_bytes: int) -> Document:
 
 
 def _log_end(path: Path, project: Path, size: int) -> tuple[str, bool]:
-    if not (path.is_file() and is_inside(path, project)):
+    if not (path.is_file() and paths.is_inside(path, project)):
         return "", False
     with open(path, "rb") as log:
         start = log.seek(max(0, log.seek(0, os.SEEK_END) - size))
@@ -64,10 +63,11 @@ def _log_end(path: Path, project: Path, size: int) -> tuple[str, bool]:
 
 
 def _artifact_files(trial_dir: Path, project: Path) -> Iterator[Path]:
-    if not is_inside(trial_dir / paths.ARTIFACTS, project):
+    if not paths.is_inside(trial_dir / paths.ARTIFACTS, project):
         return
     for folder, folders, names in os.walk(trial_dir / paths.ARTIFACTS):
         folders[:] = sorted(name for name in folders if not paths.is_draft(name))
         for file in (Path(folder, name) for name in sorted(names) if not paths.is_draft(name)):
-            if file.is_file() and is_inside(file, project) and storable(str(file)) == str(file):
+            has_usable_name = storable(str(file)) == str(file)
+            if has_usable_name and file.is_file() and paths.is_inside(file, project):
                 yield file

@@ -25,7 +25,7 @@ from skelly.postprocess.comparison import source_diff
 from skelly.postprocess.project import Project
 from skelly.report.documents import Document
 from skelly.report.web import data
-from skelly.report.web.confinement import is_inside, own_trials
+from skelly.report.web.confinement import own_trials
 from skelly.report.web.detail import IMAGE_TYPES, detail
 from skelly.report.web.guard import Guard
 from skelly.report.web.page import build_page
@@ -100,7 +100,7 @@ class _Routes:
         name = request.path_params["name"]
         file = paths.absolute(folder / name)
         is_listed = "\0" not in name and file.is_relative_to(folder) and file.is_file()
-        if not (is_listed and is_inside(file, self._path)):
+        if not (is_listed and paths.is_inside(file, self._path)):
             raise HTTPException(404, "There is no such artifact.")
         # As a sandboxed download, an HTML or SVG artifact never runs as part of the dashboard.
         return FileResponse(
@@ -117,7 +117,8 @@ class _Routes:
 
     def _dir(self, trial_id: str) -> Path:
         trial_dir = self._path / paths.TRIALS / trial_id
-        if not (self._own([trial_id]) and is_inside(trial_dir / paths.TRIAL_FILE, self._path)):
+        record = trial_dir / paths.TRIAL_FILE
+        if not (self._own([trial_id]) and paths.is_inside(record, self._path)):
             raise HTTPException(404, "There is no such trial.")
         return trial_dir
 

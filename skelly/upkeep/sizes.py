@@ -1,4 +1,4 @@
-"""What deleting would free, and whether it would stay inside the project."""
+"""What deleting would free."""
 
 from __future__ import annotations
 
@@ -31,8 +31,3 @@ def freed_bytes(doomed: Iterable[Path]) -> int:
             if stat.S_ISREG(status.st_mode) and seen[file] == status.st_nlink:
                 total += status.st_size
     return total
-
-
-def is_inside(path: Path, folder: Path) -> bool:
-    """Say whether a path is still in a folder once links are followed."""
-    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))

@@ -1,6 +1,6 @@
 import os
 
-from skelly.upkeep.space import freed_bytes
+from skelly.upkeep.sizes import freed_bytes
 
 
 def test_a_hard_link_counts_once_and_only_if_none_remains(tmp_path):
