@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from skelly.sweep.options import Options
 from skelly.sweep.reservations import status_of, trial_for
 from skelly.sweep.view import Outcome, View
 from skelly.sweep.work import Job, Point, Prepare, Search, Work
+from skelly.terminal import exiting_on_sigterm
 
 _TICK_S = 0.05
 _LOOKS_PER_S = 200
@@ -45,10 +45,10 @@ def run_sweep(project: Path, search: Search, prepare: Prepare, options: Options)
 
             check_remote(options.remote)
             stack.enter_context(pushing(project, options.remote, lambda: list(view.trial_ids)))
-        stack.enter_context(_sigterm_as_interrupt())
+        stack.enter_context(exiting_on_sigterm())
         backend = _build_backend(project, options)
         stack.enter_context(view)
-        stack.callback(backend.close)
+        stack.enter_context(_closing(backend, view.trial_ids))
         try:
             (project / paths.TRIALS).mkdir(parents=True, exist_ok=True)
             _Driver(project, search, prepare, options, backend, view).run()
@@ -75,16 +75,16 @@ def _build_backend(project: Path, options: Options) -> Backend:
 
 
 @contextlib.contextmanager
-def _sigterm_as_interrupt() -> Iterator[None]:
-    """Let SIGTERM stop the jobs as Ctrl-C does."""
-
-    def leave(number: int, _: object) -> None:
-        raise SystemExit(128 + number)
-
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(ValueError):  # Not the main thread.
-            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, leave))
+def _closing(backend: Backend, trial_ids: Collection[str]) -> Iterator[None]:
+    """Ctrl-C stops the whole sweep. An error must not cost what an earlier driver queued."""
+    recovered: Collection[str] = ()
+    try:
         yield
+    except (KeyboardInterrupt, SystemExit):
+        recovered = trial_ids
+        raise
+    finally:
+        backend.close(recovered)
 
 
 class _Driver:

@@ -11,7 +11,7 @@ from skelly.store import liveness, trial_file
 from skelly.store.trial_file import Status, UnreadableTrial
 from skelly.sweep.work import Work
 
-_FOLDER = ".sweeps/points"
+_FOLDER = Path(paths.SWEEPS, "points")
 
 
 def status_of(project: Path, trial_id: str) -> Status | None:

@@ -13,7 +13,7 @@ import orjson
 from skelly.errors import SkellyError, UsageError, suggest, warn
 from skelly.extras import require
 from skelly.store.direction import guess_mode
-from skelly.store.trial_file import Status
+from skelly.store.trial_file import DONE, Status
 from skelly.sweep.curve import Curve, Objective
 from skelly.sweep.options import Options
 from skelly.sweep.pruning import Pruner
@@ -123,7 +123,7 @@ class _Search:
         if self._options.prune:
             self._pruner(point).finished(curve, status)
         if self._space.ranges:
-            cost = curve.best if status in ("completed", "pruned") else None
+            cost = curve.best if status in DONE else None
             self._samplers[point.note["cell"]].tell(point.note["sample"], cost)
 
     def should_stop(self, point: Point, trial_dir: Path) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rich import box
-from rich.console import Console, Group
+from rich.console import Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
@@ -28,11 +28,13 @@ from skelly.store.trial_file import DONE, Status
 from skelly.sweep.options import Options
 from skelly.sweep.reservations import status_of
 from skelly.sweep.work import Point
+from skelly.terminal import new_console
 from skelly.text import brief, printable
 
 _REDRAW_S = 0.5
 _LOG_EVERY_S = 60.0
 _MAX_FAILURES_LISTED = 50
+_STYLES = {"completed": "", "pruned": "dim", "failed": "red"}
 
 
 class Outcome(NamedTuple):
@@ -58,13 +60,7 @@ class View:
         self._project, self._total, self._options = project, total, options
         self._counts: Counter[str] = Counter()
         self._earlier = 0
-        self._console = Console(
-            stderr=True,
-            markup=False,
-            highlight=False,
-            emoji=False,
-            color_system=None if os.environ.get("NO_COLOR") else "auto",
-        )
+        self._console = new_console(stderr=True)
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._started_at = self._due_at = time.monotonic()
 
@@ -169,9 +165,6 @@ class View:
 
     def _say(self, line: str, style: str = "") -> None:
         self._console.print(Text(printable(line), style), soft_wrap=True)
-
-
-_STYLES = {"completed": "", "pruned": "dim", "failed": "red"}
 
 
 def _label(trial_id: str, point: Point) -> str:

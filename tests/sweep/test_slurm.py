@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -18,7 +19,7 @@ from skelly.sweep.options import Options
 from skelly.sweep.reservations import status_of
 from skelly.sweep.work import Job
 
-from .contract import Contract
+from .contract import Contract, is_hanging, trials
 
 CLUSTER_SCRIPT = Path(__file__).parents[2] / "scripts" / "one_node_slurm.sh"
 SCRIPT = """
@@ -122,6 +123,16 @@ class TestContract(Contract):
     def backend_flags(self, on_cluster):
         return ["--backend", "slurm"]
 
+    def test_ctrl_c_stops_the_jobs_of_a_killed_driver(self, start, eventually):
+        first = start("--grid", "x=1", "--trouble", "hang")
+        eventually(is_hanging, 120)
+        first.kill()
+        second = start("--grid", "x=1,2", "--trouble", "hang")
+        eventually(lambda: trials()["status"].tolist() == ["running", "completed"], 120)
+        second.send_signal(signal.SIGINT)
+        assert "scancel" not in second.communicate(timeout=120)[0]
+        assert queue() == [] and trials()["status"].tolist() == ["interrupted", "completed"]
+
 
 @pytest.mark.system
 class TestCluster:
@@ -185,6 +196,17 @@ class TestCluster:
         files = [file for file in Path("proj").rglob("*") if file.is_file()]
         assert any(file.suffix == ".pkl" for file in files)
         assert not [file for file in files if b"hunter2" in file.read_bytes()]
+
+    def test_only_the_named_ones_of_an_earlier_drivers_jobs_stop(self, build, eventually, capsys):
+        jobs = first, _, last = new_jobs(3)
+        build(jobs=2).submit(jobs)
+        eventually(lambda: sum(map(is_waiting, jobs)) == 2)
+        array, backend = queue("%F")[0], build()
+        backend.recover()
+        backend.close({first.trial_id, last.trial_id})
+        assert queue() == [f"{array}_1"] and statuses(first) == ["interrupted"]
+        assert "scancel --name skelly-" in capsys.readouterr().err
+        assert build().recover() == {jobs[1].trial_id}
 
     def test_a_grid_past_max_array_size_is_queued_whole_within_jobs(self, build, eventually):
         backend = build(jobs=2, slurm_memory_gb=0.5, slurm_options=("comment=a b; c",))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 from skelly.sweep.work import Job
@@ -42,5 +42,5 @@ class Backend(Protocol):
     def wait(self, timeout_s: float) -> list[Exit]:
         """Return the jobs that have ended since the last call, waiting at most this long."""
 
-    def close(self) -> None:
-        """Stop the remaining jobs, leaving their trials resumable. Also called on Ctrl-C."""
+    def close(self, recovered: Collection[str] = ()) -> None:
+        """Stop its own jobs, and an earlier driver's for these trials, leaving them resumable."""

@@ -7,7 +7,7 @@ import os
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from skelly.errors import UsageError
@@ -95,7 +95,7 @@ class LocalBackend:
                 return list(ended.values())
             time.sleep(_POLL_S)
 
-    def close(self) -> None:
+    def close(self, recovered: Collection[str] = ()) -> None:
         """Terminate every job and wait for them. A second Ctrl-C kills them."""
         for process in self._running:
             process.terminate()

@@ -7,7 +7,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent import futures
 from pathlib import Path
 from typing import Any
@@ -23,10 +23,11 @@ from skelly.sweep.backends.base import Exit
 from skelly.sweep.backends.ray_mirror import Receiver, Sender
 from skelly.sweep.backends.ray_node import NodeJob, Setup
 from skelly.sweep.options import Options
+from skelly.sweep.process import THREAD_VARIABLES
 from skelly.sweep.reservations import status_of
 from skelly.sweep.work import Job
 
-_FOLDER = Path(".sweeps", "ray")
+_FOLDER = Path(paths.SWEEPS, "ray")
 _STOPPED = "stopped with the sweep"
 _POLL_S = 0.2
 _SURVEY_INTERVAL_S = 2.0
@@ -114,7 +115,7 @@ class RayBackend:
         ended, self._running = futures.wait(self._running, timeout_s, futures.FIRST_COMPLETED)
         return [future.result() for future in ended]
 
-    def close(self) -> None:
+    def close(self, recovered: Collection[str] = ()) -> None:
         """Terminate every job and fetch its last files. A second Ctrl-C kills them."""
         self._closing.set()
         try:
@@ -158,7 +159,7 @@ class RayBackend:
             self._ray.kill(actor)
 
     def _start(self, actor: Any, job: Job, trial_dir: Path) -> None:
-        environment = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(self._cpus))
+        environment = dict.fromkeys(THREAD_VARIABLES, str(self._cpus))
         if self._is_local:
             environment["HOME"] = str(Path.home())  # Ray itself was given another.
         if not self._gpus:

@@ -17,8 +17,8 @@ MAX_BYTES = 100_000_000
 MAX_FILES = 20_000
 IGNORE_FILE = ".rayignore"
 
-_NEVER = (".git", ".sweeps", "__pycache__", ".*_cache", "node_modules", f"{paths.DATABASE}*")
-_MARKS_OF_NO_CODE = ("pyvenv.cfg", "conda-meta", paths.DATABASE, ".sweeps")
+_NEVER = (".git", paths.SWEEPS, "__pycache__", ".*_cache", "node_modules", f"{paths.DATABASE}*")
+_MARKS_OF_NO_CODE = ("pyvenv.cfg", "conda-meta", paths.DATABASE, paths.SWEEPS)
 
 
 class Shipment(NamedTuple):

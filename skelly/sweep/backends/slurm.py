@@ -10,7 +10,7 @@ import shlex
 import shutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +26,7 @@ from skelly.sweep.backends.slurm_task import EXIT_SUFFIX, JOBS_VARIABLE, Task, p
 from skelly.sweep.options import Options
 from skelly.sweep.work import Job
 
-_FOLDER = Path(".sweeps", "slurm")
+_FOLDER = Path(paths.SWEEPS, "slurm")
 _RECORD = "trials.json"
 _DEFAULT_TPE_JOBS = 4
 _MAX_PACKED_BYTES = 100_000  # Linux refuses an environment variable past 128 KiB.
@@ -55,12 +55,14 @@ class _Array:
 
     Attributes:
         unfinished: Trial ids by task index.
-        own_id: Slurm's id for it, if this driver submitted it.
+        slurm_id: Slurm's id for it, from sbatch or squeue.
+        is_own: Whether this driver submitted it.
     """
 
     folder: Path
     unfinished: dict[int, str]
-    own_id: str | None = None
+    slurm_id: int = 0
+    is_own: bool = False
     has_failures: bool = False
 
 
@@ -172,16 +174,16 @@ class SlurmBackend:
             # Ctrl-C, most likely. Jobs that were accepted would wait in vain for their pickles.
             slurm_commands.cancel([f"--name={folder.name}"])
             raise
-        array.own_id = submitted[0].job_id.partition("_")[0]
+        array.slurm_id, array.is_own = int(submitted[0].job_id.partition("_")[0]), True
         self._arrays.append(array)
 
     def _options_for(self, count: int) -> dict[str, str | bool]:
         """Slurm limits each array by itself, so one that would pass `--jobs` waits for the rest."""
         found = dict(self._sbatch_options)
-        earlier = [array for array in self._arrays if array.own_id]
+        earlier = [array for array in self._arrays if array.is_own]
         in_queue = sum(len(array.unfinished) for array in earlier)
         if earlier and self._options.jobs and in_queue + count > self._options.jobs:
-            after = ":".join(["afterany", *(str(array.own_id) for array in earlier)])
+            after = ":".join(["afterany", *(str(array.slurm_id) for array in earlier)])
             found["dependency"] = (
                 f"{found['dependency']},{after}" if "dependency" in found else after
             )
@@ -227,7 +229,9 @@ class SlurmBackend:
                 queued = queue.get((array.folder.name, index))
                 if queued is None or queued.ended:
                     exits.append(self._exit(array, index, queued))
-                elif any(word in queued.why for word in _STUCK):
+                    continue
+                array.slurm_id = int(queued.array_id)
+                if any(word in queued.why for word in _STUCK):
                     warn(
                         f"Slurm is not starting job {queued.array_id} ({queued.why}). "
                         f"See `scontrol show job {queued.array_id}`."
@@ -254,21 +258,27 @@ class SlurmBackend:
         array.has_failures |= bool(reason)
         return Exit(trial_id, reason or None, lost=state in _LOST)
 
-    def close(self) -> None:
-        """Cancel the jobs that this driver submitted, and wait for their trials to stop.
+    def close(self, recovered: Collection[str] = ()) -> None:
+        """Cancel its own jobs and those of the trials named, and wait for their trials to stop.
 
-        Recovered jobs go on, since they may belong to another sweep of the same project.
+        Other recovered jobs go on, since they may belong to another sweep of the same project.
         """
         self._unsubmitted.clear()
-        if others := [array.folder.name for array in self._arrays if not array.own_id]:
-            commands = "; ".join(f"scancel --name {name}" for name in others)
-            warn(f"Jobs that an earlier command queued go on. To stop them: {commands}")
-        self._arrays = [array for array in self._arrays if array.own_id]
-        if not self._arrays:
-            return
+        stopping, job_ids, others = set(), [], []
         # The latest first, or it would start as soon as the one that it waits for is cancelled.
-        slurm_commands.cancel([str(array.own_id) for array in reversed(self._arrays)])
+        for array in sorted(self._arrays, key=lambda array: -array.slurm_id):
+            ours = {i: t for i, t in array.unfinished.items() if array.is_own or t in recovered}
+            stopping.update(ours.values())
+            if ours == array.unfinished:
+                job_ids.append(str(array.slurm_id))
+            else:
+                job_ids += [f"{array.slurm_id}_{index}" for index in reversed(ours)]
+                others.append(f"scancel --name {array.folder.name}")
+        if others:
+            warn(f"Jobs that an earlier command queued go on. To stop them: {'; '.join(others)}")
+        if job_ids:
+            slurm_commands.cancel(job_ids)
         self._poll_s = _MIN_POLL_S
         deadline = time.monotonic() + _CANCEL_WAIT_S
-        while self._arrays and time.monotonic() < deadline:
-            self.wait(0.1)
+        while stopping and time.monotonic() < deadline:
+            stopping.difference_update(end.trial_id for end in self.wait(0.1))
