@@ -2,30 +2,73 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from skelly.store.queries import Reader
-from skelly.store.series import JSON, Block
+from skelly.store.series import FLOATS, JSON, Block
+
+# Looking one row up takes as long as reading this many from blocks.
+_ROWS_PER_LOOKUP = 256
+
+
+def row_numbers(block: Block) -> NDArray[np.uint32]:
+    """Return the rows that a block has values for."""
+    return np.frombuffer(block.row_numbers, np.uint32)
+
+
+def unpacked(block: Block) -> NDArray[Any]:
+    """Return a block's values as floats, as integers, or else as objects."""
+    if block.kind == JSON:
+        return np.array(block.values(), object)
+    return np.frombuffer(block.data, np.float64 if block.kind == FLOATS else np.int64)
+
+
+def axis_at(
+    reader: Reader, trial_id: str, name: str, rows: NDArray[np.uint32]
+) -> Iterator[NDArray[Any]]:
+    """Yield, in stretches, the `iteration` or `logged_at` of ascending rows, however sparse."""
+    if not len(rows) or (series_id := reader.series_id(trial_id, name)) is None:
+        return
+    first, last = rows.item(0), rows.item(-1)
+    if len(rows) * _ROWS_PER_LOOKUP < last - first:
+        yield np.array(list(reader.look_up(trial_id, name, rows.tolist())))
+        return
+    for block in reader.blocks(series_id, first, last):
+        held = row_numbers(block)
+        wanted = rows[rows.searchsorted(held[0]) : rows.searchsorted(held[-1], "right")]
+        values = unpacked(block)
+        yield values if len(wanted) == len(held) else values[wanted - held[0]]
 
 
 def read_curve(
     reader: Reader, trial_id: str, name: str
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Return a metric's iterations and values, as logged. Text counts as NaN."""
-    ids = reader.series_ids(trial_id)
-    if name not in ids:
+    series_id = reader.series_id(trial_id, name)
+    if series_id is None:
         return np.zeros(0, np.int64), np.zeros(0)
-    blocks = list(reader.blocks(ids[name]))
-    rows = np.frombuffer(b"".join(block.row_numbers for block in blocks), np.uint32)
-    every = np.frombuffer(b"".join(b.data for b in reader.blocks(ids["iteration"])), np.int64)
-    return every[rows], np.concatenate([_as_floats(block) for block in blocks])
+    length = reader.length(series_id)
+    rows, x, y = np.empty(length, np.uint32), np.empty(length, np.int64), np.empty(length)
+    end = 0
+    for block in reader.blocks(series_id):
+        values = _as_floats(block)
+        start, end = end, end + len(values)
+        rows[start:end], y[start:end] = row_numbers(block), values
+    end = 0
+    for iterations in axis_at(reader, trial_id, "iteration", rows):
+        start, end = end, end + len(iterations)
+        x[start:end] = iterations
+    return x, y
 
 
-def _as_floats(block: Block) -> NDArray[np.float64]:
+def _as_floats(block: Block) -> NDArray[Any]:
     if block.kind == JSON:
         return np.array([np.nan if isinstance(v, str) else float(v) for v in block.values()])
-    return np.frombuffer(block.data, block.kind).astype(np.float64, copy=False)
+    return unpacked(block)
 
 
 def thin(values: NDArray[np.float64], points: int) -> NDArray[np.intp]:

@@ -16,6 +16,7 @@ from skelly.store.trial_file import Mode, Status
 from skelly.values import RESERVED_NAMES, Value, decode
 
 _OF_TRIAL = "trial = (SELECT _key FROM trials WHERE trial_id = ?)"
+_ROWS_PER_QUERY = 500  # SQLite before 3.32 takes 999 variables.
 
 
 @dataclass(frozen=True)
@@ -87,15 +88,42 @@ class Reader:
         query = f"SELECT name, id FROM _series WHERE {_OF_TRIAL} ORDER BY id"
         return dict(self.connection.execute(query, [trial_id]))
 
+    def series_id(self, trial_id: str, name: str) -> int | None:
+        """Return one series of a trial, however many names and trials there are."""
+        # The bounds let the index by name go straight to this trial's entry.
+        found = self.connection.execute(
+            "SELECT id FROM trials CROSS JOIN _series INDEXED BY _series_by_name "
+            "WHERE trial_id = ? AND _series.name = ? AND trial = _key "
+            "AND id >= (SELECT min(id) FROM _series WHERE trial = _key) "
+            "AND id <= (SELECT max(id) FROM _series WHERE trial = _key)",
+            [trial_id, name],
+        ).fetchone()
+        return found[0] if found else None
+
+    def length(self, series_id: int) -> int:
+        """Return how many values a series has, without reading them."""
+        query = "SELECT total(length(row_numbers)) FROM _blocks WHERE series = ?"
+        return int(self.connection.execute(query, [series_id]).fetchone()[0]) // 4
+
     def blocks(self, series_id: int, first: int = 0, last: int = 2**62) -> Iterator[Block]:
         """Yield, in order, the blocks of a series that may hold rows `first` to `last`."""
+        if first:
+            (first,) = self.connection.execute(
+                "SELECT coalesce(max(first_row), 0) FROM _blocks "
+                "WHERE series = ? AND first_row <= ?",
+                [series_id, first],
+            ).fetchone()
         found = self.connection.execute(
-            "SELECT kind, row_numbers, data FROM _blocks WHERE series = :id AND first_row BETWEEN "
-            "(SELECT coalesce(max(first_row), 0) FROM _blocks"
-            " WHERE series = :id AND first_row <= :first) AND :last ORDER BY first_row",
-            {"id": series_id, "first": first, "last": last},
+            "SELECT kind, row_numbers, data FROM _blocks "
+            "WHERE series = ? AND first_row BETWEEN ? AND ? ORDER BY first_row",
+            [series_id, first, last],
         )
         return map(Block._make, found)
+
+    def stretches(self, trial_id: str, name: str) -> Iterator[Sequence[Value]]:
+        """Yield the values of one metric in one trial, as logged, a block at a time."""
+        series_id = self.series_id(trial_id, name)
+        return map(Block.values, () if series_id is None else self.blocks(series_id))
 
     def series(self, trial_id: str, name: str) -> tuple[list[int], list[Value]]:
         """Return the iterations and the values of one metric in one trial, as logged."""
@@ -112,12 +140,29 @@ class Reader:
         """Return a series' values, by row, in those of the ascending `rows` that have one."""
         found: dict[int, Value] = {}
         for block in self.blocks(series_id, rows[0], rows[-1]):
-            numbers = block.rows()
-            wanted = rows[bisect.bisect_left(rows, numbers[0]) : bisect.bisect(rows, numbers[-1])]
-            if wanted:
-                held = dict(zip(numbers, block.values(), strict=True))
-                found.update((row, held[row]) for row in wanted if row in held)
+            held = block.rows()
+            low, high = bisect.bisect_left(rows, held[0]), bisect.bisect(rows, held[-1])
+            if low == high:
+                continue
+            start, end = bisect.bisect_left(held, rows[low]), bisect.bisect(held, rows[high - 1])
+            pairs = zip(held[start:end], block.values()[start:end], strict=True)
+            if rows[high - 1] - rows[low] < high - low:  # No row between them is left out.
+                found.update(pairs)
+            else:
+                found.update((r, v) for r, v in pairs if rows[bisect.bisect_left(rows, r)] == r)
         return found
+
+    def look_up(self, trial_id: str, name: str, rows: Sequence[int]) -> Iterator[float]:
+        """Yield the `iteration` or the `logged_at` of each of the ascending `rows`."""
+        column = "iteration" if name == "iteration" else "logged_at"
+        for start in range(0, len(rows), _ROWS_PER_QUERY):
+            some = rows[start : start + _ROWS_PER_QUERY]
+            found = self.connection.execute(
+                f"SELECT {column} FROM _rows WHERE {_OF_TRIAL} "
+                f"AND row IN ({','.join('?' * len(some))}) ORDER BY row",
+                [trial_id, *some],
+            )
+            yield from (value for (value,) in found)
 
     def rows_at(self, trial_id: str, iteration: int) -> dict[int, float]:
         """Return the time of each row logged at an iteration, by row number."""
