@@ -5,6 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
+from skelly.models.tracing import is_eager
+
 
 class _LastStageConv(nn.Conv2d):
     """A padded 3 by 3 convolution with a short cut for when its output is a single pixel.
@@ -14,11 +16,12 @@ class _LastStageConv(nn.Conv2d):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        height, width = input.shape[-2:]
-        if height > self.stride[0] or width > self.stride[1]:
-            return super().forward(input)
-        taps = self.weight[:, :, 1 : 1 + height, 1 : 1 + width]
-        return torch.mm(input.flatten(1), taps.flatten(1).T)[:, :, None, None]
+        if is_eager(input):
+            height, width = input.shape[-2:]
+            if height <= self.stride[0] and width <= self.stride[1]:
+                taps = self.weight[:, :, 1 : 1 + height, 1 : 1 + width]
+                return torch.mm(input.flatten(1), taps.flatten(1).T)[:, :, None, None]
+        return self._conv_forward(input, self.weight, self.bias)
 
 
 def small_image_resnet(depth: int, *, num_classes: int, in_channels: int) -> nn.Module:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from torch import Tensor, nn
 
+from skelly.models.tracing import is_eager
+
 _MLP_SIDE = 28
 
 
@@ -25,9 +27,10 @@ class PoolTo(nn.AdaptiveAvgPool2d):
     """Adaptive pooling to a square, skipped when the input already has that size."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.shape[-2:] == (self.output_size, self.output_size):
+        side = self.output_size
+        if is_eager(input) and input.shape[-2] == side and input.shape[-1] == side:
             return input
-        return super().forward(input)
+        return nn.functional.adaptive_avg_pool2d(input, side)
 
 
 def convnet(*, num_classes: int, in_channels: int) -> nn.Module:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -23,7 +23,7 @@ def torchvision_classifier(name: str, *, num_classes: int, in_channels: int) -> 
     from torchvision.models import get_model, get_model_weights
 
     options = {"aux_logits": False, "init_weights": True} if name in _WITH_AUXILIARY_HEADS else {}
-    model: nn.Module = get_model(name, weights=None, num_classes=num_classes, **options)
+    model = get_model(name, weights=None, num_classes=num_classes, **options)
     stem = next(layer for layer in model.modules() if isinstance(layer, nn.Conv2d))
     if in_channels != stem.in_channels:
         stem.in_channels = in_channels
@@ -31,19 +31,20 @@ def torchvision_classifier(name: str, *, num_classes: int, in_channels: int) -> 
             stem.weight.new_empty(stem.out_channels, in_channels, *stem.kernel_size)
         )
         stem.reset_parameters()
-    if name.startswith(_OF_ONE_SIZE):
-        model.register_forward_pre_hook(partial(_resize, _ONE_SIZE, True))
-    else:
-        least = min(max(weights.meta["min_size"]) for weights in get_model_weights(name))
-        model.register_forward_pre_hook(partial(_resize, least, False))
-    return model
+    is_fixed = name.startswith(_OF_ONE_SIZE)
+    least = min(max(weights.meta["min_size"]) for weights in get_model_weights(name))
+    # On the model, because TorchScript compiles a hook only if it is a plain function.
+    model.least_side, model.has_one_size = _ONE_SIZE if is_fixed else least, is_fixed
+    model.register_forward_pre_hook(_resize)
+    network: nn.Module = model
+    return network
 
 
-def _resize(side: int, exactly: bool, _: nn.Module, args: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    if not args:
+def _resize(model: Any, args: tuple[Tensor]) -> tuple[Tensor]:
+    if len(args) != 1:  # The input was given by name.
         return args
-    given = list(args[0].shape[-2:])
-    wanted = [side if exactly else max(side, length) for length in given]
+    given, side = list(args[0].shape[-2:]), model.least_side
+    wanted = [side if model.has_one_size else max(side, length) for length in given]
     if wanted == given:
         return args
-    return nn.functional.interpolate(args[0], wanted, mode="bilinear"), *args[1:]
+    return (nn.functional.interpolate(args[0], wanted, mode="bilinear"),)

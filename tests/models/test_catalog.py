@@ -77,3 +77,27 @@ def test_vgg_has_the_layers_of_torchvisions(depth):
         reference = torchvision.models.get_model(f"vgg{depth}_bn", init_weights=False)
         assert model(torch.zeros(2, 3, 32, 32)).shape == (2, 7)
     assert layout(model[:-3]) == layout(reference.features)
+
+
+RECORDERS = {
+    "fx": lambda model, _: torch.fx.symbolic_trace(model),
+    "script": lambda model, _: torch.jit.script(model),
+    "trace": lambda model, inputs: torch.jit.trace(model, inputs, check_trace=False),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("record", RECORDERS)
+@pytest.mark.parametrize(("name", "short_cut"), [("ResNet18", 8), ("Conv4", 32)])
+def test_a_graph_recorded_at_a_short_cut_fits_other_sizes(name, short_cut, record):
+    model = build_model(name).eval()
+    graph = RECORDERS[record](model, torch.randn(2, 3, short_cut, short_cut))
+    for side in (8, 40):
+        inputs = torch.randn(1, 3, side, side)
+        torch.testing.assert_close(graph(inputs), model(inputs))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_torchvision_model_still_enlarges_small_images():
+    model, inputs = build_model("SqueezeNet1_1").eval(), torch.randn(1, 3, 8, 8)
+    torch.testing.assert_close(torch.jit.script(model)(inputs), model(inputs))

@@ -1,0 +1,13 @@
+"""Telling an ordinary call from one that is being recorded as a graph."""
+
+from __future__ import annotations
+
+import torch
+
+
+def is_eager(input: torch.Tensor) -> bool:
+    """Say whether a layer may take a short cut for this size, which a graph would keep for all."""
+    if not torch.jit.is_scripting():  # TorchScript leaves out this branch, which it cannot compile.
+        is_recorded = torch.compiler.is_compiling() or torch.jit.is_tracing()
+        return not is_recorded and not isinstance(input, torch.fx.Proxy)
+    return False
