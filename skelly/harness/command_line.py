@@ -6,11 +6,12 @@ import argparse
 import contextlib
 import functools
 import itertools
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from skelly.errors import UsageError, suggest
-from skelly.harness.config_file import Config, read_config
+from skelly.harness.config_file import Config, is_config_name, read_config
 from skelly.harness.config_keys import ConfigKeys, keys_of, overruled
 from skelly.harness.config_tree import Scalar
 from skelly.harness.config_values import reread_value
@@ -20,6 +21,10 @@ from skelly.text import brief
 
 DEFAULT_SEED = 1
 DEFAULT_DATAROOT = "./data"
+
+_SEVERAL_NUMBERS = re.compile(
+    r"argument --([\w.-]+): invalid (?:int|float) value: '([\d.e-]+(?:,[\d.e-]+)+)'"
+)
 
 
 def is_seed(value: object) -> bool:
@@ -264,16 +269,29 @@ class CommandLine:
     def _parse(self, argv: list[str]) -> argparse.Namespace:
         try:
             args, extra = self._root.parse_known_args(argv)
-        except UsageError:
+        except UsageError as error:
             # A misspelt flag leaves its value to a positional, or a required flag missing.
             if not any(a.nargs == argparse.REMAINDER for a in _actions(self._root)):
                 self._refuse_unknown_flags(argv)
+            if several := _SEVERAL_NUMBERS.fullmatch(str(error)):
+                grid = f"--grid {several[1]}={several[2]}"
+                raise UsageError(f"{error}. To try each, give `skelly sweep` {grid}") from None
             raise
         if extra and not self._root.is_lenient:
             self._refuse_unknown_flags(extra)
-            raise UsageError(f"unexpected argument {brief(extra[0])}. See --help for the flags.")
+            raise UsageError(f"unexpected argument {brief(extra[0])}. {self._stray_hint(extra[0])}")
         assert isinstance(args, argparse.Namespace)
         return args
+
+    def _stray_hint(self, word: str) -> str:
+        name, equals, value = word.partition("=")
+        if equals and self.declares(canonical(name)):  # As Hydra and Sacred write it.
+            grid = f", or --grid {word} to sweep it" if self._mentioned else ""
+            return f"Write --{name} {value} to set it{grid}."
+        if is_config_name(word):
+            return f"A config file goes after its flag: --config {word}"
+        commas = " The values of a --grid are separated by commas." if self._mentioned else ""
+        return f"See --help for the flags.{commas}"
 
     def _refuse_unknown_flags(self, words: Sequence[str]) -> None:
         for word in _before_separator(words):
@@ -281,7 +299,11 @@ class CommandLine:
                 flag = word.partition("=")[0]
                 known = [*_actions(self._root), *self._mentioned]
                 shown = (a for a in known if a.help is not argparse.SUPPRESS)
-                hint = suggest(flag, (name for action in shown for name in action.option_strings))
+                names = [name for action in shown for name in action.option_strings]
+                hint = suggest(flag, names)
+                if not self._mentioned and _is_sweep_flag(flag):
+                    near = f" {hint}" if any(flag[:-1] in name for name in names) else ""
+                    hint = f"It is a flag of `skelly sweep`, which runs many trials.{near}"
                 raise UsageError(f"unknown flag {brief(flag)}. {hint}") from None
 
 
@@ -294,6 +316,12 @@ def words_after(flags: Collection[str], argv: Sequence[str]) -> list[str]:
         if flag.startswith("--") and canonical(flag) in flags:
             values.append(value if equals else following)
     return values
+
+
+def _is_sweep_flag(flag: str) -> bool:
+    from skelly.harness.sweep_flags import FLAGS  # That module builds on this one.
+
+    return canonical(flag) in FLAGS
 
 
 def _script_flags(parser: FlagParser) -> list[argparse.Action]:

@@ -14,6 +14,7 @@ from skelly.errors import UsageError, warn
 from skelly.harness.config_tree import MAX_BYTES, Scalar, Tree, too_deep, tree_of
 from skelly.text import brief, printable, wide_encoding
 
+_YAML, _JSON, _TOML = (".yaml", ".yml"), (".json", ".jsonc"), (".toml",)
 # Both end at the end of the text if they are never closed, which keeps the search linear.
 _JSON_STRING = r'("(?:[^"\\]|\\.)*"?)'
 _JSON_COMMENT = r"(?://|#)[^\n]*|/\*[\s\S]*?(?:\*/|\Z)"
@@ -47,6 +48,11 @@ def read_config(given: str) -> Config:
     return Config(source, values)
 
 
+def is_config_name(name: str) -> bool:
+    """Say whether a file's name has the extension of a config file."""
+    return name.lower().endswith((*_YAML, *_JSON, *_TOML))
+
+
 def _read(path: Path) -> bytes:
     try:
         with path.expanduser().open("rb") as file:
@@ -65,13 +71,13 @@ def _read(path: Path) -> bytes:
 
 def _parser_for(path: Path) -> Callable[[str], Tree]:
     name = path.name.lower().removesuffix(".txt")  # Notepad adds it.
-    if name.endswith((".yaml", ".yml")):
+    if name.endswith(_YAML):
         from skelly.harness.config_yaml import parse_yaml
 
         return parse_yaml
-    if name.endswith((".json", ".jsonc")):
+    if name.endswith(_JSON):
         return _parse_json
-    if name.endswith(".toml"):
+    if name.endswith(_TOML):
         return _parse_toml
     raise UsageError("its format is unknown. End its name with .yaml, .yml, .json or .toml.")
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from skelly.errors import SkellyError, UsageError
+from skelly.errors import SkellyError, UsageError, warn
 from skelly.harness import signature
 from skelly.harness.command_line import DEFAULT_DATAROOT, CommandLine
 from skelly.harness.config_file import Config
@@ -71,6 +71,8 @@ class Program:
             raise UsageError(
                 "--allow_changes needs --resume TRIAL, which names the trial to change."
             )
+        if (name := harness.get("name")) in ("best", "last"):
+            warn(f"{name!r} already means a trial on the command line, so name this one by its id.")
         if recorded is not None:
             project = recorded.dir.parents[1]
         if project is not None:

@@ -14,12 +14,14 @@ from typing import Any
 
 from skelly.errors import SkellyError, UsageError, suggest
 from skelly.harness import execution, failures
+from skelly.harness.config_file import is_config_name
 from skelly.harness.decorator import Experiment
 
 
 def run_script(target: str, argv: Sequence[str]) -> None:
     """Run `path` or `path:function` with these flags. The script becomes this process's main."""
     path, name = _split(target)
+    _refuse_other_files(path)
     script = _start(path, argv)
     if name is not None:
         execution.supplied.picked = lambda: script.function(name)
@@ -76,6 +78,21 @@ def target_of(launch: dict[str, Any], path: str) -> str:
     name = launch.get("function") or ""
     is_picked = launch.get("style") in ("decorator", "call") and name.isidentifier()
     return f"{path}:{name}" if is_picked else path
+
+
+def _refuse_other_files(path: str) -> None:
+    """Python would run JSON and much YAML, and fail in ways that explain nothing."""
+    if is_config_name(path):
+        command = "sweep" if execution.supplied.sweeps else "run"
+        raise UsageError(
+            f"{path} is a config file, not a script. It goes after its flag: "
+            f"skelly {command} [SCRIPT] --config {path}"
+        )
+    if path.lower().endswith(".ipynb"):
+        raise UsageError(
+            f"{path} is a notebook, not a script. Run it in Jupyter, with skelly.trial() in its "
+            f"cells, or convert it: jupyter nbconvert --to script {path}"
+        )
 
 
 def _split(target: str) -> tuple[str, str | None]:

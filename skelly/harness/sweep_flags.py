@@ -82,7 +82,7 @@ def _one_of(choices: Sequence[str], about: str, **more: Any) -> dict[str, Any]:
 
 
 # `--remote` is not here, because every script has it.
-_FLAGS: dict[str, dict[str, Any]] = {
+FLAGS: dict[str, dict[str, Any]] = {
     "grid": _flag(_pair, "NAME=A,B", "values to try for a flag; may be repeated", action="append"),
     "seeds": _flag(_count(1), "N", "run each point with seeds 1 to N"),
     "samples": _flag(_count(1), "N", "how many draws to make from the config's ranges"),
@@ -112,7 +112,7 @@ def take_options(command_line: CommandLine, argv: Sequence[str]) -> tuple[Option
     """Return the sweep's options and the remaining words. The script's `--help` now lists both."""
     parser = FlagParser(add_help=False)
     group = parser.add_argument_group("sweep")
-    for name, flag in _FLAGS.items():
+    for name, flag in FLAGS.items():
         shared = {"dest": name, **flag, "default": argparse.SUPPRESS}
         if not command_line.declares(name):
             group.add_argument(f"--{name}", **shared)
