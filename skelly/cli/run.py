@@ -90,7 +90,8 @@ def run_classifier(ctx: click.Context) -> None:
     for word in ctx.args:
         if word.endswith(".py") and not word.startswith("-"):
             raise UsageError(f"the script goes before its flags: {command} {word} [FLAGS]...")
+    from skelly.harness.command_line import words_after
     from skelly.recipes.classifier import main
 
     sys.argv = [command, *ctx.args]  # argparse takes the program's name from here.
-    main(ctx.args)
+    main(ctx.args, dry_run=bool(words_after({"dry_run", "skelly_dry_run"}, ctx.args)))

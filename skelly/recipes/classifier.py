@@ -66,9 +66,12 @@ def train(args: Namespace) -> None:
         skelly.save_checkpoint(state, iteration=iteration, monitor="val_acc", keep_last=1)
 
 
-def main(argv: list[str] | None = None) -> None:
-    """Run the classifier with these flags, or else the command line's."""
-    skelly.supply_args(flags.add_args, check=flags.check)
+def main(argv: list[str] | None = None, *, dry_run: bool = False) -> None:
+    """Run the classifier with these flags, or else the command line's.
+
+    A sweep's dry run checks them without the data, which might have to be downloaded.
+    """
+    skelly.supply_args(flags.add_args, check=partial(flags.check, load_data=not dry_run))
     skelly.execute(train, argv=argv)
 
 

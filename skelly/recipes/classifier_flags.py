@@ -74,12 +74,12 @@ def add_args(parser: ArgumentParser) -> None:
     add("--num_workers", type=int, default=0, help="processes that read image files (default: 0)")
 
 
-def check(args: Namespace) -> None:
+def check(args: Namespace, *, load_data: bool = True) -> None:
     """Fill in the remaining defaults, and refuse whatever would make the trial fail."""
     _fill_defaults(args)
     _check_numbers(args)
     choose_device(args)
-    _check_parts(args)
+    _check_parts(args, load_data)
 
 
 def optimizer_options(args: Namespace) -> dict[str, float]:
@@ -160,7 +160,7 @@ def choose_device(args: Namespace) -> None:
         )
 
 
-def _check_parts(args: Namespace) -> None:
+def _check_parts(args: Namespace, load_data: bool) -> None:
     """Build everything once, the data last, since it may need a download."""
     import torch
 
@@ -169,7 +169,8 @@ def _check_parts(args: Namespace) -> None:
     dataroot = os.path.abspath(os.path.expanduser(args.dataroot))
     _check_model(args.arch, args.dataset, dataroot)
     build_optimizer(args.optimizer, torch.nn.Linear(1, 1).parameters(), **optimizer_options(args))
-    _check_data(args.dataset, dataroot, args.val_fraction)
+    if load_data:
+        _check_data(args.dataset, dataroot, args.val_fraction)
 
 
 # These two are cached, because a sweep checks every point of its grid.

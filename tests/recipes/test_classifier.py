@@ -6,6 +6,7 @@ from torch import nn
 from torchvision.datasets import CIFAR10
 
 import skelly
+from skelly.cli.main import main
 from skelly.datasets import add_dataset, build_dataset, sources
 from skelly.models import add_model, build_model
 from skelly.recipes import classifier
@@ -106,3 +107,14 @@ def test_help_needs_no_torch(python):
     assert process.returncode == 0
     assert "--max_samples_per_gpu" in process.stdout
     assert "torch" not in {line.split("|")[-1].strip() for line in process.stderr.splitlines()}
+
+
+def test_a_sweeps_dry_run_does_not_load_the_data(capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["skelly"])
+    loads = []
+    add_dataset("remote", loads.append, num_classes=10)
+    with pytest.raises(SystemExit) as stopped:
+        main(["sweep", "--arch", "Tiny", "--dataset", "remote", "--seeds", "2", "--dry-run"])
+    assert stopped.value.code == 0
+    assert "2 new" in capsys.readouterr().out
+    assert loads == []
