@@ -16,5 +16,5 @@ def require(module: str, *, extra: str, purpose: str, package: str | None = None
         package = package or module.partition(".")[0]
         raise SkellyError(
             f"{purpose} needs {package}, which does not import ({error}). Install it with "
-            f"`pip install {package}`, or `pip install '.[{extra}]'` in skelly's folder."
+            f"`pip install {package}`, or `pip install 'skelly-ml[{extra}]'`."
         ) from None

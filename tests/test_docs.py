@@ -34,3 +34,11 @@ def test_the_public_surface_is_listed():
     table = re.findall(r"^\| \[?`skelly.*\|(.*)\|$", (ROOT / "docs/api.md").read_text(), re.M)
     listed = set(re.findall(r"`(\w+)`", "".join(table)))
     assert listed == {"__version__", *(name for module in modules for name in module.__all__)}
+
+
+def test_every_extra_is_listed():
+    section = (ROOT / "pyproject.toml").read_text().partition("optional-dependencies]")[2]
+    extras = re.findall(r"^([\w-]+) = \[", section.partition("\n[")[0], re.M)
+    page = (ROOT / "docs/api.md").read_text().partition("## Extras")[2]
+    assert "plot" in extras
+    assert [extra for extra in extras if f"`{extra}`" not in page] == []
