@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from skelly.cli import completers
+from skelly.cli import completers, mistakes
 from skelly.cli.progress import showing_progress
 from skelly.errors import SkellyError, UsageError
 from skelly.paths import TRIAL_FILE, TRIALS, project_dir
@@ -49,6 +48,7 @@ def takes_project(command: _Command) -> _Command:
     @project_option
     @functools.wraps(command)
     def with_project(proj: str | None, project: str | None, **options: Any) -> None:
+        mistakes.refuse_trial_as_project(proj)
         opened = _open(proj, project)
         with showing_progress(opened.index):
             command(opened, **options)
@@ -68,8 +68,8 @@ def takes_project_and(metavar: str, if_missing: str) -> Callable[[_Command], _Co
         def with_word(words: tuple[str, ...], project: str | None, **options: Any) -> None:
             if len(words) > 2:
                 raise click.UsageError(f"Got {len(words)} arguments. {if_missing}")
-            # Not Path.is_dir, which raises for a word that is too long to be a path.
-            is_only_project = len(words) == 1 and os.path.isdir(os.path.join(words[0], TRIALS))
+            mistakes.refuse_late_project(words, 1)
+            is_only_project = len(words) == 1 and mistakes.is_project(words[0])
             if not words or not words[-1].strip() or is_only_project:
                 raise click.UsageError(if_missing)
             opened = _open(*words[:-1], project)
@@ -95,6 +95,7 @@ def takes_trial(command: _Command) -> _Command:
             raise click.UsageError(f"Expected [PROJ] TRIAL, but got {len(words)} arguments.")
         if not words or (len(words) == 1 and not project and Path(words[0], TRIALS).is_dir()):
             raise click.UsageError("Name a TRIAL: an id or part of one, a name, `best` or `last`.")
+        mistakes.refuse_late_project(words, 1)
         *folders, reference = words
         around, reference = _locate(reference)
         opened = _open(*folders, around, project)
@@ -117,6 +118,7 @@ def takes_two_trials(command: _Command) -> _Command:
             raise click.UsageError(
                 "Name two trials, each by an id or part of one, a name, `best` or `last`."
             )
+        mistakes.refuse_late_project(words, 2)
         around, references = zip(*map(_locate, words[-2:]), strict=True)
         opened = _open(*words[:-2], *around, project)
         with showing_progress(opened.index):

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from skelly import paths
-from skelly.cli import completers
+from skelly.cli import completers, mistakes
 from skelly.cli.arguments import project_option, where_option
 from skelly.cli.progress import showing_progress
 from skelly.errors import SkellyError, UsageError
@@ -40,14 +40,20 @@ def takes_trials(command: _Command) -> _Command:
         words: tuple[str, ...], project: str | None, where: str | None, **options: Any
     ) -> None:
         folder, references = _split(words, project)
-        opened = Project(folder)
-        if bool(references) == (where is not None):
-            raise click.UsageError(
-                "Name trials (an id or part of one, a name, `best` or `last`) or give --where, "
-                "but not both."
-            )
-        with showing_progress(opened.index):
-            command(opened, references, where, **options)
+        try:
+            opened = Project(folder)
+            if bool(references) == (where is not None):
+                raise click.UsageError(
+                    "Name trials (an id or part of one, a name, `best` or `last`) or give --where"
+                    + (", but not both." if references else ".")
+                )
+            with showing_progress(opened.index):
+                command(opened, references, where, **options)
+        except SkellyError as error:
+            # Only now, since a trial may have the name of a folder.
+            if hint := mistakes.project_goes_first(words):
+                raise type(error)(f"{error}\n{hint}") from None
+            raise
 
     return with_trials
 

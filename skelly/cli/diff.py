@@ -16,10 +16,10 @@ from skelly.report.screen import Screen
 @takes_two_trials
 @format_option
 def diff(project: Project, first: StoredTrial, second: StoredTrial, output_format: str) -> None:
-    """Show what differs between two trials: parameters, metrics, packages and code.
+    """Show what differs between two trials.
 
-    A and B are each an id or part of one, a name, `best`, `last`, or the path of a trial's
-    directory.
+    It compares their parameters, metrics, packages and code. A and B are each an id or part of
+    one, a name, `best`, `last`, or the path of a trial's directory.
     """
     document = diff_document(project.index, first, second)
     if output_format == "json":

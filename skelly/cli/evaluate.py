@@ -30,7 +30,10 @@ def evaluate(
     cuda: bool | None,
     output_format: str,
 ) -> None:
-    """Score a built-in trial's best checkpoint again."""
+    """Score a built-in trial's best checkpoint again.
+
+    TRIAL is an id or part of one, a name, `best`, `last`, or the path of a trial's directory.
+    """
     if read_record(trial.dir)["launch"].get("module") != "skelly.recipes.classifier":
         raise SkellyError(
             f"Trial {trial.id} was not trained by the built-in classifier, so skelly does not know "

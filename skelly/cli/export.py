@@ -31,7 +31,7 @@ _EXTENSIONS = {f".{kind}": kind for kind in _TABLE_FORMATS} | {".ndjson": "jsonl
     metavar="NAME",
     multiple=True,
     shell_complete=completers.metrics,
-    help="Only this metric. Can be repeated.",
+    help="Only this metric. May be repeated.",
 )
 @where_option
 @click.option(

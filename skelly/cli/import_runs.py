@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from skelly import paths
+from skelly.cli import completers
 from skelly.cli.arguments import format_option
 from skelly.cli.progress import progress_bar, showing_progress
 from skelly.errors import SkellyError, UsageError, print_error
@@ -33,8 +34,15 @@ _KNOWN = (
 
 
 @click.command("import")
-@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
-@click.option("--project", metavar="DIR", help="Default: $SKELLY_PROJECT, else ./proj.")
+@click.argument(
+    "sources", nargs=-1, required=True, metavar="SOURCE...", shell_complete=completers.files
+)
+@click.option(
+    "--project",
+    metavar="DIR",
+    shell_complete=completers.folders,
+    help="Where the trials go. Default: $SKELLY_PROJECT, else ./proj.",
+)
 @click.option("--step", metavar="COLUMN", help="A table's step column. Default: found by name.")
 @click.option("--encoding", metavar="NAME", help="A table's encoding, such as cp1252.")
 @click.option("--separator", metavar="CHAR", help="What is between a table's cells, or `tab`.")
@@ -121,9 +129,12 @@ def _document(account: Account, project: Path) -> dict[str, object]:
     return {
         "project": storable(str(project)),
         "trials": [stored(trial._asdict()) for trial in account.trials],
-        "skipped": [stored(vars(skip)) for skip in account.skipped],
+        "skipped": [
+            stored({"source": skip.what, "reason": skip.why, "failed": skip.is_failure})
+            for skip in account.skipped
+        ],
         "left_out": {storable(what): count for what, count in account.left_out.items() if count},
-        "unrecognised": [storable(str(path)) for path in account.unrecognised],
+        "unknown_files": [storable(str(path)) for path in account.unrecognised],
     }
 
 

@@ -13,7 +13,8 @@ from collections.abc import Sequence
 import click
 
 from skelly import __version__
-from skelly.errors import SkellyError, UsageError, print_error, suggest
+from skelly.cli.mistakes import unknown_command
+from skelly.errors import SkellyError, UsageError, print_error
 
 # In the order of `--help`, which imports them all: import torch and pandas inside a command.
 COMMANDS = {
@@ -55,7 +56,7 @@ class _LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             if ctx.resilient_parsing:  # The shell is completing.
                 return None
-            ctx.fail(f"There is no command {cmd_name!r}. {suggest(cmd_name, COMMANDS)}")
+            ctx.fail(unknown_command(cmd_name, COMMANDS))
         module, _, attribute = COMMANDS[cmd_name].partition(":")
         command: click.Command = getattr(importlib.import_module(module), attribute)
         return command

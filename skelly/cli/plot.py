@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +12,7 @@ import click
 
 from skelly.cli import completers
 from skelly.cli.arguments import mode_option, takes_project, where_option
+from skelly.paths import TRIAL_FILE
 from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.project import Project
 from skelly.report.screen import Screen
@@ -23,6 +25,11 @@ def _checked_weight(_context: click.Context, _option: click.Parameter, weight: f
     return weight
 
 
+def _id_if_directory(reference: str) -> str:
+    is_directory = os.path.isfile(os.path.join(reference, TRIAL_FILE))
+    return Path(reference).resolve().name if is_directory else reference
+
+
 _CURVE_OPTIONS = [
     click.option(
         "--metric",
@@ -30,7 +37,7 @@ _CURVE_OPTIONS = [
         metavar="NAME",
         shell_complete=completers.metrics,
         multiple=True,
-        help="Draw this; repeat for more. The first ranks the trials. Default: the report's.",
+        help="Draw this. May be repeated; the first ranks the trials. Default: the report's.",
     ),
     mode_option,
     where_option,
@@ -74,7 +81,7 @@ def curve_options(command: Callable[..., None]) -> Callable[..., None]:
     metavar="TRIAL",
     shell_complete=completers.trials,
     multiple=True,
-    help="Only this trial: an id or part of one, a name, `best` or `last`. Repeat for more.",
+    help="Only this trial: an id or part of one, a name, `best` or `last`. May be repeated.",
 )
 @click.option(
     "--by",
@@ -102,7 +109,7 @@ def plot(
             next(iter(options["metrics"]), None), options["mode"], options["where"]
         ).trial_id
         if reference == "best"
-        else project.trial(reference).id
+        else project.trial(_id_if_directory(reference)).id
         for reference in references
     ]
     request = Request(trial_ids=ids, **options)

@@ -42,10 +42,11 @@ class _WithScriptFlags(click.Command):
     "--ignore",
     metavar="METRIC",
     multiple=True,
-    help="A metric that may differ, or a pattern such as 'gpu/*'. Timings always may.",
+    help="A metric that may differ, or a pattern such as 'gpu/*'. Timings always may. "
+    "May be repeated.",
 )
 def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None:
-    """Run a trial again from its saved source, and compare the metrics.
+    """Run a trial's saved source again, and compare the metrics.
 
     The new trial has the recorded parameters and seed. FLAGS go to the script: give it any secret
     again, since those are never recorded. Exit status 0 means that the metrics match, and 3 that

@@ -31,9 +31,10 @@ _MAX_PADDED_WIDTH = 60
     help="A table for people (the default), strict JSON, or CSV.",
 )
 def sql(project: Project, query: str, output_format: str) -> None:
-    """Run a read-only SQL query on the trials, params and metrics tables.
+    """Run a read-only SQL query.
 
-    QUERY is one SQLite statement, or - to read it from standard input.
+    QUERY is one SQLite statement on the tables trials, params and metrics, or - to read it from
+    standard input.
     """
     with querying(project.index, _standard_input() if query == "-" else query) as result:
         {"table": _print_table, "json": _print_json, "csv": _print_csv}[output_format](result)

@@ -16,8 +16,8 @@ from skelly.upkeep import editing
 
 @click.command()
 @takes_trials
-@click.option("--add", metavar="TAG", multiple=True, help="Add a tag. Can be repeated.")
-@click.option("--remove", metavar="TAG", multiple=True, help="Remove a tag. Can be repeated.")
+@click.option("--add", metavar="TAG", multiple=True, help="Add a tag. May be repeated.")
+@click.option("--remove", metavar="TAG", multiple=True, help="Remove a tag. May be repeated.")
 @click.option("--name", metavar="TEXT", help="Rename one trial. An empty name clears it.")
 @format_option
 def tag(
@@ -31,7 +31,8 @@ def tag(
 ) -> None:
     """Add or remove tags, or rename a trial, running or not.
 
-    With no change asked for, it prints the tags. TRIAL is as for `skelly rm`.
+    With no change asked for, it prints the tags. TRIAL is an id or part of one, a name, `best`,
+    `last`, or the path of a trial's directory.
     """
     added, removed = list(map(storable, add)), list(map(storable, remove))
     if not all(map(str.strip, added)):

@@ -2,26 +2,57 @@
 
 from __future__ import annotations
 
+import functools
+import os
 import shutil
+import time
+from collections.abc import Callable
 from typing import Any
 
 import click
 
+from skelly.cli import mistakes
 from skelly.cli.arguments import takes_project
 from skelly.cli.plot import curve_options
 from skelly.errors import SkellyError
+from skelly.paths import project_dir
 from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.project import Project
 from skelly.report.screen import Line, Screen
+from skelly.text import printable
+
+_POLL_S = 0.2
+
+
+def _once_it_exists(command: Callable[..., None]) -> Callable[..., None]:
+    """In a terminal, wait for a project that a queued job has yet to create."""
+
+    @functools.wraps(command)
+    def wait(proj: str | None, project: str | None, **options: Any) -> None:
+        from skelly.report.full_screen import can_redraw
+
+        mistakes.refuse_trial_as_project(proj)
+        folder = project_dir(project if proj is None else proj)
+        if can_redraw() and not os.path.exists(folder):
+            try:
+                Project(folder)
+            except SkellyError as error:  # It names the projects nearby, in case of a typo.
+                click.echo(f"{printable(str(error))}\nWaiting for it. Ctrl-C stops.", err=True)
+            while not os.path.exists(folder):
+                time.sleep(_POLL_S)
+        command(proj=proj, project=project, **options)
+
+    return wait
 
 
 @click.command()
+@_once_it_exists
 @takes_project
 @curve_options
 def watch(project: Project, **options: Any) -> None:
     """Follow the trials and their curves live, until q or Ctrl-C.
 
-    When piped, it prints one frame and ends.
+    It waits for a project that does not exist yet. When piped, it prints one frame and ends.
     """
     from skelly.report.full_screen import can_redraw, show_until_quit
     from skelly.report.plotting import Request

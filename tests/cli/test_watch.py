@@ -35,10 +35,11 @@ def test_it_says_what_it_is_waiting_for(command):
 
 
 @pytest.fixture
-def terminal(eventually):
+def terminal(eventually, request):
     """Run `skelly watch --metric val_acc` on an empty project, in a terminal of its own."""
     termios = pytest.importorskip("termios")
-    Path("proj").mkdir()
+    if getattr(request, "param", None) != "no project":
+        Path("proj").mkdir()
     ours, theirs = os.openpty()
     os.set_blocking(ours, False)
     modes = termios.tcgetattr(theirs)
@@ -97,6 +98,15 @@ def test_it_follows_the_project_and_the_window_until_q(terminal, logged):
     terminal.shows(LEAVES_THE_SCREEN)
     assert terminal.process.wait(30) == 0
     assert terminal.is_restored()
+
+
+@pytest.mark.parametrize("terminal", ["no project"], indirect=True)
+def test_a_terminal_waits_for_the_project_and_a_pipe_does_not(terminal, command, logged):
+    terminal.shows("Waiting for it.")
+    assert "There is no project" in command("watch").err
+    assert not Path("proj").exists()
+    logged("val_acc", [0.875])
+    terminal.shows("0.875")
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 0), (signal.SIGTERM, 143)])
