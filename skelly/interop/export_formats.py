@@ -89,7 +89,7 @@ def _schema(table: Table) -> Any:
     import pandas as pd
     import pyarrow
 
-    from skelly.postprocess.frames import exact_array
+    from skelly.postprocess.columns import exact_array
     from skelly.postprocess.parquet import with_one_type_per_column
 
     examples: Batch = {name: [] for name in table.columns}

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import orjson
 import pandas as pd
 import pyarrow
 
 from skelly import paths
 from skelly.errors import SkellyError
+from skelly.postprocess.columns import Piece, assembled
 from skelly.postprocess.project import Project, df_from_proj
 from skelly.values import encode
+
+_ROWS_AT_ONCE = 2**14
 
 
 def save_project(project: Project) -> Path:
@@ -34,7 +39,7 @@ def write_parquet(frame: pd.DataFrame, path: Path) -> None:
 def with_one_type_per_column(frame: pd.DataFrame) -> pd.DataFrame:
     """Turn each column of mixed types or very wide integers into text."""
     texts = {
-        name: pd.Series([_text(value) for value in column], index=frame.index, dtype=object)
+        name: _as_text(column)
         for name, column in frame.items()
         if column.dtype == object and not _has_one_type(column)
     }
@@ -50,19 +55,36 @@ def arrow_array(values: list[Any], kind: Any) -> Any:
 
 
 def _has_one_type(column: pd.Series[Any]) -> bool:
-    # Trials share their parameters' objects, so there are few to look at.
-    distinct = [value for value in {id(v): v for v in column}.values() if not _is_gap(value)]
-    if len(set(map(type, distinct))) > 1:
+    values = column.to_numpy()
+    types = set(map(type, values)) - {type(None)}
+    if float in types and not any(type(value) is float and value == value for value in values):
+        types.remove(float)  # NaN is a gap too.
+    if len(types) > 1:
         return False
+    if types == {str}:
+        return True
+    if types & {list, dict}:  # Trials share their parameters' objects, so there are few.
+        values = np.fromiter({id(value): value for value in values}.values(), object)
     try:
-        kind = pyarrow.array(distinct).type
+        kind = pyarrow.array(values, from_pandas=True).type
     except (pyarrow.ArrowException, OverflowError):
         return False
     return "struct" not in str(kind)
 
 
-def _is_gap(value: object) -> bool:
-    return value is None or (isinstance(value, float) and value != value)
+def _as_text(column: pd.Series[Any]) -> pd.Series[Any]:
+    """Convert a stretch at a time, as Python's strings are several times the size of Arrow's."""
+    values = column.to_numpy()
+
+    def pieces() -> Iterator[Piece]:
+        for start in range(0, len(values), _ROWS_AT_ONCE):
+            some = values[start : start + _ROWS_AT_ONCE]
+            places = np.flatnonzero([value is not None for value in some])
+            texts = {key: _text(value) for key, value in {id(v): v for v in some}.items()}
+            if len(places):
+                yield start + places, np.array([texts[id(v)] for v in some[places]], object)
+
+    return pd.Series(assembled(pieces, len(values))).set_axis(column.index)
 
 
 def _text(value: object) -> str | None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from skelly.errors import SkellyError, warn
 from skelly.postprocess.catalog import TrialTable, column_names
-from skelly.postprocess.frames import exact_array
+from skelly.postprocess.columns import exact_array
 from skelly.postprocess.readings import criterion_for, read_scores
 from skelly.postprocess.selection import choose_metric, choose_mode
 from skelly.postprocess.summary import COLUMNS, LEFT_OUT, summarize

@@ -82,10 +82,9 @@ def _metrics(screen: Screen, reader: Reader, trial_id: str) -> list[Line]:
         for title, pick in STATISTICS.items()
     }
     curves = []
-    for row, name in enumerate(summaries):
-        values = reader.series(trial_id, name)[1]
-        curves.append(sparkline(values, _CURVE_WIDTH, screen.unicode))
-        cells["last"][row] = values[-1]  # A summary knows only numbers.
+    for row, (name, summary) in enumerate(summaries.items()):
+        curves.append(sparkline(reader.stretches(trial_id, name), _CURVE_WIDTH, screen.unicode))
+        cells["last"][row] = reader.last_value(summary.id)  # A summary knows only numbers.
     statistics = [
         Column(title, [ABSENT if v is None else value_text(v, _DIGITS) for v in found], right=True)
         for title, found in cells.items()

@@ -33,7 +33,7 @@ def ranking_lines(screen: Screen, index: Index, question: Question, top: int | N
     # In one read, because each read first checks every trial's files for changes.
     def gather(reader: Reader) -> tuple[Findings, list[str], Best | None]:
         ranking, verdict = findings = find(TrialTable(reader), index.project, question)
-        series = (reader.series(e.trial.id, ranking.metric)[1] for e in ranking.entries[:top])
+        series = (reader.stretches(e.trial.id, ranking.metric) for e in ranking.entries[:top])
         curves = [sparkline(values, _CURVE_WIDTH, screen.unicode) for values in series]
         # A search for the best saved score would let a held-out metric pick after all.
         unsaved = ranking.best and not (ranking.best.checkpoint or verdict.study.criterion.at_mode)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from array import array
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
@@ -11,21 +12,22 @@ _ASCII = "_.-~^"
 _NOT_FINITE = "!"
 
 
-def sparkline(values: Iterable[object], width: int, unicode: bool = True) -> str:
+def sparkline(batches: Iterable[Sequence[object]], width: int, unicode: bool = True) -> str:
     """Draw the means of up to `width` equal stretches, each curve on its own scale.
 
     A stretch that holds NaN or an infinity is drawn as `!`. Text is skipped.
     """
-    numbers = [_as_float(value) for value in values if isinstance(value, int | float)]
+    numbers = array("d")
+    for values in batches:
+        if isinstance(values, array):
+            numbers += values if values.typecode == "d" else array("d", values)
+        else:
+            numbers.extend(_as_float(value) for value in values if isinstance(value, int | float))
     if not numbers:
         return ""
     count = min(width, len(numbers))
     edges = [len(numbers) * index // count for index in range(count + 1)]
-    # Halved, and divided before summing, so that nothing overflows near the largest float.
-    means = [
-        sum(number / (2 * (end - start)) for number in numbers[start:end])
-        for start, end in pairwise(edges)
-    ]
+    means = [_half_mean(numbers[start:end]) for start, end in pairwise(edges)]
     finite = [mean for mean in means if math.isfinite(mean)]
     low, high = min(finite, default=0.0), max(finite, default=0.0)
     levels = _BLOCKS if unicode else _ASCII
@@ -37,6 +39,13 @@ def sparkline(values: Iterable[object], width: int, unicode: bool = True) -> str
         return levels[int(height * (len(levels) - 1) + 0.49)]
 
     return "".join(map(draw, means))
+
+
+def _half_mean(numbers: Sequence[float]) -> float:
+    """Halved, so that the difference of two does not overflow near the largest float."""
+    divisor = 2 * len(numbers)
+    total = sum(numbers)
+    return sum(number / divisor for number in numbers) if math.isinf(total) else total / divisor
 
 
 def _as_float(number: float) -> float:

@@ -6,8 +6,7 @@ import bisect
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -16,11 +15,11 @@ from skelly.store.trial_file import Mode, Status
 from skelly.values import RESERVED_NAMES, Value, decode
 
 _OF_TRIAL = "trial = (SELECT _key FROM trials WHERE trial_id = ?)"
+_LAST_ROW = 2**62
 _ROWS_PER_QUERY = 500  # SQLite before 3.32 takes 999 variables.
 
 
-@dataclass(frozen=True)
-class TrialEntry:
+class TrialEntry(NamedTuple):
     """What the index knows of a trial. `started_at` and `ended_at` are ISO 8601, in UTC."""
 
     id: str
@@ -51,6 +50,11 @@ class Reader:
             details = orjson.loads(header)
             entries.append(TrialEntry(*columns, *(decode(details) if '{"$' in header else details)))
         return entries
+
+    def has_param(self, name: str) -> bool:
+        """Say whether any trial has a parameter of this name."""
+        found = self.connection.execute("SELECT 1 FROM params WHERE name = ? LIMIT 1", [name])
+        return found.fetchone() is not None
 
     def version(self) -> str:
         """Return text that changes whenever anything in the index does."""
@@ -105,7 +109,7 @@ class Reader:
         query = "SELECT total(length(row_numbers)) FROM _blocks WHERE series = ?"
         return int(self.connection.execute(query, [series_id]).fetchone()[0]) // 4
 
-    def blocks(self, series_id: int, first: int = 0, last: int = 2**62) -> Iterator[Block]:
+    def blocks(self, series_id: int, first: int = 0, last: int = _LAST_ROW) -> Iterator[Block]:
         """Yield, in order, the blocks of a series that may hold rows `first` to `last`."""
         if first:
             (first,) = self.connection.execute(
@@ -125,16 +129,9 @@ class Reader:
         series_id = self.series_id(trial_id, name)
         return map(Block.values, () if series_id is None else self.blocks(series_id))
 
-    def series(self, trial_id: str, name: str) -> tuple[list[int], list[Value]]:
-        """Return the iterations and the values of one metric in one trial, as logged."""
-        ids = self.series_ids(trial_id)
-        rows: list[int] = []
-        values: list[Value] = []
-        for block in self.blocks(ids[name]) if name in ids else ():
-            rows += block.rows()
-            values += block.values()
-        iterations = self.values_in(ids["iteration"], rows).values() if rows else ()
-        return list(map(int, iterations)), values
+    def last_value(self, series_id: int) -> Value:
+        """Return the value that a series ends with, be it text."""
+        return next(self.blocks(series_id, _LAST_ROW)).values()[-1]
 
     def values_in(self, series_id: int, rows: Sequence[int]) -> dict[int, Value]:
         """Return a series' values, by row, in those of the ascending `rows` that have one."""

@@ -20,6 +20,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from skelly.interop.importers import tensorboard
 from skelly.interop.importers.runs import Request
+from skelly.postprocess.curves import read_curve
 
 
 @pytest.fixture(params=["torch", pytest.param("tensorboardX", marks=pytest.mark.system)])
@@ -50,8 +51,12 @@ def ours(project, trial="last"):
     trial_id = project.trial(trial).id
 
     def read(reader):
-        series = {name: reader.series(trial_id, name) for name in reader.trial_summaries(trial_id)}
-        return {n: list(zip(s, map(repr, v), strict=True)) for n, (s, v) in series.items()}
+        found = {}
+        for name in reader.trial_summaries(trial_id):
+            steps = read_curve(reader, trial_id, name)[0].tolist()
+            values = [repr(value) for each in reader.stretches(trial_id, name) for value in each]
+            found[name] = list(zip(steps, values, strict=True))
+        return found
 
     return project.index.read(read)
 

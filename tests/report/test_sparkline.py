@@ -1,4 +1,5 @@
 import math
+from array import array
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,19 +8,26 @@ from skelly.report.sparkline import sparkline
 
 
 def test_spans_the_whole_height():
-    assert sparkline(range(8), 8) == "▁▂▃▄▅▆▇█"
-    assert sparkline(range(800, 0, -1), 8) == "█▇▆▅▄▃▂▁"
-    assert sparkline(range(5), 8, unicode=False) == "_.-~^"
+    assert sparkline([range(8)], 8) == "▁▂▃▄▅▆▇█"
+    assert sparkline([range(800, 0, -1)], 8) == "█▇▆▅▄▃▂▁"
+    assert sparkline([range(5)], 8, unicode=False) == "_.-~^"
 
 
 def test_a_constant_is_flat_despite_rounding():
-    assert sparkline([0.1] * 37, 10) == "▄" * 10
+    assert sparkline([[0.1] * 37], 10) == "▄" * 10
 
 
 def test_marks_what_is_not_finite_and_skips_text():
-    assert sparkline([0, math.nan, "skipped", 1, math.inf, 10**400], 8) == "▁!█!!"
+    assert sparkline([[0, math.nan, "skipped", 1, math.inf, 10**400]], 8) == "▁!█!!"
+
+
+def test_joins_batches_of_any_type_and_survives_the_largest_floats():
+    assert (
+        sparkline([array("q", [0, 1, 2]), [3, "text"], array("d", [4, 5, 6, 7])], 8) == "▁▂▃▄▅▆▇█"
+    )
+    assert sparkline([array("d", [-1.7e308] * 3 + [1.7e308] * 3)], 2) == "▁█"
 
 
 @given(st.lists(st.floats() | st.integers()), st.integers(1, 12))
 def test_draws_any_numbers(values, width):
-    assert len(sparkline(values, width)) == min(width, len(values))
+    assert len(sparkline([values], width)) == min(width, len(values))

@@ -160,7 +160,9 @@ def test_whatever_is_accepted_comes_back_equal(rows):
         frame = project.metrics()
         assert len(frame) == len(rows)
         for name in {name for row in rows for name in row}:
-            _, stored = project.index.read(lambda reader, name=name: reader.series(trial.id, name))
+            stored = project.index.read(
+                lambda reader, name=name: [v for s in reader.stretches(trial.id, name) for v in s]
+            )
             assert repr(stored) == repr([row[name] for row in rows if name in row])
             for row, cell in zip(rows, frame[name].tolist(), strict=True):
                 expected = row.get(name, math.nan)
