@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from torch import distributed
 
 from skelly.errors import SkellyError
+from skelly.training.ranks import in_group
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Batching:
 
 def rank_and_world_size() -> tuple[int, int]:
     """Return this process's place in the process group, or that of a process on its own."""
-    if distributed.is_available() and distributed.is_initialized():
+    if in_group():
         return distributed.get_rank(), distributed.get_world_size()
     if os.environ.get("WORLD_SIZE", "1") != "1":
         raise SkellyError(

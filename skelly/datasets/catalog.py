@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,18 +17,19 @@ from skelly.datasets import fake, folders, mnist, sources
 from skelly.datasets.batching import Batching, rank_and_world_size
 from skelly.datasets.lazy import LazyImages
 from skelly.datasets.loaders import DatasetLoader, Loader, StreamLoader, TensorLoader
+from skelly.datasets.parts import Part, count_classes, count_samples, statistics_of
 from skelly.datasets.splits import hold_out
-from skelly.datasets.transforms import Augmentation, Preparation, channel_statistics
+from skelly.datasets.transforms import Augmentation, Preparation
 from skelly.errors import SkellyError
 from skelly.text import brief
 from skelly.training.checks import require_count
 from skelly.training.registry import Registry, accepts
 
-Part = sources.Images | Dataset[Any]
 Load = Callable[[Path], tuple[Part, Part]]
 
 _MOST_BYTES_HELD = 2**30
 _LONGEST_SIDE = 4096
+_SHIFT_AND_FLIP = Augmentation(crop_padding=4, flip=True)
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,9 @@ def _sized_family(name: str) -> tuple[str, _Entry] | None:
             )
     if family == "fake":
         size = size or (32, 32)
-        entry = _Entry(partial(fake.load, *size), fake.NUM_CLASSES, Augmentation(4, flip=True))
+        entry = _Entry(partial(fake.load, *size), fake.NUM_CLASSES, _SHIFT_AND_FLIP)
     else:
-        entry = _Entry(partial(folders.load, size), folders.count_classes, Augmentation(4, True))
+        entry = _Entry(partial(folders.load, size), folders.count_classes, _SHIFT_AND_FLIP)
     if size is None:
         return family, entry
     return f"{family}:{size[0]}" + ("" if size[0] == size[1] else f"x{size[1]}"), entry
@@ -104,8 +104,8 @@ def num_classes(name: str, dataroot: str | os.PathLike[str] = "data") -> int:
     if entry.num_classes is None:
         parts = _load(name, entry, root)
         for part in parts:
-            _count(name, part, entry, in_channels=None)
-        return max(_classes_in(name, part) for part in parts)
+            count_samples(name, part, classes=None, in_channels=None)
+        return max(count_classes(name, part) for part in parts)
     return entry.num_classes(root) if callable(entry.num_classes) else entry.num_classes
 
 
@@ -149,8 +149,9 @@ def build_dataset(
     load = partial(_load, name, entry, Path(dataroot).expanduser())
     seed = torch.initial_seed() if seed is None else seed
     (train, test), seed = _first_rank_first(load, seed) if ranks[1] > 1 else (load(), seed)
-    count, test_count = (_count(name, part, entry, in_channels) for part in (train, test))
-    statistics = _statistics(train)
+    classes = entry.num_classes if isinstance(entry.num_classes, int) else None
+    count, test_count = (count_samples(name, part, classes, in_channels) for part in (train, test))
+    statistics = statistics_of(train)
 
     def loader(part: Part, indices: Tensor, size: int, seed: int | None = None) -> Loader:
         batching = Batching(len(indices), size, seed, *ranks)
@@ -197,60 +198,6 @@ def _first_rank_first(
     finally:
         torch.distributed.broadcast_object_list(shared)
     return parts or load(), shared[0]
-
-
-def _statistics(train: Part) -> tuple[Tensor, Tensor] | None:
-    if isinstance(train, LazyImages):
-        return channel_statistics(train.read_sample())
-    return None if isinstance(train, Dataset) else channel_statistics(train[0])
-
-
-def _classes_in(name: str, part: Part) -> int:
-    if not isinstance(part, Dataset):
-        return int(part[1].max()) + 1
-    if hasattr(part, "classes"):
-        return len(part.classes)
-    if isinstance(part, torch.utils.data.Subset):
-        return _classes_in(name, part.dataset)
-    if isinstance(part, torch.utils.data.TensorDataset):
-        return int(part.tensors[-1].max()) + 1
-    raise SkellyError(
-        f"Cannot tell how many classes {name!r} has. Give its data sets a list named `classes`."
-    )
-
-
-def _count(name: str, part: object, entry: _Entry, in_channels: int | None) -> int:
-    """Return the number of samples in one part of a data set, if it is well formed."""
-    match part:
-        case LazyImages():
-            _check_channels(name, part.shape[0], in_channels)
-            return len(part)
-        case Dataset() if isinstance(part, Sized) and len(part):
-            return len(part)
-        case (Tensor(dtype=torch.uint8, ndim=4) as images, Tensor(ndim=1) as labels) if (
-            len(images) == len(labels) > 0
-        ):
-            _check_channels(name, images.shape[1], in_channels)
-            low, high = int(labels.min()), int(labels.max())
-            classes = entry.num_classes if isinstance(entry.num_classes, int) else high + 1
-            if low < 0 or high >= classes:
-                raise SkellyError(
-                    f"{name!r} has labels from {low} to {high}, but with "
-                    f"{classes} classes they must be 0 to {classes - 1}."
-                )
-            return len(labels)
-    raise SkellyError(
-        f"Each part of {name!r} must hold samples: a torch data set with a length, or a pair of "
-        "tensors, uint8 images of shape (N, C, H, W) and N labels."
-    )
-
-
-def _check_channels(name: str, channels: int, wanted: int | None) -> None:
-    if wanted is not None and channels not in (1, wanted):
-        raise SkellyError(
-            f"{name!r} has {channels} channels and cannot give {wanted}. "
-            "Its images must have shape (N, C, H, W), and only grey ones are repeated."
-        )
 
 
 add_dataset("digits", sources.digits, num_classes=10, crop_padding=1)

@@ -14,10 +14,11 @@ Totals = tuple[float, float]
 
 def is_first_rank() -> bool:
     """Say whether this is rank 0, or a process on its own."""
-    return not _in_group() or distributed.get_rank() == 0
+    return not in_group() or distributed.get_rank() == 0
 
 
-def _in_group() -> bool:
+def in_group() -> bool:
+    """Say whether this process has joined a process group."""
     return distributed.is_available() and distributed.is_initialized()
 
 
@@ -47,7 +48,7 @@ def sum_over_ranks(
     totals: Sequence[Totals], wrapper: DistributedDataParallel | None = None
 ) -> list[Totals]:
     """Add up every rank's totals in one collective, in the wrapper's group or the default one."""
-    if not _in_group():
+    if not in_group():
         return list(totals)
     if wrapper is not None:
         group, device = wrapper.process_group, wrapper.device
