@@ -7,6 +7,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from skelly.errors import SkellyError, suggest
+from skelly.extras import require
 from skelly.text import brief, printable
 from skelly.training.checks import require_count
 from skelly.training.progress import describe, duration
@@ -57,19 +58,15 @@ class History:
 
     def plot(self) -> Figure:
         """Return a matplotlib figure with a chart for each metric and a line for each pass."""
-        try:
-            from matplotlib.figure import Figure
-        except ImportError:
-            raise SkellyError("Plotting needs matplotlib: pip install matplotlib") from None
+        figures = require("matplotlib.figure", extra="plot", purpose="History.plot()")
         charts: dict[str, list[str]] = {}
         for name in self._names()[1:]:
             prefixes = [f"{label}_" for label in self._passes if name.startswith(f"{label}_")]
-            charts.setdefault(name.removeprefix(max(prefixes, key=len, default="")), []).append(
-                name
-            )
+            title = name.removeprefix(max(prefixes, key=len, default=""))
+            charts.setdefault(title, []).append(name)
         if not charts:
             raise SkellyError("The history is empty. Give it to pass_epoch, then call end_epoch().")
-        figure = Figure(figsize=(4.5 * len(charts), 3.5), layout="constrained")
+        figure: Figure = figures.Figure(figsize=(4.5 * len(charts), 3.5), layout="constrained")
         for place, (title, names) in enumerate(charts.items(), 1):
             axes = figure.add_subplot(1, len(charts), place, title=title, xlabel="epoch")
             for name in names:
