@@ -8,6 +8,7 @@ from skelly.cli.arguments import takes_trial
 from skelly.errors import SkellyError
 from skelly.postprocess.project import Project
 from skelly.postprocess.stored_trial import StoredTrial
+from skelly.store.trial_file import DONE
 
 _EXIT_DIFFERENT = 3
 _SCRIPT_FLAGS = "skelly.script_flags"
@@ -63,7 +64,7 @@ def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None
     if new_dir is None:
         context.exit(_failure(status))  # The script's process has said why.
     new = StoredTrial(new_dir)
-    if new.status not in ("completed", "pruned") and not new.status == trial.status == "failed":
+    if new.status not in DONE and not new.status == trial.status == "failed":
         click.echo(f"The rerun {new.id} is {new.status}, so nothing is compared.")
         context.exit(_failure(status))
     is_partial = trial.status != "completed"

@@ -16,6 +16,7 @@ from skelly.harness.environment import origin_of
 from skelly.harness.sweeping import Sweep
 from skelly.secrets import masked_params
 from skelly.store import liveness
+from skelly.store.trial_file import DONE
 from skelly.sweep.options import Options
 from skelly.sweep.search import build_search
 from skelly.sweep.work import Point, Search, Work
@@ -123,7 +124,7 @@ def _plan(sweep: Sweep, search: Search) -> Iterator[tuple[str, Point]]:
 def _state(sweep: Sweep, work: Work) -> str:
     trials = sweep.project / paths.TRIALS
     statuses = {liveness.read_with_status(trials / each)[1] for each in work.existing}
-    if statuses & {"completed", "pruned"}:
+    if statuses.intersection(DONE):
         return "done"
     return "running" if "running" in statuses else "resume" if statuses else "new"
 
