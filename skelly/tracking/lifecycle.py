@@ -207,7 +207,10 @@ class Trial(TrialHandle):
 
     def _continued(self, trial_dir: Path) -> tuple[Path, trial_file.TrialRecord]:
         self.project_dir = trial_dir.parents[1]
-        record = resuming.begin_attempt(trial_dir, self._masked, allow_changes=self._allow_changes)
+        is_auto = self._resume == "auto" or self._reserved_id is not None
+        record = resuming.begin_attempt(
+            trial_dir, self._masked, allow_changes=self._allow_changes, unless_done=is_auto
+        )
         if self._name is not None or self._tags:
             with trial_file.updating(trial_dir) as record:
                 record["name"] = self._name or record["name"]

@@ -124,10 +124,17 @@ def refuse_changes(trial_id: str, changed: dict[str, dict[str, Any]], remedy: st
         )
 
 
-def begin_attempt(trial_dir: Path, params: dict[str, Any], *, allow_changes: bool) -> TrialRecord:
-    """Add a running attempt to a trial that is not running, and return the new record."""
+def begin_attempt(
+    trial_dir: Path, params: dict[str, Any], *, allow_changes: bool, unless_done: bool
+) -> TrialRecord:
+    """Add a running attempt to a trial that is not running, and return the new record.
+
+    Args:
+        unless_done: Also refuse one that another process has finished since the caller looked.
+    """
     with trial_file.updating(trial_dir) as record:
-        if liveness.read_with_status(trial_dir)[1] == "running":
+        status = liveness.read_with_status(trial_dir)[1]
+        if status == "running" or (unless_done and status in trial_file.DONE):
             raise TrialBusy(trial_dir.name, record)
         changed = changes(record, params)
         if not allow_changes:

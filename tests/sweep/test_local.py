@@ -3,6 +3,8 @@ import os
 import pytest
 
 import skelly
+from skelly.tracking.lifecycle import Trial
+from skelly.tracking.resuming import TrialBusy
 
 from .contract import Contract, assert_each_completed_once, ends
 
@@ -17,6 +19,15 @@ class TestLocal(Contract):
         assert [driver.wait(120) for driver in drivers] == [0, 0]
         assert_each_completed_once(range(6))
         assert ends() == list(range(6))
+
+
+def test_a_trial_that_completes_while_a_second_job_starts_is_not_run_again(monkeypatch):
+    with skelly.trial("proj") as first:
+        pass
+    monkeypatch.setattr(Trial, "_done", lambda *_: None)  # It was still running at the first look.
+    with pytest.raises(TrialBusy), Trial("proj", reserved_id=first.id):
+        pass
+    assert len(skelly.Project("proj").trial(first.id).attempts) == 1
 
 
 SHARES = """
