@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from dataclasses import dataclass, field
-from pathlib import Path
-
-import orjson
 
 from skelly import paths
 from skelly.errors import SkellyError
 from skelly.remote.side import File, TrialCopy
 from skelly.store.journal import Journal
-from skelly.store.trial_file import TrialRecord, UnreadableTrial, read_record
+from skelly.store.trial_file import TrialRecord, encode_record, parse_record
 
 _OWN_CHECKPOINT = re.compile(rf"{paths.CHECKPOINTS}/-?\d+(-\d+)?\.ckpt")
 _LOG = re.compile(r"log(\.[^/]+)?\.txt|machine(\.\d+)?\.jsonl")
@@ -40,7 +36,7 @@ class Snapshot:
     def take(cls, copy: TrialCopy, label: str) -> Snapshot:
         """Read the record first, so that it never claims more than the listed files hold."""
         text = record_text(copy)
-        record = None if text is None else _parse(text, label)
+        record = None if text is None else parse_record(text, f"{label}/{paths.TRIAL_FILE}")
         files = copy.files()
         if record and record["status"] == "running":
             # Likewise, a checkpoint's record must be older than the look at its file and rows.
@@ -72,15 +68,6 @@ def record_text(copy: TrialCopy) -> bytes | None:
         return copy.read(paths.TRIAL_FILE)
     except FileNotFoundError:
         return None
-
-
-def _parse(text: bytes, label: str) -> TrialRecord:
-    with tempfile.TemporaryDirectory(prefix="skelly-sync-") as scratch:
-        Path(scratch, paths.TRIAL_FILE).write_bytes(text)
-        try:
-            return read_record(Path(scratch))
-        except UnreadableTrial as error:
-            raise UnreadableTrial(str(error).replace(scratch, label)) from None
 
 
 def make_plan(source: Snapshot, target: Snapshot) -> Plan:
@@ -200,4 +187,4 @@ def _new_record(source: Snapshot, target: Snapshot, *, is_ahead: bool) -> bytes 
         return None
     if merged == source.record:
         return source.text
-    return orjson.dumps(merged, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+    return encode_record(merged)

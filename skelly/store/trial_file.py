@@ -142,15 +142,21 @@ def read_record(trial_dir: Path) -> TrialRecord:
     """Read and check a trial's record."""
     path = trial_dir / paths.TRIAL_FILE
     try:
-        record = orjson.loads(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+        return parse_record(path.read_bytes(), path)
+    except OSError as error:
+        raise UnreadableTrial(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def parse_record(text: bytes, path: paths.StrPath) -> TrialRecord:
+    """Check a record's text. `path` is for messages."""
+    try:
+        record = orjson.loads(text.removeprefix(codecs.BOM_UTF8))
         if record["format"] > FORMAT:
             raise UnreadableTrial(
                 f"{path} has format {record['format']}, and this skelly reads up to format "
                 f"{FORMAT}. Upgrade skelly to read that trial."
             )
         _check(record)
-    except OSError as error:
-        raise UnreadableTrial(f"Cannot read {path}: {error.strerror}.") from None
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise UnreadableTrial(
@@ -190,8 +196,12 @@ def _expect(part: dict[str, Any], /, **types: Any) -> None:
 def write_record(trial_dir: Path, record: TrialRecord) -> None:
     """Replace a trial's record atomically."""
     with paths.replacing(trial_dir / paths.TRIAL_FILE) as draft:
-        options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
-        draft.write_bytes(orjson.dumps(record, option=options))
+        draft.write_bytes(encode_record(record))
+
+
+def encode_record(record: TrialRecord) -> bytes:
+    """Return a record as it is stored."""
+    return orjson.dumps(record, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
 
 
 @contextlib.contextmanager
