@@ -6,6 +6,7 @@ import click
 
 from skelly import paths
 from skelly.cli.arguments import takes_project
+from skelly.cli.bulk import one_pass
 from skelly.errors import SkellyError
 from skelly.postprocess.project import Project
 from skelly.report.wording import counted, path_text
@@ -23,8 +24,9 @@ def index(project: Project, rebuild: bool) -> None:
     """
     if not (project.path / paths.TRIALS).is_dir():
         raise SkellyError(f"{project.path} has no {paths.TRIALS}/ folder, so nothing to index.")
-    project.index.refresh(rebuild=rebuild)
-    trials = project.index.read(lambda reader: reader.trials())
+    with one_pass(project.index):
+        project.index.refresh(rebuild=rebuild)
+        trials = project.index.read(lambda reader: reader.trials())
     database = printable(path_text(project.path / paths.DATABASE))
     rows = sum(trial.row_count for trial in trials)
     print(f"{database} is up to date: {counted(len(trials), 'trial')}, {counted(rows, 'row')}.")

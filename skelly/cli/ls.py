@@ -5,6 +5,7 @@ from __future__ import annotations
 import click
 
 from skelly.cli.arguments import format_option, takes_project, where_option
+from skelly.cli.bulk import one_pass
 from skelly.postprocess.catalog import list_trials
 from skelly.postprocess.project import Project
 from skelly.report.documents import strict_json, trial_document
@@ -18,9 +19,10 @@ from skelly.report.screen import Screen
 @format_option
 def ls(project: Project, where: str | None, output_format: str) -> None:
     """List the trials, oldest first."""
-    trials = list_trials(project.index, where)
-    if output_format == "json":
-        print(strict_json(list(map(trial_document, trials))))
-    else:
-        screen = Screen()
-        screen.write(listing_lines(screen, project.path, trials, where))
+    with one_pass(project.index):
+        trials = list_trials(project.index, where)
+        if output_format == "json":
+            print(strict_json(list(map(trial_document, trials))))
+        else:
+            screen = Screen()
+            screen.write(listing_lines(screen, project.path, trials, where))

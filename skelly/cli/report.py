@@ -8,8 +8,9 @@ import click
 
 from skelly.cli import completers
 from skelly.cli.arguments import MODES, mode_option, takes_project, where_option
+from skelly.cli.bulk import one_pass
 from skelly.errors import UsageError
-from skelly.postprocess.catalog import TrialTable, list_trials, param_names
+from skelly.postprocess.catalog import TrialTable, list_trials
 from skelly.postprocess.findings import Findings, Question, find
 from skelly.postprocess.project import Project
 from skelly.postprocess.selection import NothingToRank
@@ -18,7 +19,7 @@ from skelly.report.documents import ranking_document, strict_json, unranked_docu
 from skelly.report.listing import listing_lines
 from skelly.report.ranking import ranking_lines
 from skelly.report.screen import Screen
-from skelly.text import printable
+from skelly.text import printable, storable
 
 _DEFAULT_ROWS = 20
 
@@ -96,21 +97,28 @@ def report(
         return
     wants_summary = at is not None or bool(by)
     at = "last" if at is None else at
-    question = Question(metric, mode, where, _grouping(project, by), at, at_mode)
-    if output_format in paper.WRITERS:
-        _print_for_paper(project, question, output_format, top or None)
-    elif output_format == "json":
-        _print_json(project, question, top or None, wants_summary)
-    else:
-        _print_table(project, question, _DEFAULT_ROWS if top is None else top or None)
+    with one_pass(project.index):
+        question = Question(metric, mode, where, _grouping(project, by), at, at_mode)
+        if output_format in paper.WRITERS:
+            _print_for_paper(project, question, output_format, top or None)
+        elif output_format == "json":
+            _print_json(project, question, top or None, wants_summary)
+        else:
+            _print_table(project, question, _DEFAULT_ROWS if top is None else top or None)
 
 
 def _grouping(project: Project, by: tuple[str, ...]) -> list[str] | None:
     """Split at commas, except in what is itself a parameter's name."""
-    if by == ("config",) and "config" not in param_names(list_trials(project.index)):
+
+    def is_param(text: str) -> bool:
+        return project.index.read(lambda reader: reader.has_param(storable(text)))
+
+    if by == ("config",) and not is_param("config"):
         return None
-    known = param_names(list_trials(project.index)) if any("," in text for text in by) else by
-    names = [n for t in by for n in ([t] if t in known else map(str.strip, t.split(",")))]
+    has_commas = any("," in text for text in by)
+    names: list[str] = []
+    for text in by:
+        names += map(str.strip, text.split(",")) if has_commas and not is_param(text) else [text]
     return list(dict.fromkeys(names)) or None
 
 
@@ -129,12 +137,10 @@ def _print_for_paper(project: Project, question: Question, kind: str, rows: int 
 
 def _print_json(project: Project, question: Question, rows: int | None, summary: bool) -> None:
     try:
-        document = ranking_document(_find(project, question), rows)
+        document = ranking_document(_find(project, question), rows, summary=summary)
     except NothingToRank:
         trials = list_trials(project.index, question.where)[:rows]
-        document = unranked_document(trials, question.metric, question.mode)
-    if not summary:
-        del document["summary"]
+        document = unranked_document(trials, question.metric, question.mode, summary=summary)
     print(strict_json(document))
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import Any
 
 from skelly.postprocess.where import compile_where
 from skelly.store.index import Index
@@ -29,7 +31,14 @@ STATISTICS: dict[str, Callable[[Summary], object]] = {
 
 def param_names(trials: Iterable[TrialEntry]) -> list[str]:
     """Return every parameter's name, in the order first seen."""
-    return list(dict.fromkeys(name for trial in trials for name in trial.params))
+    return list(dict.fromkeys(chain.from_iterable(trial.params for trial in trials)))
+
+
+def param_values(params: Iterable[dict[str, Any]], names: list[str]) -> dict[str, Sequence[Any]]:
+    """Return each parameter's value in every trial, or None where a trial lacks it."""
+    # Trial by trial, which is several times as quick as a pass over all of them for each name.
+    rows = [tuple(map(each.get, names)) for each in params]
+    return dict(zip(names, zip(*rows, strict=True) if rows else [()] * len(names), strict=True))
 
 
 def column_names(names: list[str], taken: Iterable[str], prefix: str) -> dict[str, str]:
@@ -54,6 +63,7 @@ class TrialTable:
         self.reader = reader
         self.trials = reader.trials()
         self.summaries = functools.cache(reader.summaries)
+        self._selected: dict[str, list[TrialEntry]] = {}
 
     @functools.cached_property
     def metric_names(self) -> list[str]:
@@ -92,9 +102,12 @@ class TrialTable:
         """Return the trials that match an expression, by start time."""
         if where is None or not self.trials:
             return self.trials
-        columns = self.columns(self.metric_names)
-        matches = compile_where(where, columns)
-        return [t for t in self.trials if matches(functools.partial(_cell, columns, t))]
+        if not isinstance(where, str) or where not in self._selected:
+            columns = self.columns(self.metric_names)
+            matches = compile_where(where, columns)
+            found = [t for t in self.trials if matches(functools.partial(_cell, columns, t))]
+            self._selected[where] = found
+        return self._selected[where]
 
 
 def _param(name: str, trial: TrialEntry) -> object:

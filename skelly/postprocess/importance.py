@@ -6,11 +6,13 @@ import bisect
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
-from skelly.postprocess.summary import Study, value_key
+from skelly.postprocess.catalog import param_values
+from skelly.postprocess.summary import Study, value_keys
 
+_NUMBERS = (int, float)
 _MAX_BINS = 8
 _RUNS_PER_BIN = 3
 _FENCE = 3.0  # In interquartile ranges.
@@ -25,10 +27,8 @@ def importance(study: Study) -> dict[str, float]:
         return {}
     mean = math.fsum(scores) / len(scores)
     spreads = [score - mean for score in scores]
-    shares = {
-        name: _share(_levels([run.params.get(name) for run in runs]), spreads)
-        for name in study.varying
-    }
+    columns = param_values((run.params for run in runs), study.varying)
+    shares = {name: _share(_levels(values), spreads) for name, values in columns.items()}
     return {name: shares[name] for name in sorted(shares, key=lambda n: -shares[n]) if shares[name]}
 
 
@@ -45,18 +45,19 @@ def _tamed(scores: list[float]) -> list[float]:
     return [score / scale for score in scores]
 
 
-def _levels(values: list[Any]) -> list[Hashable]:
+def _levels(values: Sequence[Any]) -> Sequence[Hashable]:
     """Keep the values of a grid, and cut a sampled number into bins of equal count."""
-    keys = list(map(value_key, values))
-    numbers = sorted(key for key in keys if isinstance(key, int | float))
+    keys = value_keys(values)
+    numbers = [key for key in keys if isinstance(key, _NUMBERS)]
     if len(set(numbers)) <= min(_MAX_BINS, len(numbers) // 2):
         return keys
+    numbers.sort()
     bins = max(2, min(_MAX_BINS, len(numbers) // _RUNS_PER_BIN))
     edges = [numbers[len(numbers) * step // bins] for step in range(1, bins)]
-    return [bisect.bisect(edges, key) if isinstance(key, int | float) else key for key in keys]
+    return [bisect.bisect(edges, key) if isinstance(key, _NUMBERS) else key for key in keys]
 
 
-def _share(levels: list[Hashable], spreads: list[float]) -> float:
+def _share(levels: Sequence[Hashable], spreads: list[float]) -> float:
     """Return epsilon squared, or 0 where a parameter with no effect could well reach it."""
     groups = defaultdict(list)
     for level, spread in zip(levels, spreads, strict=True):

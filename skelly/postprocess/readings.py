@@ -111,7 +111,7 @@ def _beside(
 ) -> float | None:
     """Return the value of `own` at the iteration of a point of `guide`."""
     # The two usually share a row, which one query settles.
-    value = table.reader.values_in(own.id, [point.row]).get(point.row)
+    value = table.reader.value_at(own.id, point.row)
     if value is None:
         source = Attribution(table.reader, project / paths.TRIALS / trial.id, guide.name)
         value = source.row_of(point).get(own.name)

@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from skelly import paths
 from skelly.errors import SkellyError, suggest
@@ -59,8 +59,7 @@ class Best:
         return best_html(self)
 
 
-@dataclass(frozen=True)
-class Ranked:
+class Ranked(NamedTuple):
     """A trial with its best and last value. `best` is None without a number other than NaN."""
 
     trial: TrialEntry

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from skelly.errors import SkellyError, suggest
-from skelly.postprocess.catalog import param_names
+from skelly.postprocess.catalog import param_names, param_values
 from skelly.postprocess.readings import Criterion, Reading
-from skelly.store.queries import TrialEntry
+from skelly.postprocess.student import critical_t
 
 # The harness records its own as `skelly_seed` where a script's `seed` is something else.
 SEEDS = ("seed", "skelly_seed")
@@ -21,6 +22,7 @@ LEFT_OUT = ("diverged", "failed", "unfinished", "missing")
 COLUMNS = ("mean", "std", "n", "ci_low", "ci_high", *LEFT_OUT)
 
 _BY_STATUS = {"failed": "failed", "dead": "failed"}
+_OWN_KEYS = frozenset({float, int, str, type(None)})
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,11 @@ class Sample:
         """Student's confidence interval for the mean."""
         if self.mean is None or self.std is None:
             return None, None
-        margin = _critical_t(self.n - 1) * self.std / math.sqrt(self.n)
+        margin = critical_t(1 - CONFIDENCE, self.n - 1) * self.std / math.sqrt(self.n)
         return self.mean - margin, self.mean + margin
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     """One result: the trials that have all the same parameters and seed, averaged."""
 
     params: dict[str, Any]
@@ -125,45 +126,54 @@ def value_key(value: Any) -> Hashable:
     return (repr(value),) if isinstance(value, bool) or value != value else value
 
 
+def value_keys(values: Sequence[Any]) -> Sequence[Hashable]:
+    """Return the key of each value. Most parameters need no look at each."""
+    if set(map(type, values)) <= _OWN_KEYS and all(map(operator.eq, values, values)):
+        return values
+    return list(map(value_key, values))
+
+
 def configuration_key(params: dict[str, Any], names: Iterable[str]) -> Hashable:
     """Return a key that trials share if they agree in these parameters, their seeds aside."""
     return tuple(value_key(params.get(name)) for name in names if name not in SEEDS)
 
 
-def _seed_of(trial: TrialEntry) -> Hashable:
-    seeds = [trial.params.get(name) for name in SEEDS]
-    # A trial with no seed drew its own random numbers.
-    return trial.id if seeds.count(None) == len(seeds) else value_key(seeds)
-
-
 def summarize(readings: list[Reading], criterion: Criterion, by: Iterable[str] | None) -> Study:
     """Group scores by some parameters, or by all that vary except the seed."""
     names = param_names(reading.trial for reading in readings)
-    keys = {name: [value_key(r.trial.params.get(name)) for r in readings] for name in names}
+    columns = param_values((reading.trial.params for reading in readings), [*names, *SEEDS])
+    keys = {name: value_keys(values) for name, values in columns.items()}
     varying = [name for name in names if name not in SEEDS and len(set(keys[name])) > 1]
     by = varying if by is None else list(by)
     for name in by:
-        if name not in keys:
+        if name not in names:
             raise SkellyError(
                 f"Cannot group by {name!r}: these trials have no such parameter. "
                 + suggest(name, names)
             )
+
+    def by_trial(chosen: Sequence[str]) -> Iterable[tuple[Hashable, ...]]:
+        return zip(*map(keys.__getitem__, chosen), strict=True) if chosen else [()] * len(readings)
+
     groups: dict[Hashable, Configuration] = {}
     repeated: dict[tuple[Hashable, Hashable, Hashable], list[Reading]] = defaultdict(list)
-    for row, reading in enumerate(readings):
+    rows = zip(readings, by_trial(by), by_trial(varying), by_trial(SEEDS), strict=True)
+    for reading, key, setting, seeds in rows:
         trial = reading.trial
-        key = tuple(keys[name][row] for name in by)
-        if key not in groups:
-            groups[key] = Configuration({n: trial.params[n] for n in by if n in trial.params})
-        groups[key].completed += trial.status == "completed"
+        if (group := groups.get(key)) is None:
+            own = {name: trial.params[name] for name in by if name in trial.params}
+            group = groups[key] = Configuration(own)
+        group.completed += trial.status == "completed"
         if reason := _why_left_out(reading):
-            groups[key].left_out[reason] += 1
+            group.left_out[reason] += 1
             continue
-        repeated[key, tuple(keys[name][row] for name in varying), _seed_of(trial)].append(reading)
-    for (group, _, run_seed), same in repeated.items():
+        # A trial with no seed drew its own random numbers.
+        seed = trial.id if seeds.count(None) == len(seeds) else seeds
+        repeated[key, setting, seed].append(reading)
+    for (group_key, _, run_seed), same in repeated.items():
         score = _mean([r.score for r in same if r.score is not None])
         merit = _mean([r.merit for r in same if r.merit is not None])
-        groups[group].runs.append(Run(same[0].trial.params, run_seed, score, merit))
+        groups[group_key].runs.append(Run(same[0].trial.params, run_seed, score, merit))
     used = [reading for same in repeated.values() for reading in same]
     ordered = _best_first(groups.values(), criterion)
     later = sum(reading.ended_badly for reading in used)
@@ -185,13 +195,6 @@ def _best_first(groups: Iterable[Configuration], criterion: Criterion) -> list[C
 
 def _mean(values: Sequence[float]) -> float:
     # Equal values must show no spread, and dividing first keeps huge ones from overflowing.
-    if min(values) == max(values):
+    if len(values) == 1 or min(values) == max(values):
         return float(values[0])
     return math.fsum(value / len(values) for value in values)
-
-
-@functools.cache
-def _critical_t(degrees: int) -> float:
-    from scipy.special import stdtrit
-
-    return float(stdtrit(degrees, (1 + CONFIDENCE) / 2))

@@ -12,7 +12,7 @@ from skelly.postprocess.importance import importance
 from skelly.postprocess.readings import Criterion, read_scores
 from skelly.postprocess.selection import Ranking
 from skelly.postprocess.significance import ALPHA, Contest, contest
-from skelly.postprocess.summary import LEFT_OUT, Configuration, Study, summarize, value_key
+from skelly.postprocess.summary import LEFT_OUT, Configuration, Study, summarize, value_keys
 from skelly.text import brief
 
 _MAX_NAMED_PARAMS = 4
@@ -40,7 +40,11 @@ class Verdict:
     def __init__(self, study: Study) -> None:
         self.study = study
         self.scored = [each for each in study.configurations if each.runs]
-        self.contest = contest(study) if self.scored else None
+
+    @functools.cached_property
+    def contest(self) -> Contest | None:
+        """The test of the leader, if there are enough seeds for one."""
+        return contest(self.study) if self.scored else None
 
     @property
     def has_winner(self) -> bool:
@@ -135,7 +139,7 @@ class Verdict:
         groupings: dict[tuple[int, ...], str] = {}
         for name in self.study.by:
             levels: dict[object, int] = {}
-            values = (value_key(each.params.get(name)) for each in self.study.configurations)
+            values = value_keys([each.params.get(name) for each in self.study.configurations])
             grouping = tuple(levels.setdefault(value, len(levels)) for value in values)
             # Sampled values are all distinct, which does not make one follow another.
             groupings.setdefault(

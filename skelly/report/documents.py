@@ -37,8 +37,8 @@ def trial_document(trial: TrialEntry | StoredTrial) -> Document:
     }
 
 
-def ranking_document(findings: Findings, top: int | None) -> Document:
-    """Return the report."""
+def ranking_document(findings: Findings, top: int | None, *, summary: bool) -> Document:
+    """Return the report, with the verdict on its configurations if `summary`."""
     ranking, verdict = findings
     best = ranking.best
     return {
@@ -60,16 +60,17 @@ def ranking_document(findings: Findings, top: int | None) -> Document:
             }
             for entry in ranking.entries[:top]
         ],
-        "summary": verdict.document(top),
+        **({"summary": verdict.document(top)} if summary else {}),
     }
 
 
 def unranked_document(
-    trials: Sequence[TrialEntry], metric: str | None, mode: str | None
+    trials: Sequence[TrialEntry], metric: str | None, mode: str | None, *, summary: bool
 ) -> Document:
     """Return the report of trials that have nothing to be ranked by."""
     documents = [trial_document(trial) | {"value": None, "iteration": None} for trial in trials]
-    return {"metric": metric, "mode": mode, "best": None, "trials": documents, "summary": None}
+    report = {"metric": metric, "mode": mode, "best": None, "trials": documents}
+    return report | {"summary": None} if summary else report
 
 
 def detail_document(index: Index, trial: StoredTrial) -> Document:

@@ -84,6 +84,9 @@ class Screen:
     def write(self, lines: Iterable[Line]) -> None:
         """Print lines as they are, in colour only on a terminal that wants it."""
         console = new_console()
+        if console.color_system is None:  # Rich would take far longer to print the same.
+            print("".join("".join([span.text for span in line]) + "\n" for line in lines), end="")
+            return
         segments = [segment for line in lines for segment in (*line, Segment.line())]
         # Captured, because rich would end the process itself on a closed pipe.
         with console.capture() as capture:

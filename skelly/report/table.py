@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from rich.cells import cell_len
+from rich.segment import Segment
 
 from skelly.report.screen import Line, Screen
 
@@ -94,13 +96,16 @@ def _squeezed(screen: Screen, block: list[_Fitted]) -> list[_Fitted]:
 
 
 def _lines(screen: Screen, block: Sequence[_Fitted]) -> list[Line]:
+    @functools.cache  # Most cells of a long table are repeats.
+    def span(at: int, cell: tuple[str, str], last: bool) -> Segment:
+        text, style = cell
+        return screen.span(" " * _GAP * bool(at) + block[at].pad(text, last), style)
+
     def line(cells: list[tuple[str, str]]) -> Line:
         while cells and not cells[-1][0]:
             cells.pop()
-        return [
-            screen.span(" " * _GAP * bool(at) + block[at].pad(text, at == len(cells) - 1), style)
-            for at, (text, style) in enumerate(cells)
-        ]
+        last = len(cells) - 1
+        return [span(at, cell, at == last) for at, cell in enumerate(cells)]
 
     rule = "─" if screen.unicode else "-"
     lines = [

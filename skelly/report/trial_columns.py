@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from skelly.paths import trial_ids
+from skelly.postprocess.catalog import param_values
 from skelly.report.screen import Line, Screen, status_style
 from skelly.report.table import Column
 from skelly.report.wording import counted, distinct_texts, path_text, status_counts
@@ -69,21 +71,18 @@ def status_column(trials: Sequence[TrialEntry]) -> Column:
 
 def differing_params(trials: Sequence[TrialEntry]) -> list[str]:
     """Name the parameters that are not the same in every trial, the most widely used first."""
-    uses = Counter(name for trial in trials for name in trial.params)
-    return [
-        name
-        for name, count in uses.most_common()
-        if count < len(trials) or _varies([trial.params[name] for trial in trials])
-    ]
+    params = [trial.params for trial in trials]
+    uses = Counter(chain.from_iterable(params))
+    shared = param_values(params, [name for name, count in uses.items() if count == len(trials)])
+    return [name for name, _ in uses.most_common() if name not in shared or _varies(shared[name])]
 
 
-def _varies(values: list[object]) -> bool:
+def _varies(values: Sequence[object]) -> bool:
     first = values[0]
-    # The plain comparison settles nearly every value, and is far quicker than `same`.
-    return any(
-        not (type(value) is type(first) and value == first) and not same(value, first)
-        for value in values
-    )
+    # The plain comparison settles nearly every parameter, and is far quicker than `same`.
+    if values.count(first) == len(values) and len(set(map(type, values))) == 1:
+        return False
+    return not all(same(value, first) for value in values)
 
 
 def param_column(name: str, trials: Sequence[TrialEntry]) -> Column:

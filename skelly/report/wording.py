@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 import os
+import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -12,6 +14,7 @@ from pathlib import Path
 
 EXACT_DIGITS = 17
 _STATUS_ORDER = ("completed", "running", "pruned", "interrupted", "failed", "dead")
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def value_text(value: object, digits: int = EXACT_DIGITS) -> str:
@@ -21,7 +24,7 @@ def value_text(value: object, digits: int = EXACT_DIGITS) -> str:
     if isinstance(value, str):
         return repr(value) if _needs_quotes(value) else value
     if isinstance(value, list | tuple | dict):
-        return json.dumps(value, ensure_ascii=False)
+        return _as_json(value)
     return str(value)
 
 
@@ -30,7 +33,11 @@ def distinct_texts(values: Sequence[object], digits: int = 4) -> list[str]:
     floats = {value for value in values if isinstance(value, float) and math.isfinite(value)}
     while digits < EXACT_DIGITS and len({_rounded(x, digits) for x in floats}) < len(floats):
         digits += 1
-    return [value_text(value, digits) for value in values]
+    # Each is written once, except zero, which as a key cannot be told from minus zero.
+    texts = {value: value_text(value, digits) for value in floats if value}
+    return [
+        (type(value) is float and texts.get(value)) or value_text(value, digits) for value in values
+    ]
 
 
 def score_texts(values: Sequence[float]) -> list[str]:
@@ -61,7 +68,9 @@ def duration_text(seconds: float | None) -> str:
 
 def time_text(moment: str) -> str:
     """Write a stored moment in local time, to the minute."""
-    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}"
+    return time.strftime(
+        "%Y-%m-%d %H:%M", time.localtime(datetime.fromisoformat(moment).timestamp())
+    )
 
 
 def path_text(path: Path) -> str:
@@ -92,6 +101,7 @@ def _rounded(value: float, digits: int) -> float:
     return rounded if math.isfinite(rounded) else value
 
 
+@functools.lru_cache(maxsize=1024)
 def _needs_quotes(text: str) -> bool:
     if text != text.strip() or text in ("", "True", "False", "None"):
         return True

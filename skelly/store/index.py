@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import os
@@ -15,13 +16,16 @@ from typing import TypeVar
 from skelly import paths
 from skelly.errors import SkellyError, warn
 from skelly.store import database, liveness, mounts
+from skelly.store.cursor import Cursor
 from skelly.store.ingest import forget, forget_all, ingest, stamp_of
+from skelly.store.journal import list_journals
 from skelly.store.private_index import private_index_path
 from skelly.store.queries import Reader
 from skelly.store.trial_file import UnreadableTrial
 from skelly.text import storable
 
 _TRANSACTION_S = 0.25  # Then running trials get a turn at the lock.
+_TRIAL_WEIGHT = 2**15  # A trial takes about as long to index as this many bytes of its journal.
 
 _T = TypeVar("_T")
 OnProgress = Callable[[int, int], None]
@@ -31,7 +35,7 @@ class Index:
     """Brings an index up to date with the trial directories before every read.
 
     Attributes:
-        on_progress: Called with the trials done and the trials to do while catching up.
+        on_progress: Called with the work done and the whole work, in bytes, while catching up.
         max_age_s: How long one look at the trials serves, for a reader that asks in bursts.
     """
 
@@ -56,9 +60,8 @@ class Index:
                 self._explain(error)
         return self._read_private(query)
 
-    def refresh(self, *, rebuild: bool = False, on_progress: OnProgress | None = None) -> None:
+    def refresh(self, *, rebuild: bool = False) -> None:
         """Bring `skelly.db` itself up to date, replacing it if it is damaged."""
-        self.on_progress = on_progress or self.on_progress
         try:
             if self._is_shared:
                 self._read_private(lambda _: None, rebuild=rebuild)
@@ -119,6 +122,7 @@ class Index:
             os.replace(path, path.with_name(f"{path.name}.damaged"))
         paths.remove(path)
         paths.remove(path.with_name(f"{path.name}-journal"))
+        self._caught_up_at.pop(path, None)
         return self._catch_up_and_query(path, query)
 
     def _upgrade_if_older(self, path: Path, work: Callable[[], _T]) -> _T:
@@ -140,15 +144,13 @@ class Index:
     def _catch_up(self, path: Path) -> None:
         known = self._upgrade_if_older(path, lambda: _query(path, _stamps))
         present = [name for name in self._trial_ids() if name == storable(name)]
-        stale = deque(name for name in present if self._is_stale(name, known.get(name)))
+        stale = deque(n for n in present if n not in known or self._has_changed(n, *known[n]))
+        # An unreadable trial must not need the write lock every time.
+        while stale and stale[0] not in known and not self._is_readable(stale[0]):
+            stale.popleft()
         if gone := known.keys() - present:
             _write(path, lambda connection: forget(connection, *gone))
-        total = len(stale)
-        while stale:
-            for _ in range(_write(path, functools.partial(self._ingest_some, stale=stale))):
-                stale.popleft()
-            if self.on_progress:
-                self.on_progress(total - len(stale), total)
+        self._ingest_all(path, stale)
         self._caught_up_at[path] = time.monotonic()
 
     def _trial_ids(self) -> list[str]:
@@ -157,19 +159,36 @@ class Index:
         except OSError as error:
             raise SkellyError(f"Cannot list {error.filename}: {error.strerror}.") from None
 
-    def _is_stale(self, trial_id: str, known: tuple[str, str] | None) -> bool:
+    def _is_readable(self, trial_id: str) -> bool:
+        trial_dir = self.project / paths.TRIALS / trial_id
+        try:
+            liveness.read_with_status(trial_dir)
+        except (OSError, UnreadableTrial) as error:
+            _warn_unreadable(trial_dir, error)
+            return False
+        return True
+
+    def _has_changed(self, trial_id: str, stamp: str, status: str) -> bool:
         trial_dir = f"{self.project}/{paths.TRIALS}/{trial_id}"
         try:
-            if known is None:  # An unreadable trial must not need the write lock every time.
-                liveness.read_with_status(Path(trial_dir))
-                return True
-            stamp, status = known
             if stamp != stamp_of(trial_dir):
                 return True
             return status == "running" and liveness.read_with_status(Path(trial_dir))[1] != status
         except (OSError, UnreadableTrial) as error:
             _warn_unreadable(Path(trial_dir), error)
-            return known is not None
+            return True
+
+    def _ingest_all(self, path: Path, stale: deque[str]) -> None:
+        folder = self.project / paths.TRIALS
+        weights = {name: _weight(folder / name) for name in stale} if self.on_progress else {}
+        done, total = 0, sum(weights.values())
+        while stale:
+            for _ in range(_write(path, functools.partial(self._ingest_some, stale=stale))):
+                done += weights.get(stale.popleft(), 0)
+            if self.on_progress:
+                part = _query(path, functools.partial(_bytes_read, stale[0])) if stale else 0
+                # A running trial may have grown since it was weighed.
+                self.on_progress(min(done + part, total - bool(stale)), total)
 
     def _ingest_some(self, connection: sqlite3.Connection, stale: deque[str]) -> int:
         """Index for one short transaction; return how many leading trials are done."""
@@ -200,6 +219,22 @@ class Index:
 def _warn_unreadable(trial_dir: Path, error: Exception) -> None:
     if trial_dir.exists():
         warn(f"Trial {trial_dir.name} is left out. {error}", key=str(trial_dir))
+
+
+def _weight(trial_dir: Path) -> int:
+    """Estimate the work of indexing a trial. Indexing it reports whatever is wrong with it."""
+    with contextlib.suppress(OSError):
+        sizes = (os.stat(f"{trial_dir}/{each.name}").st_size for each in list_journals(trial_dir))
+        return _TRIAL_WEIGHT + sum(sizes)
+    return _TRIAL_WEIGHT
+
+
+def _bytes_read(trial_id: str, reader: Reader) -> int:
+    found = reader.connection.execute(
+        "SELECT cursor FROM trials JOIN _progress ON trial = _key WHERE trial_id = ?", [trial_id]
+    )
+    cursors = (Cursor.from_json(text) for (text,) in found)
+    return sum(position.offset for cursor in cursors for position in cursor.positions.values())
 
 
 def _stamps(reader: Reader) -> dict[str, tuple[str, str]]:

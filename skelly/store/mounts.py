@@ -48,7 +48,9 @@ def filesystem_type(real_path: str, mount_table: str) -> str:
         fields = line.split(" ")
         if len(fields) < 3:
             continue
-        point = re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), fields[1])
+        point = fields[1]
+        if "\\" in point:  # Seldom, and compiling the pattern costs more than all the rest.
+            point = re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), point)
         point = point.rstrip("/") + "/"
         if f"{real_path}/".startswith(point) and len(point) >= len(deepest):
             deepest, kind = point, fields[2]

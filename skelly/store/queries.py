@@ -16,6 +16,10 @@ from skelly.values import RESERVED_NAMES, Value, decode
 
 _OF_TRIAL = "trial = (SELECT _key FROM trials WHERE trial_id = ?)"
 _LAST_ROW = 2**62
+_LAST_BLOCK_UP_TO = (
+    "SELECT kind, row_numbers, data FROM _blocks "
+    "WHERE series = ? AND first_row <= ? ORDER BY first_row DESC LIMIT 1"
+)
 _ROWS_PER_QUERY = 500  # SQLite before 3.32 takes 999 variables.
 
 
@@ -104,6 +108,10 @@ class Reader:
         ).fetchone()
         return found[0] if found else None
 
+    def expect_one_pass(self) -> None:
+        """Shrink SQLite's cache, which only slows the reading of pages that are wanted once."""
+        self.connection.execute("PRAGMA cache_size = 64")
+
     def length(self, series_id: int) -> int:
         """Return how many values a series has, without reading them."""
         query = "SELECT total(length(row_numbers)) FROM _blocks WHERE series = ?"
@@ -132,6 +140,14 @@ class Reader:
     def last_value(self, series_id: int) -> Value:
         """Return the value that a series ends with, be it text."""
         return next(self.blocks(series_id, _LAST_ROW)).values()[-1]
+
+    def value_at(self, series_id: int, row: int) -> Value | None:
+        """Return a series' value in one row, or None if it has none there."""
+        for block in map(Block._make, self.connection.execute(_LAST_BLOCK_UP_TO, [series_id, row])):
+            rows = block.rows()
+            if rows[position := bisect.bisect(rows, row) - 1] == row:
+                return block.values()[position]
+        return None
 
     def values_in(self, series_id: int, rows: Sequence[int]) -> dict[int, Value]:
         """Return a series' values, by row, in those of the ascending `rows` that have one."""
