@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
+import operator
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from skelly.errors import SkellyError
@@ -57,16 +59,8 @@ def same(first: Any, second: Any) -> bool:
 def metric_items(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Flatten nested mappings with `.`, check each name, and leave out `None`."""
     for key, value in values.items():
-        name = prefix + _metric_key(key, nested=bool(prefix))
-        if len(name) > MAX_NAME_CHARS:
-            raise SkellyError(
-                f"The metric name {brief(name)} has {len(name):,} characters; the limit is "
-                f"{MAX_NAME_CHARS:,}. Use a shorter name."
-            )
-        if name in RESERVED_NAMES:
-            hint = "Pass it as metric(iteration=...)" if name == "iteration" else "Use another name"
-            raise SkellyError(f"{name!r} is reserved and cannot be a metric's name. {hint}.")
-        if isinstance(value, Mapping):
+        name = _metric_name(prefix, key)
+        if _is_mapping(type(value)):
             if prefix.count(".") >= MAX_NESTING:
                 raise SkellyError(
                     f"The metric {brief(name)} is nested more than {MAX_NESTING} levels deep, or "
@@ -75,6 +69,26 @@ def metric_items(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[
             yield from metric_items(value, f"{name}.")
         elif value is not None:
             yield name, value
+
+
+@functools.lru_cache
+def _is_mapping(kind: type) -> bool:
+    """Cached, since asking an abstract class costs more than the rest of a value's handling."""
+    return issubclass(kind, Mapping)
+
+
+@functools.lru_cache(maxsize=2**15, typed=True)
+def _metric_name(prefix: str, key: object) -> str:
+    name = prefix + _metric_key(key, nested=bool(prefix))
+    if len(name) > MAX_NAME_CHARS:
+        raise SkellyError(
+            f"The metric name {brief(name)} has {len(name):,} characters; the limit is "
+            f"{MAX_NAME_CHARS:,}. Use a shorter name."
+        )
+    if name in RESERVED_NAMES:
+        hint = "Pass it as metric(iteration=...)" if name == "iteration" else "Use another name"
+        raise SkellyError(f"{name!r} is reserved and cannot be a metric's name. {hint}.")
+    return name
 
 
 def _metric_key(key: object, *, nested: bool) -> str:
@@ -87,11 +101,14 @@ def _metric_key(key: object, *, nested: bool) -> str:
 
 def metric_value(name: str, value: Any) -> Value:
     """Unwrap a scalar of any library into a plain value, or raise, naming the metric."""
-    if type(value) is float:
-        return value
-    if is_array(value):
+    if unwrap := _unwrapper(type(value)):
+        try:
+            value = unwrap(value)
+        except RuntimeError:  # A tensor that is not one value.
+            value = _only_element(name, value)
+    elif is_array(value):
         value = _only_element(name, value)
-    if isinstance(value, bool):
+    if type(value) is float or isinstance(value, bool):
         return value
     if isinstance(value, float):
         return float(value)
@@ -113,6 +130,17 @@ def metric_value(name: str, value: Any) -> Value:
         f"The metric {name!r} is a {type(value).__name__}, {brief(value)}. Log a number, a boolean "
         "or a string, or save the object with skelly.artifact()."
     )
+
+
+@functools.lru_cache
+def _unwrapper(kind: type[Any]) -> Callable[[Any], Any] | None:
+    """Return the quickest way to read the types that loops log most, without importing them."""
+    name = f"{kind.__module__}.{kind.__name__}"
+    if name == "torch.Tensor":
+        return operator.methodcaller("item")
+    if kind is float or name.startswith("numpy.float"):
+        return float
+    return int if kind is int or name.startswith(("numpy.int", "numpy.uint")) else None
 
 
 def is_array(value: Any) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
@@ -66,11 +66,16 @@ def list_journals(trial_dir: Path) -> list[Journal]:
     return sorted(filter(None, map(Journal.from_name, os.listdir(trial_dir))))
 
 
-def encode_row(iteration: int, logged_at: float, values: Mapping[str, Value]) -> bytes:
+def encode_row(iteration: int, logged_at: float, values: dict[str, Value]) -> bytes:
     """Return the line for a row of plain values."""
-    encoded = {name: encode(value) for name, value in values.items()}
-    row = {"iteration": iteration, "logged_at": logged_at, "values": encoded}
-    return orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
+    row = {"iteration": iteration, "logged_at": logged_at, "values": values}
+    try:
+        line = orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
+        if line.find(b"null") < 0:  # As orjson spells NaN and the infinities.
+            return line
+    except TypeError:  # A very wide integer.
+        pass
+    return orjson.dumps(encode(row), option=orjson.OPT_APPEND_NEWLINE)
 
 
 def parse_line(line: bytes) -> Row | None:

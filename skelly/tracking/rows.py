@@ -25,8 +25,9 @@ _MAX_PENDING_ROWS = 10_000
 _MAX_REMEMBERED_NAMES = 100_000
 _RETRY_AFTER_S = 1.0
 _DRAIN_INTERVAL_S = 0.05
-_LAST_ITERATION = 2**63 - 1
-_PLAIN = frozenset({float, int, bool, str})
+_SMALL_ITERATION = 2**30 - 1  # Python compares integers up to here without a call.
+_LOW, _HIGH = float("-inf"), float("inf")
+_PLAIN = frozenset({int, bool, str})
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
 
 
@@ -60,21 +61,23 @@ class RowWriter:
         with self._lock:
             if iteration is None:
                 iteration = self.next_iteration
-            if type(iteration) is not int or not -_LAST_ITERATION <= iteration <= _LAST_ITERATION:
+            if type(iteration) is not int or not 0 <= iteration <= _SMALL_ITERATION:
                 iteration = iteration_number(iteration)
-            # Familiar names with built-in values need no look at each value.
-            if (
-                self._checked_names.issuperset(named)
-                and _PLAIN.issuperset(map(type, named.values()))
-                and not self._pending
-            ):
+            # A training step leaves the CPU's caches cold, and then each further call costs
+            # microseconds. So familiar names with plain values go straight to orjson.
+            familiar = self._checked_names
+            for name in named:
+                value = named[name]
+                is_plain = _LOW < value < _HIGH if type(value) is float else type(value) in _PLAIN
+                if not is_plain or name not in familiar:
+                    break
+            else:
                 row = {"iteration": iteration, "logged_at": time.time(), "values": named}
                 try:
-                    line = orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
+                    line = orjson.dumps(row, None, orjson.OPT_APPEND_NEWLINE)
                 except TypeError:  # A very wide integer, or text that is not Unicode.
-                    line = b"null"
-                # orjson spells NaN and the infinities "null".
-                if len(line) <= MAX_ROW_BYTES and line.find(b"null") < 0:
+                    line = b""
+                if 0 < len(line) <= MAX_ROW_BYTES and not self._pending:
                     self._append(line)
                     self.next_iteration = iteration + 1
                     return
@@ -87,9 +90,12 @@ class RowWriter:
         for name, value in metric_items(named):
             if name in values:
                 raise SkellyError(_given_twice(name))
-            if is_on_accelerator(value):
-                on_device[name], value = value, 0.0
-            values[name] = metric_value(name, value)
+            if type(value) is float:
+                values[name] = value
+            elif is_on_accelerator(value):
+                on_device[name], values[name] = value, 0.0
+            else:
+                values[name] = metric_value(name, value)
         logged_at = time.time()
         line = encode_row(iteration, logged_at, values)
         if len(line) > MAX_ROW_BYTES:

@@ -14,6 +14,8 @@ _ASYNCHRONOUS_DEVICES = ("cuda", "xpu")
 
 def is_on_accelerator(value: Any) -> bool:
     """Say whether a value is a torch tensor whose reading would wait for a device."""
+    if getattr(value, "is_cpu", True):  # Several times quicker than asking for the device.
+        return False
     kind = getattr(getattr(value, "device", None), "type", None)
     return kind in _ASYNCHRONOUS_DEVICES and isinstance(value, sys.modules["torch"].Tensor)
 

@@ -24,6 +24,7 @@ def events(monkeypatch):
     recorded = []
     stream = types.SimpleNamespace(record_event=lambda: recorded.append(Event()) or recorded[-1])
     monkeypatch.setattr(snapshots, "_ASYNCHRONOUS_DEVICES", ("cpu",))
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     monkeypatch.setattr(torch.cpu, "current_stream", lambda device: stream)
     return recorded
 
