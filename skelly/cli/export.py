@@ -62,8 +62,8 @@ def export(
             )
         _export_events(project, file, where)
         return
-    from skelly.interop.export_formats import write_table
-    from skelly.interop.export_tables import rows_table, trials_table
+    from skelly.interop.exporters.formats import write_table
+    from skelly.interop.exporters.tables import rows_table, trials_table
 
     if file == "-" and kind == "parquet" and sys.stdout.isatty():
         raise UsageError("Parquet is not text. Name a file, or send the output to a program.")
@@ -121,7 +121,7 @@ def _outside_records(project: Project, file: str) -> Path:
 
 
 def _export_events(project: Project, folder: str, where: str | None) -> None:
-    from skelly.interop.tensorboard_export import write_events
+    from skelly.interop.exporters.events import write_events
 
     target = _outside_records(project, folder)
     if os.path.exists(target) and not os.path.isdir(target):

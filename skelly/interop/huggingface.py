@@ -13,7 +13,7 @@ from skelly import paths
 from skelly.errors import warn
 from skelly.extras import require
 from skelly.interop.loggers.checkpoints import Checkpoints
-from skelly.interop.loggers.run import Run
+from skelly.interop.loggers.trial_link import TrialLink
 from skelly.tracking import ranks
 
 __all__ = ["SkellyCallback"]
@@ -44,7 +44,7 @@ class SkellyCallback(_Callback):  # type: ignore[misc]
         resume: paths.StrPath | None = None,
     ) -> None:
         self._name = name
-        self._run = Run(
+        self._link = TrialLink(
             "huggingface", project, params, name=name, tags=tags, resume=resume, must_end=True
         )
         self._checkpoints: Checkpoints | None = None
@@ -55,13 +55,13 @@ class SkellyCallback(_Callback):  # type: ignore[misc]
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """Start or join the trial."""
-        self._run.end_abandoned()
+        self._link.end_abandoned()
         if self._has_trained:
-            self._run.renew()
+            self._link.renew()
         self._has_trained = True
         if not self._begin(args, state, kwargs.get("model")):
             return
-        self._checkpoints = Checkpoints(self._run)
+        self._checkpoints = Checkpoints(self._link)
         if monitor := args.metric_for_best_model:
             monitor = monitor if monitor.startswith("eval_") else f"eval_{monitor}"
             self._checkpoints.monitors[monitor] = "max" if args.greater_is_better else "min"
@@ -69,11 +69,11 @@ class SkellyCallback(_Callback):  # type: ignore[misc]
             self._checkpoints.resumed_from(lambda record: record.iteration == state.global_step)
 
     def _begin(self, args: Any, state: Any, model: Any) -> bool:
-        self._run.name = self._name or state.trial_name or args.run_name
+        self._link.name = self._name or state.trial_name or args.run_name
         if state.is_world_process_zero or ranks.is_follower():
-            self._run.open()
+            self._link.open()
         if state.is_world_process_zero:
-            self._run.add_params(_params(args, state, model))
+            self._link.add_params(_params(args, state, model))
         return bool(state.is_world_process_zero)
 
     def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
@@ -87,11 +87,11 @@ class SkellyCallback(_Callback):  # type: ignore[misc]
     def _log(self, args: Any, state: Any, values: Mapping[str, Any], model: Any) -> None:
         if self._has_trained:
             if state.is_world_process_zero:
-                self._run.log(values, state.global_step)
+                self._link.log(values, state.global_step)
             return
         if self._begin(args, state, model):
-            self._run.log(values, state.global_step)
-        self._run.end()  # No training may follow.
+            self._link.log(values, state.global_step)
+        self._link.end()  # No training may follow.
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """Note that the row just logged scores the weights of this step."""
@@ -117,7 +117,7 @@ class SkellyCallback(_Callback):  # type: ignore[misc]
         if self._checkpoints is not None:
             self._checkpoints.tidy()
         self._checkpoints = None
-        self._run.end()
+        self._link.end()
 
 
 def _is_inside_train() -> bool:
@@ -139,13 +139,14 @@ def _checkpoint_folder(output_dir: Path, state: Any) -> Path | None:
     """A search saves in a folder per run, which it does not tell. The saved state shows whose."""
     name = f"checkpoint-{state.global_step}"
     folders = output_dir.glob(f"*/{name}") if state.is_hyper_param_search else [output_dir / name]
-    ours = json.dumps([state.trial_params, state.log_history[-3:]], sort_keys=True, default=str)
+    ours = _signature(state.trial_params, state.log_history)
     for folder in folders:
         with contextlib.suppress(OSError, KeyError, ValueError):
             saved = json.loads((folder / "trainer_state.json").read_bytes())
-            if (
-                json.dumps([saved["trial_params"], saved["log_history"][-3:]], sort_keys=True)
-                == ours
-            ):
+            if _signature(saved["trial_params"], saved["log_history"]) == ours:
                 return folder
     return None
+
+
+def _signature(trial_params: object, log_history: list[Any]) -> str:
+    return json.dumps([trial_params, log_history[-3:]], sort_keys=True, default=str)

@@ -12,7 +12,7 @@ from skelly import paths
 from skelly.errors import SkellyError, warn
 from skelly.extras import require
 from skelly.interop.loggers.checkpoints import Checkpoints
-from skelly.interop.loggers.run import Run
+from skelly.interop.loggers.trial_link import TrialLink
 from skelly.text import brief
 from skelly.tracking import ranks
 from skelly.values import is_array
@@ -38,7 +38,7 @@ class SkellyLogger:
         tags: Iterable[str] | str = (),
         resume: paths.StrPath | None = None,
     ) -> None:
-        self._run = Run("ignite", project, params, name=name, tags=tags, resume=resume)
+        self._link = TrialLink("ignite", project, params, name=name, tags=tags, resume=resume)
         self._trainer: Any = None
         self._checkpoints: Checkpoints | None = None
 
@@ -76,7 +76,7 @@ class SkellyLogger:
 
     def _run_in_trial(self, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if _is_rank_zero() or ranks.is_follower():
-            self._checkpoints = Checkpoints(self._run, may_guess=False)
+            self._checkpoints = Checkpoints(self._link, may_guess=False)
             if start := self._trainer.state.iteration:
                 self._checkpoints.resumed_from(lambda record: record.iteration == start)
         error = None
@@ -89,11 +89,11 @@ class SkellyLogger:
             if self._checkpoints is not None:
                 self._checkpoints.tidy()
             self._checkpoints = None
-            self._run.end(error)
+            self._link.end(error)
 
     def _log(self, values: Mapping[str, Any]) -> None:
         if values and _is_rank_zero():
-            self._run.log(values, self._trainer.state.iteration)
+            self._link.log(values, self._trainer.state.iteration)
 
     def _log_output(self, trainer: Any) -> None:
         output = trainer.state.output

@@ -14,7 +14,7 @@ from skelly import paths
 from skelly.errors import warn
 from skelly.extras import require
 from skelly.interop.loggers.checkpoints import Checkpoints
-from skelly.interop.loggers.run import Run, only_warning
+from skelly.interop.loggers.trial_link import TrialLink, only_warning
 from skelly.interop.tensorboard import BorrowedWriter, SummaryWriter
 from skelly.store.checkpoint_records import digest
 from skelly.tracking import ranks
@@ -55,7 +55,7 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
         for package in filter(None, map(sys.modules.get, _PACKAGES)):
             if not isinstance(self, package.loggers.Logger):
                 package.loggers.Logger.register(SkellyLogger)
-        self._run = Run("lightning", project, params, name=name, tags=tags, resume=resume)
+        self._link = TrialLink("lightning", project, params, name=name, tags=tags, resume=resume)
         self._trainer: Any = None  # A weak reference, as the Trainer holds this logger.
         self._checkpoints: Checkpoints | None = None
         self._is_fitting = False
@@ -76,7 +76,7 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
     @property
     def save_dir(self) -> str | None:
         """The trial's directory on rank 0, which Lightning tells the other ranks."""
-        return str(self._run.dir) if _is_rank_zero() else None
+        return str(self._link.dir) if _is_rank_zero() else None
 
     log_dir = root_dir = save_dir
 
@@ -85,19 +85,19 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
         """A `SummaryWriter` for this trial. Lightning asks for it first, which starts the trial."""
         is_setting_up = sys._getframe(1).f_code.co_name == "_call_setup_hook"
         if is_setting_up and (_is_rank_zero() or ranks.is_follower()):
-            self._run.open()
-        return BorrowedWriter(self._run if _is_rank_zero() else None)
+            self._link.open()
+        return BorrowedWriter(self._link if _is_rank_zero() else None)
 
     def log_graph(self, model: Any, input_array: Any = None) -> None:
         """Meet the Trainer: no other call to a logger leads to it."""
         trainer = getattr(model, "_trainer", None)
         if trainer is None or not _is_rank_zero():
             return
-        self._run.open()
+        self._link.open()
         self._trainer, self._is_fitting = weakref.ref(trainer), trainer.state.fn == "fit"
         if not self._is_fitting:
             return
-        self._checkpoints = Checkpoints(self._run)
+        self._checkpoints = Checkpoints(self._link)
         for callback in trainer.checkpoint_callbacks:
             if getattr(callback, "monitor", None):
                 self._checkpoints.monitors.setdefault(callback.monitor, callback.mode)
@@ -108,7 +108,7 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         """Record parameters."""
         if _is_rank_zero():
-            self._run.add_params(params)
+            self._link.add_params(params)
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         """Log a row at Lightning's step."""
@@ -123,14 +123,12 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
         ):
             checkpoints.scored(_weights(trainer), metrics, step)
         else:
-            self._run.log(metrics, step)
+            self._link.log(metrics, step)
 
     def after_save_checkpoint(self, checkpoint_callback: Any) -> None:
         """Take in the checkpoint that a `ModelCheckpoint` has just written."""
-        trainer, file = (
-            self._trainer and self._trainer(),
-            checkpoint_callback._last_checkpoint_saved,
-        )
+        trainer = self._trainer and self._trainer()
+        file = checkpoint_callback._last_checkpoint_saved
         if trainer is None or self._checkpoints is None:
             warn("Checkpoints are recorded only with Trainer(enable_autolog_hparams=True).")
         elif not Path(file).exists():
@@ -143,7 +141,7 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
     def finalize(self, status: str) -> None:
         """End the logger's own trial. A later `fit` or `test` goes on with it."""
         # With "finished", Slurm is about to requeue the job, and training goes on until then.
-        if status == "finished" or not (_is_rank_zero() or self._run.is_open):
+        if status == "finished" or not (_is_rank_zero() or self._link.is_open):
             return
         if self._checkpoints is not None:
             self._checkpoints.tidy()
@@ -151,8 +149,8 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
         if status == "failed":
             error = sys.exc_info()[1] or RuntimeError("Lightning reported a failure.")
             with only_warning():
-                self._run.open()  # A spawned rank 0 does not live to record its own failure.
-        self._run.end(error, keep_status=self._trainer is not None and not self._is_fitting)
+                self._link.open()  # A spawned rank 0 does not live to record its own failure.
+        self._link.end(error, keep_status=self._trainer is not None and not self._is_fitting)
         self._trainer = self._checkpoints = None
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import re
 import sys
 import weakref
 from collections import Counter
@@ -15,7 +14,10 @@ from typing import Any
 
 from skelly import paths
 from skelly.errors import warn
-from skelly.interop.loggers.run import Run, only_warning
+from skelly.interop.loggers.files import keep_file
+from skelly.interop.loggers.log_dirs import share_for
+from skelly.interop.loggers.trial_link import TrialLink, only_warning
+from skelly.interop.loggers.unsupported import UnsupportedCalls
 from skelly.params import flatten_params
 from skelly.secrets import scrub
 from skelly.text import storable
@@ -23,20 +25,8 @@ from skelly.values import same
 
 __all__ = ["SummaryWriter"]
 
-_SPLITS = frozenset({"train", "training", "val", "valid", "validation", "dev", "eval", "test"})
-_MAX_FILE_NAME_CHARS = 60
-# Each run's trial and its open writers, by project and folder.
-_runs: dict[tuple[Path, object], tuple[Run, weakref.WeakSet[SummaryWriter]]] = {}
 
-
-def _unsupported(method: str) -> Callable[..., None]:
-    def ignore(self: SummaryWriter, *args: Any, **kwargs: Any) -> None:
-        warn(f"SummaryWriter.{method} records nothing. Keep a file with skelly.artifact().")
-
-    return ignore
-
-
-class SummaryWriter:
+class SummaryWriter(UnsupportedCalls):
     """Writes scalars, hyper-parameters, images and text to a trial, and no event files.
 
     Args:
@@ -48,7 +38,7 @@ class SummaryWriter:
     The other arguments tune event files, and have no effect.
     """
 
-    _run: Run | None
+    _link: TrialLink | None
     _writers: weakref.WeakSet[SummaryWriter]
 
     def __init__(
@@ -69,26 +59,20 @@ class SummaryWriter:
         self._folder = os.fspath(log_dir or logdir or "")
         if not write_to_disk:
             return
-        name, key = (comment or "").strip("_- ") or None, object()
-        if self._folder:
-            folder = paths.absolute(self._folder)
-            if "://" not in self._folder:
-                with only_warning():
-                    folder.mkdir(parents=True, exist_ok=True)  # Scripts count on this.
-            if folder.name.lower() in _SPLITS:
-                self._prefix, folder = f"{folder.name}/", folder.parent
-            name, key = _trial_name(folder), folder
-        for run, writers in _runs.values():
-            if not writers:  # Dropped without close(), as in a loop over configurations.
-                run.end()
-        project = paths.project_dir(project)
-        fresh = Run("writer", project, name=name), self._writers
-        self._run, self._writers = _runs.setdefault((project, key), fresh)
+        if purge_step:
+            warn(
+                f"purge_step={purge_step} has no effect: a restarted script logs to a new trial. "
+                "To go on with one, use skelly.trial(resume=...) and restore_checkpoint()."
+            )
+        if self._folder and "://" not in self._folder:
+            with only_warning():  # Scripts count on the folder, to save into.
+                paths.absolute(self._folder).mkdir(parents=True, exist_ok=True)
+        self._link, self._writers, self._prefix = share_for(self._folder, comment, project)
         self._writers.add(self)
-        self._run.open()
+        self._link.open()
 
-    def _reset(self, run: Run | None) -> None:
-        self._run, self._prefix, self._folder = run, "", ""
+    def _reset(self, link: TrialLink | None) -> None:
+        self._link, self._prefix, self._folder = link, "", ""
         self._writers = weakref.WeakSet()
         self._unnumbered: Counter[str] = Counter()
         self._hparams: dict[str, Any] = {}
@@ -96,7 +80,7 @@ class SummaryWriter:
 
     def get_logdir(self) -> str:
         """Return the folder that was given, else the trial's directory."""
-        return self._folder or (str(self._run.dir) if self._run else "")
+        return self._folder or (str(self._link.dir) if self._link else "")
 
     log_dir = logdir = property(get_logdir)
 
@@ -137,17 +121,18 @@ class SummaryWriter:
         name: str | None = None,
     ) -> None:
         """Record parameters and their results. Other values for the same names are a new trial."""
-        if (run := self._opened()) is None:
+        if (link := self._opened()) is None:
             return
         step = self._last_step if global_step is None else global_step
         with only_warning():
             params = flatten_params(hparam_dict)
             if all(same(value, self._hparams.get(key, value)) for key, value in params.items()):
                 self._hparams |= params
-                run.add_params(params)
+                link.add_params(params)
                 self._log(metric_dict or {}, step)
             else:
-                other = Run("writer", run.dir.parents[1], params, name=run_name or name or run.name)
+                name = run_name or name or link.name
+                other = TrialLink("writer", link.dir.parents[1], params, name=name)
                 other.start()
                 other.log(self._prefixed(metric_dict or {}), step)
                 other.end()
@@ -204,24 +189,6 @@ class SummaryWriter:
         text = storable(scrub(str(text_string)))
         self._keep(tag, global_step, ".md", lambda to: to.write_text(text, encoding="utf-8"))
 
-    add_audio = _unsupported("add_audio")
-    add_custom_scalars = _unsupported("add_custom_scalars")
-    add_custom_scalars_marginchart = _unsupported("add_custom_scalars_marginchart")
-    add_custom_scalars_multilinechart = _unsupported("add_custom_scalars_multilinechart")
-    add_embedding = _unsupported("add_embedding")
-    add_graph = _unsupported("add_graph")
-    add_histogram = _unsupported("add_histogram")
-    add_histogram_raw = _unsupported("add_histogram_raw")
-    add_image_with_boxes = _unsupported("add_image_with_boxes")
-    add_mesh = _unsupported("add_mesh")
-    add_onnx_graph = _unsupported("add_onnx_graph")
-    add_openvino_graph = _unsupported("add_openvino_graph")
-    add_pr_curve = _unsupported("add_pr_curve")
-    add_pr_curve_raw = _unsupported("add_pr_curve_raw")
-    add_tensor = _unsupported("add_tensor")
-    add_video = _unsupported("add_video")
-    export_scalars_to_json = _unsupported("export_scalars_to_json")
-
     def flush(self) -> None:
         """Do nothing: each call has written its data by the time it returns."""
 
@@ -243,15 +210,15 @@ class SummaryWriter:
 
     def _close(self, error: BaseException | None) -> None:
         self._writers.discard(self)
-        if self._run is not None and not self._writers:
-            self._run.end(error)
+        if self._link is not None and not self._writers:
+            self._link.end(error)
 
-    def _opened(self) -> Run | None:
+    def _opened(self) -> TrialLink | None:
         """As in TensorBoard, writing to a closed writer opens it again."""
-        if self._run is not None and not self._run.is_open:
+        if self._link is not None and not self._link.is_open:
             self._writers.add(self)
-            self._run.open()
-        return self._run
+            self._link.open()
+        return self._link
 
     def _step(self, tag: str, given: Any) -> Any:
         if given is not None:
@@ -266,31 +233,23 @@ class SummaryWriter:
         }
 
     def _log(self, values: Mapping[str, Any], step: Any) -> None:
-        if run := self._opened():
+        if link := self._opened():
             self._last_step = step
-            run.log(self._prefixed(values), _whole(step))
+            link.log(self._prefixed(values), _whole(step))
 
     def _keep(self, tag: str, step: Any, ending: str, write: Callable[[Path], object]) -> None:
-        if (run := self._opened()) is None:
-            return
-        with run.writing() as recorder, only_warning():
-            if recorder is not None:
-                parts = [_file_name(part) for part in f"{self._prefix}{tag}".split("/") if part]
-                folder = recorder.dir.joinpath(paths.ARTIFACTS, *parts)
-                folder.mkdir(parents=True, exist_ok=True)
-                name = _file_name(f"{_whole(self._step(tag, step))!s:0>6}")
-                with paths.replacing(folder / f"{name}{ending}") as draft:
-                    write(draft)
+        if link := self._opened():
+            keep_file(link, f"{self._prefix}{tag}", _whole(self._step(tag, step)), ending, write)
 
 
 class BorrowedWriter(SummaryWriter):
     """Writes to the trial of a logger, which starts and ends it."""
 
-    def __init__(self, run: Run | None) -> None:
-        self._reset(run)
+    def __init__(self, link: TrialLink | None) -> None:
+        self._reset(link)
 
-    def _opened(self) -> Run | None:
-        return self._run
+    def _opened(self) -> TrialLink | None:
+        return self._link
 
     def _close(self, error: BaseException | None) -> None:
         pass
@@ -299,12 +258,3 @@ class BorrowedWriter(SummaryWriter):
 def _whole(step: Any) -> Any:
     """TensorBoard cuts a fractional step short."""
     return int(step) if isinstance(step, float) and math.isfinite(step) else step
-
-
-def _trial_name(folder: Path) -> str | None:
-    is_below = folder.is_relative_to(Path.cwd())
-    return "/".join(folder.relative_to(Path.cwd()).parts if is_below else folder.parts[-2:]) or None
-
-
-def _file_name(text: str) -> str:
-    return re.sub(r"^\.|\.$|[^\w .@=+-]", "_", text[:_MAX_FILE_NAME_CHARS])

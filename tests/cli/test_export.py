@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import skelly
-from skelly.interop import export_tables
-from skelly.interop.export_formats import write_table
+from skelly.interop.exporters import tables as export_tables
+from skelly.interop.exporters.formats import write_table
 from skelly.values import decode, same
 
 WIDE = 2**70 + 1

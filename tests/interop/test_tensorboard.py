@@ -18,8 +18,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_ndarray
 from torch.utils.tensorboard import SummaryWriter
 
-from skelly.interop.importers import tensorboard
 from skelly.interop.importers.runs import Request
+from skelly.interop.importers.tensorboard import event_folders as tensorboard
 from skelly.postprocess.curves import read_curve
 
 

@@ -16,8 +16,8 @@ from tensorboard.plugins.base_plugin import TBContext
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 
 import skelly
-from skelly.interop import tensorboard_export
-from skelly.interop.tensorboard_export import write_events
+from skelly.interop.exporters import events as tensorboard_export
+from skelly.interop.exporters.events import write_events
 from skelly.store import trial_file
 
 PARAMS = {"lr": 0.1, "depth": 3, "amp": True, "arch": "网"}

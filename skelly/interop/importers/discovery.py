@@ -9,17 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skelly import paths
-from skelly.interop.importers import (
-    history,
-    huggingface,
-    lightning,
-    mlflow,
-    ray_tune,
-    tensorboard,
-    track,
-    wandb,
-)
+from skelly.interop.importers import track
+from skelly.interop.importers import trainer_state as huggingface
+from skelly.interop.importers.lightning import versions as lightning
+from skelly.interop.importers.mlflow import stores as mlflow
+from skelly.interop.importers.ray_tune import results as ray_tune
 from skelly.interop.importers.runs import Importer, Request, Run, Skipped, Unreadable
+from skelly.interop.importers.tables import history
+from skelly.interop.importers.tensorboard import event_folders as tensorboard
+from skelly.interop.importers.wandb import exports as wandb
 
 # Tools that also write another tool's format come before it, so that a run is imported once.
 IMPORTERS: tuple[Importer, ...] = (

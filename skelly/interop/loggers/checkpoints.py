@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from skelly import paths
-from skelly.interop.loggers.run import Run, only_warning
+from skelly.interop.loggers.trial_link import TrialLink, only_warning
 from skelly.store import checkpoint_records, journal
 from skelly.store.checkpoint_records import CheckpointRecord
 from skelly.store.direction import guess_mode
@@ -35,11 +35,11 @@ class Checkpoints:
         may_guess: Whether, with no monitors, to take the first score whose name has a direction.
     """
 
-    def __init__(self, run: Run, *, may_guess: bool = True) -> None:
+    def __init__(self, link: TrialLink, *, may_guess: bool = True) -> None:
         self.monitors: dict[str, Mode] = {}
         self.may_guess = may_guess
-        self._run = run
-        target = run.open()
+        self._link = link
+        target = link.open()
         self._recorder = target if isinstance(target, Recorder) else None
         own = self._recorder
         self._adopter = Adopter(own.dir, own.journal.attempt, own.rows) if own else None
@@ -60,7 +60,7 @@ class Checkpoints:
         """Log the scores of these weights."""
         before = self._last_row()
         try:
-            self._run.log(values, iteration)
+            self._link.log(values, iteration)
         finally:  # A pruned trial stops at this row, which may be its best.
             if self._last_row() != before:
                 self.last_row_scored(weights)

@@ -5,14 +5,14 @@ from types import SimpleNamespace
 import pytest
 
 import skelly
-from skelly.interop.loggers import run
+from skelly.interop.loggers import trial_link
 from skelly.tracking import current
 
 
 @pytest.fixture(autouse=True)
 def nothing_left_open():
     yield
-    run._end_all()
+    trial_link._end_all()
     assert current.candidates() == []
 
 

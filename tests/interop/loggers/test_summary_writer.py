@@ -156,3 +156,10 @@ def test_a_missing_framework_says_what_to_install(python, module, package):
     hidden = "dict.fromkeys(['lightning', 'pytorch_lightning', 'transformers', 'ignite'])"
     done = python("-c", f"import sys; sys.modules |= {hidden}; import skelly.interop.{module}")
     assert f"pip install {package}`" in done.stderr.splitlines()[-1]
+
+
+def test_purge_step_says_that_it_drops_nothing(capsys):
+    SummaryWriter("runs/fresh", purge_step=0).close()
+    assert capsys.readouterr().err == ""
+    SummaryWriter("runs/restarted", purge_step=6).close()
+    assert "purge_step=6 has no effect" in capsys.readouterr().err

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from skelly.errors import warn
-from skelly.interop.importers import moments
-from skelly.interop.importers.cells import BOOLEANS, Number, differ, is_gap, readings
-from skelly.interop.importers.column_names import TIMES, plain
 from skelly.interop.importers.literals import parameter_from_text
+from skelly.interop.importers.tables import moments
+from skelly.interop.importers.tables.cells import BOOLEANS, Number, differ, is_gap, readings
+from skelly.interop.importers.tables.column_names import TIMES, plain
 from skelly.interop.importers.text_file import BadFile
 from skelly.text import brief
 from skelly.values import INT64, Value

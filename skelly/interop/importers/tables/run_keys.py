@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from skelly.interop.importers.column_names import INDEX, RUNS, named, plain
-from skelly.interop.importers.survey import Columns, Table
-from skelly.interop.importers.tables import Layout
+from skelly.interop.importers.tables.column_names import INDEX, RUNS, named, plain
+from skelly.interop.importers.tables.layout import Layout
+from skelly.interop.importers.tables.survey import Columns, Table
 from skelly.values import Value
 
 _CHOICES = (

@@ -1,14 +1,14 @@
-"""Opening a table of any format, and telling which of its columns mean what."""
+"""Telling which of a table's columns mean what, and reading its rows by that."""
 
 from __future__ import annotations
 
 import itertools
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from skelly.errors import suggest, warn
-from skelly.interop.importers.column_names import (
+from skelly.interop.importers.runs import SourceRow
+from skelly.interop.importers.tables.column_names import (
     INDEX,
     METRIC_NAMES,
     PHASES,
@@ -18,35 +18,16 @@ from skelly.interop.importers.column_names import (
     named,
     plain,
 )
-from skelly.interop.importers.delimited import DelimitedTable
-from skelly.interop.importers.json_records import JsonTable, is_json
-from skelly.interop.importers.runs import Request, SourceRow
-from skelly.interop.importers.survey import Columns, Table, is_whole
-from skelly.interop.importers.text_file import BadFile, NotAHistory, TextFile
+from skelly.interop.importers.tables.survey import Columns, Table, is_whole
+from skelly.interop.importers.text_file import BadFile, NotAHistory
 from skelly.text import brief
 from skelly.values import Value
 
 # What --step takes to number the rows, unless a column has this name.
 ROW_ORDER = "row"
 _PHASE = re.compile(r"train(ing)?|val(id|idation)?|dev|eval(uation)?|test(ing)?", re.IGNORECASE)
-# At the start of a line, or straight after a progress bar.
-_PRINTED_DICT = re.compile(r"(?:^|[\]\r]) *\{'[^'\n]+': ", re.MULTILINE)
 
 Numbered = Iterator[tuple[int, Mapping[str, Value]]]
-
-
-def open_table(path: Path, request: Request) -> Table:
-    """Look at the start of a CSV, TSV, JSON or JSON Lines file."""
-    file = TextFile(path, request.encoding)
-    if _PRINTED_DICT.search(file.start) and not file.start.lstrip().startswith(('{"', "[{")):
-        raise NotAHistory(
-            path,
-            "it holds printed Python dicts, which are not JSON. If Hugging Face's Trainer printed "
-            "them, import its trainer_state.json; otherwise write each with json.dumps.",
-        )
-    return (
-        JsonTable(file) if is_json(file) else DelimitedTable(file, request.separator, request.step)
-    )
 
 
 class Layout:
@@ -177,10 +158,3 @@ class Layout:
                 f"column, or number the rows with --step {ROW_ORDER}, which keeps it as a metric.",
             )
         return name
-
-
-def is_named_like_a_history(path: Path) -> bool:
-    """Recognise a name such as history.json or train_log.csv."""
-    return bool(
-        re.search("hist|metric|progress|loss|curve|(?<![a-z])logs?(?![a-z])", path.name.lower())
-    )

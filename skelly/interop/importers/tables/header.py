@@ -7,8 +7,8 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from skelly.interop.importers.cells import readings
-from skelly.interop.importers.column_names import named
+from skelly.interop.importers.tables.cells import readings
+from skelly.interop.importers.tables.column_names import named
 
 REMARKS = ("#", "//", "```")
 _ROWS_RATED = 20

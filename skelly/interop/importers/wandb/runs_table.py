@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from skelly.interop.importers.column_names import is_result, named, plain
 from skelly.interop.importers.runs import Run, Skipped, SourceRow
-from skelly.interop.importers.survey import Columns, Table, is_whole
+from skelly.interop.importers.tables.column_names import is_result, named, plain
+from skelly.interop.importers.tables.survey import Columns, Table, is_whole
 from skelly.store.trial_file import Status
 from skelly.values import Value
 

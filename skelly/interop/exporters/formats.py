@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import orjson
 
-from skelly.interop.export_tables import Batch, Table
+from skelly.interop.exporters.tables import Batch, Table
 from skelly.postprocess.spreadsheet import csv_cell
 from skelly.store.index import OnProgress
 from skelly.values import encode

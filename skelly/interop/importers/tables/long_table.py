@@ -9,12 +9,12 @@ import sqlite3
 from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
-from skelly.interop.importers.column_names import RUNS, is_result, is_score, named
 from skelly.interop.importers.literals import parameter_from_text
-from skelly.interop.importers.moments import unix_time
 from skelly.interop.importers.runs import Run, SourceRow
-from skelly.interop.importers.survey import Columns, Table
-from skelly.interop.importers.tables import Layout
+from skelly.interop.importers.tables.column_names import RUNS, is_result, is_score, named
+from skelly.interop.importers.tables.layout import Layout
+from skelly.interop.importers.tables.moments import unix_time
+from skelly.interop.importers.tables.survey import Columns, Table
 from skelly.interop.importers.text_file import BadFile
 from skelly.postprocess.spreadsheet import cell_text
 from skelly.store.trial_file import Status

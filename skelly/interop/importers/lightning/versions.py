@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skelly.interop.event_files import is_event_file
-from skelly.interop.importers import tensorboard
-from skelly.interop.importers.lightning_hparams import read_hparams
+from skelly.interop.importers.lightning.hparams import read_hparams
 from skelly.interop.importers.result_files import count_files
 from skelly.interop.importers.runs import Claim, Request, Run, SourceRow, stamp_of
-from skelly.interop.importers.survey import Columns, survey
-from skelly.interop.importers.tables import Layout, open_table
-from skelly.interop.importers.tensorboard_layout import listing, parts_of
+from skelly.interop.importers.tables.layout import Layout
+from skelly.interop.importers.tables.opening import open_table
+from skelly.interop.importers.tables.survey import Columns, survey
+from skelly.interop.importers.tensorboard import event_folders as tensorboard
+from skelly.interop.importers.tensorboard.layout import listing, parts_of
 
 TOOL = "Lightning"
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from skelly.interop.event_files import EventFile, is_event_file
 from skelly.interop.importers.runs import Unreadable
-from skelly.interop.importers.tensorboard_values import Contents
+from skelly.interop.importers.tensorboard.contents import Contents
 from skelly.values import same
 
 _SPLITS = {"eval", "metrics", "test", "train", "training", "val", "valid", "validation"}

@@ -6,8 +6,7 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from skelly.interop.importers import mlflow_database as database
-from skelly.interop.importers import mlflow_folders as folders
+from skelly.interop.importers.mlflow import database, folders
 from skelly.interop.importers.runs import Claim, Request, Run, Skipped
 
 TOOL = "MLflow"

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skelly.errors import warn
-from skelly.interop.importers.column_names import PLURAL_STEPS, STEPS, is_score, named, plain
-from skelly.interop.importers.long_table import LongTable, is_export
-from skelly.interop.importers.run_keys import id_column, setting_columns
 from skelly.interop.importers.runs import Claim, Request, Run, Skipped, SourceRow, stamp_of
-from skelly.interop.importers.survey import Table, survey
-from skelly.interop.importers.tables import ROW_ORDER, Layout, is_named_like_a_history, open_table
+from skelly.interop.importers.tables.column_names import PLURAL_STEPS, STEPS, is_score, named, plain
+from skelly.interop.importers.tables.layout import ROW_ORDER, Layout
+from skelly.interop.importers.tables.long_table import LongTable, is_export
+from skelly.interop.importers.tables.opening import is_named_like_a_history, open_table
+from skelly.interop.importers.tables.run_keys import id_column, setting_columns
+from skelly.interop.importers.tables.survey import Table, survey
 from skelly.interop.importers.text_file import BadFile, NotAHistory, suffix_of
 from skelly.text import brief
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from skelly.interop.event_files import EventFile
 from skelly.interop.importers.runs import Claim, Request, Run, Skipped, SourceRow, stamp_of
-from skelly.interop.importers.tensorboard_layout import Part, holds_anything, listing, parts_of
-from skelly.interop.importers.tensorboard_values import Contents, Point, Restart, restarts_in
+from skelly.interop.importers.tensorboard.contents import Contents, Point, Restart, restarts_in
+from skelly.interop.importers.tensorboard.layout import Part, holds_anything, listing, parts_of
 from skelly.values import Value
 
 TOOL = "TensorBoard"

@@ -9,9 +9,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from skelly.interop.importers.cells import readings
-from skelly.interop.importers.column_names import STEPS, named, plain
-from skelly.interop.importers.header import REMARKS, Row, find_header, unique_names, with_levels
+from skelly.interop.importers.tables.cells import readings
+from skelly.interop.importers.tables.column_names import STEPS, named, plain
+from skelly.interop.importers.tables.header import (
+    REMARKS,
+    Row,
+    find_header,
+    unique_names,
+    with_levels,
+)
 from skelly.interop.importers.text_file import MAX_LINE_CHARS, BadFile, NotAHistory, TextFile
 from skelly.text import brief
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from skelly.interop.importers.cells import readings
-from skelly.interop.importers.json_records import flatten, read_documents
 from skelly.interop.importers.result_files import count_files
 from skelly.interop.importers.runs import Claim, Request, Run, SourceRow, stamp_of
-from skelly.interop.importers.survey import is_whole
+from skelly.interop.importers.tables.cells import readings
+from skelly.interop.importers.tables.json_records import flatten, read_documents
+from skelly.interop.importers.tables.survey import is_whole
 from skelly.interop.importers.text_file import BadFile, TextFile
 from skelly.values import Value
 

@@ -23,10 +23,10 @@ from skelly.tracking.resuming import given_params
 from skelly.tracking.snapshots import is_on_accelerator
 from skelly.values import RESERVED_NAMES, metric_items, metric_value
 
-_owning: list[Run] = []
+_owning: list[TrialLink] = []
 
 
-class Run:
+class TrialLink:
     """Finds or starts a logger's trial. A pickled copy writes to the same trial.
 
     Args:
@@ -127,9 +127,9 @@ class Run:
 
     def end_abandoned(self) -> None:
         """Close the trials that loggers of this kind left open in this thread."""
-        for run in _owning[::-1]:
-            if run.kind == self.kind and run._opener == (os.getpid(), threading.get_ident()):
-                run._end_unfinished()
+        for link in _owning[::-1]:
+            if link.kind == self.kind and link._opener == (os.getpid(), threading.get_ident()):
+                link._end_unfinished()
 
     def renew(self) -> None:
         """Make its next trial a new one."""
@@ -151,7 +151,7 @@ class Run:
         _owning.remove(self)
 
     def _joinable(self) -> current.Target | None:
-        taken = [run._target for run in _owning if run.kind == self.kind]
+        taken = [link._target for link in _owning if link.kind == self.kind]
         return next((found for found in current.candidates()[::-1] if found not in taken), None)
 
     def _ended_dir(self) -> Path | None:
@@ -226,8 +226,8 @@ def _uncaught_error() -> BaseException | None:
 @atexit.register
 def _end_all() -> None:
     """Runs before the tracker's own hook, which takes every open trial for interrupted."""
-    for run in _owning[::-1]:
-        if hasattr(sys, "ps1") and not run._must_end:
-            run.end()  # In an interactive session, an error does not end the work.
+    for link in _owning[::-1]:
+        if hasattr(sys, "ps1") and not link._must_end:
+            link.end()  # In an interactive session, an error does not end the work.
         else:
-            run._end_unfinished()
+            link._end_unfinished()

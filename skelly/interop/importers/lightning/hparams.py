@@ -15,8 +15,8 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from skelly.interop.importers.cells import BOOLEANS
 from skelly.interop.importers.literals import parameter_from_text
+from skelly.interop.importers.tables.cells import BOOLEANS
 from skelly.interop.importers.text_file import BadFile, NotAHistory, TextFile
 
 MAX_VALUE_LINES = 1_000

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from skelly.interop.importers.delimited import DelimitedTable
 from skelly.interop.importers.literals import parameter_from_text
-from skelly.interop.importers.ray_tune_state import TrialState, trial_states
+from skelly.interop.importers.ray_tune.state import TrialState, trial_states
 from skelly.interop.importers.result_files import (
     flat_items,
     is_empty,
@@ -28,7 +27,8 @@ from skelly.interop.importers.runs import (
     Unreadable,
     stamp_of,
 )
-from skelly.interop.importers.survey import is_whole, survey
+from skelly.interop.importers.tables.delimited import DelimitedTable
+from skelly.interop.importers.tables.survey import is_whole, survey
 from skelly.interop.importers.text_file import TextFile
 from skelly.values import same
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from skelly.errors import warn
-from skelly.interop.importers.column_names import plain
-from skelly.interop.importers.moments import unix_time
 from skelly.interop.importers.runs import Claim, Request, Run, Skipped, SourceRow, stamp_of
-from skelly.interop.importers.survey import Columns, Table, is_whole, survey
-from skelly.interop.importers.tables import open_table
+from skelly.interop.importers.tables.column_names import plain
+from skelly.interop.importers.tables.moments import unix_time
+from skelly.interop.importers.tables.opening import open_table
+from skelly.interop.importers.tables.survey import Columns, Table, is_whole, survey
 from skelly.interop.importers.text_file import BadFile, suffix_of
-from skelly.interop.importers.wandb_runs_table import is_runs_table, table_runs
+from skelly.interop.importers.wandb.runs_table import is_runs_table, table_runs
 
 TOOL = "W&B"
 

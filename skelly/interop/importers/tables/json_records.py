@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from skelly.interop.importers.column_names import STEPS, is_score, named
-from skelly.interop.importers.json_shapes import Records, table_in
+from skelly.interop.importers.tables.column_names import STEPS, is_score, named
+from skelly.interop.importers.tables.json_shapes import Records, table_in
 from skelly.interop.importers.text_file import MAX_WHOLE_CHARS, BadFile, TextFile
 from skelly.values import MAX_NESTING, Value, decode
 

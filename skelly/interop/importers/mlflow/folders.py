@@ -12,7 +12,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from skelly.interop.importers.mlflow_runs import NAME_TAG, PARENT_TAG, Point, StoredRun
+from skelly.interop.importers.mlflow.stored_run import NAME_TAG, PARENT_TAG, Point, StoredRun
 from skelly.interop.importers.result_files import count_files, files_under, note_torn_line
 from skelly.interop.importers.runs import Run, Skipped, Unreadable, stamp_of
 from skelly.text import brief

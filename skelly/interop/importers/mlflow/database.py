@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from skelly.interop.importers.mlflow_runs import NAME_TAG, PARENT_TAG, Point, StoredRun
+from skelly.interop.importers.mlflow.stored_run import NAME_TAG, PARENT_TAG, Point, StoredRun
 from skelly.interop.importers.result_files import count_files
 from skelly.interop.importers.runs import Run, Skipped, Unreadable, stamp_of
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from skelly.interop.importers.column_names import INDEX, STEPS, is_score, named
+from skelly.interop.importers.tables.column_names import INDEX, STEPS, is_score, named
 from skelly.interop.importers.text_file import BadFile, NotAHistory
 
 Records = list[dict[str, Any]]

@@ -1,0 +1,1 @@
+"""Tables in CSV or JSON, as any tool or person saves them."""
