@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from skelly import paths
-from skelly.cli import completers
+from skelly.cli import completers, mistakes
 from skelly.cli.arguments import format_option
 from skelly.cli.progress import progress_bar, showing_progress
 from skelly.errors import SkellyError, UsageError, print_error
@@ -68,6 +68,8 @@ def import_runs(
     from skelly.interop.importers import importing
     from skelly.interop.importers.runs import Request
 
+    if project is None and len(sources) > 1:
+        _refuse_project_among(sources)
     folder = paths.project_dir(project)
     flags = (step, _checked_encoding(encoding), _checked_separator(separator), decimal)
     requests = [Request(_source_path(source), *flags) for source in sources]
@@ -90,6 +92,18 @@ def import_runs(
         print_error(why)
     if failures or not account.trials:
         raise click.exceptions.Exit(1)
+
+
+def _refuse_project_among(sources: tuple[str, ...]) -> None:
+    """Other commands take the project as an argument, so people try that here."""
+    for word in sources:
+        # `track` keeps its runs in trials/ too, but has no such database.
+        if mistakes.is_project(word) and Path(word, paths.DATABASE).is_file():
+            others = shlex.join(source for source in sources if source != word)
+            raise UsageError(
+                f"{word} is a skelly project already. To import into it: skelly import {others} "
+                f"--project {shlex.quote(word)}"
+            )
 
 
 def _source_path(source: str) -> Path:

@@ -20,6 +20,7 @@ from skelly.cli.main import COMMANDS
         ("sql 'SELECT 1' proj", "skelly sql proj 'SELECT 1'"),
         ("rm best proj --yes", "skelly rm proj best"),
         ("tag best proj --add x", "skelly tag proj best"),
+        ("import old.csv proj", "skelly import old.csv --project proj"),
         ("report best", "skelly show best"),
         ("plot last", "skelly plot --trial last"),
         ("completion", "Name a SHELL: bash, zsh or fish."),

@@ -45,6 +45,17 @@ def test_json_lists_each_trial(imported):
     assert skelly.Project(account["project"]).trial("run").id == trial["trial_id"]
 
 
+def test_json_says_what_did_not_come_in(imported):
+    write("logs/model.pt", "weights")
+    write("logs/run.csv")
+    write("cut.jsonl", '{"step": 0, "loss": 1}\n{"step": 1, "lo')
+    account = json.loads(imported("logs", "cut.jsonl", "--format", "json").out)
+    (skipped,) = account["skipped"]
+    assert "line 2" in skipped.pop("reason")
+    assert skipped == {"source": str(Path("cut.jsonl").absolute()), "failed": True}
+    assert account["unknown_files"] == [str(Path("logs/model.pt").absolute())]
+
+
 def test_one_bad_file_fails_the_command_but_not_the_others(imported):
     write("good.csv")
     write("cut.jsonl", '{"step": 0, "loss": 1}\n{"step": 1, "lo')
