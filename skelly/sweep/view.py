@@ -65,7 +65,7 @@ class View:
         self._started_at = self._due_at = time.monotonic()
 
     def __enter__(self) -> View:
-        self._say(f"Sweeping {self._total:,} trial(s) into {self._place()}")
+        self._say(f"Sweeping {self._total:,} trial{'s' * (self._total != 1)} into {self._place()}")
         if self._console.is_terminal:
             self._live.start()
         else:
@@ -81,6 +81,8 @@ class View:
         self._say(self._tally([]), "bold")
         if best := self._best():
             self._say(best)
+        elif self._options.metric and kind is None:
+            self._say(f"The trials could not be ranked by --metric {self._options.metric}.")
         if kind is not None or self.failures:
             self._say("Run the same command again to go on with what is missing.")
         if kind is None:
@@ -125,7 +127,7 @@ class View:
         running = sum(status_of(self._project, trial_id) == "running" for trial_id in unfinished)
         counts = {**self._counts, "running": running}
         parts = [f"{count:,} {status}" for status, count in counts.items() if count]
-        parts += [f"{self._earlier:,} done before"] if self._earlier else []
+        parts += [f"{self._earlier:,} of them done before"] if self._earlier else []
         if unfinished and done > self._earlier:
             pace_s = (time.monotonic() - self._started_at) / (done - self._earlier)
             parts.append(f"about {timedelta(seconds=round(pace_s * (self._total - done)))} left")

@@ -44,6 +44,13 @@ def outcomes():
     return sorted((each["params"]["lr"], each["status"]) for each in trials())
 
 
+def test_a_metric_that_no_trial_logged_is_pointed_out(script, cli):
+    done = cli("sweep", script(DECORATED), "--grid", "lr=1", "--metric", "los")
+    assert done.returncode == 0
+    assert "Sweeping 1 trial into" in done.stderr
+    assert "could not be ranked by --metric los" in done.stderr
+
+
 def test_a_sweep_postprocesses_once_and_reports_a_failure(script, cli):
     done = cli("sweep", script(ARGPARSE), "--grid", "lr=0,1,2", "--code", "012", "--jobs", "2")
     assert done.returncode == 1, done.stderr
