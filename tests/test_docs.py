@@ -34,6 +34,8 @@ def test_the_public_surface_is_listed():
     table = re.findall(r"^\| \[?`skelly.*\|(.*)\|$", (ROOT / "docs/api.md").read_text(), re.M)
     listed = set(re.findall(r"`(\w+)`", "".join(table)))
     assert listed == {"__version__", *(name for module in modules for name in module.__all__)}
+    offered = {name for module in modules for name in dir(module)}
+    assert offered == listed | {"datasets", "models", "optimizers", "training"}
 
 
 def test_every_extra_is_listed():

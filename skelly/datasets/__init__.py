@@ -3,3 +3,7 @@
 from skelly.datasets.catalog import add_dataset, build_dataset, num_classes
 
 __all__ = ["add_dataset", "build_dataset", "num_classes"]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -4,3 +4,7 @@ from skelly.models.catalog import add_model, build_model
 from skelly.models.small import Reshape
 
 __all__ = ["Reshape", "add_model", "build_model"]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -5,3 +5,7 @@ from skelly.optimizers.lars import LARS
 from skelly.optimizers.schedules import cosine_schedule, polynomial_schedule
 
 __all__ = ["LARS", "add_optimizer", "build_optimizer", "cosine_schedule", "polynomial_schedule"]
+
+
+def __dir__() -> list[str]:
+    return __all__

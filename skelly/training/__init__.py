@@ -28,3 +28,7 @@ __all__ = [
     "profile",
     "progress_bar",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
