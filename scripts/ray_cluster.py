@@ -8,6 +8,7 @@ Clients need RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 and RAY_AUTH_MODE=disabled.
 """
 
 import argparse
+import inspect
 import os
 import sys
 import tempfile
@@ -21,7 +22,8 @@ def serve(folder, node_count, cpus, temp_dir):
 
     # The head runs no trial, so any node that does can be killed.
     head = {"num_cpus": 0, "include_dashboard": False, "resources": {"TPU": 0}}
-    cluster = Cluster(enable_token_auth=False)
+    has_tokens = "enable_token_auth" in inspect.signature(Cluster).parameters
+    cluster = Cluster(enable_token_auth=False) if has_tokens else Cluster()
     nodes = {}
 
     def add(number):
