@@ -103,7 +103,8 @@ class TrialTable:
         if where is None or not self.trials:
             return self.trials
         if not isinstance(where, str) or where not in self._selected:
-            columns = self.columns(self.metric_names)
+            columns: dict[str, Column] = {"tags": lambda trial: trial.tags}
+            columns |= self.columns(self.metric_names)
             matches = compile_where(where, columns)
             found = [t for t in self.trials if matches(functools.partial(_cell, columns, t))]
             self._selected[where] = found

@@ -39,3 +39,16 @@ def test_a_bad_request_changes_nothing(command, record, arguments, words):
     result = command("tag", "last", *arguments)
     assert result.code != 0 and words in result.err
     assert (trial.dir / "trial.json").read_bytes() == before
+
+
+def test_a_filter_can_choose_by_tag(command, record):
+    tagged, plain = record([0.5], tags=["paper", "cnn"]), record([0.7])
+
+    def chosen(where):
+        return [t["trial_id"] for t in command("ls", "--where", where, "--format", "json").json()]
+
+    assert chosen("'paper' in tags") == [tagged.id]
+    assert chosen("'paper' not in tags") == [plain.id]
+    assert chosen("'pap' in tags") == []
+    with_parameter = record([0.1], {"tags": "pos"})
+    assert chosen("tags == 'pos'") == [with_parameter.id]
