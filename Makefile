@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test test-system lint schema bench
+.PHONY: install run test test-system lint schema bench bench-parts bench-scale
 
 install: .venv/installed
 
@@ -35,7 +35,14 @@ lint: install
 schema: install
 	$(BIN)/python -m skelly.store.migration > skelly/store/schema.sql
 
-bench: .venv/installed-system
+bench: install
+	$(BIN)/python benchmarks/peers $(FLAGS)
+
+bench-scale: install
+	$(BIN)/python benchmarks/scale_trials.py
+	$(BIN)/python benchmarks/scale_values.py
+
+bench-parts: .venv/installed-system
 	for name in logging_cost training_overhead data_path pruning sweep_speed dashboard tensorboard_import; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
