@@ -21,7 +21,7 @@ class _LastStageConv(nn.Conv2d):
             if height <= self.stride[0] and width <= self.stride[1]:
                 taps = self.weight[:, :, 1 : 1 + height, 1 : 1 + width]
                 return torch.mm(input.flatten(1), taps.flatten(1).T)[:, :, None, None]
-        return self._conv_forward(input, self.weight, self.bias)
+        return nn.functional.conv2d(input, self.weight, self.bias, self.stride, self.padding)
 
 
 def small_image_resnet(depth: int, *, num_classes: int, in_channels: int) -> nn.Module:

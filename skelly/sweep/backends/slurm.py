@@ -264,7 +264,8 @@ class SlurmBackend:
         Other recovered jobs go on, since they may belong to another sweep of the same project.
         """
         self._unsubmitted.clear()
-        stopping, job_ids, others = set(), [], []
+        stopping: set[str] = set()
+        job_ids, others = [], []
         # The latest first, or it would start as soon as the one that it waits for is cancelled.
         for array in sorted(self._arrays, key=lambda array: -array.slurm_id):
             ours = {i: t for i, t in array.unfinished.items() if array.is_own or t in recovered}
