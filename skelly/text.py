@@ -1,4 +1,4 @@
-"""Making users' text safe to store and to print."""
+"""Text that is safe to store and to print, and short forms for people."""
 
 from __future__ import annotations
 
@@ -29,6 +29,20 @@ def brief(value: object, width: int = 60) -> str:
     """Return a `repr` short enough for an error message."""
     text = repr(value)
     return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def duration_text(seconds: float | None) -> str:
+    """Write a duration in its two largest units."""
+    if seconds is None:
+        return ""
+    if seconds < 59.95:
+        return f"{seconds:.1f}s"
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d{hours:02}h"
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
 
 
 def wide_encoding(start: bytes) -> str | None:

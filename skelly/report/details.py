@@ -13,10 +13,11 @@ from skelly.report.screen import Line, Screen, status_style
 from skelly.report.sparkline import sparkline
 from skelly.report.table import Column, lay_out
 from skelly.report.trial_columns import ABSENT
-from skelly.report.wording import counted, duration_text, time_text, value_text
+from skelly.report.wording import counted, time_text, value_text
 from skelly.store.index import Index
 from skelly.store.machine_use import read_samples
 from skelly.store.queries import Reader
+from skelly.text import duration_text
 
 _CURVE_WIDTH = 10
 _DIGITS = 4

@@ -8,8 +8,9 @@ from pathlib import Path
 from skelly.report import trial_columns as columns
 from skelly.report.screen import Line, Screen
 from skelly.report.table import Column, lay_out
-from skelly.report.wording import duration_text, time_text
+from skelly.report.wording import time_text
 from skelly.store.queries import TrialEntry
+from skelly.text import duration_text
 
 # No screen has room for more, and each costs a pass over every trial.
 _MAX_PARAM_COLUMNS = 24

@@ -12,8 +12,9 @@ from skelly.report.plotting import DEFAULT_CURVES, Request, Scores, read_charts,
 from skelly.report.screen import Line, Screen
 from skelly.report.table import Column, lay_out
 from skelly.report.terminal_plot import MIN_CHART_HEIGHT, chart_lines, colour, mark
-from skelly.report.wording import duration_text, path_text, value_text
+from skelly.report.wording import path_text, value_text
 from skelly.store.queries import TrialEntry
+from skelly.text import duration_text
 
 # The header, its rule, the count of hidden trials and a blank line.
 _TABLE_FRAME_HEIGHT = 4

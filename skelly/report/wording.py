@@ -52,20 +52,6 @@ def score_texts(values: Sequence[float]) -> list[str]:
     ]
 
 
-def duration_text(seconds: float | None) -> str:
-    """Write a duration in its two largest units."""
-    if seconds is None:
-        return ""
-    if seconds < 59.95:
-        return f"{seconds:.1f}s"
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
-    if days:
-        return f"{days}d{hours:02}h"
-    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
-
-
 def time_text(moment: str) -> str:
     """Write a stored moment in local time, to the minute."""
     return time.strftime(

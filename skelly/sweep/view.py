@@ -6,7 +6,6 @@ import os
 import shlex
 import time
 from collections import Counter
-from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,7 +28,7 @@ from skelly.sweep.options import Options
 from skelly.sweep.reservations import status_of
 from skelly.sweep.work import Point
 from skelly.terminal import new_console
-from skelly.text import brief, printable
+from skelly.text import brief, duration_text, printable
 
 _REDRAW_S = 0.5
 _LOG_EVERY_S = 60.0
@@ -130,7 +129,7 @@ class View:
         parts += [f"{self._earlier:,} of them done before"] if self._earlier else []
         if unfinished and done > self._earlier:
             pace_s = (time.monotonic() - self._started_at) / (done - self._earlier)
-            parts.append(f"about {timedelta(seconds=round(pace_s * (self._total - done)))} left")
+            parts.append(f"about {duration_text(pace_s * (self._total - done))} left")
         return f"{done:,} of {self._total:,} finished" + (f": {', '.join(parts)}" if parts else "")
 
     def _best(self) -> str | None:

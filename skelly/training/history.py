@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from skelly.errors import SkellyError, suggest
 from skelly.extras import require
-from skelly.text import brief, printable
+from skelly.text import brief, duration_text, printable
 from skelly.training.checks import require_count
-from skelly.training.progress import describe, duration
+from skelly.training.progress import describe
 from skelly.training.ranks import is_first_rank
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class History:
         values = {**self._values, **{name: float(value) for name, value in extra.items()}}
         head = self._title()
         if self._started is not None:
-            head += f" {duration(monotonic() - self._started)}"
+            head += f" {duration_text(monotonic() - self._started)}"
         self.rows.append({"epoch": len(self.rows) + 1, **values})
         self._start_afresh()
         if is_first_rank():

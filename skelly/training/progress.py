@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from time import monotonic
 from typing import SupportsFloat
 
-from skelly.text import printable
+from skelly.text import duration_text, printable
 from skelly.training.ranks import is_first_rank
 
 _REDRAW_EVERY_S = 0.25
@@ -44,9 +44,9 @@ class Progress:
         self._shown = monotonic()
         spent = self._shown - self._started
         if self._total and 0 < done <= self._total:
-            timing = f"ETA {duration(spent / done * (self._total - done))}"
+            timing = f"ETA {duration_text(spent / done * (self._total - done))}"
         else:
-            timing = duration(spent)
+            timing = duration_text(spent)
         line = self._line(done, timing, message)
         if self._in_terminal:  # A line that wraps cannot be redrawn.
             line = line[: shutil.get_terminal_size().columns - 1]
@@ -54,7 +54,9 @@ class Progress:
 
     def finish(self, done: int, message: str) -> None:
         """Leave the line that sums up the pass."""
-        self._write(self._line(done, duration(monotonic() - self._started), message), keep=True)
+        self._write(
+            self._line(done, duration_text(monotonic() - self._started), message), keep=True
+        )
 
     def erase(self) -> None:
         """Blank an unfinished line, for the next one to take its place."""
@@ -95,14 +97,6 @@ def _number(value: float) -> str:
     if 0 < abs(value) < 1e-3 or abs(value) >= 1e7:
         return f"{value:.2e}"
     return f"{value:.4f}" if abs(value) < 100 else f"{value:.1f}"
-
-
-def duration(seconds: float) -> str:
-    """Spell a time as 1.5s, 2m05s or 1h10m."""
-    if seconds < 60:
-        return f"{seconds:.1f}s"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
 
 
 # Older scripts call `progress_bar` with no object to hold the pass's start time.
