@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skelly import paths
-from skelly.interop.importers import track
-from skelly.interop.importers import trainer_state as huggingface
+from skelly.interop.importers import track, trainer_state
 from skelly.interop.importers.lightning import versions as lightning
 from skelly.interop.importers.mlflow import stores as mlflow
 from skelly.interop.importers.ray_tune import results as ray_tune
@@ -25,7 +24,7 @@ IMPORTERS: tuple[Importer, ...] = (
     mlflow,
     ray_tune,
     lightning,
-    huggingface,
+    trainer_state,
     tensorboard,
     wandb,
     history,

@@ -21,7 +21,8 @@ _STATE = "trainer_state.json"
 _CHECKPOINT = re.compile(r"checkpoint-([0-9]{1,18})")
 # What the Trainer and its example scripts save beside the state. None holds another run.
 _COMPANION = re.compile(
-    r"(\w+_results|(\w+_)?config|tokenizer|vocab|special_tokens_map|added_tokens|.*\.index)\.json|trainer_log\.jsonl"
+    r"(\w+_results|(\w+_)?config|tokenizer|vocab|special_tokens_map|added_tokens|.*\.index)"
+    r"\.json|trainer_log\.jsonl"
 )
 _SETTINGS = (
     "max_steps",

@@ -28,14 +28,14 @@ def claim(folder: Path, entries: list[Path], request: Request) -> Claim | None:
             readers.append(database.read_database(entry, is_expected=is_expected))
             used += [entry, *database.companions(entry)]
     if readers:
-        used += filter(_holds_only_artifacts, entries)
+        used += filter(_is_artifact_store, entries)
     if experiments := [e for e in entries if e.name.isdigit() and folders.is_experiment(e)]:
         readers += [*map(folders.read_experiment, experiments), folders.read_trash(folder)]
         used += [*experiments, *filter(_is_model_registry, entries)]
     return Claim(itertools.chain(*readers), used) if readers else None
 
 
-def _holds_only_artifacts(path: Path) -> bool:
+def _is_artifact_store(path: Path) -> bool:
     # Runs from before a move to the database stay in `mlruns`, among the later artifacts.
     return path.name in database.ARTIFACT_FOLDERS and not any(path.glob(f"*/*/{folders.META}"))
 

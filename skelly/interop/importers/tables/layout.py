@@ -92,9 +92,8 @@ class Layout:
             if values:
                 yield iteration, time, values
         if strays:
-            left_out[f"rows of {self._table.path.name} whose {self.step!r} is not a number"] = (
-                strays
-            )
+            what = f"rows of {self._table.path.name} whose {self.step!r} is not a number"
+            left_out[what] = strays
 
     def _in_phase(self, name: str, phase: str) -> str:
         return name if name in self._counts or name.lower().startswith(phase) else f"{phase}/{name}"

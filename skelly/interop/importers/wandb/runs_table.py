@@ -85,6 +85,6 @@ def _times(
     created, runtime = own.get("created", ""), own.get("runtime", "")
     started_at = columns[created].time(record[created]) if created in record else None
     seconds = columns.values_in(record, [runtime]).get(runtime)
-    return started_at, started_at + seconds if started_at and isinstance(
-        seconds, int | float
-    ) else None
+    if started_at and isinstance(seconds, int | float):
+        return started_at, started_at + seconds
+    return started_at, None
