@@ -54,9 +54,8 @@ class Progress:
 
     def finish(self, done: int, message: str) -> None:
         """Leave the line that sums up the pass."""
-        self._write(
-            self._line(done, duration_text(monotonic() - self._started), message), keep=True
-        )
+        timing = duration_text(monotonic() - self._started)
+        self._write(self._line(done, timing, message), keep=True)
 
     def erase(self) -> None:
         """Blank an unfinished line, for the next one to take its place."""
