@@ -19,6 +19,7 @@ class Attribution:
         self.trial_dir, self.metric = trial_dir, metric
         self._reader = reader
         self._rows_at = functools.cache(functools.partial(reader.rows_at, trial_dir.name))
+        self._numbers_at = functools.cache(lambda iteration: list(self._rows_at(iteration)))
 
     @functools.cached_property
     def _series(self) -> dict[str, int]:
@@ -32,12 +33,9 @@ class Attribution:
         return dict(by_iteration)
 
     def _values(self, name: str, iteration: int) -> dict[int, Value]:
-        rows = list(self._rows_at(iteration))
-        return (
-            self._reader.values_in(self._series[name], rows)
-            if rows and name in self._series
-            else {}
-        )
+        if name not in self._series:
+            return {}
+        return self._reader.values_in(self._series[name], self._numbers_at(iteration))
 
     def row_of(self, point: Extreme) -> dict[str, Value]:
         """Return every metric at a value's iteration; of several folds, the value's own."""

@@ -111,9 +111,13 @@ def _beside(
 ) -> float | None:
     """Return the value of `own` at the iteration of a point of `guide`."""
     # The two usually share a row, which one query settles.
-    value = table.reader.value_at(own.id, point.row)
-    if value is None:
-        source = Attribution(table.reader, project / paths.TRIALS / trial.id, guide.name)
+    reader = table.reader
+    values = reader.values_in(own.id, [point.row]) or reader.values_in(
+        own.id, list(reader.rows_at(trial.id, point.iteration))
+    )
+    value = next(iter(values.values()), None)
+    if len(values) > 1:
+        source = Attribution(reader, project / paths.TRIALS / trial.id, guide.name)
         value = source.row_of(point).get(own.name)
     return None if isinstance(value, str) else value
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import sqlite3
 import zlib
+from array import array
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -16,10 +17,7 @@ from skelly.values import RESERVED_NAMES, Value, decode
 
 _OF_TRIAL = "trial = (SELECT _key FROM trials WHERE trial_id = ?)"
 _LAST_ROW = 2**62
-_LAST_BLOCK_UP_TO = (
-    "SELECT kind, row_numbers, data FROM _blocks "
-    "WHERE series = ? AND first_row <= ? ORDER BY first_row DESC LIMIT 1"
-)
+_FEW_ROWS = 1000  # Scanning these is quicker than searching them.
 _ROWS_PER_QUERY = 500  # SQLite before 3.32 takes 999 variables.
 
 
@@ -141,29 +139,28 @@ class Reader:
         """Return the value that a series ends with, be it text."""
         return next(self.blocks(series_id, _LAST_ROW)).values()[-1]
 
-    def value_at(self, series_id: int, row: int) -> Value | None:
-        """Return a series' value in one row, or None if it has none there."""
-        for block in map(Block._make, self.connection.execute(_LAST_BLOCK_UP_TO, [series_id, row])):
-            rows = block.rows()
-            if rows[position := bisect.bisect(rows, row) - 1] == row:
-                return block.values()[position]
-        return None
-
     def values_in(self, series_id: int, rows: Sequence[int]) -> dict[int, Value]:
         """Return a series' values, by row, in those of the ascending `rows` that have one."""
-        found: dict[int, Value] = {}
-        for block in self.blocks(series_id, rows[0], rows[-1]):
-            held = block.rows()
-            low, high = bisect.bisect_left(rows, held[0]), bisect.bisect(rows, held[-1])
-            if low == high:
-                continue
-            start, end = bisect.bisect_left(held, rows[low]), bisect.bisect(held, rows[high - 1])
-            pairs = zip(held[start:end], block.values()[start:end], strict=True)
-            if rows[high - 1] - rows[low] < high - low:  # No row between them is left out.
-                found.update(pairs)
-            else:
-                found.update((r, v) for r, v in pairs if rows[bisect.bisect_left(rows, r)] == r)
-        return found
+        found: list[tuple[int, Value]] = []
+        left = len(rows)
+        # From the last row back, so that no block between two distant rows is read.
+        while left and (block := self._block_up_to(series_id, rows[left - 1])):
+            held, values = block.rows(), block.values()
+            while left and (row := rows[left - 1]) >= held[0]:
+                if held[at := bisect.bisect(held, row) - 1] == row:
+                    found.append((row, values[at]))
+                    left -= 1
+                else:  # Past all the rows that a sparse series has no value in.
+                    left = bisect.bisect(rows, held[at], hi=left)
+        return dict(reversed(found))
+
+    def _block_up_to(self, series_id: int, row: int) -> Block | None:
+        found = self.connection.execute(
+            "SELECT kind, row_numbers, data FROM _blocks "
+            "WHERE series = ? AND first_row <= ? ORDER BY first_row DESC LIMIT 1",
+            [series_id, row],
+        ).fetchone()
+        return Block._make(found) if found else None
 
     def look_up(self, trial_id: str, name: str, rows: Sequence[int]) -> Iterator[float]:
         """Yield the `iteration` or the `logged_at` of each of the ascending `rows`."""
@@ -179,27 +176,34 @@ class Reader:
 
     def rows_at(self, trial_id: str, iteration: int) -> dict[int, float]:
         """Return the time of each row logged at an iteration, by row number."""
-        found = self.connection.execute(
-            "SELECT _key, row_count, summary FROM trials JOIN _series ON trial = _key "
-            "WHERE trial_id = ? AND _series.name = 'iteration'",
-            [trial_id],
-        ).fetchone()
-        if found is None:
-            return {}
-        key, end, summary = found
-        start = 0
-        if Summary.from_json(summary)[0].ascending:
+        query = "SELECT _key, row_count FROM trials WHERE trial_id = ?"
+        key, count = self.connection.execute(query, [trial_id]).fetchone() or (None, 0)
+        if count <= _FEW_ROWS:
+            query = "SELECT row, logged_at FROM _rows WHERE trial = ? AND iteration = ?"
+            return dict(sorted(self.connection.execute(query, [key, iteration])))
+        # A trial's first series is `iteration`.
+        query = "SELECT summary FROM _series WHERE trial = ? ORDER BY id LIMIT 1"
+        (summary,) = Summary.from_json(self.connection.execute(query, [key]).fetchone()[0])
 
-            def iteration_of(row: int) -> Any:
-                query = "SELECT iteration FROM _rows WHERE trial = ? AND row = ?"
-                return self.connection.execute(query, [key, row]).fetchone()[0]
+        def iteration_of(row: int) -> Any:
+            query = "SELECT iteration FROM _rows WHERE trial = ? AND row = ?"
+            return self.connection.execute(query, [key, row]).fetchone()[0]
 
-            start = bisect.bisect_left(range(end), iteration, key=iteration_of)
-            end = bisect.bisect_right(range(end), iteration, lo=start, key=iteration_of)
-        return dict(
-            self.connection.execute(
-                "SELECT row, logged_at FROM _rows "
-                "WHERE trial = ? AND row >= ? AND row < ? AND iteration = ? ORDER BY row",
-                [key, start, end, iteration],
-            )
-        )
+        rows: Sequence[int]
+        if summary.ascending:
+            start = bisect.bisect_left(range(count), iteration, key=iteration_of)
+            rows = range(start, bisect.bisect(range(count), iteration, start, key=iteration_of))
+        else:
+            rows = [row for block in self.blocks(summary.id) for row in _rows_of(block, iteration)]
+        return dict(zip(rows, self.look_up(trial_id, "logged_at", rows), strict=True))
+
+
+def _rows_of(block: Block, iteration: int) -> Iterator[int]:
+    """Search a block of iterations as bytes, which is several times as quick as a scan in SQL."""
+    packed = array(block.kind, [iteration]).tobytes()
+    # Zero bytes are everywhere, and would slow the search.
+    start = packed.rstrip(b"\0") or packed
+    rows, at = block.rows(), -1
+    while (at := block.data.find(start, at + 1)) >= 0:
+        if at % len(packed) == 0 and block.data.startswith(packed, at):
+            yield rows[at // len(packed)]
