@@ -84,7 +84,7 @@ class Verdict:
             subject = "a difference" if self.scored[1:] else "this result"
             return (
                 f"With one seed per configuration, skelly cannot tell how much of {subject} is "
-                "noise. Run several, as with `skelly sweep --seeds 5`."
+                "noise. Run several values of a `seed` parameter, as `skelly sweep --seeds 5` does."
             )
         if len(self.scored) == 1:
             return (

@@ -128,7 +128,8 @@ def _other_metrics(screen: Screen, best: Best) -> list[Line]:
 def _without_checkpoint(screen: Screen, best: Best, saved: Best | None) -> list[Line]:
     missing = f"none is known to hold the weights of iteration {best.iteration}"
     lines = screen.field("checkpoint", [[screen.span(w, "yellow")] for w in missing.split()], " ")
-    by_hand = StoredTrial(best.trial_dir).saved_by_hand
+    trial = StoredTrial(best.trial_dir)
+    by_hand = trial.saved_by_hand
     if saved:
         score = _score(screen, saved, "bold")
         lines += [[], *screen.flow(score, " ", [screen.span("Best with a checkpoint: ", "bold")])]
@@ -143,5 +144,7 @@ def _without_checkpoint(screen: Screen, best: Best, saved: Best | None) -> list[
         lines += path_fields(screen, "file", by_hand, limit=_MAX_HAND_SAVED)
     if not saved:
         advice = "skelly.save_checkpoint(state, iteration=...) ties weights to their scores."
+        if "imported" in trial.provenance:
+            advice = f"This trial was imported. In runs that you track with skelly, {advice}"
         lines += [[], *screen.prose(advice, "dim")]
     return lines

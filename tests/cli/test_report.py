@@ -131,3 +131,10 @@ def test_a_long_path_stays_whole(command, record):
     project = "long " * 30 + "project"
     trial = record([0.5], saved=[0], project=project)
     assert f"{project}/trials/{trial.id}/weights-0.bin\n" in command("report", project).out
+
+
+def test_the_checkpoint_hint_knows_that_a_trial_was_imported(command):
+    with open("history.csv", "w") as file:
+        file.write("step,val_acc\n0,0.5\n1,0.75\n")
+    assert command("import", "history.csv").code == 0
+    assert "was imported. In runs that you track with skelly" in command("report").prose
