@@ -108,3 +108,19 @@ def test_noisy_configurations_do_not_round_a_steady_one_to_another_value(command
     table = command("report", "--format", "markdown").out
     assert "0.615 ± 0.007" in table
     assert "1.42 ± 0.01" in table or "1.41 ± 0.01" in table
+
+
+def test_a_verdict_on_several_seeds_loads_nothing_heavy(python, study):
+    code = (
+        "import sys; from skelly.cli.main import main; main(['report']);"
+        "print({'numpy', 'scipy', 'pandas', 'torch'} & set(sys.modules))"
+    )
+    out = python("-c", code).stdout
+    assert "95% interval" in out
+    assert out.endswith("set()\n")
+
+
+def test_a_table_for_a_paper_is_never_silently_empty(command, study):
+    result = command("report", "--format", "csv", "--where", "lr > 5")
+    assert (result.code, result.out) == (1, "")
+    assert "matches 'lr > 5'" in result.err
