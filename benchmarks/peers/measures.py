@@ -47,8 +47,8 @@ class Bench:
     quick: bool
     results: dict[Tracker, Result] = field(default_factory=lambda: defaultdict(Result))
 
-    def rounds(self, tracker: Tracker, usual: int, slow: int = 1) -> int:
-        return max(1, (slow if tracker.is_slow else usual) // (3 if self.quick else 1))
+    def rounds(self, tracker: Tracker, usual: int) -> int:
+        return 1 if tracker.is_slow else usual // (3 if self.quick else 1)
 
     def size(self, full: int) -> int:
         return max(1, full // 5) if self.quick else full
@@ -82,7 +82,7 @@ def logging(bench: Bench, tracker: Tracker) -> Iterator[None]:
 def starting(bench: Bench, tracker: Tracker) -> Iterator[None]:
     """A whole process that logs one row, to a project that an untimed first one has made."""
     sandbox = Sandbox(tracker, bench.scratch)
-    # By its time, not by whether it is a slow logger: the best peer here needs as many rounds.
+    # Rounds are limited by time, since a slow logger can be the quickest to start.
     trials, most, spent_s = 0, 1 + bench.size(25), 0.0
     while trials < most and (trials <= 3 or spent_s < 6):
         (row,) = rows_of(trials, 1)
@@ -100,7 +100,7 @@ def _filled(bench: Bench, tracker: Tracker, trials: int, rows: int) -> tuple[San
     """Return a sandbox with a project in it, and its size before that."""
     sandbox = Sandbox(tracker, bench.scratch)
     empty = sandbox.bytes_on_disk()
-    frame_file = bench.scratch / f"{trials}x{rows}.parquet"
+    frame_file = bench.scratch / f"{trials}.parquet"
     if tracker is PARQUET:
         if not frame_file.exists():
             raise JobError("skelly gave no frame.")
@@ -133,14 +133,13 @@ def reading(bench: Bench, tracker: Tracker) -> Iterator[None]:
     def scaled(name: str, measured: float) -> float:
         return measured + max(0, measured - fixed[name]) * (TRIALS / trials - 1)
 
-    for turn in range(bench.rounds(tracker, 3 if tracker.is_peer else 5)):
+    for turn in range(bench.rounds(tracker, 5 if tracker in (SKELLY, PARQUET) else 3)):
         for name in readers:
             answer = bench.read(tracker, full, trials, ROWS_PER_TRIAL, name, modules[name])
             result.samples[name].append(scaled(name, answer["seconds"]))
         if tracker is SKELLY and turn == 0:
-            tiny.job("read", "save_frame", path=str(bench.scratch / "1x1.parquet"))
-            full_file = bench.scratch / f"{trials}x{ROWS_PER_TRIAL}.parquet"
-            full.job("read", "save_frame", path=str(full_file))
+            for sandbox, count in ((tiny, 1), (full, trials)):
+                sandbox.job("read", "save_frame", path=str(bench.scratch / f"{count}.parquet"))
         yield
     size = scaled("bytes", full.bytes_on_disk() - full_empty)
     result.samples["bytes"].append(size / (TRIALS * ROWS_PER_TRIAL * len(NAMES)))
@@ -167,9 +166,10 @@ def training(bench: Bench, tracker: Tracker) -> Iterator[None]:
     borrowed = sysconfig.get_path("purelib")
     raced = sandbox.job("train", "race", pairs=pairs, steps=steps, torch_folder=borrowed)
     bench.read(tracker, sandbox, pairs, steps)
-    for tracked_s, bare_s in raced.answer:
-        result.samples["step"].append((tracked_s / bare_s - 1) * 100)
-        result.samples["bare_step_ms"].append(bare_s * 1e3)
+    for pair in raced.answer:
+        for column, (tracked_s, bare_s) in {"step": pair["wall"], "step_cpu": pair["cpu"]}.items():
+            result.samples[column].append((tracked_s / bare_s - 1) * 100)
+            result.samples[f"bare_{column}_ms"].append(bare_s / steps * 1e3)
     yield
 
 
@@ -195,6 +195,6 @@ MEASURES = {
     "start": (starting, ("start",)),
     "read": (reading, ("frame", "best", "bytes")),
     "kill": (killing, ("lost",)),
-    "train": (training, ("step",)),
+    "train": (training, ("step", "step_cpu")),
     "values": (awkward_values, ()),
 }

@@ -1,7 +1,6 @@
 """The results as Markdown: every tracker's figures, then skelly's targets."""
 
 import importlib.metadata
-import math
 import os
 import platform
 import statistics
@@ -73,6 +72,8 @@ def _figures(results: dict[Tracker, Result], columns: list[str]) -> Iterator[str
 
 
 def _notes(results: dict[Tracker, Result]) -> Iterator[str]:
+    if any(result.reduced for result in results.values()):
+        yield "\\* Measured on less, as listed. Reads and bytes are scaled up; lost rows are not.\n"
     for tracker, result in results.items():
         notes = [f"{name} failed: `{why}`" for name, why in result.failures.items()]
         if result.reduced:
@@ -100,28 +101,33 @@ def _ratio_targets(results: dict[Tracker, Result]) -> Iterator[str]:
             comparison = f"{ratio:.2f} times theirs" if rival else f"{1 / ratio:.2f} times better"
             against = f"{_cell(results[best], column)} ({best.label})"
             verdict = _verdict(ratio <= share)
+            if not rival and any(MEASURE_OF[column] in each.failures for each in results.values()):
+                verdict += ", among those that ran"
             yield _row(HEADINGS[column], _number(ours), against, comparison, wording, verdict)
+
+
+def _slowdown(ours: Result, column: str, heading: str) -> str:
+    pairs = ours.samples[column]
+    mean, margin = statistics.mean(pairs), stats.t.ppf(0.975, len(pairs) - 1) * stats.sem(pairs)
+    verdict = _verdict(mean < MOST_SLOWDOWN_PERCENT)
+    if abs(mean - MOST_SLOWDOWN_PERCENT) <= margin:
+        verdict += ", within the noise"
+    return _row(
+        heading,
+        f"{mean:.1f} (95%: {mean - margin:.1f} to {mean + margin:.1f})",
+        f"no tracking, {statistics.mean(ours.samples[f'bare_{column}_ms']):.2f} ms",
+        f"{1 + mean / 100:.3f} times as long",
+        f"under {MOST_SLOWDOWN_PERCENT}%",
+        verdict,
+    )
 
 
 def _own_targets(ours: Result) -> Iterator[str]:
     if (lost := figure(ours, "lost")) is not None:
         yield _row(HEADINGS["lost"], _number(lost), "", "", "none", _verdict(lost == 0))
-    if (slowdown := figure(ours, "step")) is not None:
-        pairs = ours.samples["step"]
-        margin = (
-            stats.t.ppf(0.975, len(pairs) - 1) * statistics.stdev(pairs) / math.sqrt(len(pairs))
-        )
-        verdict = _verdict(slowdown < MOST_SLOWDOWN_PERCENT)
-        if abs(slowdown - MOST_SLOWDOWN_PERCENT) <= margin:
-            verdict += ", within the noise"
-        yield _row(
-            HEADINGS["step"],
-            f"{slowdown:.1f} (95%: {slowdown - margin:.1f} to {slowdown + margin:.1f})",
-            f"no tracking, {statistics.mean(ours.samples['bare_step_ms']):.2f} ms",
-            f"{1 + slowdown / 100:.3f} times as long",
-            f"under {MOST_SLOWDOWN_PERCENT}%",
-            verdict,
-        )
+    if figure(ours, "step") is not None:
+        yield _slowdown(ours, "step", HEADINGS["step"])
+        yield _slowdown(ours, "step_cpu", "The same by the CPU time of all threads (%)")
     for name in ours.failures:
         yield _row(name, "failed", "", "", "", _verdict(False))
 
@@ -150,7 +156,7 @@ def _hardware() -> str:
 
 def markdown(bench: Bench, measures: list[str]) -> str:
     """Return the whole report."""
-    results = dict(bench.results)
+    results = dict(sorted(bench.results.items(), key=lambda item: item[0].is_peer))
     columns = [column for column in HEADINGS if MEASURE_OF[column] in measures]
     targets = (
         [*_ratio_targets(results), *_own_targets(results[SKELLY])] if SKELLY in results else []

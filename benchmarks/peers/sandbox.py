@@ -1,6 +1,5 @@
 """Where trackers run: without a network, in a small git repository, with a scratch HOME."""
 
-import contextlib
 import json
 import os
 import resource
@@ -127,14 +126,14 @@ class Sandbox:
             raise JobError(f"It had not finished after {JOB_LIMIT_S} s.")
         if process.returncode != status:
             raise self._failure(process.returncode)
-        answer = None
-        with contextlib.suppress(FileNotFoundError):
-            answer = json.loads(self._answer.read_text())
+        answer = json.loads(self._answer.read_text()) if self._answer.exists() else None
         return Finished(answer, wall_s, _cpu_of_ended_processes() - cpu_before)
 
     def job(self, script: str, name: str, /, status: int = 0, **arguments: Any) -> Finished:
         """Call a function of one of the scripts, in a fresh process."""
-        finished = self.script(f"{script}.py", name, json.dumps(arguments), status=status)
+        given = self._answer.with_name("arguments.json")
+        given.write_text(json.dumps(arguments))
+        finished = self.script(f"{script}.py", name, str(given), status=status)
         if status == 0 and not self._answer.exists():
             raise self._failure(status)
         return finished

@@ -55,16 +55,15 @@ class Twin:
     """A forked copy of this process that stops just before its first step."""
 
     def __init__(self, step, rows: list[dict[str, float]], trial: int | None) -> None:
-        self.seconds = 0.0
-        self.is_done = False
+        self.wall_s = 0.0
+        self.cpu_s: float | None = None
         self._done, tell_done = os.pipe()
         self._pid = os.fork()
         if self._pid == 0:
             try:
                 os.setpgid(0, 0)
-                self._train(step, rows, trial)
-                os.write(tell_done, b".")
-            except Exception:  # noqa: BLE001 - reported here, and the parent sees no "."
+                os.write(tell_done, str(self._train(step, rows, trial)).encode())
+            except Exception:  # noqa: BLE001 - reported here, and the parent gets no answer
                 traceback.print_exc()
             finally:
                 os._exit(0)
@@ -73,11 +72,15 @@ class Twin:
             sys.exit(1)
 
     @staticmethod
-    def _train(step, rows: list[dict[str, float]], trial: int | None) -> None:
+    def _train(step, rows: list[dict[str, float]], trial: int | None) -> float:
+        """Return the CPU time of all threads, from the first step on."""
+        began = []
+
         def loop(log) -> None:
             # Only this thread is pinned: those that the tracker has started may use any core.
             os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
             os.killpg(0, signal.SIGSTOP)
+            began.append(time.process_time())
             for number, row in enumerate(rows):
                 step()
                 if log:
@@ -89,32 +92,32 @@ class Twin:
             import adapter
 
             adapter.run("proj", trial, loop)
+        return time.process_time() - began[0]
 
     def take_turn(self) -> None:
         start = time.perf_counter()
         os.killpg(self._pid, signal.SIGCONT)
-        self.is_done = bool(select.select([self._done], [], [], TURN_S)[0])
-        if not self.is_done:
+        is_done = bool(select.select([self._done], [], [], TURN_S)[0])
+        if not is_done:
             os.killpg(self._pid, signal.SIGSTOP)
-        self.seconds += time.perf_counter() - start
-        if self.is_done:
+        self.wall_s += time.perf_counter() - start
+        if is_done:
             os.waitpid(self._pid, 0)
-            if not os.read(self._done, 1):
-                sys.exit(1)
+            self.cpu_s = float(os.read(self._done, 64) or sys.exit(1))
 
 
-def race(pairs: int, steps: int, torch_folder: str) -> list[tuple[float, float]]:
-    """Return the seconds per step, tracked and bare, of each pair of twins."""
+def race(pairs: int, steps: int, torch_folder: str) -> list[dict[str, list[float]]]:
+    """Return each pair's wall and CPU seconds: the tracked twin's, then the bare one's."""
     sys.path.append(torch_folder)
     step = step_of_about_1_ms()
     results = []
     for trial in range(pairs):
         rows = rows_of(trial, steps)
         twins = Twin(step, rows, trial), Twin(step, rows, None)
-        while running := [twin for twin in twins if not twin.is_done]:
+        while running := [twin for twin in twins if twin.cpu_s is None]:
             for twin in running:
                 twin.take_turn()
-        results.append([twin.seconds / steps for twin in twins])
+        results.append({"wall": [t.wall_s for t in twins], "cpu": [t.cpu_s for t in twins]})
     return results
 
 

@@ -17,6 +17,6 @@ def rows_of(trial: int, count: int) -> list[dict[str, float]]:
 
 def serve(*jobs) -> None:
     """Call the job that the command line names. Its answer goes to a file, as trackers print."""
-    name, arguments = sys.argv[1], json.loads(sys.argv[2])
+    name, arguments = sys.argv[1], json.loads(Path(sys.argv[2]).read_text())
     answer = {job.__name__: job for job in jobs}[name](**arguments)
     Path(os.environ["ANSWER_FILE"]).write_text(json.dumps(answer))
