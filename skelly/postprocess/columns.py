@@ -41,22 +41,18 @@ def repeated(values: Sequence[Any], counts: Sequence[int]) -> Any:
     return exact_array(values).repeat(counts)
 
 
-def assembled(pieces: Callable[[], Iterable[Piece]], length: int) -> Any:
+def assembled(pieces: Callable[[], Iterable[Piece]], length: int, kind: _Type | None = None) -> Any:
     """Return the array that `pieces` fill. They are asked for again if one needs a wider type."""
-    column = _Column("float64", 0)
-    kind: _Type | None = None
-    while True:
-        for places, values in pieces():
-            own = _type_of_piece(values)
-            if kind is None:
-                kind, column = own, _start(own, length)
-            if own != kind and (wider := _holding_both(kind, own, values)) != kind:
-                del column
-                kind, column = wider, _start(wider, length)
-                break
-            column.put(places, values)
-        else:
-            return column.finish() if kind else np.full(length, np.nan)
+    column = None
+    for places, values in pieces():
+        own = _type_of_piece(values)
+        kind = kind or own
+        if own != kind and (wider := _holding_both(kind, own, values)) != kind:
+            del column
+            return assembled(pieces, length, wider)
+        column = column or (_TextColumn(length) if kind == "text" else _Column(kind, length))
+        column.put(places, values)
+    return column.finish() if column else np.full(length, np.nan)
 
 
 def _type_of(values: Sequence[Any]) -> _Type:
@@ -80,10 +76,6 @@ def _holding_both(kind: _Type, own: _Type, values: NDArray[Any]) -> _Type:
         return "object"
     is_exact = own == "float64" or max(-int(values.min()), int(values.max())) <= _EXACT_IN_A_FLOAT
     return "float64" if is_exact else "object"
-
-
-def _start(kind: _Type, length: int) -> _Column | _TextColumn:
-    return _TextColumn(length) if kind == "text" else _Column(kind, length)
 
 
 class _Column:
@@ -143,7 +135,7 @@ def _text(data: Any, sizes: NDArray[np.int64], present: NDArray[np.bool_]) -> An
     array = pyarrow.Array.from_buffers(pyarrow.large_string(), len(present), buffers)
     default = pd.api.types.pandas_dtype("str")
     if isinstance(default, pd.StringDtype):
-        return default.__from_arrow__(array)
+        return pd.array(array, dtype=default)
     return _objects(array.to_pandas().to_numpy(copy=True))  # Before pandas 3.
 
 

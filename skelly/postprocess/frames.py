@@ -86,6 +86,7 @@ def metrics_frame(
     reader: Reader, trials: list[TrialEntry], names: list[str] | None, *, with_params: bool = False
 ) -> pd.DataFrame:
     """Return a row per `metric()` call; given `names`, only the calls that logged one of them."""
+    reader.expect_one_pass()
     holders: defaultdict[str, list[_Part]] = defaultdict(list)
     counts, length = [], 0
     for trial in trials:
@@ -114,7 +115,8 @@ def metrics_frame(
 
 
 def _times(seconds: NDArray[np.float64]) -> Any:
-    microseconds = np.rint(np.multiply(seconds, 1e6, out=seconds), out=seconds).astype(np.int64)
+    microseconds = seconds.view(np.int64)  # In place.
+    microseconds[:] = np.rint(np.multiply(seconds, 1e6, out=seconds), out=seconds)
     return pd.DatetimeIndex(microseconds, dtype=_TIME, copy=False).array
 
 

@@ -1,12 +1,14 @@
 import math
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import skelly
 from skelly.postprocess.parquet import save_project
+from skelly.store.queries import Reader
 
 
 def test_metrics_has_a_row_per_call_in_order(logged):
@@ -105,3 +107,45 @@ def test_an_empty_project_gives_empty_frames_and_stays_empty():
     with pytest.raises(skelly.SkellyError, match="no trials yet"):
         project.best("loss")
     assert list(Path("proj").iterdir()) == []
+
+
+def test_a_sparse_metric_reads_no_block_but_its_own(monkeypatch):
+    with skelly.trial("proj"):
+        for step in range(3000):
+            skelly.metric(iteration=2 * step, loss=1.0, **({"acc": 0.5} if step % 999 == 1 else {}))
+    project = skelly.Project("proj")
+    whole = project.metrics().dropna().drop(columns="loss").reset_index(drop=True)
+    read, blocks = set(), Reader.blocks
+    monkeypatch.setattr(Reader, "blocks", lambda *given: read.add(given[1]) or blocks(*given))
+    pd.testing.assert_frame_equal(project.metrics("acc"), whole)
+    assert (whole["iteration"].tolist(), len(read)) == ([2, 2000, 3998, 5996], 1)
+
+
+def test_names_keep_each_row_that_has_any_of_them():
+    with skelly.trial("proj"):
+        for values in [{"b": "x"}, {"c": 0}, {"a": 1, "b": "y"}, {"c": 0}, {"a": 2}]:
+            skelly.metric(values)
+    project = skelly.Project("proj")
+    expected = project.metrics().drop(index=[1, 3], columns="c").reset_index(drop=True)
+    pd.testing.assert_frame_equal(project.metrics(["b", "a"]), expected)
+
+
+def test_a_frame_that_cannot_fit_is_refused_with_the_way_out(logged, monkeypatch):
+    logged("loss", [1.0] * 10)
+    monkeypatch.setattr("skelly.postprocess.frames._SURELY_FITS_BYTES", 0)
+    project = skelly.Project("proj")
+    assert len(project.metrics()) == 10
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=99, total=99))
+    monkeypatch.setattr("psutil.swap_memory", lambda: SimpleNamespace(free=0))
+    with pytest.raises(skelly.SkellyError, match=r"10 rows and 4 columns.*names="):
+        project.metrics()
+
+
+def test_the_saved_frame_keeps_its_types_across_row_groups(logged, monkeypatch):
+    monkeypatch.setattr("skelly.postprocess.parquet._ROWS_PER_GROUP", 2)
+    logged("x", [1, 2, 3])
+    logged("ok", [True, False], params={"sizes": [1, 2], "arch": "a"})
+    project = skelly.Project("proj")
+    saved, frame = pd.read_parquet(save_project(project)), skelly.df_from_proj(project)
+    assert [s if s is None else list(s) for s in saved.pop("sizes")] == frame["sizes"].tolist()
+    pd.testing.assert_frame_equal(saved, frame.drop(columns="sizes"))
