@@ -210,7 +210,7 @@ def test_parquet_takes_any_mix_of_values(values):
     times = ["2025-01-01T00:00:00.000001+00:00"] * len(values)
     batch = {"trial_id": ["t"] * len(values), "at": times, "value": values}
     halves = [{name: v[part] for name, v in batch.items()} for part in (slice(2), slice(2, None))]
-    table = export_tables.Table(list(batch), "at", 1, lambda: ((0, 0, half) for half in halves))
+    table = export_tables.Table(list(batch), "at", 1, lambda: ((0, 0, h) for h in halves), None)
     output = io.BytesIO()
     assert write_table(table, "parquet", output, lambda *_: None) == len(values)
     read = pyarrow.parquet.read_table(output)["value"].to_pylist()

@@ -19,7 +19,9 @@ _NUMBERS_AND_GAPS = {float, int, bool, type(None)}
 
 
 def write_table(table: Table, kind: str, file: IO[bytes], on_progress: OnProgress) -> int:
-    """Write in one of `WRITERS`' formats, and return the number of rows."""
+    """Write as csv, tsv, jsonl or parquet, and return the number of rows."""
+    if kind == "jsonl":
+        return _write_json_lines(table, file, on_progress)
     count = 0
 
     def batches() -> Iterator[Batch]:
@@ -56,13 +58,13 @@ def _cells(values: list[Any]) -> list[Any]:
     return [cells[id(value)] for value in values]
 
 
-def _write_json_lines(table: Table, batches: Iterable[Batch], file: IO[bytes]) -> None:
-    for batch in batches:
-        rows = (
-            {name: encode(v) for name, v in zip(table.columns, row, strict=True) if v is not None}
-            for row in zip(*batch.values(), strict=True)
-        )
-        _write_all(file, b"".join(orjson.dumps(row) + b"\n" for row in rows))
+def _write_json_lines(table: Table, file: IO[bytes], on_progress: OnProgress) -> int:
+    count = 0
+    for done, total, records in table.records():
+        _write_all(file, b"".join(orjson.dumps(encode(row)) + b"\n" for row in records))
+        count += len(records)
+        on_progress(done, total)
+    return count
 
 
 def _write_all(file: IO[bytes], data: bytes) -> None:
@@ -120,6 +122,5 @@ def _examples(values: list[Any]) -> list[Any]:
 WRITERS: dict[str, Callable[[Table, Iterable[Batch], IO[bytes]], None]] = {
     "csv": functools.partial(_write_delimited, delimiter=","),
     "tsv": functools.partial(_write_delimited, delimiter="\t"),
-    "jsonl": _write_json_lines,
     "parquet": _write_parquet,
 }

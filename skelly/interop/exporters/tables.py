@@ -25,6 +25,8 @@ _MIN_ROWS_PER_BATCH = 1_000
 
 # Each column's values, with None for a gap.
 Batch = dict[str, list[Any]]
+# Each row's values. Gaps are left out, so they cost nothing.
+Records = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,14 @@ class Table:
     Attributes:
         time_column: The column that holds ISO 8601 times.
         batches: Yields the rows read so far, the rows to read, and a batch.
+        records: Does the same, row by row.
     """
 
     columns: list[str]
     time_column: str
     trial_count: int
     batches: Callable[[], Iterator[tuple[int, int, Batch]]]
+    records: Callable[[], Iterator[tuple[int, int, Records]]]
 
 
 def trials_table(index: Index, where: str | None, metrics: Sequence[str]) -> Table:
@@ -54,7 +58,12 @@ def trials_table(index: Index, where: str | None, metrics: Sequence[str]) -> Tab
 
     batch = index.read(read)
     count = len(batch["trial_id"])
-    return Table(list(batch), "started_at", count, lambda: iter([(count, count, batch)]))
+
+    def records() -> Iterator[tuple[int, int, Records]]:
+        rows = (zip(batch, row, strict=True) for row in zip(*batch.values(), strict=True))
+        yield count, count, [{name: v for name, v in row if v is not None} for row in rows]
+
+    return Table(list(batch), "started_at", count, lambda: iter([(count, count, batch)]), records)
 
 
 def rows_table(index: Index, where: str | None, metrics: Sequence[str]) -> Table:
@@ -87,7 +96,17 @@ def rows_table(index: Index, where: str | None, metrics: Sequence[str]) -> Table
             batch["logged_at"] = _times(batch["logged_at"])
             yield done, total, batch
 
-    return Table(columns, "logged_at", len(trials), batches)
+    def records() -> Iterator[tuple[int, int, Records]]:
+        width = index.read(lambda reader: max((_width(reader, t) for t in trials), default=1))
+        done = 0
+        for spans in _cut(trials, max(_CELLS_PER_BATCH // width, 1)):
+            read = functools.partial(
+                _read_records, spans=spans, series=series, params=params, narrowed=bool(metrics)
+            )
+            done += sum(len(span.rows) for span in spans)
+            yield done, total, index.read(read)
+
+    return Table(columns, "logged_at", len(trials), batches, records)
 
 
 def _check_names(table: TrialTable, metrics: Sequence[str]) -> None:
@@ -130,8 +149,41 @@ def _read(
         for name, column in params.items():
             batch[column] += [trial.params.get(name)] * len(rows)
         if batch["iteration"][-1] is None:
-            raise SkellyError(f"Trial {trial.id} was resumed or deleted meanwhile. Export again.")
+            raise _changed(trial)
     return batch
+
+
+def _width(reader: Reader, trial: TrialEntry) -> int:
+    """Return how many values a trial's rows have, on average."""
+    values = sum(map(reader.length, reader.series_ids(trial.id).values()))
+    return 1 + values // max(trial.row_count, 1) + len(trial.params)
+
+
+def _read_records(
+    reader: Reader,
+    spans: list[_Span],
+    series: dict[str, str],
+    params: dict[str, str],
+    narrowed: bool,
+) -> Records:
+    records: Records = []
+    for trial, rows in spans:
+        ids = reader.series_ids(trial.id)
+        found: Records = [{"trial_id": trial.id} for _ in rows]
+        for name, column in series.items():
+            for row, value in reader.values_in(ids[name], rows).items() if name in ids else ():
+                found[row - rows.start][column] = value
+        if "iteration" not in found[-1]:
+            raise _changed(trial)
+        own = {column: v for n, column in params.items() if (v := trial.params.get(n)) is not None}
+        records += [r | own for r in found if not narrowed or len(r) > len(RESERVED_NAMES)]
+    for record, time in zip(records, _times([r["logged_at"] for r in records]), strict=True):
+        record["logged_at"] = time
+    return records
+
+
+def _changed(trial: TrialEntry) -> SkellyError:
+    return SkellyError(f"Trial {trial.id} was resumed or deleted meanwhile. Export again.")
 
 
 def _values(reader: Reader, series_id: int | None, rows: range) -> list[Any]:
