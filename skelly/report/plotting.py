@@ -12,7 +12,7 @@ import numpy as np
 
 from skelly.errors import SkellyError, UsageError, suggest
 from skelly.postprocess.catalog import TrialTable, param_names
-from skelly.postprocess.curves import read_curve
+from skelly.postprocess.curves import read_curve, thin
 from skelly.postprocess.selection import NothingToRank, choose_metric, choose_mode
 from skelly.report.chart import Chart, Curve, Floats, Plot, averaged, pooled, smoothed
 from skelly.report.trial_columns import differing_params, short_ids
@@ -22,6 +22,7 @@ from skelly.store.queries import Reader, TrialEntry
 DEFAULT_CURVES = 6
 # Squares of larger values overflow, and they are as good as infinite on any axis.
 _LARGEST = 1e150
+_MAX_POINTS = 100_000  # Far more than any picture can tell apart.
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,8 @@ def read_charts(
             averaged(key, group) if len(group) > 1 else group[0]
             for key, group in enumerate(members)
         ]
-        charts.append(Chart(metric, curves))
+        is_in_order = request.x in ("iteration", "time")
+        charts.append(Chart(metric, list(map(_thinned, curves)) if is_in_order else curves))
     return charts, notes
 
 
@@ -150,6 +152,12 @@ def _curve(reader: Reader, key: int, trial_id: str, metric: str, request: Reques
             x = np.full(len(iterations), np.nan)
     curve = Curve(key, x, smoothed(values, request.smooth))
     return curve if request.x in ("iteration", "time") else pooled(curve)
+
+
+def _thinned(curve: Curve) -> Curve:
+    kept = thin(curve.y, _MAX_POINTS)
+    spread = None if curve.spread is None else curve.spread[kept]
+    return Curve(curve.key, curve.x[kept], curve.y[kept], spread)
 
 
 def _finite_curve(reader: Reader, trial_id: str, name: str) -> tuple[Floats, Floats]:
