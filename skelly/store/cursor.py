@@ -10,10 +10,13 @@ from pathlib import Path
 import orjson
 
 from skelly.store.history import History
-from skelly.store.journal import MAX_ROW_BYTES, Journal, Row, parse_line, read_lines
+from skelly.store.journal import MAX_ROW_BYTES, Journal, Row, parse_lines, read_lines
 
 _BATCH_BYTES = 2**19
 _MIN_CHUNK_BYTES = 2**13
+# A batch costs something for each name in it, so it is stretched to hold enough wide rows.
+_ENOUGH_LINES = 64
+_MAX_STRETCH = 8
 
 
 @dataclass
@@ -72,18 +75,20 @@ class Cursor:
         last: The sort key of the last row handed out.
         disordered: Whether a row turned up after one that should follow it, which happens when
             several processes write while the trial is read.
+        marks: Earlier states of the index that this cursor feeds; see `rewinding`.
     """
 
     positions: dict[str, Position] = field(default_factory=dict)
     last: tuple[int, float, str] = (0, 0.0, "")
     disordered: bool = False
+    marks: list[tuple[int, str, str]] = field(default_factory=list)
 
     @classmethod
     def from_json(cls, text: str) -> Cursor:
         """Undo `to_json`."""
         saved = orjson.loads(text)
         positions = {name: Position(**fields) for name, fields in saved["positions"].items()}
-        return cls(positions, tuple(saved["last"]), saved["disordered"])
+        return cls(positions, tuple(saved["last"]), saved["disordered"], saved.get("marks", []))
 
     def to_json(self) -> str:
         """Return the text to store with the rows that were read."""
@@ -93,11 +98,16 @@ class Cursor:
         """Say whether everything read so far still counts and is still on disk."""
         limits = {journal.name: limit for journal, limit in history.journals.items()}
         return all(
-            name in limits
-            and position.lines <= (limits[name] or position.lines)
-            and position.still_holds(trial_dir / name)
+            name in limits and position.lines <= (limits[name] or position.lines)
             for name, position in self.positions.items()
-        )
+        ) and self.is_on_disk(trial_dir)
+
+    def is_on_disk(self, trial_dir: Path) -> bool:
+        """Say whether everything read so far is unchanged, so far as is cheap to know."""
+        try:
+            return all(at.still_holds(trial_dir / name) for name, at in self.positions.items())
+        except FileNotFoundError:
+            return False
 
     def read(self, trial_dir: Path, history: History, *, closed: bool) -> tuple[list[Row], bool]:
         """Return the next rows, and whether more are waiting."""
@@ -125,11 +135,13 @@ class Cursor:
     ) -> _Chunk:
         path, position = trial_dir / journal.name, self._position(journal)
         modified_ns = path.stat().st_mtime_ns
+        enough = _ENOUGH_LINES * position.offset // max(1, position.lines)
+        size = min(max(size, enough), size * _MAX_STRETCH)
         lines = read_lines(path, position.offset, size, closed=closed)
         has_more = sum(map(len, lines)) >= size
         if limit is not None and position.lines + len(lines) >= limit:
             lines, has_more = lines[: limit - position.lines], False
-        rows = list(map(parse_line, lines))
+        rows = parse_lines(lines)
         times = [row["logged_at"] if row else 0.0 for row in rows]
         if times and (times[0] < position.clock or times != sorted(times)):
             times = list(itertools.accumulate(times, max, initial=position.clock))[1:]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sqlite3
 import threading
@@ -12,11 +13,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 REVISION = "0001"
+MAX_VARIABLES = 999  # The limit of SQLite before 3.32.
 
 _BUSY_TIMEOUT_S = 0.2
 _STUCK_AFTER_S = 2.0
 _MAX_WAIT_S = 60.0
-_MAX_VARIABLES = 999  # The limit of SQLite before 3.32.
 
 _T = TypeVar("_T")
 
@@ -128,11 +129,12 @@ def insert_many(
     `executemany` gives up the GIL for every row, and beside a busy training loop each return of
     it takes milliseconds. Many rows in a statement are also about twice as cheap.
     """
-    placeholders = f"({','.join('?' * width)})"
-    step = _MAX_VARIABLES // width * width
-    whole = statement.format(",".join([placeholders] * (step // width)))
+    step = MAX_VARIABLES // width * width
     for start in range(0, len(flat), step):
         part = flat[start : start + step]
-        if len(part) < step:
-            whole = statement.format(",".join([placeholders] * (len(part) // width)))
-        connection.execute(whole, part)
+        connection.execute(_with_rows(statement, width, len(part) // width), part)
+
+
+@functools.lru_cache(maxsize=32)
+def _with_rows(statement: str, width: int, count: int) -> str:
+    return statement.format(",".join([f"({','.join('?' * width)})"] * count))

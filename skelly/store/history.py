@@ -45,12 +45,17 @@ class History:
 
     def last_row(self, trial_dir: Path) -> Row | None:
         """Return the row logged last."""
-        last_rows = [
-            (journal.attempt, row["logged_at"], row)
-            for journal, lines in self.journals.items()
-            if (row := next(rows_backwards(trial_dir / journal.name, lines), None))
-        ]
-        return max(last_rows, key=lambda entry: entry[:2])[2] if last_rows else None
+        # The end of what an earlier attempt left is found only by counting its lines.
+        for attempt in sorted({journal.attempt for journal in self.journals}, reverse=True):
+            last_rows = [
+                row
+                for journal, lines in self.journals.items()
+                if journal.attempt == attempt
+                and (row := next(rows_backwards(trial_dir / journal.name, lines), None))
+            ]
+            if last_rows:
+                return max(last_rows, key=lambda row: row["logged_at"])
+        return None
 
     def next_iteration(self, trial_dir: Path) -> int:
         """Return the iteration for a row that names none."""

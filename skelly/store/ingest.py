@@ -10,9 +10,9 @@ from typing import Any
 import orjson
 
 from skelly import paths
-from skelly.store import liveness
+from skelly.store import liveness, rewinding
 from skelly.store.cursor import Cursor
-from skelly.store.database import insert_many
+from skelly.store.database import MAX_VARIABLES, insert_many
 from skelly.store.history import History
 from skelly.store.journal import Row
 from skelly.store.series import Block, Summary, columns_of
@@ -26,6 +26,12 @@ INSERT INTO _blocks VALUES {} ON CONFLICT (series, first_row) DO UPDATE SET
     data = CAST(data || excluded.data AS BLOB)"""
 _UPDATE_SERIES = """
 INSERT INTO _series VALUES {} ON CONFLICT (id) DO UPDATE SET summary = excluded.summary"""
+# The range of the trial's ids spares a look at each other trial that has these names.
+_SOME_SUMMARIES = """
+SELECT group_concat(summary) FROM _series INDEXED BY _series_by_name
+WHERE name IN ({}) AND trial = ?
+    AND id >= (SELECT min(id) FROM _series WHERE trial = ?)
+    AND id <= (SELECT max(id) FROM _series WHERE trial = ?)"""
 
 
 def stamp_of(trial_dir: str | Path) -> str:
@@ -58,20 +64,25 @@ def ingest(connection: sqlite3.Connection, trial_dir: Path) -> bool:
         [trial_dir.name],
     ).fetchone() or (None, 0, None, None)
     cursor = Cursor.from_json(saved_cursor) if saved_cursor else Cursor()
-    restart = (closed and cursor.disordered) or not cursor.still_holds(trial_dir, history)
-    if restart:
+    restart = True
+    if closed and cursor.disordered:
         cursor, row_count = Cursor(), 0
+    elif not cursor.still_holds(trial_dir, history):
+        cursor, row_count = rewinding.last_good_mark(cursor, trial_dir, history)
+    else:
+        restart = False
     rows, more = cursor.read(trial_dir, history, closed=closed)
     more = more or (closed and cursor.disordered)
 
     if restart and key is not None:
-        _delete_rows(connection, key)
+        rewinding.rewind(connection, key, cursor)
     key = _write_trial(connection, trial_dir, record, status, key, row_count + len(rows))
     header = orjson.dumps([record["params"], record["monitors"], record["tags"]]).decode()
     if header != saved_header:
         _write_params(connection, trial_dir.name, record)
     if rows:
         _write_rows(connection, key, row_count, rows)
+        rewinding.leave_mark(connection, key, row_count + len(rows), cursor)
     connection.execute(
         "REPLACE INTO _progress VALUES (?, ?, ?, ?, ?)",
         [key, "" if more else stamp, _damage(cursor, record), header, cursor.to_json()],
@@ -84,7 +95,7 @@ def forget(connection: sqlite3.Connection, *trial_ids: str) -> None:
     for trial_id in trial_ids:
         found = connection.execute("SELECT _key FROM trials WHERE trial_id = ?", [trial_id])
         for (key,) in found.fetchall():
-            _delete_rows(connection, key)
+            rewinding.rewind(connection, key, Cursor())
             connection.execute("DELETE FROM _progress WHERE trial = ?", [key])
             connection.execute("DELETE FROM params WHERE trial_id = ?", [trial_id])
             connection.execute("DELETE FROM trials WHERE _key = ?", [key])
@@ -94,14 +105,6 @@ def forget_all(connection: sqlite3.Connection) -> None:
     """Empty the index, leaving any tables of the user's own."""
     for table in ("_values", "_blocks", "_series", "_rows", "_progress", "params", "trials"):
         connection.execute(f"DELETE FROM {table}")
-
-
-def _delete_rows(connection: sqlite3.Connection, key: int) -> None:
-    of_trial = "series IN (SELECT id FROM _series WHERE trial = ?)"
-    connection.execute(f"DELETE FROM _values WHERE {of_trial}", [key])
-    connection.execute(f"DELETE FROM _blocks WHERE {of_trial}", [key])
-    connection.execute("DELETE FROM _series WHERE trial = ?", [key])
-    connection.execute("DELETE FROM _rows WHERE trial = ?", [key])
 
 
 def _damage(cursor: Cursor, record: TrialRecord) -> str | None:
@@ -153,14 +156,21 @@ def _interleave(key: int, *columns: Any) -> list[Any]:
     return flat
 
 
+def _summaries(connection: sqlite3.Connection, key: int, names: list[str]) -> dict[str, Summary]:
+    """Load only what a batch needs, since a trial may have thousands of other names."""
+    found = []
+    for start in range(0, len(names), MAX_VARIABLES - 3):
+        some = names[start : start + MAX_VARIABLES - 3]
+        query = _SOME_SUMMARIES.format(",".join("?" * len(some)))
+        (saved,) = connection.execute(query, [*some, key, key, key]).fetchone()
+        found += Summary.from_json(saved or "")
+    return {summary.name: summary for summary in found}
+
+
 def _write_rows(connection: sqlite3.Connection, key: int, first_row: int, rows: list[Row]) -> None:
-    saved, last_id = connection.execute(
-        "SELECT (SELECT group_concat(summary) FROM _series WHERE trial = ?),"
-        " (SELECT coalesce(max(id), 0) FROM _series)",
-        [key],
-    ).fetchone()
-    summaries = {summary.name: summary for summary in Summary.from_json(saved or "")}
     columns = columns_of(rows, first_row)
+    summaries = _summaries(connection, key, list(columns)) if first_row else {}
+    (last_id,) = connection.execute("SELECT coalesce(max(id), 0) FROM _series").fetchone()
     iterations, times = columns["iteration"], columns["logged_at"]
     series: list[Any] = []
     blocks: list[Any] = []

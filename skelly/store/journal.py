@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
+import io
 import os
 import re
 from collections.abc import Iterator
@@ -66,16 +68,20 @@ def list_journals(trial_dir: Path) -> list[Journal]:
     return sorted(filter(None, map(Journal.from_name, os.listdir(trial_dir))))
 
 
-def encode_row(iteration: int, logged_at: float, values: dict[str, Value]) -> bytes:
-    """Return the line for a row of plain values."""
-    row = {"iteration": iteration, "logged_at": logged_at, "values": values}
+def exact_json(value: Any) -> bytes:
+    """Return the JSON of `encode(value)`, walking through the value only if that is needed."""
     try:
-        line = orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
-        if line.find(b"null") < 0:  # As orjson spells NaN and the infinities.
-            return line
+        text = orjson.dumps(value)
+        if text.find(b"null") < 0:  # As orjson spells NaN and the infinities.
+            return text
     except TypeError:  # A very wide integer.
         pass
-    return orjson.dumps(encode(row), option=orjson.OPT_APPEND_NEWLINE)
+    return orjson.dumps(encode(value))
+
+
+def encode_row(iteration: int, logged_at: float, values: dict[str, Value]) -> bytes:
+    """Return the line for a row of plain values."""
+    return exact_json({"iteration": iteration, "logged_at": logged_at, "values": values}) + b"\n"
 
 
 def parse_line(line: bytes) -> Row | None:
@@ -93,6 +99,22 @@ def parse_line(line: bytes) -> Row | None:
     return None
 
 
+def parse_lines(lines: list[bytes]) -> list[Row | None]:
+    """Do `parse_line` to each line. Damage is rare, so look for it in all of them at once."""
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        rows = list(map(orjson.loads, lines))
+        iterations = [row["iteration"] for row in rows]
+        times = [row["logged_at"] for row in rows]
+        if (
+            set(map(type, iterations)) == {int}
+            and max(iterations) in INT64
+            and 0 <= min(times) <= max(times) < LAST_SECOND
+            and {type(row["values"]) for row in rows} == {dict}
+        ):
+            return rows
+    return list(map(parse_line, lines))
+
+
 def read_lines(path: Path, offset: int, size: int, *, closed: bool) -> list[bytes]:
     """Read about `size` bytes of whole lines from `offset`.
 
@@ -104,10 +126,9 @@ def read_lines(path: Path, offset: int, size: int, *, closed: bool) -> list[byte
         data = file.read(size)
         if len(data) == size and not data.endswith(b"\n"):
             data += file.readline(MAX_ROW_BYTES)
-    *lines, rest = data.split(b"\n")
-    lines = [line + b"\n" for line in lines]
-    if rest and (closed or len(rest) >= MAX_ROW_BYTES):
-        lines.append(rest)
+    lines = io.BytesIO(data).readlines()
+    if not (closed or data.endswith(b"\n")) and lines and len(lines[-1]) < MAX_ROW_BYTES:
+        lines.pop()
     return lines
 
 
@@ -126,7 +147,10 @@ def offset_after(path: Path, lines: int | None) -> int:
     if lines is None:
         return path.stat().st_size
     with open(path, "rb") as file:
-        return sum(len(line) for _, line in zip(range(lines), file, strict=False))
+        while (chunk := file.read(_SCAN_BYTES)) and (count := chunk.count(b"\n")) < lines:
+            lines -= count
+        start = file.tell() - len(chunk)
+    return start + sum(map(len, io.BytesIO(chunk).readlines()[:lines]))
 
 
 def rows_after(path: Path, lines: int) -> Iterator[Row | None]:

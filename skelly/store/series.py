@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import orjson
 
-from skelly.store.journal import Row
+from skelly.store.journal import Row, exact_json
 from skelly.store.trial_file import Mode
-from skelly.values import INT64, RESERVED_NAMES, Value, decode, encode
+from skelly.values import INT64, RESERVED_NAMES, Value, decode
 
 # A block is extended until it has this many values, so that slow logging still reads fast.
 _FULL_BLOCK = 256
 _NUMBERS = frozenset({float, int, bool})
 _PLAIN = _NUMBERS | {str}
+_ONLY_FLOATS, _ONLY_INTEGERS = {float}, {int}
 
 FLOATS, INTEGERS, JSON = "d", "q", "j"
 
@@ -34,12 +36,18 @@ class Block(NamedTuple):
     @classmethod
     def pack(cls, column: Column) -> Block:
         """Pack a column as tightly as its types allow."""
-        row_numbers = array("I", column.rows).tobytes()
-        if column.types == {float}:
-            return cls(FLOATS, row_numbers, array("d", column.values).tobytes())
-        if column.types == {int} and not column.has_wide_integers:
-            return cls(INTEGERS, row_numbers, array("q", column.values).tobytes())
-        return cls(JSON, row_numbers, orjson.dumps(encode(column.values))[1:-1] + b",")
+        rows, values = column.rows, column.values
+        row_numbers = _packed_run(rows) if type(rows) is range else array("I", rows).tobytes()
+        if column.types == _ONLY_FLOATS:
+            return cls(FLOATS, row_numbers, array(FLOATS, values).tobytes())
+        if column.types == _ONLY_INTEGERS and not column.has_wide_integers:
+            return cls(INTEGERS, row_numbers, array(INTEGERS, values).tobytes())
+        return cls(JSON, row_numbers, _packed_json(values))
+
+    def head(self, count: int) -> Block:
+        """Return a block of the first `count` values."""
+        data = _packed_json(self.values()[:count]) if self.kind == JSON else self.data[: 8 * count]
+        return Block(self.kind, self.row_numbers[: 4 * count], data)
 
     def rows(self) -> Sequence[int]:
         """Return the row numbers."""
@@ -52,28 +60,35 @@ class Block(NamedTuple):
         return array(self.kind, self.data)
 
 
-@dataclass
+@functools.lru_cache(maxsize=1)
+def _packed_run(rows: range) -> bytes:
+    """Most columns of a batch have the same rows."""
+    return array("I", rows).tobytes()
+
+
+def _packed_json(values: Sequence[Value]) -> bytes:
+    return exact_json(list(values))[1:-1] + b","
+
+
 class Column:
-    """The decoded values of one name in a batch of rows."""
+    """The decoded values of one name in a batch of rows.
 
-    rows: Sequence[int]
-    values: list[Any]
-    types: set[type] = field(init=False)
+    Attributes:
+        has_wide_integers: Whether SQLite's 64 bits are too few for some value.
+    """
 
-    def __post_init__(self) -> None:
-        self.types = set(map(type, self.values))
-        if not self.types <= _PLAIN:
-            decoded = zip(self.rows, map(decode, self.values), strict=True)
+    def __init__(self, rows: Sequence[int], values: Sequence[Any]) -> None:
+        types = set(map(type, values))
+        if not types <= _PLAIN:
+            decoded = zip(rows, map(decode, values), strict=True)
             known = [(row, value) for row, value in decoded if type(value) in _PLAIN]
-            self.rows, self.values = [row for row, _ in known], [value for _, value in known]
-            self.types = set(map(type, self.values))
-
-    @property
-    def has_wide_integers(self) -> bool:
-        """Whether SQLite's 64 bits are too few for some value."""
-        if self.types == {int}:
-            return min(self.values) not in INT64 or max(self.values) not in INT64
-        return int in self.types and any(type(v) is int and v not in INT64 for v in self.values)
+            rows, values = [row for row, _ in known], [value for _, value in known]
+            types = set(map(type, values))
+        self.rows, self.values, self.types = rows, values, types
+        self.has_wide_integers = False
+        if int in types:
+            whole = values if types == _ONLY_INTEGERS else [v for v in values if type(v) is int]
+            self.has_wide_integers = min(whole) not in INT64 or max(whole) not in INT64
 
 
 def columns_of(rows: list[Row], first_row: int) -> dict[str, Column]:
@@ -83,15 +98,22 @@ def columns_of(rows: list[Row], first_row: int) -> dict[str, Column]:
         "iteration": Column(numbers, [row["iteration"] for row in rows]),
         "logged_at": Column(numbers, [float(row["logged_at"]) for row in rows]),
     }
-    found: defaultdict[str, list[Any]] = defaultdict(list)
-    for number, row in zip(numbers, rows, strict=True):
-        for name, value in row["values"].items():
-            found[name] += number, value
-    for name, pairs in found.items():
-        column = Column(pairs[::2], pairs[1::2])
+    for name, column in _transposed([row["values"] for row in rows], numbers):
         if column.values and name not in RESERVED_NAMES:
             columns[name] = column
     return columns
+
+
+def _transposed(rows: list[dict[str, Any]], numbers: range) -> Iterator[tuple[str, Column]]:
+    names = list(rows[0])
+    if all(list(row) == names for row in rows):  # As most loops log.
+        flat = list(itertools.chain.from_iterable(map(dict.values, rows)))
+        return ((name, Column(numbers, flat[at :: len(names)])) for at, name in enumerate(names))
+    found: defaultdict[str, list[Any]] = defaultdict(list)
+    for number, row in zip(numbers, rows, strict=True):
+        for name, value in row.items():
+            found[name] += number, value
+    return ((name, Column(pairs[::2], pairs[1::2])) for name, pairs in found.items())
 
 
 class Extreme(NamedTuple):
@@ -100,6 +122,10 @@ class Extreme(NamedTuple):
     value: float
     row: int
     iteration: int
+
+
+def _extreme(value: float, row: int, iterations: Column) -> Extreme:
+    return Extreme(value, row, iterations.values[row - iterations.rows[0]])
 
 
 @dataclass
@@ -130,8 +156,8 @@ class Summary:
 
     def to_json(self) -> str:
         """Return the text to store."""
-        fields = [list(item) if type(item) is Extreme else item for item in vars(self).values()]
-        return orjson.dumps(encode(fields)).decode()
+        extremes = {"low": self.low and [*self.low], "high": self.high and [*self.high]}
+        return exact_json([*(vars(self) | extremes).values()]).decode()
 
     @property
     def mean(self) -> float | None:
@@ -161,15 +187,13 @@ class Summary:
             values = [value for value in values if value == value]
             total = functools.reduce(operator.add, values, self.total)
         self.total, self.numbers = total, self.numbers + len(values)
-
-        def extreme(value: float) -> Extreme:
-            row = rows[values.index(value)]
-            return Extreme(value, row, iterations.values[row - iterations.rows[0]])
-
-        if values and (self.low is None or min(values) < self.low.value):
-            self.low = extreme(min(values))
-        if values and (self.high is None or max(values) > self.high.value):
-            self.high = extreme(max(values))
+        if not values:
+            return
+        low, high = min(values), max(values)
+        if self.low is None or low < self.low.value:
+            self.low = _extreme(low, rows[values.index(low)], iterations)
+        if self.high is None or high > self.high.value:
+            self.high = _extreme(high, rows[values.index(high)], iterations)
 
     def place(self, block: Block, column: Column) -> int:
         """Return the first row of the stored block that this one starts or extends."""

@@ -33,7 +33,9 @@ def contents(project):
 @settings(max_examples=50)
 @given(st.lists(writes, max_size=25), st.integers(1, 400))
 def test_a_rebuilt_index_equals_a_live_one(writes, batch_bytes):
-    small = mock.patch.multiple(cursor, _BATCH_BYTES=batch_bytes, _MIN_CHUNK_BYTES=1)
+    small = mock.patch.multiple(
+        cursor, _BATCH_BYTES=batch_bytes, _MIN_CHUNK_BYTES=1, _MAX_STRETCH=1
+    )
     clocks, order = dict.fromkeys(JOURNALS, 0), []
     with tempfile.TemporaryDirectory() as folder:
         with small, skelly.trial(folder) as trial:

@@ -7,6 +7,7 @@ import pytest
 
 import skelly
 from skelly.store import cursor
+from skelly.store.series import Summary
 
 
 def test_the_public_tables_are_complete_when_a_trial_ends(sql):
@@ -91,3 +92,17 @@ def test_a_trial_of_a_newer_format_is_left_out_with_a_message(logged, capsys):
     file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 99}))
     assert skelly.Project("proj").metrics()["x"].tolist() == [1]
     assert "format 99" in capsys.readouterr().err
+
+
+def test_a_batch_loads_only_the_summaries_of_its_own_names(monkeypatch):
+    with skelly.trial("proj") as trial:
+        skelly.metric({f"layer{number}": 1.0 for number in range(2_000)})
+    loaded, load = [], Summary.from_json
+    monkeypatch.setattr(Summary, "from_json", lambda text: loaded.extend(load(text)) or load(text))
+    with skelly.reopen(trial.dir):
+        skelly.metric(layer7=3.0)
+    assert {summary.name for summary in loaded} == {"iteration", "logged_at", "layer7"}
+    with skelly.reopen(trial.dir):
+        skelly.metric({f"layer{number}": 2.0 for number in range(2_000)})
+    summaries = skelly.Project("proj").index.read(lambda reader: reader.trial_summaries(trial.id))
+    assert [summary.total for summary in summaries.values()] == [3.0] * 7 + [6.0] + [3.0] * 1_992
