@@ -56,7 +56,8 @@ class Block(NamedTuple):
     def values(self) -> Sequence[Value]:
         """Return the values, each with its own type."""
         if self.kind == JSON:
-            return list(map(decode, orjson.loads(b"[" + self.data[:-1] + b"]")))
+            plain: list[Value] = orjson.loads(b"[" + self.data[:-1] + b"]")
+            return list(map(decode, plain)) if b'{"$' in self.data else plain
         return array(self.kind, self.data)
 
 
