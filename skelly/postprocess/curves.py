@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,21 @@ from skelly.store.series import FLOATS, JSON, Block
 
 # Looking one row up takes as long as reading this many from blocks.
 _ROWS_PER_LOOKUP = 256
+_LARGE_BLOCK_BYTES = 2**14
+
+
+def joined(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Join the small blocks that slow logging leaves: each costs NumPy as much as a large one."""
+    for kind, run in itertools.groupby(blocks, lambda block: block.kind):
+        rows, data, size = [], [], 0
+        for block in run:
+            rows.append(block.row_numbers)
+            data.append(block.data)
+            if (size := size + len(block.data)) >= _LARGE_BLOCK_BYTES:
+                yield Block(kind, b"".join(rows), b"".join(data))
+                rows, data, size = [], [], 0
+        if rows:
+            yield Block(kind, b"".join(rows), b"".join(data))
 
 
 def row_numbers(block: Block) -> NDArray[np.uint32]:
@@ -37,7 +53,7 @@ def axis_at(
     if len(rows) * _ROWS_PER_LOOKUP < last - first:
         yield np.array(list(reader.look_up(trial_id, name, rows.tolist())))
         return
-    for block in reader.blocks(series_id, first, last):
+    for block in joined(reader.blocks(series_id, first, last)):
         held = row_numbers(block)
         wanted = rows[rows.searchsorted(held[0]) : rows.searchsorted(held[-1], "right")]
         values = unpacked(block)
@@ -54,7 +70,7 @@ def read_curve(
     length = reader.length(series_id)
     rows, x, y = np.empty(length, np.uint32), np.empty(length, np.int64), np.empty(length)
     end = 0
-    for block in reader.blocks(series_id):
+    for block in joined(reader.blocks(series_id)):
         values = _as_floats(block)
         start, end = end, end + len(values)
         rows[start:end], y[start:end] = row_numbers(block), values

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from skelly.errors import SkellyError
 from skelly.postprocess.catalog import TrialTable, column_names, param_names
 from skelly.postprocess.columns import Piece, assembled, exact_array, repeated
-from skelly.postprocess.curves import axis_at, row_numbers, unpacked
+from skelly.postprocess.curves import axis_at, joined, row_numbers, unpacked
 from skelly.store.queries import Reader, TrialEntry
 from skelly.values import RESERVED_NAMES
 
@@ -65,7 +65,7 @@ class _Part:
                 start, end = end, end + len(values)
                 yield slice(start, end), values
             return
-        for block in self._reader.blocks(self.series[name]):
+        for block in joined(self._reader.blocks(self.series[name])):
             rows: NDArray[Any] = row_numbers(block)
             if self._rows is not None:
                 rows = self._rows.searchsorted(rows)

@@ -149,3 +149,16 @@ def test_the_saved_frame_keeps_its_types_across_row_groups(logged, monkeypatch):
     saved, frame = pd.read_parquet(save_project(project)), skelly.df_from_proj(project)
     assert [s if s is None else list(s) for s in saved.pop("sizes")] == frame["sizes"].tolist()
     pd.testing.assert_frame_equal(saved, frame.drop(columns="sizes"))
+
+
+def test_small_blocks_read_like_large_ones(monkeypatch):
+    monkeypatch.setattr("skelly.store.series._FULL_BLOCK", 1)
+    monkeypatch.setattr("skelly.postprocess.curves._LARGE_BLOCK_BYTES", 24)
+    values = [0.5, None, 1.5, 2.5, 3.5, 4, None, 5, 6.5]
+    with skelly.trial("proj"):
+        project = skelly.Project("proj")
+        for value in values:
+            skelly.metric(x=value, other=0)
+            project.trials()
+    expected = [[step, value] for step, value in enumerate(values) if value is not None]
+    assert project.metrics("x")[["iteration", "x"]].values.tolist() == expected
