@@ -57,6 +57,7 @@ def write_figure(plot: Plot, path: Path) -> None:
     image = io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
+        warnings.simplefilter("ignore", DeprecationWarning)  # pyparsing's are UserWarnings too.
         _figure(plot).savefig(image, format=kind, metadata=_FORMATS[kind])
     for warning in caught:
         warn(f"matplotlib: {warning.message}")
