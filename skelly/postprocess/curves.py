@@ -13,7 +13,7 @@ from skelly.store.queries import Reader
 from skelly.store.series import FLOATS, JSON, Block
 
 # Looking one row up takes as long as reading this many from blocks.
-_ROWS_PER_LOOKUP = 256
+_ROWS_PER_LOOKUP = 400
 _LARGE_BLOCK_BYTES = 2**14
 
 
