@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST_PYTHON ?= python3.10
+LOWEST := .venv-lowest
+INSTALL_LOWEST := $(LOWEST)/bin/python -m pip install --constraint $(LOWEST)/pins.txt
 
-.PHONY: install run test test-system lint schema bench bench-parts bench-scale
+.PHONY: install run test test-system test-lowest lint schema bench bench-parts bench-scale
 
 install: .venv/installed
 
@@ -25,6 +28,19 @@ test: install
 
 test-system: .venv/installed-system
 	$(BIN)/pytest -q -m system
+
+$(LOWEST)/installed: pyproject.toml
+	$(LOWEST_PYTHON) -m venv --clear $(LOWEST)
+	sed -nE 's/.*"([a-z][a-z0-9.-]*)(\[.*\])?>=([0-9.]+).*/\1==\3/p' $< > $(LOWEST)/pins.txt
+	$(INSTALL_LOWEST) --editable ".[dev,huggingface,ignite,lightning,ray,s3]"
+	@# Left to itself, pip tries hundreds of boto3 releases before the one that fits the old s3fs.
+	$(INSTALL_LOWEST) "moto[server]" \
+		boto3==$$($(LOWEST)/bin/python -c "import botocore; print(botocore.__version__)")
+	touch $@
+
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/pytest -q -n 2 -m "not system"
+	$(LOWEST)/bin/pytest -q -m system tests/interop/loggers tests/remote tests/sweep/test_ray.py
 
 lint: install
 	$(BIN)/ruff check .
