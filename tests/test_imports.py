@@ -14,6 +14,16 @@ print(skelly.Project("proj").best("loss").value, {HEAVY} & set(sys.modules))
     assert python("-c", code).stdout.splitlines()[-1] == "1.0 set()"
 
 
+def test_a_short_trial_loads_nothing_that_it_does_not_use(python):
+    code = """
+import sys, skelly
+with skelly.trial("proj"):
+    skelly.metric(loss=1.0)
+print({"skelly.tracking.saving", "skelly.store.checkpoint_records", "shutil"} & set(sys.modules))
+"""
+    assert python("-c", code).stdout.splitlines()[-1] == "set()"
+
+
 def test_every_public_name_loads_and_is_listed():
     assert all(callable(getattr(skelly, name)) for name in skelly.__all__)
     assert set(skelly.__all__) <= set(dir(skelly))

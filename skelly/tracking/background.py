@@ -15,7 +15,9 @@ from skelly.store.ingest import ingest, stamp_of
 from skelly.tracking.recorder import Recorder
 
 _FLUSH_INTERVAL_S = 0.5
-_INDEX_INTERVAL_S = 0.75
+# Each batch has a fixed cost. Rows still reach the database within two seconds.
+_INDEX_INTERVAL_S = 1.25
+_INDEX_RETRY_S = 0.25
 _STOP_INTERVAL_S = 0.05
 _SYNC_INTERVAL_S = 3.0
 
@@ -105,6 +107,7 @@ class Indexer(Repeater):
             )
 
     def _keep_up(self) -> None:
+        self._interval_s = _INDEX_INTERVAL_S
         self._catch_up(lambda: self._batch() and not self.stopping.is_set())
 
     def _catch_up(self, step: Callable[[], bool]) -> None:
@@ -114,7 +117,9 @@ class Indexer(Repeater):
                 time.sleep(0.001)  # Lets a fork, or a reader in this process, have the lock.
             self._indexed_stamp = "" if self.stopping.is_set() else stamp
         except (OSError, SkellyError, sqlite3.Error) as error:
-            if not (isinstance(error, sqlite3.Error) and database.is_busy(error)):
+            if isinstance(error, sqlite3.Error) and database.is_busy(error):
+                self._interval_s = _INDEX_RETRY_S
+            else:
                 warn(
                     f"{self._database} is not being updated: {error}. The rows are safe in the "
                     "trial's folder, and reports read them from there.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import time
 from collections.abc import Collection
@@ -40,7 +41,18 @@ class Gauges:
         }
 
     def _family(self) -> list[psutil.Process]:
-        return [self._process, *self._process.children(recursive=True)]
+        # psutil finds descendants by reading about every process of the machine.
+        descendants = self._process.children(recursive=True) if _may_have_children() else []
+        return [self._process, *descendants]
+
+
+def _may_have_children() -> bool:
+    if hasattr(os, "waitid"):
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # Looks, and reaps none.
+        except ChildProcessError:
+            return False
+    return True
 
 
 def _cpu_seconds(family: list[psutil.Process]) -> float:

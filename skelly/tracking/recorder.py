@@ -8,18 +8,21 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skelly import paths
 from skelly.errors import SkellyError, warn
-from skelly.store import checkpoint_records, trial_file
+from skelly.store import trial_file
 from skelly.store.history import History
 from skelly.store.journal import Journal
 from skelly.tracking import console
-from skelly.tracking.restoring import inheritance, load_latest
 from skelly.tracking.rows import RowWriter
-from skelly.tracking.saving import CheckpointSaver
 from skelly.values import iteration_number
+
+# Artifacts and checkpoints load their code on first use, which many trials never come to.
+if TYPE_CHECKING:
+    from skelly.store.checkpoint_records import CheckpointRecord
+    from skelly.tracking.saving import CheckpointSaver
 
 
 class Pruned(BaseException):
@@ -47,7 +50,15 @@ class Recorder:
         self.log_row: Callable[[Any, Any, Any], None] = self.rows.log
         self.log = console.TrialLog(self.dir, journal.writer)
         self._recorded_as_lost = 0
-        self._saver = CheckpointSaver(self.dir, journal.attempt, self.rows)
+        self._made_saver: CheckpointSaver | None = None
+
+    @property
+    def _saver(self) -> CheckpointSaver:
+        if self._made_saver is None:
+            from skelly.tracking.saving import CheckpointSaver
+
+            self._made_saver = CheckpointSaver(self.dir, self.journal.attempt, self.rows)
+        return self._made_saver
 
     def after_fork(self) -> None:
         """Leave the parent's journal, and what it has yet to write, to the parent."""
@@ -103,14 +114,19 @@ class Recorder:
 
     def restore_checkpoint(self, state: Any) -> int:
         """Load the last checkpoint, and take over the history that led to it."""
+        from skelly.tracking.restoring import load_latest
+
         restored = load_latest(self.dir, state, up_to_attempt=self.journal.attempt)
         if restored is None:
             return 0
         self.go_on_from(restored)
         return restored.iteration + 1
 
-    def go_on_from(self, restored: checkpoint_records.CheckpointRecord) -> None:
+    def go_on_from(self, restored: CheckpointRecord) -> None:
         """Take over the rows and checkpoints that led to an earlier attempt's checkpoint."""
+        from skelly.store import checkpoint_records
+        from skelly.tracking.restoring import inheritance
+
         if restored.attempt < self.journal.attempt and not self.journal.is_reopened:
             with trial_file.updating(self.dir) as trial:
                 kept = inheritance(self.dir, trial, restored)
@@ -171,6 +187,8 @@ class Observer:
 
     def restore_checkpoint(self, state: Any) -> int:
         """Load what the owner loads, even if the owner has run ahead and saved again."""
+        from skelly.tracking.restoring import load_latest
+
         trial_dir, attempt = self.place
         restored = load_latest(trial_dir, state, up_to_attempt=attempt - (not self._has_saved))
         return restored.iteration + 1 if restored else 0

@@ -26,7 +26,7 @@ _MAX_REMEMBERED_NAMES = 100_000
 _RETRY_AFTER_S = 1.0
 _DRAIN_INTERVAL_S = 0.05
 _SMALL_ITERATION = 2**30 - 1  # Python compares integers up to here without a call.
-_LOW, _HIGH = float("-inf"), float("inf")
+_LOW, _HIGH = float("-inf"), float("inf")  # orjson would write these, and NaN, as null.
 _PLAIN = frozenset({int, bool, str})
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
 
@@ -64,23 +64,26 @@ class RowWriter:
             if type(iteration) is not int or not 0 <= iteration <= _SMALL_ITERATION:
                 iteration = iteration_number(iteration)
             # A training step leaves the CPU's caches cold, and then each further call costs
-            # microseconds. So familiar names with plain values go straight to orjson.
-            familiar = self._checked_names
+            # microseconds. So a row of familiar names and plain values is written right here.
             for name in named:
                 value = named[name]
-                is_plain = _LOW < value < _HIGH if type(value) is float else type(value) in _PLAIN
-                if not is_plain or name not in familiar:
+                if name not in self._checked_names or not (
+                    _LOW < value < _HIGH if type(value) is float else type(value) in _PLAIN
+                ):
                     break
             else:
                 row = {"iteration": iteration, "logged_at": time.time(), "values": named}
                 try:
                     line = orjson.dumps(row, None, orjson.OPT_APPEND_NEWLINE)
-                except TypeError:  # A very wide integer, or text that is not Unicode.
-                    line = b""
-                if 0 < len(line) <= MAX_ROW_BYTES and not self._pending:
-                    self._append(line)
-                    self.next_iteration = iteration + 1
-                    return
+                    must_wait = self._backlog or self._pending
+                    if self._descriptor and not must_wait and len(line) <= MAX_ROW_BYTES:
+                        written = os.write(self._descriptor, line)
+                        self._unsynced, self.next_iteration = True, iteration + 1
+                        if written < len(line):
+                            self._append(line[written:])
+                        return
+                except (OSError, TypeError):  # TypeError: a very wide integer, or invalid text.
+                    pass
             self._log_carefully(iteration, named)
             self.next_iteration = iteration + 1
 
