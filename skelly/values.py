@@ -60,7 +60,8 @@ def metric_items(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[
     """Flatten nested mappings with `.`, check each name, and leave out `None`."""
     for key, value in values.items():
         name = _metric_name(prefix, key)
-        if _is_mapping(type(value)):
+        kind: type = type(value)
+        if _is_mapping(kind):
             if prefix.count(".") >= MAX_NESTING:
                 raise SkellyError(
                     f"The metric {brief(name)} is nested more than {MAX_NESTING} levels deep, or "
@@ -101,7 +102,8 @@ def _metric_key(key: object, *, nested: bool) -> str:
 
 def metric_value(name: str, value: Any) -> Value:
     """Unwrap a scalar of any library into a plain value, or raise, naming the metric."""
-    if unwrap := _unwrapper(type(value)):
+    kind: type = type(value)
+    if unwrap := _unwrapper(kind):
         try:
             value = unwrap(value)
         except RuntimeError:  # A tensor that is not one value.
