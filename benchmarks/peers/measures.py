@@ -84,7 +84,7 @@ def starting(bench: Bench, tracker: Tracker) -> Iterator[None]:
     sandbox = Sandbox(tracker, bench.scratch)
     # Rounds are limited by time, since a slow logger can be the quickest to start.
     trials, most, spent_s = 0, 1 + bench.size(25), 0.0
-    while trials < most and (trials <= 3 or spent_s < 6):
+    while trials < most and (trials <= 3 or spent_s < 5):
         (row,) = rows_of(trials, 1)
         words = [str(word) for pair in row.items() for word in pair]
         wall_s = sandbox.script("one_row.py", str(trials), *words).wall_s
@@ -133,7 +133,9 @@ def reading(bench: Bench, tracker: Tracker) -> Iterator[None]:
     def scaled(name: str, measured: float) -> float:
         return measured + max(0, measured - fixed[name]) * (TRIALS / trials - 1)
 
-    for turn in range(bench.rounds(tracker, 5 if tracker in (SKELLY, PARQUET) else 3)):
+    # No target rests on the other floors' reading, and it is slow.
+    is_compared = tracker.is_peer or tracker in (SKELLY, PARQUET)
+    for turn in range(bench.rounds(tracker, 3) if is_compared else 1):
         for name in readers:
             answer = bench.read(tracker, full, trials, ROWS_PER_TRIAL, name, modules[name])
             result.samples[name].append(scaled(name, answer["seconds"]))

@@ -18,6 +18,8 @@ TRIALS = 100
 ROWS_PER_TRIAL = 2_000
 KILLED_ROWS = 3_000
 STEPS = 4_000
+SLOW = {"rows": 3_000, "trials": 5, "steps": 1_000}
+SLOWEST = {"rows": 300, "trials": 5, "steps": 200, "killed_rows": 300}
 
 
 @dataclass(frozen=True)
@@ -51,22 +53,13 @@ TRACKERS = (
     Tracker("sqlite_floor", "*Floor: SQLite, a commit per row*"),
     TRACKIO,
     Tracker("sacred", "Sacred, files", ("sacred==0.8.7", "setuptools<81", "pandas")),
-    Tracker("wandb", "W&B, offline", ("wandb==0.32.0", "pandas"), rows=5_000, trials=5),
+    Tracker("wandb", "W&B, offline", ("wandb==0.32.0", "pandas"), **SLOW),
     Tracker(
         "tensorboardx",
         "tensorboardX, read by tbparse",
         ("tensorboardX==2.6.5", "tbparse==0.0.9"),
-        rows=3_000,
-        trials=5,
+        **SLOW,
     ),
-    Tracker("aim", "Aim", ("aim==3.29.1", "pandas"), rows=2_000, trials=5),
-    Tracker(
-        "mlflow",
-        "MLflow, SQLite",
-        ("mlflow==3.18.2",),
-        rows=300,
-        trials=5,
-        killed_rows=300,
-        steps=300,
-    ),
+    Tracker("aim", "Aim", ("aim==3.29.1", "pandas"), **SLOW),
+    Tracker("mlflow", "MLflow, SQLite", ("mlflow==3.18.2",), **SLOWEST),
 )
