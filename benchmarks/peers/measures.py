@@ -84,7 +84,7 @@ def starting(bench: Bench, tracker: Tracker) -> Iterator[None]:
     sandbox = Sandbox(tracker, bench.scratch)
     # Rounds are limited by time, since a slow logger can be the quickest to start.
     trials, most, spent_s = 0, 1 + bench.size(25), 0.0
-    while trials < most and (trials <= 3 or spent_s < 5):
+    while trials < most and (trials <= 3 or spent_s < 4):
         (row,) = rows_of(trials, 1)
         words = [str(word) for pair in row.items() for word in pair]
         wall_s = sandbox.script("one_row.py", str(trials), *words).wall_s
@@ -122,13 +122,13 @@ def reading(bench: Bench, tracker: Tracker) -> Iterator[None]:
     readers = ["frame"] if tracker is PARQUET else ["frame", "best"]
     tiny, tiny_empty = _filled(bench, tracker, 1, 1)
     full, full_empty = _filled(bench, tracker, trials, ROWS_PER_TRIAL)
-    modules = {name: bench.read(tracker, tiny, 1, 1, name)["modules"] for name in readers}
+    modules = tiny.job("read", "rehearse", readers=readers).answer
     fixed = defaultdict(float)
     if trials < TRIALS:
         result.reduced["read"] = f"{trials * ROWS_PER_TRIAL * len(NAMES):,} values"
         fixed["bytes"] = tiny.bytes_on_disk() - tiny_empty
         for name in readers:
-            fixed[name] = bench.read(tracker, tiny, 1, 1, name, modules[name])["seconds"]
+            fixed[name] = bench.read(tracker, tiny, 1, 1, name, modules)["seconds"]
 
     def scaled(name: str, measured: float) -> float:
         return measured + max(0, measured - fixed[name]) * (TRIALS / trials - 1)
@@ -137,7 +137,7 @@ def reading(bench: Bench, tracker: Tracker) -> Iterator[None]:
     is_compared = tracker.is_peer or tracker in (SKELLY, PARQUET)
     for turn in range(bench.rounds(tracker, 3) if is_compared else 1):
         for name in readers:
-            answer = bench.read(tracker, full, trials, ROWS_PER_TRIAL, name, modules[name])
+            answer = bench.read(tracker, full, trials, ROWS_PER_TRIAL, name, modules)
             result.samples[name].append(scaled(name, answer["seconds"]))
         if tracker is SKELLY and turn == 0:
             for sandbox, count in ((tiny, 1), (full, trials)):

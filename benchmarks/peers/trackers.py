@@ -18,8 +18,8 @@ TRIALS = 100
 ROWS_PER_TRIAL = 2_000
 KILLED_ROWS = 3_000
 STEPS = 4_000
-SLOW = {"rows": 3_000, "trials": 5, "steps": 1_000}
-SLOWEST = {"rows": 300, "trials": 5, "steps": 200, "killed_rows": 300}
+SLOW = {"rows": 2_000, "trials": 4, "steps": 1_000}
+SLOWEST = {"rows": 300, "trials": 4, "steps": 200, "killed_rows": 300}
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,9 @@ TRACKIO = Tracker("trackio", "Trackio", ("trackio==0.47.0", "pandas"))
 TRACKERS = (
     SKELLY,
     JSON_FLOOR,
-    Tracker("sqlite_floor", "*Floor: SQLite, a commit per row*"),
+    Tracker(
+        "sqlite_floor", "*Floor: SQLite, a commit per row*", rows=20_000, trials=20, steps=1_000
+    ),
     TRACKIO,
     Tracker("sacred", "Sacred, files", ("sacred==0.8.7", "setuptools<81", "pandas")),
     Tracker("wandb", "W&B, offline", ("wandb==0.32.0", "pandas"), **SLOW),

@@ -53,6 +53,13 @@ def check_best(best: tuple[int, float], trials: int, rows: int) -> int:
     return precision(best[1], min(lowest))
 
 
+def rehearse(readers: list[str]) -> list[str]:
+    """Return every module that reading loads."""
+    for reader in readers:
+        getattr(adapter, reader)("proj")
+    return list(sys.modules)
+
+
 def timed(reader: str, trials: int, rows: int, modules: list[str]) -> dict:
     """Time the adapter's `frame` or `best`, having imported `modules` and run nothing."""
     for name in modules:
@@ -63,9 +70,8 @@ def timed(reader: str, trials: int, rows: int, modules: list[str]) -> dict:
     start = time.perf_counter()
     answer = getattr(adapter, reader)("proj")
     seconds = time.perf_counter() - start
-    loaded = list(sys.modules)
     bits = (check if reader == "frame" else check_best)(answer, trials, rows)
-    return {"seconds": seconds, "modules": loaded, "bits": bits}
+    return {"seconds": seconds, "bits": bits}
 
 
 def survivors(rows: int) -> int:
@@ -96,4 +102,4 @@ def save_frame(path: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(timed, survivors, awkward, save_frame)
+    serve(rehearse, timed, survivors, awkward, save_frame)
