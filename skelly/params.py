@@ -15,6 +15,8 @@ from skelly.text import brief, storable
 from skelly.values import MAX_NAME_CHARS, MAX_NESTING, is_array, metric_value
 
 MAX_PARAM_VALUES = 100_000
+# The harness records its own as `skelly_seed` where a script's `seed` is something else.
+SEEDS = ("seed", "skelly_seed")
 _MAX_LISTED_ARRAY = 1_000
 
 

@@ -9,8 +9,7 @@ from typing import Any
 from skelly.errors import UsageError
 from skelly.harness import signature
 from skelly.harness.recorded import Recorded
-
-_SKELLYS_OWN = ("seed", "skelly_seed")
+from skelly.params import SEEDS
 
 
 def recorded_call(
@@ -64,6 +63,6 @@ def _variadic(
         elif parameter.kind is parameter.VAR_KEYWORD:
             given = arguments.get(name, {})
             keys = dict.fromkeys(key.partition(".")[0] for key in recorded.params)
-            missing = (key for key in keys if key not in {*known, *given, *_SKELLYS_OWN})
+            missing = (key for key in keys if key not in {*known, *given, *SEEDS})
             found[name] = {key: value(key) for key in missing} | given
     return found

@@ -14,7 +14,7 @@ from skelly.store.index import Index
 
 Row = tuple[Any, ...]
 
-_TABLES = ("trials", "params", "metrics")
+PUBLIC_TABLES = ("trials", "params", "metrics")
 _ROWS_PER_BATCH = 5_000
 _IN_MEMORY_BYTES = 2**23
 _STEPS_BETWEEN_SIGNALS = 20_000
@@ -108,10 +108,10 @@ def _explain(connection: sqlite3.Connection, problem: str) -> str:
         return "The query has several statements. Give one at a time."
     hint = ""
     if kind == "no such table":
-        hint = suggest(name, _TABLES)
+        hint = suggest(name, PUBLIC_TABLES)
     elif kind == "no such column":
         name = name.rpartition(".")[2]
-        hint = suggest(name, (c for table in _TABLES for c in _columns(connection, table)))
+        hint = suggest(name, (c for table in PUBLIC_TABLES for c in _columns(connection, table)))
         for table, source in (("params", "params"), ("metrics", "_series")):
             if connection.execute(f"SELECT 1 FROM {source} WHERE name = ?", [name]).fetchone():
                 literal = name.replace("'", "''")
@@ -121,7 +121,7 @@ def _explain(connection: sqlite3.Connection, problem: str) -> str:
 
 
 def _schema_text(connection: sqlite3.Connection) -> str:
-    tables = (f"  {table}({', '.join(_columns(connection, table))})" for table in _TABLES)
+    tables = (f"  {table}({', '.join(_columns(connection, table))})" for table in PUBLIC_TABLES)
     return "\n".join(["The tables are:", *tables])
 
 

@@ -11,12 +11,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from skelly.errors import SkellyError, suggest
+from skelly.params import SEEDS
 from skelly.postprocess.catalog import param_names, param_values
 from skelly.postprocess.readings import Criterion, Reading
 from skelly.postprocess.student import critical_t
 
-# The harness records its own as `skelly_seed` where a script's `seed` is something else.
-SEEDS = ("seed", "skelly_seed")
 CONFIDENCE = 0.95
 LEFT_OUT = ("diverged", "failed", "unfinished", "missing")
 COLUMNS = ("mean", "std", "n", "ci_low", "ci_high", *LEFT_OUT)

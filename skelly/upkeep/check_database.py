@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skelly import paths
+from skelly.postprocess.sql import PUBLIC_TABLES
 from skelly.store import database, mounts
 from skelly.upkeep.findings import Finding
 
 _BUSY_TIMEOUT_S = 2.0
-_PUBLIC_TABLES = ("trials", "params", "metrics")
 
 
 def check_database(project: Path) -> Iterator[Finding]:
@@ -59,7 +59,7 @@ def _examine(path: Path) -> None:
             raise sqlite3.DatabaseError(verdict.splitlines()[-1])
         revision = database.revision_of(connection)
         if revision == database.REVISION:
-            for table in _PUBLIC_TABLES:
+            for table in PUBLIC_TABLES:
                 connection.execute(f"SELECT * FROM {table} LIMIT 0")
         elif revision and not database.is_older(revision):
             raise database.OtherRevision(revision)
