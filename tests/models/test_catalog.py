@@ -1,4 +1,5 @@
 import copy
+from unittest import mock
 
 import pytest
 import torch
@@ -101,3 +102,10 @@ def test_a_graph_recorded_at_a_short_cut_fits_other_sizes(name, short_cut, recor
 def test_a_scripted_torchvision_model_still_enlarges_small_images():
     model, inputs = build_model("SqueezeNet1_1").eval(), torch.randn(1, 3, 8, 8)
     torch.testing.assert_close(torch.jit.script(model)(inputs), model(inputs))
+
+
+@pytest.mark.parametrize(("side", "short_cuts"), [(8, 4), (32, 0)])
+def test_an_eager_call_on_tiny_images_takes_the_short_cut(side, short_cuts):
+    with mock.patch("torch.mm", wraps=torch.mm) as product:
+        build_model("ResNet18")(torch.zeros(2, 3, side, side))
+    assert product.call_count == short_cuts
