@@ -49,7 +49,8 @@ def _rerun(recorded: Recorded, copy: Path, flags: list[str]) -> None:
     if module := launch.get("module"):
         if not script and importlib.util.find_spec(module.partition(".")[0]) is None:
             raise SkellyError(f"The trial ran {module}, which is not installed here.")
-        sys.path.insert(0, str(copy))
+        # The copy's root lies higher up if it took in a neighbour, such as ../lib.
+        sys.path.insert(0, str(Path(script).parents[module.count(".")] if script else copy))
         names = scripts.run_module(module, argv)
     elif has_harness:
         scripts.run_script(scripts.target_of(launch, script), argv)

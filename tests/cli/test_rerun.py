@@ -140,6 +140,17 @@ def test_a_module_of_a_package_is_rerun_and_resumed(script, python, cli):
     assert "The metrics match" in cli("rerun", "last").stdout
 
 
+def test_a_module_is_rerun_when_its_package_lies_below_the_root(script, python, cli):
+    library = script("", "lib/helper.py").parent
+    source = "import helper, skelly\nskelly.execute(lambda args: skelly.metric(x=1))"
+    script(source, "work/pkg/train.py")
+    env = {"PYTHONPATH": str(library)}
+    python("-m", "pkg.train", "--project", "../proj", cwd="work", env=env)
+    assert records()[0]["provenance"]["source"]["script"] == "work/pkg/train.py"
+    done = cli("rerun", "last", env=env)
+    assert "The metrics match" in done.stdout, done.stderr
+
+
 def test_code_that_was_never_in_a_file_cannot_be_rerun(python, cli):
     python("-c", "import skelly\nwith skelly.trial(): skelly.metric(x=1)")
     done = cli("rerun", "last")
