@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,8 @@ def test_the_best_checkpoint_holds_the_weights_that_scored(k, trials, saving, op
     assert found.value == k.loss_of(found.checkpoint) == 0 < project.trials()["val_loss.last"][0]
     assert project.best("val_acc_epoch").checkpoint == found.checkpoint
     assert project.best("val_acc_step").checkpoint is None
+    if saving.get("save_top_k") and version("lightning").startswith("2.4."):
+        most_files += 1  # There last.ckpt moves on even in an epoch that is not among the top.
     assert len(list(found.trial_dir.glob("checkpoints/*"))) <= most_files
     assert main(["check", "moved"]) == 0
 
