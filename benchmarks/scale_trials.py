@@ -25,6 +25,7 @@ SEEDS = 5
 EPOCHS = 20
 RUNNING = 4
 WEIGHTS = b"weights"
+KEPT_CHARACTERS = 2**16
 LIMIT_S = 2.0
 SAME_START = 1.2  # As fast, within this measurement's noise.
 
@@ -136,11 +137,14 @@ def write_study(project: Path, trials: int, provenance: dict) -> Study:
 
 
 def run(*arguments: object) -> tuple[str, Cost]:
-    """Run Python in a fresh process; return its output and what the whole process cost."""
+    """Run Python in a fresh process; return its first output and what the whole process cost."""
     start = time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read()
+        # A child's peak memory starts from this process's, so little of its output is kept.
+        output = process.stdout.read(KEPT_CHARACTERS)
+        while process.stdout.read(KEPT_CHARACTERS):
+            pass
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{command} failed.")
@@ -215,7 +219,8 @@ def main() -> None:
         ]
 
     small, large = (f"{size:,}" for size in sizes)
-    print(f"Medians of {args.repeats}. CPU and memory are the whole process's.\n")
+    print(f"Medians of {args.repeats}. CPU and memory are the whole process's.", end=" ")
+    print(f"No memory figure can be below this script's own {run('-c', '')[1].megabytes:.0f} MB.\n")
     print(
         f"| Work | {small} trials (s) | {large} (s) | Ratio | CPU, {large} (s) | {small} (MB) "
         f"| {large} (MB) | Ratio | Target | |\n|---|{'--:|' * 7}---|---|"
