@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from skelly.postprocess.student import two_sided_p
 from skelly.postprocess.summary import CONFIDENCE, Configuration, Sample, Study
 
 ALPHA = 1 - CONFIDENCE
@@ -44,6 +43,8 @@ def contest(study: Study) -> Contest | None:
 
 def lead_p_value(leader: Sample, rival: Sample, sign: int) -> float:
     """Return Welch's p-value, or 1 without a lead. Two-sided, since the data chose who leads."""
+    from scipy.special import stdtr
+
     assert leader.mean is not None and leader.std is not None
     assert rival.mean is not None and rival.std is not None
     lead = sign * (leader.mean - rival.mean)
@@ -59,4 +60,4 @@ def lead_p_value(leader: Sample, rival: Sample, sign: int) -> float:
     degrees = 1 / (
         (errors[0] / error) ** 4 / (leader.n - 1) + (errors[1] / error) ** 4 / (rival.n - 1)
     )
-    return two_sided_p(lead / error, degrees)
+    return float(2 * stdtr(degrees, -lead / error))

@@ -14,7 +14,6 @@ from skelly.errors import SkellyError, suggest
 from skelly.params import SEEDS
 from skelly.postprocess.catalog import param_names, param_values
 from skelly.postprocess.readings import Criterion, Reading
-from skelly.postprocess.student import critical_t
 
 CONFIDENCE = 0.95
 LEFT_OUT = ("diverged", "failed", "unfinished", "missing")
@@ -46,7 +45,7 @@ class Sample:
         """Student's confidence interval for the mean."""
         if self.mean is None or self.std is None:
             return None, None
-        margin = critical_t(1 - CONFIDENCE, self.n - 1) * self.std / math.sqrt(self.n)
+        margin = _critical_t(self.n - 1) * self.std / math.sqrt(self.n)
         return self.mean - margin, self.mean + margin
 
 
@@ -197,3 +196,10 @@ def _mean(values: Sequence[float]) -> float:
     if len(values) == 1 or min(values) == max(values):
         return float(values[0])
     return math.fsum(value / len(values) for value in values)
+
+
+@functools.cache
+def _critical_t(degrees: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees, (1 + CONFIDENCE) / 2))

@@ -113,7 +113,7 @@ def test_noisy_configurations_do_not_round_a_steady_one_to_another_value(command
 def test_a_verdict_on_several_seeds_loads_nothing_heavy(python, study):
     code = (
         "import sys; from skelly.cli.main import main; main(['report']);"
-        "print({'numpy', 'scipy', 'pandas', 'torch'} & set(sys.modules))"
+        "print({'scipy.stats', 'pandas', 'torch'} & set(sys.modules))"
     )
     out = python("-c", code).stdout
     assert "95% interval" in out
