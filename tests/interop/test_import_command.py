@@ -128,3 +128,8 @@ def test_an_imported_trial_says_where_it_is_from_and_cannot_be_rerun(imported, c
     assert (rerun.returncode != 0, "imported" in rerun.stderr) == (True, True)
     with skelly.trial("proj", resume="auto") as trial:
         assert not trial.already_completed
+
+
+def test_an_export_with_no_rows_says_so(imported):
+    write("empty.csv", "trial_id,iteration,logged_at,loss\n")
+    assert "it has no rows" in imported("empty.csv").err

@@ -150,7 +150,7 @@ class Layout:
             why = f"it has no column {step!r} for --step. {suggest(step, self._columns)}"
             raise NotAHistory(self._table.path, why)
         column = self._columns[name]
-        if not (column.is_whole and column.is_numeric):
+        if column.is_filled and not (column.is_whole and column.is_numeric):
             raise BadFile(
                 self._table.path,
                 f"{name!r} is not all whole numbers, so it cannot be the step. Choose another "
