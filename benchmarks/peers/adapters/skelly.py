@@ -7,7 +7,7 @@ COLUMNS = {"trial_id": "trial", "iteration": "step"}
 
 def run(project, number, train):
     with skelly.trial(project, {"number": number}):
-        train(lambda step, row: skelly.metric(iteration=step, **row))
+        train(lambda step, row: skelly.metric(row, iteration=step))
 
 
 def frame(project):
