@@ -36,7 +36,8 @@ def listing_lines(
     ]
     names = columns.differing_params(trials)
     params = [columns.param_column(name, trials) for name in names[:_MAX_PARAM_COLUMNS]]
-    table, left_out = lay_out(screen, fixed, params)
+    tags = [", ".join(trial.tags) for trial in trials]
+    table, left_out = lay_out(screen, fixed, [Column("tags", tags)] * any(tags) + params)
     return [
         *heading,
         [],

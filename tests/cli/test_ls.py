@@ -31,3 +31,10 @@ def test_an_empty_project(command):
     os.mkdir("proj")
     assert "no trials yet" in command("ls").prose
     assert command("ls", "--format", "json").json() == []
+
+
+def test_tags_are_shown_once_a_trial_has_one(command, logged):
+    logged("loss", [1.0])
+    assert "tags" not in command("ls").out
+    logged("loss", [1.0], tags=["paper", "v2"])
+    assert "paper, v2" in command("ls").out
