@@ -27,7 +27,7 @@ test: install
 	touch $@
 
 test-system: .venv/installed-system
-	$(BIN)/pytest -q -m system
+	$(BIN)/pytest -q -n 2 --dist loadfile -m system
 
 $(LOWEST)/installed: pyproject.toml
 	$(LOWEST_PYTHON) -m venv --clear $(LOWEST)
