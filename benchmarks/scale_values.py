@@ -32,6 +32,7 @@ from skelly.store.trial_file import new_attempt, new_record, timestamp
 STARTED = 1.7e9
 EVERY = 1000  # A validation metric is logged once in this many rows.
 ROWS_PER_NAME = 100
+PATIENCE_S = 20  # Work is not repeated once it has taken this long.
 # Growth is allowed this much for noise, beyond the job's own.
 NOISE, NOISE_S, NOISE_MB = 1.25, 0.02, 16
 # The peak of a smaller frame is mostly what pandas and SQLite need for themselves.
@@ -309,9 +310,9 @@ def frame_mb(frame) -> float:
 
 
 def measure(name: str, project: Path, repeats: int) -> Cost:
-    """Return the quickest of some fresh processes. Slow work runs once."""
+    """Return the quickest of some fresh processes, so that both sizes read from the file cache."""
     costs: list[Cost] = []
-    while len(costs) < repeats and sum(cost.seconds for cost in costs) < 1:
+    while len(costs) < repeats and sum(cost.seconds for cost in costs) < PATIENCE_S:
         child = [sys.executable, __file__, "--measure", name, project]
         output = subprocess.run(child, check=True, stdout=subprocess.PIPE).stdout
         costs.append(Cost(*json.loads(output)))
@@ -382,7 +383,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="0.1 for a tenth of every size")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep and reuse projects")
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument("--repeats", type=int, default=3, help="of work that takes under a second")
+    parser.add_argument("--repeats", type=int, default=3, help="of work that is quick enough")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.measure:

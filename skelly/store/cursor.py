@@ -14,8 +14,9 @@ from skelly.store.journal import MAX_ROW_BYTES, Journal, Row, parse_lines, read_
 
 _BATCH_BYTES = 2**19
 _MIN_CHUNK_BYTES = 2**13
-# A batch costs something for each name in it, so it is stretched to hold enough wide rows.
+# A batch costs something for each name in it, so it is stretched to hold enough values of each.
 _ENOUGH_LINES = 64
+_LINES_PER_NAME = 4
 _MAX_STRETCH = 8
 
 
@@ -109,8 +110,10 @@ class Cursor:
         except FileNotFoundError:
             return False
 
-    def read(self, trial_dir: Path, history: History, *, closed: bool) -> tuple[list[Row], bool]:
-        """Return the next rows, and whether more are waiting."""
+    def read(
+        self, trial_dir: Path, history: History, *, closed: bool, names: int = 0
+    ) -> tuple[list[Row], bool]:
+        """Return the next rows of a trial with so many names, and whether more are waiting."""
         unread = [
             journal
             for journal, limit in history.journals.items()
@@ -121,7 +124,12 @@ class Cursor:
             journals = list(group)
             size = max(_MIN_CHUNK_BYTES, _BATCH_BYTES // len(journals))
             ended = closed or attempt != history.attempt
-            chunks = [self._chunk(trial_dir, j, history.journals[j], size, ended) for j in journals]
+            chunks = [
+                self._chunk(
+                    trial_dir, j, history.journals[j], self._stretched(j, size, names), ended
+                )
+                for j in journals
+            ]
             if chunks := [chunk for chunk in chunks if chunk.lines]:
                 more = attempt != unread[-1].attempt or any(chunk.has_more for chunk in chunks)
                 return self._merge(chunks), more
@@ -130,13 +138,16 @@ class Cursor:
     def _position(self, journal: Journal) -> Position:
         return self.positions.get(journal.name) or Position()
 
+    def _stretched(self, journal: Journal, size: int, names: int) -> int:
+        position, lines = self._position(journal), max(_ENOUGH_LINES, _LINES_PER_NAME * names)
+        enough = lines * position.offset // max(1, position.lines)
+        return min(max(size, enough), size * _MAX_STRETCH)
+
     def _chunk(
         self, trial_dir: Path, journal: Journal, limit: int | None, size: int, closed: bool
     ) -> _Chunk:
         path, position = trial_dir / journal.name, self._position(journal)
         modified_ns = path.stat().st_mtime_ns
-        enough = _ENOUGH_LINES * position.offset // max(1, position.lines)
-        size = min(max(size, enough), size * _MAX_STRETCH)
         lines = read_lines(path, position.offset, size, closed=closed)
         has_more = sum(map(len, lines)) >= size
         if limit is not None and position.lines + len(lines) >= limit:

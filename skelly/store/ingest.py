@@ -71,7 +71,8 @@ def ingest(connection: sqlite3.Connection, trial_dir: Path) -> bool:
         cursor, row_count = rewinding.last_good_mark(cursor, trial_dir, history)
     else:
         restart = False
-    rows, more = cursor.read(trial_dir, history, closed=closed)
+    (names,) = connection.execute("SELECT count(*) FROM _series WHERE trial = ?", [key]).fetchone()
+    rows, more = cursor.read(trial_dir, history, closed=closed, names=names)
     more = more or (closed and cursor.disordered)
 
     if restart and key is not None:
