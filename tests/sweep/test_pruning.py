@@ -86,8 +86,8 @@ def test_nan_that_every_trial_starts_with_stops_none(rule):
 
 def test_logging_every_step_parses_each_row_once(rule, monkeypatch):
     search = after(rule, [falling(1, 10_000)] * 3)
-    parsed, parse = [], cursor.parse_line
-    monkeypatch.setattr(cursor, "parse_line", lambda line: parsed.append(line) or parse(line))
+    parsed, parse = [], cursor.parse_lines
+    monkeypatch.setattr(cursor, "parse_lines", lambda lines: parsed.extend(lines) or parse(lines))
     count = stopped_after(search, falling(2, 10_000), batch=50)
     assert 1000 <= count <= 1200
     assert len(parsed) == count
