@@ -40,7 +40,9 @@ $(LOWEST)/installed: pyproject.toml
 
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/pytest -q -n 2 -m "not system"
-	$(LOWEST)/bin/pytest -q -m system tests/interop/loggers tests/remote tests/sweep/test_ray.py
+	$(LOWEST)/bin/pytest -q -m system tests/interop/loggers tests/remote
+	@# With several nodes on one machine, an old Ray may attach the driver to the one that is killed.
+	PYTEST_ADDOPTS="-k 'not killed_node'" $(LOWEST)/bin/pytest -q -m system tests/sweep/test_ray.py
 
 lint: install
 	$(BIN)/ruff check .
