@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import stat
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -71,6 +72,26 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def copy(source: Path, target: Path) -> None:
+    """Copy a file or folder with its files' times, following links and leaving out broken ones.
+
+    The copy is shared like any new file, by the umask and the folder's group. `copytree` and
+    `copy2` would bring the source's modes along, and clear a folder's setgid bit.
+    """
+    import shutil
+
+    status = source.stat()
+    if source.is_dir():
+        target.mkdir()
+        for entry in source.iterdir():
+            if entry.exists() or not entry.is_symlink():
+                copy(entry, target / entry.name)
+    else:
+        target.touch(0o777 if status.st_mode & stat.S_IXUSR else 0o666)
+        shutil.copyfile(source, target)
+        os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def sync(path: Path) -> None:

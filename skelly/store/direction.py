@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from skelly.errors import SkellyError
+from skelly.errors import SkellyError, warn
 from skelly.store.trial_file import Mode
 
 LOWER_IS_BETTER = frozenset(
@@ -15,6 +15,10 @@ HIGHER_IS_BETTER = frozenset(
     | {"dice", "bleu", "rouge", "psnr", "ssim", "r2", "reward"}
 )
 _NEGATIONS = frozenset({"neg", "negative", "negated"})
+# A smaller `acc_drop` and a larger `error_reduction` are better.
+_COMPARISONS = frozenset(
+    {"drop", "gap", "diff", "delta", "change", "gain", "improvement", "reduction", "std", "var"}
+)
 
 
 def words(name: str) -> set[str]:
@@ -32,6 +36,26 @@ def guess_mode(name: str) -> Mode | None:
     if lower == higher or found & _NEGATIONS or name.startswith("-"):
         return None
     return "min" if lower else "max"
+
+
+def contradicts_name(name: str, mode: str) -> bool:
+    """Say whether a metric's name clearly calls for the other direction."""
+    return guess_mode(name) not in (None, mode) and not words(name) & _COMPARISONS
+
+
+def warn_if_contrary(name: str, mode: str, chooser: str, remedy: str) -> None:
+    """Warn that a direction contradicts a metric's name. It is still obeyed: it may be meant.
+
+    Args:
+        chooser: What uses the direction, as the subject of a sentence.
+        remedy: What the user would type, with `{mode}` for the direction of the name.
+    """
+    if contradicts_name(name, mode):
+        taken, better = ("highest", "lower") if mode == "max" else ("lowest", "higher")
+        warn(
+            f"{chooser} takes the {taken} {name!r} for the best, but its name says that {better} "
+            f"is better. Unless you mean that, {remedy.format(mode=guess_mode(name))}."
+        )
 
 
 def checked_mode(mode: object) -> Mode:
