@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import numbers
 import operator
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -57,7 +59,7 @@ def same(first: Any, second: Any) -> bool:
 
 
 def metric_items(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Flatten nested mappings with `.`, check each name, and leave out `None`."""
+    """Flatten nested mappings with `.`, check each name, and leave out what is missing."""
     for key, value in values.items():
         name = _metric_name(prefix, key)
         kind: type = type(value)
@@ -68,14 +70,78 @@ def metric_items(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[
                     "contains itself. Log a flatter dict."
                 )
             yield from metric_items(value, f"{name}.")
-        elif value is not None:
+        elif _is_familiar(kind):
             yield name, value
+        elif (value := unwrapped(value)) is not None:
+            yield name, _builtin_number(name, value) if is_real(value) else value
 
 
 @functools.lru_cache
 def _is_mapping(kind: type) -> bool:
     """Cached, since asking an abstract class costs more than the rest of a value's handling."""
     return issubclass(kind, Mapping)
+
+
+@functools.lru_cache
+def _is_familiar(kind: type) -> bool:
+    """Say whether `metric_value` reads a type by itself. A tensor may be left on its device."""
+    is_tensor = "torch" in sys.modules and issubclass(kind, sys.modules["torch"].Tensor)
+    return is_tensor or issubclass(kind, float | int | str) or _unwrapper(kind) is not None
+
+
+def unwrapped(value: Any) -> Any:
+    """Return what an array of one element or a pyarrow scalar holds, or None if it is missing.
+
+    Anything else comes back as it is, as do dates, which `item` would pass off as integers.
+    """
+    kind = type(value)
+    if kind.__module__.startswith("pandas") and kind.__name__ in ("NAType", "NaTType"):
+        return None
+    if kind.__module__.startswith("pyarrow") and hasattr(value, "as_py"):
+        return value.as_py()
+    if not is_array(value) or math.prod(value.shape) != 1:
+        return value
+    # The item of a masked value is whatever lies under the mask, often 0.
+    if "numpy.ma" in sys.modules and sys.modules["numpy.ma"].is_masked(value):
+        return None
+    if _is_time(value):
+        return value if (value == value).all() else None
+    try:
+        item = value.item()
+    except (RuntimeError, TypeError, ValueError):  # Whoever wanted a number says why there is none.
+        return value
+    return item if is_array(item) else unwrapped(item)
+
+
+def is_real(value: Any) -> bool:
+    """Recognise a real number. A `Decimal` is no `numbers.Real`, and NumPy's time span is one."""
+    if isinstance(value, numbers.Complex):
+        return isinstance(value, numbers.Real) and not _is_time(value)
+    return isinstance(value, numbers.Number)
+
+
+def _is_time(value: Any) -> bool:
+    return getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M")
+
+
+def _builtin_number(name: str, number: Any) -> float | int:
+    if isinstance(number, float | int):
+        return number
+    if isinstance(number, numbers.Integral):
+        return int(number)
+    try:
+        rounded = float(number)
+    except ValueError:  # Decimal's signalling NaN.
+        return math.nan
+    except OverflowError:
+        rounded = math.inf
+    except TypeError:
+        raise SkellyError(f"The metric {name!r} is {brief(number)}, not a real number.") from None
+    if math.isinf(rounded) and number != rounded:
+        raise SkellyError(
+            f"The metric {name!r} is too large for a float. Log its logarithm instead."
+        )
+    return rounded
 
 
 @functools.lru_cache(maxsize=2**15, typed=True)
@@ -161,9 +227,9 @@ def check_one_element(name: str, array: Any) -> None:
 
 def _only_element(name: str, array: Any) -> Any:
     check_one_element(name, array)
-    kind = getattr(getattr(array, "dtype", None), "kind", None)
-    if kind in ("m", "M"):
+    if _is_time(array):
         return array  # item() would pass a date off as an integer.
+    kind = getattr(getattr(array, "dtype", None), "kind", None)
     try:
         # item() leaves NumPy's long double as it is.
         return float(array.item()) if kind == "f" else array.item()
@@ -172,15 +238,13 @@ def _only_element(name: str, array: Any) -> Any:
 
 
 def iteration_number(iteration: Any) -> int:
-    """Return an iteration as a plain integer. Whole floats and array scalars are accepted."""
-    value = iteration
-    if is_array(value) and math.prod(value.shape) == 1:
-        value = value.item()
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, int) or int(value) not in INT64:
-        raise SkellyError(
-            f"iteration must be a whole number that fits in 64 bits, not {brief(iteration)}. "
-            "Log a fractional epoch as a metric of its own."
-        )
-    return int(value)
+    """Return an iteration as a plain integer. A whole number of any type is accepted."""
+    value = iteration if type(iteration) is int else unwrapped(iteration)
+    if type(value) is int or (is_real(value) and not isinstance(value, bool)):
+        with contextlib.suppress(ArithmeticError):  # A Decimal NaN cannot be compared.
+            if INT64.start <= value < INT64.stop and int(value) == value:
+                return int(value)
+    raise SkellyError(
+        f"iteration must be a whole number that fits in 64 bits, not {brief(iteration)}. "
+        "Log a fractional epoch as a metric of its own."
+    )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import numbers
 import traceback
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
@@ -15,7 +14,7 @@ from skelly.interop.loggers.checkpoints import Checkpoints
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.text import brief
 from skelly.tracking import ranks
-from skelly.values import is_array
+from skelly.values import is_array, is_real
 
 __all__ = ["SkellyLogger"]
 
@@ -144,7 +143,7 @@ def _running_save() -> dict[str, Any] | None:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real) or (is_array(value) and not value.shape)
+    return is_real(value) or (is_array(value) and not value.shape)
 
 
 def _is_rank_zero() -> bool:

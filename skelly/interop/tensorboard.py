@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import contextlib
 import os
 import sys
 import weakref
@@ -21,7 +21,7 @@ from skelly.interop.loggers.unsupported import UnsupportedCalls
 from skelly.params import flatten_params
 from skelly.secrets import scrub
 from skelly.text import storable
-from skelly.values import same
+from skelly.values import is_real, same, unwrapped
 
 __all__ = ["SummaryWriter"]
 
@@ -257,4 +257,7 @@ class BorrowedWriter(SummaryWriter):
 
 def _whole(step: Any) -> Any:
     """TensorBoard cuts a fractional step short."""
-    return int(step) if isinstance(step, float) and math.isfinite(step) else step
+    if type(step) is not int and is_real(number := unwrapped(step)):
+        with contextlib.suppress(OverflowError, ValueError):  # Infinity and NaN.
+            return int(number)
+    return step

@@ -12,6 +12,7 @@ from skelly.text import brief, duration_text, printable
 from skelly.training.checks import require_count
 from skelly.training.progress import describe
 from skelly.training.ranks import is_first_rank
+from skelly.values import unwrapped
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,7 +41,8 @@ class History:
 
     def end_epoch(self, **extra: SupportsFloat) -> dict[str, float]:
         """Show the epoch's line, with any `extra` numbers such as `lr=`, and return its row."""
-        values = {**self._values, **{name: float(value) for name, value in extra.items()}}
+        given = {name: unwrapped(value) for name, value in extra.items()}
+        values = self._values | {name: float(v) for name, v in given.items() if v is not None}
         head = self._title()
         if self._started is not None:
             head += f" {duration_text(monotonic() - self._started)}"

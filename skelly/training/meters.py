@@ -11,6 +11,7 @@ from skelly.errors import SkellyError
 from skelly.text import brief
 from skelly.training.checks import require_amount
 from skelly.training.ranks import Totals, sum_over_ranks
+from skelly.values import unwrapped
 
 Scalar = Tensor | float
 
@@ -31,6 +32,14 @@ def scalar(value: Scalar) -> Scalar:
             f"Only one number can be averaged, not shape {tuple(value.shape)}. Give its mean."
         )
     return float(value.item()) if value.is_cpu else value.detach().reshape(())
+
+
+def scalar_if_any(value: Scalar) -> Scalar | None:
+    """Do as `scalar` does, but return None for NumPy's, pandas' or pyarrow's missing value."""
+    # None itself is refused: it comes from a function that forgot to return.
+    if type(value) is float or isinstance(value, Tensor) or value is None:
+        return scalar(value)
+    return None if (plain := unwrapped(value)) is None else scalar(plain)
 
 
 def ratio(totals: Totals) -> float:
@@ -77,8 +86,9 @@ class Mean(Tally):
 
     def update(self, value: Scalar, n: int = 1) -> None:
         """Count `value` as the mean of `n` samples."""
-        if n:  # The mean of no samples is NaN.
-            self._add(scalar(value), n, n)
+        # The mean of no samples is NaN.
+        if n and (number := scalar_if_any(value)) is not None:
+            self._add(number, n, n)
 
 
 class RunningAverage(Tally):
@@ -97,13 +107,12 @@ class RunningAverage(Tally):
 
     def update(self, value: Scalar, n: int = 1) -> None:
         """Move towards `value`, the mean of `n` samples. A larger batch pulls harder."""
-        if not n:
+        if not n or (number := scalar_if_any(value)) is None:
             return
-        value = scalar(value)
         weight = n * (1 - self._alpha) if self._count else n
         self._total = self._total * self._alpha
         self._count *= self._alpha
-        self._add(value, weight, weight)
+        self._add(number, weight, weight)
 
 
 class AverageMeter:
@@ -122,7 +131,9 @@ class AverageMeter:
 
     def update(self, val: Tensor | float, n: int = 1) -> None:
         """Count `val` as the mean of `n` samples."""
-        self.val = float(val.detach() if isinstance(val, Tensor) else val)
+        if (number := scalar_if_any(val)) is None:
+            return
+        self.val = float(number)
         self.sum += self.val * n
         self.count += n
         self.avg = self.sum / self.count if self.count else 0.0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol, runtime_checkable
 
@@ -10,7 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from skelly.errors import SkellyError
 from skelly.text import brief
-from skelly.training.meters import Mean, RunningAverage, Scalar, Tally, ratio, scalar
+from skelly.training.meters import Mean, RunningAverage, Scalar, Tally, ratio, scalar, scalar_if_any
 from skelly.training.metrics import Accuracy, TopKAccuracy
 from skelly.training.ranks import Totals, sum_over_ranks
 from skelly.training.timers import BatchTimer, DataWait
@@ -81,11 +82,13 @@ class Scores:
                 values[name] = value
             elif name in self._function_means or isinstance(value, Tensor | float | int):
                 try:
-                    values[name] = scalar(value)
+                    if (number := scalar_if_any(value)) is not None:
+                        values[name] = number
                 except SkellyError as error:
                     raise SkellyError(f"The batch metric {name!r}: {error}") from None
         for name, mean in self._function_means.items():
-            mean.update(values[name], samples)
+            if name in values:
+                mean.update(values[name], samples)
         return values
 
     def end_batch(self, samples: int, values: BatchValues) -> None:
@@ -114,13 +117,18 @@ class Scores:
         if _ours(metric):
             return Tally._totals(metric)
         if self._wrapper is None:
-            return float(metric.compute()), 1
+            return _computed(metric), 1
         try:  # Even with no samples here, since the other ranks may wait in their `compute`.
-            value = float(metric.compute())
+            value = _computed(metric)
         except ZeroDivisionError:
             if samples:
                 raise
         return (value * samples if samples else 0), samples
+
+
+def _computed(metric: Any) -> float:
+    value = scalar_if_any(metric.compute())
+    return math.nan if value is None else float(value)
 
 
 def _ours(metric: Any) -> bool:

@@ -67,8 +67,9 @@ class Stepper:
                 own = self._chunk(
                     part, part_target, size, share if weight is None else weight * size
                 )
-            for name, value in own.items():
-                values[name] = values.get(name, 0.0) + value * share
+            # A score that is missing for one chunk is unknown for the batch.
+            before = values or dict.fromkeys(own, 0.0)
+            values = {name: before[name] + own[name] * share for name in own if name in before}
         return values
 
     def _chunk(self, inputs: Any, target: Any, samples: int, weight: Scalar | None) -> BatchValues:

@@ -1,4 +1,3 @@
-import decimal
 import json
 import math
 import tempfile
@@ -55,7 +54,6 @@ def test_scalars_of_other_libraries_are_unwrapped(logged, given, expected):
         torch.zeros(0),
         torch.zeros(1, device="meta"),
         np.datetime64("2020-01-01T00:00:00.000000000"),
-        decimal.Decimal(1),
         [1.0],
         1j,
         b"x",
