@@ -80,7 +80,7 @@ class TrialTable:
         ]
 
     def columns(self, metrics: Iterable[str]) -> dict[str, Column]:
-        """Return the built-in columns, the parameters, and the statistics of `metrics`."""
+        """Return the built-in columns, the parameters, the statistics of `metrics`, and tags."""
         statistics: dict[str, Column] = {
             f"{metric}.{statistic}": functools.partial(self._statistic, metric, pick)
             for metric in metrics
@@ -90,7 +90,12 @@ class TrialTable:
         params: dict[str, Column] = {
             column: functools.partial(_param, name) for name, column in named.items()
         }
-        return BUILT_IN | params | statistics
+        return BUILT_IN | params | statistics | {self.tags_column: lambda trial: trial.tags}
+
+    @functools.cached_property
+    def tags_column(self) -> str:
+        """`tags`, unless a parameter has that name."""
+        return column_names(["tags"], param_names(self.trials), "trial.")["tags"]
 
     def _statistic(
         self, metric: str, pick: Callable[[Summary], object], trial: TrialEntry
@@ -103,8 +108,7 @@ class TrialTable:
         if where is None or not self.trials:
             return self.trials
         if not isinstance(where, str) or where not in self._selected:
-            columns: dict[str, Column] = {"tags": lambda trial: trial.tags}
-            columns |= self.columns(self.metric_names)
+            columns = self.columns(self.metric_names)
             matches = compile_where(where, columns)
             found = [t for t in self.trials if matches(functools.partial(_cell, columns, t))]
             self._selected[where] = found

@@ -23,6 +23,16 @@ _TIME = pd.DatetimeTZDtype("us", "UTC")
 _SURELY_FITS_BYTES = 2**28
 
 
+class _Tags(list[str]):
+    """A list that can be hashed, as `nunique` and `drop_duplicates` need of every cell."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)  # A pickled frame opens without skelly.
+
+
 def trials_frame(table: TrialTable, trials: list[TrialEntry]) -> pd.DataFrame:
     """Return a row per trial."""
     frame = {}
@@ -33,6 +43,7 @@ def trials_frame(table: TrialTable, trials: list[TrialEntry]) -> pd.DataFrame:
         if name.rpartition(".")[0] in known and all(cell is None for cell in cells):
             cells = [float("nan")] * len(cells)
         frame[name] = exact_array(cells)
+    frame[table.tags_column] = np.fromiter((_Tags(t.tags) for t in trials), object, len(trials))
     frame["started_at"] = pd.to_datetime(
         [trial.started_at for trial in trials], utc=True, format="ISO8601"
     ).astype(_TIME)

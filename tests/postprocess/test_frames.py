@@ -59,9 +59,9 @@ def test_trials_has_parameters_and_statistics(logged):
     frame = project.trials()
     assert list(frame.columns) == [
         *["trial_id", "name", "status", "started_at", "duration_s", "batch", "lr"],
-        *["loss.last", "loss.min", "loss.max", "loss.mean"],
+        *["loss.last", "loss.min", "loss.max", "loss.mean", "tags"],
     ]
-    assert frame.iloc[0, 7:].tolist() == [2.0, 1.0, 3.0, 2.0]
+    assert frame.iloc[0, 7:11].tolist() == [2.0, 1.0, 3.0, 2.0]
     assert frame["batch"].sort_values().tolist() == [8, 16, 128]
     assert project.trials("batch < 100 and lr > 1e-4")["batch"].tolist() == [8]
     assert project.trials("loss.min < 2")["name"].tolist() == ["a"]

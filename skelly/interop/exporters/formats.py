@@ -98,6 +98,8 @@ def _schema(table: Table) -> Any:
     for *_, batch in table.batches():
         for name, values in batch.items():
             examples[name] = _examples(examples[name] + values)
+    if table.tags_column:
+        examples[table.tags_column] = [[""]]  # Lists of text, even if all are empty.
     # Repeating a column's examples to fill the frame leaves its type as it is.
     length = max(1, *map(len, examples.values()))
     frame = pd.DataFrame(

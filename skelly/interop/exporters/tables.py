@@ -37,6 +37,7 @@ class Table:
         time_column: The column that holds ISO 8601 times.
         batches: Yields the rows read so far, the rows to read, and a batch.
         records: Does the same, row by row.
+        tags_column: The column that holds each trial's tags, if there is one.
     """
 
     columns: list[str]
@@ -44,26 +45,30 @@ class Table:
     trial_count: int
     batches: Callable[[], Iterator[tuple[int, int, Batch]]]
     records: Callable[[], Iterator[tuple[int, int, Records]]]
+    tags_column: str | None = None
 
 
 def trials_table(index: Index, where: str | None, metrics: Sequence[str]) -> Table:
     """Return a row per trial, with the statistics of `metrics`, or else of every numeric one."""
 
-    def read(reader: Reader) -> Batch:
+    def read(reader: Reader) -> tuple[Batch, str]:
         table = TrialTable(reader)
         _check_names(table, metrics)
         trials = table.select(where)
         columns = table.columns(metrics or table.numeric_metric_names)
-        return {name: list(map(column, trials)) for name, column in columns.items()}
+        cells = {name: list(map(column, trials)) for name, column in columns.items()}
+        return cells, table.tags_column
 
-    batch = index.read(read)
+    batch, tags = index.read(read)
     count = len(batch["trial_id"])
 
     def records() -> Iterator[tuple[int, int, Records]]:
         rows = (zip(batch, row, strict=True) for row in zip(*batch.values(), strict=True))
         yield count, count, [{name: v for name, v in row if v is not None} for row in rows]
 
-    return Table(list(batch), "started_at", count, lambda: iter([(count, count, batch)]), records)
+    return Table(
+        list(batch), "started_at", count, lambda: iter([(count, count, batch)]), records, tags
+    )
 
 
 def rows_table(index: Index, where: str | None, metrics: Sequence[str]) -> Table:
