@@ -19,7 +19,9 @@ from skelly.harness.recorded import Recorded
 from skelly.harness.recorded_call import recorded_call
 from skelly.harness.signature import add_flags, params_of
 from skelly.paths import project_dir
+from skelly.signatures import signature_of
 from skelly.text import brief
+from skelly.tracking.launch import start_folder
 
 Result = TypeVar("Result")
 _Project = str | os.PathLike[str] | None
@@ -60,7 +62,7 @@ class Experiment:
             plan = self._rerun_plan(rerun, args, kwargs)
             run_in(plan.trial(), plan)
             raise SystemExit(0)
-        own = inspect.signature(self.function).parameters
+        own = signature_of(self.function).parameters
         options = {
             name: kwargs.pop(name) for name in _OPTIONS if name in kwargs and name not in own
         }
@@ -101,7 +103,7 @@ class Experiment:
         self, rerun: rerunning.Rerun, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Plan:
         """Plan the recorded call. The script's own call lends objects that only it can make."""
-        own = inspect.signature(self.function).parameters
+        own = signature_of(self.function).parameters
         kwargs = {key: value for key, value in kwargs.items() if key in own or key not in _OPTIONS}
         lent = self._bind(args, kwargs, partly=True)
         flags, seed = {}, None
@@ -117,7 +119,7 @@ class Experiment:
     def _bind(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], *, partly: bool
     ) -> inspect.BoundArguments:
-        signature = inspect.signature(self.function)
+        signature = signature_of(self.function)
         try:
             return (signature.bind_partial if partly else signature.bind)(*args, **kwargs)
         except TypeError as error:
@@ -129,12 +131,13 @@ class Experiment:
         params = params_of(bound)
         if seed is None and recorded and ("skelly_seed" in recorded.params or "seed" not in params):
             seed = recorded.seed
+        origin = origin_of(self.function) | start_folder()
         return Plan(
             call=lambda: self.function(*bound.args, **bound.kwargs),
             params=params,
             seed=choose_seed(seed, params.get("seed")),
             project=recorded.dir.parents[1] if recorded else project_dir(self.project),
-            launch={**origin_of(self.function), "style": "call", "argv": [], "config": {}},
+            launch={**origin, "style": "call", "argv": [], "config": {}},
         )
 
 

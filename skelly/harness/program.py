@@ -21,6 +21,7 @@ from skelly.harness.recorded import Recorded
 from skelly.harness.replay import Replay
 from skelly.params import flatten_params
 from skelly.paths import project_dir
+from skelly.signatures import signature_of
 from skelly.text import brief
 from skelly.values import same
 
@@ -165,7 +166,7 @@ def _require_one_argument(function: Callable[..., Any]) -> None:
         raise SkellyError(f"execute() takes a function, not {brief(function)}: execute(train).")
     refuse_deferred(function)
     try:
-        inspect.signature(function).bind(None)
+        signature_of(function).bind(None)
     except TypeError:
         name = getattr(function, "__name__", "train")
         raise SkellyError(

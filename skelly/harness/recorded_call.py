@@ -10,6 +10,7 @@ from skelly.errors import UsageError
 from skelly.harness import signature
 from skelly.harness.recorded import Recorded
 from skelly.params import SEEDS
+from skelly.signatures import signature_of
 
 
 def recorded_call(
@@ -54,7 +55,7 @@ def _variadic(
     def value(name: str) -> Any:
         return recorded.value(name, [lent[name]] if name in lent else [])
 
-    parameters = inspect.signature(function).parameters
+    parameters = signature_of(function).parameters
     known = {name.partition(".")[0] for name in (*signature.defaults(function), *parameters)}
     found = {}
     for name, parameter in parameters.items():

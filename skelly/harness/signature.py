@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from skelly.errors import SkellyError, UsageError
 from skelly.harness.flag_types import Kind, kind_of, means_none, members, resolve
 from skelly.harness.spelling import boolean, canonical
+from skelly.signatures import signature_of
 
 _REQUIRED = inspect.Parameter.empty
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -33,9 +34,11 @@ class _Field(NamedTuple):
 
 
 class _Store(argparse.Action):
-    def __init__(self, *args: Any, kind: Kind, nullable: bool, **options: Any) -> None:
+    def __init__(
+        self, *args: Any, kind: Kind, nullable: bool | None = None, **options: Any
+    ) -> None:
         super().__init__(*args, **options)
-        self.nullable = nullable  # Whether a config may say `null`.
+        self.nullable = nullable  # Whether a config may say `null`, if the signature tells.
         self._collect = kind.collect
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
@@ -81,7 +84,7 @@ def bind(
 ) -> inspect.BoundArguments:
     """Return the call that these flags stand for, with any whole `arguments` in their place."""
     arguments = arguments or {}
-    bound = inspect.signature(function).bind_partial()
+    bound = signature_of(function).bind_partial()
     fields = [field for field in _parameters(function) if field.name not in arguments]
     bound.arguments.update({**_values(fields, flags), **arguments})
     bound.apply_defaults()
@@ -110,7 +113,7 @@ def _parameters(function: Callable[..., Any]) -> list[_Field]:
     names = getattr(inspect.unwrap(function), "__globals__", {})
     return [
         _Field(name, name, _hint(parameter.annotation, names, parameter.default), parameter.default)
-        for name, parameter in inspect.signature(function).parameters.items()
+        for name, parameter in signature_of(function).parameters.items()
         if parameter.kind not in _VARIADIC
     ]
 
@@ -130,7 +133,12 @@ def _fields(owner: _Field, cls: type, nested: bool) -> list[_Field]:
             default = field.default_factory()
         else:
             default = _REQUIRED if field.default is dataclasses.MISSING else field.default
-        home = next(c for c in cls.__mro__ if field.name in inspect.get_annotations(c))
+        # Subclasses share an inherited field's object, so the first class to hold it declared it.
+        home = next(
+            base
+            for base in reversed(cls.__mro__)
+            if dataclasses.is_dataclass(base) and field in dataclasses.fields(base)
+        )
         names = getattr(sys.modules.get(home.__module__), "__dict__", {})
         flag = f"{owner.flag}.{field.name}" if nested else field.name
         if field.init:
@@ -185,7 +193,9 @@ def _add_flag(parser: argparse.ArgumentParser, field: _Field, kind: Kind, negata
     shown = getattr(field.default, "name", None) if kind.metavar[0] == "{" else None
     note = "required" if required else f"default: {shown or field.default}".replace("%", "%%")
     shared: dict[str, Any] = {"dest": field.flag, "default": argparse.SUPPRESS}
-    options = {"action": _Store, "kind": kind, "nullable": nullable, "type": read, **shared}
+    options = {"action": _Store, "kind": kind, "type": read, **shared}
+    if nullable or field.hint is not Any:
+        options["nullable"] = nullable
     options |= {"metavar": kind.metavar, "help": note}
     flag = f"--{field.flag}"
     if kind.read is not boolean or kind.nargs is not None:

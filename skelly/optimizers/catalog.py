@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ from torch.optim.optimizer import ParamsT
 
 from skelly.errors import SkellyError
 from skelly.optimizers.lars import LARS
+from skelly.signatures import signature_of
 from skelly.text import brief
 from skelly.training.registry import Registry
 
@@ -29,7 +29,7 @@ def canonical_name(name: str) -> str:
 def takes_option(name: str, option: str) -> bool:
     """Return whether the optimizer has this option, as SGD has `momentum` and Adam has not."""
     try:
-        inspect.signature(_optimizers.find(name)).bind_partial(None, **{option: None})
+        signature_of(_optimizers.find(name)).bind_partial(None, **{option: None})
     except TypeError:
         return False
     return True
@@ -38,7 +38,7 @@ def takes_option(name: str, option: str) -> bool:
 def build_optimizer(name: str, params: ParamsT, **options: Any) -> Optimizer:
     """Return the named optimizer. An option that it does not take is an error, never ignored."""
     build = _optimizers.find(name)
-    signature = inspect.signature(build)
+    signature = signature_of(build)
     try:
         signature.bind(params, **options)
     except TypeError as error:

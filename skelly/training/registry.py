@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import importlib
 import importlib.util
-import inspect
 import re
 import sys
 import traceback
@@ -16,6 +15,7 @@ from types import ModuleType
 from typing import Any, Generic, TypeVar
 
 from skelly.errors import SkellyError, suggest
+from skelly.signatures import signature_of
 from skelly.text import brief
 
 Entry = TypeVar("Entry")
@@ -76,7 +76,7 @@ class Registry(Generic[Entry]):
 def accepts(function: Callable[..., Any], *args: Any, **kwargs: Any) -> bool:
     """Return whether these arguments fit the function's signature."""
     try:
-        inspect.signature(function).bind(*args, **kwargs)
+        signature_of(function).bind(*args, **kwargs)
     except TypeError:
         return False
     except ValueError:  # A built-in with no signature: only the call can tell.
