@@ -87,7 +87,8 @@ class ConfigKeys:
                 if actions:
                     give(parser, actions, key, entry.tree, namespace)
                 else:
-                    setattr(namespace, dest, untyped(entry.tree, parser.get_default(dest)))
+                    default = parser.get_default(dest)
+                    setattr(namespace, dest, untyped(parser, dest, entry.tree, default))
             except (argparse.ArgumentError, argparse.ArgumentTypeError, UsageError) as error:
                 cause = error.message if isinstance(error, argparse.ArgumentError) else error
                 raise self._error(f"{entry.written}: {cause}") from None

@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
-import re
 from typing import Any
 
+from skelly.errors import warn
 from skelly.harness.config_tree import Scalar, Tree, natural, tree_of
 from skelly.harness.flag_parser import FlagParser
-from skelly.harness.spelling import boolean, canonical, respell_number
+from skelly.harness.spelling import boolean, canonical, respell_number, several_numbers
 from skelly.text import brief
 
 Invalid = argparse.ArgumentTypeError
@@ -26,20 +26,47 @@ def give(
     """Set the value of `key`, which names these actions: by flag, or by their shared `dest`."""
     action = next((action for action in actions if action.nargs != 0), actions[0])
     if isinstance(tree, Scalar) and tree.value is None:
-        if action.required or not (action.default is None or getattr(action, "nullable", False)):
-            raise Invalid("it needs a value. Give one (in quotes, if it is text) or remove the key")
+        if refusal := _refusal_of_none(action, tree):
+            raise Invalid(f"it needs a value. {refusal}")
         setattr(namespace, action.dest, None)
     elif action.nargs == 0:
         _switch(parser, actions, key, tree, namespace)
     else:
-        uses = [tree]
-        if isinstance(action, argparse._AppendAction):
-            setattr(namespace, action.dest, [])  # The file replaces the default.
-            if isinstance(tree, list) and (_takes_one(action) or _all_lists(tree)):
-                uses = tree
-        for use in uses:
-            option = action.option_strings[0] if action.option_strings else None
-            action(parser, namespace, _arguments(parser, action, use), option)
+        try:
+            _store(parser, action, tree, namespace)
+        except (Invalid, argparse.ArgumentError):
+            # Python's word, and the only way to say it in TOML. A flag that can read it keeps it.
+            is_none = isinstance(tree, Scalar) and tree.text.lower() in ("none", "null")
+            if not is_none or _refusal_of_none(action, tree):
+                raise
+            setattr(namespace, action.dest, None)
+
+
+def _refusal_of_none(action: argparse.Action, tree: Tree) -> str | None:
+    """Say what to do instead, if this flag cannot be None."""
+    nullable = getattr(action, "nullable", None)  # What an annotation says. argparse cannot.
+    if nullable is False:
+        return "Give one, or add `| None` to the parameter's annotation"
+    if nullable or action.default is None:
+        return None
+    is_written = isinstance(tree, Scalar) and bool(tree.text)  # `lr:` may be a forgotten value.
+    is_listed = action.choices is None or None in action.choices
+    if is_written and is_listed and action.nargs != 0:
+        return None
+    return "Give one (in quotes, if it is text) or remove the key"
+
+
+def _store(
+    parser: FlagParser, action: argparse.Action, tree: Tree, namespace: argparse.Namespace
+) -> None:
+    uses = [tree]
+    if isinstance(action, argparse._AppendAction):
+        setattr(namespace, action.dest, [])  # The file replaces the default.
+        if isinstance(tree, list) and (_takes_one(action) or _all_lists(tree)):
+            uses = tree
+    for use in uses:
+        option = action.option_strings[0] if action.option_strings else None
+        action(parser, namespace, _arguments(parser, action, use), option)
 
 
 def reread_value(parser: FlagParser, action: argparse.Action, stored: Any) -> list[Any]:
@@ -53,7 +80,7 @@ def reread_value(parser: FlagParser, action: argparse.Action, stored: Any) -> li
     return found
 
 
-def untyped(tree: Tree, default: object) -> Any:
+def untyped(parser: FlagParser, dest: str, tree: Tree, default: object) -> Any:
     """Read a value for which no type is declared, going by the default that it replaces."""
     if isinstance(tree, Scalar) and tree.value is not None:
         if isinstance(default, str):
@@ -63,10 +90,41 @@ def untyped(tree: Tree, default: object) -> Any:
         if isinstance(default, int | float):
             text = respell_number(tree.text, integer=isinstance(default, int))
             if text is None:
-                raise Invalid(f"expected a number, not {brief(tree.text)}")
+                hint = _hint_at_grid(dest, tree.text)
+                raise Invalid(f"expected a number, not {brief(tree.text)}{hint}")
+            if not parser.is_lenient:
+                warn_if_several(dest, tree.text, text)
             whole = isinstance(default, int) and text.lstrip("-").isdecimal()
             return int(text) if whole else float(text)
     return natural(tree)
+
+
+def warn_if_several(name: str, text: str, number: str, *, is_list: bool = False) -> None:
+    """Say how text such as `128,256` was read, since `--grid` takes it for two numbers."""
+    if several := several_numbers(text):
+        name = name.removeprefix("skelly_")
+        other = _as_list(several) if is_list else _as_grid(name, several)
+        warn(
+            f"{name}: {brief(text)} is read as one number, {number}. Write {number} if that is "
+            f"meant. {other}."
+        )
+
+
+def _as_list(numbers: list[str]) -> str:
+    return f"For several, write a list in brackets: [{', '.join(numbers)}]"
+
+
+def _as_grid(name: str, numbers: list[str]) -> str:
+    return (
+        f"To try each value, make it a grid_search of [{', '.join(numbers)}], or give "
+        f"`skelly sweep` --grid {name.removeprefix('skelly_')}={','.join(numbers)}"
+    )
+
+
+def _hint_at_grid(name: str, text: str) -> str:
+    several = several_numbers(text)
+    one = "Write one number, with a decimal point and no commas"
+    return f". {one}. {_as_grid(name, several)}" if several else ""
 
 
 def _takes_one(action: argparse.Action) -> bool:
@@ -92,7 +150,7 @@ def _convert(parser: FlagParser, action: argparse.Action, tree: Tree) -> Any:
     if not isinstance(tree, Scalar):
         value = _structure(parser, action, tree)
     elif action.type is None and isinstance(action.default, int | float):
-        value = untyped(tree, action.default)
+        value = untyped(parser, action.dest, tree, action.default)
     else:
         value = _scalar(parser, action, tree.text)
     parser._check_value(action, value)
@@ -103,14 +161,18 @@ def _scalar(parser: FlagParser, action: argparse.Action, text: str) -> Any:
     try:
         return parser._get_value(action, text)
     except argparse.ArgumentError as error:
-        has_comma = re.fullmatch(r"[-+\d.]+(, ?[-+\d.]+)+", text)
-        if has_comma and not _takes_one(action):
-            raise Invalid(f"{error.message}. Write a list in brackets: [1, 2.5]") from None
+        is_list = not _takes_one(action)
+        if is_list and "," in text and (several := several_numbers(text)):
+            raise Invalid(f"{error.message}. {_as_list(several)}") from None
         integer = getattr(action.type, "__name__", "") == "int"
         if (number := respell_number(text, integer=integer)) is not None:
             with contextlib.suppress(argparse.ArgumentError):
-                return parser._get_value(action, number)
-        hint = ". Write one number, with a decimal point and no commas" if has_comma else ""
+                value = parser._get_value(action, number)
+                if not parser.is_lenient:  # A recorded config is past mending.
+                    warn_if_several(action.dest, text, number, is_list=is_list)
+                return value
+        several = several_numbers(text)
+        hint = f". {_as_list(several)}" if is_list and several else _hint_at_grid(action.dest, text)
         raise Invalid(error.message + hint) from None
 
 

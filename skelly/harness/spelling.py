@@ -10,6 +10,7 @@ _BOOLEANS = {
     **dict.fromkeys(("false", "no", "off", "n", "f", "0"), False),
 }
 _GROUPED = r"[-+]?[1-9]\d{0,2}(?:%s\d{3})+"
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _MAX_INTEGER_DIGITS = 100
 
 
@@ -24,6 +25,12 @@ def boolean(text: str) -> bool:
         return _BOOLEANS[text.strip().casefold()]
     except KeyError:
         raise argparse.ArgumentTypeError(f"expected true or false, not {text!r}") from None
+
+
+def several_numbers(text: str) -> list[str]:
+    """Return the numbers in text that may be a list without its brackets, else nothing."""
+    parts = re.split(r", *| +", text.strip())
+    return parts if parts[1:] and all(re.fullmatch(_NUMBER, part) for part in parts) else []
 
 
 def respell_number(text: str, *, integer: bool) -> str | None:

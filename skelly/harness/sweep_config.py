@@ -11,6 +11,7 @@ from skelly.errors import UsageError, suggest
 from skelly.harness.command_line import CommandLine
 from skelly.harness.config_file import Config
 from skelly.harness.config_tree import Scalar, Tree, natural, replayable, tree_of
+from skelly.harness.config_values import warn_if_several
 from skelly.harness.grid_flag import grid_values
 from skelly.harness.spelling import canonical, respell_number
 from skelly.sweep.options import Options
@@ -126,7 +127,7 @@ class Template:
             elif axis.kind == "choice":
                 self.ranges[name] = Range("choice", self._listed(name, axis.items))
             else:
-                ends = [_end(item, whole=axis.kind == "randint") for item in axis.items]
+                ends = [_end(name, item, whole=axis.kind == "randint") for item in axis.items]
                 self.ranges[name] = Range(cast("RangeKind", axis.kind), ends)
         except UsageError as error:
             raise UsageError(f"{self._source}: {name}: {error}") from None
@@ -187,8 +188,10 @@ def _with(tree: Tree | None, path: _Path, value: Tree) -> Tree:
     return {**mapping, step: _with(mapping.get(step), rest, value)}
 
 
-def _end(tree: Tree, *, whole: bool) -> Any:
+def _end(name: str, tree: Tree, *, whole: bool) -> Any:
     if isinstance(tree, Scalar) and (text := respell_number(tree.text, integer=whole)):
         with contextlib.suppress(ValueError):
-            return int(text) if whole else float(text)
+            end = int(text) if whole else float(text)
+            warn_if_several(name, tree.text, text)
+            return end
     return natural(tree)

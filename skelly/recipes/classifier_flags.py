@@ -24,6 +24,7 @@ _OPTIONAL = {"momentum": 0.9, "weight_decay": 5e-4, "eta": 1e-3, "exclude_bias_a
 # Batch norm cannot train on one sample, and chunks of at most 2 would leave one of an odd batch.
 _LEAST = {"epochs": 1, "batch_size": 2, "eval_batch_size": 1, "max_samples_per_gpu": 3}
 _LEAST |= {"num_workers": 0}
+_NEVER_NONE = "arch dataset optimizer eval_batch_size max_samples_per_gpu num_workers".split()  # noqa: SIM905
 
 
 def add_args(parser: ArgumentParser) -> None:
@@ -76,6 +77,9 @@ def add_args(parser: ArgumentParser) -> None:
 
 def check(args: Namespace, *, load_data: bool = True) -> None:
     """Fill in the remaining defaults, and refuse whatever would make the trial fail."""
+    for name in _NEVER_NONE:
+        if getattr(args, name) is None:
+            raise UsageError(f"{name} cannot be null. Give it a value, or remove the key.")
     _fill_defaults(args)
     _check_numbers(args)
     choose_device(args)
