@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import fnmatch
 import os
 import re
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from skelly.tracking.provenance import patches
 from skelly.tracking.provenance.child import ChildFailed, output_of
 
 MAX_DIFF_BYTES = 1_000_000
+_MAX_READ_BYTES = 10_000_000
+_MAX_FILES_NAMED = 100  # On one command line.
 _MAX_STATUS_BYTES = 5_000_000
+# In `git status`, for a changed file and an unmerged one.
+_FIELDS_BEFORE_NAME = {"1 ": 8, "u ": 10}
 _TIMEOUT_S = 20.0
 # Files of secrets, whose values have no shape to be known by.
 _NEVER_DIFFED = (".env", ".env.*", "*.env", ".netrc", "*.pem", "*.key", "secrets.y*ml")
@@ -70,12 +76,17 @@ def _remote(config: str) -> str | None:
     return re.sub(r"(?i)^(https?://).*@", r"\1***@", url) if url and "@" in url else url
 
 
+def _is_never_diffed(name: str) -> bool:
+    return any(fnmatch.fnmatchcase(name.rpartition("/")[2], pattern) for pattern in _NEVER_DIFFED)
+
+
 class WorkingTree:
     """Asks git what is uncommitted. Each question raises `ChildFailed` if git cannot answer."""
 
     def __init__(self, top: str, project: Path, cancelled: threading.Event) -> None:
         self._top, self._cancelled = top, cancelled
-        self._paths = ["--", "."]
+        self._paths = ["."]
+        self._changed: list[str] = []
         trials_home = Path(os.path.realpath(project))
         if Path(top) in trials_home.parents:  # Committed results are not code.
             inside = trials_home.relative_to(top).as_posix()
@@ -84,11 +95,17 @@ class WorkingTree:
     def status(self, used_files: Collection[str]) -> dict[str, Any]:
         """Return `commit`, `branch` and `dirty`. An untracked file counts if the trial uses it."""
         options = ["--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-unormal"]
-        listing = os.fsdecode(self._git(["status", *options, "-z"], _MAX_STATUS_BYTES)).split("\0")
+        output = self._git(["status", *options, "-z"], self._paths, _MAX_STATUS_BYTES)
+        listing = os.fsdecode(output).split("\0")
         headers = dict(line[2:].split(" ", 1) for line in listing if line.startswith("# branch."))
         commit, branch = headers.get("branch.oid"), headers.get("branch.head")
         if commit is None:
             raise ChildFailed("its answer names no commit")
+        self._changed = [
+            line.split(" ", _FIELDS_BEFORE_NAME[line[:2]])[-1]
+            for line in listing
+            if line[:2] in _FIELDS_BEFORE_NAME
+        ]
         untracked = tuple(
             os.path.join(self._top, line[2:].replace("/", os.sep), "")
             for line in listing
@@ -97,25 +114,36 @@ class WorkingTree:
         return {
             "commit": None if commit == "(initial)" else commit,
             "branch": None if branch == "(detached)" else branch,
-            "dirty": any(line.startswith(("1 ", "u ")) for line in listing)
+            "dirty": bool(self._changed)
             or any(os.path.join(file, "").startswith(untracked) for file in used_files),
         }
 
     def diff(self) -> bytes:
-        """Return the changes to tracked files since the commit, cut at a whole line if too long."""
+        """Return the changes that `status` found in tracked files, with their secrets masked."""
+        secret = [name for name in self._changed if _is_never_diffed(name)]
+        notes = [patches.note("as it may hold secrets", os.fsencode(name)) for name in secret]
+        return b"".join([*notes, patches.assemble(self._patches(None), MAX_DIFF_BYTES)])
+
+    def _patches(self, names: list[str] | None) -> Iterator[bytes]:
+        """Yield the patch of each of these files, or of all. That of a huge one is cut short."""
         # Unlike `git diff`, this never refreshes the index, and ignores the user's diff settings.
         command = ["diff-index", "--patch", "--no-ext-diff", "--no-textconv", "HEAD"]
+        chosen = self._paths if names is None else [f":(literal){name}" for name in names]
         left_out = [f":(exclude,glob)**/{pattern}" for pattern in _NEVER_DIFFED]
-        patch = self._git(command, MAX_DIFF_BYTES, left_out)
-        if len(patch) <= MAX_DIFF_BYTES:
-            return patch
-        note = f"# skelly: the diff is cut here, at its limit of {MAX_DIFF_BYTES:,} bytes.\n"
-        return patch[: patch.rfind(b"\n", 0, MAX_DIFF_BYTES) + 1] + note.encode()
+        output = self._git(command, [*chosen, *left_out], _MAX_READ_BYTES)
+        names = self._changed if names is None else names
+        if len(output) <= _MAX_READ_BYTES or len(names) <= 1:
+            yield from patches.by_file(output)
+            return
+        # Git was stopped, and the files after a huge one have not had their turn.
+        step = min(len(names) // 2, _MAX_FILES_NAMED)
+        for start in range(0, len(names), step):
+            yield from self._patches(names[start : start + step])
 
-    def _git(self, command: list[str], limit: int, left_out: Collection[str] = ()) -> bytes:
+    def _git(self, command: list[str], paths: list[str], limit: int) -> bytes:
         # Inside a git hook these name another repository's files.
         unwanted = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_LITERAL_PATHSPECS")
         environment = {k: v for k, v in os.environ.copy().items() if k not in unwanted}
-        git = ["git", "--no-optional-locks", "-c", "core.fsmonitor=", "-C", self._top]
-        words = [*git, *command, *self._paths, *left_out]
+        git = ["git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.quotePath=false"]
+        words = [*git, "-C", self._top, *command, "--", *paths]
         return output_of(words, environment, limit, _TIMEOUT_S, self._cancelled)

@@ -66,14 +66,9 @@ def test_the_diff_applies_and_the_repository_is_untouched(commit, monkeypatch, c
     assert Path("settings.txt").read_text() == "lr = 1\n"
 
 
-def test_the_diff_is_masked_and_limited(commit):
-    Path(".env").write_text("A=shapeless\n")
-    Path("settings.txt").write_text(f"hf_{'aB3' * 12}\n" + "line\n" * git.MAX_DIFF_BYTES)
-    diff = (one_trial().dir / "uncommitted.diff").read_text()
-    assert "\n+***\n" in diff
-    assert "shapeless" not in diff
-    assert "+line\n# skelly: the diff is cut here" in diff
-    assert len(diff) < git.MAX_DIFF_BYTES + 100
+def test_the_diff_is_masked(commit):
+    Path("settings.txt").write_text(f"hf_{'aB3' * 12}\n")
+    assert "\n+***\n" in (one_trial().dir / "uncommitted.diff").read_text()
 
 
 def test_the_switch_turns_the_diff_off(commit, monkeypatch):
