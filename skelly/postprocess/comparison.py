@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import fnmatch
 import itertools
-import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from skelly.postprocess.snapshots import diff_lines, read_snapshot
+from skelly.postprocess.timings import is_timing
 from skelly.store.history import History
 from skelly.store.journal import rows_after
 from skelly.values import decode, same
 
-# Words for what a machine's speed and load decide, rather than the computation.
-_TIMING_WORDS = frozenset(
-    "time times timestamp duration elapsed runtime walltime latency seconds second secs sec ms "  # noqa: SIM905
-    "minutes hours throughput speed fps sps mfu tflops memory mem rss".split()
-)
 _ENVIRONMENT = ("python", "platform", "host", "cpu_count", "gpus", "skelly")
 _JOB_VARIABLES = ("SLURM_", "PBS_", "LSB_")
 _MAX_DIFF_CHARACTERS = 200_000
@@ -87,11 +82,11 @@ def compare_metrics(
     return Comparison(equal, sorted(partings, key=lambda each: each.iteration), ignored)
 
 
-def is_timing(name: str) -> bool:
-    """Say whether a metric is named like a time, a speed or a use of memory."""
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-    is_score = {"loss", "acc", "accuracy", "error", "mse", "mae"} & set(words)
-    return not is_score and bool(_TIMING_WORDS & set(words) or (words[1:] and words[-1] == "s"))
+def reopened_metrics(trial_dir: Path) -> list[str]:
+    """List the metrics that `reopen` logged, whose rows are left out of a comparison."""
+    journals = (each for each in History.of(trial_dir).journals if each.is_reopened)
+    rows = (row for journal in journals for row in rows_after(trial_dir / journal.name, 0))
+    return list(dict.fromkeys(name for row in filter(None, rows) for name in row["values"]))
 
 
 def _series(trial_dir: Path) -> dict[str, list[Point]]:

@@ -9,8 +9,10 @@ from skelly.postprocess.comparison import (
     Difference,
     differences,
     environment_differences,
+    reopened_metrics,
 )
 from skelly.postprocess.stored_trial import StoredTrial
+from skelly.postprocess.timings import is_surely_timing, is_timing, may_be_timing
 from skelly.report.wording import counted
 from skelly.text import brief, printable
 
@@ -22,6 +24,10 @@ def verdict_lines(old: StoredTrial, new: StoredTrial, comparison: Comparison) ->
     lines = [*_verdict(old, new, comparison), *_history(old, is_match=not comparison.partings)]
     if comparison.ignored:
         lines.append(f"Ignored, and different: {', '.join(comparison.ignored)}")
+    if reopened := reopened_metrics(old.dir):
+        lines.append(f"Added by skelly.reopen, and not compared: {', '.join(reopened)}")
+    if unsure := [each.name for each in comparison.partings if may_be_timing(each.name)]:
+        lines.append(f"If these measure the machine, name them with --ignore: {', '.join(unsure)}")
     params = differences(old.params, new.params)
     lines += _listed("Parameters that differ", params)
     if changed := environment_differences(old.provenance, new.provenance):
@@ -36,7 +42,10 @@ def verdict_lines(old: StoredTrial, new: StoredTrial, comparison: Comparison) ->
 
 def _verdict(old: StoredTrial, new: StoredTrial, comparison: Comparison) -> Iterator[str]:
     if not comparison.partings:
-        yield f"The metrics match: {counted(comparison.equal, 'value')} of {old.id}, in {new.id}."
+        # What is left out on a guess from its name, such as `survival_time`, may be a result.
+        is_guess = any(is_timing(n) and not is_surely_timing(n) for n in comparison.ignored)
+        subject = "The other metrics" if is_guess else "The metrics"
+        yield f"{subject} match: {counted(comparison.equal, 'value')} of {old.id}, in {new.id}."
         return
     yield f"The metrics differ between {old.id} and its rerun {new.id}. They first part at:"
     for name, iteration, *values in comparison.partings[:_MAX_LISTED]:

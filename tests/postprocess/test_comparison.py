@@ -3,7 +3,8 @@ import math
 import pytest
 
 import skelly
-from skelly.postprocess.comparison import Parting, compare_metrics, is_timing
+from skelly.postprocess.comparison import Parting, compare_metrics
+from skelly.postprocess.timings import is_timing
 
 
 @pytest.mark.parametrize(
