@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from skelly.cli.arguments import takes_trial
-from skelly.errors import SkellyError
+from skelly.errors import SkellyError, print_error
 from skelly.postprocess.project import Project
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.store.trial_file import DONE
@@ -56,13 +56,23 @@ def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None
     from skelly.harness.rerun import run_again
     from skelly.postprocess.comparison import compare_metrics
     from skelly.report.reproduction import verdict_lines
+    from skelly.report.wording import counted
+    from skelly.upkeep import editing
 
     context = click.get_current_context()
-    new_dir, status = run_again(trial.dir, context.meta[_SCRIPT_FLAGS])
+    new_dir, status, others = run_again(trial.dir, context.meta[_SCRIPT_FLAGS])
     if new_dir is None and not status:
         raise SkellyError(f"The script of trial {trial.id} ended without starting a trial.")
     if new_dir is None:
+        if others:
+            print_error(f"The script stopped before it reached the block of trial {trial.id}.")
         context.exit(_failure(status))  # The script's process has said why.
+    if others:
+        # Kept, they would count as further seeds of the trials that they repeat.
+        with editing.keeping_database_in_step(project):
+            for other in others:
+                editing.remove_trial(other)
+        click.echo(f"Not kept: {counted(len(others), 'trial')} from the script's other blocks.")
     new = StoredTrial(new_dir)
     if new.status not in DONE and not new.status == trial.status == "failed":
         click.echo(f"The rerun {new.id} is {new.status}, so nothing is compared.")
@@ -70,7 +80,10 @@ def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None
     is_partial = trial.status != "completed"
     comparison = compare_metrics(trial.dir, new.dir, ignore=ignore, first_is_partial=is_partial)
     if not comparison.equal and not comparison.partings:
-        raise SkellyError(f"The rerun is {new.id}, but {trial.id} has no metrics to compare.")
+        besides = f" besides the ignored {', '.join(comparison.ignored)}" * bool(comparison.ignored)
+        raise SkellyError(
+            f"The rerun is {new.id}, but {trial.id} has no metrics to compare{besides}."
+        )
     for line in verdict_lines(trial, new, comparison):
         click.echo(line)
     context.exit(_EXIT_DIFFERENT if comparison.partings else 0)

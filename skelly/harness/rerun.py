@@ -15,20 +15,24 @@ from typing import Any, NamedTuple
 
 from skelly import paths
 from skelly.errors import SkellyError, warn
+from skelly.harness import blocks
 from skelly.harness.recorded import Recorded, origin_text
 from skelly.store import trial_file
-from skelly.tracking.resuming import given_params
-from skelly.values import same
 
 # With these, the new process would take itself for part of another trial or launch.
 _NOT_INHERITED = ("SKELLY_TRIAL", "RANK", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE")
 
 
 class Outcome(NamedTuple):
-    """The new trial, if the script got as far as starting one, and the process's exit status."""
+    """The new trial, if the script got as far as starting it, and the process's exit status.
+
+    Attributes:
+        others: The trials of the script's other blocks, which the new one does not refer to.
+    """
 
     trial_dir: Path | None
     exit_status: int
+    others: Sequence[Path] = ()
 
 
 def run_again(trial_dir: Path, flags: Sequence[str] = ()) -> Outcome:
@@ -53,8 +57,16 @@ def run_again(trial_dir: Path, flags: Sequence[str] = ()) -> Outcome:
         project / paths.TRIALS / each for each in paths.trial_ids(project) if each not in earlier
     ]
     made = [each for each in new if _adopt(each, recorded, child.pid, copy)]
-    alike = [d for d in made if same(given_params(trial_file.read_record(d)), recorded.params)]
-    return Outcome(next(iter(alike or made[::-1]), None), child.returncode)
+    found = [blocks.Block.read(each, recorded) for each in made]
+    if not found or (child.returncode and blocks.stop_short(found)):
+        return Outcome(None, child.returncode, made)
+    if "function" in recorded.launch:
+        alike = (each.dir for each in found if not each.changed)
+        return Outcome(next(alike, made[-1]), child.returncode)
+    chosen = blocks.closest(found).dir
+    params = str(trial_file.read_record(chosen)["params"])
+    others = [each for each in made if each != chosen and each.name not in params]
+    return Outcome(chosen, child.returncode, others)
 
 
 def _snapshot_of(recorded: Recorded) -> dict[str, Any]:
@@ -95,7 +107,7 @@ def _copy_file(snapshot: Path, copy: Path, name: str, sha256: str) -> None:
 
 def _working_folder(recorded: Recorded, source: dict[str, Any], copy: Path) -> Path:
     """Choose where to run, so that paths from there, and from the script, still reach the data."""
-    cwd = recorded.record["provenance"].get("cwd")
+    cwd = recorded.launch.get("start_dir") or recorded.record["provenance"].get("cwd")
     folder = Path(cwd) if cwd and os.path.isdir(cwd) else Path.cwd()
     if cwd and folder != Path(cwd):
         warn(f"The trial ran in {cwd}, which is gone, so relative paths now start from {folder}.")

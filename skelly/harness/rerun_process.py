@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import importlib.util
 import os
 import sys
 from pathlib import Path
 from typing import Any
 
-import skelly
 from skelly.errors import SkellyError, UsageError, print_error
-from skelly.harness import failures, rerunning, scripts
+from skelly.harness import blocks, failures, rerunning, scripts
 from skelly.harness.decorator import Experiment
 from skelly.harness.recorded import Recorded, origin_text
 from skelly.harness.script_flags import fill_secrets
-from skelly.store.trial_file import read_record
-from skelly.tracking.lifecycle import Trial
-from skelly.tracking.resuming import given_params
-from skelly.values import same
 
 
 def main(trial_dir: str, copy: str, *flags: str) -> int:
@@ -35,7 +29,7 @@ def main(trial_dir: str, copy: str, *flags: str) -> int:
 def _rerun(recorded: Recorded, copy: Path, flags: list[str]) -> None:
     launch, source = recorded.launch, recorded.record["provenance"].get("source") or {}
     _prefer_copy(source.get("root"), copy)
-    argv = recorded.script_argv()
+    argv = list(launch.get("job_argv") or recorded.script_argv())
     has_harness = launch.get("style") in ("argparse", "decorator")
     if not has_harness:
         argv, flags = fill_secrets(argv, flags)
@@ -43,7 +37,7 @@ def _rerun(recorded: Recorded, copy: Path, flags: list[str]) -> None:
         rerunning.expect(rerunning.Rerun(recorded, flags))
     else:
         argv += flags
-        _redirect_blocks(recorded)
+        blocks.redirect(recorded)
     script = str(copy / source["script"]) if source.get("script") else ""
     names: dict[str, Any] = {}
     if module := launch.get("module"):
@@ -75,31 +69,6 @@ def _prefer_copy(root: str | None, copy: Path) -> None:
 
 def _under(path: str | Path, folder: str | Path) -> bool:
     return Path(path).is_relative_to(folder)
-
-
-def _redirect_blocks(recorded: Recorded) -> None:
-    """Make `skelly.trial` start new trials beside the old one, whatever the script asks for."""
-    started: list[Trial] = []
-    original = skelly.trial
-
-    @functools.wraps(original)
-    def trial(project: object = None, params: object = None, **options: Any) -> Trial:
-        if any(_has_repeated(each, recorded) for each in started):
-            raise SystemExit(0)  # The rest of a loop's trials were not asked for.
-        # Its name would make the old trial's ambiguous.
-        options |= {"resume": None, "name": None}
-        started.append(original(recorded.dir.parents[1], params, **options))
-        return started[-1]
-
-    vars(skelly)["trial"] = trial
-
-
-def _has_repeated(trial: Trial, recorded: Recorded) -> bool:
-    try:
-        record = read_record(trial.dir)
-    except SkellyError:  # Made, and not started yet.
-        return False
-    return record["status"] != "running" and same(given_params(record), recorded.params)
 
 
 if __name__ == "__main__":
