@@ -1,4 +1,5 @@
 import copy
+import runpy
 from unittest import mock
 
 import pytest
@@ -6,7 +7,7 @@ import torch
 import torchvision
 
 from skelly import SkellyError
-from skelly.models import add_model, build_model
+from skelly.models import add_model, build_model, tracing
 
 
 def test_resnet18_is_the_usual_cifar_network():
@@ -85,10 +86,14 @@ RECORDERS = {
     "script": lambda model, _: torch.jit.script(model),
     "trace": lambda model, inputs: torch.jit.trace(model, inputs, check_trace=False),
 }
+needs_torchscript = pytest.mark.skipif(
+    torch.__version__ >= "2.5", reason="TorchScript is deprecated; `make test-lowest` runs this"
+)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-@pytest.mark.parametrize("record", RECORDERS)
+@pytest.mark.parametrize(
+    "record", ["fx", *(pytest.param(name, marks=needs_torchscript) for name in ("script", "trace"))]
+)
 @pytest.mark.parametrize(("name", "short_cut"), [("ResNet18", 8), ("Conv4", 32)])
 def test_a_graph_recorded_at_a_short_cut_fits_other_sizes(name, short_cut, record):
     model = build_model(name).eval()
@@ -98,10 +103,24 @@ def test_a_graph_recorded_at_a_short_cut_fits_other_sizes(name, short_cut, recor
         torch.testing.assert_close(graph(inputs), model(inputs))
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@needs_torchscript
 def test_a_scripted_torchvision_model_still_enlarges_small_images():
     model, inputs = build_model("SqueezeNet1_1").eval(), torch.randn(1, 3, 8, 8)
     torch.testing.assert_close(torch.jit.script(model)(inputs), model(inputs))
+
+
+def test_an_exported_graph_gives_the_models_outputs():
+    model, inputs = build_model("Conv4").eval(), torch.randn(2, 3, 32, 32)
+    graph = torch.export.export(model, (inputs,)).module()
+    torch.testing.assert_close(graph(inputs), model(inputs))
+
+
+@pytest.mark.parametrize("gone", ["torch.jit.is_scripting", "torch.jit.is_tracing", "torch.jit"])
+def test_the_short_cuts_outlive_the_rest_of_torchscript(monkeypatch, gone):
+    monkeypatch.delattr(gone, raising=False)
+    # torch's own check asks TorchScript for as long as both exist.
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: False)
+    assert runpy.run_path(tracing.__file__)["is_eager"](torch.zeros(1))
 
 
 @pytest.mark.parametrize(("side", "short_cuts"), [(8, 4), (32, 0)])
