@@ -27,6 +27,8 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
 
 
 def _run(command, env=None, timeout=300, **options):
+    if env and "PYTHONPATH" in env:  # The inherited path holds the lookout for deprecations.
+        env = env | {"PYTHONPATH": os.pathsep.join([env["PYTHONPATH"], os.environ["PYTHONPATH"]])}
     return subprocess.run(
         [sys.executable, *map(str, command)],
         capture_output=True,

@@ -57,10 +57,15 @@ def write_figure(plot: Plot, path: Path) -> None:
     image = io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        warnings.simplefilter("ignore", DeprecationWarning)  # pyparsing's are UserWarnings too.
         _figure(plot).savefig(image, format=kind, metadata=_FORMATS[kind])
     for warning in caught:
-        warn(f"matplotlib: {warning.message}")
+        # A deprecation is no remark on the plot, though pyparsing's are UserWarnings too.
+        if issubclass(warning.category, DeprecationWarning):
+            warnings.warn_explicit(
+                warning.message, warning.category, warning.filename, warning.lineno
+            )
+        else:
+            warn(f"matplotlib: {warning.message}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(image.getvalue())

@@ -88,7 +88,6 @@ def test_a_pool_that_outlives_a_trial_follows_its_parent(python, script, method)
     assert skelly.df_from_proj("proj")[["value", "x"]].values.tolist() == [[1, 1], [2, 2]]
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_data_loader_workers_log_without_doubling():
     from torch.utils.data import DataLoader
 
