@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import io
+import marshal
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from skelly import paths
 from skelly.errors import SkellyError, suggest, warn
 
+if TYPE_CHECKING:
+    import cProfile
+
+_Figures = dict[Any, Any]
+
 _KINDS = ("cprofile", "torch")
+_this_thread = threading.local()
 
 
 @contextlib.contextmanager
@@ -43,20 +51,85 @@ def profile(
 
 @contextlib.contextmanager
 def _python(path: Path | None, top: int) -> Iterator[None]:
-    import cProfile
     import pstats
 
-    profiler = cProfile.Profile()
+    table = io.StringIO()
+    statistics: Any = pstats.Stats(stream=table)
+    # A second profiler would cut off the first, so an inner block reads the outer one's figures.
+    outer = getattr(_this_thread, "profiler", None)
+    profiler = outer or _start_cprofile()
+    if profiler is None:
+        yield
+        return
+    _this_thread.profiler = profiler
+    earlier = _figures(outer) if outer else {}
     try:
-        with profiler:
-            yield
+        yield
     finally:
-        table = io.StringIO()
-        pstats.Stats(profiler, stream=table).strip_dirs().sort_stats("tottime").print_stats(top)
+        if outer is None:
+            profiler.disable()
+        _this_thread.profiler = outer
+        statistics.stats = _since(earlier, _figures(profiler))
+        statistics.get_top_level_stats()
+        saved = marshal.dumps(statistics.stats)  # As `dump_stats` does, before folders are cut.
+        statistics.strip_dirs().sort_stats("tottime").print_stats(top)
         print(table.getvalue().strip("\n"), file=sys.stderr)
         if path is not None:
             with _saving(path):
-                profiler.dump_stats(path)
+                path.write_bytes(saved)
+
+
+def _start_cprofile() -> cProfile.Profile | None:
+    """Start profiling the calling thread alone, or say why that cannot be."""
+    import cProfile
+
+    profiler = cProfile.Profile()
+    try:
+        profiler.enable()
+    except ValueError:
+        warn("This block is not profiled: Python runs one profiler at a time, and another is on.")
+        return None
+    if sys.version_info >= (3, 12):
+        # Here cProfile hears every thread but keeps one call stack, so a return in one of skelly's
+        # threads would end the timing of the training function.
+        monitoring, tool = sys.monitoring, sys.monitoring.PROFILER_ID
+        heard = monitoring.get_events(tool)
+        monitoring.set_events(tool, 0)
+        for event in filter(None, vars(monitoring.events).values()):
+            if callback := monitoring.register_callback(tool, event, None):
+                monitoring.register_callback(tool, event, _in_this_thread(callback))
+        profiler.clear()
+        monitoring.set_events(tool, heard)
+    return profiler
+
+
+def _in_this_thread(callback: Callable[..., object]) -> Callable[..., None]:
+    current, wanted = threading.get_ident, threading.get_ident()
+
+    def call(*event: object) -> None:
+        if current() == wanted:
+            callback(*event)
+
+    return call
+
+
+def _figures(profiler: cProfile.Profile) -> _Figures:
+    profiler.snapshot_stats()
+    return profiler.stats
+
+
+def _since(earlier: _Figures, now: _Figures) -> _Figures:
+    """Subtract counts and times, and likewise those by caller, which end a function's row."""
+    changes = {}
+    for function, row in now.items():
+        if function not in earlier:
+            changes[function] = row
+        elif row[:4] != earlier[function][:4]:
+            changes[function] = tuple(
+                _since(old, new) if isinstance(new, dict) else new - old
+                for old, new in zip(earlier[function], row, strict=True)
+            )
+    return changes
 
 
 @contextlib.contextmanager
