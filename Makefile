@@ -3,8 +3,9 @@ BIN := .venv/bin
 LOWEST_PYTHON ?= python3.10
 LOWEST := .venv-lowest
 INSTALL_LOWEST := $(LOWEST)/bin/python -m pip install --constraint $(LOWEST)/pins.txt
+NEWEST := .venv-newest
 
-.PHONY: install run test test-system test-lowest lint schema bench bench-parts bench-scale
+.PHONY: install run test test-system test-lowest test-newest lint schema bench bench-parts bench-scale
 
 install: .venv/installed
 
@@ -43,6 +44,14 @@ test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/pytest -q -m system tests/interop/loggers tests/remote
 	@# With several nodes on one machine, an old Ray may attach the driver to the one that is killed.
 	PYTEST_ADDOPTS="-k 'not killed_node'" $(LOWEST)/bin/pytest -q -m system tests/sweep/test_ray.py
+
+$(NEWEST)/installed: pyproject.toml scripts/newest_python.sh
+	scripts/newest_python.sh $(NEWEST)
+	touch $@
+
+test-newest: $(NEWEST)/installed
+	@echo "Testing without torch on $$($(NEWEST)/bin/python --version)"
+	$(NEWEST)/bin/pytest -q -n 2 -m "not system" --without-torch
 
 lint: install
 	$(BIN)/ruff check .
