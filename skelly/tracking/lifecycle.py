@@ -20,6 +20,7 @@ from skelly.store import liveness, mounts, trial_file
 from skelly.text import brief, storable
 from skelly.tracking import current, ranks, resuming
 from skelly.tracking.handle import TrialHandle
+from skelly.tracking.launch import block_launch
 from skelly.tracking.ownership import OwnedAttempt, create_trial
 from skelly.tracking.provenance.capture import Provenance
 from skelly.tracking.recorder import Pruned
@@ -68,7 +69,7 @@ class Trial(TrialHandle):
         self._reserved_id = reserved_id
         secrets.masked_argv(sys.argv)  # A secret from a flag may be a parameter of another name.
         self._masked = secrets.masked_params(self._params)
-        self._launch = _masked_launch(_plain(launch or _this_script()))
+        self._launch = _masked_launch(_plain(launch or block_launch()))
         self._name = None if name is None else _label(name)
         self._tags = [_label(tag) for tag in ([tags] if isinstance(tags, str) else tags or ())]
         self._provenance: Provenance | None = None
@@ -248,18 +249,13 @@ def _checked_seed(seed: Any) -> int | None:
     return int(seed)
 
 
-def _this_script() -> dict[str, Any]:
-    script = getattr(sys.modules.get("__main__"), "__file__", None)
-    return {"script": script and os.path.abspath(script), "argv": sys.argv[1:] if script else []}
-
-
 def _label(text: object) -> str:
     return storable(secrets.scrub(str(text)))
 
 
 def _masked_launch(launch: dict[str, Any]) -> dict[str, Any]:
     """The script's path is left alone: resuming and rerunning find the script by it."""
-    given = {key: value for key, value in launch.items() if key in ("argv", "config")}
+    given = {key: value for key, value in launch.items() if key in ("argv", "job_argv", "config")}
     return launch | secrets.masked_params(given)
 
 
