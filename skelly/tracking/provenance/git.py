@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
+import itertools
 import os
 import re
 import threading
@@ -80,6 +81,12 @@ def _is_never_diffed(name: str) -> bool:
     return any(fnmatch.fnmatchcase(name.rpartition("/")[2], pattern) for pattern in _NEVER_DIFFED)
 
 
+def _is_large(file: str) -> bool:
+    with contextlib.suppress(OSError):  # It was deleted.
+        return os.lstat(file).st_size > MAX_DIFF_BYTES
+    return False
+
+
 class WorkingTree:
     """Asks git what is uncommitted. Each question raises `ChildFailed` if git cannot answer."""
 
@@ -122,7 +129,20 @@ class WorkingTree:
         """Return the changes that `status` found in tracked files, with their secrets masked."""
         secret = [name for name in self._changed if _is_never_diffed(name)]
         notes = [patches.note("as it may hold secrets", os.fsencode(name)) for name in secret]
-        return b"".join([*notes, patches.assemble(self._patches(None), MAX_DIFF_BYTES)])
+        large = {name for name in self._changed if _is_large(os.path.join(self._top, name))}
+        small = [name for name in self._changed if name not in large]
+        found = self._in_batches(small, _MAX_FILES_NAMED) if large else self._patches(None)
+
+        def of_large_files() -> Iterator[bytes]:
+            """These come last and alone, since git may take too long over one."""
+            for name in sorted(large):
+                try:
+                    yield from self._patches([name])
+                except ChildFailed as error:
+                    notes.append(patches.note(f"as git failed ({error})", os.fsencode(name)))
+
+        kept = patches.assemble(itertools.chain(found, of_large_files()), MAX_DIFF_BYTES)
+        return b"".join([*notes, kept])
 
     def _patches(self, names: list[str] | None) -> Iterator[bytes]:
         """Yield the patch of each of these files, or of all. That of a huge one is cut short."""
@@ -130,15 +150,17 @@ class WorkingTree:
         command = ["diff-index", "--patch", "--no-ext-diff", "--no-textconv", "HEAD"]
         chosen = self._paths if names is None else [f":(literal){name}" for name in names]
         left_out = [f":(exclude,glob)**/{pattern}" for pattern in _NEVER_DIFFED]
-        output = self._git(command, [*chosen, *left_out], _MAX_READ_BYTES)
         names = self._changed if names is None else names
-        if len(output) <= _MAX_READ_BYTES or len(names) <= 1:
+        limit = _MAX_READ_BYTES if names[1:] else MAX_DIFF_BYTES
+        output = self._git(command, [*chosen, *left_out], limit)
+        if len(output) <= limit or not names[1:]:
             yield from patches.by_file(output)
-            return
-        # Git was stopped, and the files after a huge one have not had their turn.
-        step = min(len(names) // 2, _MAX_FILES_NAMED)
-        for start in range(0, len(names), step):
-            yield from self._patches(names[start : start + step])
+        else:  # Git was stopped, and the later files have not had their turn.
+            yield from self._in_batches(names, min(len(names) // 2, _MAX_FILES_NAMED))
+
+    def _in_batches(self, names: list[str], size: int) -> Iterator[bytes]:
+        for start in range(0, len(names), size):
+            yield from self._patches(names[start : start + size])
 
     def _git(self, command: list[str], paths: list[str], limit: int) -> bytes:
         # Inside a git hook these name another repository's files.

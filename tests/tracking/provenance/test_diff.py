@@ -7,6 +7,7 @@ import pytest
 
 import skelly
 from skelly.tracking.provenance import git
+from skelly.tracking.provenance.child import ChildFailed, output_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
@@ -60,9 +61,9 @@ def test_a_large_notebook_does_not_crowd_out_a_config(restored):
 @pytest.mark.parametrize("read_at_once", [10**7, 3000])
 def test_the_largest_changes_go_first(restored, monkeypatch, read_at_once):
     monkeypatch.setattr(git, "MAX_DIFF_BYTES", 2500)
-    monkeypatch.setattr(git, "_MAX_READ_BYTES", read_at_once, raising=False)
+    monkeypatch.setattr(git, "_MAX_READ_BYTES", read_at_once)
     changes = {
-        "a b.csv": (b"", b"row\n" * 5000),
+        "a b.csv": (b"row\n" * 5000, None),
         "b*.txt": (b"", b"row\n" * 300),
         "b1.txt": (b"", b"row\n" * 200),
         "gone.txt": (b"old\n", None),
@@ -72,6 +73,17 @@ def test_the_largest_changes_go_first(restored, monkeypatch, read_at_once):
     applied, diff = restored(changes)
     assert applied == {"b1.txt", "gone.txt", "long.txt", "é.yaml"}
     assert named(diff) == ["a b.csv", "b*.txt"]
+
+
+def test_a_large_file_that_git_cannot_finish_costs_only_itself(restored, monkeypatch):
+    def impatient(words, *rest):
+        if ":(literal)a.csv" in words:
+            raise ChildFailed("it took too long")
+        return output_of(words, *rest)
+
+    monkeypatch.setattr(git, "output_of", impatient)
+    applied, diff = restored({"a.csv": (b"", b"row\n" * 300_000), "c.yaml": SMALL})
+    assert (applied, named(diff)) == ({"c.yaml"}, ["a.csv"])
 
 
 def test_binary_files_and_files_of_secrets_are_named_and_the_rest_applies(restored):
