@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import click
 
 from skelly.cli.arguments import takes_trial
-from skelly.errors import SkellyError, print_error
+from skelly.errors import SkellyError, print_error, warn
 from skelly.postprocess.project import Project
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.store.trial_file import DONE
@@ -56,8 +59,6 @@ def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None
     from skelly.harness.rerun import run_again
     from skelly.postprocess.comparison import compare_metrics
     from skelly.report.reproduction import verdict_lines
-    from skelly.report.wording import counted
-    from skelly.upkeep import editing
 
     context = click.get_current_context()
     new_dir, status, others = run_again(trial.dir, context.meta[_SCRIPT_FLAGS])
@@ -68,11 +69,7 @@ def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None
             print_error(f"The script stopped before it reached the block of trial {trial.id}.")
         context.exit(_failure(status))  # The script's process has said why.
     if others:
-        # Kept, they would count as further seeds of the trials that they repeat.
-        with editing.keeping_database_in_step(project):
-            for other in others:
-                editing.remove_trial(other)
-        click.echo(f"Not kept: {counted(len(others), 'trial')} from the script's other blocks.")
+        _discard(project, others)
     new = StoredTrial(new_dir)
     if new.status not in DONE and not new.status == trial.status == "failed":
         click.echo(f"The rerun {new.id} is {new.status}, so nothing is compared.")
@@ -87,6 +84,21 @@ def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None
     for line in verdict_lines(trial, new, comparison):
         click.echo(line)
     context.exit(_EXIT_DIFFERENT if comparison.partings else 0)
+
+
+def _discard(project: Project, trial_dirs: Sequence[Path]) -> None:
+    """Delete the repeats that nobody asked for, which would count as further seeds."""
+    from skelly.report.wording import counted
+    from skelly.upkeep import editing
+
+    try:
+        with editing.keeping_database_in_step(project):
+            for trial_dir in trial_dirs:
+                editing.remove_trial(trial_dir)
+    except SkellyError as error:
+        warn(f"The script's other blocks made new trials too, and they remain. {error}")
+    else:
+        click.echo(f"Not kept: {counted(len(trial_dirs), 'trial')} from the script's other blocks.")
 
 
 def _failure(status: int) -> int:

@@ -65,7 +65,8 @@ def redirect(recorded: Recorded) -> None:
     @functools.wraps(original)
     def trial(project: object = None, params: object = None, **options: Any) -> Trial:
         # Its name would make the old trial's ambiguous.
-        upcoming = original(home, params, **options | {"resume": None, "name": None})
+        options |= {"resume": None, "name": None}
+        upcoming = original(home, params, **options)
         blocks = []
         for each in started:
             with contextlib.suppress(SkellyError):  # Made, and not started yet.
