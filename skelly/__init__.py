@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from skelly.harness.decorator import experiment
     from skelly.harness.execution import execute, supply_args, supply_postprocess
     from skelly.postprocess.project import Project, df_from_proj
+    from skelly.secrets import mark_secret
     from skelly.tracking.api import (
         artifact,
         debug,
@@ -32,6 +33,7 @@ __all__ = [
     "df_from_proj",
     "execute",
     "experiment",
+    "mark_secret",
     "metric",
     "reopen",
     "restore_checkpoint",
@@ -47,6 +49,7 @@ _HOMES = {
     "harness.decorator": ("experiment",),
     "harness.execution": ("execute", "supply_args", "supply_postprocess"),
     "postprocess.project": ("Project", "df_from_proj"),
+    "secrets": ("mark_secret",),
     "tracking.api": (
         "artifact",
         "debug",

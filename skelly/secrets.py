@@ -8,22 +8,38 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
+from skelly.errors import SkellyError, warn
+from skelly.text import brief
+
 MASK = "***"
+
+Span = tuple[int, int]
 
 _ALWAYS = tuple(
     "accesskey accesstoken apikey apitoken authorization authtoken passphrase passwd password "  # noqa: SIM905
     "privatekey secret secretkey".split()
 )
 _SERVICE_KEYS = frozenset(
-    "access account admin anthropic api app auth aws azure client comet encryption hf kaggle "  # noqa: SIM905
-    "license master openai private secret signing ssh subscription wandb".split()
+    "access admin anthropic api app auth aws azure comet encryption hf kaggle license master "  # noqa: SIM905
+    "openai private secret signing ssh subscription wandb".split()
+)
+_SERVICES = _SERVICE_KEYS | frozenset(
+    "account bearer bot ci clearml client csrf dagshub databricks db deploy discord dropbox gcp "  # noqa: SIM905
+    "gh git github gitlab google hub huggingface huggingfacehub jupyter jwt login mlflow my "
+    "neptune ngrok npm oauth personal pypi refresh registry replicate security service session "
+    "slack telegram tracking twilio vault webhook".split()
 )
 _TEXT_TOKENS = frozenset(
-    "audio begin blank bos class cls drop end eod eoi eos eot first image img init initializer "  # noqa: SIM905
-    "instance last mask max media min new next null num oov pad padding per placeholder pool "
-    "prefix prompt query sep separator sos special split start stop suffix target think "
-    "trigger unk unknown video vision".split()
+    "all audio avg begin blank bos class cls drop end eod eoi eos eot first image img init "  # noqa: SIM905
+    "initializer instance last mask max mean media min new next null num oov pad padding per "
+    "placeholder pool prefix prompt query readout sep separator sos special split start stop "
+    "suffix target think trigger unk unknown video vision".split()
 )
+# These say which data is meant, and a hash is their usual value.
+_LOOKUP_KEYS = frozenset(
+    "cache dataset experiment group partition prng rng run sort split".split()  # noqa: SIM905
+)
+_COUNTS = frozenset(("max", "min", "n", "nb", "num", "number"))
 _SUSPECT = frozenset(
     "apikeys auth bearer cookie credential credentials creds key keys pass passwords pat pw pwd "  # noqa: SIM905
     "secrets tokens".split()
@@ -47,7 +63,7 @@ _SHAPES = {
 _SHAPE_HINTS = {hint: shape for hints, shape in _SHAPES.items() for hint in hints}
 _NAME_HINTS = ("pass", "secret", "token", "key", "authorization", "pw")
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_.-"
-_PRIVATE_KEY = r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)(?:[\w\s+/=:,]|\\n|-(?!-)){32,}"
+_PRIVATE_KEY = r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)((?:[\w\s+/=:,]|\\n|-(?!-)){32,})"
 _URL_USER = r"(?<=://)([^\s/:@'\"]{0,256})(?::([^\s/'\"]{1,512}))?@(?=[\w\[{])"
 _URL_QUERY = r"(?<=[?&;])([\w-]{1,40})=([\w%.~+/=-]+)"
 # `name=value`, `"name": "value"`, `name: str = "value"`, `--name value`, and the default in
@@ -64,12 +80,53 @@ _ASSIGNMENT = r"""(?x)
 _distinctive: tuple[str, ...] = ()
 _remembered: set[str] = set()
 _environment_seen: dict[Any, Any] = {}
+_marked: dict[str, bool] = {}
+
+
+def mark_secret(name: str, secret: bool = True) -> None:
+    """Say whether a parameter is a secret, where skelly's guess from its name would be wrong.
+
+    Call it at the top of the script. It then holds for sweeps, resumes and reruns too.
+
+    Args:
+        name: A parameter, flag or environment variable, or any dotted part of one.
+        secret: True records its value as `***`, and False records it as it is.
+    """
+    global _marked, _environment_seen
+    if not isinstance(name, str) or not _words(name) or not isinstance(secret, bool):
+        raise SkellyError(
+            f"mark_secret() takes one name and True or False, not {brief(name)} and "
+            f"{brief(secret)}. For example: skelly.mark_secret('token', False)."
+        )
+    _marked, _environment_seen = _marked | {_dotted(name): secret}, {}
+
+
+def _dotted(name: str) -> str:
+    """Spell a name as its flag, override and variable are spelt too, between dots."""
+    return f".{name.lstrip('-+~.').lower().replace('-', '_')}."
+
+
+def _mark(name: str) -> bool | None:
+    """Return what `mark_secret` said of a name. The innermost part that is marked decides."""
+    if not _marked:
+        return None
+    dotted = _dotted(name)
+    found = [
+        (dotted.rindex(part) + len(part), len(part), is_secret)
+        for part, is_secret in _marked.items()
+        if part in dotted
+    ]
+    return max(found)[2] if found else None
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 @functools.lru_cache(maxsize=4096)
-def _suspicion(name: str) -> Literal["certain", "likely", "possible"] | None:
+def _suspicion(name: str) -> Literal["certain", "likely", "plausible", "possible"] | None:
     """Judge a name by its last word, which in English says what the thing is."""
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    words = _words(name)
     if not words:
         return None
     before, last = ["", *words][-2:]
@@ -78,7 +135,14 @@ def _suspicion(name: str) -> Literal["certain", "likely", "possible"] | None:
     if last in ("pass", "pwd", "pw") and before in ("db", "mysql", "redis", "smtp", "user"):
         return "certain"
     if last == "token":
-        return "possible" if before in _TEXT_TOKENS else "likely"
+        if before in _TEXT_TOKENS:
+            return "possible"
+        is_bare = len(_words(name.rpartition(".")[2])) == 1
+        return "likely" if is_bare or before in _SERVICES else "plausible"
+    if last == "key" and before in ("account", "client"):  # Also the names of columns.
+        return "plausible"
+    if last == "key" and before in _LOOKUP_KEYS:
+        return None
     if last in _SUSPECT or {"secrets", "credentials", "passwords"} & set(words):
         return "possible"
     return None
@@ -86,7 +150,18 @@ def _suspicion(name: str) -> Literal["certain", "likely", "possible"] | None:
 
 def is_secret_name(name: str) -> bool:
     """Say whether a parameter, flag or variable is named like a secret, as `hf_token` is."""
-    return _suspicion(name) in ("certain", "likely")
+    if (mark := _mark(name)) is not None:
+        return mark
+    return _suspicion(name) in ("certain", "likely", "plausible")
+
+
+def may_be_setting(name: str, value: object = None) -> bool:
+    """Say whether a mask under this name may hide a setting. Give the value if it is known."""
+    if _mark(name) or (isinstance(value, str) and _looks_like_credential(value)):
+        return False
+    before, last = ["", "", *_words(name)][-2:]
+    is_vague = last in ("token", "secret") and before not in _SERVICES
+    return is_vague or _suspicion(name) == "plausible"
 
 
 def _looks_random(text: str) -> bool:
@@ -98,17 +173,48 @@ def _looks_random(text: str) -> bool:
     return bool(is_uuid) or any(len(re.findall(r"[0-9][A-Za-z]", run)) >= 2 for run in runs)
 
 
-def _is_secret(name: str, value: object) -> bool:
-    suspicion = _suspicion(name)
-    if suspicion is None or value is None or isinstance(value, bool):
+def _looks_like_credential(text: str) -> bool:
+    """Tell `hunter22` from what a tokenizer or a model's option holds, such as `extra_id_0`."""
+    text = re.sub(r"^(Basic|Bearer|Token) ", "", text.strip())
+    if not re.fullmatch(r"[!-~]{8,}", text) or re.search(r"<.*>|\[.*\]", text):
         return False
-    if not isinstance(value, str):
-        return suspicion == "certain" and isinstance(value, int) and abs(value) > 1
-    if value.lower() in _NO_VALUE:
+    if re.fullmatch(r"[a-z]{1,15}\d{0,2}(_([a-z]{1,15}\d{0,2}|\d{1,3}))+", text):
+        return "secret" in text or "passw" in text
+    has_both = re.search(r"\d", text) and re.search(r"[A-Za-z]", text)
+    return len(text) >= 16 or bool(has_both)
+
+
+def is_secret(name: str, value: object) -> bool:
+    """Say whether a plain value is to be masked. The vaguer the name, the more the value counts."""
+    mark, suspicion = _mark(name), _suspicion(name)
+    if not (mark or suspicion) or not isinstance(value, str | int | float):
         return False
-    if suspicion == "likely":  # Not a number, nor a tokenizer's `<pad>` or `[CLS]`.
-        return not re.fullmatch(r"[-+.\d]{1,11}|<.*>|\[.*\]|\W+", value)
-    return suspicion == "certain" or _looks_random(value)
+    text = str(value)  # A flag's value is text, and must be judged as its parameter is.
+    if text.lower() in _NO_VALUE:
+        return False
+    if mark is not None:
+        return mark
+    if suspicion == "possible":
+        return _looks_random(text)
+    if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", text):
+        return _is_secret_number(name, text)
+    if suspicion == "plausible":
+        return _looks_like_credential(text)
+    if suspicion == "likely":  # Not a tokenizer's `<pad>` or `[CLS]`, nor a place in a sequence.
+        is_text = (
+            text.lower() in _TEXT_TOKENS or not text.isascii() or text.startswith(("# ", "##"))
+        )
+        return not (is_text or re.fullmatch(r"<.*>|\[.*\]|\W+", text))
+    return True
+
+
+def _is_secret_number(name: str, number: str) -> bool:
+    words = _words(name.rpartition(".")[2])
+    if not number.isdigit() or number in ("0", "1") or not _COUNTS.isdisjoint(words[:1]):
+        return False
+    if _suspicion(name) != "certain":
+        return len(number) >= 12
+    return len(number) >= 6 or words[-1:] != ["secret"]  # As in a loss's weight, `beta_secret`.
 
 
 def _is_distinctive(value: str) -> bool:
@@ -145,7 +251,7 @@ def _read_environment() -> None:
         return
     _environment_seen = raw.copy()
     for name, value in os.environ.copy().items():
-        if _is_secret(name, value):
+        if is_secret(name, value):
             _remember(value)
         elif "://" in value:
             _remember_url_passwords(value)
@@ -161,8 +267,28 @@ def _remember_url_passwords(text: str) -> None:
 def masked_params(params: dict[str, Any]) -> dict[str, Any]:
     """Return parameters as they are to be recorded, and remember the secrets for `scrub`."""
     # Two passes, so that the result does not depend on which parameter comes first.
-    masked: dict[str, Any] = scrub_values(_masked("", params))
+    masked: dict[str, Any] = _scrubbed("", _masked("", params))
     return masked
+
+
+def announce(params: Mapping[str, Any], masked: Mapping[str, Any]) -> None:
+    """Say which of these parameters are not recorded as they were given, once for each set."""
+    names = [name for name in masked if has_mask(masked[name]) and masked[name] != params[name]]
+    if names:
+        example = next(filter(may_be_setting, names), names[0])
+        warn(
+            f"Taken for secrets, recorded as {MASK} and never compared: {', '.join(names)}. "
+            f"If one is a setting, call skelly.mark_secret({example!r}, False) first."
+        )
+
+
+def has_mask(value: object) -> bool:
+    """Say whether a secret was taken out of a plain value, at any depth."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return any(map(has_mask, value))
+    return isinstance(value, str) and MASK in value
 
 
 def _masked(name: str, value: Any) -> Any:
@@ -170,22 +296,22 @@ def _masked(name: str, value: Any) -> Any:
         return {key: _masked(f"{name}.{key}", item) for key, item in value.items()}
     if isinstance(value, list):
         items = [_masked(name, item) for item in value]
-        return masked_argv(items) if all(isinstance(item, str) for item in items) else items
-    if _is_secret(name, value):
+        is_command = _mark(name) is None and all(isinstance(item, str) for item in items)
+        return masked_argv(items) if is_command else items
+    if is_secret(name, value):
         _remember(str(value))
         return MASK
-    if isinstance(value, str) and "://" in value:
+    if isinstance(value, str) and "://" in value and _mark(name) is None:
         _remember_url_passwords(value)
     return value
 
 
-def scrub_values(value: Any) -> Any:
-    """Scrub every string in nested lists and dicts."""
+def _scrubbed(name: str, value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: scrub_values(item) for key, item in value.items()}
+        return {key: _scrubbed(f"{name}.{key}", item) for key, item in value.items()}
     if isinstance(value, list):
-        return [scrub_values(item) for item in value]
-    return scrub(value) if isinstance(value, str) else value
+        return [_scrubbed(name, item) for item in value]
+    return scrub(value) if isinstance(value, str) and _mark(name) is None else value
 
 
 def masked_argv(words: Sequence[str]) -> list[str]:
@@ -194,10 +320,10 @@ def masked_argv(words: Sequence[str]) -> list[str]:
     for flag, word in zip(["", *words], words, strict=False):
         name, equals, value = word.partition("=")
         is_value = flag.startswith("-") and "=" not in flag and not word.startswith("--")
-        if is_value and (_is_secret(flag, word) or (len(flag) == 2 and word in _remembered)):
+        if is_value and (is_secret(flag, word) or (len(flag) == 2 and word in _remembered)):
             _remember(word)
             word = MASK
-        elif equals and re.fullmatch(r"[\w.+~@-]+", name) and _is_secret(name, value):
+        elif equals and re.fullmatch(r"[\w.+~@-]+", name) and is_secret(name, value):
             _remember(value.strip("'\""))
             word = f"{name}={MASK}"
         masked.append(word)
@@ -206,24 +332,50 @@ def masked_argv(words: Sequence[str]) -> list[str]:
 
 def scrub(text: str) -> str:
     """Replace known secrets, credentials in URLs and unmistakable tokens with `MASK`."""
+    spans = find(text)
+    if not spans:
+        return text
+    edges = [0, *(edge for span in spans for edge in span), len(text)]
+    return MASK.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
+
+def find(text: str) -> list[Span]:
+    """Return where the secrets in a text start and end, in order and with no overlap."""
     _read_environment()
+    merged: list[Span] = []
+    for start, end in sorted(_spans(text)):
+        if merged and start < merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def _spans(text: str) -> Iterator[Span]:
     for secret in _distinctive:
         if secret in text:
-            # A short one may be part of a longer, innocent word.
-            alone = rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])"
-            text = text.replace(secret, MASK) if len(secret) >= 12 else re.sub(alone, MASK, text)
+            pattern = re.escape(secret)
+            if len(secret) < 12:  # A short one may be part of a longer, innocent word.
+                pattern = rf"(?<![A-Za-z0-9]){pattern}(?![A-Za-z0-9])"
+            yield from (match.span() for match in re.finditer(pattern, text))
     if "://" in text:
-        text = re.sub(_URL_QUERY, _mask_query, re.sub(_URL_USER, _mask_user, text))
+        yield from _in_urls(text)
     for hint, shape in _SHAPE_HINTS.items():
         if hint in text:
-            text = re.sub(rf"(?<![A-Za-z0-9]){shape}", MASK, text)
+            yield from (match.span() for match in re.finditer(rf"(?<![A-Za-z0-9]){shape}", text))
     if "PRIVATE KEY-----" in text:
-        text = re.sub(_PRIVATE_KEY, rf"\1{MASK}", text)
+        yield from (match.span(2) for match in re.finditer(_PRIVATE_KEY, text))
     lower = text.lower()
-    for hint in _NAME_HINTS:
+    for hint in _name_hints():
         if hint in lower:
-            return _mask_assignments(text)
-    return text
+            yield from _after_names(text)
+            break
+
+
+def _name_hints() -> tuple[str, ...]:
+    if not _marked:
+        return _NAME_HINTS
+    return (*_NAME_HINTS, *(_words(name)[-1] for name, secret in _marked.items() if secret))
 
 
 def _is_placeholder(text: str) -> bool:
@@ -234,30 +386,28 @@ def _is_placeholder(text: str) -> bool:
     )
 
 
-def _mask_user(match: re.Match[str]) -> str:
-    user, password = match.groups()
-    if password and _is_placeholder(password):
-        return match[0]
-    # A lone user is an account, as in ssh://git@host, unless it is a token.
-    return f"{MASK if _looks_random(user) else user}{f':{MASK}' if password else ''}@"
+def _in_urls(text: str) -> Iterator[Span]:
+    for match in re.finditer(_URL_USER, text):
+        user, password = match.groups()
+        if password and _is_placeholder(password):
+            continue
+        if _looks_random(user):  # Otherwise it is an account, as in ssh://git@host.
+            yield match.span(1)
+        if password:
+            yield match.span(2)
+    for match in re.finditer(_URL_QUERY, text):
+        name, value = match.groups()
+        is_signature = name.lower().endswith(("sig", "signature")) and len(value) >= 16
+        if (is_signature or is_secret(name, value)) and not _is_placeholder(value):
+            yield match.span(2)
 
 
-def _mask_query(match: re.Match[str]) -> str:
-    name, value = match.groups()
-    is_signature = name.lower().endswith(("sig", "signature")) and len(value) >= 16
-    is_secret = is_signature or _is_secret(name, value)
-    return f"{name}={MASK}" if is_secret and not _is_placeholder(value) else match[0]
-
-
-def _mask_assignments(text: str) -> str:
-    """Mask what stands right after a secret's name, if it is known or looks like a secret."""
-    pieces, done = [], 0
+def _after_names(text: str) -> Iterator[Span]:
+    """Find what stands right after a secret's name, if it is known or looks like a secret."""
     for match in _assignments(text):
         group = "quoted" if match["quote"] else "bare"
-        if match.start(group) >= done and _assigns_secret(match, group):
-            pieces += [text[done : match.start(group)], MASK]
-            done = match.end(group)
-    return "".join([*pieces, text[done:]])
+        if _assigns_secret(match, group):
+            yield match.span(group)
 
 
 def _assignments(text: str) -> Iterator[re.Match[str]]:
@@ -265,7 +415,7 @@ def _assignments(text: str) -> Iterator[re.Match[str]]:
     # Unlike `str.lower`, this keeps every character's position.
     lower = text.encode("ascii", "replace").lower()
     starts = set()
-    for hint in map(str.encode, _NAME_HINTS):
+    for hint in map(str.encode, _name_hints()):
         at = lower.find(hint)
         while at >= 0:
             starts.add(max(0, at - 60) + len(lower[max(0, at - 60) : at].rstrip(_NAME_BYTES)))
@@ -277,7 +427,7 @@ def _assignments(text: str) -> Iterator[re.Match[str]]:
 
 def _assigns_secret(match: re.Match[str], group: str) -> bool:
     name, link, value = match["name"], match["link"], match[group]
-    if link == " " and not name.startswith("--"):
+    if (link == " " and not name.startswith("--")) or not is_secret(name, value):
         return False
     # Unquoted, `password=password` is code, whatever the password is.
     if value in _remembered and (group == "quoted" or not is_secret_name(value)):

@@ -9,6 +9,7 @@ from skelly.cli.changing import takes_trials
 from skelly.errors import SkellyError, UsageError, suggest
 from skelly.postprocess.project import Project
 from skelly.report.documents import strict_json
+from skelly.secrets import scrub
 from skelly.store.trial_file import read_record
 from skelly.text import printable, storable
 from skelly.upkeep import editing
@@ -54,6 +55,8 @@ def tag(
         return
     records = list(map(read_record, trial_dirs))
     known = {label for record in records for label in record["tags"]}
+    # A tag that holds a secret is stored masked, unless skelly 0.1.0 added it.
+    removed = [label if label in known else scrub(label) for label in removed]
     for unknown in set(removed) - known:
         raise SkellyError(f"There is no tag {unknown!r} to remove. {suggest(unknown, known)}")
     if added or removed or name is not None:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from skelly import paths
+from skelly import paths, secrets
 from skelly.errors import SkellyError, warn
 from skelly.postprocess.catalog import list_trials
 from skelly.postprocess.project import Project
@@ -87,15 +87,21 @@ def relabel(
     """Change a trial's tags, and its name unless that is None. An empty name clears it."""
     try:
         with trial_file.updating(trial_dir) as record:
-            tags = dict.fromkeys([*record["tags"], *add])
+            tags = dict.fromkeys([*record["tags"], *map(_masked, add)])
             record["tags"] = [tag for tag in tags if tag not in remove]
             if name is not None:
-                record["name"] = name or None
+                record["name"] = _masked(name) or None
     except OSError as error:
         raise SkellyError(
             f"Cannot change {trial_dir / paths.TRIAL_FILE}: {error.strerror}. It is as it was."
         ) from None
     return record
+
+
+def _masked(label: str) -> str:
+    if (masked := secrets.scrub(label)) != label:
+        warn(f"A tag or name held what looks like a secret, and is recorded as {masked!r}.")
+    return masked
 
 
 @contextlib.contextmanager

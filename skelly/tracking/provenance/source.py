@@ -6,7 +6,7 @@ import contextlib
 import os
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from skelly import paths, secrets
 from skelly.errors import warn
 from skelly.text import storable
 from skelly.tracking.provenance.layout import Layout, computes_imports, python_files
+from skelly.tracking.provenance.literals import scrub_code
 
 MAX_FILES = 500
 MAX_FILE_BYTES = 1_000_000
@@ -52,7 +53,7 @@ class SourceCopy:
         """Mask secrets that have become known since the files were copied."""
         for name in self._files:
             copy = self._folder / name
-            if rescrub(copy):
+            if rescrub(copy, scrubbed_code):
                 self._files[name] = _sha256(copy.read_bytes())
 
     def _locate(self, own_modules: Mapping[str, str]) -> Iterable[str]:
@@ -90,7 +91,7 @@ class SourceCopy:
             if reason := self._refusal(path, name, late=late):
                 self._skipped[name] = reason
                 return None
-            text = scrubbed(Path(path).read_bytes())
+            text = scrubbed_code(Path(path).read_bytes())
         except OSError as error:
             self._skipped[name] = f"unreadable: {error.strerror}"
             return None
@@ -130,15 +131,20 @@ def scrubbed(content: bytes) -> str:
     return secrets.scrub(content.decode("utf-8", "surrogateescape"))
 
 
+def scrubbed_code(content: bytes) -> str:
+    """As `scrubbed`, for Python source that must still run."""
+    return scrub_code(content.decode("utf-8", "surrogateescape"))
+
+
 def encoded(text: str) -> bytes:
     """Undo the decoding of `scrubbed`."""
     return text.encode("utf-8", "surrogateescape")
 
 
-def rescrub(file: Path) -> bool:
+def rescrub(file: Path, scrub: Callable[[bytes], str] = scrubbed) -> bool:
     """Mask a stored file in place, and say whether that changed it."""
     before = file.read_bytes()
-    after = encoded(scrubbed(before))
+    after = encoded(scrub(before))
     if after != before:
         with paths.replacing(file) as draft:
             draft.write_bytes(after)
