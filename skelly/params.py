@@ -2,80 +2,124 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import math
-import os
 import re
-from collections.abc import Iterator, Mapping, MutableSequence
+from collections.abc import Mapping
 from typing import Any
 
+from skelly import objects
 from skelly.errors import SkellyError
-from skelly.text import brief, storable
+from skelly.objects import is_collection, readable, readable_items
+from skelly.secrets import MASK, may_be_setting
+from skelly.text import brief
 from skelly.values import MAX_NAME_CHARS, MAX_NESTING, is_array, metric_value
 
 MAX_PARAM_VALUES = 100_000
 # The harness records its own as `skelly_seed` where a script's `seed` is something else.
 SEEDS = ("seed", "skelly_seed")
 _MAX_LISTED_ARRAY = 1_000
+# An object that holds more than this is data or a model, and would bury the other parameters.
+_MAX_OBJECT_VALUES = 500
+_PLAIN = frozenset((bool, int, float, str, type(None)))
+_TELLS_NOTHING = re.compile(
+    r"<[\w.<>]+ object>|<\w+ of shape \([\d, ]*\)>|<lambda>|^(Generator|RandomState)\(\w+\)$"
+)
 
 
 def flatten_params(params: object) -> dict[str, Any]:
-    """Take a Mapping, Namespace or dataclass apart into dotted names and plain values."""
+    """Take a mapping or a config object apart into dotted names and plain values."""
     if params is None:
         return {}
-    if _fields(params) is None:
+    fields = objects.container_fields(params)
+    if fields is None and (fields := objects.config_fields(params)) is None:
         raise SkellyError(
-            f"params must be a dict, a Namespace or a dataclass, not {brief(params)}."
+            "params must be a dict, or an object with fields such as a Namespace or a dataclass, "
+            f"not {brief(params)}."
         )
-    flat: dict[str, Any] = {}
-    _Flattener().flatten(params, "", flat)
-    return flat
+    return _Flattener().flatten(params, fields)
 
 
-def _fields(value: Any) -> Mapping[Any, Any] | None:
-    if isinstance(value, Mapping):
-        return value
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
-    if any(base.__name__ in ("Namespace", "SimpleNamespace") for base in type(value).__mro__):
-        return dict(vars(value))
-    return None
+def flatten_as_text(params: object) -> dict[str, Any]:
+    """Return parameters as skelly 0.1.0 stored them, which kept only the text of an object."""
+    fields = objects.container_fields(params)
+    return {} if fields is None else _TextFlattener().flatten(params, fields)
+
+
+def hides_settings(name: str, value: object) -> bool:
+    """Say whether different settings could well have been stored as this one value."""
+    if isinstance(value, dict):
+        return any(hides_settings(key, item) for key, item in value.items())
+    if isinstance(value, list):
+        return any(hides_settings(name, item) for item in value)
+    if not isinstance(value, str):
+        return False
+    if value == MASK:
+        return may_be_setting(name)
+    return bool(_TELLS_NOTHING.search(value)) and not re.search(r" #[0-9a-f]{12}$", value)
 
 
 class _Flattener:
     """Walks parameters, stopping at cycles and at the limits on depth and size."""
 
     def __init__(self) -> None:
-        self._ancestors: list[int] = []
-        self._visited = 0
+        self._ancestors: list[Any] = []
+        self._visited, self._limit = 0, MAX_PARAM_VALUES
 
-    def flatten(self, value: Any, prefix: str, flat: dict[str, Any]) -> None:
-        self._ancestors.append(id(value))
-        for key, item in _readable_items(_fields(value) or {}):
+    def flatten(self, value: Any, fields: Mapping[Any, Any]) -> dict[str, Any]:
+        flat: dict[str, Any] = {}
+        self._add(value, fields, "", flat)
+        return flat
+
+    def _add(
+        self, owner: Any, fields: Mapping[Any, Any], prefix: str, flat: dict[str, Any]
+    ) -> None:
+        self._ancestors.append(owner)
+        for key, item in readable_items(fields):
             name = prefix + key
             if len(name) > MAX_NAME_CHARS:
                 raise SkellyError(
                     f"The parameter name {brief(name)} has {len(name):,} characters; the limit is "
                     f"{MAX_NAME_CHARS:,}. Use a shorter name."
                 )
-            if _fields(item) and self._can_enter(item):
-                self.flatten(item, f"{name}.", flat)
+            inner = self._fields(key, item)
+            if inner and self._can_enter(item):
+                self._add(item, inner, f"{name}.", flat)
             elif name in flat:
                 raise SkellyError(
                     f"Two parameters are both named {name!r} once nested names are joined with "
                     "'.'. Rename one of them."
                 )
             else:
-                flat[name] = self._leaf(item)
+                flat[name] = self._leaf(key, item, inner)
         self._ancestors.pop()
 
-    def _can_enter(self, value: Any) -> bool:
-        return id(value) not in self._ancestors and len(self._ancestors) <= MAX_NESTING
+    def _fields(self, key: str, value: Any) -> Mapping[Any, Any] | None:
+        if type(value) in _PLAIN:
+            return None
+        if (fields := objects.container_fields(value)) is not None:
+            return fields
+        if (fields := objects.config_fields(value)) is None:
+            return None
+        owner = next(each for each in reversed(self._ancestors) if not _is_list(each))
+        if not fields or not objects.is_class_implied(value, key, owner):
+            fields = {"__class__": objects.class_of(value).__name__, **fields}
+        return fields if objects.is_declared(value) or self._is_small(value, fields) else None
 
-    def _leaf(self, value: Any) -> Any:
+    def _is_small(self, value: Any, fields: Mapping[Any, Any]) -> bool:
+        try:
+            _Measurer().flatten(value, fields)
+        except SkellyError:
+            return False
+        return True
+
+    def _can_enter(self, value: Any) -> bool:
+        is_cycle = any(value is each for each in self._ancestors)
+        return not is_cycle and len(self._ancestors) <= MAX_NESTING
+
+    def _leaf(self, key: str, value: Any, fields: Mapping[Any, Any] | None) -> Any:
         self._visited += 1
-        if self._visited > MAX_PARAM_VALUES:
+        if self._visited > self._limit:
             raise SkellyError(
                 f"The parameters hold more than {MAX_PARAM_VALUES:,} values. Pass the name of "
                 "large data as a parameter, and keep the data with skelly.artifact()."
@@ -84,55 +128,60 @@ class _Flattener:
             return None
         if isinstance(value, enum.Enum):
             return value.name or str(value)
-        if is_array(value) and hasattr(value, "tolist"):
-            value = _listed(value)
-        fields = _fields(value)
-        if fields is None and not _is_collection(value):
+        if fields is None and is_array(value) and hasattr(value, "tolist"):
             try:
-                return metric_value("", value)
-            except SkellyError:
-                return _readable(value)
+                if math.prod(value.shape) > _MAX_LISTED_ARRAY:
+                    return self._text(value)
+                value = value.tolist()
+            except RuntimeError:  # A tensor with no data, or a sparse one.
+                return self._text(value)
+        if fields is None and not is_collection(value):
+            if isinstance(value, int | float | str) or is_array(value):
+                try:
+                    return metric_value("", value)
+                except SkellyError:
+                    return readable(value)
+            return self._text(value)
         if not self._can_enter(value):
             return f"<{type(value).__name__} nested too deeply>"
-        self._ancestors.append(id(value))
+        self._ancestors.append(value)
         try:
             if fields is not None:
-                return {key: self._leaf(item) for key, item in _readable_items(fields)}
-            items = [self._leaf(item) for item in value]
+                return {k: self._leaf(k, v, self._fields(k, v)) for k, v in readable_items(fields)}
+            items = [self._leaf(key, item, self._fields(key, item)) for item in value]
             return sorted(items, key=repr) if isinstance(value, set | frozenset) else items
         finally:
             self._ancestors.pop()
 
+    def _text(self, value: Any) -> str:
+        from skelly.fingerprints import identifying_text  # Most trials have no such parameter.
 
-def _is_collection(value: Any) -> bool:
-    return isinstance(value, MutableSequence | tuple | set | frozenset)
-
-
-def _listed(array: Any) -> Any:
-    summary = f"<{type(array).__name__} of shape {tuple(array.shape)}>"
-    try:
-        return array.tolist() if math.prod(array.shape) <= _MAX_LISTED_ARRAY else summary
-    except RuntimeError:  # A tensor with no data.
-        return summary
+        return identifying_text(value)
 
 
-def _readable_items(fields: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
-    for key in fields:
-        try:
-            item = fields[key]
-        except Exception as error:  # noqa: BLE001 - a lazy config value, such as Hydra's "???"
-            item = f"<{type(error).__name__}>"
-        yield _readable(key), item
+class _Measurer(_Flattener):
+    """Raises for an object that is too large to take apart, or whose names cannot be stored."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._limit = _MAX_OBJECT_VALUES
+
+    def _is_small(self, value: Any, fields: Mapping[Any, Any]) -> bool:
+        return True  # It counts towards the object that holds it.
+
+    def _text(self, value: Any) -> str:
+        return ""
 
 
-def _readable(value: Any) -> str:
-    if isinstance(value, os.PathLike):
-        return storable(os.fsdecode(value))
-    if callable(value) and hasattr(value, "__qualname__"):
-        return storable(f"{getattr(value, '__module__', None) or ''}.{value.__qualname__}")
-    try:
-        text = str(value)
-    except Exception:  # noqa: BLE001 - the user's __str__ must not fail the trial
-        return f"<{type(value).__name__}>"
-    # An address differs on every run, and would make equal trials look different.
-    return storable(re.sub(r" at 0x[0-9a-fA-F]+(?=>)", "", text))
+class _TextFlattener(_Flattener):
+    """Takes only containers apart."""
+
+    def _fields(self, key: str, value: Any) -> Mapping[Any, Any] | None:
+        return objects.container_fields(value)
+
+    def _text(self, value: Any) -> str:
+        return objects.array_text(value) if is_array(value) else readable(value)
+
+
+def _is_list(value: Any) -> bool:
+    return is_collection(value) and not objects.is_declared(value)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 import skelly
 from skelly.params import flatten_params
@@ -47,29 +46,27 @@ def test_leaves_that_json_cannot_hold_become_readable_text():
         {
             "path": Path("a/b"),
             "colour": Colour.RED,
-            "class": torch.optim.SGD,
-            "device": torch.device("cpu"),
+            "class": argparse.Namespace,
             "object": object(),
             "broken": Broken(),
             "cycle": cycle,
             "name": "caf\udce9",
             "scalar": np.float32(0.5),
-            "weights": torch.tensor([1, 2]),
+            "weights": np.array([1, 2]),
             "image": np.zeros((100, 100)),
         }
     )
+    assert flat.pop("image").startswith("<ndarray of shape (100, 100)> #")
     assert flat == {
         "path": "a/b",
         "colour": "RED",
-        "class": "torch.optim.sgd.SGD",
-        "device": "cpu",
+        "class": "argparse.Namespace",
         "object": "<object object>",
         "broken": "<Broken>",
         "cycle": ["<list nested too deeply>"],
         "name": "caf\\udce9",
         "scalar": 0.5,
         "weights": [1, 2],
-        "image": "<ndarray of shape (100, 100)>",
     }
 
 

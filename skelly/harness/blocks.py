@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from skelly.errors import SkellyError
 from skelly.harness.recorded import Recorded
 from skelly.secrets import masked_params
 from skelly.store.trial_file import read_record
+from skelly.tracking.identity import Given
 from skelly.tracking.lifecycle import Trial
 from skelly.tracking.resuming import given_params
 from skelly.values import same
@@ -37,17 +38,20 @@ class Block(NamedTuple):
     is_running: bool
 
     @classmethod
-    def read(cls, trial_dir: Path, recorded: Recorded) -> Block:
+    def read(
+        cls, trial_dir: Path, recorded: Recorded, old: Mapping[str, Any] | None = None
+    ) -> Block:
         record = read_record(trial_dir)
         own, wanted = record["launch"].get("block"), recorded.launch.get("block")
         offset = own - wanted if own and wanted else None
-        changed = _changed(given_params(record), recorded)
+        changed = _changed(given_params(record), old or recorded.params)
         return cls(trial_dir, changed, offset, record["status"] == "running")
 
 
-def closest(blocks: Iterable[Block]) -> Block:
+def closest(blocks: Sequence[Block]) -> Block:
     """Return the block with the fewest other parameters, and of those the nearest in place."""
-    return min(blocks, key=lambda block: (len(block.changed), abs(block.offset or 0)))
+    # In a tie the last, since the script was stopped after the one that it found to match.
+    return min(blocks[::-1], key=lambda block: (len(block.changed), abs(block.offset or 0)))
 
 
 def stop_short(blocks: Iterable[Block]) -> bool:
@@ -57,7 +61,7 @@ def stop_short(blocks: Iterable[Block]) -> bool:
 
 def redirect(recorded: Recorded) -> None:
     """Make `skelly.trial` start new trials beside the old one, until that one is repeated."""
-    started: list[Trial] = []
+    started: list[tuple[Trial, dict[str, Any]]] = []
     original = skelly.trial
     home = recorded.dir.parents[1]
     earlier = [home / paths.TRIALS / each for each in paths.trial_ids(home)]
@@ -67,13 +71,15 @@ def redirect(recorded: Recorded) -> None:
         # Its name would make the old trial's ambiguous.
         options |= {"resume": None, "name": None}
         upcoming = original(home, params, **options)
+        given = Given(masked_params(upcoming.params), params)
+        old = given.restate(recorded.params).params  # They may be stored in an earlier form.
         blocks = []
-        for each in started:
+        for each, its_old in started:
             with contextlib.suppress(SkellyError):  # Made, and not started yet.
-                blocks.append(Block.read(each.dir, recorded))
-        if _has_repeated(blocks, _changed(masked_params(upcoming.params), recorded), earlier):
+                blocks.append(Block.read(each.dir, recorded, its_old))
+        if _has_repeated(blocks, _changed(given.masked, old), earlier):
             raise SystemExit(0)  # The rest of a loop's trials were not asked for.
-        started.append(upcoming)
+        started.append((upcoming, old))
         return upcoming
 
     vars(skelly)["trial"] = trial
@@ -97,8 +103,7 @@ def _shares(trial_dir: Path, params: Mapping[str, Any]) -> bool:
     return any(name in given and same(given[name], value) for name, value in params.items())
 
 
-def _changed(params: Mapping[str, Any], recorded: Recorded) -> dict[str, Any]:
-    old = recorded.params
+def _changed(params: Mapping[str, Any], old: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: params.get(name)
         for name in {**old, **params}

@@ -13,11 +13,11 @@ from skelly.errors import SkellyError, warn
 from skelly.harness.command_line import DEFAULT_SEED, is_seed
 from skelly.harness.recorded import Recorded, replayed_part
 from skelly.harness.value_types import describe
-from skelly.params import flatten_params
 from skelly.secrets import masked_argv, masked_params
 from skelly.store.trial_file import read_record, updating
 from skelly.text import printable
 from skelly.tracking import current, resuming
+from skelly.tracking.identity import Given
 from skelly.tracking.lifecycle import Trial
 from skelly.tracking.recorder import Observer
 from skelly.values import encode
@@ -52,8 +52,7 @@ class Plan(NamedTuple):
     def refuse_changes(self, remedy: str) -> None:
         """Raise if this resumes a trial with other parameters, and nobody asked for that."""
         if isinstance(self.resume, Recorded) and not self.allow_changes:
-            params = masked_params(flatten_params(self.recorded_params()))
-            changed = resuming.changes(self.resume.record, params)
+            changed = resuming.changes(self.resume.record, Given.of(self.recorded_params()))
             resuming.refuse_changes(self.resume.dir.name, changed, remedy)
 
     def trial(self) -> Trial:

@@ -11,12 +11,13 @@ from typing import Any
 from skelly import paths
 from skelly.errors import SkellyError, UsageError
 from skelly.harness import value_types
-from skelly.params import flatten_params
-from skelly.secrets import MASK, masked_params
+from skelly.params import flatten_params, hides_settings
+from skelly.secrets import has_mask, masked_params
 from skelly.store.trial_file import read_record
 from skelly.text import brief
 from skelly.tracking import resuming
-from skelly.values import decode, same
+from skelly.tracking.identity import Given, Restated, warn_of_unsure
+from skelly.values import decode
 
 
 class Unrecoverable(UsageError):
@@ -73,6 +74,11 @@ class Recorded:
         own = {"rerun_of": self.dir.name, "script_argv": self.script_argv()}
         return {**launch, **own, "earlier": self.launches}
 
+    def warn_before_rerun(self) -> None:
+        """Name the parameters that a rerun cannot be sure to repeat."""
+        unsure = [name for name, value in self.params.items() if hides_settings(name, value)]
+        warn_of_unsure(self.dir.name, unsure, "The rerun has the values that it is given now.")
+
     def script_argv(self) -> list[str]:
         """Return the words that followed the script on its command line."""
         launch = self.launch
@@ -103,8 +109,18 @@ class Recorded:
 
     def holds(self, name: str, value: object) -> bool:
         """Say whether this value would be recorded just as the parameter was."""
-        flat, stored = flatten_params({name: value}), self.stored(name)
-        return same(masked_params(flat), stored) and not has_mask(list(flat.values()))
+        return self._match(name, value) is not None
+
+    def is_guess(self, name: str, value: object) -> bool:
+        """Say whether this value fits the record only as other settings would."""
+        match = self._match(name, value)
+        return match is not None and bool(match.unsure)
+
+    def _match(self, name: str, value: object) -> Restated | None:
+        flat = flatten_params({name: value})
+        if has_mask(list(flat.values())):
+            return None
+        return Given(masked_params(flat), {name: value}).match(self.stored(name))
 
     def value(self, name: str, candidates: Iterable[Any] = ()) -> Any:
         """Return a parameter as an object: the first candidate that fits, or one made anew."""
@@ -124,9 +140,9 @@ class Recorded:
             if self.holds(name, candidate) and fits:
                 return candidate
         if self.is_masked(name):
-            cause = "holds a secret, which is never recorded"
+            cause = "was taken for a secret, which is never recorded"
         else:
-            cause = f"was an object, and only its text is recorded: {brief(self.stored(name))}"
+            cause = f"was an object, which cannot be made again from {brief(self.stored(name))}"
         raise Unrecoverable(
             f"The parameter {name!r} of trial {self.dir.name} {cause}. Give it again: "
             f"--{name} VALUE on a command line, or {name}=... in a call."
@@ -137,15 +153,6 @@ def replayed_part(launch: dict[str, Any]) -> dict[str, Any]:
     """Return what a launch says of the parameters, without what it says of the script."""
     keys = ("style", "argv", "config", "types", "checked")
     return {key: launch[key] for key in keys if key in launch}
-
-
-def has_mask(value: object) -> bool:
-    """Say whether a secret was taken out of a plain value, at any depth."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list):
-        return any(map(has_mask, value))
-    return isinstance(value, str) and MASK in value
 
 
 def origin_text(launch: dict[str, Any]) -> str:

@@ -105,7 +105,10 @@ class Replay:
                 values[name] = value
             return
         today = [source[name] for source in (values, defaults) if name in source]
-        value = recorded.value(name, self._candidates(name, parsed, today))
+        candidates = self._candidates(name, parsed, today)
+        if was_given and recorded.is_masked(name):  # The default is then hardly what was masked.
+            candidates = (each for each in candidates if not recorded.is_guess(name, each))
+        value = recorded.value(name, candidates)
         if not (name in defaults and value is defaults[name]):
             values[name] = value
 

@@ -39,6 +39,7 @@ def run_again(trial_dir: Path, flags: Sequence[str] = ()) -> Outcome:
     """Run a trial again in its project, with any `flags` laid over its parameters."""
     recorded = Recorded(trial_dir)
     source = _snapshot_of(recorded)
+    recorded.warn_before_rerun()
     project = trial_dir.parents[1]
     earlier = set(paths.trial_ids(project))
     with tempfile.TemporaryDirectory(prefix="skelly-rerun-") as scratch:

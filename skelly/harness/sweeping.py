@@ -20,7 +20,7 @@ from skelly.harness.plan import Plan
 from skelly.harness.program import Program
 from skelly.harness.sweep_config import Template
 from skelly.params import flatten_params
-from skelly.secrets import masked_params
+from skelly.secrets import announce, has_mask, masked_params
 from skelly.store.trial_file import TrialRecord, UnreadableTrial, read_record
 from skelly.sweep.options import Options
 from skelly.sweep.search import DEFAULT_SAMPLES
@@ -28,6 +28,7 @@ from skelly.sweep.space import Space
 from skelly.sweep.work import Point, Work
 from skelly.text import brief
 from skelly.tracking import resuming
+from skelly.tracking.identity import Given, warn_of_unsure
 from skelly.values import encode
 
 # The node that runs a trial may choose these differently from the one that plans it.
@@ -78,22 +79,44 @@ class Sweep:
         self.options = dataclasses.replace(options, remote=first.remote)
         self._script = _script_name(first.launch, self.project)
         axes = [grid, {name: dataclasses.astuple(each) for name, each in ranges.items()}]
-        identity = _digest([self._key(_given(first)), axes])
-        self.space = dataclasses.replace(space, identity=identity)
         self._launch = first.launch
         self._prepared: set[str] = set()
-        self._existing: dict[str, list[str]] = {}
+        self._existing: dict[str, dict[str, dict[str, Any]]] = {}
+        masks, spaces = {"": dict[str, Any]()}, set()
         for trial_id, record in _trials_of(self.project, first.launch).items():
-            key = self._key(resuming.given_params(record))
-            self._existing.setdefault(key, []).append(trial_id)
+            params = resuming.given_params(record)
+            self._existing.setdefault(self._key(params), {})[trial_id] = params
+            masked = {name: value for name, value in params.items() if has_mask(value)}
+            masks[_digest(encode(masked))] = masked
+            spaces.add(record["launch"].get("sweep", {}).get("space"))
+        self._masks = list(masks.values())
+        given = _given(first)
+        announce(flatten_params(first.recorded_params()), given.masked)
+        # A search goes on from the draws of its earlier runs, in whichever form those knew it.
+        identities = [_digest([key, axes]) for key in self._keys(given)]
+        identity = next((each for each in identities if each in spaces), identities[0])
+        self.space = dataclasses.replace(space, identity=identity)
 
     def prepare(self, point: Point) -> Work:
         """Return what it takes to run a point, and the trials that have run it before."""
         plan = self._plan(point.values)
-        key = self._key(_given(plan))
-        self._prepared.add(key)
+        given = _given(plan)
+        key, *earlier = self._keys(given)
+        found = next((k for k in (key, *earlier) if k in self._existing), key)
+        existing = self._existing.get(found, {})
+        for trial_id, stored in list(existing.items())[-1:]:
+            unsure = given.restate(stored).unsure
+            if unsure and found != key and self._has_rival(point, key, found):
+                warn_of_unsure(trial_id, unsure, "Several points fit it, so each is run anew.")
+                found, existing = key, {}
+            else:
+                outcome = (
+                    "It is taken for a point of this sweep. If it is not, use another project."
+                )
+                warn_of_unsure(trial_id, unsure, outcome)
+        self._prepared |= {key, found}
         payload = sweep_job.payload(plan, self._template.config(point.values), point.note)
-        return Work(point, key, tuple(self._existing.get(key, ())), self._arguments, payload)
+        return Work(point, key, tuple(existing), self._arguments, payload)
 
     def has_completed_trial(self) -> bool:
         """Say whether any point that was prepared has completed, now or in an earlier run."""
@@ -103,12 +126,15 @@ class Sweep:
             for record in _trials_of(self.project, self._launch).values()
         )
 
+    def _axes(self) -> dict[str, list[Any]]:
+        samples = {name: each.examples() for name, each in self._template.ranges.items()}
+        return self._template.grid | samples
+
     def _examples(self) -> Iterator[dict[str, Any]]:
         """Yield each value once, so that a bad one is found soon, then the whole grid."""
         grid = self._template.grid
-        samples = {name: each.examples() for name, each in self._template.ranges.items()}
-        first = {name: values[0] for name, values in (grid | samples).items()} | self._seed
-        for name, values in (grid | samples).items():
+        first = {name: values[0] for name, values in self._axes().items()} | self._seed
+        for name, values in self._axes().items():
             yield from (first | {name: value} for value in values)
         for combination in itertools.product(*grid.values()):
             yield first | dict(zip(grid, combination, strict=True))
@@ -129,13 +155,28 @@ class Sweep:
             raise UsageError(f"{error}\nThe point was {shown}.{hint}") from None
         return plan
 
+    def _keys(self, given: Given) -> list[str]:
+        """Return a point's key, then those that its parameters had in their earlier forms."""
+        masks = self._masks if self._existing else []
+        forms = [given.masked, *(form for mask in masks for form in given.spellings(mask))]
+        return list(dict.fromkeys(map(self._key, forms)))
+
+    def _has_rival(self, point: Point, key: str, earlier_key: str) -> bool:
+        """Say whether another point, which differs in one value, had the same earlier form."""
+        for name, values in self._axes().items():
+            for value in values:
+                own, *earlier = self._keys(_given(self._plan(point.values | {name: value})))
+                if own != key and earlier_key in earlier:
+                    return True
+        return False
+
     def _key(self, params: dict[str, Any]) -> str:
         kept = {name: _comparable(v) for name, v in params.items() if name not in self._ignored}
         return _digest([self._script, encode(kept)])
 
 
-def _given(plan: Plan) -> dict[str, Any]:
-    return masked_params(flatten_params(plan.recorded_params()))
+def _given(plan: Plan) -> Given:
+    return Given.of(plan.recorded_params())
 
 
 def _comparable(value: Any) -> Any:
@@ -160,7 +201,8 @@ def _refuse_secrets(name: str, values: list[Any]) -> None:
     if len({json.dumps(masked_params({name: value})) for value in values}) < len(values):
         raise UsageError(
             f"the values of {name} differ only in secrets, which are never recorded, so their "
-            "trials could not be told apart. Sweep a label, and look the secret up in the script."
+            "trials could not be told apart. Sweep a label, and look the secret up in the script. "
+            f"If it is no secret, call skelly.mark_secret({name!r}, False) at the script's top."
         )
 
 

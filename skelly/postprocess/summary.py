@@ -10,8 +10,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from skelly.errors import SkellyError, suggest
-from skelly.params import SEEDS
+from skelly.errors import SkellyError, suggest, warn
+from skelly.params import SEEDS, hides_settings
 from skelly.postprocess.catalog import param_names, param_values
 from skelly.postprocess.readings import Criterion, Reading
 
@@ -173,9 +173,20 @@ def summarize(readings: list[Reading], criterion: Criterion, by: Iterable[str] |
         merit = _mean([r.merit for r in same if r.merit is not None])
         groups[group_key].runs.append(Run(same[0].trial.params, run_seed, score, merit))
     used = [reading for same in repeated.values() for reading in same]
+    _warn_of_hidden_settings(group for group in groups.values() if group.completed > 1)
     ordered = _best_first(groups.values(), criterion)
     later = sum(reading.ended_badly for reading in used)
     return Study(criterion, by, varying, ordered, len(used) - len(repeated), later)
+
+
+def _warn_of_hidden_settings(groups: Iterable[Configuration]) -> None:
+    firsts = (group.runs[0].params for group in groups if group.runs)
+    names = {name for params in firsts for name in params if hides_settings(name, params[name])}
+    if names:
+        warn(
+            f"Trials that count as one configuration may differ in {', '.join(sorted(names))}, "
+            "which they do not record in full."
+        )
 
 
 def _why_left_out(reading: Reading) -> str | None:

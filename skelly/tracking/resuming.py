@@ -16,6 +16,7 @@ from skelly.store import liveness, trial_file
 from skelly.store.lookup import find_trial
 from skelly.store.trial_file import TrialRecord, UnreadableTrial
 from skelly.text import brief
+from skelly.tracking.identity import Given, warn_of_unsure
 from skelly.values import decode, encode, same
 
 # These describe the machine, not the work, so a resume may change them without being asked to.
@@ -23,6 +24,9 @@ MACHINE_PARAMS = frozenset(("dataroot", "cuda", "device", "local_rank"))
 
 _ABSENT: Any = object()
 _CLAIM_WRITE_S = 2.0
+
+# What each trial with an unsure match was taken for. It cannot also be the next setting of a loop.
+_taken_for: dict[Path, dict[str, Any]] = {}
 
 
 class TrialBusy(SkellyError):
@@ -61,23 +65,30 @@ def locate(project: Path, reference: paths.StrPath) -> Path:
     return project / paths.TRIALS / find_trial(text, names)
 
 
-def same_work(project: Path, launch: dict[str, Any], params: dict[str, Any]) -> list[Path]:
-    """List the trials of this script that were given these parameters, newest first."""
-    return [
-        project / paths.TRIALS / trial_id
-        for trial_id, record in reversed(_readable_trials(project).items())
-        if is_same_work(record, launch, params)
-    ]
+def same_work(
+    project: Path, launch: dict[str, Any], params: dict[str, Any], source: object = None
+) -> list[Path]:
+    """List the trials of this script that were given these parameters, newest first.
 
-
-def is_same_work(record: TrialRecord, launch: dict[str, Any], params: dict[str, Any]) -> bool:
-    """Say whether a trial ran this script with these parameters."""
-    given = given_params(record)
-    return (
-        given.keys() == params.keys()
-        and all(same(given[name], params[name]) for name in params)
-        and is_same_script(record["launch"], launch)
-    )
+    Args:
+        source: What `params` were flattened from, by which their earlier forms are known.
+    """
+    given = Given(params, source)
+    found: dict[Path, list[str]] = {}
+    exact = []
+    for trial_id, record in reversed(_readable_trials(project).items()):
+        stored, trial_dir = given_params(record), project / paths.TRIALS / trial_id
+        if (match := given.match(stored)) and is_same_script(record["launch"], launch):
+            if same(stored, params) or not match.unsure:
+                exact.append(trial_dir)
+            found[trial_dir] = match.unsure
+    chosen = exact or [each for each in found if same(_taken_for.setdefault(each, params), params)]
+    for trial_dir in chosen:
+        if trial_file.read_record(trial_dir)["status"] in trial_file.DONE:
+            outcome = "It is taken for this work, which is skipped. If it is not, do not resume."
+            warn_of_unsure(trial_dir.name, found[trial_dir], outcome)
+            break
+    return chosen
 
 
 def given_params(record: TrialRecord) -> dict[str, Any]:
@@ -99,12 +110,13 @@ def is_same_script(recorded: dict[str, Any], launch: dict[str, Any]) -> bool:
     return Path(old).name == Path(new).name and (not Path(old).exists() or Path(old).samefile(new))
 
 
-def changes(record: TrialRecord, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def changes(record: TrialRecord, now: Given) -> dict[str, dict[str, Any]]:
     """Return the old and the new value of each parameter that differs from the recorded ones."""
-    given, current = given_params(record), decode(record["params"])
+    given = now.restate(given_params(record)).params
+    current = now.restate(decode(record["params"])).params
     return {
         name: {**({"from": encode(current[name])} if name in current else {}), "to": encode(value)}
-        for name, value in params.items()
+        for name, value in now.masked.items()
         if not same(value, given.get(name, _ABSENT)) and not same(value, current.get(name, _ABSENT))
     }
 
@@ -125,18 +137,25 @@ def refuse_changes(trial_id: str, changed: dict[str, dict[str, Any]], remedy: st
 
 
 def begin_attempt(
-    trial_dir: Path, params: dict[str, Any], *, allow_changes: bool, unless_done: bool
+    trial_dir: Path,
+    params: dict[str, Any],
+    *,
+    allow_changes: bool,
+    unless_done: bool,
+    source: object = None,
 ) -> TrialRecord:
     """Add a running attempt to a trial that is not running, and return the new record.
 
     Args:
         unless_done: Also refuse one that another process has finished since the caller looked.
+        source: What `params` were flattened from, by which their earlier forms are known.
     """
+    given = Given(params, source)
     with trial_file.updating(trial_dir) as record:
         status = liveness.read_with_status(trial_dir)[1]
         if status == "running" or (unless_done and status in trial_file.DONE):
             raise TrialBusy(trial_dir.name, record)
-        changed = changes(record, params)
+        changed = changes(record, given)
         if not allow_changes:
             refuse_changes(trial_dir.name, changed, "allow_changes=True")
         attempt = trial_file.new_attempt(_claim(trial_dir, record), liveness.this_process())
@@ -147,6 +166,7 @@ def begin_attempt(
             previous["status"] = "dead"
             previous["ended_at"] = trial_file.timestamp(liveness.last_active(trial_dir, record))
         attempt["changed_params"] = changed
+        _restate(record, given)
         new_values = {name: change["to"] for name, change in changed.items()}
         record["params"] |= new_values
         if record["given_params"] is not None:
@@ -155,6 +175,15 @@ def begin_attempt(
         record["status"], record["ended_at"] = "running", None
         liveness.beat(trial_dir)
     return record
+
+
+def _restate(record: TrialRecord, given: Given) -> None:
+    """Bring the stored parameters up to today's form, so that later comparisons are exact."""
+    unsure = given.restate(given_params(record)).unsure
+    warn_of_unsure(record["id"], unsure, "It goes on with the values that it is given now.")
+    record["params"] = encode(given.restate(decode(record["params"])).params)
+    if record["given_params"] is not None:
+        record["given_params"] = encode(given.restate(given_params(record)).params)
 
 
 def _claim(trial_dir: Path, record: TrialRecord) -> int:
