@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import os
 import sys
 import time
@@ -18,6 +19,8 @@ BEAT_INTERVAL_S = 5.0
 STALE_AFTER_S = 120.0  # Leaves room for clock skew and for a network filesystem's caches.
 
 _OVERWRITE = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
+_HAS_PROC = sys.platform == "linux"
+_CREATION_SLACK_S = 2.0
 _BEAT_BYTES = 16
 _RESERVE_BYTES = 2**15
 
@@ -25,7 +28,10 @@ _RESERVE_BYTES = 2**15
 def this_process() -> Process:
     """Identify the calling process."""
     pid = os.getpid()
-    return {"host": _host(), "machine": _machine(), "pid": pid, "start": _start_of(pid)}
+    process: Process = {"host": _host(), "machine": _machine(), "pid": pid, "start": _start_of(pid)}
+    if process["start"] is None:
+        process["created"] = _first_read_creation(pid)
+    return process
 
 
 def _host() -> str:
@@ -45,7 +51,12 @@ def _machine() -> str:
 
 
 def _start_of(pid: int) -> str | None:
-    """Return when Linux started a live process, which tells it from a later one with its id."""
+    """Return when Linux started a live process, which tells it from a later one with its id.
+
+    It is in ticks since boot. psutil would add the time of the boot, which moves with the clock.
+    """
+    if not _HAS_PROC:
+        return None
     try:
         state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
     except (OSError, ValueError):
@@ -53,12 +64,24 @@ def _start_of(pid: int) -> str | None:
     return "" if state in (b"Z", b"X") else fields[18].decode()
 
 
-def is_alive(process: Process | None) -> bool | None:
-    """Say whether a process lives, or None if this machine cannot see it."""
-    if process is None or process["machine"] != _machine() or sys.platform == "win32":
+@functools.cache
+def _first_read_creation(own_pid: int) -> float:
+    import psutil
+
+    return float(psutil.Process(own_pid).create_time())
+
+
+def is_alive(process: Process | None, seen_at: float = math.inf) -> bool | None:
+    """Say whether a process lives, or None if this machine cannot see it.
+
+    Args:
+        seen_at: A Unix time at which it lived, for a record that does not say when it began.
+    """
+    if process is None or process["machine"] != _machine():
         return None
-    start = _start_of(process["pid"])
-    if start is not None and process["start"] is not None:
+    if process["start"] is None or not _HAS_PROC:
+        return _is_alive_by_psutil(process, seen_at)
+    if (start := _start_of(process["pid"])) is not None:
         return start == process["start"]
     try:
         os.kill(process["pid"], 0)
@@ -67,6 +90,26 @@ def is_alive(process: Process | None) -> bool | None:
     except (OSError, OverflowError):
         return False
     return True
+
+
+def _is_alive_by_psutil(process: Process, seen_at: float) -> bool | None:
+    import psutil
+
+    # Once the clock has been set, psutil moves the creation of every process by the same amount.
+    first_read = _first_read_creation(os.getpid())
+    moved_s = psutil.Process().create_time() - first_read
+    try:
+        found = psutil.Process(process["pid"])
+        if found.status() == psutil.STATUS_ZOMBIE:
+            return False
+        created = float(found.create_time() - moved_s)
+    except psutil.AccessDenied:
+        return None
+    except (psutil.NoSuchProcess, OverflowError, ValueError):
+        return False
+    if "created" in process:
+        return abs(created - process["created"]) < 1e-3
+    return created <= seen_at + _CREATION_SLACK_S
 
 
 def beat(trial_dir: Path, *, reserve: bool = False, at: float | None = None) -> None:
@@ -109,9 +152,10 @@ def read_with_status(trial_dir: Path) -> tuple[TrialRecord, Status]:
     record = read_record(trial_dir)
     if record["status"] != "running":
         return record, record["status"]
-    alive = is_alive(record["attempts"][-1]["process"])
+    seen_at = last_seen(trial_dir, record)
+    alive = is_alive(record["attempts"][-1]["process"], seen_at)
     if alive is None:
-        alive = time.time() - last_seen(trial_dir, record) < STALE_AFTER_S
+        alive = time.time() - seen_at < STALE_AFTER_S
     if alive:
         return record, "running"
     # It may have finished, or been resumed, between the read and the look at its process.

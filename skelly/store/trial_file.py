@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
-import importlib.util
 import os
-import threading
 import time
 from collections.abc import Iterator
 from datetime import datetime, timezone
@@ -17,6 +15,7 @@ import orjson
 
 from skelly import paths
 from skelly.errors import SkellyError
+from skelly.store.locking import locked as locked
 
 FORMAT = 1
 
@@ -27,7 +26,11 @@ Mode = Literal["min", "max"]
 DONE: tuple[Status, ...] = ("completed", "pruned")
 
 
-class Process(TypedDict):
+class _WithoutTicks(TypedDict, total=False):
+    created: float
+
+
+class Process(_WithoutTicks):
     """Enough to tell, on the same machine, whether a process still lives."""
 
     host: str
@@ -182,6 +185,7 @@ def _check(record: Any) -> None:
         _expect(attempt, number=int, error=str | None, changed_params=dict, lost_rows=int)
         if attempt["process"] is not None:
             _expect(attempt["process"], host=str, machine=str, pid=int, start=str | None)
+            _expect({"created": 0} | attempt["process"], created=int | float)
         if attempt["kept"] is not None:
             _expect(attempt["kept"], lines=dict, checkpoints=list)
             _expect(attempt["kept"]["lines"], **dict.fromkeys(attempt["kept"]["lines"], int))
@@ -232,38 +236,3 @@ def attempt_of(record: TrialRecord, number: int) -> Attempt:
         if attempt["number"] == number:
             return attempt
     raise UnreadableTrial(f"Trial {record['id']} has no attempt {number} in {paths.TRIAL_FILE}.")
-
-
-class _Held(threading.local):
-    def __init__(self) -> None:
-        self.folders: set[Path] = set()
-
-
-_held = _Held()
-_HAS_FLOCK = importlib.util.find_spec("fcntl") is not None
-
-
-@contextlib.contextmanager
-def locked(trial_dir: Path) -> Iterator[None]:
-    """Keep other threads and processes from changing a trial's small files.
-
-    Re-entrant, because a signal handler may interrupt a holder. Where folders cannot be locked
-    the block still runs: each file is replaced atomically, so a race can only lose an update.
-    """
-    if not _HAS_FLOCK or trial_dir in _held.folders:
-        yield
-        return
-    import fcntl
-
-    descriptor = os.open(trial_dir, os.O_RDONLY)
-    _held.folders.add(trial_dir)
-    try:
-        with contextlib.suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        # Closing alone would leave the lock with any child forked meanwhile.
-        with contextlib.suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-        _held.folders.discard(trial_dir)
-        os.close(descriptor)

@@ -34,6 +34,7 @@ class _Task:
     losses: int = 0
     is_elsewhere: bool = False  # Run by a process that the back end knows nothing of.
     is_stopping: bool = False
+    early_exit: Exit | None = None  # Of a job that ended while its trial still read as running.
 
 
 def run_sweep(project: Path, search: Search, prepare: Prepare, options: Options) -> bool:
@@ -158,8 +159,13 @@ class _Driver:
             self._finish(task, status, earlier=not task.is_elsewhere)
         elif status == "running":
             task.is_elsewhere = True
+        elif status == "dead" and task.early_exit is not None:
+            # Where only the heartbeat can tell, a crash shows long after the job's exit.
+            end, task.early_exit = task.early_exit, None
+            self._after_exit(task, end)
         else:
             task.is_elsewhere = task.is_stopping = False
+            task.early_exit = None
             self._to_submit.append(task.job)
 
     def _after_exit(self, task: _Task, end: Exit) -> None:
@@ -169,7 +175,9 @@ class _Driver:
             return
         if end.lost:
             task.losses += 1
-        elif status != "running":  # If it is, another driver's job got to the trial first.
+        elif status == "running":  # Perhaps another driver's job got to the trial first.
+            task.early_exit = end
+        else:
             task.failures += 1
         reason = self._reason(end, status)
         if task.failures > self._options.retries or task.losses > _MAX_LOSSES:
