@@ -1,4 +1,7 @@
-"""Which trial `skelly.metric` and its siblings write to, in any thread or child process."""
+"""Which trial `skelly.metric` and its siblings write to, in any thread or child process.
+
+Code belongs to the trial that it opened, else to the one that handed it its work: see `handover`.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +9,13 @@ import atexit
 import contextlib
 import os
 import threading
-from contextvars import ContextVar
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar, Token
 from pathlib import Path
+from typing import Any
 
 from skelly import paths
 from skelly.errors import SkellyError
-from skelly.store import liveness
-from skelly.store.trial_file import UnreadableTrial, attempt_of, read_record
 from skelly.tracking import console, ranks
 from skelly.tracking.recorder import Observer, Recorder
 
@@ -20,95 +23,175 @@ Target = Recorder | Observer
 
 # How a spawned process finds its parent's trial: "<role>:<attempt>:<trial directory>", or
 # "rank:<how many trials came before>:<project>" while rank 0 has yet to say where the trial is.
-_INHERITED = "SKELLY_TRIAL"
+_ADDRESS = "SKELLY_TRIAL"
+# A file that the parent makes if that trial ends and it goes on to another.
+_NOTE = "SKELLY_TRIAL_NOTE"
+_SEVERAL = "several"
+_MAX_GUESTS = 32
 
-_open: list[Target] = []
-_guests: list[Recorder] = []
-_opened_here: ContextVar[tuple[Target, ...]] = ContextVar("skelly_trials", default=())
-_lock = threading.RLock()
+_REMEDY = (
+    "Log through the trial's own object (`with skelly.trial(...) as t`, then `t.metric(...)`), "
+    "which can be passed to a thread or a process."
+)
 
 
-class _Parent:
-    """The trial of the process that started this one."""
+class Place:
+    """Where code belongs. This base stands for a trial of another process, or for none.
 
-    def __init__(self, address: str | None, target: Target | None = None) -> None:
-        self.address = address
-        self.joined = target
-        self._searched_at: int | None = None
+    Attributes:
+        recorder: Set only while this process itself has the trial open.
+    """
 
-    def target(self) -> Target | None:
-        if self.joined is None and self.address:
+    recorder: Target | None = None
+
+    def __init__(self, address: str = "", note: str = "", joined: Target | None = None) -> None:
+        self.address, self.note, self.joined = address, note, joined
+
+    def find(self) -> Target | None:
+        """Return what to write with, or None if nothing may be written."""
+        if self.address in ("", _SEVERAL) or (self.note and os.access(self.note, os.F_OK)):
+            return None
+        if self.joined is None:
             with _lock:
                 self.joined = self.joined or join(self.address)
                 console.tap(_find_log)
-        target = self.joined
-        if (
-            isinstance(target, Recorder)
-            and not target.journal.is_reopened
-            and not os.access(f"{target.dir}/{paths.HEARTBEAT}", os.F_OK)
-        ):
-            with _lock:
-                self._follow(target)
         return self.joined
 
-    def _follow(self, ended: Recorder) -> None:
-        """A pool of workers can outlive a trial: move on to the one its parent runs now."""
-        with contextlib.suppress(OSError, UnreadableTrial):
-            changed_at = ended.dir.parent.stat().st_mtime_ns
-            if changed_at == self._searched_at:
-                return
-            self._searched_at = changed_at
-            owner = attempt_of(read_record(ended.dir), ended.journal.attempt)["process"]
-            for trial_id in reversed(paths.trial_ids(ended.dir.parents[1])):
-                trial_dir = ended.dir.with_name(trial_id)
-                if (trial_dir / paths.HEARTBEAT).exists():
-                    record, status = liveness.read_with_status(trial_dir)
-                    attempt = record["attempts"][-1]
-                    if status == "running" and attempt["process"] == owner:
-                        ended.close()
-                        _guests.remove(ended)
-                        self.joined = join(f"guest:{attempt['number']}:{trial_dir}")
-                        return
-
-
-_parent = _Parent(os.environ.get(_INHERITED))
-
-
-def target() -> Target:
-    """Return the innermost open trial, preferring one that this thread or task opened."""
-    if len(_open) == 1:  # The usual case, on the path of every row.
-        return _open[0]
-    found = _find()
-    if found is None:
-        raise SkellyError(
+    def refusal(self) -> str:
+        """Say why `find` found nothing."""
+        if self.address == _SEVERAL:
+            return f"Several trials are running, and none of them started this code. {_REMEDY}"
+        if self.address:
+            return (
+                f"This code was started in trial {os.path.basename(self.address)}, which has "
+                f"ended, so it is not known which trial it works for now. {_REMEDY}"
+            )
+        return (
             "No trial is running. Start one with `with skelly.trial('proj'):`, by calling a "
             "function decorated with @skelly.experiment, or with skelly.execute(train)."
         )
+
+    def environment(self) -> dict[str, str]:
+        """Return the variables that put a new process here. An empty value means unset."""
+        return {_ADDRESS: self.address, _NOTE: self.note}
+
+
+class _Opening(Place):
+    """A trial that this process opened."""
+
+    def __init__(self, recorder: Target, outer: Place | None) -> None:
+        note = ""
+        if isinstance(recorder, Recorder):
+            note = str(recorder.dir.parents[1] / ranks.NOTES / f"left-{os.urandom(6).hex()}")
+        super().__init__(address_of(recorder), note)
+        self.recorder, self.outer = recorder, outer
+        self.thread = threading.get_ident()
+        self.entered: Token[Place | None] | None = None
+
+    def find(self) -> Target | None:
+        return self.recorder
+
+
+# The place of a thread that no trial started. It writes to whichever is open, if that is clear.
+_ANYWHERE = Place()
+_BIRTHPLACE = "_skelly_place"
+
+_open: list[_Opening] = []
+_ended_notes: list[str] = []
+_made_notes: list[str] = []
+_guests: list[Recorder] = []
+_here: ContextVar[Place | None] = ContextVar("skelly_place", default=None)
+_parent = Place(os.environ.get(_ADDRESS, ""), os.environ.get(_NOTE, ""))
+_lock = threading.RLock()
+
+
+def target() -> Target:
+    """Return the trial that the calling code belongs to."""
+    place = _here.get()
+    if place is not None and place.recorder is not None:  # The usual case, for every row.
+        return place.recorder
+    place = resolved(belonging())
+    found = place.find()
+    if found is None:
+        raise SkellyError(place.refusal())
     return found
 
 
-def _find() -> Target | None:
-    opened = _open_for_this_thread()
-    return opened[-1] if opened else _parent.target()
+def belonging() -> Place:
+    """Return the place of the calling code, for whatever it starts to inherit."""
+    place = _here.get()
+    if isinstance(place, _Opening) and place.recorder is None and place.entered is not None:
+        # Another thread finished it. Only the context that opened it can reset, and so get out.
+        with contextlib.suppress(ValueError, RuntimeError):
+            _here.reset(place.entered)
+            return belonging()
+    return place or getattr(threading.current_thread(), _BIRTHPLACE, _ANYWHERE)
 
 
-def _open_for_this_thread() -> list[Target]:
-    return [opened for opened in _opened_here.get() if opened in _open] or _open[:]
+def resolved(place: Place) -> Place:
+    """Return the place itself if it has a trial, else the one that stands in for it just now."""
+    if place.address:
+        return place
+    opened = _open[:]
+    if not opened:
+        return _parent if place is _ANYWHERE else place
+    is_nested = set(opened).issubset(_outward(opened[-1]))
+    return opened[-1] if is_nested else Place(_SEVERAL)
+
+
+def _outward(place: Place | None) -> Iterator[Place]:
+    while place is not None:
+        yield place
+        place = place.outer if isinstance(place, _Opening) else None
+
+
+def bequeath(thread: threading.Thread) -> None:
+    """Give a thread that is about to start the place of the calling code."""
+    setattr(thread, _BIRTHPLACE, belonging())
+
+
+def call_in(place: Place, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run a pool's task where it belongs, unless the worker has opened a trial of its own."""
+    own = _here.get()
+    if isinstance(own, _Opening) and own.recorder and own.thread == threading.get_ident():
+        return function(*args, **kwargs)
+    token = _here.set(place)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _here.reset(token)
+
+
+def adopt(address: str, note: str = "") -> None:
+    """Take this for the trial of the parent process, in place of the one known so far."""
+    global _parent
+    with _lock:
+        if (address, note) != (_parent.address, _parent.note):
+            _parent = Place(address, note)
+            _advertise()
 
 
 def candidates() -> list[Target]:
     """List the trials that this thread could write to, innermost last."""
-    parent = _parent.target()
-    return [*([parent] if parent else []), *_open_for_this_thread()]
+    own = belonging()
+    if own.address and own.find() is None:
+        return []
+    places = [*_outward(own)][::-1] if own.address else [own, *_open]
+    places = [_parent if place is _ANYWHERE else place for place in places]
+    return [found for place in places if (found := place.find()) is not None]
 
 
 def is_open(recorder: Target) -> bool:
     """Say whether a trial is still one that this process writes to."""
-    return recorder in _open or recorder is _parent.target()
+    return any(opening.recorder is recorder for opening in _open) or recorder in candidates()
 
 
 def _find_log() -> console.TrialLog | None:
-    found = _find() if _open or _parent.joined else None
+    """Output is not refused, as rows are: a library's thread may print for every trial."""
+    place = resolved(belonging())
+    found = place.recorder or place.joined
+    with contextlib.suppress(SkellyError, OSError):
+        found = found or place.find() or next((each.recorder for each in _open[::-1]), None)
     return found.log if isinstance(found, Recorder) else None
 
 
@@ -124,30 +207,44 @@ def join(address: str) -> Target:
     """Attach this process to a trial that another one owns."""
     role, attempt, folder = [*address.split(":", 2), "", ""][:3]
     if role not in ("guest", "reopened", "observer", "rank") or not attempt.isdigit():
-        raise SkellyError(f"${_INHERITED} is {address!r}, which skelly did not set. Unset it.")
+        raise SkellyError(f"${_ADDRESS} is {address!r}, which skelly did not set. Unset it.")
     if role == "rank":
         return Observer(address, lambda: ranks.await_trial(Path(folder), int(attempt)))
     if role == "observer" or ranks.is_follower():
         return Observer(f"observer:{attempt}:{folder}", lambda: (Path(folder), int(attempt)))
     with _lock:
         # A pool sends a trial with every task; one journal serves them all.
-        for known in [*_open, *_guests]:
-            if address_of(known) == address:
+        for known in [*(opening.recorder for opening in _open), *_guests]:
+            if known is not None and address_of(known) == address:
                 return known
+        _dismiss_old_guests()
         _guests.append(Recorder.for_guest(Path(folder), int(attempt), reopened=role == "reopened"))
         return _guests[-1]
 
 
+def _dismiss_old_guests() -> None:
+    """A worker that serves thousands of trials must not keep a file open for each."""
+    for guest in _guests[:-_MAX_GUESTS]:
+        if guest is not _parent.joined and not (guest.dir / paths.HEARTBEAT).exists():
+            guest.close()
+            _guests.remove(guest)
+
+
 def inherited_address() -> str | None:
     """Return the address of the parent process's trial, if it had one."""
-    return _parent.address
+    return None if _parent.address in ("", _SEVERAL) else _parent.address
 
 
 def push(recorder: Target) -> None:
-    """Make a trial the current one."""
+    """Make a trial the current one, for the calling code and for what it starts."""
+    from skelly.tracking import handover
+
+    handover.install()
     with _lock:
-        _open.append(recorder)
-        _opened_here.set((*(other for other in _opened_here.get() if other in _open), recorder))
+        _tell_children_of_ended_trials()
+        opening = _Opening(recorder, belonging())
+        _open.append(opening)
+        opening.entered = _here.set(opening)
         _advertise()
         console.tap(_find_log)
 
@@ -155,39 +252,74 @@ def push(recorder: Target) -> None:
 def pop(recorder: Target) -> None:
     """Forget a trial, wherever it is among the open ones."""
     with _lock:
-        if recorder in _open:
-            _open.remove(recorder)
+        for opening in [each for each in _open if each.recorder is recorder]:
+            _open.remove(opening)
+            opening.recorder = None
+            if _here.get() is opening and opening.thread == threading.get_ident():
+                _here.set(opening.outer)
+                opening.entered = None
+            for inner in _open:
+                if inner.outer is opening and inner.thread == opening.thread:
+                    inner.outer = opening.outer
+            if opening.note:
+                _ended_notes.append(opening.note)
             _advertise()
         if not _open and not _parent.joined:
             console.untap()
 
 
+def _tell_children_of_ended_trials() -> None:
+    """From now on, such a child may be at its old work or at the new trial's: nobody can tell."""
+    if _ended_notes and _may_have_children():
+        for note in map(Path, _ended_notes):
+            with contextlib.suppress(OSError):
+                note.parent.mkdir(exist_ok=True)
+                note.touch()
+                _made_notes.append(str(note))
+    _ended_notes.clear()
+
+
+def _may_have_children() -> bool:
+    if hasattr(os, "waitid"):
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return False
+    return True
+
+
 def _advertise() -> None:
-    address = address_of(_open[-1]) if _open else _parent.address
-    if address:
-        os.environ[_INHERITED] = address
-    else:
-        os.environ.pop(_INHERITED, None)
+    for name, value in resolved(_ANYWHERE).environment().items():
+        if value:
+            os.environ[name] = value
+        else:
+            os.environ.pop(name, None)
 
 
 def _after_fork() -> None:
     global _lock, _parent
     _lock = threading.RLock()
-    inherited = target() if _open else _parent.joined
-    _parent = _Parent(os.environ.get(_INHERITED), inherited)
-    _guests.extend(recorder for recorder in _open if isinstance(recorder, Recorder))
-    _open.clear()
+    place = resolved(belonging())
+    _parent = Place(place.address, place.note, place.recorder or place.joined)
+    _guests.extend(each.recorder for each in _open if isinstance(each.recorder, Recorder))
+    for inherited in (_open, _ended_notes, _made_notes):
+        inherited.clear()
+    _here.set(_ANYWHERE)
+    _advertise()
     for guest in _guests:
         guest.after_fork()
 
 
 @atexit.register
-def _flush_guests() -> None:
+def _leave() -> None:
     for guest in _guests:
         guest.rows.flush(wait=True)
         guest.rows.sync()
         guest.log.finish()
         guest.record_gap()
+    for note in _made_notes:
+        with contextlib.suppress(OSError):
+            os.unlink(note)
 
 
 if hasattr(os, "register_at_fork"):

@@ -19,7 +19,7 @@ from skelly.errors import SkellyError
 from skelly.store import liveness
 from skelly.store.trial_file import Process
 
-_TICKETS = ".launches"
+NOTES = ".launches"
 _WAIT_S = 600.0
 _TICKET_LIFE_S = 30 * 86_400
 _LAUNCH_VARIABLES = (
@@ -51,7 +51,7 @@ def is_follower() -> bool:
 
 def _ticket(project: Path, turn: int) -> Path:
     launch = "\0".join(os.environ.get(variable, "") for variable in _LAUNCH_VARIABLES)
-    return project / _TICKETS / f"{zlib.crc32(os.fsencode(launch)):08x}-{turn}.json"
+    return project / NOTES / f"{zlib.crc32(os.fsencode(launch)):08x}-{turn}.json"
 
 
 def announce(trial_dir: Path, attempt: int, turn: int) -> None:

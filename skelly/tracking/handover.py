@@ -1,0 +1,156 @@
+"""Sending a trial along with the work that its code gives to a thread, a pool or a process.
+
+Python has no hook for that, so the methods by which work changes hands are wrapped. They stay
+wrapped once a trial has opened, because workers outlive trials.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from skelly.tracking import current, imports
+
+_Wrapper = Callable[..., Any]
+
+
+class _Task:
+    """A function that runs for the trial of the code that made this, in whichever process."""
+
+    def __init__(self, function: Callable[..., Any], place: current.Place) -> None:
+        self._function, self._place = function, place
+        self._address = current.resolved(place).address
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return current.call_in(self._place, self._function, *args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _task_in_worker, (self._function, self._address)
+
+
+def _task_in_worker(function: Callable[..., Any], address: str) -> _Task:
+    install()  # The task may start threads of its own.
+    return _Task(function, current.Place(address))
+
+
+class _Unpickled:
+    """Becomes the result of a call, which is made in the process that unpickles it."""
+
+    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
+        self._call = function, args
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._call
+
+
+def _as_tasks(**positions: int) -> _Wrapper:
+    """Wrap a method that takes functions, at these positions or by these keywords."""
+
+    def wrapper(method: _Wrapper, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        place, listed = current.belonging(), list(args)
+        for name, position in positions.items():
+            if position < len(listed):
+                if listed[position] is not None:
+                    listed[position] = _Task(listed[position], place)
+            elif kwargs.get(name) is not None:
+                kwargs[name] = _Task(kwargs[name], place)
+        return method(owner, *listed, **kwargs)
+
+    return wrapper
+
+
+def _submit_to_threads(method: _Wrapper, executor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if type(executor).__name__ == "InterpreterPoolExecutor":  # Skelly cannot be imported there.
+        return method(executor, *args, **kwargs)
+    return _FIRST(method, executor, *args, **kwargs)
+
+
+def _start_thread(start: _Wrapper, thread: Any, /) -> Any:
+    current.bequeath(thread)
+    return start(thread)
+
+
+def _start_process(start: _Wrapper, process: Any, /) -> Any:
+    """A fork server's children have the environment that it had, whenever it was started."""
+    place = current.resolved(current.belonging())
+    process._skelly_place = _Unpickled(current.adopt, place.address, place.note)
+    return start(process)
+
+
+def _start_program(start: _Wrapper, popen: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The environment has room for one trial, and threads may each have their own."""
+    wanted = current.resolved(current.belonging()).environment()
+    advertised = {name: os.environ.get(name, "") for name in wanted}
+    given = os.environ if kwargs.get("env") is None else kwargs["env"]
+    is_inherited = all(given.get(name, "") == value for name, value in advertised.items())
+    if wanted != advertised and is_inherited and len(args) <= _ARGUMENTS_BEFORE_ENV:
+        kwargs["env"] = {**given, **wanted}
+    return start(popen, *args, **kwargs)
+
+
+def _put(put: _Wrapper, queue: Any, /, obj: Any, *args: Any, **kwargs: Any) -> Any:
+    """A child that takes its work from a queue, as a DataLoader's does, follows the sender."""
+    place = current.resolved(current.belonging())
+    # Subclasses look into what they carry, and None is the usual word to stop.
+    is_plain = type(queue).__module__ == "multiprocessing.queues"
+    if is_plain and obj is not None and place.recorder is not None:
+        obj = _Unpickled(_receive, obj, os.getpid(), place.address)
+    return put(queue, obj, *args, **kwargs)
+
+
+def _receive(message: Any, sender: int, address: str) -> Any:
+    parent = sys.modules["multiprocessing"].parent_process()
+    if parent is not None and parent.pid == sender:
+        current.adopt(address)
+    return message
+
+
+_ARGUMENTS_BEFORE_ENV = 10
+_FIRST = _as_tasks(fn=0)
+_POOL = {
+    **{f"Pool.{name}": _as_tasks(func=0) for name in ("map", "starmap", "imap", "imap_unordered")},
+    **{
+        f"Pool.{name}_async": _as_tasks(func=0, callback=3, error_callback=4)
+        for name in ("apply", "map", "starmap")
+    },
+}
+_WRAPPERS: dict[str, dict[str, _Wrapper]] = {
+    "threading": {"Thread.start": _start_thread},
+    "subprocess": {"Popen.__init__": _start_program},
+    "concurrent.futures": {"Future.add_done_callback": _FIRST},
+    "concurrent.futures.thread": {"ThreadPoolExecutor.submit": _submit_to_threads},
+    "concurrent.futures.process": {"ProcessPoolExecutor.submit": _FIRST},
+    "multiprocessing.process": {"BaseProcess.start": _start_process},
+    "multiprocessing.pool": _POOL,
+    "multiprocessing.queues": {
+        f"{kind}.put": _put for kind in ("Queue", "JoinableQueue", "SimpleQueue")
+    },
+    "multiprocess.pool": _POOL,
+    "joblib.externals.loky.process_executor": {"ProcessPoolExecutor.submit": _FIRST},
+    "loky.process_executor": {"ProcessPoolExecutor.submit": _FIRST},
+}
+
+
+@functools.cache
+def install() -> None:
+    """Wrap the methods of each library, now or when it loads. Calling it again does nothing."""
+    for name in _WRAPPERS:
+        imports.when_loaded(name, _wrap_methods)
+
+
+def _wrap_methods(module: Any) -> None:
+    for path, wrapper in _WRAPPERS[module.__name__].items():
+        kind, name = path.split(".")
+        owner = getattr(module, kind)
+        setattr(owner, name, _wrapped(getattr(owner, name), wrapper))
+
+
+def _wrapped(method: _Wrapper, wrapper: _Wrapper) -> _Wrapper:
+    @functools.wraps(method)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(method, *args, **kwargs)
+
+    return wrapped
