@@ -16,6 +16,7 @@ from skelly.harness.sweep_job import take_assignment
 from skelly.secrets import masked_argv
 from skelly.sweep.work import JOB_VARIABLE
 from skelly.text import brief
+from skelly.tracking.lifecycle import generators_kept
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -121,14 +122,15 @@ def _execute(function: Callable[..., Result], argv: Sequence[str]) -> Result:
     if rerun is not None:
         run_in(trial, plan)
         raise SystemExit(0)
-    try:
-        result: Result = run_in(trial, plan)
-    except SystemExit as stop:
-        if not stop.code and trial.is_owner:
+    with generators_kept(trial):
+        try:
+            result: Result = run_in(trial, plan)
+        except SystemExit as stop:
+            if not stop.code and trial.is_owner:
+                _postprocess(trial.project_dir)
+            raise
+        if trial.is_owner and not trial.already_completed:
             _postprocess(trial.project_dir)
-        raise
-    if trial.is_owner and not trial.already_completed:
-        _postprocess(trial.project_dir)
     return result
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from types import TracebackType
 
 from skelly.errors import SkellyError
+from skelly.tracking.crashes import note_failing_exit
 
 # Frames that only carry the call to the user's function.
 _PLUMBING = (
@@ -29,6 +30,7 @@ def shown_as_the_scripts() -> Iterator[None]:
     except (SkellyError, BrokenPipeError):
         raise
     except Exception as error:  # noqa: BLE001  The script's own, which is shown here.
+        note_failing_exit()
         entry = error.__traceback__ = user_traceback(error.__traceback__)
         sys.excepthook(type(error), error, entry)
         raise SystemExit(1) from None

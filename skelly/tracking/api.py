@@ -115,13 +115,15 @@ def restore_checkpoint(state: MutableMapping[str, Any] | Callable[[Path], object
 
 @contextlib.contextmanager
 def reopen(trial_dir: paths.StrPath) -> Iterator[TrialHandle]:
-    """Add rows and artifacts to a finished trial, leaving its status and times alone.
+    """Add rows, artifacts and parameters to a finished trial, leaving its status and times alone.
 
-    Use it as a `with` block. With `as`, it gives an object with a trial's logging methods.
+    Use it as a `with` block. With `as`, it gives an object with a trial's methods.
 
     Args:
         trial_dir: The trial's directory, such as `Project("proj").trial("best").dir`.
     """
+    from skelly.tracking.randomness import Loan
+
     folder = paths.absolute(trial_dir)
     if not (folder / paths.TRIAL_FILE).is_file() or folder.parent.name != paths.TRIALS:
         raise SkellyError(
@@ -138,6 +140,7 @@ def reopen(trial_dir: paths.StrPath) -> Iterator[TrialHandle]:
             recorder = stack.enter_context(_writing_to(folder, attempt))
         current.push(recorder)
         stack.callback(current.pop, recorder)
+        stack.callback(Loan(None).end)
         yield TrialHandle(recorder)
 
 

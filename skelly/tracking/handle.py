@@ -6,9 +6,13 @@ from collections.abc import Callable, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
 
-from skelly import paths
-from skelly.errors import SkellyError
+from skelly import paths, secrets
+from skelly.errors import SkellyError, warn
+from skelly.params import flatten_params
+from skelly.store import trial_file
 from skelly.tracking import current
+from skelly.tracking.recorder import Recorder
+from skelly.values import encode
 
 
 def fill(message: object, args: tuple[object, ...]) -> str:
@@ -56,6 +60,12 @@ class TrialHandle:
         """Log one row, as `skelly.metric` does."""
         self._target.log_row(values, iteration, named)
 
+    def update_params(self, params: object) -> None:
+        """Add parameters, or replace their values."""
+        masked = secrets.masked_params(flatten_params(params))
+        if isinstance(self._target, Recorder):
+            record_params(self.dir, masked)
+
     def debug(self, message: object, *args: object) -> None:
         """Log a line of text, as `skelly.debug` does."""
         self._target.debug(fill(message, args))
@@ -82,6 +92,27 @@ class TrialHandle:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _handle_in_child, (current.address_of(self._target),)
+
+
+def record_params(trial_dir: Path, masked: dict[str, Any]) -> None:
+    """Add flat parameters, their secrets masked, to those that a trial started with."""
+    try:
+        with trial_file.updating(trial_dir) as record:
+            if record["given_params"] is None:
+                record["given_params"] = dict(record["params"])
+            record["params"] |= encode(masked)
+            record["launch"] = masked_launch(record["launch"])
+            for attempt in record["attempts"]:
+                if "launch" in attempt:
+                    attempt["launch"] = masked_launch(attempt["launch"])
+    except OSError as error:
+        warn(f"Cannot record the parameters {', '.join(masked)} in {trial_dir}: {error}")
+
+
+def masked_launch(launch: dict[str, Any]) -> dict[str, Any]:
+    """The script's path is left alone: resuming and rerunning find the script by it."""
+    given = {key: value for key, value in launch.items() if key in ("argv", "job_argv", "config")}
+    return launch | secrets.masked_params(given)
 
 
 def _handle_in_child(address: str) -> TrialHandle:

@@ -8,23 +8,26 @@ import numbers
 import os
 import sys
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skelly import paths, secrets
-from skelly.errors import SkellyError, warn
+from skelly.errors import SkellyError
 from skelly.params import flatten_params
 from skelly.store import liveness, mounts, trial_file
 from skelly.text import brief, storable
-from skelly.tracking import current, ranks, resuming
-from skelly.tracking.handle import TrialHandle
+from skelly.tracking import crashes, current, ranks, resuming
+from skelly.tracking.handle import TrialHandle, masked_launch, record_params
 from skelly.tracking.launch import block_launch
 from skelly.tracking.ownership import OwnedAttempt, create_trial
 from skelly.tracking.provenance.capture import Provenance
 from skelly.tracking.recorder import Pruned
 from skelly.values import decode, encode, same
+
+if TYPE_CHECKING:
+    from skelly.tracking.randomness import Loan
 
 _turns = itertools.count()
 _started_without_block = threading.local()
@@ -69,11 +72,13 @@ class Trial(TrialHandle):
         self._reserved_id = reserved_id
         secrets.masked_argv(sys.argv)  # A secret from a flag may be a parameter of another name.
         self._masked = secrets.masked_params(self._params)
-        self._launch = _masked_launch(_plain(launch or block_launch()))
+        self._launch = masked_launch(_plain(launch or block_launch()))
         self._name = None if name is None else _label(name)
         self._tags = [_label(tag) for tag in ([tags] if isinstance(tags, str) else tags or ())]
         self._provenance: Provenance | None = None
         self._attempt: OwnedAttempt | None = None
+        self._loan: Loan | None = None
+        self._keeps_generators = False
         self._is_owner = not ranks.is_follower()
 
     @property
@@ -90,13 +95,18 @@ class Trial(TrialHandle):
         """Begin without a block. A trial begun this way and still open is closed as interrupted."""
         previous: Trial | None = getattr(_started_without_block, "trial", None)
         if previous is not None and previous is not self:
-            end_as(previous, "interrupted", "Another trial was started before finish() was called.")
+            if previous._attempt is not None:
+                reason = "Another trial was started before finish() was called."
+                previous._attempt.end_unfinished(reason)
+            previous.__exit__(None, None, None)
         _started_without_block.trial = self.__enter__()
+        if self._attempt is not None:
+            self._attempt.crash_watch = crashes.CrashWatch()
         return self
 
     def finish(self) -> None:
         """End a trial begun with `start()`. Calling it again does nothing."""
-        self.__exit__(None, None, None)
+        self.__exit__(None, crashes.passing_through_finally(), None)
 
     def update_params(self, params: object) -> None:
         """Add parameters, or replace their values."""
@@ -131,9 +141,9 @@ class Trial(TrialHandle):
             self._recorder = current.join(inherited or f"rank:{turn}:{self.project_dir}")
         current.push(self._target)
         if self._seed is not None:
-            from skelly.tracking.randomness import seed_everything
+            from skelly.tracking.randomness import Loan
 
-            seed_everything(self._seed)
+            self._loan = Loan(self._seed)
         return self
 
     def __exit__(
@@ -142,11 +152,18 @@ class Trial(TrialHandle):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> bool:
-        if self._attempt is not None:
-            self._attempt.end_by(error)
-        elif self._recorder is not None:
-            current.pop(self._recorder)
+        try:
+            if self._attempt is not None:
+                self._attempt.end_by(error)
+            elif self._recorder is not None:
+                current.pop(self._recorder)
+        finally:
+            self._return_generators()
         return isinstance(error, Pruned) and self._reserved_id is not None
+
+    def _return_generators(self) -> None:
+        if self._loan is not None and not self._keeps_generators:
+            self._loan.end()
 
     def _begin(self, turn: int | None) -> None:
         mounts.is_shared(self.project_dir)  # A bad switch is refused before anything is made.
@@ -223,22 +240,18 @@ def end_as(trial: Trial, status: trial_file.Status, reason: str | None) -> None:
     """End a trial with a status that no exception implies."""
     if trial._attempt is not None:
         trial._attempt.end(status, reason)
-    trial.finish()
+    trial.__exit__(None, None, None)
 
 
-def record_params(trial_dir: Path, masked: dict[str, Any]) -> None:
-    """Add flat parameters, their secrets masked, to those that a trial started with."""
+@contextlib.contextmanager
+def generators_kept(trial: Trial) -> Iterator[None]:
+    """Let what follows a trial in this block draw on from its seed, before the caller's return."""
+    trial._keeps_generators = True
     try:
-        with trial_file.updating(trial_dir) as record:
-            if record["given_params"] is None:
-                record["given_params"] = dict(record["params"])
-            record["params"] |= encode(masked)
-            record["launch"] = _masked_launch(record["launch"])
-            for attempt in record["attempts"]:
-                if "launch" in attempt:
-                    attempt["launch"] = _masked_launch(attempt["launch"])
-    except OSError as error:
-        warn(f"Cannot record the parameters {', '.join(masked)} in {trial_dir}: {error}")
+        yield
+    finally:
+        trial._keeps_generators = False
+        trial._return_generators()
 
 
 def _checked_seed(seed: Any) -> int | None:
@@ -251,12 +264,6 @@ def _checked_seed(seed: Any) -> int | None:
 
 def _label(text: object) -> str:
     return storable(secrets.scrub(str(text)))
-
-
-def _masked_launch(launch: dict[str, Any]) -> dict[str, Any]:
-    """The script's path is left alone: resuming and rerunning find the script by it."""
-    given = {key: value for key, value in launch.items() if key in ("argv", "job_argv", "config")}
-    return launch | secrets.masked_params(given)
 
 
 def _plain(launch: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,64 +2,144 @@
 
 from __future__ import annotations
 
-import importlib.util
+import importlib
+import os
 import random
 import sys
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import Any
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
-_SEEDERS: dict[str, Callable[[Any, int], object]] = {
-    "numpy.random": lambda module, seed: module.seed(seed % 2**32),
-    "torch": lambda module, seed: module.manual_seed(seed % 2**64),
+from skelly.errors import warn
+from skelly.tracking import imports
+
+_PutBack = Callable[[], object]
+
+
+class _Library(NamedTuple):
+    seed: Callable[[Any, int], object]
+    remember: Callable[[Any], _PutBack]
+
+
+def _remember_python(module: Any) -> _PutBack:
+    state = module.getstate()
+    return lambda: module.setstate(state)
+
+
+def _remember_numpy(module: Any) -> _PutBack:
+    generator, state = module.get_bit_generator(), module.get_state(legacy=False)
+
+    def put_back() -> None:
+        module.set_bit_generator(generator)
+        module.set_state(state)
+
+    return put_back
+
+
+def _remember_torch(torch: Any) -> _PutBack:
+    seed, on_cpu = torch.initial_seed(), torch.get_rng_state()
+    started = [kind for kind in (torch.cuda, torch.xpu) if kind.is_initialized()]
+    on_devices = [kind.get_rng_state_all() for kind in started]
+    on_mps = torch.mps.get_rng_state() if torch.backends.mps.is_available() else None
+
+    def put_back() -> None:
+        # Reading the generator of a device would start it. Until then, all it has is this seed.
+        torch.manual_seed(seed)
+        torch.set_rng_state(on_cpu)
+        for kind, states in zip(started, on_devices, strict=True):
+            if kind.is_initialized():  # Not in a child forked since.
+                kind.set_rng_state_all(states)
+        if on_mps is not None:
+            torch.mps.set_rng_state(on_mps)
+
+    return put_back
+
+
+_LIBRARIES = {
+    "random": _Library(lambda module, seed: module.seed(seed), _remember_python),
+    "numpy.random": _Library(lambda module, seed: module.seed(seed % 2**32), _remember_numpy),
+    "torch": _Library(lambda module, seed: module.manual_seed(seed % 2**64), _remember_torch),
 }
 
 
-class _SeedOnImport:
-    """An import hook that seeds a library as soon as it has loaded."""
+class Loan:
+    """A block's use of the global generators. When it ends, they are as the caller left them.
 
-    def __init__(self) -> None:
-        self.waiting: dict[str, int] = {}
+    Args:
+        seed: Seeds each library, now or when it is imported. With None, nothing is seeded, and
+            only what a restored checkpoint sets is undone.
+    """
 
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name not in self.waiting:
-            return None
-        # Taken out meanwhile, so that the search below passes this hook by.
-        seed = self.waiting.pop(name)
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            self.waiting[name] = seed
-        if spec is None or spec.loader is None:
-            return None
-        loader: Any = spec.loader
-        execute = loader.exec_module
+    def __init__(self, seed: int | None) -> None:
+        self._seed = seed
+        self._borrower = os.getpid(), threading.get_ident()
+        self._put_backs: dict[str, _PutBack] = {}
+        for name in _LIBRARIES:
+            imports.when_loaded(name, _lend)
+        with _lock:
+            if seed is not None and any(map(self._competes_with, _loans)):
+                warn(
+                    "Seeded trials that run side by side in threads share the global random "
+                    "generators, so their seeds do not reproduce them. Give each a process."
+                )
+            _loans.append(self)
+            for module in _loaded():
+                self.take(module)
 
-        def execute_then_seed(module: ModuleType) -> None:
-            execute(module)
-            if module.__name__ == name and name in self.waiting:
-                _SEEDERS[name](module, self.waiting.pop(name))
+    def _competes_with(self, other: Loan) -> bool:
+        (pid, thread), (own_pid, own_thread) = other._borrower, self._borrower
+        return other._seed is not None and pid == own_pid and thread != own_thread
 
-        loader.exec_module = execute_then_seed
-        return spec
+    def take(self, module: Any) -> None:
+        """Seed a library, unless this loan has done so."""
+        if self._seed is not None and module.__name__ not in self._put_backs:
+            self.remember([module])
+            _LIBRARIES[module.__name__].seed(module, self._seed)
+
+    def remember(self, modules: Iterable[Any]) -> None:
+        """Note the state of each library that has not been noted yet."""
+        for module in modules:
+            if module.__name__ not in self._put_backs:
+                self._put_backs[module.__name__] = _LIBRARIES[module.__name__].remember(module)
+
+    def end(self) -> None:
+        """Give the generators back. Calling it again does nothing."""
+        with _lock:
+            if self not in _loans:
+                return
+            later = _loans[_loans.index(self) + 1 :]
+            _loans.remove(self)
+            if later:  # It is using them, and gives them back in this one's place.
+                later[0]._put_backs |= self._put_backs
+            else:
+                for put_back in self._put_backs.values():
+                    put_back()
 
 
-_hook = _SeedOnImport()
+_loans: list[Loan] = []
+_ready: set[str] = set()
+_lock = threading.RLock()
 
 
-def seed_everything(seed: int) -> None:
-    """Seed random, numpy and torch: now if they are loaded, else when they are."""
-    random.seed(seed)
-    for name, seeder in _SEEDERS.items():
-        if name in sys.modules:
-            seeder(sys.modules[name], seed)
-        else:
-            _hook.waiting[name] = seed
-    if _hook.waiting and _hook not in sys.meta_path:
-        sys.meta_path.insert(0, _hook)
+def _loaded() -> list[Any]:
+    return [sys.modules[name] for name in _ready if sys.modules.get(name) is not None]
+
+
+def _lend(module: Any) -> None:
+    """Bring a library to where it would be, had it been loaded before the open loans began."""
+    with _lock:
+        _ready.add(module.__name__)
+        for loan in _loans:
+            loan.take(module)
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def capture() -> dict[str, Any]:
@@ -84,9 +164,13 @@ def restore(states: dict[str, Any]) -> None:
     """Undo `capture`, for as many GPUs as this machine has."""
     import torch
 
+    numpy_random = importlib.import_module("numpy.random") if "numpy" in states else None
+    with _lock:
+        if _loans:
+            _loans[-1].remember(_loaded())
     random.setstate(states["python"])
     torch.set_rng_state(states["torch"])
-    if "numpy" in states:
-        importlib.import_module("numpy.random").set_state(states["numpy"])
+    if numpy_random is not None:
+        numpy_random.set_state(states["numpy"])
     for device, state in enumerate(states.get("cuda", [])[: torch.cuda.device_count()]):
         torch.cuda.set_rng_state(state, device)

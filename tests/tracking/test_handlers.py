@@ -1,0 +1,174 @@
+"""A script's own signal handlers: which of their trials were cut short, and which were not."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import sys
+from signal import signal as imported_early
+
+import pytest
+
+import skelly
+
+STOPPING = ["SIGTERM", "SIGINT", "SIGHUP", "SIGXCPU", "SIGUSR1", "SIGUSR2", "SIGQUIT"]
+UNRELATED = ["SIGALRM", "SIGCHLD", "SIGWINCH"]
+
+
+@pytest.fixture(autouse=True)
+def handlers_put_back():
+    numbers = [getattr(signal, name) for name in STOPPING + UNRELATED]
+    before = {number: signal.getsignal(number) for number in numbers}
+    yield
+    for number, handler in before.items():
+        signal.signal(number, handler)
+
+
+def last():
+    return skelly.Project("proj").trial("last")
+
+
+def save(epoch):
+    file = skelly.trial_dir() / "weights.txt"
+    file.write_text(str(epoch))
+    skelly.save_checkpoint(file, iteration=epoch, keep_last=1)
+
+
+def train(number, stop, *, at=4, epochs=12, steps=1, saves=True, validates=True):
+    """Get the signal as an epoch begins, and look at `stop` as each one ends."""
+    for epoch in range(epochs):
+        for step in range(steps):
+            skelly.metric(iteration=epoch, loss=1.0)
+            if (epoch, step) == (at, 0):
+                signal.raise_signal(number)
+        if validates:
+            skelly.metric(iteration=epoch, val_loss=1.0)
+        if saves:
+            save(epoch)
+        if stop:
+            return
+
+
+@pytest.mark.parametrize("name", STOPPING)
+@pytest.mark.parametrize("exits", [False, True])
+def test_a_handler_installed_in_the_trial_leaves_it_resumable(name, exits):
+    number, stop = getattr(signal, name), []
+    with contextlib.suppress(SystemExit), skelly.trial("proj", resume="auto") as first:
+        imported_early(number, lambda *_: sys.exit(0) if exits else stop.append(1))
+        train(number, stop)
+    assert (last().status, last().error) == ("interrupted", f"Stopped by {name}.")
+    with skelly.trial("proj", resume="auto") as second:
+        assert skelly.restore_checkpoint(lambda path: None) == (4 if exits else 5)
+    assert (second.id, last().status) == (first.id, "completed")
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        {},
+        {"at": 0, "steps": 50, "validates": False},
+        {"at": 1, "steps": 50, "saves": False},
+        {"steps": 50, "saves": False, "validates": False},
+    ],
+)
+def test_a_warning_signal_handled_since_before_the_trial_interrupts(loop):
+    stop = []
+    signal.signal(signal.SIGUSR1, lambda *_: stop.append(1))
+    with skelly.trial("proj"):
+        train(signal.SIGUSR1, stop, **loop)
+    assert last().status == "interrupted"
+
+
+def test_a_handler_that_saves_and_lets_the_epoch_end_interrupts():
+    stop = []
+    with skelly.trial("proj"):
+        signal.signal(signal.SIGUSR1, lambda *_: (save(2), stop.append(1)))
+        train(signal.SIGUSR1, stop, at=2, steps=50, saves=False, validates=False)
+    assert last().status == "interrupted"
+
+
+@pytest.mark.parametrize("loop", [{}, {"saves": False}, {"saves": False, "validates": False}])
+@pytest.mark.parametrize("dump", [print, save])
+def test_a_signal_that_only_dumps_state_leaves_the_trial_completed(loop, dump, capsys):
+    with skelly.trial("proj"):
+        signal.signal(signal.SIGUSR1, lambda *_: dump(4))
+        train(signal.SIGUSR1, [], **loop)
+    assert last().status == "completed"
+    assert "SIGUSR1" in capsys.readouterr().err
+
+
+def test_a_crash_after_a_dump_keeps_its_traceback():
+    with pytest.raises(ValueError), skelly.trial("proj"):
+        signal.signal(signal.SIGUSR1, lambda *_: None)
+        signal.raise_signal(signal.SIGUSR1)
+        raise ValueError("boom")
+    assert (last().status, "ValueError: boom" in last().error) == ("failed", True)
+
+
+@pytest.mark.parametrize("name", UNRELATED)
+def test_other_signals_interrupt_nothing(name):
+    seen = []
+    with skelly.trial("proj"):
+        signal.signal(getattr(signal, name), lambda *_: seen.append(1))
+        signal.raise_signal(getattr(signal, name))
+    assert (seen, last().status) == ([1], "completed")
+
+
+@pytest.mark.parametrize("loop_comes_first", [False, True])
+def test_an_asyncio_handler_runs_and_interrupts(loop_comes_first):
+    def trial_if(wanted):
+        return skelly.trial("proj") if wanted else contextlib.nullcontext()
+
+    async def main():
+        stop = asyncio.Event()
+        with trial_if(loop_comes_first):
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+            os.kill(os.getpid(), signal.SIGTERM)
+            await asyncio.wait_for(stop.wait(), 60)
+
+    with trial_if(not loop_comes_first):
+        asyncio.run(main())
+    assert last().status == "interrupted"
+
+
+def test_the_script_sees_its_own_handler_and_keeps_its_wakeup_socket():
+    def handler(number, frame):
+        pass
+
+    reader, writer = socket.socketpair()
+    with reader, writer:
+        writer.setblocking(False)
+        previous = signal.set_wakeup_fd(writer.fileno())
+        with skelly.trial("proj"):
+            signal.signal(signal.SIGUSR1, handler)
+            assert signal.getsignal(signal.SIGUSR1) is handler
+            assert signal.signal(signal.SIGUSR1, handler) is handler
+            signal.raise_signal(signal.SIGUSR1)
+        assert signal.set_wakeup_fd(previous) == writer.fileno()
+        assert reader.recv(9) == bytes([signal.SIGUSR1])
+    assert signal.getsignal(signal.SIGUSR1) is handler
+
+
+def test_a_handler_left_by_one_trial_interrupts_only_those_that_it_runs_in():
+    with skelly.trial("proj"):
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        signal.raise_signal(signal.SIGTERM)
+    with skelly.trial("proj"):
+        pass
+    assert skelly.Project("proj").trials()["status"].tolist() == ["interrupted", "completed"]
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1"])
+def test_a_handler_that_sends_the_signal_again_dies_of_it(python, name):
+    code = f"""
+import signal, skelly
+def handler(number, frame):
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+with skelly.trial("proj"):
+    signal.signal(signal.{name}, handler)
+    signal.raise_signal(signal.{name})
+"""
+    assert python("-c", code).returncode == -getattr(signal, name)
+    assert last().status == "interrupted"
