@@ -62,8 +62,10 @@ class TrialHandle:
 
     def update_params(self, params: object) -> None:
         """Add parameters, or replace their values."""
-        masked = secrets.masked_params(flatten_params(params))
+        added = flatten_params(params)
+        masked = secrets.masked_params(added)
         if isinstance(self._target, Recorder):
+            secrets.announce(added, masked)
             record_params(self.dir, masked)
 
     def debug(self, message: object, *args: object) -> None:

@@ -64,7 +64,7 @@ class Trial(TrialHandle):
             raise SkellyError(f"resume must be a trial's id or name, or 'auto', not {resume!r}.")
         self.project_dir = paths.project_dir(project)
         self.already_completed = False
-        self._params = flatten_params(params)
+        self._source, self._params = params, flatten_params(params)
         self._seed = _checked_seed(seed)
         if self._seed is not None:
             self._params.setdefault("seed", self._seed)
@@ -114,8 +114,10 @@ class Trial(TrialHandle):
         self._params |= added
         masked = secrets.masked_params(added)
         self._masked |= masked
+        self._source = None  # It no longer tells what the parameters are.
         if self._recorder is None or not self.is_owner or self.already_completed:
             return
+        secrets.announce(added, masked)
         record_params(self.dir, masked)
         if self._provenance is not None and not same(masked, added):
             self._provenance.refresh()
@@ -167,6 +169,7 @@ class Trial(TrialHandle):
 
     def _begin(self, turn: int | None) -> None:
         mounts.is_shared(self.project_dir)  # A bad switch is refused before anything is made.
+        secrets.announce(self._params, self._masked)
         provenance = Provenance(self._launch, self._seed)
         trial_dir, record = self._resumed() or self._created(provenance)
         self._params = {
@@ -208,7 +211,7 @@ class Trial(TrialHandle):
             return None
         if self._resume != "auto":
             return self._continued(resuming.locate(self.project_dir, self._resume))
-        candidates = resuming.same_work(self.project_dir, self._launch, self._masked)
+        candidates = resuming.same_work(self.project_dir, self._launch, self._masked, self._source)
         if done := self._done(candidates):
             return done
         for trial_dir in candidates:
@@ -227,7 +230,11 @@ class Trial(TrialHandle):
         self.project_dir = trial_dir.parents[1]
         is_auto = self._resume == "auto" or self._reserved_id is not None
         record = resuming.begin_attempt(
-            trial_dir, self._masked, allow_changes=self._allow_changes, unless_done=is_auto
+            trial_dir,
+            self._masked,
+            allow_changes=self._allow_changes,
+            unless_done=is_auto,
+            source=self._source,
         )
         if self._name is not None or self._tags:
             with trial_file.updating(trial_dir) as record:
