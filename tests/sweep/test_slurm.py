@@ -221,6 +221,25 @@ class TestCluster:
         assert queue() == []
         assert skelly.Project("proj").trials()["status"].tolist() == ["interrupted"] * 2
 
+    @pytest.mark.parametrize(
+        ("command", "reason", "fix"),
+        [("uhold", "JobHeldUser", "scontrol release"), ("hold", "JobHeldAdmin", "administrator")],
+    )
+    def test_a_held_job_is_named_and_runs_once_released(
+        self, build, eventually, capsys, command, reason, fix
+    ):
+        backend, jobs = build(jobs=1), new_jobs(2)
+        backend.submit(jobs)
+        eventually(lambda: is_waiting(jobs[0]))
+        (job_id,) = queue(states="PENDING")
+        slurm("scontrol", command, job_id)
+        assert queue("%r", "PENDING") == [reason]
+        said = eventually(lambda: backend.wait(0.5) or capsys.readouterr().err, 20)
+        assert reason in said and fix in said
+        slurm("scontrol", "release", job_id)
+        Path("released").touch()
+        assert [end.reason for end in exits(backend, 2)] == [None, None]
+
     def test_polling_is_gentle_and_outlasts_a_silent_controller(self, build, monkeypatch, capsys):
         backend, calls = build(slurm_options=("hold",)), []
         backend.submit(new_jobs(1))

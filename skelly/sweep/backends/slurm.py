@@ -34,7 +34,15 @@ _MIN_POLL_S, _MAX_POLL_S = 2.0, 30.0
 _CANCEL_WAIT_S = 60.0
 _SUBMIT_LIMIT = re.compile(r"SubmitJob\w*Limit")
 _LOST = {"BOOT_FAIL", "NODE_FAIL", "PREEMPTED"}
-_STUCK = ("PartitionTimeLimit", "PartitionNodeLimit", "PartitionConfig", "PerJob", "Never", "held")
+# Parts of the reasons for which a job waits until someone acts.
+_STUCK = re.compile(
+    "Partition(TimeLimit|NodeLimit|Config|Down|Inactive)|PerJob|Never|[Hh]eld|Hold|BadConstraints"
+    "|Invalid|NotAllowed"
+)
+_REMEDIES = {
+    "JobHeldUser": "Run `scontrol release {}` to let it start.",
+    "JobHeldAdmin": "Ask an administrator to release it.",
+}
 _REASONS = {
     "BOOT_FAIL": "its node did not boot",
     "CANCELLED": "cancelled in Slurm",
@@ -231,10 +239,11 @@ class SlurmBackend:
                     exits.append(self._exit(array, index, queued))
                     continue
                 array.slurm_id = int(queued.array_id)
-                if any(word in queued.why for word in _STUCK):
+                if _STUCK.search(queued.why):
+                    remedy = _REMEDIES.get(queued.why, "See `scontrol show job {}`.")
                     warn(
                         f"Slurm is not starting job {queued.array_id} ({queued.why}). "
-                        f"See `scontrol show job {queued.array_id}`."
+                        f"{remedy.format(queued.array_id)}"
                     )
             if not array.unfinished:
                 (array.folder / _RECORD).unlink(missing_ok=True)
