@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from skelly import paths
+
 REVISION = "0001"
 MAX_VARIABLES = 999  # The limit of SQLite before 3.32.
 
@@ -75,10 +77,20 @@ def revision_of(connection: sqlite3.Connection) -> str | None:
     return str(revision or "")
 
 
+def _create(path: Path) -> None:
+    """SQLite would keep the group from writing, whatever the umask. A journal takes this mode."""
+    is_private = path.name != paths.DATABASE
+    # It never opens a file that exists, whose closing would drop this process's locks.
+    with contextlib.suppress(OSError):
+        path.touch(0o600 if is_private else 0o666, exist_ok=False)
+
+
 @contextlib.contextmanager
 def connect_unchecked(path: Path | str) -> Iterator[sqlite3.Connection]:
     """Open a database whatever its schema. An unfinished transaction is rolled back."""
     with _connection_lock:
+        if path != ":memory:":
+            _create(Path(path))
         connection = sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S, isolation_level=None)
         with contextlib.closing(connection):
             # The default rollback journal stays: WAL needs shared memory and a writable folder.

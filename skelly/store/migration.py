@@ -46,12 +46,13 @@ def upgrade(path: Path) -> None:
 
 def copy_database(source: Path, target: Path) -> None:
     """Copy through SQLite: closing a plain handle on the file would drop this process's locks."""
-    with (
-        paths.replacing(target) as draft,
-        contextlib.closing(sqlite3.connect(source)) as reader,
-        contextlib.closing(sqlite3.connect(draft)) as writer,
-    ):
-        reader.backup(writer)
+    with paths.replacing(target) as draft:
+        draft.touch(source.stat().st_mode & 0o666)  # As shared, or as private, as the original.
+        with (
+            contextlib.closing(sqlite3.connect(source)) as reader,
+            contextlib.closing(sqlite3.connect(draft)) as writer,
+        ):
+            reader.backup(writer)
 
 
 def migrated_ddl() -> str:
