@@ -14,6 +14,7 @@ from skelly.errors import warn
 from skelly.extras import require
 from skelly.interop.loggers.checkpoints import Checkpoints
 from skelly.interop.loggers.trial_link import TrialLink
+from skelly.store.direction import warn_if_contrary
 from skelly.tracking import ranks
 
 __all__ = ["SkellyCallback"]
@@ -25,6 +26,7 @@ _Callback: Any = require(
 _NOT_PARAMS = frozenset(
     {"output_dir", "logging_dir", "run_name", "resume_from_checkpoint", "id2label", "label2id"}
 )
+_BESIDE_WEIGHTS = ("optimizer", "scheduler", "scaler", "rng_state", "training_args", "tokenizer")
 
 
 class SkellyCallback(_Callback):  # type: ignore[misc]
@@ -64,7 +66,9 @@ class SkellyCallback(_Callback):  # type: ignore[misc]
         self._checkpoints = Checkpoints(self._link)
         if monitor := args.metric_for_best_model:
             monitor = monitor if monitor.startswith("eval_") else f"eval_{monitor}"
-            self._checkpoints.monitors[monitor] = "max" if args.greater_is_better else "min"
+            mode = self._checkpoints.monitors[monitor] = "max" if args.greater_is_better else "min"
+            remedy = f"give TrainingArguments greater_is_better={not args.greater_is_better}"
+            warn_if_contrary(monitor, mode, "The Trainer", remedy)
         if state.global_step:
             self._checkpoints.resumed_from(lambda record: record.iteration == state.global_step)
 
@@ -102,15 +106,16 @@ class SkellyCallback(_Callback):  # type: ignore[misc]
         """Take in the checkpoint that the Trainer has just written."""
         if self._checkpoints is None:
             return
-        if folder := _checkpoint_folder(Path(args.output_dir), state):
-            # Other ranks may still be adding files, which would make it look changed since.
-            is_shared = args.world_size > 1
-            self._checkpoints.saved(state.global_step, folder, state.global_step, copy=is_shared)
-        else:
+        folder = _checkpoint_folder(Path(args.output_dir), state)
+        if folder is None:
             warn(
                 f"Checkpoints in {args.output_dir} are not this run's, and are not recorded. Give "
                 "each run an output_dir of its own, such as skelly.trial_dir() / 'output'."
             )
+        elif self._checkpoints.writes.is_written(folder, _is_weights):
+            # Other ranks may still be adding files, which would make it look changed since.
+            is_shared = args.world_size > 1
+            self._checkpoints.saved(state.global_step, folder, state.global_step, copy=is_shared)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """End the callback's own trial. Later evaluations are added to it."""
@@ -146,6 +151,11 @@ def _checkpoint_folder(output_dir: Path, state: Any) -> Path | None:
             if _signature(saved["trial_params"], saved["log_history"]) == ours:
                 return folder
     return None
+
+
+def _is_weights(file: Path) -> bool:
+    """The Trainer writes its own files at once, even if a subclass saves the model later."""
+    return file.suffix != ".json" and not file.name.startswith(_BESIDE_WEIGHTS)
 
 
 def _signature(trial_params: object, log_history: list[Any]) -> str:

@@ -12,6 +12,8 @@ from skelly.errors import SkellyError, warn
 from skelly.extras import require
 from skelly.interop.loggers.checkpoints import Checkpoints
 from skelly.interop.loggers.trial_link import TrialLink
+from skelly.store.direction import contradicts_name, warn_if_contrary
+from skelly.store.trial_file import Mode
 from skelly.text import brief
 from skelly.tracking import ranks
 from skelly.values import is_array, is_real
@@ -116,7 +118,7 @@ class SkellyLogger:
         return object() if state.times.get("COMPLETED") else (state.epoch, state.iteration)
 
     def _take_checkpoint(self, engine: Any, prefix: str) -> None:
-        if self._checkpoints is None:
+        if self._checkpoints is None or not _is_rank_zero():
             return
         save = _running_save()
         folder = getattr(save["self"].save_handler, "dirname", None) if save else None
@@ -124,14 +126,26 @@ class SkellyLogger:
             warn("Only the checkpoints that a DiskSaver writes are recorded.")
             return
         if save["self"].score_function is not None:
-            for name, value in engine.state.metrics.items():
-                if _is_number(value) and value and abs(value) == abs(save["priority"]):
-                    is_same = bool(value == save["priority"])
-                    self._checkpoints.monitors.setdefault(
-                        f"{prefix}{name}", "max" if is_same else "min"
-                    )
-        iteration = self._trainer.state.iteration
-        self._checkpoints.saved(self._weights(), folder / save["filename"], iteration)
+            for name, mode in _monitors(engine.state.metrics, save["priority"]).items():
+                self._checkpoints.monitors.setdefault(f"{prefix}{name}", mode)
+                sign = -1 if mode == "max" else 1
+                remedy = f"negate its score_function, as score_sign={sign} does"
+                warn_if_contrary(f"{prefix}{name}", mode, "Checkpoint", remedy)
+        file, saver = folder / save["filename"], save["self"].save_handler
+        has_finished = type(saver) is _ignite.handlers.DiskSaver and saver.save_on_rank == 0
+        if has_finished or self._checkpoints.writes.is_written(file):
+            self._checkpoints.saved(self._weights(), file, self._trainer.state.iteration)
+
+
+def _monitors(metrics: Mapping[str, Any], score: Any) -> dict[str, Mode]:
+    """Find the metric behind a score, which ignite maximises, by its value."""
+    found: dict[str, Mode] = {
+        name: "max" if value == score else "min"
+        for name, value in metrics.items()
+        if _is_number(value) and value and abs(value) == abs(score)
+    }
+    # At an accuracy of 0.5, the error has the score's value too.
+    return {name: mode for name, mode in found.items() if not contradicts_name(name, mode)} or found
 
 
 def _running_save() -> dict[str, Any] | None:

@@ -17,6 +17,7 @@ from skelly.interop.loggers.checkpoints import Checkpoints
 from skelly.interop.loggers.trial_link import TrialLink, only_warning
 from skelly.interop.tensorboard import BorrowedWriter, SummaryWriter
 from skelly.store.checkpoint_records import digest
+from skelly.store.direction import warn_if_contrary
 from skelly.tracking import ranks
 
 __all__ = ["SkellyLogger"]
@@ -101,6 +102,7 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
         for callback in trainer.checkpoint_callbacks:
             if getattr(callback, "monitor", None):
                 self._checkpoints.monitors.setdefault(callback.monitor, callback.mode)
+        _check_directions(trainer)
         if trainer.ckpt_path and (loaded := Path(trainer.ckpt_path)).exists():
             sha256 = functools.cache(lambda: digest(loaded))
             self._checkpoints.resumed_from(lambda record: record.sha256 == sha256())
@@ -131,11 +133,11 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
         file = checkpoint_callback._last_checkpoint_saved
         if trainer is None or self._checkpoints is None:
             warn("Checkpoints are recorded only with Trainer(enable_autolog_hparams=True).")
-        elif not Path(file).exists():
+        elif "://" in str(file):
             warn(
                 f"Checkpoints such as {file} are not local files, and are not recorded.", key="url"
             )
-        else:
+        elif _wait_until_written(trainer.strategy, file, self._checkpoints):
             self._checkpoints.saved(_weights(trainer), file, trainer.global_step - 1)
 
     def finalize(self, status: str) -> None:
@@ -156,6 +158,32 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
 
 def _is_rank_zero() -> bool:
     return bool(_lightning.utilities.rank_zero_only.rank == 0)
+
+
+def _check_directions(trainer: Any) -> None:
+    """Each of these takes the lowest value for the best, unless it is told otherwise."""
+    callbacks = [*trainer.checkpoint_callbacks, *trainer.early_stopping_callbacks]
+    choosers = [(each, getattr(each, "monitor", None)) for each in callbacks]
+    choosers += [(config.scheduler, config.monitor) for config in trainer.lr_scheduler_configs]
+    for chooser, monitor in choosers:
+        if monitor and (mode := getattr(chooser, "mode", None)) in ("min", "max"):
+            warn_if_contrary(monitor, mode, type(chooser).__name__, "give it mode={mode!r}")
+
+
+def _wait_until_written(strategy: Any, file: str, checkpoints: Checkpoints) -> bool:
+    """Wait for `AsyncCheckpointIO`, and say whether the file now holds what was just saved."""
+    plugins = [module.plugins.io for module in map(sys.modules.get, _PACKAGES) if module]
+    known = [kind for each in plugins for kind in (each.AsyncCheckpointIO, each.TorchCheckpointIO)]
+    io, is_lightnings = strategy.checkpoint_io, type(strategy).__module__.startswith(_PACKAGES)
+    while io is not None:
+        is_async = any(isinstance(io, each.AsyncCheckpointIO) for each in plugins)
+        if is_async and (executor := getattr(io, "_executor", None)):
+            executor.submit(int).result()  # Its one thread works in order.
+            if getattr(io, "_error", None):  # Lightning raises it at the next save, or the end.
+                return False
+        is_lightnings &= type(io) in known
+        io = getattr(io, "checkpoint_io", None)
+    return is_lightnings or checkpoints.writes.is_written(file)
 
 
 def _weights(trainer: Any) -> tuple[int, int]:

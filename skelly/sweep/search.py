@@ -12,7 +12,7 @@ import orjson
 
 from skelly.errors import SkellyError, UsageError, suggest, warn
 from skelly.extras import require
-from skelly.store.direction import guess_mode
+from skelly.store.direction import guess_mode, warn_if_contrary
 from skelly.store.trial_file import DONE, Status
 from skelly.sweep.curve import Curve, Objective
 from skelly.sweep.options import Options
@@ -61,6 +61,7 @@ def _objective(options: Options) -> Objective | None:
             f"Cannot tell whether {options.metric!r} is better high or low. "
             "Add --mode max or --mode min."
         )
+    warn_if_contrary(options.metric, mode, "The sweep", "use --mode {mode}")
     return Objective(options.metric, mode)
 
 

@@ -13,6 +13,7 @@ from skelly.interop.importers.tables.cells import readings
 from skelly.interop.importers.tables.json_records import flatten, read_documents
 from skelly.interop.importers.tables.survey import is_whole
 from skelly.interop.importers.text_file import BadFile, TextFile
+from skelly.store.direction import contradicts_name, warn_if_contrary
 from skelly.values import Value
 
 TOOL = "Hugging Face"
@@ -56,6 +57,7 @@ def claim(folder: Path, entries: list[Path], request: Request) -> Claim | None:
         run.status = "completed" if _has_finished(state) else "interrupted"
         run.ended_at = path.stat().st_mtime
         run.left_out = {"checkpoint files": sum(map(count_files, numbered.values()))}
+        _check_direction(state, path)
         step = 0
         for entry in state["log_history"]:
             values = {name: _value(x) for name, x in flatten(entry, run.left_out).items()}
@@ -80,6 +82,25 @@ def _read(path: Path, request: Request) -> dict[str, Any]:
     if not isinstance(history, list) or not all(isinstance(entry, dict) for entry in history):
         raise BadFile(path, "it is not a Trainer's state: it has no log_history of records.")
     return dict(state)
+
+
+def _check_direction(state: dict[str, Any], path: Path) -> None:
+    """The state does not name its monitor, but `best_metric` is an extreme of that metric."""
+    best, history = state.get("best_metric"), state["log_history"]
+    if not isinstance(best, int | float):
+        return
+    modes = {}
+    for name in {name for entry in history for name in entry if name.startswith("eval_")}:
+        scores = [
+            x for entry in history if isinstance(x := entry.get(name), int | float) and x == x
+        ]
+        if best in scores:
+            is_end = min(scores) < max(scores) and best in (min(scores), max(scores))
+            modes[name] = ("max" if best == max(scores) else "min") if is_end else None
+    if all(mode and contradicts_name(name, mode) for name, mode in modes.items()):
+        for name, mode in modes.items():
+            remedy = f"ignore its best_model_checkpoint, and set greater_is_better={mode == 'min'}"
+            warn_if_contrary(name, str(mode), f"The Trainer of {path}", remedy)
 
 
 def _value(logged: Value) -> Value:

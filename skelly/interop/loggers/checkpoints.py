@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from skelly import paths
+from skelly.interop.loggers.late_writes import WriteWatch
 from skelly.interop.loggers.trial_link import TrialLink, only_warning
 from skelly.store import checkpoint_records, journal
 from skelly.store.checkpoint_records import CheckpointRecord
@@ -33,11 +34,13 @@ class Checkpoints:
     Attributes:
         monitors: The metrics that the framework chooses checkpoints by.
         may_guess: Whether, with no monitors, to take the first score whose name has a direction.
+        writes: What to ask before `saved`, unless the writer is known to have finished.
     """
 
     def __init__(self, link: TrialLink, *, may_guess: bool = True) -> None:
         self.monitors: dict[str, Mode] = {}
         self.may_guess = may_guess
+        self.writes = WriteWatch()
         self._link = link
         target = link.open()
         self._recorder = target if isinstance(target, Recorder) else None
