@@ -83,7 +83,7 @@ def _is_mapping(kind: type) -> bool:
 
 
 @functools.lru_cache
-def _is_familiar(kind: type) -> bool:
+def _is_familiar(kind: Any) -> bool:
     """Say whether `metric_value` reads a type by itself. A tensor may be left on its device."""
     is_tensor = "torch" in sys.modules and issubclass(kind, sys.modules["torch"].Tensor)
     return is_tensor or issubclass(kind, float | int | str) or _unwrapper(kind) is not None

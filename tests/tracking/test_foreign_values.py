@@ -11,7 +11,6 @@ import pytest
 
 import skelly
 from skelly.interop.tensorboard import SummaryWriter
-from skelly.training import AverageMeter, History, Mean, RunningAverage, pass_epoch
 
 HALVES = [
     Decimal("0.5"),
@@ -107,6 +106,8 @@ def test_a_logger_reads_them_alike(capsys):
 
 
 def test_meters_do_not_count_what_is_missing():
+    from skelly.training import AverageMeter, History, Mean, RunningAverage
+
     mean, running, meter = Mean(), RunningAverage(), AverageMeter()
     for value in [*MISSING, *HALVES, *MISSING]:
         for each in (mean, running, meter):
@@ -119,6 +120,8 @@ def test_meters_do_not_count_what_is_missing():
 
 def test_a_pass_averages_the_batches_that_have_a_score():
     import torch
+
+    from skelly.training import pass_epoch
 
     class Undefined:
         reset = update = lambda *_: None
@@ -134,6 +137,8 @@ def test_a_pass_averages_the_batches_that_have_a_score():
 
 def test_a_batch_has_no_score_if_one_of_its_chunks_has_none():
     import torch
+
+    from skelly.training import pass_epoch
 
     given = iter([0.5, pd.NA, 0.25, 0.25])
     batches = [(torch.ones(2, 1), torch.ones(2, 1))] * 2

@@ -5,7 +5,6 @@ import tempfile
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -37,9 +36,6 @@ def test_non_finite_values_come_back_as_themselves(logged, sql):
         (np.str_("a"), "a"),
         (np.array(3.0), 3.0),
         (np.array([[7]]), 7),
-        (torch.ones(1, requires_grad=True) * 2, 2.0),
-        (torch.tensor(0.5, dtype=torch.bfloat16), 0.5),
-        (torch.tensor([True]), True),
     ],
 )
 def test_scalars_of_other_libraries_are_unwrapped(logged, given, expected):
@@ -47,12 +43,27 @@ def test_scalars_of_other_libraries_are_unwrapped(logged, given, expected):
     assert repr(skelly.Project("proj").metrics()["x"].tolist()) == repr([expected] * 2)
 
 
+def test_a_tensor_is_logged_if_it_holds_one_value():
+    import torch
+
+    with skelly.trial():
+        skelly.metric(
+            iteration=torch.tensor(3),
+            grad=torch.ones(1, requires_grad=True) * 2,
+            half=torch.tensor(0.5, dtype=torch.bfloat16),
+            flag=torch.tensor([True]),
+        )
+        for bad in (torch.zeros(0), torch.zeros(1, device="meta")):
+            with pytest.raises(skelly.SkellyError, match="'score'"):
+                skelly.metric(score=bad)
+    (row,) = skelly.Project("proj").metrics().drop(columns=["trial_id", "logged_at"]).values
+    assert repr(row.tolist()) == "[3, 2.0, 0.5, True]"
+
+
 @pytest.mark.parametrize(
     "bad",
     [
         np.zeros(2),
-        torch.zeros(0),
-        torch.zeros(1, device="meta"),
         np.datetime64("2020-01-01T00:00:00.000000000"),
         [1.0],
         1j,
@@ -124,7 +135,7 @@ def test_a_dict_that_contains_itself_is_refused():
 
 def test_iterations_count_on_from_the_last_and_may_go_back():
     with skelly.trial("proj"):
-        for iteration in (None, None, np.int64(10), None, 3.0, torch.tensor(3), None):
+        for iteration in (None, None, np.int64(10), None, 3.0, np.array([3]), None):
             skelly.metric(iteration=iteration, x=1)
     assert skelly.Project("proj").metrics()["iteration"].tolist() == [0, 1, 10, 11, 3, 3, 4]
 
@@ -168,8 +179,11 @@ def test_whatever_is_accepted_comes_back_equal(rows):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_a_gpu_tensor_is_logged_without_waiting_for_the_device():
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
     value = torch.zeros((), device="cuda")
     with skelly.trial("proj"):
         torch.cuda.set_sync_debug_mode("error")
