@@ -204,7 +204,7 @@ class _Walk:
     def _data(self, data: Any, has_weights: bool) -> list[str]:
         import numpy as np
 
-        if is_a(data, "torch", "UninitializedTensorMixin"):
+        if is_a(data, "torch", "UninitializedTensorMixin"):  # Of a lazy layer, with no shape yet.
             return []
         if getattr(data, "shape", None) == () and not is_a(data, "torch", "Tensor"):
             return [repr(data.item())]

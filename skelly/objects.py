@@ -77,13 +77,16 @@ def settings(value: Any) -> dict[str, Any] | None:
     kind: Any = type(value)
     if _is_its_text(kind) or hasattr(kind, "get_secret_value") or is_handle(value):
         return None
+    if is_a(value, "random", "Random") or is_a(value, "torch", "RemovableHandle"):
+        return None  # A generator's state and a hook's serial number are no settings.
     if is_a(value, "sklearn", "BaseEstimator"):  # Its other attributes are learnt.
         return dict(value.get_params(deep=False))
     if is_a(value, "torch", "Optimizer"):
         groups = [{k: v for k, v in each.items() if k != "params"} for each in value.param_groups]
         return groups[0] if len(groups) == 1 else {"param_groups": groups}
     if is_library(kind) and "Config" in kind.__name__ and hasattr(kind, "to_dict"):
-        return {k: v for k, v in value.to_dict().items() if k != "transformers_version"}
+        public = {k: v for k, v in value.to_dict().items() if not k.startswith("_")}
+        return {k: v for k, v in public.items() if k != "transformers_version"}
     fields = _constants(kind) | _attributes(value, slots=True)
     if is_a(value, "torch", "Module"):
         machinery = vars(sys.modules["torch"].nn.Module())

@@ -128,7 +128,7 @@ class _Flattener:
             return None
         if isinstance(value, enum.Enum):
             return value.name or str(value)
-        if fields is None and is_array(value) and hasattr(value, "tolist"):
+        if fields is None and _is_array(value) and hasattr(value, "tolist"):
             try:
                 if math.prod(value.shape) > _MAX_LISTED_ARRAY:
                     return self._text(value)
@@ -136,7 +136,7 @@ class _Flattener:
             except RuntimeError:  # A tensor with no data, or a sparse one.
                 return self._text(value)
         if fields is None and not is_collection(value):
-            if isinstance(value, int | float | str) or is_array(value):
+            if isinstance(value, int | float | str) or _is_array(value):
                 try:
                     return metric_value("", value)
                 except SkellyError:
@@ -180,8 +180,13 @@ class _TextFlattener(_Flattener):
         return objects.container_fields(value)
 
     def _text(self, value: Any) -> str:
-        return objects.array_text(value) if is_array(value) else readable(value)
+        return objects.array_text(value) if _is_array(value) else readable(value)
 
 
 def _is_list(value: Any) -> bool:
     return is_collection(value) and not objects.is_declared(value)
+
+
+def _is_array(value: Any) -> bool:
+    """Ask the class first, since a config's `__getattr__` may answer, or raise, for any name."""
+    return hasattr(type(value), "item") and is_array(value)

@@ -112,6 +112,20 @@ def test_a_class_of_constants_is_a_config():
     assert flatten_params({"cfg": CFG}) == {"cfg.lr": 0.1}
 
 
+def test_a_config_that_answers_for_any_attribute_still_resumes():
+    class Bag:
+        def __init__(self, **values):
+            self.values = values
+
+        def __getattr__(self, name):
+            return self.values[name]
+
+    for lr in (1, 2, 1):
+        with skelly.trial("proj", {"bag": Bag(lr=lr)}, resume="auto") as trial:
+            assert trial.params == {"bag.values.lr": lr}
+    assert trial.already_completed
+
+
 def test_values_that_are_their_text_keep_it():
     values = [Decimal("0.5"), Fraction(1, 2), pd.NA, pd.Timestamp("2020-01-02"), range(3), np.mean]
     texts = ["0.5", "1/2", "<NA>", "2020-01-02 00:00:00", "range(0, 3)", "numpy.mean"]
