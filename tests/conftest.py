@@ -108,6 +108,17 @@ def eventually():
     return wait
 
 
+@pytest.fixture
+def assert_fork_warning(deprecations):
+    """Check, after an `os.fork()` beside a trial's threads, for Python's warning and no other."""
+
+    def check():
+        found = ["use of fork() may lead to deadlocks" in text for text in deprecations()]
+        assert set(found) == ({True} if sys.version_info >= (3, 12) else set())
+
+    return check
+
+
 def _unshare(*options):
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
     return ["unshare", *as_root, *options]

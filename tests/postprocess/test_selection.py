@@ -3,7 +3,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-import torch
 
 import skelly
 from skelly.postprocess.selection import best_saved, rank
@@ -24,6 +23,8 @@ def train(scores, every=1, **options):
 
 
 def test_the_best_value_wins_not_the_last():
+    import torch
+
     winner = train([0.9, 0.5], params={"lr": 1})
     train([0.6, 0.7], params={"lr": 2})
     found = best("val_acc")
@@ -103,6 +104,8 @@ def test_an_unknown_metric_lists_the_nearest(logged):
 
 
 def test_without_a_checkpoint_at_the_best_the_best_existing_one_is_found():
+    import torch
+
     train([0.1, 0.9, 0.2], every=2)
     other = train([0.6, 0.7], every=2)
     index = skelly.Project("proj").index
@@ -115,6 +118,8 @@ def test_without_a_checkpoint_at_the_best_the_best_existing_one_is_found():
 
 @pytest.mark.parametrize("monitor", ["val_acc", None])
 def test_of_several_rows_at_an_iteration_only_the_monitored_one_counts(monitor):
+    import torch
+
     with skelly.trial("proj"):
         for fold, score in enumerate([0.5, 0.9, 0.7]):
             skelly.metric(iteration=0, val_acc=score)

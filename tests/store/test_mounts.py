@@ -41,7 +41,9 @@ def test_a_bad_switch_leaves_no_trial(monkeypatch):
     assert os.listdir() == []
 
 
-def test_on_a_shared_filesystem_nothing_opens_sqlite_there_or_shares_a_file(python, script, sql):
+def test_on_a_shared_filesystem_nothing_opens_sqlite_there_or_shares_a_file(
+    python, script, sql, assert_fork_warning
+):
     path = script("""
         import os, sys, skelly
         opened = []
@@ -64,4 +66,5 @@ def test_on_a_shared_filesystem_nothing_opens_sqlite_there_or_shares_a_file(pyth
         """)
     done = python(path, env={"SKELLY_SHARED_FS": "1"})
     assert done.returncode == 0, done.stderr
+    assert_fork_warning()
     assert sql("SELECT value FROM metrics ORDER BY row") == [(1,), (2,)]

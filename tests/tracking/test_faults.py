@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 
 import skelly
 from skelly.tracking import rows as rows_module
@@ -69,6 +68,7 @@ def test_past_the_backlog_rows_are_dropped_and_the_gap_is_recorded(python, scrip
 
 @pytest.mark.system
 def test_on_a_really_full_disk_training_goes_on(script, private_mounts):
+
     path = script("""
         import contextlib, os, torch, skelly
         def fill():
@@ -123,6 +123,8 @@ def test_a_read_only_project_is_read_whole(logged, private_mounts):
 
 
 def test_a_failed_checkpoint_raises_and_leaves_the_previous_one_whole(monkeypatch):
+    import torch
+
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 

@@ -50,7 +50,9 @@ def test_children_log_to_the_parents_trial_in_order(python, script, method):
     assert len(list(skelly.Project("proj").trial("last").dir.glob("metrics*.jsonl"))) == 2
 
 
-def test_forks_that_leave_the_block_close_nothing_while_the_parent_indexes(python, script, sql):
+def test_forks_that_leave_the_block_close_nothing_while_the_parent_indexes(
+    python, script, sql, assert_fork_warning
+):
     source = """
         import gc, os, sys, time, skelly
         with skelly.trial("proj"):
@@ -64,7 +66,8 @@ def test_forks_that_leave_the_block_close_nothing_while_the_parent_indexes(pytho
                 os.wait()
             assert skelly.Project("proj").trial("last").status == "running"
         """
-    succeed(python("-W", "ignore", script(source)))
+    succeed(python(script(source)))
+    assert_fork_warning()
     assert sql("PRAGMA integrity_check") == [("ok",)]
     assert sql("SELECT status, row_count FROM trials") == [("completed", 40_040)]
     assert rows() == list(range(40))
