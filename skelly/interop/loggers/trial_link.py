@@ -17,7 +17,9 @@ from skelly.params import flatten_params
 from skelly.store import checkpoint_records, journal, trial_file
 from skelly.store.history import History
 from skelly.tracking import api, current
-from skelly.tracking.lifecycle import Trial, end_as, record_params
+from skelly.tracking.crashes import CrashWatch
+from skelly.tracking.handle import record_params
+from skelly.tracking.lifecycle import Trial, end_as
 from skelly.tracking.recorder import Recorder
 from skelly.tracking.resuming import given_params
 from skelly.tracking.snapshots import is_on_accelerator
@@ -55,6 +57,7 @@ class TrialLink:
         self._trial: Trial | None = None
         self._status_before: tuple[trial_file.Status, str | None] | None = None
         self._error_before: int | None = None
+        self._crash_watch: CrashWatch | None = None
         self._opener = (0, 0)
         self._reserve()
 
@@ -64,7 +67,7 @@ class TrialLink:
         self._own_dir = self._last_dir = self._project / paths.TRIALS / trial_id
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_target": None, "_trial": None}
+        return vars(self) | {"_target": None, "_trial": None, "_crash_watch": None}
 
     @property
     def is_open(self) -> bool:
@@ -108,6 +111,7 @@ class TrialLink:
             self._own_dir = self._last_dir = trial.dir
         self._opener = os.getpid(), threading.get_ident()
         self._error_before = id(_uncaught_error())
+        self._crash_watch = CrashWatch()
         _owning.append(self)
         return self._target
 
@@ -138,7 +142,9 @@ class TrialLink:
 
     def _end_unfinished(self) -> None:
         error = _uncaught_error()
-        if error is not None and id(error) != self._error_before:
+        if error is None or id(error) == self._error_before:
+            error = self._crash_watch.crash() if self._crash_watch else None
+        if error is not None:
             self.end(error)
         elif self._must_end and self._trial is not None:
             end_as(self._trial, "interrupted", "Training stopped before its end.")
@@ -147,7 +153,9 @@ class TrialLink:
             self.end()
 
     def _release(self) -> None:
-        self._trial = self._target = None
+        if self._crash_watch is not None:
+            self._crash_watch.stop()
+        self._trial = self._target = self._crash_watch = None
         _owning.remove(self)
 
     def _joinable(self) -> current.Target | None:
