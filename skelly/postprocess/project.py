@@ -48,7 +48,7 @@ class Project:
         return str(self.path)
 
     def trials(self, where: str | None = None) -> pd.DataFrame:
-        """Return a row per trial: labels, parameters, and each metric's last, min, max and mean.
+        """Return a row per trial: labels, parameters, each metric's last, min, max and mean, tags.
 
         Args:
             where: Only the trials that match, as in `lr < 0.1 and status == 'completed'`.

@@ -186,9 +186,11 @@ class TrialLink:
         """Record a framework's parameters. Those that the trial started with win."""
         with self.writing() as recorder, only_warning():
             if recorder is not None:
-                masked = secrets.masked_params(flatten_params(params))
+                flat = flatten_params(params)
+                masked = secrets.masked_params(flat)
                 taken = given_params(trial_file.read_record(recorder.dir))
                 if added := {name: value for name, value in masked.items() if name not in taken}:
+                    secrets.announce(flat, added)
                     record_params(recorder.dir, added)
 
 
