@@ -23,6 +23,25 @@ def breaks(part, released, now):
             yield from (f"{name}: {problem}" for problem in compare(was, now[name]))
 
 
+def differences(released, now, place=""):
+    """Compare results. A mapping may gain keys; a list keeps its length, and a value its type."""
+    if isinstance(released, dict) and isinstance(now, dict):
+        for key, was in released.items():
+            inner = f"{place} > {key}" if place else key
+            yield from differences(was, now[key], inner) if key in now else [f"{inner} is gone"]
+    elif isinstance(released, list) and isinstance(now, list) and len(released) == len(now):
+        for index, (was, item) in enumerate(zip(released, now, strict=True)):
+            yield from differences(was, item, f"{place}[{index}]")
+    elif type(released) is not type(now) or not _is_same(released, now):
+        yield f"{place} was {released!r}, and is now {now!r}"
+
+
+def _is_same(released, now):
+    if isinstance(released, float):  # Libraries differ in the last digits of a float32.
+        return math.isclose(released, now, rel_tol=1e-5, abs_tol=1e-12)
+    return released == now
+
+
 def _parameters(signature):
     """Read a signature, keeping each default as its text."""
     arguments = ast.parse(f"def f{signature}: ...").body[0].args

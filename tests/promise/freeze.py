@@ -1,7 +1,8 @@
 """Freeze a release: `python -m tests.promise.freeze CHECKOUT`, from the repository's root.
 
-It runs the skelly in CHECKOUT, and writes what it finds to `releases/VERSION/`. It needs the
-`system` extra. A release that is already frozen gives the same files again.
+It runs the skelly in CHECKOUT, and writes `surface.json`, `manual.txt` and `results.json` to
+`releases/VERSION/`. That folder's `examples.py` and `train.py` say how to follow the manual; for a
+new release, start from a copy of the last one's. It needs the `system` extra.
 """
 
 import json
@@ -11,6 +12,8 @@ import re
 import sys
 import tempfile
 from pathlib import Path
+
+from .manual import copy_examples, read_examples
 
 RELEASES = Path(__file__).resolve().with_name("releases")
 KIT = ("skelly.datasets", "skelly.models", "skelly.optimizers", "skelly.training")
@@ -77,15 +80,16 @@ def _in_empty_folder(function, arguments):
         return function(*arguments)
 
 
-def to_json(value, indent=""):
+def to_json(value, indent="", width=90):
     """Write JSON with whatever fits on one line on one line."""
     flat, inner = json.dumps(value), indent + " "
-    if len(indent) + len(flat) <= 90 or not isinstance(value, dict | list):
+    if len(indent) + len(flat) <= width or not isinstance(value, dict | list):
         return flat
     if isinstance(value, list):
-        items, ends = [to_json(item, inner) for item in value], "[]"
+        items, ends = [to_json(item, inner, width) for item in value], "[]"
     else:
-        items, ends = [f"{json.dumps(k)}: {to_json(v, inner)}" for k, v in value.items()], "{}"
+        items = [f"{json.dumps(key)}: {to_json(item, inner, width)}" for key, item in value.items()]
+        ends = "{}"
     return f"{ends[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{ends[1]}"
 
 
@@ -102,14 +106,27 @@ def freeze_surface(checkout, release):
     (release / "surface.json").write_text(to_json(found) + "\n", "utf-8")
 
 
+def freeze_examples(checkout, release):
+    from .walkthrough import follow, load_examples
+
+    (release / "manual.txt").write_text(copy_examples(checkout), "utf-8")
+    examples, _ = load_examples(release)
+    results, left = {}, read_examples(release / "manual.txt")
+    for name in examples:
+        results[name], taken = apart(follow, release, name)
+        left = {key: texts for key, texts in left.items() if key not in taken}
+    assert not left, f"No example takes these blocks of the manual: {list(left)}"
+    (release / "results.json").write_text(to_json(results, width=200) + "\n", "utf-8")
+
+
 def main(checkout):
     sys.path.insert(0, str(checkout))
     import skelly
 
     assert Path(skelly.__file__).is_relative_to(checkout), f"{checkout} holds no skelly."
     release = RELEASES / skelly.__version__
-    release.mkdir(exist_ok=True)
     freeze_surface(checkout, release)
+    freeze_examples(checkout, release)
 
 
 if __name__ == "__main__":

@@ -23,15 +23,14 @@ class Done(NamedTuple):
 
 
 def run(line, **variables):
-    """Run `python ...` or `skelly ...`. Only a command that runs a script pays for a process."""
-    program, *words = shlex.split(line, comments=True)
+    """Run `python ...` or `skelly ...`. Only a command that loads a script pays for a process."""
+    program, *words = shlex.split(line)
     if program == "python":
         return python(*words, **variables)
     assert program == "skelly", line
-    is_classifier = words[:2] == ["run", "--arch"]
-    if variables or (words[0] in ("run", "sweep", "rerun") and not is_classifier):
+    if words[0] in ("run", "sweep"):
         return python("-m", "skelly", *words, **variables)
-    return _run_here(words)
+    return run_here(line, **variables)
 
 
 def output(line, status=0, **variables):
@@ -49,7 +48,7 @@ def document(line, status=0):
 def python(*words, **variables):
     done = subprocess.run(
         [sys.executable, *map(str, words)],
-        env={**os.environ, "PYTHONPATH": str(CHECKOUT), **variables},
+        env=_environment(variables),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         encoding="utf-8",
@@ -58,15 +57,31 @@ def python(*words, **variables):
     return Done(done.returncode, done.stdout, done.stderr)
 
 
-def _run_here(words):
-    streams = [io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(3)]
-    stdin, stdout, stderr = streams
-    status = 0
-    with mock.patch.multiple(
-        sys, argv=["skelly", *words], path=sys.path[:], stdin=stdin, stdout=stdout, stderr=stderr
+def run_here(line, **variables):
+    """Run `python SCRIPT ...` or `skelly ...` in this process, to save importing torch again."""
+    program, *words = shlex.split(line)
+    stdin, stdout, stderr = (
+        io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(3)
+    )
+    argv, status = words if program == "python" else [program, *words], 0
+    mains = {name: sys.modules.get(name) for name in ("__main__", "__mp_main__")}
+    with (
+        mock.patch.dict(os.environ, _environment(variables)),
+        mock.patch.multiple(sys, argv=argv, path=sys.path[:]),
+        mock.patch.multiple(sys, stdin=stdin, stdout=stdout, stderr=stderr),
     ):
         try:
-            runpy.run_module("skelly", run_name="__main__")
+            if program == "python":
+                runpy.run_path(words[0], run_name="__main__")
+            else:
+                runpy.run_module("skelly", run_name="__main__")
         except SystemExit as stop:
             status = stop.code or 0
+        finally:
+            sys.modules.update({name: main or mains["__main__"] for name, main in mains.items()})
     return Done(status, stdout.buffer.getvalue().decode(), stderr.buffer.getvalue().decode())
+
+
+def _environment(variables):
+    path = os.pathsep.join(filter(None, [str(CHECKOUT), os.environ.get("PYTHONPATH")]))
+    return {**os.environ, "PYTHONPATH": path, **variables}

@@ -197,7 +197,7 @@ def json_keys(_):
 
 
 def classifier_json_keys(_):
-    shell.output("skelly run --arch Conv4 --dataset fake:8")
+    assert shell.run_here("skelly run --arch Conv4 --dataset fake:8").status == 0
     return _documents("skelly eval last")
 
 

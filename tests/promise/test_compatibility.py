@@ -2,7 +2,7 @@
 
 import pytest
 
-from .compatibility import breaks
+from .compatibility import breaks, differences
 from .surface import signature
 
 
@@ -124,3 +124,42 @@ def test_a_list_may_grow_but_not_lose_a_name(part):
 def test_a_name_that_is_gone_or_stands_for_something_else_is_named():
     assert list(breaks("registries", {"model A": "3"}, {"model B": "3"})) == ["model A is gone"]
     assert between("registries", "3", "4") == ["x: it was 3, and is now 4"]
+
+
+RESULT = {"best": {"value": 0.5, "iteration": 1, "checkpoint": None}, "rows": [{"loss": 1.0}]}
+
+
+def test_a_result_may_gain_keys_and_differ_by_rounding():
+    now = {
+        "new": 1,
+        "rows": [{"loss": 1.0, "tags": []}],
+        "best": {"value": 0.5000001, "iteration": 1, "checkpoint": None, "row": {}},
+    }
+    assert list(differences(RESULT, now)) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"value": 0.501}, "best > value was 0.5, and is now 0.501"),
+        ({"iteration": 2}, "best > iteration was 1, and is now 2"),
+        ({"iteration": 1.0}, "best > iteration was 1, and is now 1.0"),
+        ({"iteration": True}, "best > iteration was 1, and is now True"),
+        ({"checkpoint": "a"}, "best > checkpoint was None, and is now 'a'"),
+    ],
+)
+def test_a_changed_value_is_named(change, message):
+    assert list(differences(RESULT, RESULT | {"best": RESULT["best"] | change})) == [message]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([{"error": 1.0}], "rows[0] > loss is gone"),
+        ([], "rows was [{'loss': 1.0}], and is now []"),
+        ([{"loss": 1.0}, {}], "rows was [{'loss': 1.0}], and is now [{'loss': 1.0}, {}]"),
+        (None, "rows was [{'loss': 1.0}], and is now None"),
+    ],
+)
+def test_a_lost_or_added_row_is_named(rows, message):
+    assert list(differences(RESULT, RESULT | {"rows": rows})) == [message]
