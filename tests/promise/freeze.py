@@ -2,7 +2,8 @@
 
 It runs the skelly in CHECKOUT, and writes `surface.json`, `manual.txt` and `results.json` to
 `releases/VERSION/`. That folder's `examples.py` and `train.py` say how to follow the manual; for a
-new release, start from a copy of the last one's. It needs the `system` extra.
+new release, start from a copy of the last one's. It needs the `system` extra. Names of examples
+after CHECKOUT limit it to their results.
 """
 
 import json
@@ -106,29 +107,31 @@ def freeze_surface(checkout, release):
     (release / "surface.json").write_text(to_json(found) + "\n", "utf-8")
 
 
-def freeze_examples(checkout, release):
+def freeze_examples(checkout, release, only):
     from .walkthrough import follow, load_examples
 
     (release / "manual.txt").write_text(copy_examples(checkout), "utf-8")
     examples, _ = load_examples(release)
-    results, left = {}, read_examples(release / "manual.txt")
-    for name in examples:
+    path, left = release / "results.json", read_examples(release / "manual.txt")
+    results = json.loads(path.read_text("utf-8")) if only else {}
+    for name in only or examples:
         results[name], taken = apart(follow, release, name)
         left = {key: texts for key, texts in left.items() if key not in taken}
-    assert not left, f"No example takes these blocks of the manual: {list(left)}"
-    (release / "results.json").write_text(to_json(results, width=200) + "\n", "utf-8")
+    assert only or not left, f"No example takes these blocks of the manual: {list(left)}"
+    path.write_text(to_json({name: results[name] for name in examples}, width=200) + "\n", "utf-8")
 
 
-def main(checkout):
+def main(checkout, only):
     sys.path.insert(0, str(checkout))
     import skelly
 
     assert Path(skelly.__file__).is_relative_to(checkout), f"{checkout} holds no skelly."
     release = RELEASES / skelly.__version__
-    freeze_surface(checkout, release)
-    freeze_examples(checkout, release)
+    if not only:
+        freeze_surface(checkout, release)
+    freeze_examples(checkout, release, only)
 
 
 if __name__ == "__main__":
-    (path,) = sys.argv[1:]
-    main(Path(path).resolve())
+    path, *only = sys.argv[1:]
+    main(Path(path).resolve(), only)

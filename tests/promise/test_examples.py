@@ -1,5 +1,6 @@
 """A released manual's examples still give their results, since names miss a change of meaning."""
 
+import functools
 import json
 
 import pytest
@@ -30,9 +31,11 @@ def test_every_frozen_result_has_its_example():
 
 
 @pytest.mark.parametrize(("release", "name", "needs"), list(examples()))
-def test_an_example_still_gives_its_results(release, name, needs):
-    for package in needs:
-        pytest.importorskip(package)
+def test_an_example_still_gives_its_results(release, name, needs, request):
+    packages = {package: pytest.importorskip(package) for package in needs}
+    if torch := packages.get("torch"):  # On models this small, more threads only spin.
+        request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+        torch.set_num_threads(1)
     results, _ = follow(release, name)
     found = list(differences(RESULTS[release][name], results))
     assert not found, "\n".join([f"The manual of skelly {release.name} no longer holds:", *found])

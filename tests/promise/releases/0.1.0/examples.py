@@ -264,9 +264,8 @@ def resuming_and_rerunning(walk):
     walk.set_up()
     walk.command("python train.py --lr 0.3 --api_key hunter2-4f9a8b7c", FAIL_AT="1")
     key = "--api_key hunter2-4f9a8b7c"
-    walk.command(f"python train.py --resume last --lr 0.5 {key}")
-    walk.command(f"python train.py --resume auto --lr 0.3 {key}")
-    walk.command(f"python train.py --resume auto --lr 0.3 {key}")
+    for resume in ("last --lr 0.5", "auto --lr 0.3", "auto --lr 0.3"):
+        walk.command(f"python train.py --resume {resume} {key}", here=True)
     walk.command("skelly rerun last")
     walk.command("python train.py --resume auto --lr 0.5", here=True)
     run_page(walk, "resuming", lambda line: line.replace("90", "5").replace('"$KEY"', "k" * 12))
@@ -779,7 +778,8 @@ def hugging_face(walk):
     walk.note("trial", [trial.status, trial.monitors, trial.params["model.hidden_size"]])
     walk.note("scored and saved", [scored["iteration"].tolist(), len(trial.checkpoints)])
     walk.note("best", found.value == scored["eval_loss"].min())
-    walk.note("its weights", found.checkpoint.name.endswith(f"checkpoint-{found.iteration}"))
+    state = json.loads((found.checkpoint / "trainer_state.json").read_text())
+    walk.note("its weights", state["global_step"] == found.iteration)
 
 
 @example("ignite", system=True)
