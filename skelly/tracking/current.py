@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar, Token
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from skelly import paths
 from skelly.errors import SkellyError
@@ -110,7 +110,7 @@ def target() -> Target:
     place = _here.get()
     if place is not None and place.recorder is not None:  # The usual case, for every row.
         return place.recorder
-    place = resolved(belonging())
+    place = resolved(place if place is _ANYWHERE else belonging())
     found = place.find()
     if found is None:
         raise SkellyError(place.refusal())
@@ -120,12 +120,15 @@ def target() -> Target:
 def belonging() -> Place:
     """Return the place of the calling code, for whatever it starts to inherit."""
     place = _here.get()
+    if place is None:
+        place = getattr(threading.current_thread(), _BIRTHPLACE, _ANYWHERE)
+        _here.set(place)
     if isinstance(place, _Opening) and place.recorder is None and place.entered is not None:
         # Another thread finished it. Only the context that opened it can reset, and so get out.
         with contextlib.suppress(ValueError, RuntimeError):
             _here.reset(place.entered)
             return belonging()
-    return place or getattr(threading.current_thread(), _BIRTHPLACE, _ANYWHERE)
+    return cast(Place, place)
 
 
 def resolved(place: Place) -> Place:
@@ -135,7 +138,7 @@ def resolved(place: Place) -> Place:
     opened = _open[:]
     if not opened:
         return _parent if place is _ANYWHERE else place
-    is_nested = set(opened).issubset(_outward(opened[-1]))
+    is_nested = len(opened) == 1 or set(opened).issubset(_outward(opened[-1]))
     return opened[-1] if is_nested else Place(_SEVERAL)
 
 

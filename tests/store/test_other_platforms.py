@@ -18,6 +18,10 @@ AS_PLATFORM = """
 import os, sys, psutil, filelock, subprocess, sysconfig, pathlib, orjson
 real = sys.platform, os.name
 sys.platform, os.name = {!r}
+def read_bytes(path):
+    with open(str(path).replace("/proc/", "/no-proc/"), "rb") as file:
+        return file.read()
+pathlib.Path.read_bytes = read_bytes
 if os.name == "nt":
     sys.modules["fcntl"] = None
     def kill(pid, number, real=os.kill):

@@ -244,6 +244,24 @@ def test_a_process_follows_its_queue_and_is_refused_where_nothing_says_whose_wor
     assert (logged_by_name(), logged_by_name("other")) == ({"a": ["a"] * 2}, {"b": ["b"] * 2})
 
 
+def test_a_worker_of_many_trials_keeps_few_files_open_and_its_output_is_logged(program):
+    main = """
+    import psutil
+    with skelly.trial("proj"):
+        pool = context.Pool(1)
+    counts = []
+    for number in range(40):
+        with skelly.trial("proj") as trial:
+            pool.apply(print, [f"task {number}"])
+            assert pool.apply(log, [number]) is None
+            assert (trial.dir / "log.txt").read_text() == f"task {number}\\n"
+        counts.append(psutil.Process(pool.apply(os.getpid)).num_fds())
+    assert counts[-1] == counts[-5], counts
+    """
+    program(main, "fork")
+    assert skelly.Project("proj").metrics()["x"].tolist() == list(range(40))
+
+
 def test_joblibs_reused_workers_follow_the_trial(program):
     main = """
     from joblib import Parallel, delayed
