@@ -18,7 +18,7 @@ class CrashWatch:
     """Knows the calls that were under way as a trial began, and so which exception ended them."""
 
     def __init__(self) -> None:
-        frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+        frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
         # By id, since holding the script's frames would keep its tensors alive.
         self._calls: dict[int, CodeType] = {id(frame): frame.f_code for frame in frames}
         # A launcher's frames are held, so that the exception which one of them keeps lasts.

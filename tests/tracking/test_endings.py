@@ -1,7 +1,9 @@
 """Trials that end by an exception which no block of theirs sees, or which is not a failure."""
 
 import contextlib
+import gc
 import sys
+import weakref
 
 import optuna
 import pytest
@@ -140,3 +142,17 @@ def test_each_job_of_a_hydra_multirun_keeps_its_own_crash(python, script):
     first, second, third = endings()
     assert (first, third) == (CRASHED, UNFINISHED)
     assert second[0] == "failed" and second[1].startswith("TypeError")
+
+
+def test_start_keeps_nothing_of_the_function_that_called_it_alive():
+    def set_up():
+        data = set()
+        return skelly.trial("proj").start(), weakref.ref(data)
+
+    gc.disable()
+    try:
+        trial, data = set_up()
+        assert data() is None
+    finally:
+        gc.enable()
+    trial.finish()
