@@ -8,7 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [
     path.relative_to(ROOT).as_posix()
-    for pattern in ("README.md", "docs/*.md", "experiments/*/*.md")
+    for pattern in ("README.md", "docs/*.md", "experiments/**/*.md")
     for path in sorted(ROOT.glob(pattern))
 ]
 

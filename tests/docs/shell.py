@@ -20,6 +20,7 @@ from .manual import ROOT
 ONLY_PARSED = {
     r"skelly (run|sweep) --(arch|dataset|profile)": "trains the classifier, or downloads its data",
     r"^python experiments/lars/train\.py": "trains a ResNet, or downloads its data",
+    r"^python experiments/(online_metrics|metric_cost)/": "times a network for many steps",
     r"--backend (ray|slurm)": "needs a cluster",
     r"s3://": "needs a bucket",
     r"skelly ui ": "serves until it is stopped",
@@ -28,6 +29,9 @@ ONLY_PARSED = {
 NOT_CHECKED = {
     r"^pip install ": "needs the network",
     r"^python experiments/lars/study\.py$": "has no flags to parse here, and trains 48 networks",
+    r"^python experiments/dali/": "needs DALI; tests/experiments/test_dali.py runs them",
+    r"^python experiments/finetune/": "downloads; tests/experiments/test_finetune.py runs them",
+    r"^tensorboard --logdir runs/finetune": "serves until it is stopped",
 }
 SHRUNK = {("--samples", "30"): "3", ("--seeds", "5"): "2"}
 
@@ -48,6 +52,8 @@ def is_listed(words, table):
 
 def status_of(words):
     """Run `python SCRIPT ...` or the `skelly ...` in a command, as if in a process of its own."""
+    if words[0] == "python":
+        words = [str(ROOT / word) if word.startswith("experiments/") else word for word in words]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(execution, "supplied", execution.Supplied())
         patch.setattr(sys, "path", sys.path[:])
@@ -57,6 +63,7 @@ def status_of(words):
         try:
             if words[0] != "python" or words[1] == "-m":
                 return main(arguments_of(words))
+            sys.path.insert(0, str(Path(words[1]).absolute().parent))
             runpy.run_path(words[1], run_name="__main__")
         except SystemExit as stop:
             return stop.code or 0
@@ -70,9 +77,8 @@ def arguments_of(words):
 
 
 def status_of_parsing(words):
-    if words[0] == "python":
-        words = [str(ROOT / word) if word.startswith("experiments/") else word for word in words]
-    elif (name := arguments_of(words)[0]) == "sweep":
+    name = "run" if words[0] == "python" else arguments_of(words)[0]
+    if name == "sweep":
         words = [*words, "--dry_run"]
     elif name != "run":
         root = click.Context(cli, **cli.context_settings)
