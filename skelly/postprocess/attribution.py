@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 from collections import defaultdict
 from pathlib import Path
 
+from skelly.postprocess.timeline import Logged, Timeline
 from skelly.store.checkpoint_records import CheckpointRecord, current_records
 from skelly.store.queries import Reader
 from skelly.store.series import Extreme
-from skelly.values import RESERVED_NAMES, Value, same
+from skelly.values import Value
 
 
 class Attribution:
@@ -17,40 +17,31 @@ class Attribution:
 
     def __init__(self, reader: Reader, trial_dir: Path, metric: str) -> None:
         self.trial_dir, self.metric = trial_dir, metric
-        self._reader = reader
-        self._rows_at = functools.cache(functools.partial(reader.rows_at, trial_dir.name))
-        self._numbers_at = functools.cache(lambda iteration: list(self._rows_at(iteration)))
-
-    @functools.cached_property
-    def _series(self) -> dict[str, int]:
-        return self._reader.series_ids(self.trial_dir.name)
-
-    @functools.cached_property
-    def _records(self) -> dict[int, list[CheckpointRecord]]:
-        by_iteration = defaultdict(list)
-        for record in current_records(self.trial_dir):
-            by_iteration[record.iteration].append(record)
-        return dict(by_iteration)
-
-    def _values(self, name: str, iteration: int) -> dict[int, Value]:
-        if name not in self._series:
-            return {}
-        return self._reader.values_in(self._series[name], self._numbers_at(iteration))
+        records = current_records(trial_dir)
+        self._timeline = Timeline(reader, trial_dir, records)
+        self._records: dict[int, list[CheckpointRecord]] = defaultdict(list)
+        for record in records:
+            self._records[record.iteration].append(record)
 
     def row_of(self, point: Extreme) -> dict[str, Value]:
-        """Return every metric at a value's iteration; of several folds, the value's own."""
-        own = list(self._values(self.metric, point.iteration))
+        """Return every metric of a value's moment; of several folds, the value's own."""
+        value, timeline = self._logged(point), self._timeline
+        own = list(timeline.values_at(self.metric, point.iteration))
         row: dict[str, Value] = {}
-        for name in self._series:
-            if name in RESERVED_NAMES or not (values := self._values(name, point.iteration)):
+        for name in timeline.names:
+            if not (values := timeline.values_at(name, point.iteration)):
                 continue
             rows = list(values)
             if point.row in values:
-                row[name] = values[point.row]
+                likeliest = point.row
             elif len(rows) == len(own):
-                row[name] = values[rows[own.index(point.row)]]
+                likeliest = rows[own.index(point.row)]
             else:
-                row[name] = values[max((r for r in rows if r < point.row), default=rows[0])]
+                likeliest = max((r for r in rows if r < point.row), default=rows[0])
+            for at in (likeliest, min(rows, key=lambda r: abs(r - point.row))):
+                if timeline.together(value, Logged(name, at, point.iteration)):
+                    row[name] = values[at]
+                    break
         return row
 
     def checkpoint_of(self, point: Extreme) -> Path | None:
@@ -58,40 +49,46 @@ class Attribution:
         records = self._records.get(point.iteration, [])
         if not records:
             return None
-        candidates = [record for record in records if self._monitored_row(record) == point.row]
+        value, timeline = self._logged(point), self._timeline
+        candidates = [r for r in records if (c := timeline.cited_by(r)) and c.row == point.row]
         if candidates:
             # Of several saves that cite one row, only the first follows it directly.
             candidates = [r for r in candidates if r.sha256 == candidates[0].sha256]
-        elif len(self._values(self.metric, point.iteration)) == 1 and self._is_one_state(records):
+        elif len(timeline.values_at(self.metric, point.iteration)) == 1 and _is_one_state(records):
             candidates = records
-        return next(filter(None, (record.locate(self.trial_dir) for record in candidates)), None)
-
-    def _is_one_state(self, records: list[CheckpointRecord]) -> bool:
-        """Say whether an iteration had just one set of weights, counting those pruned since."""
-        return len({record.sha256 for record in records}) == 1 and not any(
-            record.follows_other_weights for record in records
-        )
-
-    def _monitored_row(self, record: CheckpointRecord) -> int | None:
-        if record.monitor is None:
+        if not any(timeline.describes(value, record) for record in candidates):
             return None
-        times = self._rows_at(record.iteration)
-        rows = [
-            row
-            for row, value in self._values(record.monitor, record.iteration).items()
-            if times[row] == record.logged_at and same(value, record.value)
-        ]
-        return rows[0] if len(rows) == 1 else None
+        return next(filter(None, (record.locate(self.trial_dir) for record in candidates)), None)
 
     def best_saved(self, sign: int) -> tuple[Extreme, Path] | None:
         """Return the lowest value times `sign` that has a checkpoint, with that checkpoint."""
-        points = [
-            Extreme(value, row, iteration)
-            for iteration in self._records
-            for row, value in self._values(self.metric, iteration).items()
-            if not isinstance(value, str) and value == value
-        ]
-        for point in sorted(points, key=lambda point: (sign * point.value, point.row)):
+        for point in sorted(self._points(), key=lambda point: (sign * point.value, point.row)):
             if checkpoint := self.checkpoint_of(point):
                 return point, checkpoint
         return None
+
+    def is_numbered_otherwise(self) -> bool:
+        """Say whether some checkpoint has values at its iteration, and scored none of them."""
+        fits: dict[int, bool] = defaultdict(bool)
+        for point in self._points():
+            value, records = self._logged(point), self._records[point.iteration]
+            fits[point.iteration] |= any(self._timeline.describes(value, r) for r in records)
+        return not all(fits.values())
+
+    def _points(self) -> list[Extreme]:
+        return [
+            Extreme(value, row, iteration)
+            for iteration in self._records
+            for row, value in self._timeline.values_at(self.metric, iteration).items()
+            if not isinstance(value, str) and value == value
+        ]
+
+    def _logged(self, point: Extreme) -> Logged:
+        return Logged(self.metric, point.row, point.iteration)
+
+
+def _is_one_state(records: list[CheckpointRecord]) -> bool:
+    """Say whether an iteration had just one set of weights, counting those pruned since."""
+    return len({record.sha256 for record in records}) == 1 and not any(
+        record.follows_other_weights for record in records
+    )

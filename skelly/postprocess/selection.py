@@ -213,7 +213,10 @@ def choose_mode(
         if len(modes) > 1:
             raise SkellyError(f"Some trials maximise {metric!r} and others minimise it. {remedy}")
         if modes:
-            return modes.pop(), "the trials' monitor"
+            chosen = modes.pop()
+            advice = "pass mode={mode!r} (--mode {mode} on the command line)"
+            direction.warn_if_contrary(metric, chosen, "The trials' monitor", advice)
+            return chosen, "the trials' monitor"
     if guessed := direction.guess_mode(metric):
         return guessed, "its name"
     raise SkellyError(f"Cannot tell whether {metric!r} is better high or low. {remedy}")

@@ -10,12 +10,12 @@ from typing import Any
 
 from skelly import paths
 from skelly.store import liveness
-from skelly.store.checkpoint_records import current_records, read_records
+from skelly.store.checkpoint_records import SET_ASIDE, current_records, read_records
 from skelly.store.trial_file import Mode
 from skelly.values import decode
 
 _WEIGHT_SUFFIXES = (".ckpt", ".pt", ".pth", ".safetensors", ".pth.tar", ".keras", ".h5", ".onnx")
-_NOT_SEARCHED = (paths.SOURCE, paths.RECORDS, paths.ARTIFACTS)
+_NOT_SEARCHED = (paths.SOURCE, paths.RECORDS, paths.ARTIFACTS, SET_ASIDE)
 
 
 @dataclass(frozen=True)

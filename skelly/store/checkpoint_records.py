@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import orjson
@@ -17,7 +17,11 @@ from skelly.store.history import History
 from skelly.store.trial_file import Mode
 from skelly.values import decode, encode
 
-_NAME = re.compile(r"checkpoint-\d+-\d+\.json")
+# Where a sync puts weights whose name newer ones have taken.
+SET_ASIDE = "replaced"
+
+_FILE = re.compile(rf"{paths.RECORDS}/checkpoint-(\d+)-(\d+)\.json")
+_OWN_FILE = re.compile(rf"{paths.CHECKPOINTS}/-?\d+(-\d+)?\.ckpt")
 _HASH_CHUNK_BYTES = 2**20
 
 
@@ -43,6 +47,26 @@ class CheckpointRecord:
     def name(self) -> str:
         """The record's file name."""
         return f"checkpoint-{self.attempt}-{self.number}.json"
+
+    @property
+    def file(self) -> str:
+        """The record's path in its trial."""
+        return f"{paths.RECORDS}/{self.name}"
+
+    @property
+    def order(self) -> tuple[int, int]:
+        """What sorts records from the oldest to the newest."""
+        return self.attempt, self.number
+
+    @property
+    def set_aside_path(self) -> str:
+        """Where its weights are kept if a sync brings others under their name."""
+        return f"{SET_ASIDE}/{self.sha256[:16]}/{PurePosixPath(self.path).name}"
+
+    def home(self, trial_dir: Path) -> Path:
+        """Return where its weights belong."""
+        aside = trial_dir / self.set_aside_path
+        return aside if aside.exists() else trial_dir / self.path
 
     @property
     def scored_nan(self) -> bool:
@@ -88,14 +112,52 @@ class CheckpointRecord:
         `quick` takes a file of skelly's own on its size alone, so that listing a copied project,
         whose file times are new, does not read every checkpoint.
         """
+        home, best = self.home(trial_dir), trial_dir / paths.BEST_CHECKPOINT
         with contextlib.suppress(OSError):
-            if quick and not self.registered and measure(trial_dir / self.path)[0] == self.size:
-                return trial_dir / self.path
-        places = [self.path, paths.BEST_CHECKPOINT] if self.monitor else [self.path]
-        for place in places:
-            if self.matches(trial_dir / place, thorough=thorough or place != self.path):
-                return trial_dir / place
-        return None
+            if quick and not self.registered and measure(home)[0] == self.size:
+                return home
+        if self.matches(home, thorough=thorough):
+            return home
+        return best if self.monitor and self.matches(best, thorough=True) else None
+
+
+def is_record(name: str) -> bool:
+    """Say whether a trial's file is a checkpoint's record."""
+    return _FILE.fullmatch(name) is not None
+
+
+def order_of(name: str) -> tuple[int, int]:
+    """Return the attempt and the number of the record in a trial's file."""
+    attempt, number = re.findall(r"\d+", name)
+    return int(attempt), int(number)
+
+
+def is_own_file(name: str) -> bool:
+    """Say whether a trial's file is named as skelly names the checkpoints that it writes."""
+    return _OWN_FILE.fullmatch(name) is not None
+
+
+def places_of(name: str) -> Iterator[str]:
+    """Yield a trial's file, then each folder that holds it."""
+    while name:
+        yield name
+        name = name.rpartition("/")[0]
+
+
+def lies_in(name: str, places: Collection[str]) -> bool:
+    """Say whether a trial's file is one of some files, or is in one of some folders."""
+    return any(place in places for place in places_of(name))
+
+
+def link_or_copy(source: Path, target: Path, *, may_link: bool) -> None:
+    """Scripts overwrite their own files in place, which a hard link would follow."""
+    try:
+        if may_link and not source.is_dir():
+            os.link(source, target)
+            return
+    except OSError:  # The filesystem has no hard links.
+        pass
+    paths.copy(source, target)
 
 
 def files_of(path: Path) -> list[Path]:
@@ -130,16 +192,21 @@ def record_files(trial_dir: Path) -> list[Path]:
     """List a trial's checkpoint record files, in no order."""
     folder = trial_dir / paths.RECORDS
     names = os.listdir(folder) if folder.is_dir() else []
-    return [folder / name for name in names if _NAME.fullmatch(name)]
+    return [folder / name for name in names if is_record(f"{paths.RECORDS}/{name}")]
 
 
 def parse_record(path: Path) -> CheckpointRecord:
     """Read one record, or its draft. Raises OSError, TypeError or ValueError if it is damaged."""
-    fields = dict(decode(orjson.loads(path.read_bytes())))
+    return parse_text(path.read_bytes(), path.name)
+
+
+def parse_text(text: bytes, file: str) -> CheckpointRecord:
+    """Check the text of a record's file. Raises TypeError or ValueError if it is damaged."""
+    fields, name = dict(decode(orjson.loads(text))), file.rpartition("/")[2]
     known = {field.name for field in dataclasses.fields(CheckpointRecord)}
     record = CheckpointRecord(**{key: value for key, value in fields.items() if key in known})
     numbers = (record.attempt, record.number, record.iteration, *dict(record.lines).values())
-    is_misnamed = record.name != path.name and not paths.is_draft(path.name)
+    is_misnamed = record.name != name and not paths.is_draft(name)
     if is_misnamed or not all(type(number) is int for number in numbers):
         raise ValueError("its numbers are wrong")
     if record.monitor is not None and not isinstance(record.value, int | float):
@@ -148,6 +215,8 @@ def parse_record(path: Path) -> CheckpointRecord:
     as_windows = PureWindowsPath(record.path)
     if as_windows.anchor or ".." in as_windows.parts or not PurePosixPath(record.path).parts:
         raise ValueError("its path leaves the trial")
+    if not isinstance(record.sha256, str) or not record.sha256.isalnum():
+        raise ValueError("its hash is not one")
     return record
 
 
@@ -162,7 +231,7 @@ def read_records(trial_dir: Path, known: Iterable[CheckpointRecord] = ()) -> lis
             continue
         except (OSError, TypeError, ValueError) as error:
             warn(f"{path} is damaged ({error}), so its checkpoint is not listed.")
-    return sorted(records, key=lambda record: (record.attempt, record.number))
+    return sorted(records, key=lambda record: record.order)
 
 
 def in_history(records: Iterable[CheckpointRecord], history: History) -> list[CheckpointRecord]:
@@ -186,6 +255,10 @@ def best_record(
     return choose(scored, key=lambda record: record.value or 0, default=None)
 
 
+def _is_set_aside(record: CheckpointRecord, trial_dir: Path) -> bool:
+    return record.home(trial_dir) != trial_dir / record.path
+
+
 def delete_checkpoints(
     trial_dir: Path, doomed: Iterable[CheckpointRecord], records: Iterable[CheckpointRecord]
 ) -> None:
@@ -201,8 +274,15 @@ def delete_checkpoints(
         draft = paths.aside(file)
         with contextlib.suppress(FileNotFoundError):
             file.rename(draft)
-        target = trial_dir / record.path
-        ours = not record.registered or target.parent.resolve().is_relative_to(inside)
-        if ours and not any(map(record.overlaps, in_use)) and record.path != paths.BEST_CHECKPOINT:
-            paths.remove(target)
+        target = record.home(trial_dir)
+        if _is_set_aside(record, trial_dir):
+            is_unused = all(other.sha256 != record.sha256 for other in in_use)
+            if is_unused and paths.is_inside(target.parent, inside):
+                paths.remove(target.parent)
+        elif not record.registered or target.parent.resolve().is_relative_to(inside):
+            sharing = (
+                r for r in filter(record.overlaps, in_use) if not _is_set_aside(r, trial_dir)
+            )
+            if not any(sharing) and record.path != paths.BEST_CHECKPOINT:
+                paths.remove(target)
         paths.remove(draft)

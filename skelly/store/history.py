@@ -2,12 +2,31 @@
 
 from __future__ import annotations
 
+import functools
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from skelly.store.journal import Journal, Row, list_journals, rows_backwards
-from skelly.store.trial_file import Kept, TrialRecord, read_record
+from skelly.store.trial_file import Attempt, Kept, TrialRecord, read_record
+from skelly.values import INT64
+
+
+class Abandoned(NamedTuple):
+    """Which rows of a reopened journal scored weights that a resume gave up.
+
+    They follow its first `kept_lines`, and have an iteration from `first` to `last`.
+    """
+
+    kept_lines: int
+    first: int
+    last: int
+
+    def covers(self, line: int, row: Row) -> bool:
+        """Say whether a row, which follows so many lines, is one of them."""
+        return line >= self.kept_lines and self.first <= row["iteration"] <= self.last
 
 
 @dataclass(frozen=True)
@@ -18,11 +37,14 @@ class History:
         attempt: The attempt whose own rows and checkpoints all count.
         kept: What counts of earlier attempts.
         journals: Each journal that counts, in order, with its number of lines (None: all).
+        reopened: The journals that `reopen` added to other attempts, which count row by row.
+            Readers work that out, since a sync can bring such a journal at any time.
     """
 
     attempt: int
     kept: Kept
     journals: Mapping[Journal, int | None]
+    reopened: Mapping[Journal, Abandoned] = field(default_factory=dict)
 
     @classmethod
     def of(cls, trial_dir: Path, record: TrialRecord | None = None) -> History:
@@ -32,32 +54,87 @@ class History:
         """
         attempts = (record or read_record(trial_dir))["attempts"]
         journals = list_journals(trial_dir)
-        wrote = {journal.attempt for journal in journals}
+        wrote = {journal.attempt for journal in journals if not journal.is_reopened}
         active = [a for a in attempts if a["kept"] is not None or a["number"] in wrote]
-        attempt = active[-1] if active else attempts[0]
-        kept = attempt["kept"] or Kept(lines={}, checkpoints=[])
-        limits = {
-            journal: None if journal.attempt == attempt["number"] else kept["lines"][journal.name]
-            for journal in journals
-            if journal.attempt == attempt["number"] or kept["lines"].get(journal.name)
-        }
-        return cls(attempt["number"], kept, limits)
+        active = active or attempts[:1]
+        attempt = active[-1]
+        kept, limits = _kept(attempt), _limits(attempt, journals)
+        reopened = {}
+        for journal in journals:
+            if journal.is_reopened and journal.attempt != attempt["number"]:
+                scored = next((a for a in active[::-1] if a["number"] <= journal.attempt), attempt)
+                lost = _abandoned_iterations(trial_dir, journals, scored, attempt)
+                reopened[journal] = Abandoned(kept["lines"].get(journal.name, 0), *lost)
+        return cls(attempt["number"], kept, limits, reopened)
 
-    def last_row(self, trial_dir: Path) -> Row | None:
-        """Return the row logged last."""
-        # The end of what an earlier attempt left is found only by counting its lines.
-        for attempt in sorted({journal.attempt for journal in self.journals}, reverse=True):
-            last_rows = [
-                row
-                for journal, lines in self.journals.items()
-                if journal.attempt == attempt
-                and (row := next(rows_backwards(trial_dir / journal.name, lines), None))
-            ]
-            if last_rows:
-                return max(last_rows, key=lambda row: row["logged_at"])
-        return None
+    @property
+    def to_read(self) -> dict[Journal, int | None]:
+        """`journals` and the whole of `reopened`, in order."""
+        return dict(sorted({**self.journals, **dict.fromkeys(self.reopened)}.items()))
 
-    def next_iteration(self, trial_dir: Path) -> int:
-        """Return the iteration for a row that names none."""
-        row = self.last_row(trial_dir)
-        return row["iteration"] + 1 if row else 0
+
+def next_iteration(trial_dir: Path, journals: Mapping[Journal, int | None]) -> int:
+    """Return the iteration for a row that names none. A look back by `reopen` sets nothing back."""
+    training = {journal: lines for journal, lines in journals.items() if not journal.is_reopened}
+    rows = (last_row(trial_dir, journals), last_row(trial_dir, training))
+    return max((row["iteration"] + 1 for row in rows if row), default=0)
+
+
+def last_row(trial_dir: Path, journals: Mapping[Journal, int | None]) -> Row | None:
+    """Return the row logged last among so many lines of each journal (None: all)."""
+    # The end of what an earlier attempt left is found only by counting its lines.
+    for attempt in sorted({journal.attempt for journal in journals}, reverse=True):
+        last_rows = [
+            row
+            for journal, lines in journals.items()
+            if journal.attempt == attempt and (row := _last_of(trial_dir / journal.name, lines))
+        ]
+        if last_rows:
+            return max(last_rows, key=lambda row: row["logged_at"])
+    return None
+
+
+def _last_of(path: Path, lines: int | None) -> Row | None:
+    stat = os.stat(path)
+    return _last_of_version(path, lines, (stat.st_ino, stat.st_size, stat.st_mtime_ns))
+
+
+@functools.lru_cache(maxsize=64)
+def _last_of_version(path: Path, lines: int | None, version: tuple[int, ...]) -> Row | None:
+    """Cached, since a running trial's history is asked for with every batch that is indexed."""
+    return next(rows_backwards(path, lines), None)
+
+
+def _kept(attempt: Attempt) -> Kept:
+    return attempt["kept"] or Kept(lines={}, checkpoints=[])
+
+
+def _limits(attempt: Attempt, journals: list[Journal]) -> dict[Journal, int | None]:
+    lines = _kept(attempt)["lines"]
+    return {
+        journal: None if journal.attempt == attempt["number"] else lines[journal.name]
+        for journal in journals
+        if journal.attempt == attempt["number"] or lines.get(journal.name)
+    }
+
+
+def _abandoned_iterations(
+    trial_dir: Path, journals: list[Journal], scored: Attempt, current: Attempt
+) -> tuple[int, int]:
+    """Return the first and last iteration whose weights `scored` had and `current` has not."""
+    if scored is current:
+        return INT64[-1], INT64[-1] - 1
+    if current["kept"] is None:
+        return INT64[0], INT64[-1]
+    training = [journal for journal in journals if not journal.is_reopened]
+    then, now = _limits(scored, training), _limits(current, training)
+    shared = {j: min(now[j] or 0, n or INT64[-1]) for j, n in then.items() if j in now}
+    end, fork = last_row(trial_dir, then), last_row(trial_dir, shared)
+    if end is None:
+        return INT64[-1], INT64[-1] - 1
+    if fork is None:
+        return INT64[0], INT64[-1]
+    # A row that named no iteration lies past the end. After a run that finished, it stands for
+    # the final weights. After one that was cut short, only a checkpoint was there to be scored.
+    is_final_lost = fork != end and scored["status"] == "completed"
+    return min(fork["iteration"] + 1, INT64[-1]), INT64[-1] if is_final_lost else end["iteration"]

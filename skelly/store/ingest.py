@@ -20,6 +20,8 @@ from skelly.store.trial_file import Status, TrialRecord
 from skelly.text import storable
 from skelly.values import INT64, RESERVED_NAMES, decode
 
+# Raise it when resumed or reopened trials read differently, so that an index looks at them again.
+_READING_RULES = "2"
 _EXTEND_BLOCKS = """
 INSERT INTO _blocks VALUES {} ON CONFLICT (series, first_row) DO UPDATE SET
     row_numbers = CAST(row_numbers || excluded.row_numbers AS BLOB),
@@ -46,6 +48,8 @@ def stamp_of(trial_dir: str | Path) -> str:
                 except FileNotFoundError:  # The heartbeat goes when the trial ends.
                     continue
                 stamps.append(f"{name}:{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}")
+    if sum(stamp.startswith("metrics.") for stamp in stamps) > 1:
+        stamps.append(_READING_RULES)
     return storable(" ".join(sorted(stamps)))
 
 

@@ -19,6 +19,7 @@ MAX_ROW_BYTES = 16 * 2**20
 
 _NAME = re.compile(r"metrics(?:\.(\d+)(?:\.([\w-]+))?)?\.jsonl")
 _REOPENED = "reopen-"
+_UNNUMBERED = "unnumbered"
 _SCAN_BYTES = 2**16
 LAST_SECOND = 2**33  # In the year 2242; a later time is damage, and would overflow a frame.
 
@@ -79,9 +80,23 @@ def exact_json(value: Any) -> bytes:
     return orjson.dumps(encode(value))
 
 
-def encode_row(iteration: int, logged_at: float, values: dict[str, Value]) -> bytes:
-    """Return the line for a row of plain values."""
-    return exact_json({"iteration": iteration, "logged_at": logged_at, "values": values}) + b"\n"
+def encode_row(
+    iteration: int, logged_at: float, values: dict[str, Value], unnumbered: bool = False
+) -> bytes:
+    """Return the line for a row of plain values.
+
+    Args:
+        unnumbered: Whether `reopen` chose the iteration, which then points to no weights.
+    """
+    row = {"iteration": iteration, "logged_at": logged_at, "values": values}
+    return exact_json(row | {_UNNUMBERED: True} if unnumbered else row) + b"\n"
+
+
+def unnumbered_rows(path: Path) -> Iterator[Row]:
+    """Yield the rows of a reopened journal that were given no iteration."""
+    with open(path, "rb") as file:
+        likely = (parse_line(line) for line in file if _UNNUMBERED.encode() in line)
+        yield from (row for row in likely if row and _UNNUMBERED in row)
 
 
 def parse_line(line: bytes) -> Row | None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from skelly.store.cursor import Cursor
 from skelly.store.series import Block, Summary
 from skelly.store.trial_file import Mode, Status
 from skelly.values import RESERVED_NAMES, Value, decode
@@ -57,6 +58,19 @@ class Reader:
         """Say whether any trial has a parameter of this name."""
         found = self.connection.execute("SELECT 1 FROM params WHERE name = ? LIMIT 1", [name])
         return found.fetchone() is not None
+
+    def cursor(self, trial_id: str) -> Cursor:
+        """Return how far a trial's journals have been read."""
+        found = self.connection.execute(
+            f"SELECT cursor FROM _progress WHERE {_OF_TRIAL}", [trial_id]
+        )
+        return next((Cursor.from_json(text) for (text,) in found), Cursor())
+
+    def monitors(self, trial_id: str) -> dict[str, Mode]:
+        """Return the direction of each metric that a trial's checkpoints monitor."""
+        query = f"SELECT header FROM _progress WHERE {_OF_TRIAL}"
+        _, monitors, _ = orjson.loads(self.connection.execute(query, [trial_id]).fetchone()[0])
+        return dict(monitors)
 
     def version(self) -> str:
         """Return text that changes whenever anything in the index does."""
@@ -138,6 +152,12 @@ class Reader:
     def last_value(self, series_id: int) -> Value:
         """Return the value that a series ends with, be it text."""
         return next(self.blocks(series_id, _LAST_ROW)).values()[-1]
+
+    def last_row(self, series_id: int, before: int | None = None) -> int:
+        """Return the last row, or the last before another, that has a value of a series; or -1."""
+        limit = _LAST_ROW if before is None else before - 1
+        block = self._block_up_to(series_id, limit)
+        return (rows := block.rows())[bisect.bisect(rows, limit) - 1] if block else -1
 
     def values_in(self, series_id: int, rows: Sequence[int]) -> dict[int, Value]:
         """Return a series' values, by row, in those of the ascending `rows` that have one."""

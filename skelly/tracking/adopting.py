@@ -10,11 +10,11 @@ from typing import Any
 from skelly import paths
 from skelly.store import checkpoint_records as records
 from skelly.store import trial_file
-from skelly.store.checkpoint_records import CheckpointRecord
+from skelly.store.checkpoint_records import CheckpointRecord, link_or_copy
 from skelly.store.history import History
 from skelly.store.journal import Row
 from skelly.store.trial_file import Mode
-from skelly.tracking.saving import CheckpointSaver, link_or_copy
+from skelly.tracking.saving import CheckpointSaver
 from skelly.values import decode
 
 
@@ -112,7 +112,7 @@ def _copy(source: Path, draft: Path) -> None:
     """Not a hard link: the next run with the same output folder would write through it."""
     draft.parent.mkdir(exist_ok=True)
     if source.is_dir():
-        shutil.copytree(source, draft)
+        paths.copy(source, draft)
     else:
         shutil.copyfile(source, draft)
     for file in records.files_of(draft):

@@ -9,6 +9,7 @@ from typing import Any
 
 from skelly import paths
 from skelly.errors import SkellyError
+from skelly.store.replacements import note_replacement
 from skelly.text import brief
 
 
@@ -21,13 +22,16 @@ def store_artifact(trial_dir: Path, source: Any, name: str | None) -> Path:
         _check_source(source, target)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
+        is_replaced = target.exists()
         with paths.replacing(target) as draft:
             if not is_path:
                 _save_picture(source, draft, target.name)
             elif source.is_dir():
-                shutil.copytree(source, draft, ignore_dangling_symlinks=True)
+                paths.copy(source, draft)
             else:
                 shutil.copyfile(source, draft)
+        if is_replaced:
+            note_replacement(trial_dir, target)
     except OSError as error:
         raise SkellyError(
             f"Cannot write the artifact {target}: {error.strerror or error}."

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from skelly import paths
 from skelly.errors import SkellyError, warn
 from skelly.store import trial_file
-from skelly.store.history import History
+from skelly.store.history import History, next_iteration
 from skelly.store.journal import Journal
 from skelly.tracking import console
 from skelly.tracking.rows import RowWriter
@@ -41,12 +41,14 @@ class Recorder:
         """Return a recorder with a journal of its own, which numbers rows on from the trial's."""
         journal = Journal.of_guest(attempt, reopened=reopened)
         history = History.of(trial_dir)
-        next_iteration = history.next_iteration(trial_dir) if history.attempt == attempt else 0
-        return cls(trial_dir, journal, next_iteration)
+        first = next_iteration(trial_dir, history.journals) if history.attempt == attempt else 0
+        return cls(trial_dir, journal, first)
 
     def _open(self, journal: Journal, next_iteration: int) -> None:
         self.journal = journal
-        self.rows = RowWriter(self.dir / journal.name, next_iteration)
+        self.rows = RowWriter(
+            self.dir / journal.name, next_iteration, is_reopened=journal.is_reopened
+        )
         self.log_row: Callable[[Any, Any, Any], None] = self.rows.log
         self.log = console.TrialLog(self.dir, journal.writer)
         self._recorded_as_lost = 0
@@ -136,8 +138,8 @@ class Recorder:
             with trial_file.locked(self.dir):
                 current = checkpoint_records.in_history(records, history)
                 self._saver.link_best(current, trial["monitors"])
-            earlier = {j: lines for j, lines in history.journals.items() if lines is not None}
-            self.rows.next_iteration = History(0, kept, earlier).next_iteration(self.dir)
+            earlier = {j: n for j, n in history.journals.items() if n and not j.is_reopened}
+            self.rows.next_iteration = next_iteration(self.dir, earlier)
 
 
 class Observer:

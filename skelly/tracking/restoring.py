@@ -7,6 +7,7 @@ from collections.abc import MutableMapping
 from pathlib import Path
 from typing import Any
 
+from skelly import paths
 from skelly.errors import SkellyError, warn
 from skelly.store import checkpoint_records as records
 from skelly.store.checkpoint_records import CheckpointRecord
@@ -21,25 +22,37 @@ def load_latest(trial_dir: Path, state: Any, *, up_to_attempt: int) -> Checkpoin
             f"restore_checkpoint takes the dict given to save_checkpoint, or a function of the "
             f"path, not a {type(state).__name__}. Try restore_checkpoint({{'model': model}})."
         )
-    for record in reversed(records.read_records(trial_dir)):
-        if record.attempt > up_to_attempt:
-            continue
-        path = record.locate(trial_dir, thorough=True)
-        if path is None:
-            warn(
-                f"{trial_dir / record.path} is missing or has changed since iteration "
-                f"{record.iteration} was saved, so the run goes on from further back.",
-                key=f"restore {trial_dir / record.path}",
-            )
-        elif isinstance(state, MutableMapping):
-            from skelly.tracking import torch_files
+    saved = [r for r in records.read_records(trial_dir) if r.attempt <= up_to_attempt]
+    if not saved:
+        return None
+    record, path = _newest_whole(trial_dir, saved)
+    if isinstance(state, MutableMapping):
+        from skelly.tracking import torch_files
 
-            torch_files.load_into(state, path)
-            return record
-        else:
-            state(path)
-            return record
-    return None
+        torch_files.load_into(state, path)
+    else:
+        state(path)
+    return record
+
+
+def _newest_whole(trial_dir: Path, saved: list[CheckpointRecord]) -> tuple[CheckpointRecord, Path]:
+    newest = trial_dir / saved[-1].path
+    for record in reversed(saved):
+        if path := record.locate(trial_dir, thorough=True):
+            if record is not saved[-1]:
+                warn(
+                    f"{newest} is missing or has changed since iteration {saved[-1].iteration} "
+                    f"was saved, so the run goes on from iteration {record.iteration}. The rows "
+                    "after that are superseded."
+                )
+            return record, path
+    count = "its one checkpoint" if len(saved) == 1 else f"any of its {len(saved):,} checkpoints"
+    raise SkellyError(
+        f"Trial {trial_dir.name} cannot go on from {count}: {newest} is missing or has changed"
+        f"{', as have the others' if len(saved) > 1 else ''}. Its rows are left as they are. Copy "
+        "the checkpoints back, or start a new trial. To train this one again from the start, "
+        f"delete {trial_dir / paths.RECORDS / 'checkpoint-*.json'}."
+    )
 
 
 def _is_model(value: Any) -> bool:

@@ -37,10 +37,11 @@ class RowWriter:
     Attributes:
         next_iteration: The iteration of the next row that names none.
         lost_rows: How many rows were dropped because the backlog was full.
+        is_reopened: Whether rows that name no iteration are marked as such.
     """
 
-    def __init__(self, path: Path, next_iteration: int = 0) -> None:
-        self.path = path
+    def __init__(self, path: Path, next_iteration: int = 0, *, is_reopened: bool = False) -> None:
+        self.path, self.is_reopened = path, is_reopened
         self.next_iteration = next_iteration
         self.lost_rows = 0
         self._descriptor: int | None = None
@@ -61,6 +62,10 @@ class RowWriter:
         with self._lock:
             if iteration is None:
                 iteration = self.next_iteration
+                if self.is_reopened:
+                    self._log_carefully(iteration_number(iteration), named, unnumbered=True)
+                    self.next_iteration = iteration + 1
+                    return
             if type(iteration) is not int or not 0 <= iteration <= _SMALL_ITERATION:
                 iteration = iteration_number(iteration)
             # A training step leaves the CPU's caches cold, and then each further call costs
@@ -87,7 +92,9 @@ class RowWriter:
             self._log_carefully(iteration, named)
             self.next_iteration = iteration + 1
 
-    def _log_carefully(self, iteration: int, named: Mapping[str, Any]) -> None:
+    def _log_carefully(
+        self, iteration: int, named: Mapping[str, Any], *, unnumbered: bool = False
+    ) -> None:
         values: dict[str, Value] = {}
         on_device = {}
         for name, value in metric_items(named):
@@ -100,7 +107,7 @@ class RowWriter:
             else:
                 values[name] = metric_value(name, value)
         logged_at = time.time()
-        line = encode_row(iteration, logged_at, values)
+        line = encode_row(iteration, logged_at, values, unnumbered)
         if len(line) > MAX_ROW_BYTES:
             largest = max(values, key=lambda name: len(str(values[name])))
             raise SkellyError(
@@ -110,7 +117,7 @@ class RowWriter:
         if len(self._checked_names) < _MAX_REMEMBERED_NAMES:
             self._checked_names.update(values)
         if (on_device or self._pending) and not self._closed:
-            self._pending.append(PendingRow(iteration, logged_at, values, on_device))
+            self._pending.append(PendingRow(iteration, logged_at, values, on_device, unnumbered))
             self._write_pending(wait=len(self._pending) > _MAX_PENDING_ROWS)
             if self._pending and not self._is_draining:
                 self._is_draining = True

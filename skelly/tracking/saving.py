@@ -13,11 +13,12 @@ from skelly import paths
 from skelly.errors import SkellyError, suggest, warn
 from skelly.store import checkpoint_records as records
 from skelly.store import journal, trial_file
-from skelly.store.checkpoint_records import CheckpointRecord
-from skelly.store.direction import checked_mode, guess_mode
+from skelly.store.checkpoint_records import CheckpointRecord, link_or_copy
+from skelly.store.direction import checked_mode, guess_mode, warn_if_contrary
 from skelly.store.history import History
 from skelly.store.trial_file import Mode
 from skelly.text import brief, storable
+from skelly.tracking.numbering import warn_if_out_of_step
 from skelly.tracking.rows import RowWriter
 from skelly.values import decode, iteration_number
 
@@ -33,6 +34,7 @@ class CheckpointSaver:
         self._records: list[CheckpointRecord] = []
         self._counted: dict[str, tuple[int, int]] = {}
         self._linked: CheckpointRecord | None = None
+        self._saved_last: CheckpointRecord | None = None
 
     def save(
         self, state: Any, iteration: Any, monitor: str | None, mode: str | None, keep_last: Any
@@ -67,6 +69,9 @@ class CheckpointSaver:
                 if keep_last is not None:
                     doomed = _beyond_keeping(current, keep_last, monitors)
                     records.delete_checkpoints(self._dir, doomed, self._records)
+            previous, self._saved_last = self._saved_last, self._records[-1]
+            direction = monitors.get(monitor or "")
+            warn_if_out_of_step(self._rows.path, self._saved_last, previous, direction)
         except OSError as error:
             raise SkellyError(
                 f"Cannot save the checkpoint of iteration {iteration} in {self._dir}: "
@@ -144,10 +149,12 @@ class CheckpointSaver:
         return self._dir / relative
 
     def _free_name(self, iteration: int) -> Path:
-        """Name the file after its iteration. Nothing is overwritten when an iteration repeats."""
+        """Name the file after its iteration. No name is used again while a record holds it."""
+        self._records = records.read_records(self._dir, self._records)
+        held = {self._dir / record.path for record in self._records}
         suffixes = itertools.chain([""], (f"-{copy}" for copy in itertools.count(2)))
         options = (self._dir / paths.CHECKPOINTS / f"{iteration:06d}{s}.ckpt" for s in suffixes)
-        return next(path for path in options if not path.exists())
+        return next(path for path in options if path not in held and not path.exists())
 
     def _publish(self, file: Path, path: Path, history: History, **fields: Any) -> None:
         self._records = records.read_records(self._dir, self._records)
@@ -196,22 +203,6 @@ class CheckpointSaver:
             warn(f"With monitor=, skelly keeps {link.name} itself. Yours is now {spared}.")
 
 
-def link_or_copy(source: Path, target: Path, *, may_link: bool) -> None:
-    """Scripts overwrite their own files in place, which a hard link would follow."""
-    import shutil
-
-    if source.is_dir():
-        shutil.copytree(source, target)
-        return
-    try:
-        if may_link:
-            os.link(source, target)
-            return
-    except OSError:  # The filesystem has no hard links.
-        pass
-    shutil.copy2(source, target)
-
-
 def _check_options(state: Any, monitor: Any, mode: Any, keep_last: Any) -> None:
     if not isinstance(state, Mapping | str | os.PathLike):
         raise SkellyError(
@@ -241,6 +232,7 @@ def _direction(monitor: str, mode: str | None, monitors: dict[str, Mode]) -> Mod
             f"This trial monitors {monitor!r} with mode={earlier!r}, so it cannot use "
             f"mode={chosen!r} too. Keep to one mode."
         )
+    warn_if_contrary(monitor, chosen, "save_checkpoint", "pass mode={mode!r} in a new trial")
     return chosen
 
 

@@ -24,13 +24,19 @@ class PendingRow:
     """A row whose tensors are being copied to the host, behind the work that computes them."""
 
     def __init__(
-        self, iteration: int, logged_at: float, values: dict[str, Value], tensors: dict[str, Any]
+        self,
+        iteration: int,
+        logged_at: float,
+        values: dict[str, Value],
+        tensors: dict[str, Any],
+        unnumbered: bool = False,
     ) -> None:
         for name, tensor in tensors.items():
             check_one_element(name, tensor)
             if tensor.is_complex():
                 metric_value(name, tensor)  # Raises now, while the caller can still be told.
         self._iteration, self._logged_at, self._values = iteration, logged_at, values
+        self._unnumbered = unnumbered
         # The copy is queued now, so a later in-place change of the tensor cannot reach it.
         self._copies = {n: t.detach().to("cpu", non_blocking=True) for n, t in tensors.items()}
         self._events = [
@@ -51,4 +57,6 @@ class PendingRow:
             if not event.query():
                 event.synchronize()
         arrived = {name: metric_value(name, copy) for name, copy in self._copies.items()}
-        return encode_row(self._iteration, self._logged_at, self._values | arrived)
+        return encode_row(
+            self._iteration, self._logged_at, self._values | arrived, self._unnumbered
+        )

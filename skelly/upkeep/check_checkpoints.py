@@ -25,7 +25,7 @@ def sort_out_records(trial_dir: Path) -> tuple[list[CheckpointRecord], list[Find
             problem = f"It is damaged ({error}), so its checkpoint is not listed or resumed from."
             fix = "Restore it from a copy, or delete it; the checkpoint's own file stays."
             findings.append(Finding("damaged_record", path, problem, fix))
-    return sorted(records, key=lambda record: (record.attempt, record.number)), findings
+    return sorted(records, key=lambda record: record.order), findings
 
 
 def check_checkpoints(
@@ -38,8 +38,7 @@ def check_checkpoints(
             status == "running" or any(map(record.overlaps, records[index + 1 :]))
         ):
             continue
-        path = trial_dir / record.path
-        record_file = f"{paths.RECORDS}/{record.name}"
+        path, record_file = record.home(trial_dir), record.file
         if record.matches(path, thorough=True) or not (trial_dir / record_file).exists():
             continue
         kind, fault = ("missing_checkpoint", "is missing")
@@ -69,7 +68,7 @@ def check_best(
     link = trial_dir / paths.BEST_CHECKPOINT
     if best is None or any(record.path == paths.BEST_CHECKPOINT for record in current):
         return
-    source = trial_dir / best.path
+    source = best.home(trial_dir)
     if link.exists() and source.exists() and link.samefile(source):
         return
     sha256 = checkpoint_records.digest(link) if link.exists() else None

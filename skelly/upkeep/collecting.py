@@ -18,6 +18,8 @@ from skelly.store.trial_file import Status, UnreadableTrial
 from skelly.upkeep import keeping, leftovers
 from skelly.upkeep.check_checkpoints import sort_out_records
 
+_Ranked = tuple[Status, set[int] | None]
+
 
 @dataclass
 class TrialGarbage:
@@ -37,7 +39,7 @@ class TrialGarbage:
     @property
     def checkpoints(self) -> list[Path]:
         """The files and folders of the doomed checkpoints."""
-        return list(dict.fromkeys(self.dir / record.path for record in self.doomed))
+        return list(dict.fromkeys(record.home(self.dir) for record in self.doomed))
 
 
 @dataclass
@@ -64,7 +66,7 @@ def find_garbage(
 ) -> Garbage:
     """Work out what can go, and delete nothing."""
 
-    def rank(reader: Reader) -> tuple[list[keeping.Goal], dict[Path, tuple[Status, set[int]]]]:
+    def rank(reader: Reader) -> tuple[list[keeping.Goal], dict[Path, _Ranked]]:
         table = TrialTable(reader)
         chosen = table.select(where)
         goals = keeping.ranking_goals(table, chosen, metric, mode) if chosen else []
@@ -103,7 +105,7 @@ def _stamps(project: Path) -> dict[Path, str]:
     return stamps
 
 
-def _fill(garbage: TrialGarbage, project: Path, iterations: set[int]) -> None:
+def _fill(garbage: TrialGarbage, project: Path, iterations: set[int] | None) -> None:
     trial_dir = garbage.dir
     if not all(paths.is_inside(path, project) for path in (trial_dir, trial_dir / paths.RECORDS)):
         raise keeping.CannotTell("it is a link out of the project")
@@ -117,15 +119,21 @@ def _fill(garbage: TrialGarbage, project: Path, iterations: set[int]) -> None:
         return
     kept = {record.name for record in keeping.must_stay(trial_dir, trial, records, iterations)}
     # A file that is no longer what was saved is somebody's own work.
+    homes = {record.name: record.home(trial_dir) for record in records}
     unneeded = {
-        record.path
+        homes[record.name]
         for record in records
         if record.name not in kept
-        and paths.is_inside(path := trial_dir / record.path, trial_dir)
-        and record.matches(path)
+        and paths.is_inside(homes[record.name], trial_dir)
+        and record.matches(homes[record.name])
     }
-    staying = [r for r in records if r.name in kept or r.path not in unneeded]
-    garbage.doomed = [record for record in records if not any(map(record.overlaps, staying))]
+    staying = {home for name, home in homes.items() if name in kept or home not in unneeded}
+    around = {folder for home in staying for folder in (home, *home.parents)}
+    garbage.doomed = [
+        record
+        for record in records
+        if homes[record.name] not in around and staying.isdisjoint(homes[record.name].parents)
+    ]
 
 
 def collect(garbage: Garbage, on_progress: OnProgress = lambda *_: None) -> list[Path]:

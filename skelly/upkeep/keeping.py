@@ -39,22 +39,32 @@ def ranking_goals(
 
 def best_iterations(
     table: TrialTable, trial_dir: Path, trial: TrialEntry, goals: Iterable[Goal]
-) -> set[int]:
-    """Return where each metric is best and where it is best saved; nothing if none is saved."""
+) -> set[int] | None:
+    """Return where each metric is best and where it is best saved; nothing if none is saved.
+
+    None means that iterations do not tell, as rows and checkpoints are counted differently.
+    """
     iterations = set()
     for metric, mode in {*goals, *trial.monitors.items()}:
         summary = table.summaries(metric).get(trial.id)
         if summary and (best := summary.best(mode)):
             attribution = Attribution(table.reader, trial_dir, metric)
+            if attribution.is_numbered_otherwise():
+                return None
             if saved := attribution.best_saved(1 if mode == "min" else -1):
                 iterations |= {best.iteration, saved[0].iteration}
     return iterations
 
 
 def must_stay(
-    trial_dir: Path, trial: TrialRecord, records: list[CheckpointRecord], iterations: set[int]
+    trial_dir: Path,
+    trial: TrialRecord,
+    records: list[CheckpointRecord],
+    iterations: set[int] | None,
 ) -> list[CheckpointRecord]:
     """Return the best and the resumable checkpoints, given `best_iterations`."""
+    if iterations is None:
+        raise CannotTell("its rows and its checkpoints are counted differently")
 
     @functools.cache
     def is_whole(index: int) -> bool:

@@ -1,0 +1,205 @@
+"""An iteration's number alone does not show that a row and a checkpoint belong together."""
+
+import pytest
+
+import skelly
+from skelly.cli.main import main
+
+EPOCHS, STEPS = 6, 4
+
+
+def score(epoch, peak):
+    return 1 - abs(epoch - peak) / 10
+
+
+def save(weights, iteration, **options):
+    path = skelly.trial_dir() / f"weights-{weights}.txt"
+    path.write_text(str(weights))
+    skelly.save_checkpoint(path, iteration=iteration, **options)
+
+
+def named(metric):
+    checkpoint = skelly.Project("proj").best(metric).checkpoint
+    return checkpoint and int(checkpoint.read_text())
+
+
+def two_rows_an_epoch(epoch, acc):
+    skelly.metric(loss=1.0)
+    skelly.metric(val_acc=acc)
+    save(epoch, epoch)
+
+
+def a_first_row_shifts_the_rest(epoch, acc):
+    if epoch == 0:
+        skelly.metric(parameters=1000)
+    skelly.metric(val_acc=acc)
+    save(epoch, epoch)
+
+
+def one_epoch_has_a_row_more(epoch, acc):
+    skelly.metric(loss=1.0)
+    if acc == 1:
+        skelly.metric(val_acc=acc)
+    save(epoch, epoch)
+
+
+def rows_are_rarer_than_saves(epoch, acc):
+    if epoch % 2 or acc == 1:
+        skelly.metric(val_acc=acc)
+    save(epoch, epoch)
+
+
+def rows_by_step_and_saves_by_epoch(epoch, acc):
+    for step in range(STEPS):
+        skelly.metric(iteration=epoch * STEPS + step, val_acc=acc - (STEPS - 1 - step) / 100)
+    save(epoch, epoch, monitor="val_acc")
+
+
+def rows_by_epoch_and_saves_by_step(epoch, acc):
+    skelly.metric(iteration=epoch, val_acc=acc)
+    save(epoch, (epoch + 1) * STEPS - 1)
+
+
+def rows_count_from_one(epoch, acc):
+    skelly.metric(iteration=epoch + 1, val_acc=acc)
+    save(epoch, epoch)
+
+
+def saves_count_from_one(epoch, acc):
+    skelly.metric(iteration=epoch, val_acc=acc)
+    save(epoch, epoch + 1)
+
+
+SLIPS = [
+    two_rows_an_epoch,
+    a_first_row_shifts_the_rest,
+    one_epoch_has_a_row_more,
+    rows_are_rarer_than_saves,
+    rows_by_step_and_saves_by_epoch,
+    rows_by_epoch_and_saves_by_step,
+    rows_count_from_one,
+]
+
+
+def train(loop, peak):
+    with skelly.trial("proj"):
+        for epoch in range(EPOCHS):
+            loop(epoch, score(epoch, peak))
+
+
+@pytest.mark.parametrize("peak", range(EPOCHS))
+# At a save, the last of these looks like a sound loop that saves before it scores.
+@pytest.mark.parametrize("loop", [*SLIPS, saves_count_from_one])
+def test_numbers_that_disagree_give_the_right_weights_or_none(loop, peak):
+    train(loop, peak)
+    assert named("val_acc") in (peak, None)
+
+
+@pytest.mark.parametrize("loop", SLIPS)
+def test_numbers_that_disagree_get_one_warning_at_the_save(loop, capsys):
+    train(loop, peak=1)
+    assert capsys.readouterr().err.count("the same iteration") == 1
+
+
+def test_gc_deletes_nothing_where_the_numbers_disagree():
+    train(rows_by_step_and_saves_by_epoch, peak=3)
+    assert main(["gc", "proj", "--yes"]) == 0
+    assert len(skelly.Project("proj").trial("last").checkpoints) == EPOCHS
+
+
+@pytest.mark.parametrize("monitor", ["val_acc", None])
+@pytest.mark.parametrize("peak", range(EPOCHS))
+def test_a_loss_by_step_stays_out_of_an_epochs_row(peak, monitor, capsys):
+    with skelly.trial("proj"):
+        for epoch in range(EPOCHS):
+            for step in range(epoch * STEPS, (epoch + 1) * STEPS):
+                skelly.metric(iteration=step, loss=abs(step - peak))
+            skelly.metric(iteration=epoch, val_acc=score(epoch, peak))
+            skelly.metric(iteration=epoch, val_f1=epoch)
+            save(epoch, epoch, monitor=monitor)
+    assert "the same iteration" in capsys.readouterr().err
+    project = skelly.Project("proj")
+    assert project.best("val_acc").row == {"val_acc": 1, "val_f1": peak}
+    assert project.best("loss").row == {"loss": 0}
+    assert (named("val_acc"), named("loss")) == (peak, None)
+
+
+def one_row(epoch, acc):
+    skelly.metric(val_acc=acc)
+    save(epoch, epoch)
+
+
+def saved_before_it_is_scored(epoch, acc):
+    save(epoch, epoch)
+    skelly.metric(iteration=epoch, val_acc=acc)
+
+
+def steps_and_epochs_on_one_count(epoch, acc):
+    for step in range(epoch * STEPS, (epoch + 1) * STEPS):
+        skelly.metric(iteration=step, loss=1.0)
+    skelly.metric(iteration=step, val_acc=acc)
+    save(epoch, step)
+
+
+def a_row_with_no_number_before_the_save(epoch, acc):
+    skelly.metric(iteration=epoch, val_acc=acc)
+    skelly.metric(seconds=1.0)
+    save(epoch, epoch)
+
+
+def saved_when_it_improves(epoch, acc):
+    skelly.metric(iteration=epoch, val_acc=acc)
+    if epoch == 0 or acc == 1:
+        save(epoch, epoch)
+
+
+@pytest.mark.parametrize("peak", [0, 2, EPOCHS - 1])
+@pytest.mark.parametrize(
+    "loop",
+    [
+        one_row,
+        saved_before_it_is_scored,
+        steps_and_epochs_on_one_count,
+        a_row_with_no_number_before_the_save,
+        saved_when_it_improves,
+    ],
+)
+def test_sound_habits_name_their_weights_with_no_warning(loop, peak, capsys):
+    train(loop, peak)
+    assert named("val_acc") == peak
+    assert not capsys.readouterr().err
+
+
+def test_the_best_weights_may_be_saved_at_the_end_with_a_monitor(capsys):
+    with skelly.trial("proj"):
+        for epoch in range(EPOCHS):
+            skelly.metric(iteration=epoch, val_acc=score(epoch, 2))
+        save(2, 2, monitor="val_acc")
+    assert named("val_acc") == 2
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize("is_reopened", [False, True])
+def test_a_test_after_training_belongs_to_the_iteration_that_it_names(is_reopened):
+    with skelly.trial("proj") as trial:
+        for epoch in range(EPOCHS):
+            one_row(epoch, score(epoch, 2))
+        if not is_reopened:
+            skelly.metric(iteration=2, test_acc=0.5)
+    if is_reopened:
+        with skelly.reopen(trial.dir):
+            skelly.metric(iteration=2, test_acc=0.5)
+    assert named("test_acc") == 2
+    assert skelly.Project("proj").best("val_acc").row == {"val_acc": 1, "test_acc": 0.5}
+
+
+def test_an_evaluation_may_lag_behind_training():
+    with skelly.trial("proj"):
+        for epoch in range(EPOCHS + 2):
+            if epoch < EPOCHS:
+                skelly.metric(iteration=epoch, loss=epoch)
+                save(epoch, epoch)
+            if epoch >= 2:
+                skelly.metric(iteration=epoch - 2, val_acc=score(epoch - 2, 1))
+    assert named("val_acc") == 1
+    assert skelly.Project("proj").best("val_acc").row == {"loss": 1, "val_acc": 1}
