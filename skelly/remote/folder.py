@@ -6,13 +6,14 @@ import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from skelly import paths
 from skelly.errors import SkellyError, warn
 from skelly.remote.side import File, travels
 from skelly.store import trial_file
+from skelly.store.pinning import Pinned, pinning
 
 
 class Folder:
@@ -43,6 +44,7 @@ class FolderTrial:
 
     def __init__(self, project: Path, trial_id: str) -> None:
         self._project = project
+        self._pinned = Pinned()
         self._home = self._dir = self._inside(project / paths.TRIALS / trial_id)
         if not self._home.exists():
             # Readers never see half a trial, and the fixed name lets an interrupted copy go on.
@@ -65,6 +67,9 @@ class FolderTrial:
                     pending += [] if path.name.startswith(".") else [path]
                 elif travels(name) and (file := self._measure(path)):
                     found[name] = file
+        found = {name: file for name, file in found.items() if not self._pinned.governs(name)}
+        for name, (_, status) in self._pinned.stand_ins.items():
+            found |= {name: File(status.st_size, status.st_mtime_ns)} if travels(name) else {}
         return found
 
     def _measure(self, path: Path) -> File | None:
@@ -82,13 +87,25 @@ class FolderTrial:
 
     def read(self, name: str, start: int = 0, end: int | None = None) -> bytes:
         # A trial that is still hidden has no record, even if a kill came just before its rename.
-        folder = self._home if name == paths.TRIAL_FILE else self._dir
-        with self._inside(folder / name).open("rb") as stream:
+        path = self._inside(self._home / name) if name == paths.TRIAL_FILE else self._path(name)
+        with path.open("rb") as stream:
             stream.seek(start)
             return stream.read(-1 if end is None else end - start)
 
     def fetch(self, name: str, path: Path) -> None:
-        shutil.copyfile(self._inside(self._dir / name), path)
+        shutil.copyfile(self._path(name), path)
+
+    def _path(self, name: str) -> Path:
+        stand_in = self._pinned.stand_ins.get(name)
+        return stand_in.path if stand_in else self._inside(self._dir / name)
+
+    @contextlib.contextmanager
+    def pinning(self, sent: Collection[str]) -> Iterator[None]:
+        with pinning(self._dir, sent) as self._pinned:
+            yield
+
+    def remove(self, name: str) -> None:
+        self._inside(self._dir / name).unlink(missing_ok=True)
 
     def store(self, name: str, fill: Callable[[Path], object], modified_ns: int | None) -> None:
         path = self._inside(self._dir / name)
@@ -101,7 +118,8 @@ class FolderTrial:
                 os.utime(draft, ns=(modified_ns, modified_ns))
 
     def set_time(self, name: str, modified_ns: int) -> None:
-        os.utime(self._inside(self._dir / name), ns=(modified_ns, modified_ns))
+        with contextlib.suppress(PermissionError):  # Only its owner may, and it merely saves time.
+            os.utime(self._inside(self._dir / name), ns=(modified_ns, modified_ns))
 
     @contextlib.contextmanager
     def receiving(self) -> Iterator[None]:

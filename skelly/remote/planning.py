@@ -6,103 +6,207 @@ import re
 from dataclasses import dataclass, field
 
 from skelly import paths
-from skelly.errors import SkellyError
-from skelly.remote.side import File, TrialCopy
+from skelly.remote.lead import UNFINISHED, Diverged, lead_of
+from skelly.remote.snapshot import Snapshot
+from skelly.store import checkpoint_records as records
+from skelly.store import replacements
+from skelly.store.checkpoint_records import CheckpointRecord
 from skelly.store.journal import Journal
-from skelly.store.trial_file import TrialRecord, encode_record, parse_record
+from skelly.store.trial_file import encode_record
 
-_OWN_CHECKPOINT = re.compile(rf"{paths.CHECKPOINTS}/-?\d+(-\d+)?\.ckpt")
 _LOG = re.compile(r"log(\.[^/]+)?\.txt|machine(\.\d+)?\.jsonl")
 _RECORDS = f"{paths.RECORDS}/"
-_COMPARED_TAIL_BYTES = 2**12
-_CHUNK_BYTES = 2**24
-_UNFINISHED = ("running", "dead")
-
-
-class Diverged(SkellyError):
-    """Each copy of a trial holds work that the other lacks."""
-
-
-@dataclass
-class Snapshot:
-    """A copy of a trial at one moment. `text` is its `trial.json`."""
-
-    copy: TrialCopy
-    text: bytes | None
-    record: TrialRecord | None
-    files: dict[str, File]
-
-    @classmethod
-    def take(cls, copy: TrialCopy, label: str) -> Snapshot:
-        """Read the record first, so that it never claims more than the listed files hold."""
-        text = record_text(copy)
-        record = None if text is None else parse_record(text, f"{label}/{paths.TRIAL_FILE}")
-        files = copy.files()
-        if record and record["status"] == "running":
-            # Likewise, a checkpoint's record must be older than the look at its file and rows.
-            later = copy.files().items()
-            files = {n: file for n, file in later if n in files or not n.startswith(_RECORDS)}
-        return cls(copy, text, record, files)
+# Every trial has this file. Two copies that give it one time have kept their files' times.
+_WITNESS = Journal(1).name
 
 
 @dataclass
 class Plan:
-    """What one trial needs.
+    """What one trial needs, in the order of these attributes.
 
     Attributes:
+        set_aside: By path, the checkpoints whose weights must be kept if the target has them there.
+        stale: The target's files in a checkpoint's folder that the source has written anew.
         send: The files to copy, in order.
-        record: The new `trial.json`, to be written after them, if it changes.
         retime: Files found equal by reading them, with the time that spares the next sync that.
+        record: The new `trial.json`, if it changes.
         is_behind: Whether the target has something newer, which stays.
+        undecided: Files that differ with nothing to show which is newer. Both versions stay.
     """
 
+    set_aside: dict[str, list[CheckpointRecord]] = field(default_factory=dict)
+    stale: list[str] = field(default_factory=list)
     send: list[str] = field(default_factory=list)
-    record: bytes | None = None
     retime: dict[str, int] = field(default_factory=dict)
+    record: bytes | None = None
     is_behind: bool = False
-
-
-def record_text(copy: TrialCopy) -> bytes | None:
-    """Return a copy's `trial.json`, if it has one."""
-    try:
-        return copy.read(paths.TRIAL_FILE)
-    except FileNotFoundError:
-        return None
+    undecided: list[str] = field(default_factory=list)
 
 
 def make_plan(source: Snapshot, target: Snapshot) -> Plan:
     """Compare two copies of a trial. Raises `Diverged` if neither follows from the other."""
-    lead = _lead(source, target)
-    if lead < 0:
-        return Plan(is_behind=True)
-    plan = Plan()
-    has_new_records = any(n.startswith(_RECORDS) for n in source.files.keys() - target.files.keys())
-    for name in sorted(source.files.keys() - {paths.TRIAL_FILE}, key=_sending_order):
-        ours, theirs = source.files[name], target.files.get(name)
-        if name == paths.HEARTBEAT and source.record and source.record["status"] not in _UNFINISHED:
-            continue
-        if theirs is None:
-            plan.send.append(name)
-        elif name == paths.HEARTBEAT:
-            plan.send += [name] if _beat(source) > _beat(target) else []
-        elif Journal.from_name(name) or _LOG.fullmatch(name):
-            plan.send += [name] if ours.size > theirs.size else []
-            plan.is_behind |= ours.size < theirs.size
-        elif ours.size == theirs.size and _OWN_CHECKPOINT.fullmatch(name) and not has_new_records:
-            continue
-        elif _same(name, source, target):
-            if ours.modified_ns and ours.modified_ns > (theirs.modified_ns or 0):
-                plan.retime[name] = ours.modified_ns
-        elif name.startswith(_RECORDS):
-            raise Diverged(f"each side wrote its own {name}")
-        elif lead > 0 or _is_later(ours, theirs):
-            plan.send.append(name)
-        elif _is_later(theirs, ours):
-            plan.is_behind = True
+    return _Planner(source, target).make()
+
+
+class _Planner:
+    def __init__(self, source: Snapshot, target: Snapshot) -> None:
+        self._source, self._target = source, target
+        self._lead = lead_of(source, target)
+        self._plan = Plan(is_behind=self._lead < 0)
+        ours, theirs = source.files.get(_WITNESS), target.files.get(_WITNESS)
+        self._times_compare = bool(ours and ours.modified_ns and ours == theirs)
+
+    def make(self) -> Plan:
+        plan, names = self._plan, self._source.files.keys() - {paths.TRIAL_FILE}
+        if self._lead < 0:
+            names = set(filter(_is_added_by_reopen, names))
         else:
-            raise Diverged(f"{name} differs, and nothing shows which is newer")
-    plan.record = _new_record(source, target, is_ahead=lead > 0)
-    return plan
+            decided = self._plan_new_checkpoints()
+            names = {name for name in names if not records.lies_in(name, decided)}
+        for name in sorted(names):
+            if self._is_wanted(name):
+                plan.send.append(name)
+        plan.send.sort(key=_sending_order)
+        plan.record = self._new_record()
+        # The witness's time vouches for all the others', so it follows only a complete sync.
+        if plan.is_behind or plan.undecided:
+            plan.retime.clear()
+        elif _WITNESS in names and _WITNESS in self._target.files and _WITNESS not in plan.send:
+            self._retime(_WITNESS)
+        return plan
+
+    def _plan_new_checkpoints(self) -> set[str]:
+        """Plan the checkpoints that the target lacks, each as a whole; return their paths."""
+        source, target = self._source, self._target
+        new = source.checkpoints(source.files.keys() - target.files.keys())
+        latest = {record.path: record for record in reversed(list(new))}
+        occupied = {place for name in target.files for place in records.places_of(name)}
+        taken = {path: record for path, record in latest.items() if path in occupied}
+        for path, record in taken.items():
+            later = _latest_at(source, path) or record
+            if self._differs(path) and self._may_replace(later):
+                self._replace(path)
+        newest = [[*map(records.order_of, side.record_files[:1])] for side in (source, target)]
+        best = paths.BEST_CHECKPOINT
+        if best in latest or best not in occupied or not (self._lead or newest[0] != newest[1]):
+            return set(taken)
+        if (self._lead or newest[0] > newest[1]) and self._differs(best):
+            self._spare_abandoned_best()
+            self._replace(best)
+        return {*taken, best}
+
+    def _differs(self, place: str) -> bool:
+        names = self._source.files_in(place)
+        return not all(self._source.has_same(name, self._target) for name in names)
+
+    def _replace(self, place: str) -> None:
+        names = self._source.files_in(place)
+        self._plan.send += [name for name in names if not self._source.has_same(name, self._target)]
+        self._plan.stale += sorted(set(self._target.files_in(place)).difference(names))
+
+    def _may_replace(self, ours: CheckpointRecord) -> bool:
+        """Say whether a checkpoint's path is the source's to fill, and spare what was there."""
+        theirs = _latest_at(self._target, ours.path)
+        if theirs is None:
+            return True
+        if theirs.order > ours.order:
+            self._plan.is_behind = True
+            return False
+        # A script that writes over its own last checkpoint means to.
+        if not (theirs.registered and theirs != ours and self._still_counts(theirs.file)):
+            self._plan.set_aside[theirs.path] = [theirs]
+        return True
+
+    def _still_counts(self, file: str) -> bool:
+        """Say whether the source's newest checkpoint follows from one of the target's."""
+        source = self._source
+        attempt, _ = records.order_of(source.record_files[0])
+        attempts = source.record["attempts"] if source.record else []
+        kept = next((each["kept"] for each in attempts if each["number"] == attempt), None)
+        is_kept = kept is not None and file.removeprefix(_RECORDS) in kept["checkpoints"]
+        return is_kept or records.order_of(file)[0] == attempt
+
+    def _spare_abandoned_best(self) -> None:
+        """`best.ckpt` may be all that is left of a file that its script wrote over."""
+        theirs = self._target.record_files
+        if self._source.record_files and theirs and not self._still_counts(theirs[0]):
+            abandoned = self._target.checkpoints({f for f in theirs if not self._still_counts(f)})
+            if at_risk := [record for record in abandoned if record.registered and record.monitor]:
+                self._plan.set_aside[paths.BEST_CHECKPOINT] = at_risk
+
+    def _is_wanted(self, name: str) -> bool:
+        source, target, plan = self._source, self._target, self._plan
+        ours, theirs = source.files[name], target.files.get(name)
+        if name == paths.HEARTBEAT:
+            is_unfinished = source.record is not None and source.record["status"] in UNFINISHED
+            return is_unfinished and (theirs is None or _beat(source) > _beat(target))
+        lead = source.replacements.time_of(name) - target.replacements.time_of(name)
+        if theirs is None:
+            return lead >= 0
+        if Journal.from_name(name) or _LOG.fullmatch(name):
+            plan.is_behind |= ours.size < theirs.size
+            return ours.size > theirs.size
+        if records.is_own_file(name):
+            return ours.size != theirs.size and self._mends(name)
+        if source.has_same(name, target):
+            self._retime(name)
+            return False
+        if name.startswith(_RECORDS):
+            raise Diverged(f"each side wrote its own {name}")
+        lead = lead or self._lead or self._lead_in_time(name)
+        plan.is_behind |= lead < 0
+        plan.undecided += [] if lead else [name]
+        checkpoint = _latest_at(source, name) if lead > 0 else None
+        return lead > 0 and (checkpoint is None or self._may_replace(checkpoint))
+
+    def _mends(self, name: str) -> bool:
+        """Say whether the source has a checkpoint whole that is damaged in the target."""
+        record = _latest_at(self._target, name)
+        size = record and record.size
+        return self._source.files[name].size == size
+
+    def _lead_in_time(self, name: str) -> int:
+        """Return how much later the source's file was written, or 0 if their times mean nothing."""
+        ours, theirs = (side.files.get(name, (0, None))[1] for side in (self._source, self._target))
+        return ours - theirs if self._times_compare and ours and theirs else 0
+
+    def _retime(self, name: str) -> None:
+        ours, theirs = self._source.files[name].modified_ns, self._target.files[name].modified_ns
+        if ours and ours > (theirs or 0):
+            self._plan.retime[name] = ours
+
+    def _new_record(self) -> bytes | None:
+        """Return the target's next `trial.json`. What either side added survives."""
+        source, target = self._source, self._target
+        if source.record is None or target.record is None:
+            return source.text
+        first, second = source.record, target.record
+        if (self._lead or self._lead_in_time(paths.TRIAL_FILE)) <= 0:
+            first, second = second, first
+            self._plan.is_behind |= second["name"] not in (None, first["name"] or second["name"])
+        merged = first.copy()
+        merged["tags"] = list(dict.fromkeys([*target.record["tags"], *source.record["tags"]]))
+        merged["name"] = first["name"] or second["name"]
+        if added := {k: v for k, v in second["params"].items() if k not in first["params"]}:
+            merged["params"] = first["params"] | added
+            if first["given_params"] is None:
+                merged["given_params"] = first["params"]
+        merged["monitors"] = first["monitors"] | second["monitors"] | first["monitors"]
+        if merged == target.record:
+            return None
+        return source.text if merged == source.record else encode_record(merged)
+
+
+def _latest_at(side: Snapshot, name: str) -> CheckpointRecord | None:
+    """Return the newest checkpoint that a file is, or is a part of."""
+    return next((r for r in side.checkpoints() if records.lies_in(name, [r.path])), None)
+
+
+def _is_added_by_reopen(name: str) -> bool:
+    """Say whether a copy that is behind in training may still have something new in a file."""
+    journal = Journal.from_name(name)
+    is_artifact = name.startswith(f"{paths.ARTIFACTS}/") or replacements.is_note(name)
+    return is_artifact or (journal is not None and journal.is_reopened)
 
 
 def _sending_order(name: str) -> tuple[bool, bool, bool, bool, str]:
@@ -112,79 +216,8 @@ def _sending_order(name: str) -> tuple[bool, bool, bool, bool, str]:
     return name == paths.HEARTBEAT, name.startswith(_RECORDS), is_journal, is_best, name
 
 
-def _lead(source: Snapshot, target: Snapshot) -> int:
-    """Return 1 if the source has got further, -1 if the target has, and 0 if they are level."""
-    _check_journals(source, target)
-    ours, theirs = _advantage(source, target), _advantage(target, source)
-    if ours and theirs:
-        raise Diverged(f"the source has {ours}, and the target has {theirs}")
-    if ours or theirs:
-        return 1 if ours else -1
-    # Being taken for dead is a guess, so it counts only where nothing else does.
-    here, there = (bool(s.record and s.record["status"] == "dead") for s in (source, target))
-    return here - there
-
-
-def _advantage(one: Snapshot, other: Snapshot) -> str | None:
-    """Name something that shows one copy to have got further than the other."""
-    others = {a["number"]: a for a in other.record["attempts"]} if other.record else {}
-    for attempt in one.record["attempts"] if one.record else []:
-        number, twin = attempt["number"], others.get(attempt["number"])
-        if twin is None or twin["started_at"] != attempt["started_at"]:
-            return f"its own attempt {number}"
-        if attempt["status"] not in _UNFINISHED and twin["status"] != attempt["status"]:
-            return f"attempt {number} as {attempt['status']}"
-    for name, file in one.files.items():
-        journal = Journal.from_name(name)
-        # Rows added by `reopen` have a journal of their own, so both sides can add some.
-        if journal and not journal.is_reopened and file.size > other.files.get(name, (0,))[0]:
-            return f"more rows in {name}"
-    return None
-
-
-def _check_journals(source: Snapshot, target: Snapshot) -> None:
-    for name in filter(Journal.from_name, source.files.keys() & target.files.keys()):
-        end = min(source.files[name].size, target.files[name].size)
-        start = max(0, end - _COMPARED_TAIL_BYTES)
-        if end and source.copy.read(name, start, end) != target.copy.read(name, start, end):
-            raise Diverged(f"each side has its own rows in {name}")
-
-
-def _same(name: str, source: Snapshot, target: Snapshot) -> bool:
-    ours, theirs = source.files[name], target.files[name]
-    if ours.size != theirs.size:
-        return False
-    if ours.modified_ns and ours == theirs:
-        return True
-    ranges = ((at, min(at + _CHUNK_BYTES, ours.size)) for at in range(0, ours.size, _CHUNK_BYTES))
-    return all(source.copy.read(name, *part) == target.copy.read(name, *part) for part in ranges)
-
-
 def _beat(snapshot: Snapshot) -> float:
     try:
         return float(snapshot.copy.read(paths.HEARTBEAT))
     except (FileNotFoundError, ValueError):
         return 0.0
-
-
-def _is_later(one: File | None, other: File | None) -> bool:
-    first, second = (file.modified_ns if file else None for file in (one, other))
-    return first is not None and second is not None and first > second
-
-
-def _new_record(source: Snapshot, target: Snapshot, *, is_ahead: bool) -> bytes | None:
-    """Return the target's next `trial.json`. Labels given on either side survive."""
-    if source.record is None or target.record is None:
-        return source.text
-    is_later = _is_later(source.files.get(paths.TRIAL_FILE), target.files.get(paths.TRIAL_FILE))
-    first, second = source.record, target.record
-    if not (is_ahead or is_later):
-        first, second = second, first
-    merged = first.copy()
-    merged["tags"] = list(dict.fromkeys([*target.record["tags"], *source.record["tags"]]))
-    merged["name"] = first["name"] or second["name"]
-    if merged == target.record:
-        return None
-    if merged == source.record:
-        return source.text
-    return encode_record(merged)

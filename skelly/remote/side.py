@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, Protocol
@@ -36,6 +36,12 @@ class TrialCopy(Protocol):
 
     def store(self, name: str, fill: Callable[[Path], object], modified_ns: int | None) -> None:
         """Replace a file, whole or not at all, with what `fill` writes to a local path."""
+
+    def remove(self, name: str) -> None:
+        """Delete a file."""
+
+    def pinning(self, sent: Collection[str]) -> AbstractContextManager[None]:
+        """Hold still the checkpoints that a place with the files `sent` lacks, if they can move."""
 
     def set_time(self, name: str, modified_ns: int) -> None:
         """Note when a file's contents were written."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -177,7 +177,22 @@ class StorageTrial:
         draft = f"{self._folder}/{copy.name}"
         self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
         self._fs.put_file(str(copy), draft)
-        self._fs.mv(draft, path)
+        try:
+            self._fs.mv(draft, path)
+        except OSError:  # Some, such as SMB, do not move a file over another.
+            if not self._fs.exists(path):
+                raise
+            self._fs.mv(path, f"{draft}.old")
+            self._fs.mv(draft, path)
+            self._fs.rm_file(f"{draft}.old")
+
+    def remove(self, name: str) -> None:
+        with self._storage.reaching():
+            self._fs.rm_file(f"{self._folder}/{name}")
+        del self._files[name]
+
+    def pinning(self, sent: Collection[str]) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
 
     def set_time(self, name: str, modified_ns: int) -> None:
         self._files[name] = self._files[name]._replace(modified_ns=modified_ns)

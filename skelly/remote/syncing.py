@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import re
+import shutil
+import tempfile
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Collection, Generator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from urllib.request import url2pathname
 
 from skelly import paths
 from skelly.errors import SkellyError, UsageError
 from skelly.remote.folder import Folder
-from skelly.remote.planning import Diverged, Plan, Snapshot, make_plan, record_text
+from skelly.remote.lead import Diverged
+from skelly.remote.planning import Plan, make_plan
 from skelly.remote.side import Side
+from skelly.remote.snapshot import Snapshot, record_text
 from skelly.remote.storage import Storage
+from skelly.store.checkpoint_records import CheckpointRecord, digest
+from skelly.store.journal import Journal
 
 _TRIALS_AT_ONCE = 8
 
@@ -45,6 +54,8 @@ def open_side(place: str) -> Side:
         return Storage(place)
     if place.lower().startswith(("s3:", "gs:", "s3//", "gs//")):
         raise UsageError(f"A URL has two slashes after its colon, as in {place[:2]}://bucket/path.")
+    if is_url and protocol.lower() == "file":
+        rest = url2pathname(re.sub(r"^localhost(?=/)", "", rest))
     return Folder(paths.absolute(rest if is_url else place))
 
 
@@ -93,21 +104,10 @@ def sync_trial(
     outcome = Outcome(trial_id)
     try:
         # The target first: if it were read second, it could seem ahead of a running source.
-        theirs, ours = (
-            Snapshot.take(side.trial(trial_id), f"{side}/{paths.TRIALS}/{trial_id}")
-            for side in (target, source)
-        )
-        if ours.record is None:
-            outcome.note = f"it has no {paths.TRIAL_FILE} yet, so it is not copied"
-            return outcome
-        plan = make_plan(ours, theirs)
-        if plan.is_behind:
-            outcome.note = "the target has newer data, which stays"
-        if dry_run:
-            outcome.sent = {name: ours.files[name].size for name in plan.send}
-            outcome.sent |= {paths.TRIAL_FILE: len(plan.record)} if plan.record else {}
-        elif plan.send or plan.record or plan.retime:
-            _carry_out(plan, ours, theirs, outcome.sent, stop)
+        with _snapshot(target, trial_id) as theirs:
+            sent = None if dry_run else theirs.files
+            with _snapshot(source, trial_id, sent) as ours:
+                _bring_up_to_date(ours, theirs, outcome, dry_run=dry_run, stop=stop)
     except Diverged as error:
         outcome.problem = f"It has diverged, so it is left alone: {error}."
     except SkellyError as error:
@@ -117,11 +117,65 @@ def sync_trial(
     return outcome
 
 
+def _snapshot(
+    side: Side, trial_id: str, to_send_to: Collection[str] | None = None
+) -> contextlib.AbstractContextManager[Snapshot]:
+    label = f"{side}/{paths.TRIALS}/{trial_id}"
+    return Snapshot.take(side.trial(trial_id), label, to_send_to=to_send_to)
+
+
+def _bring_up_to_date(
+    ours: Snapshot,
+    theirs: Snapshot,
+    outcome: Outcome,
+    *,
+    dry_run: bool,
+    stop: threading.Event | None,
+) -> None:
+    if ours.record is None:
+        outcome.note = f"it has no {paths.TRIAL_FILE} yet, so it is not copied"
+        return
+    plan = make_plan(ours, theirs)
+    if plan.is_behind:
+        outcome.note = "the target has newer data, which stays"
+    if dry_run:
+        outcome.sent = {name: ours.files[name].size for name in plan.send}
+        outcome.sent |= {paths.TRIAL_FILE: len(plan.record)} if plan.record else {}
+    elif plan.send or plan.record or plan.retime:
+        _carry_out(plan, ours, theirs, outcome.sent, stop)
+    if plan.undecided:
+        first, more = plan.undecided[0], len(plan.undecided) - 1
+        outcome.problem = (
+            f"The two sides differ in {first}{f' and {more:,} more' if more else ''}, and nothing "
+            "shows which is newer, so each keeps its own. Delete the version that you do not "
+            "want, then sync to that side."
+        )
+
+
+def _set_aside(target: Snapshot, place: str, at_risk: list[CheckpointRecord]) -> None:
+    """Keep the weights that are about to be overwritten, if one of these records is for them."""
+    names = {name: name.removeprefix(place) for name in target.files_in(place)}
+    with tempfile.TemporaryDirectory(prefix="skelly-sync-") as scratch:
+        held = f"{scratch}/weights"
+        for name, rest in names.items():
+            Path(held + rest).parent.mkdir(parents=True, exist_ok=True)
+            target.copy.fetch(name, Path(held + rest))
+        sha256 = digest(Path(held))
+        for home in {record.set_aside_path for record in at_risk if record.sha256 == sha256}:
+            for name, rest in names.items():
+                fill = partial(shutil.copyfile, held + rest)
+                target.copy.store(home + rest, fill, target.files[name].modified_ns)
+
+
 def _carry_out(
     plan: Plan, ours: Snapshot, theirs: Snapshot, sent: dict[str, int], stop: threading.Event | None
 ) -> None:
     source, target = ours.copy, theirs.copy
     with target.receiving():
+        for place, at_risk in plan.set_aside.items():
+            _set_aside(theirs, place, at_risk)
+        for name in plan.stale:
+            target.remove(name)
         for name in plan.send:
             if stop and stop.is_set():
                 raise SkellyError("The sync was interrupted.")
@@ -153,3 +207,6 @@ def _fetch(source: Snapshot, name: str, path: Path) -> None:
         if name in source.copy.files():
             raise
         raise _Vanished from None
+    # Cut where it was listed, so that its time is true, and no row is newer than the checkpoints.
+    if Journal.from_name(name) and path.stat().st_size > source.files[name].size:
+        os.truncate(path, source.files[name].size)

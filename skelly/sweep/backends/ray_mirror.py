@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from skelly import paths
+from skelly.store.pinning import Pinned, pinning
 
 BATCH_BYTES = 2**23
-_MAX_HELD_FILES = 200
 _APPENDED = re.compile(r"(metrics|machine)(\.[^/]+)?\.jsonl|log(\.[^/]+)?\.txt")
 
 
@@ -60,6 +60,10 @@ def _rank(name: str) -> int:
     return 1 if name == paths.BEST_CHECKPOINT else 0
 
 
+def _version(stat: os.stat_result) -> _Version:
+    return _Version(stat.st_ino, stat.st_size, stat.st_mtime_ns)
+
+
 def _scan(folder: Path, prefix: str = "") -> dict[str, _Version]:
     found: dict[str, _Version] = {}
     with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
@@ -71,8 +75,7 @@ def _scan(folder: Path, prefix: str = "") -> dict[str, _Version]:
                 found |= _scan(Path(entry), f"{name}/")
             elif entry.is_file():
                 with contextlib.suppress(FileNotFoundError):
-                    stat = entry.stat()
-                    found[name] = _Version(stat.st_ino, stat.st_size, stat.st_mtime_ns)
+                    found[name] = _version(entry.stat())
     return found
 
 
@@ -86,32 +89,27 @@ class Sender:
     def batches(self) -> Iterator[Batch]:
         """Yield the next round, or nothing if the trial is absent or changed under the reading."""
         record = self._read(paths.TRIAL_FILE)
-        # Records are listed first, so that the scan sees all that they vouch for.
-        records = _scan(self._dir / paths.RECORDS, f"{paths.RECORDS}/")
-        now = {name: v for name, v in _scan(self._dir).items() if _rank(name) != 2} | records
-        if record is None or paths.TRIAL_FILE not in now:
+        if record is None:
             return
-        changes = self._changes(now)
-        wanted = [change for change in changes if change.twin is None]
-        with contextlib.ExitStack() as stack:
-            try:
-                held = self._hold([change.name for change in wanted], stack)
-            except FileNotFoundError:
+        # Checkpoints are pinned first, so that the scan sees all the rows that they vouch for.
+        with pinning(self._dir, self._sent) as pinned:
+            now = {name: v for name, v in self._sent.items() if pinned.must_stay(name)}
+            now |= {name: v for name, v in _scan(self._dir).items() if not pinned.governs(name)}
+            now |= {name: _version(held.stat) for name, held in pinned.stand_ins.items()}
+            if paths.TRIAL_FILE not in now or self._read(paths.TRIAL_FILE) != record:
                 return
-            still = _scan(self._dir / paths.RECORDS, f"{paths.RECORDS}/")
-            if self._read(paths.TRIAL_FILE) != record or records.keys() - still.keys():
-                return
-            held[paths.TRIAL_FILE] = io.BytesIO(record)
+            changes = self._changes(now)
             chunks: list[tuple[str, bytes]] = []
             room = BATCH_BYTES
-            for change in wanted:
+            for change in [change for change in changes if change.twin is None]:
                 try:
-                    for data in self._contents(change, now[change.name], held):
-                        chunks.append((change.name, data))
-                        room -= len(data)
-                        if room <= 0:
-                            yield Batch(chunks)
-                            chunks, room = [], BATCH_BYTES
+                    with self._open(change.name, record, pinned) as stream:
+                        for data in _contents(stream, change, now[change.name]):
+                            chunks.append((change.name, data))
+                            room -= len(data)
+                            if room <= 0:
+                                yield Batch(chunks)
+                                chunks, room = [], BATCH_BYTES
                 except FileNotFoundError:
                     changes.remove(change)
                     del now[change.name]
@@ -140,24 +138,19 @@ class Sender:
             changes.append(change)
         return changes
 
-    def _hold(self, names: list[str], stack: contextlib.ExitStack) -> dict[str, BinaryIO]:
-        """Open files now, so that `keep_last` cannot delete them before their turn."""
-        names = sorted(names, key=lambda name: name.startswith((paths.ARTIFACTS, paths.SOURCE)))
-        return {
-            name: stack.enter_context((self._dir / name).open("rb"))
-            for name in names[:_MAX_HELD_FILES]
-        }
+    def _open(self, name: str, record: bytes, pinned: Pinned) -> BinaryIO:
+        if name == paths.TRIAL_FILE:
+            return io.BytesIO(record)
+        stand_in = pinned.stand_ins.get(name)
+        return (stand_in.path if stand_in else self._dir / name).open("rb")
 
-    def _contents(
-        self, change: Change, version: _Version, held: dict[str, BinaryIO]
-    ) -> Iterator[bytes]:
-        with held.get(change.name) or (self._dir / change.name).open("rb") as stream:
-            # A growing file is cut where the next round will go on. Any other is sent whole.
-            growing = _APPENDED.fullmatch(change.name)
-            end = version.size if growing else stream.seek(0, os.SEEK_END)
-            stream.seek(change.offset)
-            for start in range(change.offset, max(end, change.offset + 1), BATCH_BYTES):
-                yield stream.read(min(BATCH_BYTES, end - start))
+
+def _contents(stream: BinaryIO, change: Change, version: _Version) -> Iterator[bytes]:
+    # A growing file is cut where the next round will go on. Any other is sent whole.
+    end = version.size if _APPENDED.fullmatch(change.name) else stream.seek(0, os.SEEK_END)
+    stream.seek(change.offset)
+    for start in range(change.offset, max(end, change.offset + 1), BATCH_BYTES):
+        yield stream.read(min(BATCH_BYTES, end - start))
 
 
 class Receiver:

@@ -1,0 +1,97 @@
+"""One copy of a trial, as a sync found it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from skelly import paths
+from skelly.remote.side import File, TrialCopy
+from skelly.store import checkpoint_records
+from skelly.store.checkpoint_records import CheckpointRecord
+from skelly.store.replacements import Replacements
+from skelly.store.trial_file import TrialRecord, parse_record
+
+_CHUNK_BYTES = 2**24
+
+
+@dataclass
+class Snapshot:
+    """A copy of a trial at one moment. `text` is its `trial.json`."""
+
+    copy: TrialCopy
+    text: bytes | None
+    record: TrialRecord | None
+    files: dict[str, File]
+    _checkpoints: dict[str, CheckpointRecord | None] = field(default_factory=dict)
+
+    @classmethod
+    @contextlib.contextmanager
+    def take(
+        cls, copy: TrialCopy, label: str, *, to_send_to: Collection[str] | None = None
+    ) -> Iterator[Snapshot]:
+        """Read the record first, so that it never claims more than the listed files hold.
+
+        Args:
+            to_send_to: The files of the other copy. Checkpoints that it lacks are pinned.
+        """
+        text = record_text(copy)
+        record = None if text is None else parse_record(text, f"{label}/{paths.TRIAL_FILE}")
+        is_running = record is not None and record["status"] == "running"
+        with contextlib.ExitStack() as stack:
+            if is_running and to_send_to is not None:
+                stack.enter_context(copy.pinning(to_send_to))
+            files = copy.files()
+            if is_running:
+                # Likewise, a checkpoint's record must be older than the look at its file and rows.
+                later, is_record = copy.files().items(), checkpoint_records.is_record
+                files = {name: file for name, file in later if name in files or not is_record(name)}
+            yield cls(copy, text, record, files)
+
+    @functools.cached_property
+    def replacements(self) -> Replacements:
+        """When its artifacts were replaced."""
+        return Replacements(self.files)
+
+    @functools.cached_property
+    def record_files(self) -> list[str]:
+        """The files of its checkpoints' records, newest first."""
+        names = filter(checkpoint_records.is_record, self.files)
+        return sorted(names, key=checkpoint_records.order_of, reverse=True)
+
+    def checkpoints(self, names: Collection[str] | None = None) -> Iterator[CheckpointRecord]:
+        """Yield the sound records, or those in some files, newest first. Each is read when due."""
+        for name in self.record_files:
+            if names is None or name in names:
+                if name not in self._checkpoints:
+                    self._checkpoints[name] = None
+                    with contextlib.suppress(FileNotFoundError, TypeError, ValueError):
+                        text = self.copy.read(name)
+                        self._checkpoints[name] = checkpoint_records.parse_text(text, name)
+                yield from filter(None, [self._checkpoints[name]])
+
+    def files_in(self, place: str) -> list[str]:
+        """List a file, or the files in a folder."""
+        return [name for name in self.files if name == place or name.startswith(f"{place}/")]
+
+    def has_same(self, name: str, other: Snapshot) -> bool:
+        """Say whether another copy has the same bytes under a name."""
+        ours, theirs = self.files[name], other.files.get(name)
+        if theirs is None or ours.size != theirs.size:
+            return False
+        if ours.modified_ns and ours == theirs:
+            return True
+        parts = (
+            (at, min(at + _CHUNK_BYTES, ours.size)) for at in range(0, ours.size, _CHUNK_BYTES)
+        )
+        return all(self.copy.read(name, *part) == other.copy.read(name, *part) for part in parts)
+
+
+def record_text(copy: TrialCopy) -> bytes | None:
+    """Return a copy's `trial.json`, if it has one."""
+    try:
+        return copy.read(paths.TRIAL_FILE)
+    except FileNotFoundError:
+        return None
