@@ -212,7 +212,9 @@ class TwoSites(RuleBasedStateMachine):
         is_meant = set(sent.weights) if sent.style.startswith("same") else set()
         if not sent.style.startswith("same") or not is_ahead:
             assert vouched - is_meant <= target.on_disk, "a sync overwrote weights"
-        if is_ahead and (newest := sent.newest(offered)) and not sent.is_stripped:
+        # A torn file cannot be told from a script's later work, so a sync leaves it.
+        may_be_torn = target.copy.is_stripped and sent.style.startswith("same")
+        if is_ahead and (newest := sent.newest(offered)) and not may_be_torn:
             assert newest in target.on_disk, "the target cannot resume"
         if not is_merged and not target.trainer:
             self.keep_both(source, target)
