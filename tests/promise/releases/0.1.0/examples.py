@@ -82,6 +82,11 @@ def run_page(walk, page, rewrite=str):
             walk.command(line)
 
 
+def weights_only(block):
+    """Ask for what is torch's default from 2.6 on. Before that, the default is deprecated."""
+    return re.sub(r"torch\.load\(.*?\.checkpoint", r"\g<0>, weights_only=True", block)
+
+
 def without_classifier(line):
     return None if "--arch" in line else line
 
@@ -215,7 +220,7 @@ def checkpoints(walk):
     def weight(path):
         return torch.load(path, weights_only=True)["model"]["weight"]
 
-    names = walk.python("checkpoints", walk.blocks("tracking", "python")[2])
+    names = walk.python("checkpoints", weights_only(walk.blocks("tracking", "python")[2]))
     walk.note("best", best(read=lambda path: sorted(torch.load(path, weights_only=True))))
     walk.note("loaded", torch.equal(names["model"].weight, weight(last_trial().dir / "best.ckpt")))
 
@@ -672,7 +677,7 @@ def classifier(walk):
     )
     walk.note("eval agrees", again["scores"]["val_acc"] == again["recorded"]["val_acc"])
     walk.note("keys", dict.fromkeys(torch.load(found["checkpoint"], weights_only=True), True))
-    exec(walk.blocks("classifier", "python")[0], names := {})
+    exec(weights_only(walk.blocks("classifier", "python")[0]), names := {})
     walk.note("the same number twice", names["scores"]["acc"] == found["value"])
 
 
@@ -784,7 +789,7 @@ def hugging_face(walk):
 
 @example("ignite", system=True)
 def ignite(walk):
-    exec(walk.blocks("frameworks", "python")[2], names := {})
+    exec(weights_only(walk.blocks("frameworks", "python")[2]), names := {})
     found, trial = skelly.Project("proj").best("val/loss"), last_trial()
     walk.note("trial", [trial.status, trial.params, trial.monitors])
     for name in ("loss", "epoch", "val/loss"):
