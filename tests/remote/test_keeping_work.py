@@ -338,3 +338,16 @@ def test_a_filesystem_whose_move_does_not_overwrite_is_synced_again(
     sync("proj", "memory://share")
     assert pulled("memory://share").metrics()["loss"].tolist() == [1.0, 0.5]
     assert not [name for name in memory.store if ".tmp-" in name]
+
+
+@pytest.mark.parametrize("order", [("proj", "copy"), ("copy", "proj")])
+def test_parameters_added_by_reopen_outlive_a_resume_elsewhere(logged, sync, order):
+    trial = logged("loss", [1.0], params={"lr": 1})
+    cp_r("proj", "copy")
+    with skelly.reopen(trial.dir) as reopened:
+        reopened.update_params({"split": "test"})
+    logged("loss", [0.5], project="copy", resume="last")
+    for source, target in (order, order[::-1]):
+        sync(source, target)
+        assert skelly.Project(target).trial("last").params == {"lr": 1, "split": "test"}
+        assert logged("loss", [], project=target, params={"lr": 1}, resume="auto").already_completed
