@@ -223,7 +223,7 @@ REFUSED = [
     ("width,height,kind\n1,2,a\n", [], "--step COLUMN"),
     ('{"lr": 0.1, "epochs": 3}', [], "no history"),
     ('{"loss": [1, 2], "val_loss": [1]}', [], "'loss' has 2 but 'val_loss' has 1"),
-    ('[{"a":' * 5000, [], "nested too deeply"),
+    ('[{"a":' * 500_000, [], "nested too deeply"),
     (CLEAN, ["--step", "stpe"], "Did you mean 'step'?"),
     (CLEAN, ["--step", "loss"], "not all whole numbers"),
 ]
@@ -305,4 +305,5 @@ def test_memory_does_not_grow_with_the_file(row):
         tracemalloc.stop()
         return size
 
-    assert peak(400) + 100_000 > peak(4000)
+    # Both files are longer than the read buffer, which is 128 KiB from Python 3.14.
+    assert peak(4000) + 100_000 > peak(8000)
