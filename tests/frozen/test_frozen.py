@@ -34,7 +34,7 @@ def test_format_1_reads_whole_and_is_not_rewritten(project, sql):
     assert project.metrics("val_acc")["val_acc"].tolist() == [0.5, 0.6, 0.7, 0.3, 0.4]
     best = project.best()
     assert best.params == {"lr": 0.1, "epochs": 5, "model.widths": [1, 2], "clip": float("inf")}
-    assert torch.load(best.checkpoint)["weight"] == best.value == 0.7
+    assert torch.load(best.checkpoint, weights_only=True)["weight"] == best.value == 0.7
 
     values = project.metrics(trials="values")
     assert repr(values["损失/x"].tolist()[:7]) == f"[1.5, nan, inf, -inf, 'NaN', True, {2**70}]"

@@ -31,7 +31,7 @@ def test_the_best_value_wins_not_the_last():
     assert (found.trial_id, found.value, found.iteration) == (winner.id, 0.9, 0)
     assert (found.params, found.trial_dir) == ({"lr": 1}, winner.dir)
     assert found.row == {"loss": 1 - 0.9, "val_acc": 0.9}
-    assert torch.load(found.checkpoint)["score"] == 0.9
+    assert torch.load(found.checkpoint, weights_only=True)["score"] == 0.9
     assert best("val_acc", where="lr == 2").value == 0.7
     assert best("val_acc", mode="min").value == 0.5
 
@@ -113,7 +113,7 @@ def test_without_a_checkpoint_at_the_best_the_best_existing_one_is_found():
     assert (ranking.best.value, ranking.best.checkpoint) == (0.9, None)
     saved = index.read(lambda reader: best_saved(reader, index.project, ranking))
     assert (saved.trial_id, saved.value) == (other.id, 0.6)
-    assert torch.load(saved.checkpoint)["score"] == 0.6
+    assert torch.load(saved.checkpoint, weights_only=True)["score"] == 0.6
 
 
 @pytest.mark.parametrize("monitor", ["val_acc", None])
@@ -127,7 +127,11 @@ def test_of_several_rows_at_an_iteration_only_the_monitored_one_counts(monitor):
             skelly.save_checkpoint({"fold": fold}, iteration=0, monitor=monitor)
     found = best("val_acc")
     assert found.row == {"val_acc": 0.9, "fold": 1}
-    assert torch.load(found.checkpoint)["fold"] == 1 if monitor else found.checkpoint is None
+    assert (
+        torch.load(found.checkpoint, weights_only=True)["fold"] == 1
+        if monitor
+        else found.checkpoint is None
+    )
 
 
 def test_a_better_row_after_the_save_has_no_checkpoint():

@@ -33,7 +33,7 @@ def run(flags):
 
 
 def last_checkpoint(project):
-    return torch.load(skelly.Project(project).trial("last").checkpoints[-1].path)
+    return torch.load(skelly.Project(project).trial("last").checkpoints[-1].path, weights_only=True)
 
 
 def test_the_best_checkpoint_reproduces_its_validation_accuracy():
@@ -41,7 +41,7 @@ def test_the_best_checkpoint_reproduces_its_validation_accuracy():
     best = skelly.Project("proj").best("val_acc")
 
     model = build_model("ResNet18", num_classes=10)
-    model.load_state_dict(torch.load(best.checkpoint)["model"])
+    model.load_state_dict(torch.load(best.checkpoint, weights_only=True)["model"])
     _, val_loader, _ = build_dataset("few", val_fraction=0.4)
     loss, scores = pass_epoch(
         model.eval(), nn.CrossEntropyLoss(), val_loader, batch_metrics={"acc": Accuracy()}

@@ -40,7 +40,7 @@ def test_the_classifier_killed_twice_ends_bit_for_bit_the_same_and_reruns(cli, e
     rows, weights = [], []
     for proj in map(skelly.Project, ["unbroken", "proj"]):
         rows.append(proj.metrics().drop(columns=["trial_id", "logged_at"]))
-        weights.append(torch.load(proj.trial("last").checkpoints[-1])["model"])
+        weights.append(torch.load(proj.trial("last").checkpoints[-1], weights_only=True)["model"])
     pd.testing.assert_frame_equal(*rows, check_exact=True)
     torch.testing.assert_close(*weights, rtol=0, atol=0)
     attempts = proj.trial("last").attempts

@@ -54,6 +54,8 @@ def test_an_interrupted_run_resumes_bit_for_bit(path):
     rows, weights = [], []
     for proj in (unbroken, resumed):
         rows.append(proj.metrics().drop(columns=["trial_id", "logged_at"]))
-        weights.append(torch.load(proj.trial("last").checkpoints[-1].path)["model"])
+        weights.append(
+            torch.load(proj.trial("last").checkpoints[-1].path, weights_only=True)["model"]
+        )
     pd.testing.assert_frame_equal(*rows, check_exact=True)
     torch.testing.assert_close(*weights, rtol=0, atol=0)

@@ -56,7 +56,10 @@ def test_parts_of_your_own_are_named_on_the_command_line(script, capsys):
     )
     classifier.main([*QUICK, "--arch", "own_parts.py:net", "--optimizer", "torch.optim:RMSprop"])
     best = skelly.Project("proj").best()
-    assert torch.load(best.checkpoint)["optimizer"]["param_groups"][0]["alpha"] == 0.99
+    assert (
+        torch.load(best.checkpoint, weights_only=True)["optimizer"]["param_groups"][0]["alpha"]
+        == 0.99
+    )
     assert command(["eval", "best"]) == 0
     assert "recorded" in capsys.readouterr().out
 

@@ -95,7 +95,7 @@ def test_on_a_really_full_disk_training_goes_on(script, private_mounts):
                 skelly.metric(other=step)
         project = skelly.Project("disk/proj")
         assert len(project.metrics("loss")) == 1000
-        assert torch.load(first)["w"].sum() == 9
+        assert torch.load(first, weights_only=True)["w"].sum() == 9
         last = project.trial("last")
         assert (last.status, last.attempts[0]["lost_rows"]) == ("completed", 1000)
         """)
@@ -134,7 +134,7 @@ def test_a_failed_checkpoint_raises_and_leaves_the_previous_one_whole(monkeypatc
             patch.setattr(os, "fsync", full)
             skelly.save_checkpoint({"w": 2}, iteration=1, keep_last=1)
     assert list((trial.dir / "checkpoints").iterdir()) == [first]
-    assert torch.load(first)["w"] == 1
+    assert torch.load(first, weights_only=True)["w"] == 1
 
 
 def test_the_journal_is_synced_while_the_trial_runs(monkeypatch, eventually):

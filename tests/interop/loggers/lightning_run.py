@@ -43,7 +43,7 @@ def trainer(logger, *callbacks, **options):
 
 
 def loss_of(checkpoint):
-    return abs(torch.load(checkpoint)["state_dict"]["w"].item() - 1)
+    return abs(torch.load(checkpoint, weights_only=True)["state_dict"]["w"].item() - 1)
 
 
 if __name__ == "__main__":
