@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import os
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -75,7 +75,8 @@ def _shortened(screen: Screen, cells: set[str], width: int) -> dict[str, str]:
         return texts
     # The cut removed the difference, so drop the start that the long cells share instead.
     long = [cell for cell in cells if texts[cell] != screen.clean(cell)]
-    shared = max(len(os.path.commonprefix(long)) - 3, 0)  # noqa: RUF071  These are not paths.
+    alike = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*long, strict=False))
+    shared = max(len(list(alike)) - 3, 0)
     return texts | {cell: screen.cut(screen.ellipsis + cell[shared:], width) for cell in long}
 
 
