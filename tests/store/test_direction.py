@@ -1,0 +1,86 @@
+"""A direction that contradicts its metric's name is obeyed, with a warning that names the fix."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import skelly
+from skelly.cli.main import main
+from skelly.sweep.options import Options
+from skelly.sweep.search import build_search
+from skelly.sweep.space import Range, Space
+
+
+def warnings(capsys):
+    return [line for line in capsys.readouterr().err.splitlines() if "its name says" in line]
+
+
+def train(name, mode):
+    with skelly.trial() as trial:
+        for epoch, value in enumerate([0.2, 0.4]):
+            skelly.metric({name: value}, iteration=epoch)
+            (trial.dir / f"{epoch}.pt").write_text(str(value))
+            skelly.save_checkpoint(f"{epoch}.pt", iteration=epoch, monitor=name, mode=mode)
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "fix"),
+    [
+        ("val_wer", "max", "mode='min'"),
+        ("val/acc", "min", "mode='max'"),
+        ("val_wer", "min", None),
+        ("neg_loss", "max", None),
+        ("acc_drop", "min", None),
+        ("score", "min", None),
+    ],
+)
+def test_saving_and_ranking_each_warn_once(capsys, name, mode, fix):
+    expected = [True] if fix else []
+    train(name, mode)
+    assert [fix in line for line in warnings(capsys)] == expected
+    project = skelly.Project("proj")
+    project.best(mode=mode)
+    assert warnings(capsys) == []
+    assert project.best().value == project.best(name).value == (0.4 if mode == "max" else 0.2)
+    assert [fix in line for line in warnings(capsys)] == expected
+
+
+@pytest.mark.parametrize(
+    "command", [["report"], ["report", "--html", "a.html"], ["plot"], ["gc", "--dry_run"]]
+)
+def test_commands_that_rank_by_a_stored_monitor_warn(capsys, command):
+    train("val_wer", "max")
+    capsys.readouterr()
+    assert main([command[0], "proj", *command[1:]]) == 0
+    (line,) = warnings(capsys)
+    assert "--mode min" in line
+
+
+@pytest.mark.parametrize("use", [{"search": "tpe"}, {"prune": "median"}])
+def test_a_sweep_warns_before_it_searches_or_prunes(capsys, use):
+    space = Space({}, {"x": Range("uniform", [0, 1])}, "a")
+    build_search(space, Options(metric="loss", mode="min", **use), Path("proj"))
+    assert warnings(capsys) == []
+    build_search(space, Options(metric="loss", mode="max", **use), Path("proj"))
+    (line,) = warnings(capsys)
+    assert "--mode min" in line
+
+
+@pytest.mark.parametrize(
+    ("scores", "best", "fix"),
+    [
+        ({"eval_wer": [0.2, 0.4]}, 0.4, "greater_is_better=False"),
+        ({"eval_f1": [0.2, 0.4]}, 0.2, "greater_is_better=True"),
+        ({"eval_wer": [0.2, 0.4]}, 0.2, None),
+        ({"eval_wer": [0.4, 0.4]}, 0.4, None),
+        ({"eval_wer": [0.5, 0.4], "eval_f1": [0.4, 0.5]}, 0.5, None),
+    ],
+)
+def test_an_import_warns_of_a_trainer_that_kept_its_worst(capsys, scores, best, fix):
+    history = [{"step": at} | {name: scores[name][at] for name in scores} for at in (0, 1)]
+    Path("out").mkdir()
+    state = {"global_step": 1, "log_history": history, "best_metric": best}
+    Path("out/trainer_state.json").write_text(json.dumps(state))
+    assert main(["import", "out", "--project", "proj"]) == 0
+    assert [fix in line for line in warnings(capsys)] == ([True] if fix else [])
