@@ -16,7 +16,6 @@ from typing import TypeVar
 from skelly import paths
 from skelly.errors import SkellyError, warn
 from skelly.store import database, liveness, mounts
-from skelly.store.cursor import Cursor
 from skelly.store.ingest import forget, forget_all, ingest, stamp_of
 from skelly.store.journal import list_journals
 from skelly.store.private_index import private_index_path
@@ -230,11 +229,7 @@ def _weight(trial_dir: Path) -> int:
 
 
 def _bytes_read(trial_id: str, reader: Reader) -> int:
-    found = reader.connection.execute(
-        "SELECT cursor FROM trials JOIN _progress ON trial = _key WHERE trial_id = ?", [trial_id]
-    )
-    cursors = (Cursor.from_json(text) for (text,) in found)
-    return sum(position.offset for cursor in cursors for position in cursor.positions.values())
+    return sum(position.offset for position in reader.cursor(trial_id).positions.values())
 
 
 def _stamps(reader: Reader) -> dict[str, tuple[str, str]]:
