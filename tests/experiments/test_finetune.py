@@ -58,7 +58,7 @@ def earlier():
 
 
 def saved(project="runs/finetune"):
-    return torch.load(skelly.Project(project).trial("last").checkpoints[-1].path)
+    return torch.load(skelly.Project(project).trial("last").checkpoints[-1].path, weights_only=True)
 
 
 def board_of(trial):

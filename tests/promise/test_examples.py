@@ -31,11 +31,13 @@ def test_every_frozen_result_has_its_example():
 
 
 @pytest.mark.parametrize(("release", "name", "needs"), list(examples()))
-def test_an_example_still_gives_its_results(release, name, needs, request):
+def test_an_example_still_gives_its_results(release, name, needs, request, monkeypatch):
     packages = {package: pytest.importorskip(package) for package in needs}
     if torch := packages.get("torch"):  # On models this small, more threads only spin.
         request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
         torch.set_num_threads(1)
+        if torch.__version__ < "2.6":  # The frozen examples rely on the later default.
+            monkeypatch.setenv("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "1")
     results, _ = follow(release, name)
     found = list(differences(RESULTS[release][name], results))
     assert not found, "\n".join([f"The manual of skelly {release.name} no longer holds:", *found])

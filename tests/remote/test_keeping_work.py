@@ -38,7 +38,11 @@ def read(path):
     if path.is_dir():
         (weights,) = {shard.read_text() for shard in path.iterdir()}
         return weights
-    return torch.load(path)["weights"] if path.suffix == ".ckpt" else path.read_text()
+    return (
+        torch.load(path, weights_only=True)["weights"]
+        if path.suffix == ".ckpt"
+        else path.read_text()
+    )
 
 
 def step(style, iteration, run="a", **options):

@@ -42,7 +42,9 @@ def test_wrapper_prefixes_go_but_a_submodule_named_module_stays():
     plain = network(lambda module: module)
     wrapped = network(lambda module: torch.compile(nn.DataParallel(module), backend="eager"))
     with skelly.trial("proj"):
-        plain.load_state_dict(torch.load(skelly.save_checkpoint({"m": wrapped}, iteration=0))["m"])
+        plain.load_state_dict(
+            torch.load(skelly.save_checkpoint({"m": wrapped}, iteration=0), weights_only=True)["m"]
+        )
         nn.init.zeros_(wrapped.module["module"].weight)
         assert skelly.restore_checkpoint({"m": wrapped}) == 1
     assert torch.equal(wrapped.module["module"].weight, plain["module"].weight)
@@ -60,7 +62,7 @@ def test_a_value_that_would_not_load_raises_by_key_and_leaves_nothing(bad):
 def test_nothing_is_deleted_unless_asked_and_best_ckpt_is_the_best():
     trial = train([0.1, 0.9, 0.9, 0.5])
     assert kept() == [0, 1, 2, 3]
-    assert torch.load(trial.dir / "best.ckpt")["step"] == 1
+    assert torch.load(trial.dir / "best.ckpt", weights_only=True)["step"] == 1
 
 
 @pytest.mark.parametrize(
@@ -76,8 +78,11 @@ def test_keep_last_spares_the_best_and_gives_nan_no_place(scores, options, expec
     trial = train(scores, **options)
     assert kept() == expected
     assert len(os.listdir(trial.dir / "checkpoints")) == len(expected)
-    assert torch.load(trial.dir / "best.ckpt")["step"] == best
-    assert torch.load(skelly.Project("proj").best("val_acc").checkpoint)["step"] == best
+    assert torch.load(trial.dir / "best.ckpt", weights_only=True)["step"] == best
+    assert (
+        torch.load(skelly.Project("proj").best("val_acc").checkpoint, weights_only=True)["step"]
+        == best
+    )
 
 
 def test_all_nan_gives_no_best_ckpt():
@@ -89,7 +94,7 @@ def test_best_ckpt_is_copied_where_there_are_no_hard_links(monkeypatch):
         raise PermissionError
 
     monkeypatch.setattr(os, "link", refuse)
-    assert torch.load(train([0.1, 0.9, 0.5]).dir / "best.ckpt")["step"] == 1
+    assert torch.load(train([0.1, 0.9, 0.5]).dir / "best.ckpt", weights_only=True)["step"] == 1
 
 
 @pytest.mark.parametrize(

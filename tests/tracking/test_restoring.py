@@ -48,7 +48,7 @@ def test_without_a_restore_everything_earlier_is_superseded():
     run(3, saves=[0], restore=False, resume="last")
     assert history() == [0, 1, 2]
     assert skelly.Project("proj").best("acc").checkpoint is None
-    assert torch.load(trial.dir / "best.ckpt")["w"] == 0
+    assert torch.load(trial.dir / "best.ckpt", weights_only=True)["w"] == 0
 
 
 def test_an_attempt_that_dies_before_restoring_costs_nothing():
@@ -80,7 +80,7 @@ def test_a_damaged_checkpoint_is_passed_over_with_a_warning(capsys):
     run(4, resume="last")
     assert history() == [100, 101, 2, 3]
     assert "000003.ckpt is missing or has changed" in capsys.readouterr().err
-    assert torch.load(trial.dir / "best.ckpt")["w"] == 101
+    assert torch.load(trial.dir / "best.ckpt", weights_only=True)["w"] == 101
 
 
 def test_objects_load_in_place_and_the_generators_go_on():
@@ -192,6 +192,8 @@ def test_reopen_adds_rows_and_leaves_status_and_times_alone(sql):
     assert sql("SELECT value FROM metrics WHERE name = 'test_acc'") == [(0.5,)]
     assert (trial.dir / "trial.json").read_bytes() == before
     run(3, resume="last")
-    assert torch.load(skelly.Project("proj").best("test_acc").checkpoint)["w"] == 1
+    assert (
+        torch.load(skelly.Project("proj").best("test_acc").checkpoint, weights_only=True)["w"] == 1
+    )
     with pytest.raises(skelly.SkellyError, match="not a trial's"), skelly.reopen("proj"):
         pass

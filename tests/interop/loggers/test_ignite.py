@@ -58,10 +58,10 @@ def test_the_best_checkpoint_holds_the_weights_that_scored(k, trials, is_attache
     shutil.rmtree("top")
     shutil.rmtree("last")
     assert (best().value, best().iteration, best().row["epoch"]) == (0, 8, 2)
-    assert k.torch.load(best().checkpoint)["weight"].item() == 1
+    assert k.torch.load(best().checkpoint, weights_only=True)["weight"].item() == 1
     (trial,) = trials()
     assert (trial.status, trial.params) == ("completed", {"lr": 0.125})
-    assert k.torch.load(trial.dir / "best.ckpt")["weight"].item() == 1
+    assert k.torch.load(trial.dir / "best.ckpt", weights_only=True)["weight"].item() == 1
     assert len(list(trial.dir.glob("checkpoints/*"))) <= 4
     assert skelly.Project("proj").metrics()["loss"].count() == 10
 

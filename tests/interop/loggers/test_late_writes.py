@@ -145,7 +145,9 @@ def test_a_disk_saver_of_ignite(is_late, capsys):
     SkellyLogger().attach(trainer, val=evaluator)
     trainer.run([0], max_epochs=2)
     found = skelly.Project("proj").best("val/mae").checkpoint
-    assert (found and torch.load(found)["weight"].item()) == (None if is_late else 2)
+    assert (found and torch.load(found, weights_only=True)["weight"].item()) == (
+        None if is_late else 2
+    )
     assert (NOT_WRITTEN in capsys.readouterr().err) == is_late
 
 
