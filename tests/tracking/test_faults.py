@@ -36,7 +36,7 @@ def test_rows_wait_out_a_failing_disk_with_one_warning(python, script):
         limit(1000)
         for step in range(100):
             skelly.metric(x=step)
-        limit(-1)
+        limit(resource.RLIM_INFINITY)
         skelly.metric(x=100)
     """
         )
@@ -53,7 +53,7 @@ def test_past_the_backlog_rows_are_dropped_and_the_gap_is_recorded(python, scrip
         limit(1000)
         for step in range(100):
             skelly.metric(x=step)
-        limit(-1)
+        limit(resource.RLIM_INFINITY)
         while '"lost_rows": 0' in (trial.dir / "trial.json").read_text():
             time.sleep(0.05)
         skelly.metric(x=100)
