@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import re
 import tempfile
 from collections.abc import Callable, Collection, Iterator
@@ -28,6 +29,11 @@ _CREDENTIALS = re.compile(r"(?<=://)(?:[^/]*:.*|[^/]*)(?=@)|(?<=\?).+")
 def masked(url: str) -> str:
     """Return a URL without its user, password and query."""
     return _CREDENTIALS.sub(MASK, url)
+
+
+def _is_missing(error: Exception) -> bool:
+    """SMB's client has the usual error number, but not the usual class."""
+    return isinstance(error, FileNotFoundError) or getattr(error, "errno", None) == errno.ENOENT
 
 
 class Storage:
@@ -69,8 +75,8 @@ class Storage:
         try:
             yield
         except Exception as error:  # Each filesystem raises its own client's exceptions.
-            if may_be_missing and isinstance(error, FileNotFoundError):
-                raise
+            if may_be_missing and _is_missing(error):
+                raise FileNotFoundError(errno.ENOENT, self._explain(error).rstrip(".")) from None
             raise SkellyError(f"Cannot use {self}: {self._explain(error)}") from None
 
     def _explain(self, error: Exception) -> str:
@@ -93,7 +99,9 @@ class Storage:
             self.fs.invalidate_cache()
             try:
                 entries = self.fs.ls(folder, detail=True)
-            except FileNotFoundError:
+            except OSError as error:
+                if not _is_missing(error):
+                    raise
                 self._check_bucket()
                 return []
         names = {

@@ -1,6 +1,8 @@
 """Whatever was copied, restored or pruned meanwhile, a sync loses no weights and no correction."""
 
+import errno
 import itertools
+import operator
 import os
 import shutil
 from pathlib import Path
@@ -324,17 +326,21 @@ def test_a_file_url_is_decoded(logged, sync, tmp_path, host):
     assert skelly.Project("a b%é").best("loss").value == 1
 
 
-def test_a_filesystem_whose_move_does_not_overwrite_is_synced_again(
-    memory, monkeypatch, sync, pulled
-):
-    move = type(memory).mv
+def test_a_filesystem_that_behaves_as_smb_does_is_synced_again(memory, monkeypatch, sync, pulled):
+    class SMBOSError(OSError):
+        """Has an error's number, but is not of its class."""
 
-    def as_smb_does(self, source, target):
-        if self.exists(target):
-            raise FileExistsError(target)
-        move(self, source, target)
+    def refusing(method, is_refused, number):
+        def call(self, *paths, **options):
+            if is_refused(self.exists(paths[-1])):
+                raise SMBOSError(number, os.strerror(number))
+            return method(self, *paths, **options)
 
-    monkeypatch.setattr(type(memory), "mv", as_smb_does)
+        return call
+
+    kind = type(memory)
+    monkeypatch.setattr(kind, "mv", refusing(kind.mv, bool, errno.EEXIST))
+    monkeypatch.setattr(kind, "cat_file", refusing(kind.cat_file, operator.not_, errno.ENOENT))
     with skelly.trial("proj"):
         skelly.metric(loss=1.0)
         sync("proj", "memory://share")
