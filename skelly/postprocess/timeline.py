@@ -38,6 +38,7 @@ class Timeline:
         self._dir, trial_id = trial_dir, trial_dir.name
         self._reader, self._id, self._records = reader, trial_id, records
         self._order = {record.name: index for index, record in enumerate(records)}
+        self._last_saves = {record.attempt: record for record in records}
         self._series = reader.series_ids(trial_id)
         self._times_at = functools.cache(functools.partial(reader.rows_at, trial_id))
         self._rows_at = functools.cache(lambda iteration: list(self._times_at(iteration)))
@@ -92,12 +93,8 @@ class Timeline:
             and not self._saves_run_ahead(value, place)
             and not self._falls_behind(value.name)
         )
-        last = max(
-            (r for r in self._records if r.attempt == record.attempt), key=lambda r: r.number
-        )
-        return is_prompt or self._looks_back(
-            value, record.attempt, self._place(last), self._records[-1].iteration
-        )
+        end, final = self._place(self._last_saves[record.attempt]), self._records[-1].iteration
+        return is_prompt or self._looks_back(value, record.attempt, end, final)
 
     def together(self, one: Logged, other: Logged) -> bool:
         """Say whether two values at one iteration were scored by the same weights."""
@@ -167,7 +164,8 @@ class Timeline:
     def _saved_between(self, start: int, stop: int, own: CheckpointRecord, *, before: bool) -> bool:
         """Say whether the nearest save of another iteration came between a row and this one."""
         at = self._order[own.name]
-        others = self._records[at::-1] if before else self._records[at:]
+        indexes = range(at, -1, -1) if before else range(at, len(self._records))
+        others = map(self._records.__getitem__, indexes)
         nearest = next((r for r in others if r.iteration != own.iteration), None)
         return nearest is not None and start <= self._place(nearest) <= stop
 

@@ -24,7 +24,7 @@ def warn_if_out_of_step(
         previous: The checkpoint that this process saved before.
         mode: The direction of the checkpoint's monitor.
     """
-    recent = list(itertools.islice(rows_backwards(journal, None), _RECENT_ROWS))
+    recent = _recent_rows(journal, record.iteration)
     ahead = _row_ahead(recent, record.iteration)
     if ahead and mode and _is_best_so_far(journal, record, mode):
         return
@@ -36,6 +36,17 @@ def warn_if_out_of_step(
             "metric() and save_checkpoint() the same iteration, such as the step.",
             key=f"out of step {journal.parent}",
         )
+
+
+def _recent_rows(journal: Path, iteration: int) -> list[Row]:
+    """Return the latest rows, newest first, back to the second iteration that is not this one."""
+    recent, others = [], set()
+    for row in itertools.islice(rows_backwards(journal, None), _RECENT_ROWS):
+        recent.append(row)
+        others |= {row["iteration"]} - {iteration}
+        if len(others) == 2:
+            break
+    return recent
 
 
 def _row_ahead(recent: list[Row], iteration: int) -> Row | None:
