@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import contextlib
 import dataclasses
 import enum
 import functools
@@ -12,14 +13,31 @@ import os
 import re
 import sys
 import types
-from collections.abc import Iterator, Mapping, MutableSequence
+from collections.abc import Iterator, Mapping, MutableSequence, Sized
 from typing import Any
 
+from skelly import secrets
 from skelly.text import storable
 
 _SAYS_ONLY_SETTINGS = r"(?i)_?(config(uration)?|cfg|conf|settings|options|params|args|arguments)$"
 _LIVE = (_thread.LockType, _thread.RLock, io.IOBase, types.GeneratorType)
 _MAX_SEARCHED = 2_000
+SCALARS = frozenset((bool, int, float, complex, str, bytes, type(None)))
+# Ends the stored text of an object that may have settings which the text does not cover.
+IN_PART = " (in part)"
+
+
+class Hidden:
+    """A field that is stored only as a hash. If it may be a credential, its text is left out."""
+
+    def __init__(self, value: Any, may_be_credential: bool) -> None:
+        self.value, self.may_be_credential = value, may_be_credential
+
+
+class Settings(dict[str, Any]):
+    """An object's settings. If `is_partial`, it has others that cannot be told from its state."""
+
+    is_partial = False
 
 
 def container_fields(value: Any) -> Mapping[Any, Any] | None:
@@ -33,25 +51,37 @@ def container_fields(value: Any) -> Mapping[Any, Any] | None:
     return None
 
 
-def config_fields(value: Any) -> dict[str, Any] | None:
+def config_fields(value: Any, *, with_state: bool = False) -> Settings | None:
     """Return the fields of any other object that is a bundle of settings, and not a model."""
     try:
-        return _config_fields(value)
+        if isinstance(value, type):
+            return Settings(_constants(value)) if _holds_only_constants(value) else None
+        if is_declared(value):
+            return _declared_fields(value)
+        if is_data(value) or is_collection(value) or inspect.isroutine(value):
+            return None
+        if (published := _published(value)) is not None:
+            return published
+        if is_a(value, "torch", "Module") or (is_library(class_of(value)) and not with_state):
+            return None
+        fields = settings(value, with_state=with_state)
+        if fields and has_own_text(type(value)):
+            _hide_all_but(readable(value), fields)
     except Exception:  # noqa: BLE001 - it is then recorded as text, with a warning
         return None
+    return fields
 
 
-def _config_fields(value: Any) -> dict[str, Any] | None:
-    if is_declared(value):
-        return _declared_fields(value)
-    if isinstance(value, type):
-        return _constants(value) if _holds_only_constants(value) else None
-    if is_model(value) or is_data(value) or is_collection(value) or inspect.isroutine(value):
-        return None
-    fields = settings(value)
-    # A library's private attributes may matter, but would mean nothing as columns.
-    has_private = any(str(name).startswith("_") for name in fields or ())
-    return None if has_private and is_library(class_of(value)) else fields
+def _hide_all_but(text: str, fields: Settings) -> None:
+    """Hide what an object's own text leaves out, as it may do so on purpose."""
+    for name, item in fields.items():
+        is_large = type(item) is not str and isinstance(item, Sized) and not _is_short(item)
+        if not isinstance(item, Hidden) and (is_large or readable(item) not in text):
+            fields[name] = Hidden(item, may_be_credential=False)
+
+
+def _is_short(value: Any) -> bool:
+    return isinstance(value, list | tuple | set | dict) and len(value) <= 100
 
 
 def is_declared(value: Any) -> bool:
@@ -62,39 +92,137 @@ def is_declared(value: Any) -> bool:
     return hasattr(kind, "__attrs_attrs__") or is_a(value, "pydantic", "BaseModel")
 
 
-def _declared_fields(value: Any) -> dict[str, Any]:
+def _declared_fields(value: Any) -> Settings:
     kind: Any = type(value)
     if isinstance(value, tuple):
-        return dict(zip(kind._fields, value, strict=True))
+        return Settings(zip(kind._fields, value, strict=True))
     if hasattr(kind, "__attrs_attrs__"):
-        return {each.name: getattr(value, each.name, None) for each in kind.__attrs_attrs__}
+        return Settings({f.name: getattr(value, f.name, None) for f in kind.__attrs_attrs__})
     # Not `model_dump`, which leaves out excluded fields and those that a subclass adds.
-    return _attributes(value, slots=False) | (getattr(value, "__pydantic_extra__", None) or {})
+    fields = Settings(_attributes(value, slots=False))
+    fields.update(getattr(value, "__pydantic_extra__", None) or {})
+    for name, private in getattr(kind, "__private_attributes__", {}).items():
+        usage = _usage(kind, of_libraries=False)
+        if not private.default_factory and name not in usage.changed | usage.timed:
+            fields[name] = Hidden(getattr(value, name, None), may_be_credential=False)
+    return fields
 
 
-def settings(value: Any) -> dict[str, Any] | None:
-    """Return what a plain object was set up with, or None if its text is all there is to tell."""
+def _published(value: Any) -> Settings | None:
+    """Return the settings of an object whose library says what they are."""
     kind: Any = type(value)
-    if _is_its_text(kind) or hasattr(kind, "get_secret_value") or is_handle(value):
-        return None
-    if is_a(value, "random", "Random") or is_a(value, "torch", "RemovableHandle"):
-        return None  # A generator's state and a hook's serial number are no settings.
-    if is_a(value, "sklearn", "BaseEstimator"):  # Its other attributes are learnt.
-        return dict(value.get_params(deep=False))
+    if is_a(value, "sklearn", "BaseEstimator"):
+        return Settings(value.get_params(deep=False))
     if is_a(value, "torch", "Optimizer"):
         groups = [{k: v for k, v in each.items() if k != "params"} for each in value.param_groups]
-        return groups[0] if len(groups) == 1 else {"param_groups": groups}
+        return Settings(groups[0] if len(groups) == 1 else {"param_groups": groups})
     if is_library(kind) and "Config" in kind.__name__ and hasattr(kind, "to_dict"):
-        public = {k: v for k, v in value.to_dict().items() if not k.startswith("_")}
-        return {k: v for k, v in public.items() if k != "transformers_version"}
-    fields = _constants(kind) | _attributes(value, slots=True)
-    if is_a(value, "torch", "Module"):
+        items = value.to_dict().items()
+        return Settings({k: v for k, v in items if k[0] != "_" and k != "transformers_version"})
+    return None
+
+
+def settings(value: Any, *, with_state: bool = False) -> Settings | None:
+    """Return what an object was set up with, or None if its text is all there is to tell."""
+    kind: Any = type(value)
+    if is_declared(value):
+        return _declared_fields(value)
+    if (published := _published(value)) is not None:
+        return published
+    is_generator = is_a(value, "random", "Random")
+    if _is_its_text(kind) or hasattr(kind, "get_secret_value") or is_generator or is_handle(value):
+        return None
+    found = _attributes(value, slots=True)
+    is_module = is_a(value, "torch", "Module")
+    if is_module:
         machinery = vars(sys.modules["torch"].nn.Module())
-        return {name: item for name, item in fields.items() if name not in machinery}
-    if is_library(kind):
-        has_public = any(not name.startswith("_") for name in fields)
-        return fields if has_public or (fields and not has_own_text(kind)) else None
-    return fields if fields or not has_own_text(kind) else None
+        found = {name: item for name, item in found.items() if name not in machinery}
+    fields = _plain_settings(kind, found, with_state=with_state)
+    is_own = not is_library(kind) and not has_own_text(kind)
+    return fields if fields or fields.is_partial or is_module or is_own else None
+
+
+def _plain_settings(kind: Any, found: dict[str, Any], *, with_state: bool) -> Settings:
+    """Keep the arguments of `__init__`, and the other attributes that are not running state."""
+    from skelly.attributes import arguments  # Most trials have no such parameter.
+
+    taken = [names for base in kind.__mro__ if (names := arguments(base))]
+    named = {name for names in taken for name in names}
+    found = {
+        name[1:] if name[0] == "_" and name[1:] in named - found.keys() else name: item
+        for name, item in found.items()
+    }
+    # These may be in any attribute, under another name.
+    lost = [name for names in taken[:1] for name in names if name not in found]
+    has_credential = any(map(secrets.may_name_credential, lost))
+    fields = Settings(_constants(kind))
+    if is_library(kind) and not lost and not with_state:
+        return Settings({name: item for name, item in found.items() if name in named})
+    usage, own = _usage(kind, of_libraries=True), _usage(kind, of_libraries=False)
+    for name, item in found.items():
+        spellings, is_private = {name, f"_{name}"}, name.startswith("_")
+        is_weights = name in usage.drawn and not _is_plain(item)
+        if name in named:
+            fields[name] = item
+        elif name.endswith("_") or (is_private and not (lost and name in own.made)):
+            continue
+        elif (
+            is_weights or spellings & usage.timed or (spellings & usage.changed and not with_state)
+        ):
+            is_used_up = bool(lost) and name in own.timed | own.drawn
+            fields.is_partial |= is_used_up or (name in own.doubtful and not is_private)
+        elif is_private or has_credential or (name in usage.made - own.made and not with_state):
+            fields[name] = Hidden(item, has_credential and not is_library(kind))
+        else:
+            fields[name] = item
+    return fields
+
+
+def _is_plain(value: Any) -> bool:
+    """Tell a drawn learning rate, or choice of layers, from drawn weights."""
+    items = value if type(value) in (list, tuple) and len(value) <= 16 else [value]
+    return all(type(item) in SCALARS or getattr(item, "shape", None) == () for item in items)
+
+
+@functools.lru_cache(maxsize=1024)
+def _usage(kind: Any, *, of_libraries: bool) -> Any:
+    from skelly.attributes import usage
+
+    bases = (base for base in reversed(kind.__mro__) if of_libraries or not is_library(base))
+    return usage(base for base in bases if base.__module__ != "torch.nn.modules.module")
+
+
+def guarded(owner: Any, fields: Mapping[Any, Any]) -> Settings:
+    """Hide the fields that their class keeps out of sight, or that are named like a login."""
+    unshown, found = _unshown(type(owner)), Settings()
+    found.is_partial = isinstance(fields, Settings) and fields.is_partial
+    for key, item in readable_items(fields):
+        inner = item.value if isinstance(item, Hidden) else item
+        if secrets.is_secret(key, inner) or secrets.is_marked(key):
+            found[key] = inner  # It is masked, or kept, as any parameter is.
+        elif inner is not None and (key in unshown or secrets.may_be_login(key, inner)):
+            found[key] = Hidden(inner, may_be_credential=True)
+        else:
+            found[key] = item
+    return found
+
+
+def _unshown(kind: Any) -> set[str]:
+    attrs = {each.name: each for each in getattr(kind, "__attrs_attrs__", ())}
+    declared = attrs or {k: getattr(f, "field_info", f) for k, f in _field_table(kind).items()}
+    return {
+        name
+        for name, field in declared.items()
+        if getattr(field, "repr", True) is not True or getattr(field, "exclude", None)
+    }
+
+
+def undeclared(value: Any) -> dict[str, Any]:
+    """Return the public attributes that a dataclass has besides its fields."""
+    kind: Any = type(value)
+    found = _constants(kind) | _attributes(value, slots=False)
+    names = found.keys() - kind.__dataclass_fields__.keys()
+    return {name: found[name] for name in names if name[0] != "_" and type(found[name]) in SCALARS}
 
 
 def has_own_text(kind: type) -> bool:
@@ -154,7 +282,12 @@ def _is_its_text(kind: Any) -> bool:
 @functools.lru_cache(maxsize=1024)
 def is_library(kind: Any) -> bool:
     """Say whether a class or function is installed, and not the user's own."""
-    package = kind.__module__.partition(".")[0]
+    return is_installed(kind.__module__)
+
+
+def is_installed(module: str) -> bool:
+    """Say the same of a module, by its name."""
+    package = module.partition(".")[0]
     file = getattr(sys.modules.get(package), "__file__", None) or ""
     return package in (*sys.stdlib_module_names, "skelly") or bool(
         package != "__main__" and re.search(r"[\\/](site|dist)-packages[\\/]", file)
@@ -163,8 +296,11 @@ def is_library(kind: Any) -> bool:
 
 def is_handle(value: Any) -> bool:
     """Recognise a library's writer, client or run, whose state is new in every process."""
-    if not is_library(class_of(value)) or is_model(value):
+    is_torch = is_a(value, "torch", "Module") or is_a(value, "torch", "DataLoader")
+    if not is_library(class_of(value)) or is_torch:
         return False
+    if re.search(r"(Auth|Client|Connection|Credentials|Session)$", class_of(value).__name__):
+        return True
     seen, waiting = {id(value)}, [value]
     for each in waiting:
         if isinstance(each, _LIVE):
@@ -177,14 +313,6 @@ def is_handle(value: Any) -> bool:
                 seen.add(id(item))
                 waiting.append(item)
     return False
-
-
-def is_model(value: Any) -> bool:
-    """Say whether the arrays in an object are weights, which start at random."""
-    if is_a(value, "sklearn", "BaseEstimator"):
-        return False
-    methods = (getattr(type(value), name, None) for name in ("forward", "predict", "parameters"))
-    return any(map(callable, methods))
 
 
 def is_data(value: Any) -> bool:
@@ -222,12 +350,17 @@ def is_class_implied(value: Any, key: str, owner: Any) -> bool:
     return set(hinted) - {"class", "ForwardRef", "None", "Optional", "list", "List"} == {name}
 
 
-def _annotation(kind: type, key: str) -> object:
-    """Ask the class's library, since `__annotations__` may evaluate names that do not exist."""
+def _field_table(kind: type) -> dict[str, Any]:
     for table in ("__pydantic_fields__", "__dataclass_fields__", "__fields__"):
         if isinstance(fields := getattr(kind, table, None), dict):
-            field = fields.get(key)
-            return getattr(field, "annotation", None) or getattr(field, "type", None)
+            return fields
+    return {}
+
+
+def _annotation(kind: type, key: str) -> object:
+    """Ask the class's library, since `__annotations__` may evaluate names that do not exist."""
+    if field := _field_table(kind).get(key):
+        return getattr(field, "annotation", None) or getattr(field, "type", None)
     if hasattr(kind, "_fields"):
         return kind.__annotations__.get(key)
     return next((a.type for a in getattr(kind, "__attrs_attrs__", ()) if a.name == key), None)
@@ -255,6 +388,24 @@ def readable(value: Any) -> str:
         return f"<{type(value).__name__}>"
     # An address differs on every run, and would make equal trials look different.
     return storable(re.sub(r" at 0x[0-9a-fA-F]+(?=>)", "", text))
+
+
+def shows_all(value: Any, text: str) -> bool:
+    """Say whether a library object's text leaves no doubt about its settings."""
+    if not is_library(class_of(value)) or is_data(value) or re.search(r"\.\.\.|<", text):
+        return False
+    if is_a(value, "sklearn", "BaseEstimator"):
+        return True
+    with contextlib.suppress(Exception):  # One that cannot be read has had its warning.
+        if fields := settings(value):
+            return all(f"{name}={item!r}" in text for name, item in fields.items())
+    return False
+
+
+def tells_nothing(text: str) -> bool:
+    """Say whether objects with different settings could well have this text."""
+    pattern = r"<[\w.<>]+ object>|<\w+ of shape \([\d, ]*\)>|<lambda>|^(Generator|RandomState)\("
+    return bool(re.search(pattern, text))
 
 
 def array_text(array: Any) -> str:

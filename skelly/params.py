@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import math
 import re
@@ -10,7 +11,7 @@ from typing import Any
 
 from skelly import objects
 from skelly.errors import SkellyError
-from skelly.objects import is_collection, readable, readable_items
+from skelly.objects import IN_PART, Hidden, is_a, is_collection, readable, readable_items
 from skelly.secrets import MASK, may_be_setting
 from skelly.text import brief
 from skelly.values import MAX_NAME_CHARS, MAX_NESTING, is_array, metric_value
@@ -22,9 +23,6 @@ _MAX_LISTED_ARRAY = 1_000
 # An object that holds more than this is data or a model, and would bury the other parameters.
 _MAX_OBJECT_VALUES = 500
 _PLAIN = frozenset((bool, int, float, str, type(None)))
-_TELLS_NOTHING = re.compile(
-    r"<[\w.<>]+ object>|<\w+ of shape \([\d, ]*\)>|<lambda>|^(Generator|RandomState)\(\w+\)$"
-)
 
 
 def flatten_params(params: object) -> dict[str, Any]:
@@ -32,7 +30,9 @@ def flatten_params(params: object) -> dict[str, Any]:
     if params is None:
         return {}
     fields = objects.container_fields(params)
-    if fields is None and (fields := objects.config_fields(params)) is None:
+    if fields is None and (found := objects.config_fields(params, with_state=True)) is not None:
+        fields = objects.guarded(params, found)
+    if fields is None:
         raise SkellyError(
             "params must be a dict, or an object with fields such as a Namespace or a dataclass, "
             f"not {brief(params)}."
@@ -46,6 +46,28 @@ def flatten_as_text(params: object) -> dict[str, Any]:
     return {} if fields is None else _TextFlattener().flatten(params, fields)
 
 
+def dataclass_marks(params: object, name: str = "", depth: int = 4) -> dict[str, list[str]]:
+    """Return what each dataclass's fields leave out: its class, and a hash of other attributes."""
+    marks = {}
+    fields = objects.container_fields(params) if depth else None
+    if dataclasses.is_dataclass(params) and fields is not None:
+        from skelly.fingerprints import short_hash
+
+        # The class of all the parameters is no choice between methods, and may be renamed.
+        kind = type(params).__name__ if name else ""
+        marks[name or "params"] = [kind, short_hash(objects.undeclared(params))]
+    for key, item in readable_items(fields or {}):
+        if type(item) not in _PLAIN:
+            marks |= dataclass_marks(item, f"{name}.{key}" if name else key, depth - 1)
+    return marks
+
+
+class FullText(str):
+    """The text of an object that shows all its settings, or all that are not at their default."""
+
+    __slots__ = ()
+
+
 def hides_settings(name: str, value: object) -> bool:
     """Say whether different settings could well have been stored as this one value."""
     if isinstance(value, dict):
@@ -56,7 +78,9 @@ def hides_settings(name: str, value: object) -> bool:
         return False
     if value == MASK:
         return may_be_setting(name)
-    return bool(_TELLS_NOTHING.search(value)) and not re.search(r" #[0-9a-f]{12}$", value)
+    if value.endswith(IN_PART):
+        return True
+    return objects.tells_nothing(value) and not re.search(r" #[0-9a-f]{12}$", value)
 
 
 class _Flattener:
@@ -95,15 +119,19 @@ class _Flattener:
         self._ancestors.pop()
 
     def _fields(self, key: str, value: Any) -> Mapping[Any, Any] | None:
-        if type(value) in _PLAIN:
+        if type(value) in _PLAIN or isinstance(value, Hidden):
             return None
         if (fields := objects.container_fields(value)) is not None:
-            return fields
-        if (fields := objects.config_fields(value)) is None:
+            is_in_object = any(map(_is_object, self._ancestors))
+            is_few = len(fields) <= _MAX_OBJECT_VALUES
+            return objects.guarded(value, fields) if is_in_object and is_few else fields
+        if (found := objects.config_fields(value)) is None:
             return None
+        fields = found if isinstance(value, tuple) else objects.guarded(value, found)
         owner = next(each for each in reversed(self._ancestors) if not _is_list(each))
-        if not fields or not objects.is_class_implied(value, key, owner):
-            fields = {"__class__": objects.class_of(value).__name__, **fields}
+        if not fields or found.is_partial or not objects.is_class_implied(value, key, owner):
+            name = objects.class_of(value).__name__ + (IN_PART if found.is_partial else "")
+            fields = {"__class__": name, **fields}
         return fields if objects.is_declared(value) or self._is_small(value, fields) else None
 
     def _is_small(self, value: Any, fields: Mapping[Any, Any]) -> bool:
@@ -132,7 +160,8 @@ class _Flattener:
             try:
                 if math.prod(value.shape) > _MAX_LISTED_ARRAY:
                     return self._text(value)
-                value = value.tolist()
+                if (value := self._listed(value)) is None:
+                    return None
             except RuntimeError:  # A tensor with no data, or a sparse one.
                 return self._text(value)
         if fields is None and not is_collection(value):
@@ -152,6 +181,11 @@ class _Flattener:
             return sorted(items, key=repr) if isinstance(value, set | frozenset) else items
         finally:
             self._ancestors.pop()
+
+    def _listed(self, array: Any) -> Any:
+        if is_a(array, "pandas", "Series") and array.index.tolist() != list(range(len(array))):
+            return list(zip(array.index.tolist(), array.tolist(), strict=True))
+        return array.tolist()
 
     def _text(self, value: Any) -> str:
         from skelly.fingerprints import identifying_text  # Most trials have no such parameter.
@@ -179,8 +213,16 @@ class _TextFlattener(_Flattener):
     def _fields(self, key: str, value: Any) -> Mapping[Any, Any] | None:
         return objects.container_fields(value)
 
+    def _listed(self, array: Any) -> Any:
+        return array.tolist()
+
     def _text(self, value: Any) -> str:
-        return objects.array_text(value) if _is_array(value) else readable(value)
+        text = objects.array_text(value) if _is_array(value) else readable(value)
+        return FullText(text) if objects.shows_all(value, text) else text
+
+
+def _is_object(value: Any) -> bool:
+    return not is_collection(value) and objects.container_fields(value) is None
 
 
 def _is_list(value: Any) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from skelly.errors import SkellyError, warn
-from skelly.text import brief
+from skelly.text import brief, words_of
 
 MASK = "***"
 
@@ -27,13 +27,17 @@ _SERVICES = _SERVICE_KEYS | frozenset(
     "account bearer bot ci clearml client csrf dagshub databricks db deploy discord dropbox gcp "  # noqa: SIM905
     "gh git github gitlab google hub huggingface huggingfacehub jupyter jwt login mlflow my "
     "neptune ngrok npm oauth personal pypi refresh registry replicate security service session "
-    "slack telegram tracking twilio vault webhook".split()
+    "slack telegram tracking twilio vault webhook "
+    "cohere figshare gitea groq influx influxdb jira labelbox labelstudio mapbox mistral modal "
+    "notion prodigy pushover roboflow sentry studio zenodo".split()
 )
 _TEXT_TOKENS = frozenset(
     "all audio avg begin blank bos class cls drop end eod eoi eos eot first image img init "  # noqa: SIM905
     "initializer instance last mask max mean media min new next null num oov pad padding per "
     "placeholder pool prefix prompt query readout sep separator sos special split start stop "
-    "suffix target think trigger unk unknown video vision".split()
+    "suffix target think trigger unk unknown video vision "
+    "answer concept context identifier label modifier negative positive rare "
+    "sentiment sentinel".split()
 )
 # These say which data is meant, and a hash is their usual value.
 _LOOKUP_KEYS = frozenset(
@@ -43,6 +47,10 @@ _COUNTS = frozenset(("max", "min", "n", "nb", "num", "number"))
 _SUSPECT = frozenset(
     "apikeys auth bearer cookie credential credentials creds key keys pass passwords pat pw pwd "  # noqa: SIM905
     "secrets tokens".split()
+)
+_LOGINS = frozenset(
+    "auth bearer cookie cookies cred credential credentials creds login "  # noqa: SIM905
+    "passwords pw pwd secrets".split()
 )
 _NO_VALUE = frozenset(("", MASK, "true", "false", "none", "null", "yes", "no", "on", "off"))
 
@@ -65,6 +73,8 @@ _NAME_HINTS = ("pass", "secret", "token", "key", "authorization", "pw")
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_.-"
 _PRIVATE_KEY = r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)((?:[\w\s+/=:,]|\\n|-(?!-)){32,})"
 _URL_USER = r"(?<=://)([^\s/:@'\"]{0,256})(?::([^\s/'\"]{1,512}))?@(?=[\w\[{])"
+# As in `host=db password=...` and `Server=db;Pwd=...;`. In code, a comma stands between the two.
+_CONNECTION = r"(?i)(\w=[^\s,;()]{1,256}(?: |; ?))?\b(?:password|pwd)=([^\s,;'\"()/$][^\s;'\"]*)"
 _URL_QUERY = r"(?<=[?&;])([\w-]{1,40})=([\w%.~+/=-]+)"
 # `name=value`, `"name": "value"`, `name: str = "value"`, `--name value`, and the default in
 # `add_argument("--name", default="value")` or `getenv("NAME", "value")`.
@@ -93,7 +103,7 @@ def mark_secret(name: str, secret: bool = True) -> None:
         secret: True records its value as `***`, and False records it as it is.
     """
     global _marked, _environment_seen
-    if not isinstance(name, str) or not _words(name) or not isinstance(secret, bool):
+    if not isinstance(name, str) or not words_of(name) or not isinstance(secret, bool):
         raise SkellyError(
             f"mark_secret() takes one name and True or False, not {brief(name)} and "
             f"{brief(secret)}. For example: skelly.mark_secret('token', False)."
@@ -119,14 +129,10 @@ def _mark(name: str) -> bool | None:
     return max(found)[2] if found else None
 
 
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-
-
 @functools.lru_cache(maxsize=4096)
 def _suspicion(name: str) -> Literal["certain", "likely", "plausible", "possible"] | None:
     """Judge a name by its last word, which in English says what the thing is."""
-    words = _words(name)
+    words = words_of(name)
     if not words:
         return None
     before, last = ["", *words][-2:]
@@ -137,7 +143,7 @@ def _suspicion(name: str) -> Literal["certain", "likely", "plausible", "possible
     if last == "token":
         if before in _TEXT_TOKENS:
             return "possible"
-        is_bare = len(_words(name.rpartition(".")[2])) == 1
+        is_bare = len(words_of(name.rpartition(".")[2])) == 1
         return "likely" if is_bare or before in _SERVICES else "plausible"
     if last == "key" and before in ("account", "client"):  # Also the names of columns.
         return "plausible"
@@ -159,9 +165,32 @@ def may_be_setting(name: str, value: object = None) -> bool:
     """Say whether a mask under this name may hide a setting. Give the value if it is known."""
     if _mark(name) or (isinstance(value, str) and _looks_like_credential(value)):
         return False
-    before, last = ["", "", *_words(name)][-2:]
+    before, last = ["", "", *words_of(name)][-2:]
     is_vague = last in ("token", "secret") and before not in _SERVICES
     return is_vague or _suspicion(name) == "plausible"
+
+
+def is_marked(name: str) -> bool:
+    """Say whether `mark_secret` has decided about a name, either way."""
+    return _mark(name) is not None
+
+
+def may_name_credential(name: str) -> bool:
+    """Say whether an argument of this name makes an object a client of some service."""
+    is_login = not _LOGINS.isdisjoint(words_of(name)[-1:])
+    return _mark(name) is not False and (is_login or _suspicion(name) in ("certain", "likely"))
+
+
+def may_be_login(name: str, value: object) -> bool:
+    """Judge a field inside an object, where a vague name is enough: nobody chose to record it."""
+    if isinstance(value, str):
+        if value.lower() in _NO_VALUE:
+            return False
+        if _suspicion(name) == "possible" and words_of(name)[-1] in ("key", "pass", "pat"):
+            return _looks_like_credential(value)
+        words = words_of(name)
+        return "auth" in words or not _LOGINS.isdisjoint(words[-1:])
+    return isinstance(value, bytes | tuple | list | dict) and may_name_credential(name)
 
 
 def _looks_random(text: str) -> bool:
@@ -178,10 +207,16 @@ def _looks_like_credential(text: str) -> bool:
     text = re.sub(r"^(Basic|Bearer|Token) ", "", text.strip())
     if not re.fullmatch(r"[!-~]{8,}", text) or re.search(r"<.*>|\[.*\]", text):
         return False
-    if re.fullmatch(r"[a-z]{1,15}\d{0,2}(_([a-z]{1,15}\d{0,2}|\d{1,3}))+", text):
-        return "secret" in text or "passw" in text
+    words = r"[a-z]{1,15}\d{0,2}(_([a-z]{1,15}\d{0,2}|\d{1,3}))+"
+    if _is_marker(text) or re.fullmatch(words, text.lower() if text.isupper() else text):
+        return "secret" in text.lower() or "passw" in text.lower()
     has_both = re.search(r"\d", text) and re.search(r"[A-Za-z]", text)
-    return len(text) >= 16 or bool(has_both)
+    return len(text) >= 12 or bool(has_both)
+
+
+def _is_marker(text: str) -> bool:
+    """Recognise the start of a turn, as `Assistant:`, and a vocabulary's spare entries."""
+    return bool(re.fullmatch(r"[A-Za-z_ ]+:\s*|(extra|reserved|special|unused)\d+", text))
 
 
 def is_secret(name: str, value: object) -> bool:
@@ -204,12 +239,12 @@ def is_secret(name: str, value: object) -> bool:
         is_text = (
             text.lower() in _TEXT_TOKENS or not text.isascii() or text.startswith(("# ", "##"))
         )
-        return not (is_text or re.fullmatch(r"<.*>|\[.*\]|\W+", text))
+        return not (is_text or _is_marker(text) or re.fullmatch(r"<.*>|\[.*\]|\W+", text))
     return True
 
 
 def _is_secret_number(name: str, number: str) -> bool:
-    words = _words(name.rpartition(".")[2])
+    words = words_of(name.rpartition(".")[2])
     if not number.isdigit() or number in ("0", "1") or not _COUNTS.isdisjoint(words[:1]):
         return False
     if _suspicion(name) != "certain":
@@ -366,6 +401,8 @@ def _spans(text: str) -> Iterator[Span]:
     if "PRIVATE KEY-----" in text:
         yield from (match.span(2) for match in re.finditer(_PRIVATE_KEY, text))
     lower = text.lower()
+    if "password=" in lower or "pwd=" in lower:
+        yield from _in_connections(text)
     for hint in _name_hints():
         if hint in lower:
             yield from _after_names(text)
@@ -375,7 +412,7 @@ def _spans(text: str) -> Iterator[Span]:
 def _name_hints() -> tuple[str, ...]:
     if not _marked:
         return _NAME_HINTS
-    return (*_NAME_HINTS, *(_words(name)[-1] for name, secret in _marked.items() if secret))
+    return (*_NAME_HINTS, *(words_of(name)[-1] for name, secret in _marked.items() if secret))
 
 
 def _is_placeholder(text: str) -> bool:
@@ -399,6 +436,14 @@ def _in_urls(text: str) -> Iterator[Span]:
         name, value = match.groups()
         is_signature = name.lower().endswith(("sig", "signature")) and len(value) >= 16
         if (is_signature or is_secret(name, value)) and not _is_placeholder(value):
+            yield match.span(2)
+
+
+def _in_connections(text: str) -> Iterator[Span]:
+    for match in re.finditer(_CONNECTION, text):
+        has_next = re.match(r"(; ?| )\w+( \w+)?=", text[match.end() : match.end() + 40])
+        is_value = is_secret("password", match[2]) and not _is_placeholder(match[2])
+        if (match[1] or has_next) and is_value and not match[2].endswith((",", ")")):
             yield match.span(2)
 
 

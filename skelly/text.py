@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 
 # UTF-32 comes first, because its little-endian mark starts with UTF-16's.
 _MARKS = (
@@ -51,3 +52,8 @@ def wide_encoding(start: bytes) -> str | None:
     if marked is None and b"\0" in start[:2]:
         return "utf-16-be" if start[0] == 0 else "utf-16-le"
     return marked
+
+
+def words_of(name: str) -> list[str]:
+    """Split a name such as `apiKey` or `val/step_time` into lower-case words."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]

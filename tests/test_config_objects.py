@@ -36,7 +36,7 @@ class Pair(NamedTuple):
 
 @attrs.define
 class Attrs:
-    depth: int = attrs.field(default=18, repr=False)
+    depth: int = 18
 
 
 class Plain:
@@ -60,7 +60,7 @@ class Guarded:
         return self._depth
 
     def __repr__(self):
-        return "Guarded()"
+        return f"Guarded({self.depth})"
 
 
 class Inherited:
@@ -237,7 +237,7 @@ def test_an_object_that_cannot_be_read_costs_a_warning(capsys):
         def __array__(self, *args, **kwargs):
             raise OSError
 
-    assert flatten_params({"x": Closed()}) == {"x": "<Closed of shape (5000,)>"}
+    assert flatten_params({"x": Closed()}) == {"x": "<Closed of shape (5000,)> (in part)"}
     assert "Closed cannot be read" in capsys.readouterr().err
 
 

@@ -52,6 +52,13 @@ SETTINGS = {
     "beta_secret": 2,
     "max_password": 16,
     "first_pass": "greedy",
+    "chat.bot_token": "Assistant:",
+    "reply_token": "ASSISTANT_RESPONSE:",
+    "task_token": "translate_English_to_German:",
+    "model_token": "unused10",
+    "turn_token": "USER_TURN_MARKER",
+    "concept_token": "sks1person",
+    "label_token": "entertaining",
 }
 SECRETS = {
     "hf_token": "word",
@@ -74,6 +81,9 @@ SECRETS = {
     "db_password": "two words",
     "client_secret": "word",
     "secret": 84629173,
+    "labelstudio_token": "word",
+    "zenodo_token": "my_lab_2024",
+    "inhouse_token": "qwertyuiopas",
 }
 
 
@@ -103,6 +113,16 @@ def test_a_secret_is_masked_everywhere(name, value):
     assert masked_params({name: value}) == {name: MASK}
     assert masked_argv([f"--{name}", str(value)]) == [f"--{name}", MASK]
     assert str(value) not in scrub(f"train({name}={value!r})")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["host=db password={} dbname=x", "password={} host=db", "Server=db;Pwd={};", "a=1; PWD={}"],
+)
+def test_a_connection_string_loses_its_password(text):
+    assert scrub(text.format("winter-is-here")) == text.format(MASK)
+    code = "connect(host=host, password=word, pwd=other)\nA=1 PWD=/home/me make"
+    assert scrub(code) == code
 
 
 def test_settings_named_like_tokens_are_different_work():

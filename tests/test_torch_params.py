@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from skelly.params import flatten_params
+from skelly.params import flatten_params, hides_settings
 
 
 class Plain:
@@ -58,3 +58,21 @@ def test_small_things_are_recorded_as_they_read():
         "weights": [1, 2],
         "empty": "<Tensor of shape (2,)>",
     }
+
+
+def test_a_random_split_is_one_setting_and_a_fold_is_its_own():
+    data = torch.utils.data.TensorDataset(torch.arange(50))
+    splits = [torch.utils.data.random_split(data, [n, 50 - n])[0] for n in (40, 40, 30)]
+    folds = [torch.utils.data.Subset(data, list(range(n, n + 9))) for n in (0, 9)]
+    one, again, *others = (flatten_params({"x": each})["x"] for each in splits + folds)
+    assert one == again
+    assert len({one, *others}) == 4
+    assert (hides_settings("x", one), hides_settings("x", others[-1])) == (True, False)
+
+
+def test_a_loader_is_the_same_once_its_workers_run():
+    loader = torch.utils.data.DataLoader(range(4), num_workers=1, persistent_workers=True)
+    before = flatten_params({"x": loader})
+    assert len(list(loader)) == 4
+    assert flatten_params({"x": loader}) == before
+    assert not hides_settings("x", before)

@@ -18,6 +18,7 @@ from skelly.harness.plan import Plan, choose_seed, run_in
 from skelly.harness.recorded import Recorded
 from skelly.harness.recorded_call import recorded_call
 from skelly.harness.signature import add_flags, params_of
+from skelly.params import dataclass_marks
 from skelly.paths import project_dir
 from skelly.signatures import signature_of
 from skelly.text import brief
@@ -131,7 +132,9 @@ class Experiment:
         params = params_of(bound)
         if seed is None and recorded and ("skelly_seed" in recorded.params or "seed" not in params):
             seed = recorded.seed
-        origin = origin_of(self.function) | start_folder()
+        origin: dict[str, Any] = origin_of(self.function) | start_folder()
+        if marks := dataclass_marks(bound.arguments):  # `params` has only their fields.
+            origin["dataclasses"] = marks
         return Plan(
             call=lambda: self.function(*bound.args, **bound.kwargs),
             params=params,

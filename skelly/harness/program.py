@@ -19,7 +19,7 @@ from skelly.harness.environment import origin_of
 from skelly.harness.plan import Plan, choose_seed
 from skelly.harness.recorded import Recorded
 from skelly.harness.replay import Replay
-from skelly.params import flatten_params
+from skelly.params import dataclass_marks, flatten_params
 from skelly.paths import project_dir
 from skelly.signatures import signature_of
 from skelly.text import brief
@@ -81,8 +81,11 @@ class Program:
         before = {name: flatten_params({name: v}) for name, v in (defaults | vars(args)).items()}
         if self._experiment is None:
             call, params = self._with_args(args, harness, replay)
+            marks = {}
         else:
-            call, params = self._with_signature(self._experiment, args, harness)
+            bound = signature.bind(self._function, vars(args))
+            call, params = self._with_signature(self._experiment, bound, harness)
+            marks = dataclass_marks(bound.arguments)
         own_seed = params.get(self.command_line.claimed.get("seed", "seed"))
         launch = {
             **origin_of(self._function),
@@ -90,6 +93,8 @@ class Program:
             "argv": list(argv),
             "config": replayable(config.values) if config else {},
         }
+        if marks:
+            launch["dataclasses"] = marks
         if checked := _changed(before, params):
             launch["checked"] = checked
         plan = Plan(
@@ -145,9 +150,8 @@ class Program:
         return functools.partial(self._function, args), params
 
     def _with_signature(
-        self, experiment: Experiment, args: argparse.Namespace, harness: dict[str, Any]
+        self, experiment: Experiment, bound: inspect.BoundArguments, harness: dict[str, Any]
     ) -> tuple[Callable[[], Any], dict[str, Any]]:
-        bound = signature.bind(self._function, vars(args))
         params = signature.params_of(bound)
         if "dataroot" in harness:
             params.setdefault("dataroot", harness["dataroot"])

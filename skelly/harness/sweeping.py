@@ -19,16 +19,16 @@ from skelly.harness.config_file import Config
 from skelly.harness.plan import Plan
 from skelly.harness.program import Program
 from skelly.harness.sweep_config import Template
-from skelly.params import flatten_params
+from skelly.params import dataclass_marks, flatten_params
 from skelly.secrets import announce, has_mask, masked_params
-from skelly.store.trial_file import TrialRecord, UnreadableTrial, read_record
+from skelly.store.trial_file import DONE, TrialRecord, UnreadableTrial, read_record
 from skelly.sweep.options import Options
 from skelly.sweep.search import DEFAULT_SAMPLES
 from skelly.sweep.space import Space
 from skelly.sweep.work import Point, Work
 from skelly.text import brief
 from skelly.tracking import resuming
-from skelly.tracking.identity import Given, warn_of_unsure
+from skelly.tracking.identity import RUN_AGAIN, SKIPPED, Given, other_dataclasses, warn_of_unsure
 from skelly.values import encode
 
 # The node that runs a trial may choose these differently from the one that plans it.
@@ -82,10 +82,15 @@ class Sweep:
         self._launch = first.launch
         self._prepared: set[str] = set()
         self._existing: dict[str, dict[str, dict[str, Any]]] = {}
+        self._done: set[str] = set()
+        self._launches: dict[str, dict[str, Any]] = {}
         masks, spaces = {"": dict[str, Any]()}, set()
         for trial_id, record in _trials_of(self.project, first.launch).items():
             params = resuming.given_params(record)
             self._existing.setdefault(self._key(params), {})[trial_id] = params
+            self._launches[trial_id] = record["launch"]
+            if record["status"] in DONE:
+                self._done.add(trial_id)
             masked = {name: value for name, value in params.items() if has_mask(value)}
             masks[_digest(encode(masked))] = masked
             spaces.add(record["launch"].get("sweep", {}).get("space"))
@@ -103,19 +108,29 @@ class Sweep:
         given = _given(plan)
         key, *earlier = self._keys(given)
         found = next((k for k in (key, *earlier) if k in self._existing), key)
-        existing = self._existing.get(found, {})
+        marks = plan.launch.get("dataclasses") or dataclass_marks(plan.params)
+        existing = {
+            trial_id: stored
+            for trial_id, stored in self._existing.get(found, {}).items()
+            if other_dataclasses(self._launches[trial_id], marks) is not None
+        }
         for trial_id, stored in list(existing.items())[-1:]:
-            unsure = given.restate(stored).unsure
-            if unsure and found != key and self._has_rival(point, key, found):
+            extras = other_dataclasses(self._launches[trial_id], marks) or []
+            unsure = given.restate(stored).unsure + extras
+            guesses = given.guesses(stored) if found != key else []
+            if guesses and not self._done.isdisjoint(existing):
+                warn_of_unsure(trial_id, guesses, RUN_AGAIN)
+                found, existing = key, {}
+            elif guesses and self._has_rival(point, key, found):
                 warn_of_unsure(trial_id, unsure, "Several points fit it, so each is run anew.")
                 found, existing = key, {}
             else:
-                outcome = (
-                    "It is taken for a point of this sweep. If it is not, use another project."
-                )
+                outcome = SKIPPED if trial_id in self._done else "It is taken for this point."
                 warn_of_unsure(trial_id, unsure, outcome)
         self._prepared |= {key, found}
         payload = sweep_job.payload(plan, self._template.config(point.values), point.note)
+        if classes := {name: kind for name, (kind, _) in marks.items()}:
+            key = _digest([key, classes])
         return Work(point, key, tuple(existing), self._arguments, payload)
 
     def has_completed_trial(self) -> bool:

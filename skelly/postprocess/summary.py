@@ -183,8 +183,9 @@ def _warn_of_hidden_settings(groups: Iterable[Configuration]) -> None:
     firsts = (group.runs[0].params for group in groups if group.runs)
     names = {name for params in firsts for name in params if hides_settings(name, params[name])}
     if names:
+        listed = ", ".join(sorted(name.removesuffix(".__class__") for name in names))
         warn(
-            f"Trials that count as one configuration may differ in {', '.join(sorted(names))}, "
+            f"Trials that count as one configuration may differ in {listed}, "
             "which they do not record in full."
         )
 

@@ -1,7 +1,8 @@
 """Comparing the parameters given now with a trial's, which may be stored in an earlier form.
 
 skelly 0.1.0 kept only the text of an object, and masked more names. `mark_secret` changes a
-parameter's form too. Such a form still matches, and the match says what it could not check.
+parameter's form too. Such a form still matches, and the match says what it could not check. Only a
+form that leaves no doubt lets finished work be skipped.
 """
 
 from __future__ import annotations
@@ -13,11 +14,15 @@ from typing import Any, NamedTuple
 
 from skelly import secrets
 from skelly.errors import warn
-from skelly.params import flatten_as_text, flatten_params, hides_settings
+from skelly.params import FullText, flatten_as_text, flatten_params, hides_settings
 from skelly.secrets import MASK, has_mask, masked_params
 from skelly.values import same
 
 _ABSENT: Any = object()
+RUN_AGAIN = "It is kept, and this work is run as a new trial."
+SKIPPED = (
+    "It is taken for this work, which is skipped. If the two differ, add a parameter that says how."
+)
 
 
 class Restated(NamedTuple):
@@ -91,6 +96,11 @@ class Given:
                 unsure.append(name)
         return Restated(params, unsure)
 
+    def guesses(self, stored: dict[str, Any]) -> list[str]:
+        """Name what fits only by an earlier form that other settings would fit as well."""
+        unsure = self.restate(stored).unsure
+        return [name for name in unsure if not same(stored[name], self.masked.get(name, _ABSENT))]
+
     def spellings(self, stored: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """Yield these parameters in each form, masked wherever a mask in `stored` fits."""
         masks = {k: v for k, v in stored.items() if has_mask(v) and self._is_earlier_form(k, v)}
@@ -138,6 +148,8 @@ class Given:
         """Say whether an earlier form held every value that today's does."""
         if same(stored, self._unmasked_text.get(name)) and parts == {name: MASK}:
             return True  # It has been marked as a secret since.
+        if isinstance(self._unmasked_text.get(name), FullText):
+            return True
         text = str(stored)
         return not hides_settings(name, stored) and all(
             leaf == MASK or _is_word_of(text, str(leaf)) or _is_word_of(text, repr(leaf))
@@ -145,11 +157,30 @@ class Given:
         )
 
 
+def other_dataclasses(recorded: dict[str, Any], marks: dict[str, list[str]]) -> list[str] | None:
+    """Name the dataclasses whose other attributes have changed. None if one's class has.
+
+    Args:
+        recorded: A trial's launch, which has no marks if skelly 0.1.0 wrote it.
+    """
+    old = {name: mark for name, mark in recorded.get("dataclasses", {}).items() if name in marks}
+    for name, (kind, _) in old.items():
+        if kind != marks[name][0]:
+            warn(
+                f"The class of {name} is {marks[name][0]} here, and {kind} in a trial with equal "
+                "parameters. They count as different work, but reports average them. Add a "
+                "parameter that names the choice."
+            )
+            return None
+    return [name for name, mark in old.items() if mark != marks[name]]
+
+
 def warn_of_unsure(trial_id: str, names: list[str], outcome: str) -> None:
     """Say that a trial is taken for the work given, with no proof."""
     if names:
+        listed = ", ".join(name.removesuffix(".__class__") for name in names)
         warn(
-            f"Trial {trial_id} does not record {', '.join(names)} in full, so it may have run "
+            f"Trial {trial_id} does not record {listed} in full, so it may have run "
             f"with other values. {outcome}",
             key=f"{names} {outcome}",  # A sweep may match hundreds.
         )

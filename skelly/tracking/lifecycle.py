@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from skelly import paths, secrets
 from skelly.errors import SkellyError
-from skelly.params import flatten_params
+from skelly.params import dataclass_marks, flatten_params
 from skelly.store import liveness, mounts, trial_file
 from skelly.text import brief, storable
 from skelly.tracking import crashes, current, ranks, resuming
@@ -73,6 +73,8 @@ class Trial(TrialHandle):
         secrets.masked_argv(sys.argv)  # A secret from a flag may be a parameter of another name.
         self._masked = secrets.masked_params(self._params)
         self._launch = masked_launch(_plain(launch or block_launch()))
+        if marks := dataclass_marks(params):
+            self._launch.setdefault("dataclasses", marks)
         self._name = None if name is None else _label(name)
         self._tags = [_label(tag) for tag in ([tags] if isinstance(tags, str) else tags or ())]
         self._provenance: Provenance | None = None

@@ -16,7 +16,7 @@ from skelly.store import liveness, trial_file
 from skelly.store.lookup import find_trial
 from skelly.store.trial_file import TrialRecord, UnreadableTrial
 from skelly.text import brief
-from skelly.tracking.identity import Given, warn_of_unsure
+from skelly.tracking.identity import RUN_AGAIN, SKIPPED, Given, other_dataclasses, warn_of_unsure
 from skelly.values import decode, encode, same
 
 # These describe the machine, not the work, so a resume may change them without being asked to.
@@ -76,17 +76,26 @@ def same_work(
     given = Given(params, source)
     found: dict[Path, list[str]] = {}
     exact = []
+    passed_over = {}
     for trial_id, record in reversed(_readable_trials(project).items()):
         stored, trial_dir = given_params(record), project / paths.TRIALS / trial_id
         if (match := given.match(stored)) and is_same_script(record["launch"], launch):
-            if same(stored, params) or not match.unsure:
+            if (
+                extras := other_dataclasses(record["launch"], launch.get("dataclasses", {}))
+            ) is None:
+                continue
+            if not (guesses := given.guesses(stored)):
                 exact.append(trial_dir)
-            found[trial_dir] = match.unsure
+            elif record["status"] in trial_file.DONE:
+                passed_over[trial_id] = guesses
+                continue
+            found[trial_dir] = match.unsure + extras
     chosen = exact or [each for each in found if same(_taken_for.setdefault(each, params), params)]
+    for trial_id in [] if chosen else list(passed_over)[:1]:
+        warn_of_unsure(trial_id, passed_over[trial_id], RUN_AGAIN)
     for trial_dir in chosen:
         if trial_file.read_record(trial_dir)["status"] in trial_file.DONE:
-            outcome = "It is taken for this work, which is skipped. If it is not, do not resume."
-            warn_of_unsure(trial_dir.name, found[trial_dir], outcome)
+            warn_of_unsure(trial_dir.name, found[trial_dir], SKIPPED)
             break
     return chosen
 

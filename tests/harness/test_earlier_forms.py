@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pydantic
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold
 
 import skelly
 from skelly import paths
@@ -86,6 +88,8 @@ def as_released(trial_dir):
 
 
 EXACT = [
+    ("KFold(n_splits=3, random_state=None, shuffle=False)", KFold(3), KFold(4)),
+    ("Ridge(alpha=2)", Ridge(2), Ridge(3)),
     ([2, 3], Size(2, 3), Size(3, 2)),
     ([[2, 3]], [Size(2, 3)], [Size(2, 4)]),
     ("lr=0.1 api_key='***'", Model(lr=0.1), Model(lr=0.2)),
@@ -113,13 +117,12 @@ def test_a_form_that_tells_all_matches_in_silence(stored, value, other, capsys):
 
 
 @pytest.mark.parametrize(("name", "stored", "value", "other"), AMBIGUOUS)
-def test_an_ambiguous_form_stands_for_one_setting_and_says_so(name, stored, value, other, capsys):
+def test_finished_work_in_an_ambiguous_form_is_run_again_once(name, stored, value, other, capsys):
     old = stored_by_block({name: stored})
-    with skelly.trial("proj", {name: value}, resume="auto") as trial:
-        assert (trial.id, trial.already_completed) == (old, True)
+    for setting, is_done in ((other, False), (value, False), (other, True), (value, True)):
+        with skelly.trial("proj", {name: setting}, resume="auto") as trial:
+            assert (trial.id != old, trial.already_completed) == (True, is_done)
     assert f"Trial {old} does not record {name} in full" in capsys.readouterr().err
-    with skelly.trial("proj", {name: other}, resume="auto") as trial:
-        assert not trial.already_completed
 
 
 @pytest.mark.parametrize(("name", "stored", "value", "other"), AMBIGUOUS)
@@ -163,14 +166,21 @@ def test_a_masked_flag_is_asked_for_on_resume_and_rerun(script, python, cli):
     assert params_of(old) == params_of(trial_dirs()[1])
 
 
-def test_a_search_goes_on_but_several_points_never_share_a_trial(script, cli):
+def test_a_search_keeps_its_draws_and_several_points_never_share_a_trial(script, cli):
     path, space = script(SCRIPT), script("lr: {uniform: [0, 1]}", "space.yaml")
     cli("sweep", path, "--config", space, "--samples", 1)
     (old,) = trial_dirs()
     as_released(old)
-    again = cli("sweep", path, "--config", space, "--samples", 1)
-    assert (again.returncode, trial_dirs()) == (0, [old])
-    assert "does not record readout_token, num_secret, net in full" in again.stderr
+    errors = ""
+    for _ in range(2):
+        again = cli("sweep", path, "--config", space, "--samples", 1)
+        assert (again.returncode, len(trial_dirs())) == (0, 2)
+        errors += again.stderr
+    assert params_of(trial_dirs()[1])["lr"] == params_of(old)["lr"]
+    assert "does not record readout_token, num_secret, net in full" in errors
+    with trial_file.updating(old) as record:
+        record["status"] = record["attempts"][-1]["status"] = "interrupted"
+    shutil.rmtree(trial_dirs()[1])
     cli("sweep", path, "--lr", params_of(old)["lr"], "--grid", "readout_token=mean,cls")
     assert sorted(params_of(each)["readout_token"] for each in trial_dirs()) == [
         "***",
