@@ -11,8 +11,9 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_TIMES = _set("time timestamp duration elapsed runtime walltime latency seconds secs sec ms")
-_SPEEDS = _set("throughput fps sps mfu tflops")
+_TIMES = _set("time timestamp duration elapsed runtime walltime wallclock latency")
+_TIMES |= _set("seconds secs sec ms")
+_SPEEDS = _set("throughput fps sps tps wps mfu tflops")
 # These name other things as often: a wind's speed, an agent's memory, the small objects of `AP_s`.
 _AMBIGUOUS = _set("times second s minutes hours speed memory mem rss")
 _MEASURES = _TIMES | _SPEEDS | _AMBIGUOUS
@@ -29,9 +30,10 @@ _DETAILS = _set("""
     timer timers timing timings alloc allocated reserved cached active used usage use free util
     utilization taken spent remaining left total cumulative overall global current last this since
     restore per in of mean avg average median std min max peak sum p us ns mins h hr hrs b bytes k
-    kb m mb mib g gb gib pct percent
+    kb m mb mib g gb gib pct percent backprop request requests query queries footprint to first
 """)
 _SCORES = _set("score scores return returns ap ar top smape mape crps ndcg mrr success")
+_SCORES |= direction.LOWER_IS_BETTER | direction.HIGHER_IS_BETTER
 
 
 def is_timing(name: str) -> bool:
@@ -48,22 +50,23 @@ def is_surely_timing(name: str) -> bool:
 def may_be_timing(name: str) -> bool:
     """Say whether a name has a word for a time, a speed or memory, and none for a score."""
     words = _words(name)
-    scores = _SCORES | direction.LOWER_IS_BETTER | direction.HIGHER_IS_BETTER
-    is_score = bool(direction.words(name) & scores) and not _is_scoring(name)
+    is_score = bool(direction.words(name) & _SCORES) and not _is_scoring(name)
     return not is_score and words != ["s"] and not _MEASURES.isdisjoint(words)
 
 
 def _is_scoring(name: str) -> bool:
-    """scikit-learn's `score_time` is how long scoring took."""
-    return _words(name)[-2:] == ["score", "time"]
+    """`score_time` and `bleu_time` are how long scoring took, unlike `auc_over_time`."""
+    *_, scored, last = ["", "", *_words(name)]
+    return last == "time" and scored in _SCORES
 
 
 def _is_about_time(name: str) -> bool:
     """Go by the last word, which says what the thing is: `time_series_skill` is no time."""
     is_rate = re.search(r"(?i)(/|per[\W_]?)(s|second)(?![a-z])", name)
+    is_each = re.search(r"(?i)(time|latency|seconds|ms)[\W_]?per(?![a-z])", name)
     is_in_section = re.search(r"(?i)(^|/)(time|timer|timing|throughput|latency)s?/", name)
     last = [word for word in _words(name) if word not in _DETAILS][-1]
-    return bool(is_rate or is_in_section) or last in _TIMES | _SPEEDS
+    return bool(is_rate or is_each or is_in_section) or last in _TIMES | _SPEEDS
 
 
 def _words(name: str) -> list[str]:

@@ -16,6 +16,8 @@ TIMINGS = """
     train/samples_per_sec eval_steps_per_second tokens/sec/gpu train_runtime time/fps elapsed
     time/time_elapsed gpu_mem peak_memory_mb memory/max_allocated_gib throughput perf/mfu rss
     latency_p95 fit_time score_time timestamp wall_clock_time train_speed timers/learn_time_ms
+    time_per_episode time_to_first_token latency_per_request time_backprop gpu_memory_footprint
+    elapsed_wallclock throughput_queries
 """.split()  # noqa: SIM905
 
 
@@ -39,7 +41,9 @@ def test_scores_are_compared_whatever_else_their_names_hold():
     assert comparison.ignored == TIMINGS
 
 
-@pytest.mark.parametrize("name", ["survival_time", "augment_time", "time/waiting_for_bus"])
+@pytest.mark.parametrize(
+    "name", ["survival_time", "augment_time", "reward_time", "time/waiting_for_bus"]
+)
 def test_a_name_that_may_not_be_a_timing_is_never_called_a_match(name):
     lines = verdict(*pair({name: 1}, {name: 2}))
     assert lines[0].startswith("The other metrics match")
