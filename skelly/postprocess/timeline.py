@@ -10,17 +10,22 @@ from __future__ import annotations
 import bisect
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from skelly.store.checkpoint_records import CheckpointRecord
+from skelly.store.direction import guess_mode
 from skelly.store.journal import Journal, unnumbered_rows
 from skelly.store.queries import Reader
 from skelly.store.trial_file import Mode
 from skelly.values import RESERVED_NAMES, Value, same
 
-_MAX_STRAY_ROWS = 100
+_MAX_STRAY_ROWS = 20
+
+# Gives the iteration that training had reached by a row.
+_Reached = Callable[[int], int | None]
 
 
 class Logged(NamedTuple):
@@ -42,7 +47,7 @@ class Timeline:
         self._series = reader.series_ids(trial_id)
         self._times_at = functools.cache(functools.partial(reader.rows_at, trial_id))
         self._rows_at = functools.cache(lambda iteration: list(self._times_at(iteration)))
-        self._saved_best_late = functools.cache(self._all_late_saves_were_best)
+        self._kept_bests = functools.cache(self._late_saves_are_of_bests)
         read = reader.cursor(trial_id).positions.items()
         self._journals = {Journal.from_name(name) or Journal(1): at for name, at in read}
 
@@ -75,26 +80,24 @@ class Timeline:
             cited = self.cited_by(record)
             return (
                 cited is not None
-                and (not self._is_late(record, cited) or self._saved_best_late(record.attempt))
+                and (not self._is_late(record, cited) or self._kept_bests(record.attempt))
                 and self.together(value, cited)
             )
         if self._is_unnumbered(value):
             return False
         place = self._place(record, value.row)
         if value.row < place:
-            return (
-                not self._is_left_behind(value, record.attempt)
-                and self._stood_still(value.row + 1, place, value)
-                and not self._saved_between(value.row + 1, place, record, before=True)
+            return not self._is_left_behind(value, record.attempt) and (
+                self._is_next_to(record, value.row + 1, place, value)
+                or self._is_early_stopping(record, value)
             )
-        is_prompt = (
-            self._stood_still(place, value.row, value)
-            and not self._saved_between(place, value.row, record, before=False)
-            and not self._saves_run_ahead(value, place)
-            and not self._falls_behind(value.name)
-        )
+        if self._is_next_to(record, place, value.row, value):
+            if self._may_run_ahead(record, value, place):
+                return False
+            if not self._lags(self._last_row(value.name), self._saved_before):
+                return True
         end, final = self._place(self._last_saves[record.attempt]), self._records[-1].iteration
-        return is_prompt or self._looks_back(value, record.attempt, end, final)
+        return self._looks_back(value, end, final, self._saved_before)
 
     def together(self, one: Logged, other: Logged) -> bool:
         """Say whether two values at one iteration were scored by the same weights."""
@@ -105,9 +108,12 @@ class Timeline:
             return False
         if self._stood_still(first.row + 1, second.row, first, second):
             return True
-        attempt = self._attempt_of(first.row)
-        end = self._last_row(first.name, before=self._start(attempt + 1))
-        return self._looks_back(second, attempt, end, self._iteration(self._last_row(first.name)))
+
+        def reached(row: int | None = None) -> int | None:
+            return self._iteration(self._last_row(first.name, before=row))
+
+        end = self._last_row(first.name, before=self._start(self._attempt_of(first.row) + 1))
+        return self._looks_back(second, end, reached(), reached)
 
     def _stood_still(self, start: int, stop: int, *values: Logged) -> bool:
         """Say whether training did not move on during the rows from `start` up to `stop`."""
@@ -116,28 +122,72 @@ class Timeline:
         strays = stop - start - (bisect.bisect_left(own, stop) - bisect.bisect_left(own, start))
         if strays <= 0 or strays > _MAX_STRAY_ROWS:
             return strays <= 0
+        # Rows numbered otherwise are side notes, unless the numbers rise with every row.
         rows = sorted(set(range(start, stop)).difference(own))
-        other, *more = set(self._reader.look_up(self._id, "iteration", rows))
-        if more or any(self._reader.values_in(self._series[v.name], rows) for v in values):
+        before, last, after = map(self._iteration, (start - 2, rows[-1], rows[-1] + 1))
+        if (before is None or before < iteration) and (after is None or after > (last or 0)):
             return False
-        # One row numbered otherwise is a side note, unless the numbers rise with every row.
-        before, after = self._iteration(start - 2), self._iteration(rows[-1] + 1)
-        return (before is not None and before >= iteration) or (
-            after is not None and after <= other
+        compared = {value.name for value in values}
+        return all(
+            len(self._reader.values_in(self._series[name], rows)) <= (name not in compared)
+            for name in self.names
         )
 
-    def _looks_back(self, value: Logged, attempt: int, end: int, final: int | None) -> bool:
-        """Say whether a value is an evaluation of earlier weights, and not a count of its own.
+    def _is_next_to(self, record: CheckpointRecord, start: int, stop: int, value: Logged) -> bool:
+        """Say whether neither training nor another save came between a value and a save."""
+        at = self._order[record.name]
+        indexes = range(at, -1, -1) if value.row < start else range(at, len(self._records))
+        others = map(self._records.__getitem__, indexes)
+        nearest = next((r for r in others if r.iteration != record.iteration), None)
+        is_parted = nearest is not None and start <= self._place(nearest) <= stop
+        return not is_parted and self._stood_still(start, stop, value)
 
-        Either its metric came in only after the attempt's training, which ends at the row `end`,
-        or it followed training at a distance up to the `final` iteration.
+    def _may_run_ahead(self, record: CheckpointRecord, value: Logged, place: int) -> bool:
+        """Say whether a save may be of the rows before it, and numbered as by `epoch + 1`.
+
+        A loop that saves and then scores looks the same, except at its two ends.
+        """
+        if self._iteration(place - 1) != value.iteration - 1:
+            return False
+        spanning = (
+            name
+            for name in (value.name, *self.names)
+            if self._last_row(name, before=value.row + 1) >= place
+            and self._iteration(self._last_row(name, before=place)) == value.iteration - 1
+        )
+        if (name := next(spanning, None)) is None:
+            return False
+        first_row, _ = next(self._values(name, self._start(record.attempt)))
+        first, last = self._iteration(first_row) or 0, self._records[-1]
+        earliest = next(r for r in self._records if r.attempt == record.attempt)
+        began_with_a_save = any(r.iteration - first < r.number for r in (earliest, record))
+        ended_with_one = self._iteration(self._last_row(name)) == last.iteration - 1
+        return ended_with_one or not began_with_a_save
+
+    def _looks_back(self, value: Logged, end: int, final: int | None, reached: _Reached) -> bool:
+        """Say whether a value is an evaluation of earlier weights, and not on a count of its own.
+
+        Either its metric followed training at a distance up to the `final` iteration. Or it came
+        after the training, which ends at the row `end`, and did not lag during it.
         """
         if self._iteration(self._last_row(value.name)) == final:
             return True
-        first = next(self._values(value.name, self._start(attempt)))[0]
+        if value.row < end or self._lags(self._last_row(value.name, before=end), reached):
+            return False
+        first, _ = next(self._values(value.name, end))
         iteration, previous = self._iteration(first) or 0, self._iteration(first - 1)
         is_counted_on = iteration == (0 if previous is None else previous + 1)
-        return first >= end and not (is_counted_on and self._rows_at(iteration)[0] == first)
+        return not (is_counted_on and self._rows_at(iteration)[0] == first)
+
+    def _lags(self, row: int, reached: _Reached) -> bool:
+        """Say whether training had passed a row's iteration when it was logged."""
+        iteration, training = self._iteration(row), reached(row)
+        return iteration is not None and training is not None and iteration < training
+
+    def _saved_before(self, row: int) -> int | None:
+        """Return the iteration of the last save before a row."""
+        count = bisect.bisect(self._records, row, key=self._place)
+        return self._records[count - 1].iteration if count else None
 
     def _is_unnumbered(self, value: Logged) -> bool:
         """Say whether `reopen` chose a value's iteration, which training may have reached too."""
@@ -161,56 +211,53 @@ class Timeline:
             for journal, read in self._journals.items()
         )
 
-    def _saved_between(self, start: int, stop: int, own: CheckpointRecord, *, before: bool) -> bool:
-        """Say whether the nearest save of another iteration came between a row and this one."""
-        at = self._order[own.name]
-        indexes = range(at, -1, -1) if before else range(at, len(self._records))
-        others = map(self._records.__getitem__, indexes)
-        nearest = next((r for r in others if r.iteration != own.iteration), None)
-        return nearest is not None and start <= self._place(nearest) <= stop
-
-    def _saves_run_ahead(self, value: Logged, place: int) -> bool:
-        """Say whether each save follows the rows before its number, as with `epoch + 1`."""
-        first, last = self._records[0], self._records[-1]
-        return (
-            self._iteration(place - 1) == value.iteration - 1
-            and self._iteration(self._place(first) - 1) == first.iteration - 1
-            and self._iteration(self._place(last) - 1) == last.iteration - 1
-            and not self.values_at(value.name, last.iteration)
-        )
-
-    def _falls_behind(self, name: str) -> bool:
-        """Say whether a metric's last value came after the save of a higher iteration."""
-        row = self._last_row(name)
-        saved = next((r for r in reversed(self._records) if self._place(r) <= row), None)
-        return saved is not None and saved.iteration > (self._iteration(row) or 0)
-
     def _is_late(self, record: CheckpointRecord, cited: Logged) -> bool:
         """Say whether the monitor was logged at another iteration before the save."""
         latest = self._last_row(cited.name, before=self._place(record, cited.row))
         return latest > cited.row and self._iteration(latest) != cited.iteration
 
-    def _all_late_saves_were_best(self, attempt: int) -> bool:
-        """A script may keep its best weights in memory, and save them later."""
-        monitors = self._reader.monitors(self._id)
-        return all(
-            self._was_best(record, cited, monitors)
-            for record in reversed(self._records)
-            if record.attempt == attempt
-            and (cited := self.cited_by(record))
-            and self._is_late(record, cited)
-        )
+    def _late_saves_are_of_bests(self, attempt: int) -> bool:
+        """A script may keep its best weights in memory, and save them later.
 
-    def _was_best(
-        self, record: CheckpointRecord, cited: Logged, monitors: Mapping[str, Mode]
-    ) -> bool:
-        sign, place = -1 if monitors.get(cited.name) == "max" else 1, self._place(record)
-        for row, value in self._values(cited.name, 0):
-            if row >= place:
-                break
-            if not isinstance(value, str) and sign * value < sign * (record.value or 0):
+        Each is then the best since the save before, as in folds, or the best so far. Several may
+        be saved together, of which one is.
+        """
+        monitors, since = self._reader.monitors(self._id), self._start(attempt)
+        own = (record for record in self._records if record.attempt == attempt)
+        for place, together in itertools.groupby(own, key=self._place):
+            late = [c for r in together if (c := self.cited_by(r)) and self._is_late(r, c)]
+            if late and not any(
+                self._is_best(
+                    cited, monitors.get(cited.name), since if cited.row >= since else 0, place
+                )
+                for cited in late
+            ):
                 return False
-        return not record.scored_nan
+            since = place
+        return True
+
+    def _is_early_stopping(self, record: CheckpointRecord, value: Logged) -> bool:
+        """Say whether a trial's one save came well after its best value, and has that number."""
+        if record.order != (1, 1) or len(self._records) > 1:
+            return False
+        place = self._place(record)
+        later = (row for row, _ in self._values(value.name, value.row + 1) if row < place)
+        rows = [next(self._values(value.name, 0))[0], *itertools.islice(later, 2)]
+        # Where rows number themselves, they count epochs only if the metric is in each.
+        counts_rows = value.row == value.iteration and rows[:2] != [0, value.row + 1]
+        is_best = self._is_best(value, guess_mode(value.name), 0, place)
+        return len(rows) == 3 and not counts_rows and is_best
+
+    def _is_best(self, value: Logged, mode: Mode | None, start: int, stop: int) -> bool:
+        """Say whether no value of a metric between two rows is better than this one."""
+        own, sign = (
+            self.values_at(value.name, value.iteration)[value.row],
+            -1 if mode == "max" else 1,
+        )
+        if mode is None or isinstance(own, str) or own != own:
+            return False
+        others = itertools.takewhile(lambda pair: pair[0] < stop, self._values(value.name, start))
+        return not any(sign * v < sign * own for _, v in others if not isinstance(v, str))
 
     def _place(self, record: CheckpointRecord, near: int = 0) -> int:
         """Return how many rows came before a save. Where damage blurs that, lean to `near`."""

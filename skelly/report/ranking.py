@@ -142,7 +142,13 @@ def _without_checkpoint(screen: Screen, best: Best, saved: Best | None) -> list[
             *screen.prose("Saved by hand in the best trial, with scores unknown:", "bold"),
         ]
         lines += path_fields(screen, "file", by_hand, limit=_MAX_HAND_SAVED)
-    if not saved:
+    if any(checkpoint.iteration == best.iteration for checkpoint in trial.checkpoints):
+        doubt = (
+            "A checkpoint has that iteration's number, but may be of another moment of training. "
+            "To tie the two, log the value, then save at the same iteration with monitor=."
+        )
+        lines += [[], *screen.prose(doubt, "dim")]
+    elif not saved:
         advice = "skelly.save_checkpoint(state, iteration=...) ties weights to their scores."
         if "imported" in trial.provenance:
             advice = f"This trial was imported. In runs that you track with skelly, {advice}"

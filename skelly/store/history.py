@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from typing import NamedTuple
 from skelly.store.journal import Journal, Row, list_journals, rows_backwards
 from skelly.store.trial_file import Attempt, Kept, TrialRecord, read_record
 from skelly.values import INT64
+
+_MAX_CLOSING_ROWS = 20
 
 
 class Abandoned(NamedTuple):
@@ -87,22 +90,23 @@ def last_row(trial_dir: Path, journals: Mapping[Journal, int | None]) -> Row | N
         last_rows = [
             row
             for journal, lines in journals.items()
-            if journal.attempt == attempt and (row := _last_of(trial_dir / journal.name, lines))
+            if journal.attempt == attempt
+            for row in _last_rows(trial_dir / journal.name, lines, 1)
         ]
         if last_rows:
             return max(last_rows, key=lambda row: row["logged_at"])
     return None
 
 
-def _last_of(path: Path, lines: int | None) -> Row | None:
+def _last_rows(path: Path, lines: int | None, count: int) -> list[Row]:
     stat = os.stat(path)
-    return _last_of_version(path, lines, (stat.st_ino, stat.st_size, stat.st_mtime_ns))
+    return _cached_last_rows(path, lines, count, (stat.st_ino, stat.st_size, stat.st_mtime_ns))
 
 
-@functools.lru_cache(maxsize=64)
-def _last_of_version(path: Path, lines: int | None, version: tuple[int, ...]) -> Row | None:
-    """Cached, since a running trial's history is asked for with every batch that is indexed."""
-    return next(rows_backwards(path, lines), None)
+@functools.lru_cache(maxsize=32)
+def _cached_last_rows(path: Path, lines: int | None, count: int, version: object) -> list[Row]:
+    """A running trial's history is asked for with every batch that is indexed."""
+    return list(itertools.islice(rows_backwards(path, lines), count))
 
 
 def _kept(attempt: Attempt) -> Kept:
@@ -136,5 +140,17 @@ def _abandoned_iterations(
         return INT64[0], INT64[-1]
     # A row that named no iteration lies past the end. After a run that finished, it stands for
     # the final weights. After one that was cut short, only a checkpoint was there to be scored.
-    is_final_lost = fork != end and scored["status"] == "completed"
+    is_final_lost = scored["status"] == "completed" and _trained_on(trial_dir, then, fork)
     return min(fork["iteration"] + 1, INT64[-1]), INT64[-1] if is_final_lost else end["iteration"]
+
+
+def _trained_on(trial_dir: Path, journals: Mapping[Journal, int | None], after: Row) -> bool:
+    """Say whether a metric was logged again after a row, which closing remarks would not be."""
+    seen = set(after["values"])
+    for journal, lines in journals.items():
+        for row in _last_rows(trial_dir / journal.name, lines, _MAX_CLOSING_ROWS):
+            if row["logged_at"] > after["logged_at"]:
+                if not seen.isdisjoint(row["values"]):
+                    return True
+                seen.update(row["values"])
+    return False

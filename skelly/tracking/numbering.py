@@ -11,7 +11,7 @@ from skelly.store.journal import Row, rows_backwards
 from skelly.store.trial_file import Mode
 from skelly.values import decode
 
-_RECENT_ROWS = 200
+_RECENT_ROWS = 20
 
 
 def warn_if_out_of_step(
@@ -26,7 +26,7 @@ def warn_if_out_of_step(
     """
     recent = _recent_rows(journal, record.iteration)
     ahead = _row_ahead(recent, record.iteration)
-    if ahead and mode and _is_best_so_far(journal, record, mode):
+    if ahead and _may_be_meant(journal, record, previous, mode):
         return
     if row := ahead or _row_behind(recent, record, previous, journal.name):
         warn(
@@ -39,31 +39,28 @@ def warn_if_out_of_step(
 
 
 def _recent_rows(journal: Path, iteration: int) -> list[Row]:
-    """Return the latest rows, newest first, back to the second iteration that is not this one."""
-    recent, others = [], set()
+    """Return the latest rows, newest first, up to the first that is below an iteration."""
+    recent = []
     for row in itertools.islice(rows_backwards(journal, None), _RECENT_ROWS):
         recent.append(row)
-        others |= {row["iteration"]} - {iteration}
-        if len(others) == 2:
+        if row["iteration"] < iteration:
             break
     return recent
 
 
 def _row_ahead(recent: list[Row], iteration: int) -> Row | None:
-    """Return a row past the checkpoint's iteration, if it is more than a side note."""
-    others = [row for row in recent if row["iteration"] != iteration]
-    if not others or (latest := others[0])["iteration"] < iteration:
+    """Return a row past the checkpoint's iteration, if training went there and not a side note."""
+    after = list(itertools.takewhile(lambda row: row["iteration"] == iteration, recent))
+    rest = recent[len(after) :]
+    ahead = list(itertools.takewhile(lambda row: row["iteration"] > iteration, rest))
+    if not ahead:
         return None
-    own = [row for row in recent if row["iteration"] == iteration]
-    if own and recent[0] is own[0]:
-        # The same metrics at a lower number are a loop that starts again, as for the next fold.
-        names = {name for row in recent[: recent.index(latest)] for name in row["values"]}
-        return latest if names.isdisjoint(latest["values"]) else None
-    earlier = next((row for row in others if row["iteration"] != latest["iteration"]), None)
-    is_repeated = own and not own[0]["values"].keys().isdisjoint(latest["values"])
-    return (
-        latest if is_repeated or not own or (earlier or own[0])["iteration"] > iteration else None
-    )
+    # The same metrics at a lower number are a loop that starts again, as for the next fold.
+    if any(name in ahead[0]["values"] for row in after for name in row["values"]):
+        return None
+    compared = ahead if after else rest[: len(ahead) + 1]
+    names = [name for row in compared for name in row["values"]]
+    return ahead[0] if len(set(names)) < len(names) else None
 
 
 def _row_behind(
@@ -72,15 +69,21 @@ def _row_behind(
     """Return a row since the last save that has not even reached that save's iteration."""
     if previous is None or record.lines.get(journal) == previous.lines.get(journal) or not recent:
         return None
-    is_behind = max(row["iteration"] for row in recent) < previous.iteration < record.iteration
+    is_behind = recent[0]["iteration"] < previous.iteration < record.iteration
     return recent[0] if is_behind else None
 
 
-def _is_best_so_far(journal: Path, record: CheckpointRecord, mode: Mode) -> bool:
-    """A script may keep its best weights in memory, and save them later."""
+def _may_be_meant(
+    journal: Path, record: CheckpointRecord, previous: CheckpointRecord | None, mode: Mode | None
+) -> bool:
+    """Say whether a save is of the monitor's latest value, or of a best that was kept in memory."""
+    if record.monitor is None:
+        return previous is None
+    since = previous.lines.get(journal.name, 0) if previous else 0
+    rows = itertools.islice(rows_backwards(journal, None), record.lines[journal.name] - since)
+    values = (decode(row["values"].get(record.monitor)) for row in rows)
     sign = 1 if mode == "min" else -1
-    rows = rows_backwards(journal, None)
-    values = (decode(row["values"].get(record.monitor or "")) for row in rows)
     scores = (sign * value for value in values if isinstance(value, int | float))
-    is_latest = next(scores, None) == sign * (record.value or 0)
-    return not is_latest and not any(score < sign * (record.value or 0) for score in scores)
+    own = sign * (record.value or 0)
+    latest = next(scores, own)
+    return latest == own or (own < latest and not any(score < own for score in scores))

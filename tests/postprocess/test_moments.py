@@ -70,6 +70,22 @@ def saves_count_from_one(epoch, acc):
     save(epoch, epoch + 1)
 
 
+def improvements_count_from_one(epoch, acc):
+    skelly.metric(val_acc=acc)
+    if epoch == 0 or acc > skelly.Project("proj").metrics()["val_acc"][:-1].max():
+        save(epoch, epoch + 1)
+
+
+def the_last_of_them_is_never_made(epoch, acc):
+    skelly.metric(iteration=epoch, loss=1.0)
+    if acc == 1 or epoch == EPOCHS - 1:
+        skelly.metric(iteration=epoch, val_acc=acc)
+    if epoch < EPOCHS - 1:
+        save(epoch, epoch + 1)
+
+
+# At a save, these look like sound loops that save before they score.
+UNSEEN_SLIPS = [saves_count_from_one, improvements_count_from_one, the_last_of_them_is_never_made]
 SLIPS = [
     two_rows_an_epoch,
     a_first_row_shifts_the_rest,
@@ -88,8 +104,7 @@ def train(loop, peak):
 
 
 @pytest.mark.parametrize("peak", range(EPOCHS))
-# At a save, the last of these looks like a sound loop that saves before it scores.
-@pytest.mark.parametrize("loop", [*SLIPS, saves_count_from_one])
+@pytest.mark.parametrize("loop", SLIPS + UNSEEN_SLIPS)
 def test_numbers_that_disagree_give_the_right_weights_or_none(loop, peak):
     train(loop, peak)
     assert named("val_acc") in (peak, None)
@@ -101,8 +116,12 @@ def test_numbers_that_disagree_get_one_warning_at_the_save(loop, capsys):
     assert capsys.readouterr().err.count("the same iteration") == 1
 
 
-def test_gc_deletes_nothing_where_the_numbers_disagree():
-    train(rows_by_step_and_saves_by_epoch, peak=3)
+@pytest.mark.parametrize("loop", [rows_by_step_and_saves_by_epoch, saves_count_from_one])
+def test_gc_deletes_nothing_where_the_numbers_disagree_and_a_report_says_why(loop, capsys):
+    train(loop, peak=1)
+    assert main(["report", "proj"]) == 0
+    is_explained = "another moment" in " ".join(capsys.readouterr().out.split())
+    assert is_explained == (loop is saves_count_from_one)
     assert main(["gc", "proj", "--yes"]) == 0
     assert len(skelly.Project("proj").trial("last").checkpoints) == EPOCHS
 
@@ -117,7 +136,7 @@ def test_a_loss_by_step_stays_out_of_an_epochs_row(peak, monitor, capsys):
             skelly.metric(iteration=epoch, val_acc=score(epoch, peak))
             skelly.metric(iteration=epoch, val_f1=epoch)
             save(epoch, epoch, monitor=monitor)
-    assert "the same iteration" in capsys.readouterr().err
+    assert ("the same iteration" in capsys.readouterr().err) == (monitor is None)
     project = skelly.Project("proj")
     assert project.best("val_acc").row == {"val_acc": 1, "val_f1": peak}
     assert project.best("loss").row == {"loss": 0}
@@ -144,7 +163,18 @@ def steps_and_epochs_on_one_count(epoch, acc):
 def a_row_with_no_number_before_the_save(epoch, acc):
     skelly.metric(iteration=epoch, val_acc=acc)
     skelly.metric(seconds=1.0)
+    skelly.metric(megabytes=1.0)
     save(epoch, epoch)
+
+
+def saved_at_the_next_step_and_then_scored(epoch, acc):
+    for step in range(epoch * STEPS, (epoch + 1) * STEPS):
+        skelly.metric(iteration=step, loss=1.0)
+    save(epoch, step + 1)
+    skelly.metric(iteration=step + 1, val_acc=acc)
+    if epoch == EPOCHS - 1:
+        skelly.metric(iteration=step + 1, loss=1.0)
+        save("final", step + 2)
 
 
 def saved_when_it_improves(epoch, acc):
@@ -161,6 +191,7 @@ def saved_when_it_improves(epoch, acc):
         saved_before_it_is_scored,
         steps_and_epochs_on_one_count,
         a_row_with_no_number_before_the_save,
+        saved_at_the_next_step_and_then_scored,
         saved_when_it_improves,
     ],
 )
@@ -170,18 +201,41 @@ def test_sound_habits_name_their_weights_with_no_warning(loop, peak, capsys):
     assert not capsys.readouterr().err
 
 
-def test_the_best_weights_may_be_saved_at_the_end_with_a_monitor(capsys):
+@pytest.mark.parametrize("monitor", ["val_acc", None])
+def test_the_best_weights_may_be_saved_at_the_end(monitor, capsys):
     with skelly.trial("proj"):
         for epoch in range(EPOCHS):
             skelly.metric(iteration=epoch, val_acc=score(epoch, 2))
-        save(2, 2, monitor="val_acc")
+        save(2, 2, monitor=monitor)
     assert named("val_acc") == 2
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize("peak", range(EPOCHS))
+def test_one_save_at_the_end_of_rows_that_number_themselves_is_of_no_earlier_row(peak):
+    with skelly.trial("proj"):
+        for epoch in range(EPOCHS):
+            skelly.metric(loss=1.0)
+            skelly.metric(val_acc=score(epoch, peak))
+        save(epoch, epoch)
+    assert named("val_acc") in (peak, None)
+
+
+def test_each_fold_may_save_its_best_few_at_its_end(capsys):
+    with skelly.trial("proj"):
+        for fold, first in enumerate(range(0, 3 * EPOCHS, EPOCHS)):
+            for epoch in range(EPOCHS):
+                skelly.metric(iteration=first + epoch, val_acc=score(epoch, 2) - abs(fold - 1))
+            for epoch in (2, 1):
+                save(first + epoch, first + epoch, monitor="val_acc")
+    assert named("val_acc") == EPOCHS + 2
     assert not capsys.readouterr().err
 
 
 @pytest.mark.parametrize("is_reopened", [False, True])
 def test_a_test_after_training_belongs_to_the_iteration_that_it_names(is_reopened):
     with skelly.trial("proj") as trial:
+        skelly.metric(iteration=-1, test_acc=0.1)
         for epoch in range(EPOCHS):
             one_row(epoch, score(epoch, 2))
         if not is_reopened:

@@ -139,3 +139,14 @@ def test_a_row_with_no_iteration_does_not_count_on_from_an_earlier_evaluation():
     evaluate(trial.dir, None)
     evaluate(trial.dir, None)
     assert evaluated_at() == [1, 4, 5]
+
+
+def test_a_closing_row_after_the_last_save_abandons_no_weights():
+    with skelly.trial("proj") as trial:
+        skelly.metric(val_acc=0.1)
+        (trial.dir / "last.txt").write_text("0")
+        skelly.save_checkpoint("last.txt", iteration=0)
+        skelly.metric(train_time=1.0)
+    evaluate(trial.dir, None)
+    train(4, resume="last")
+    assert evaluated_at() == [2]
