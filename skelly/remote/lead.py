@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from skelly.errors import SkellyError
-from skelly.remote.snapshot import Snapshot
+from skelly.remote.snapshot import UNFINISHED, Snapshot
 from skelly.store.journal import Journal
-
-UNFINISHED = ("running", "dead")
 
 _COMPARED_TAIL_BYTES = 2**12
 

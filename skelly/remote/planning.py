@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 
 from skelly import paths
-from skelly.remote.lead import UNFINISHED, Diverged, lead_of
+from skelly.remote.lead import Diverged, lead_of
 from skelly.remote.snapshot import Snapshot
 from skelly.store import checkpoint_records as records
 from skelly.store import replacements
@@ -26,6 +26,7 @@ class Plan:
 
     Attributes:
         set_aside: By path, the checkpoints whose weights must be kept if the target has them there.
+        spared: Artifacts of a finished trial, whose earlier version is kept.
         stale: The target's files in a checkpoint's folder that the source has written anew.
         send: The files to copy, in order.
         retime: Files found equal by reading them, with the time that spares the next sync that.
@@ -35,6 +36,7 @@ class Plan:
     """
 
     set_aside: dict[str, list[CheckpointRecord]] = field(default_factory=dict)
+    spared: list[str] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)
     send: list[str] = field(default_factory=list)
     retime: dict[str, int] = field(default_factory=dict)
@@ -138,8 +140,7 @@ class _Planner:
         source, target, plan = self._source, self._target, self._plan
         ours, theirs = source.files[name], target.files.get(name)
         if name == paths.HEARTBEAT:
-            is_unfinished = source.record is not None and source.record["status"] in UNFINISHED
-            return is_unfinished and (theirs is None or _beat(source) > _beat(target))
+            return source.is_unfinished and (theirs is None or _beat(source) > _beat(target))
         lead = source.replacements.time_of(name) - target.replacements.time_of(name)
         if theirs is None:
             return lead >= 0
@@ -153,11 +154,24 @@ class _Planner:
             return False
         if name.startswith(_RECORDS):
             raise Diverged(f"each side wrote its own {name}")
-        lead = lead or self._lead or self._lead_in_time(name)
+        is_artifact = name.startswith(f"{paths.ARTIFACTS}/")
+        if is_artifact and not target.is_unfinished:
+            lead = self._lead_in_artifact(name, lead)
+            plan.spared += [name] if lead > 0 else []
+        else:
+            lead = lead or self._lead or self._lead_in_time(name)
         plan.is_behind |= lead < 0
-        plan.undecided += [] if lead else [name]
+        plan.undecided += [] if lead or self._lead < 0 else [name]
         checkpoint = _latest_at(source, name) if lead > 0 else None
         return lead > 0 and (checkpoint is None or self._may_replace(checkpoint))
+
+    def _lead_in_artifact(self, name: str, lead_in_notes: int) -> int:
+        """A finished trial's artifact may have been corrected, however far the other has got."""
+        in_time = self._lead_in_time(name)
+        if not lead_in_notes:
+            return in_time
+        # The other side may have been edited since, with no note.
+        return lead_in_notes if in_time * lead_in_notes >= 0 else 0
 
     def _mends(self, name: str) -> bool:
         """Say whether the source has a checkpoint whole that is damaged in the target."""
@@ -187,7 +201,9 @@ class _Planner:
         merged = first.copy()
         merged["tags"] = list(dict.fromkeys([*target.record["tags"], *source.record["tags"]]))
         merged["name"] = first["name"] or second["name"]
-        if added := {k: v for k, v in second["params"].items() if k not in first["params"]}:
+        given = second["params"] if second["given_params"] is None else second["given_params"]
+        known = first["params"].keys() | given.keys()
+        if added := {name: value for name, value in second["params"].items() if name not in known}:
             merged["params"] = first["params"] | added
             if first["given_params"] is None:
                 merged["given_params"] = first["params"]

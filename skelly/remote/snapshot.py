@@ -14,6 +14,8 @@ from skelly.store.checkpoint_records import CheckpointRecord
 from skelly.store.replacements import Replacements
 from skelly.store.trial_file import TrialRecord, parse_record
 
+UNFINISHED = ("running", "dead")
+
 _CHUNK_BYTES = 2**24
 
 
@@ -49,6 +51,11 @@ class Snapshot:
                 later, is_record = copy.files().items(), checkpoint_records.is_record
                 files = {name: file for name, file in later if name in files or not is_record(name)}
             yield cls(copy, text, record, files)
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether it was taken in mid-run, or the run died."""
+        return self.record is not None and self.record["status"] in UNFINISHED
 
     @functools.cached_property
     def replacements(self) -> Replacements:

@@ -74,7 +74,7 @@ class Storage:
         """Turn a failure into one message without credentials."""
         try:
             yield
-        except Exception as error:  # Each filesystem raises its own client's exceptions.
+        except Exception as error:  # noqa: BLE001 - each filesystem raises its client's own
             if may_be_missing and _is_missing(error):
                 raise FileNotFoundError(errno.ENOENT, self._explain(error).rstrip(".")) from None
             raise SkellyError(f"Cannot use {self}: {self._explain(error)}") from None
@@ -187,12 +187,20 @@ class StorageTrial:
         self._fs.put_file(str(copy), draft)
         try:
             self._fs.mv(draft, path)
-        except OSError:  # Some, such as SMB, do not move a file over another.
-            if not self._fs.exists(path):
+        except OSError as error:  # Some, such as SMB, do not move a file over another.
+            if not (isinstance(error, FileExistsError) or error.errno == errno.EEXIST):
                 raise
-            self._fs.mv(path, f"{draft}.old")
+            self._swap(draft, path)
+
+    def _swap(self, draft: str, path: str) -> None:
+        old = f"{draft}.old"
+        self._fs.mv(path, old)
+        try:
             self._fs.mv(draft, path)
-            self._fs.rm_file(f"{draft}.old")
+        except BaseException:
+            self._fs.mv(old, path)
+            raise
+        self._fs.rm_file(old)
 
     def remove(self, name: str) -> None:
         with self._storage.reaching():

@@ -23,7 +23,7 @@ from skelly.remote.planning import Plan, make_plan
 from skelly.remote.side import Side
 from skelly.remote.snapshot import Snapshot, record_text
 from skelly.remote.storage import Storage
-from skelly.store.checkpoint_records import CheckpointRecord, digest
+from skelly.store.checkpoint_records import SET_ASIDE, CheckpointRecord, digest, set_aside_path
 from skelly.store.journal import Journal
 
 _TRIALS_AT_ONCE = 8
@@ -138,6 +138,8 @@ def _bring_up_to_date(
     plan = make_plan(ours, theirs)
     if plan.is_behind:
         outcome.note = "the target has newer data, which stays"
+    elif plan.spared:
+        outcome.note = f"the earlier version of each replaced artifact is kept in {SET_ASIDE}/"
     if dry_run:
         outcome.sent = {name: ours.files[name].size for name in plan.send}
         outcome.sent |= {paths.TRIAL_FILE: len(plan.record)} if plan.record else {}
@@ -152,8 +154,8 @@ def _bring_up_to_date(
         )
 
 
-def _set_aside(target: Snapshot, place: str, at_risk: list[CheckpointRecord]) -> None:
-    """Keep the weights that are about to be overwritten, if one of these records is for them."""
+def _set_aside(target: Snapshot, place: str, at_risk: list[CheckpointRecord] | None) -> None:
+    """Keep what is about to be overwritten. Given records, only if one of them is for it."""
     names = {name: name.removeprefix(place) for name in target.files_in(place)}
     with tempfile.TemporaryDirectory(prefix="skelly-sync-") as scratch:
         held = f"{scratch}/weights"
@@ -161,7 +163,8 @@ def _set_aside(target: Snapshot, place: str, at_risk: list[CheckpointRecord]) ->
             Path(held + rest).parent.mkdir(parents=True, exist_ok=True)
             target.copy.fetch(name, Path(held + rest))
         sha256 = digest(Path(held))
-        for home in {record.set_aside_path for record in at_risk if record.sha256 == sha256}:
+        known_as = [place] if at_risk is None else [r.path for r in at_risk if r.sha256 == sha256]
+        for home in {set_aside_path(path, sha256) for path in known_as}:
             for name, rest in names.items():
                 fill = partial(shutil.copyfile, held + rest)
                 target.copy.store(home + rest, fill, target.files[name].modified_ns)
@@ -174,6 +177,8 @@ def _carry_out(
     with target.receiving():
         for place, at_risk in plan.set_aside.items():
             _set_aside(theirs, place, at_risk)
+        for name in plan.spared:
+            _set_aside(theirs, name, None)
         for name in plan.stale:
             target.remove(name)
         for name in plan.send:

@@ -17,7 +17,6 @@ from skelly.store.history import History
 from skelly.store.trial_file import Mode
 from skelly.values import decode, encode
 
-# Where a sync puts weights whose name newer ones have taken.
 SET_ASIDE = "replaced"
 
 _FILE = re.compile(rf"{paths.RECORDS}/checkpoint-(\d+)-(\d+)\.json")
@@ -61,7 +60,7 @@ class CheckpointRecord:
     @property
     def set_aside_path(self) -> str:
         """Where its weights are kept if a sync brings others under their name."""
-        return f"{SET_ASIDE}/{self.sha256[:16]}/{PurePosixPath(self.path).name}"
+        return set_aside_path(self.path, self.sha256)
 
     def home(self, trial_dir: Path) -> Path:
         """Return where its weights belong."""
@@ -119,6 +118,11 @@ class CheckpointRecord:
         if self.matches(home, thorough=thorough):
             return home
         return best if self.monitor and self.matches(best, thorough=True) else None
+
+
+def set_aside_path(name: str, sha256: str) -> str:
+    """Return where a sync keeps a trial's file or folder that it replaces."""
+    return f"{SET_ASIDE}/{sha256[:16]}/{PurePosixPath(name).name}"
 
 
 def is_record(name: str) -> bool:

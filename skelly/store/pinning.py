@@ -58,7 +58,7 @@ class Pinned:
     def must_stay(self, name: str) -> bool:
         """Say whether the other place still needs a file that it has, listed or not."""
         if not self.is_settled:
-            return self.governs(name)
+            return self.governs(name) and not records.lies_in(name, self.renewed)
         return records.lies_in(name, self.places or ()) and not records.lies_in(name, self.renewed)
 
 
@@ -110,11 +110,9 @@ class _Pinner:
             if best not in latest and (unsent or best not in self._sent):
                 self._hold(best)
         for record in to_copy:
-            if not self._copy(record):
-                stale = [each.file for each in present if each.path == record.path]
-                is_newest = record is present[-1]
-                self._let_go({record.path, *stale, *([best] if is_newest else [])})
-                pinned.is_settled &= not is_newest
+            if not self._copy(record.path, present):
+                self._let_go(record.path)
+                pinned.is_settled &= record is not present[-1]
         return pinned
 
     def _hold(self, place: str, *, may_link: bool = True) -> Path | None:
@@ -132,17 +130,19 @@ class _Pinner:
                     records.link_or_copy(file.resolve(), stand_in.path, may_link=may_link)
                     self._pinned.stand_ins[file.relative_to(self._dir).as_posix()] = stand_in
         except FileNotFoundError:
-            self._let_go({place})
+            self._let_go(place)
             return None
         self._pinned.renewed.add(place)
         return held
 
-    def _copy(self, record: CheckpointRecord) -> bool:
-        held = self._hold(record.path, may_link=False)
-        return held is not None and record.matches(held, thorough=True)
+    def _copy(self, place: str, present: list[CheckpointRecord]) -> bool:
+        """Hold a copy of a script's file, and say whether a record vouches for what it holds."""
+        held = self._hold(place, may_link=False)
+        vouched = {record.sha256 for record in present if record.path == place}
+        return held is not None and held.exists() and records.digest(held) in vouched
 
-    def _let_go(self, places: set[str]) -> None:
+    def _let_go(self, place: str) -> None:
         pinned = self._pinned
-        pinned.renewed -= places
-        for name in [name for name in pinned.stand_ins if records.lies_in(name, places)]:
+        pinned.renewed.discard(place)
+        for name in [name for name in pinned.stand_ins if records.lies_in(name, [place])]:
             del pinned.stand_ins[name]

@@ -36,7 +36,10 @@ steps = st.lists(st.tuples(scores, options | options | st.none()), min_size=1, m
 
 def weights_in(path):
     """Return the weights in a file or under a folder, without asking skelly."""
-    files = [file for file in (path, *path.rglob("*")) if file.is_file()]
+    # A running trial's drafts come and go.
+    files = [
+        file for file in (path, *path.rglob("*")) if file.is_file() and ".tmp-" not in file.name
+    ]
     return {int(n) for file in files for n in re.findall(rb"<weights (\d+)>", file.read_bytes())}
 
 

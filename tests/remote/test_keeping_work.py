@@ -5,10 +5,10 @@ import itertools
 import operator
 import os
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
-import torch
 
 import skelly
 from skelly.cli.main import main
@@ -40,11 +40,9 @@ def read(path):
     if path.is_dir():
         (weights,) = {shard.read_text() for shard in path.iterdir()}
         return weights
-    return (
-        torch.load(path, weights_only=True)["weights"]
-        if path.suffix == ".ckpt"
-        else path.read_text()
-    )
+    if zipfile.is_zipfile(path):
+        return pytest.importorskip("torch").load(path, weights_only=True)["weights"]
+    return path.read_text()
 
 
 def step(style, iteration, run="a", **options):
@@ -361,3 +359,52 @@ def test_parameters_added_by_reopen_outlive_a_resume_elsewhere(logged, sync, ord
         sync(source, target)
         assert skelly.Project(target).trial("last").params == {"lr": 1, "split": "test"}
         assert logged("loss", [], project=target, params={"lr": 1}, resume="auto").already_completed
+
+
+def test_a_first_push_in_the_middle_of_a_write_sends_the_best_checkpoint(remote, sync, pulled):
+    with skelly.trial("proj"):
+        step("one file", 0, monitor="loss")
+        step("one file", 1, monitor="loss")
+        write("one file", "torn")
+        sync("proj", remote)
+        pulled(remote)
+    assert resumed_from(as_if_on_a_lost_machine("pulled")) == (1, ["a000"])
+
+
+def test_a_backup_that_trains_on_does_not_undo_a_correction_by_hand(table, sync):
+    artifact = table("wrong")
+    cp_r("proj", "restored")
+    artifact.write_text("right")
+    with skelly.trial("restored", resume="last"):
+        skelly.metric(loss=1.0)
+    assert "artifacts/table.csv" in sync("restored", "proj", code=1)
+    assert table_in("proj") == "right"
+    assert skelly.Project("proj").best("loss").value == 1
+
+
+def test_an_old_artifact_copied_over_its_correction_does_not_destroy_it(table, sync):
+    artifact = table("wrong")
+    shutil.copy(artifact, "backup.csv")
+    table("right", "proj")
+    sync("proj", "copy")
+    shutil.copy("backup.csv", Path("copy", artifact.relative_to(Path("proj").absolute())))
+    assert "replaced/" in sync("copy", "proj")
+    assert [path.read_text() for path in artifact.parents[1].glob("replaced/*/*")] == ["right"]
+
+
+def test_a_move_that_fails_leaves_the_remote_its_file(memory, monkeypatch, sync, pulled):
+    move = type(memory).mv
+
+    def failing(self, source, target):
+        if target.endswith("metrics.jsonl") and not source.endswith(".old"):
+            number = errno.EEXIST if self.exists(target) else errno.EIO
+            raise OSError(number, os.strerror(number))
+        move(self, source, target)
+
+    with skelly.trial("proj"):
+        skelly.metric(loss=1.0)
+        sync("proj", "memory://share")
+        skelly.metric(loss=0.5)
+    monkeypatch.setattr(type(memory), "mv", failing)
+    sync("proj", "memory://share", code=1)
+    assert pulled("memory://share").metrics()["loss"].tolist() == [1.0]
