@@ -12,6 +12,7 @@ from hypothesis import settings
 import skelly
 from skelly import errors
 from skelly.harness import execution
+from skelly.tracking import ownership
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -68,6 +69,14 @@ def cli():
 def fresh_warnings():
     """A warning shows once per process, and here one process runs many tests."""
     errors._warned.clear()
+
+
+@pytest.fixture(autouse=True)
+def as_a_new_process():
+    """Forget that a signal told this process to stop: after each test, and when called."""
+    yield ownership._stopped_by.clear
+    ownership._stopped_by.clear()
+    ownership._signals.uninstall()
 
 
 @pytest.fixture

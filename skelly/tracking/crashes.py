@@ -6,8 +6,11 @@ and then exit or go on to their next job.
 
 from __future__ import annotations
 
+import contextlib
+import dis
 import functools
 import gc
+import itertools
 import sys
 import traceback
 from types import CodeType, FrameType
@@ -24,6 +27,7 @@ class CrashWatch:
         # A launcher's frames are held, so that the exception which one of them keeps lasts.
         self._launcher = [frame for frame in frames if _is_a_launchers(frame)]
         self._uncaught_before = id(getattr(sys, "last_value", None))
+        self._handled_before = _handled_now()
         self._at_exit: BaseException | None = None
         if not _watching and not isinstance(sys.exit, _NotingExit):
             sys.exit = _NotingExit()
@@ -41,10 +45,16 @@ class CrashWatch:
         """Return the exception that the trial's code died of, if there is one."""
         if hasattr(sys, "ps1"):  # At a prompt or in a notebook, work goes on after an error.
             return None
-        uncaught: BaseException | None = getattr(sys, "last_value", None)
-        if uncaught is not None and id(uncaught) != self._uncaught_before:
-            return uncaught
-        return self._at_exit or self._kept_by_a_launcher()
+        return self.fatal() or self._kept_by_a_launcher()
+
+    def fatal(self) -> BaseException | None:
+        """Return the exception of which the process is exiting, if there is one."""
+        error = uncaught()
+        return error if error is not None and id(error) != self._uncaught_before else self._at_exit
+
+    def handled(self) -> BaseException | None:
+        """Return the exception that is being handled, unless the trial began in its handler."""
+        return None if _handled_now() == self._handled_before else sys.exc_info()[1]
 
     def note_exit(self, handled: BaseException) -> None:
         """Hear that the program is about to exit with a failure, while it handles an exception."""
@@ -91,25 +101,55 @@ def note_failing_exit() -> None:
             watch.note_exit(handled)
 
 
-def passing_through_finally() -> BaseException | None:
-    """Return the exception on whose way out a `finally` clause is running now, if there is one."""
-    _, error, entry = sys.exc_info()
-    if entry is None:
-        return None
-    import ast
-    import linecache
+def uncaught() -> BaseException | None:
+    """Return the exception that nothing caught. At a prompt it may be long past, and is ignored."""
+    return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
 
-    frame = entry.tb_frame
-    try:
-        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename, frame.f_globals)))
-    except (SyntaxError, ValueError):  # The file has been edited since.
-        return None
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Try) and node.finalbody:
-            first, last = node.finalbody[0].lineno, node.end_lineno or 0
-            if node.lineno <= entry.tb_lineno < first <= frame.f_lineno <= last:
-                return error
-    return None
+
+def _handled_now() -> tuple[int, int]:
+    _, error, entry = sys.exc_info()
+    return id(error), entry.tb_lasti if entry else -1
+
+
+def goes_on(handled: BaseException) -> bool:
+    """Say whether the clause or `__exit__` that has this exception now is bound to pass it on."""
+    if not (frames := _frames_of(handled)):
+        return False
+    steps = {step.offset: step for step in dis.get_instructions(frames[0].f_code)}
+    now = max(offset for offset in steps if offset <= frames[0].f_lasti)
+    if steps[now].opname != "WITH_EXCEPT_START":
+        return _always_raises(steps, now)
+    callers = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    exiting = next((frame for frame in callers if frame.f_back is frames[0]), None)
+    return exiting is not None and not _may_suppress(exiting)
+
+
+def _always_raises(steps: dict[int, dis.Instruction], start: int) -> bool:
+    following = dict(itertools.pairwise(steps))
+    offsets = [start]
+    for offset in offsets:
+        step = steps[offset]
+        if step.opname.startswith(("POP_EXCEPT", "RETURN")) or step.argval == "SystemExit":
+            return False
+        if step.opname in ("RERAISE", "RAISE_VARARGS"):
+            continue
+        is_jump = step.opcode in dis.hasjrel + dis.hasjabs and "SETUP" not in step.opname
+        targets = [step.argval] if is_jump else []
+        if not step.opname.startswith(("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_ABSOLUTE")):
+            targets.append(following.get(offset, offset))
+        offsets += [target for target in targets if target not in offsets]
+    return True
+
+
+def _may_suppress(exiting: FrameType) -> bool:
+    if exiting.f_code is contextlib.ExitStack.__exit__.__code__:
+        return bool(exiting.f_locals.get("suppressed_exc"))
+    for before, step in itertools.pairwise(dis.get_instructions(exiting.f_code)):
+        if step.opname == "RETURN_CONST" and step.argval:
+            return True
+        if step.opname == "RETURN_VALUE" and ("CONST" not in before.opname or before.argval):
+            return True
+    return False
 
 
 def _frames_of(error: BaseException) -> list[FrameType]:

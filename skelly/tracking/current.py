@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from skelly import paths
-from skelly.errors import SkellyError
+from skelly.errors import SkellyError, warn
 from skelly.tracking import console, ranks
 from skelly.tracking.recorder import Observer, Recorder
 
@@ -33,6 +34,11 @@ _REMEDY = (
     "Log through the trial's own object (`with skelly.trial(...) as t`, then `t.metric(...)`), "
     "which can be passed to a thread or a process."
 )
+_REMEDY_FOR_THREADS = (
+    "Give a thread its work through a queue.Queue (a SimpleQueue cannot be followed), and join() "
+    "the queue before the trial ends. A thread that watches every trial must be started before "
+    "the first trial, or anew in each."
+)
 
 
 class Place:
@@ -40,9 +46,15 @@ class Place:
 
     Attributes:
         recorder: Set only while this process itself has the trial open.
+        number: Which of this process's trials it is, from 1.
+        starter: The thread that began it with `start()`, if one did.
+        is_contested: Whether another trial may have a claim on code that belongs here.
     """
 
     recorder: Target | None = None
+    number = 0
+    starter: threading.Thread | None = None
+    is_contested = False
 
     def __init__(self, address: str = "", note: str = "", joined: Target | None = None) -> None:
         self.address, self.note, self.joined = address, note, joined
@@ -63,8 +75,8 @@ class Place:
             return f"Several trials are running, and none of them started this code. {_REMEDY}"
         if self.address:
             return (
-                f"This code was started in trial {os.path.basename(self.address)}, which has "
-                f"ended, so it is not known which trial it works for now. {_REMEDY}"
+                f"This code was given its work by trial {os.path.basename(self.address)}, which "
+                f"has ended, so it is not known which trial it works for now. {_REMEDY}"
             )
         return (
             "No trial is running. Start one with `with skelly.trial('proj'):`, by calling a "
@@ -85,35 +97,49 @@ class _Opening(Place):
             note = str(recorder.dir.parents[1] / ranks.NOTES / f"left-{os.urandom(6).hex()}")
         super().__init__(address_of(recorder), note)
         self.recorder, self.outer = recorder, outer
-        self.thread = threading.get_ident()
+        self.thread, self.number = threading.get_ident(), next(_numbers)
         self.entered: Token[Place | None] | None = None
 
     def find(self) -> Target | None:
         return self.recorder
+
+    def refusal(self) -> str:
+        return f"{super().refusal()} {_REMEDY_FOR_THREADS}"
 
 
 # The place of a thread that no trial started. It writes to whichever is open, if that is clear.
 _ANYWHERE = Place()
 _BIRTHPLACE = "_skelly_place"
 
+_numbers = itertools.count(1)
 _open: list[_Opening] = []
 _ended_notes: list[str] = []
 _made_notes: list[str] = []
 _guests: list[Recorder] = []
 _here: ContextVar[Place | None] = ContextVar("skelly_place", default=None)
 _parent = Place(os.environ.get(_ADDRESS, ""), os.environ.get(_NOTE, ""))
+# Where a thread, and this process, belonged before any queue moved them.
+_home: ContextVar[Place | None] = ContextVar("skelly_home", default=None)
+_first_parent = _parent
+# The address of the trial that code has stayed with, though another sent its latest message.
+_stayed_with: ContextVar[str | None] = ContextVar("skelly_stayed_with", default=None)
 _lock = threading.RLock()
 
 
 def target() -> Target:
     """Return the trial that the calling code belongs to."""
     place = _here.get()
-    if place is not None and place.recorder is not None:  # The usual case, for every row.
-        return place.recorder
-    place = resolved(place if place is _ANYWHERE else belonging())
+    if place is not None and place.recorder is not None and not place.is_contested:
+        return place.recorder  # The usual case, for every row.
+    place = resolved(belonging())
     found = place.find()
     if found is None:
         raise SkellyError(place.refusal())
+    if _stayed_with.get() == place.address:
+        warn(
+            "A worker that got a message from another trial still logs to the one that started "
+            f"it, which is running. If its rows are meant for the sender: {_REMEDY}"
+        )
     return found
 
 
@@ -121,14 +147,73 @@ def belonging() -> Place:
     """Return the place of the calling code, for whatever it starts to inherit."""
     place = _here.get()
     if place is None:
-        place = getattr(threading.current_thread(), _BIRTHPLACE, _ANYWHERE)
+        place = cast(Place, getattr(threading.current_thread(), _BIRTHPLACE, _ANYWHERE))
         _here.set(place)
     if isinstance(place, _Opening) and place.recorder is None and place.entered is not None:
         # Another thread finished it. Only the context that opened it can reset, and so get out.
         with contextlib.suppress(ValueError, RuntimeError):
             _here.reset(place.entered)
             return belonging()
-    return cast(Place, place)
+    return _as_started(place) if place.starter or place.is_contested else place
+
+
+def _as_started(place: Place) -> Place:
+    """What `start()` does holds for its whole thread, though a notebook's cells are many tasks."""
+    thread = threading.current_thread()
+    while isinstance(place, _Opening) and place.recorder is None and place.starter is thread:
+        place = place.outer or _ANYWHERE
+    for opening in _open[::-1]:
+        if opening.starter is thread and opening.outer is place:
+            return opening
+    return place
+
+
+def hold_for_thread(recorder: Target) -> None:
+    """Make the trial just pushed that of the calling thread, and not only of its present task."""
+    opening = _here.get()
+    if isinstance(opening, _Opening) and opening.recorder is recorder and opening.outer:
+        opening.starter, opening.outer.is_contested = threading.current_thread(), True
+
+
+def follow(sender: Place, latest_sender: Place | None) -> None:
+    """Move a thread to the place that sent it an item, unless it has a trial of its own."""
+    own = belonging()
+    if own is sender and _stayed_with.get() is None:  # The usual case, for every item.
+        return
+    if _is_own(own) or threading.current_thread() is threading.main_thread():
+        return
+    home = _home.get() or own
+    _home.set(home)
+    stays = home is not sender and home in nested_with(sender)
+    _stayed_with.set(home.address if stays else None)
+    # An earlier trial stocked the queue, as with batches, and the running one only draws on it.
+    is_stock = not sender.recorder and sender.number < own.number and latest_sender is not own
+    if stays:
+        home.is_contested = True
+        _here.set(home)
+    elif not (own.recorder and is_stock):
+        _here.set(sender)
+
+
+def follow_parent(sender: str, nested_with_sender: list[str]) -> None:
+    """Do as `follow` for a child process, which knows its parent's trials by their addresses."""
+    home = _first_parent
+    stays = home.address != sender and home.address in nested_with_sender
+    _stayed_with.set(home.address if stays else None)
+    _adopt(*((home.address, home.note) if stays else (sender, "")))
+
+
+def nested_with(place: Place) -> list[Place]:
+    """List the open trials that are around an open one or inside it."""
+    around = [*_outward(place)]
+    opened = _open[:] if place.recorder else []
+    return [each for each in opened if each in around or place in _outward(each)]
+
+
+def _is_own(place: Place | None) -> bool:
+    if not isinstance(place, _Opening):
+        return False
+    return place.recorder is not None and place.thread == threading.get_ident()
 
 
 def resolved(place: Place) -> Place:
@@ -155,18 +240,24 @@ def bequeath(thread: threading.Thread) -> None:
 
 def call_in(place: Place, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Run a pool's task where it belongs, unless the worker has opened a trial of its own."""
-    own = _here.get()
-    if isinstance(own, _Opening) and own.recorder and own.thread == threading.get_ident():
+    if _is_own(_here.get()):
         return function(*args, **kwargs)
-    token = _here.set(place)
+    tokens: list[Token[Any]] = [_here.set(place), _home.set(None), _stayed_with.set(None)]
     try:
         return function(*args, **kwargs)
     finally:
-        _here.reset(token)
+        for token in tokens:
+            token.var.reset(token)
 
 
-def adopt(address: str, note: str = "") -> None:
-    """Take this for the trial of the parent process, in place of the one known so far."""
+def adopt(address: str, note: str) -> None:
+    """Take this for the trial that started this process, in place of the one known so far."""
+    global _first_parent
+    _adopt(address, note)
+    _first_parent = _parent
+
+
+def _adopt(address: str, note: str) -> None:
     global _parent
     with _lock:
         if (address, note) != (_parent.address, _parent.note):
@@ -300,10 +391,10 @@ def _advertise() -> None:
 
 
 def _after_fork() -> None:
-    global _lock, _parent
+    global _lock, _parent, _first_parent
     _lock = threading.RLock()
     place = resolved(belonging())
-    _parent = Place(place.address, place.note, place.recorder or place.joined)
+    _parent = _first_parent = Place(place.address, place.note, place.recorder or place.joined)
     _guests.extend(each.recorder for each in _open if isinstance(each.recorder, Recorder))
     for inherited in (_open, _ended_notes, _made_notes):
         inherited.clear()

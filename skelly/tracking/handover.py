@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from skelly.tracking import current, imports
+from skelly.tracking import current, imports, queues
 
 _Wrapper = Callable[..., Any]
 
@@ -97,14 +97,31 @@ def _put(put: _Wrapper, queue: Any, /, obj: Any, *args: Any, **kwargs: Any) -> A
     # Subclasses look into what they carry, and None is the usual word to stop.
     is_plain = type(queue).__module__ == "multiprocessing.queues"
     if is_plain and obj is not None and place.recorder is not None:
-        obj = _Unpickled(_receive, obj, os.getpid(), place.address)
+        obj = _Unpickled(_receive, obj, *_postmark(place))
     return put(queue, obj, *args, **kwargs)
 
 
-def _receive(message: Any, sender: int, address: str) -> Any:
+def _call_manager(call: _Wrapper, proxy: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Only this process's own manager is known to keep items as they are, and to have skelly."""
+    is_own = type(proxy._manager) is sys.modules["multiprocessing.managers"].SyncManager
+    if is_own and args[:1] in (("put",), ("put_nowait",)) and args[1:] and args[1]:
+        place, (item, *options) = current.resolved(current.belonging()), args[1]
+        is_plain = proxy._token.typeid in ("Queue", "JoinableQueue")
+        if is_plain and hasattr(proxy._manager, "shutdown") and place.recorder is not None:
+            # It is unpickled twice: by the manager, and then by the process that takes it.
+            item = _Unpickled(_Unpickled, _receive, item, *_postmark(place))
+            args = (args[0], (item, *options), *args[2:])
+    return call(proxy, *args, **kwargs)
+
+
+def _postmark(place: current.Place) -> tuple[int, str, list[str]]:
+    return os.getpid(), place.address, [each.address for each in current.nested_with(place)]
+
+
+def _receive(message: Any, sender: int, address: str, nested: list[str]) -> Any:
     parent = sys.modules["multiprocessing"].parent_process()
     if parent is not None and parent.pid == sender:
-        current.adopt(address)
+        current.follow_parent(address, nested)
     return message
 
 
@@ -124,6 +141,7 @@ _WRAPPERS: dict[str, dict[str, _Wrapper]] = {
     "concurrent.futures.thread": {"ThreadPoolExecutor.submit": _submit_to_threads},
     "concurrent.futures.process": {"ProcessPoolExecutor.submit": _FIRST},
     "multiprocessing.process": {"BaseProcess.start": _start_process},
+    "multiprocessing.managers": {"BaseProxy._callmethod": _call_manager},
     "multiprocessing.pool": _POOL,
     "multiprocessing.queues": {
         f"{kind}.put": _put for kind in ("Queue", "JoinableQueue", "SimpleQueue")
@@ -137,6 +155,7 @@ _WRAPPERS: dict[str, dict[str, _Wrapper]] = {
 @functools.cache
 def install() -> None:
     """Wrap the methods of each library, now or when it loads. Calling it again does nothing."""
+    queues.install()
     for name in _WRAPPERS:
         imports.when_loaded(name, _wrap_methods)
 

@@ -14,7 +14,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from skelly import paths, secrets
-from skelly.errors import SkellyError
+from skelly.errors import SkellyError, warn
 from skelly.params import dataclass_marks, flatten_params
 from skelly.store import liveness, mounts, trial_file
 from skelly.text import brief, storable
@@ -97,18 +97,26 @@ class Trial(TrialHandle):
         """Begin without a block. A trial begun this way and still open is closed as interrupted."""
         previous: Trial | None = getattr(_started_without_block, "trial", None)
         if previous is not None and previous is not self:
+            is_seeded = previous._seed is not None and current.is_open(previous._target)
+            if is_seeded and self._params.keys() - {"seed"}:
+                warn(
+                    "This trial's parameters were chosen while the last one, which has a seed, was "
+                    "still open, so any that were drawn at random repeat from trial to trial. "
+                    "Call finish() before you draw them."
+                )
             if previous._attempt is not None:
                 reason = "Another trial was started before finish() was called."
                 previous._attempt.end_unfinished(reason)
             previous.__exit__(None, None, None)
         _started_without_block.trial = self.__enter__()
+        current.hold_for_thread(self._target)
         if self._attempt is not None:
             self._attempt.crash_watch = crashes.CrashWatch()
         return self
 
     def finish(self) -> None:
         """End a trial begun with `start()`. Calling it again does nothing."""
-        self.__exit__(None, crashes.passing_through_finally(), None)
+        self.__exit__(None, self._attempt.crash_at_finish() if self._attempt else None, None)
 
     def update_params(self, params: object) -> None:
         """Add parameters, or replace their values."""

@@ -20,16 +20,17 @@ from skelly.store import liveness, trial_file
 from skelly.store.journal import Journal
 from skelly.store.trial_file import Status, TrialRecord
 from skelly.text import storable
-from skelly.tracking import current
+from skelly.tracking import crashes, current, winding_down
 from skelly.tracking.background import Indexer, Keeper, StopFileWatch
-from skelly.tracking.crashes import CrashWatch
 from skelly.tracking.recorder import Pruned, Recorder
 from skelly.tracking.sampler import Sampler
-from skelly.tracking.signals import AMBIGUOUS, SignalWatch
+from skelly.tracking.signals import AMBIGUOUS, TERMINATING, SignalWatch, came_from_handler
 from skelly.values import iteration_number
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INDEX_WHEN_DYING_S = 2.0
+# An attribute of an exception: holding the exception itself would keep its tensors alive.
+_MARK = "_skelly_finished"
 
 
 def create_trial(project: Path, record: TrialRecord) -> Path:
@@ -69,9 +70,10 @@ class OwnedAttempt:
     def __init__(self, trial_dir: Path, number: int) -> None:
         self.recorder = _OwnersRecorder(trial_dir, Journal(number))
         self.signalled_at: dict[str, float] = {}
-        self.crash_watch: CrashWatch | None = None
+        self.crash_watch: crashes.CrashWatch | None = None
         self.before_end: list[Callable[[], None]] = []
         self._pid = os.getpid()
+        self._status: Status = "running"
         self._keeper = Keeper(self.recorder)
         self._indexer = Indexer(trial_dir)
         self._stop_watch = StopFileWatch(self.recorder)
@@ -92,14 +94,17 @@ class OwnedAttempt:
         """End with the status that leaving the trial's block this way implies."""
         if not self._is_running():
             return
+        raised = error
         if isinstance(error, SystemExit) and error.code in (None, 0):
             error = None
         elif isinstance(error, SystemExit) and isinstance(error.__context__, KeyboardInterrupt):
             error = error.__context__  # Lightning answers Ctrl-C with sys.exit(1).
         if _is_pruning(error):
             self.end("pruned")
-        elif signal := self._stopping_signal(error):
+        elif signal := self._stopping_signal(raised):
             self.end("interrupted", f"Stopped by {signal}.")
+        elif error is None and (signal := self._earlier_signal()):
+            self.end("interrupted", f"Begun after {signal} had told the process to stop.")
         elif error is None:
             self.end("completed")
         elif isinstance(error, KeyboardInterrupt):
@@ -115,26 +120,67 @@ class OwnedAttempt:
         else:
             self.end("interrupted", reason)
 
+    def crash_at_finish(self) -> BaseException | None:
+        """Return the exception that is ending the trial's code as that calls `finish()`."""
+        if self.crash_watch is None or not self._is_running():
+            return None
+        handled = self.crash_watch.handled()
+        if handled is None:
+            return self.crash_watch.fatal()
+        if crashes.goes_on(handled):
+            return handled
+        _in_doubt.append(self)
+        vars(handled).setdefault(_MARK, []).append(current.address_of(self.recorder))
+        return None
+
+    def fail_after_all(self, error: BaseException) -> None:
+        """Correct a completed attempt: the exception under way at its end was never handled."""
+        if self._status == "completed":
+            is_ctrl_c = isinstance(error, KeyboardInterrupt)
+            reason = "Stopped by Ctrl-C." if is_ctrl_c else _describe(error)
+            self._record_end("interrupted" if is_ctrl_c else "failed", storable(scrub(reason)))
+            self._indexer.finish()
+
     def _stopping_signal(self, error: BaseException | None) -> str | None:
         """Name the signal that cut this attempt short, if one did."""
-        for name in self.signalled_at:
-            if name not in AMBIGUOUS:
-                return name
-        if not self.signalled_at or isinstance(error, Exception):
+        if not self.signalled_at:
             return None
-        from skelly.tracking.winding_down import ran_on
-
-        recorder = self.recorder
-        name, since = max(self.signalled_at.items(), key=lambda signal: signal[1])
-        recorder.rows.flush(wait=True)
-        with contextlib.suppress(OSError):
-            if ran_on(recorder.dir, recorder.journal.attempt, recorder.saved_at, since):
-                warn(
-                    f"Trial {recorder.dir.name} went on long after {name}, so it does not count "
-                    "as interrupted. If the signal did stop it early, resume it by its id."
-                )
+        latest_first = sorted(self.signalled_at, key=self.signalled_at.__getitem__, reverse=True)
+        name = next((name for name in latest_first if name not in AMBIGUOUS), latest_first[0])
+        if name in TERMINATING or came_from_handler(error):
+            return name
+        if isinstance(error, Exception) and name not in ("SIGINT", "SIGHUP"):
+            return None
+        since = self.signalled_at[name]
+        logged = self._logged_around(since)
+        if name in AMBIGUOUS:
+            was_stopped = not winding_down.ran_on(logged, self.recorder.saved_at, since)
+            winding_down.warn_of_guess(self.recorder.dir, name, was_stopped=was_stopped)
+            if not was_stopped:
                 return None
+        if error is None and not hasattr(sys, "ps1"):
+            _stopped_by.setdefault(name, logged.total)
         return name
+
+    def _earlier_signal(self) -> str | None:
+        """Name a signal from before this attempt, whose flag may have stopped its loop as well."""
+        for name in _stopped_by.keys() & TERMINATING:
+            warn(
+                f"This process got {name}, so the trials that it has begun since count as "
+                "interrupted. Run them again in a new process, with resume='auto'."
+            )
+            return name
+        for name, logged_then in list(_stopped_by.items()):
+            was_stopped = self._logged_around(0.0).total < logged_then
+            winding_down.warn_of_guess(self.recorder.dir, name, was_stopped=was_stopped)
+            if was_stopped:
+                return name
+            _stopped_by.pop(name, None)
+        return None
+
+    def _logged_around(self, moment: float) -> winding_down.Logged:
+        self.recorder.rows.flush(wait=True)
+        return winding_down.logged_around(self.recorder.dir, self.recorder.journal.attempt, moment)
 
     def _is_running(self) -> bool:
         return self._pid == os.getpid() and self in _running
@@ -157,11 +203,11 @@ class OwnedAttempt:
         self._record_end(status, error and storable(scrub(error)))
         _running.remove(self)
         if not _running:
-            _signals.uninstall()
+            _signals.rest()
         self._indexer.finish(_INDEX_WHEN_DYING_S if dying else float("inf"))
 
     def _record_end(self, status: Status, error: str | None) -> None:
-        trial_dir = self.recorder.dir
+        trial_dir, self._status = self.recorder.dir, status
         liveness.release_reserve(trial_dir)
         self.recorder.record_gap()
         try:
@@ -194,6 +240,8 @@ def _describe(error: BaseException) -> str:
 
 
 def _note_signal(name: str) -> None:
+    if name in TERMINATING:
+        _stopped_by[name] = 0
     for attempt in _running:
         attempt.signalled_at[name] = time.time()
 
@@ -205,8 +253,11 @@ def _end_all_by_signal(name: str) -> None:
 
 def _end_all_at_exit() -> None:
     """Close trials that were started and never finished."""
-    # In an interactive session, the last error may be long past.
-    uncaught = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+    uncaught = crashes.uncaught()
+    for error in filter(None, (uncaught, uncaught and uncaught.__cause__)):
+        for attempt in _in_doubt:
+            if current.address_of(attempt.recorder) in vars(error).get(_MARK, ()):
+                attempt.fail_after_all(error)
     for attempt in reversed(_running[:]):
         if uncaught is not None:
             attempt.end_by(uncaught)
@@ -216,10 +267,15 @@ def _end_all_at_exit() -> None:
 
 def _disown() -> None:
     _running.clear()
+    _in_doubt.clear()
     _signals.uninstall()
 
 
 _running: list[OwnedAttempt] = []
+# Those that were finished while an exception was being handled, which may yet be raised again.
+_in_doubt: list[OwnedAttempt] = []
+# The signals that have told this process to stop, and how many values the stopped trial logged.
+_stopped_by: dict[str, int] = {}
 _signals = SignalWatch(_note_signal, _end_all_by_signal)
 atexit.register(_end_all_at_exit)
 if hasattr(os, "register_at_fork"):

@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import dis
+import inspect
 import os
 import signal
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Collection
 from types import FrameType
 from typing import Any
 
 # Schedulers send these to warn of the end, but scripts also use them to print or save their state.
-AMBIGUOUS = ("SIGUSR1", "SIGUSR2", "SIGQUIT")
+AMBIGUOUS = ("SIGHUP", "SIGUSR1", "SIGUSR2", "SIGQUIT")
+# These are meant for the whole process, and not only for the trial that is running.
+TERMINATING = ("SIGTERM", "SIGXCPU", "SIGBREAK")
 
-_NAMES = ("SIGTERM", "SIGHUP", "SIGINT", "SIGXCPU", "SIGBREAK", *AMBIGUOUS)
+_NAMES = (*TERMINATING, "SIGINT", *AMBIGUOUS)
 _WATCHED = {getattr(signal, name): name for name in _NAMES if hasattr(signal, name)}
 # Having no handler is left alone for the rest: Lightning, for one, takes only a free SIGUSR1.
 _WATCHED_UNHANDLED = ("SIGTERM", "SIGHUP")
+
+_REPORTING = {"print", "pprint", "write", "debug", "info", "warning", "print_stack"}
+_HARMLESS = {"stdout", "stderr", "flush", "format", "item", "len", "round", "str", "repr"}
 
 # What `signal.signal` and `signal.getsignal` call, under whatever name a script imported them.
 _builtin: Any = sys.modules["_signal"]
@@ -29,11 +37,43 @@ class _Relay:
         self.handler, self._on_signal = handler, on_signal
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
+        if _WATCHED[number] in AMBIGUOUS and _only_reports(self.handler):
+            self.handler(number, frame)
+            return
         self._on_signal(_WATCHED[number])
         try:
             self.handler(number, frame)
         finally:
             self._on_signal(_WATCHED[number])
+
+
+def _only_reports(handler: Callable[..., object]) -> bool:
+    """Say whether a handler's code prints, and has no means of telling a loop to stop."""
+    if not inspect.isfunction(handler) or handler.__defaults__ or handler.__kwdefaults__:
+        return False
+    cells = dict(zip(handler.__code__.co_freevars, handler.__closure__ or (), strict=True))
+    for step in dis.get_instructions(handler):
+        if step.opname.startswith(("STORE", "DELETE", "MAKE")) and "FAST" not in step.opname:
+            return False
+        if step.argrepr.endswith("="):  # As in `flags += [stop]`.
+            return False
+        if step.opcode in dis.hasname or step.opname == "LOAD_DEREF":
+            if step.argval in _REPORTING or step.argval in _HARMLESS:
+                continue
+            try:
+                cell = cells.get(step.argval)
+                value = cell.cell_contents if cell else handler.__globals__[step.argval]
+            except (KeyError, ValueError):
+                return False
+            if callable(value) or step.opname not in ("LOAD_GLOBAL", "LOAD_DEREF"):
+                return False
+    return not _REPORTING.isdisjoint(handler.__code__.co_names)
+
+
+def came_from_handler(error: BaseException | None) -> bool:
+    """Say whether a handler of the script's raised this exception."""
+    frames = traceback.walk_tb(error.__traceback__ if error else None)
+    return any(frame.f_code is _Relay.__call__.__code__ for frame, _ in frames)
 
 
 def _unwrapped(handler: Any) -> Any:
@@ -55,9 +95,11 @@ class SignalWatch:
         self._on_signal, self._on_death = on_signal, on_death
         self._set, self._get = _builtin.signal, _builtin.getsignal
         self._received: set[str] = set()
+        self._is_resting = False
 
     def install(self) -> None:
         """Take over the signals. Only the main thread can; elsewhere a killed trial reads dead."""
+        self._is_resting = False
         _builtin.signal, _builtin.getsignal = self._set_for_script, self._get_for_script
         for number, name in _WATCHED.items():
             handler = self._get(number)
@@ -66,12 +108,19 @@ class SignalWatch:
                 with contextlib.suppress(ValueError):
                     self._set(number, wanted)
 
-    def uninstall(self) -> None:
+    def rest(self) -> None:
+        """Between trials, stand only in front of the script's handlers of `TERMINATING` signals."""
+        kept = [number for number, name in _WATCHED.items() if name in TERMINATING]
+        self.uninstall([number for number in kept if isinstance(self._get(number), _Relay)])
+
+    def uninstall(self, but: Collection[int] = ()) -> None:
         """Leave each signal with the handler that the script last gave it."""
-        _builtin.signal, _builtin.getsignal = self._set, self._get
+        self._is_resting = True
+        if not but:
+            _builtin.signal, _builtin.getsignal = self._set, self._get
         self._received.clear()
         with contextlib.suppress(ValueError):
-            for number in _WATCHED:
+            for number in _WATCHED.keys() - but:
                 handler = self._get(number)
                 if isinstance(handler, _Relay):
                     self._set(number, handler.handler)
@@ -79,9 +128,12 @@ class SignalWatch:
                     self._set(number, _builtin.SIG_DFL)
 
     def _set_for_script(self, number: int, handler: Any, /) -> Any:
-        if name := _WATCHED.get(number):
+        name = _WATCHED.get(number)
+        if name and not self._is_resting:
             # A handler that has saved often restores the default, and sends the signal again.
             handler = self._in_place_of(handler, name in (*_WATCHED_UNHANDLED, *self._received))
+        elif name in TERMINATING:
+            handler = self._in_place_of(handler, False)
         return _unwrapped(self._set(number, handler))
 
     def _get_for_script(self, number: int, /) -> Any:

@@ -6,36 +6,74 @@ costs little, and taking unfinished work for finished loses the rest of it.
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
+from skelly.errors import warn
 from skelly.store.journal import list_journals, rows_after
 
 # A loop that has just looked at its flag finishes this round and the next.
 _ROUNDS_TO_STOP = 2
-# With no checkpoints to count rounds by, the rest of an epoch is taken to be at most this share
-# of the rows before it.
-_SHARE_TO_STOP = 0.25
 
 
-def ran_on(trial_dir: Path, attempt: int, saved_at: Mapping[int, float], since: float) -> bool:
+class Logged(NamedTuple):
+    """How often an attempt logged each metric, before a moment and after it."""
+
+    before: Counter[str]
+    after: Counter[str]
+
+    @property
+    def total(self) -> int:
+        """How many values it logged in all."""
+        return self.before.total() + self.after.total()
+
+
+def logged_around(trial_dir: Path, attempt: int, moment: float) -> Logged:
+    """Count an attempt's values on either side of a Unix time."""
+    logged = Logged(Counter(), Counter())
+    with contextlib.suppress(OSError):
+        for journal in list_journals(trial_dir):
+            if journal.attempt == attempt:
+                for row in filter(None, rows_after(trial_dir / journal.name, 0)):
+                    side = logged.after if row["logged_at"] > moment else logged.before
+                    side.update(row["values"].keys())
+    return logged
+
+
+def ran_on(logged: Logged, saved_at: Mapping[int, float], since: float) -> bool:
     """Say whether an attempt did more after the Unix time `since` than stopping would take.
 
     Args:
         saved_at: When it last saved a checkpoint of each iteration.
     """
-    if saves := sum(moment > since for moment in saved_at.values()):
-        return saves > _ROUNDS_TO_STOP
-    before: Counter[str] = Counter()
-    after: Counter[str] = Counter()
-    for journal in list_journals(trial_dir):
-        if journal.attempt == attempt:
-            for row in filter(None, rows_after(trial_dir / journal.name, 0)):
-                (after if row["logged_at"] > since else before).update(row["values"].keys())
+    before, after = logged
     # The rarest of the metrics that recur is the one logged by epoch, if any is.
     rounds = min(
         (after[name] for name in before if name in after), default=max([0, *after.values()])
     )
-    share = 1.0 if saved_at else _SHARE_TO_STOP
-    return rounds > _ROUNDS_TO_STOP and after.total() > share * before.total()
+    if saves := {iteration for iteration, moment in saved_at.items() if moment > since}:
+        if any(saves.issuperset(range(first, first + _ROUNDS_TO_STOP + 1)) for first in saves):
+            return True  # Consecutive numbers are epochs. Others may be the steps of one.
+        rounds = min(len(saves), rounds or len(saves))
+    # The rest of an epoch is no longer than the epochs before it, unless it is the first.
+    is_long = after.total() > before.total() or not logged.total
+    return rounds > _ROUNDS_TO_STOP and is_long
+
+
+def warn_of_guess(trial_dir: Path, signal: str, *, was_stopped: bool) -> None:
+    """Say what was guessed, and how to put a wrong guess right."""
+    resume = f"resume={trial_dir.name!r}"
+    if was_stopped:
+        warn(
+            f"Trial {trial_dir.name} did little after {signal}, so skelly guesses that the signal "
+            "interrupted it. If it had done all its work, this completes it, in a new process: "
+            f"`skelly.trial({str(trial_dir.parents[1])!r}, {resume}).start().finish()`"
+        )
+    else:
+        warn(
+            f"Trial {trial_dir.name} went on long after {signal}, so skelly guesses that the "
+            f"signal did not interrupt it. If it did stop early, go on with {resume}."
+        )

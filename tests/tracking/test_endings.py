@@ -111,6 +111,91 @@ def test_finish_after_a_handled_exception_completes():
     assert endings() == [("completed", "")]
 
 
+WAYS_TO_FINISH = """
+import asyncio, atexit, contextlib, sys, skelly
+t = skelly.trial("proj").start()
+
+class Wrapper:
+    def __enter__(self): pass
+    def __exit__(self, *details): t.finish()
+    async def __aenter__(self): pass
+    async def __aexit__(self, *details): t.finish()
+
+class Forgiving(Wrapper):
+    def __exit__(self, kind, *details):
+        t.finish()
+        return kind is StopIteration
+
+@contextlib.contextmanager
+def forgiving():
+    try: yield
+    except StopIteration: pass
+    finally: t.finish()
+
+async def in_a_task():
+    async with Wrapper(): 1 / 0
+"""
+CRASHES_THAT_GO_ON = [
+    "with Wrapper(): 1 / 0",
+    "with forgiving(): 1 / 0",
+    "with contextlib.ExitStack() as stack: stack.callback(t.finish); 1 / 0",
+    "try: 1 / 0\nexcept Exception: t.finish(); raise",
+    "try: 1 / 0\nexcept Exception as error:\n if t: t.finish()\n raise OSError from error",
+]
+
+
+@pytest.mark.parametrize("code", CRASHES_THAT_GO_ON)
+def test_finish_sees_a_crash_that_is_on_its_way_to_the_caller(code):
+    with pytest.raises((ZeroDivisionError, OSError)):
+        exec(WAYS_TO_FINISH + code, {})
+    assert endings() == [CRASHED]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "atexit.register(t.finish); 1 / 0",
+        "atexit.register(t.finish)\ntry: 1 / 0\nexcept Exception: sys.exit(1)",
+        "with Forgiving(): 1 / 0",
+        "asyncio.run(in_a_task())",
+        "try: 1 / 0\nexcept Exception:\n t.finish()\n if t: raise",
+    ],
+)
+def test_a_crash_that_ends_the_process_is_not_hidden_by_finish(python, sql, code):
+    assert python("-c", WAYS_TO_FINISH + code).returncode == 1
+    assert sql("SELECT status FROM trials") == [("failed",)]
+    assert endings() == [CRASHED]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "with Forgiving(): raise StopIteration",
+        "with forgiving(): raise StopIteration",
+        "with contextlib.ExitStack() as stack:\n stack.callback(t.finish)\n"
+        " stack.enter_context(contextlib.suppress(Exception)); 1 / 0",
+        "try: 1 / 0\nexcept Exception:\n t.finish()\n if not t: raise",
+        "try: 1 / 0\nexcept Exception: t.finish(); raise SystemExit(0)",
+    ],
+)
+def test_finish_completes_a_trial_whose_error_is_handled(code):
+    with contextlib.suppress(SystemExit):
+        exec(WAYS_TO_FINISH + code, {})
+    assert endings() == [("completed", "")]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "try: int('x')\nexcept Exception: t.finish()\n1 / 0",
+        "t.finish()\ntry: 1 / 0\nexcept Exception: skelly.trial('proj').start().finish(); raise",
+    ],
+)
+def test_a_crash_outside_the_trial_leaves_it_completed(python, code):
+    assert python("-c", WAYS_TO_FINISH + code).returncode == 1
+    assert set(endings()) == {("completed", "")}
+
+
 def test_exit_is_as_it_was_after_the_trial():
     before = sys.exit
     skelly.trial("proj").start().finish()

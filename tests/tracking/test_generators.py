@@ -189,3 +189,17 @@ def test_cudas_generator_is_given_back_and_cuda_is_not_started(monkeypatch):
     for count in (1, 2):
         by_block(device.draw)
         assert device.draw() == (7, count)
+
+
+@pytest.mark.parametrize(
+    ("seed", "finishes", "warnings"), [(1, False, 1), (1, True, 0), (None, False, 0)]
+)
+def test_parameters_drawn_while_the_last_trial_is_still_open_are_warned_of(
+    seed, finishes, warnings, capsys
+):
+    for _ in range(3):
+        trial = skelly.trial("proj", {"lr": random.random()}, seed=seed).start()
+        if finishes:
+            trial.finish()
+    trial.finish()
+    assert capsys.readouterr().err.count("drawn at random") == warnings

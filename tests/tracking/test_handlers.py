@@ -52,12 +52,13 @@ def train(number, stop, *, at=4, epochs=12, steps=1, saves=True, validates=True)
 
 @pytest.mark.parametrize("name", STOPPING)
 @pytest.mark.parametrize("exits", [False, True])
-def test_a_handler_installed_in_the_trial_leaves_it_resumable(name, exits):
+def test_a_handler_installed_in_the_trial_leaves_it_resumable(name, exits, as_a_new_process):
     number, stop = getattr(signal, name), []
     with contextlib.suppress(SystemExit), skelly.trial("proj", resume="auto") as first:
         imported_early(number, lambda *_: sys.exit(0) if exits else stop.append(1))
         train(number, stop)
     assert (last().status, last().error) == ("interrupted", f"Stopped by {name}.")
+    as_a_new_process()
     with skelly.trial("proj", resume="auto") as second:
         assert skelly.restore_checkpoint(lambda path: None) == (4 if exits else 5)
     assert (second.id, last().status) == (first.id, "completed")
@@ -150,13 +151,104 @@ def test_the_script_sees_its_own_handler_and_keeps_its_wakeup_socket():
     assert signal.getsignal(signal.SIGUSR1) is handler
 
 
-def test_a_handler_left_by_one_trial_interrupts_only_those_that_it_runs_in():
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGUSR1"])
+@pytest.mark.parametrize("at", [0, 10, 11])
+def test_a_handler_that_only_prints_stops_nothing(name, at, capsys):
+    with skelly.trial("proj") as trial:
+        signal.signal(getattr(signal, name), lambda *_: print(f"at {trial}", file=sys.stdout))
+        train(getattr(signal, name), [], at=at, saves=False)
+    assert (last().status, capsys.readouterr().err) == ("completed", "")
+
+
+def test_a_hangup_that_reloads_settings_is_guessed_to_have_stopped_nothing(capsys):
+    settings = {}
     with skelly.trial("proj"):
-        signal.signal(signal.SIGTERM, lambda *_: None)
-        signal.raise_signal(signal.SIGTERM)
+        signal.signal(signal.SIGHUP, lambda *_: settings.update(lr=1))
+        train(signal.SIGHUP, [], at=2, saves=False)
+    assert (last().status, capsys.readouterr().err.count("SIGHUP")) == ("completed", 1)
+
+
+@pytest.mark.parametrize("saves", [False, True])
+def test_finishing_an_epoch_of_many_steps_is_winding_down(saves, capsys):
+    stop = []
+    with skelly.trial("proj"):
+        signal.signal(signal.SIGUSR1, lambda *_: stop.append(1))
+        for step in range(60):
+            skelly.metric(iteration=step, loss=1.0)
+            if step == 41:
+                signal.raise_signal(signal.SIGUSR1)
+            if saves and step % 5 == 4:
+                save(step)
+    assert (last().status, capsys.readouterr().err.count("SIGUSR1")) == ("interrupted", 1)
+
+
+@pytest.mark.parametrize("saves", [False, True])
+def test_the_warning_of_a_guess_says_how_to_complete_the_trial(saves, capsys, as_a_new_process):
+    dumps = []
+    with skelly.trial("proj", {"lr": 1}, seed=1):
+        signal.signal(signal.SIGUSR1, lambda *_: dumps.append(1))
+        train(signal.SIGUSR1, [], at=11, saves=saves)
+    assert last().status == "interrupted"
+    before = skelly.Project("proj").metrics()
+    as_a_new_process()
+    exec(capsys.readouterr().err.split("`")[1])
+    assert (last().status, len(last().checkpoints)) == ("completed", int(saves))
+    assert skelly.Project("proj").metrics().equals(before)
+
+
+def statuses():
+    return skelly.Project("proj").trials()["status"].tolist()
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1", "SIGINT"])
+def test_a_stop_flag_that_stays_set_completes_no_later_trial(name):
+    number, stop = getattr(signal, name), []
+    signal.signal(number, lambda *_: stop.append(1))
+    for _ in range(3):
+        with skelly.trial("proj"):
+            train(number, stop, steps=5)
+    assert statuses() == ["interrupted"] * 3
+    assert name in last().error
+
+
+def test_an_order_to_terminate_is_heard_between_trials():
+    def handler(number, frame):
+        pass
+
+    signal.signal(signal.SIGTERM, handler)
     with skelly.trial("proj"):
         pass
-    assert skelly.Project("proj").trials()["status"].tolist() == ["interrupted", "completed"]
+    assert signal.getsignal(signal.SIGTERM) is handler
+    signal.raise_signal(signal.SIGTERM)
+    with skelly.trial("proj"):
+        pass
+    with pytest.raises(ValueError), skelly.trial("proj"):
+        raise ValueError
+    assert statuses() == ["completed", "interrupted", "failed"]
+
+
+@pytest.mark.parametrize("name", ["SIGUSR1", "SIGINT"])
+def test_a_signal_that_skips_one_trial_leaves_the_next_ones_completed(name):
+    number, stop = getattr(signal, name), []
+    signal.signal(number, lambda *_: stop.append(1))
+    for at, epochs in [(4, 12), (None, 12), (None, 1)]:
+        stop.clear()
+        with skelly.trial("proj"):
+            train(number, stop, at=at, epochs=epochs, saves=False)
+    assert statuses() == ["interrupted", "completed", "completed"]
+
+
+@pytest.mark.parametrize("has_handler", [False, True])
+def test_new_work_after_ctrl_c_at_a_prompt_completes(has_handler, monkeypatch):
+    monkeypatch.setattr(sys, "ps1", ">>> ", raising=False)
+    stop = []
+    handler = (lambda *_: stop.append(1)) if has_handler else signal.default_int_handler
+    signal.signal(signal.SIGINT, handler)
+    with contextlib.suppress(KeyboardInterrupt), skelly.trial("proj"):
+        train(signal.SIGINT, stop, saves=False)
+    with skelly.trial("proj"):
+        pass
+    assert statuses() == ["interrupted", "completed"]
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1"])

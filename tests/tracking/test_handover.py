@@ -31,7 +31,7 @@ class Straggler:
     """A thread that logs when told to."""
 
     def __init__(self):
-        self._values, self._outcomes = queue.Queue(), queue.Queue()
+        self._values, self._outcomes = queue.SimpleQueue(), queue.SimpleQueue()
         threading.Thread(target=self._run, daemon=True).start()
 
     def _run(self):
@@ -147,6 +147,36 @@ def test_asyncio_tasks_stay_with_the_trial_that_made_them():
     assert "has ended" in refusal
 
 
+async def started(name):
+    return skelly.trial("proj", name=name).start()
+
+
+def test_a_thread_logs_to_the_trial_that_it_started_last_in_whichever_task():
+    async def log(value):
+        skelly.metric(x=value)
+
+    skelly.trial("proj", name="a").start()
+    for name in "bc":
+        trial = asyncio.run(started(name))
+        asyncio.run(log(name))
+        skelly.metric(x=name)
+        assert Straggler().log(name) is None
+    trial.finish()
+    assert "No trial is running" in try_logging("none")
+    assert logged_by_name() == {"b": ["b"] * 3, "c": ["c"] * 3}
+
+
+def test_a_trial_started_in_a_task_comes_before_the_block_around_it():
+    with skelly.trial("proj", name="outer"):
+        trial = asyncio.run(started("inner"))
+        skelly.metric(x="inner")
+        with skelly.trial("proj", name="block"):
+            skelly.metric(x="block")
+        trial.finish()
+        skelly.metric(x="outer")
+    assert logged_by_name() == {name: [name] for name in ("outer", "inner", "block")}
+
+
 METHODS = ["fork", "spawn", "forkserver"]
 
 PREAMBLE = """
@@ -187,6 +217,7 @@ def program(python, script):
     def run(main, method):
         done = python(script(PREAMBLE + main), method)
         assert done.returncode == 0, done.stderr
+        return done.stderr
 
     return run
 
@@ -242,6 +273,46 @@ def test_a_process_follows_its_queue_and_is_refused_where_nothing_says_whose_wor
     """
     program(main, method)
     assert (logged_by_name(), logged_by_name("other")) == ({"a": ["a"] * 2}, {"b": ["b"] * 2})
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_process_follows_a_managers_queue(program, method):
+    main = """
+    manager = context.Manager()
+    tasks, results = manager.Queue(), manager.Queue()
+    with skelly.trial("proj", name="a"):
+        context.Process(target=serve, args=[tasks, results], daemon=True).start()
+        tasks.put("a")
+        assert results.get() is None
+    with skelly.trial("proj", name="b"):
+        tasks.put_nowait("b")
+        assert results.get() is None
+        results.put([1])
+        assert results.get() == [1]
+        tasks.put(None)
+    """
+    program(main, method)
+    assert logged_by_name() == {"a": ["a"], "b": ["b"]}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_process_stays_with_its_own_open_trial_when_a_nested_one_sends_to_it(program, method):
+    main = """
+    tasks, results = context.Queue(), context.Queue()
+    def by_queue(value):
+        tasks.put(value)
+        assert results.get() is None
+    with skelly.trial("proj", name="a"):
+        context.Process(target=serve, args=[tasks, results], daemon=True).start()
+        with skelly.trial("proj", name="b"):
+            by_queue("a")
+    with skelly.trial("proj", name="c"):
+        by_queue("c")
+        with skelly.trial("proj", name="d"):
+            by_queue("d")
+    """
+    assert program(main, method).count("t.metric") == 1
+    assert logged_by_name() == {name: [name] for name in "acd"}
 
 
 def test_a_worker_of_many_trials_keeps_few_files_open_and_its_output_is_logged(program):

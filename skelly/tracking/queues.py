@@ -1,0 +1,94 @@
+"""Sending a trial along with each item of a `queue.Queue`, to the thread that takes it.
+
+The items stay as they are, and their senders are listed beside them. `_put` and `_get` are wrapped
+because they run under the queue's lock, even in a thread that has waited since before any trial.
+"""
+
+from __future__ import annotations
+
+import functools
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from skelly.tracking import current
+
+_SENDERS = "_skelly_senders"
+
+
+class _Senders:
+    """Who put each item of one queue. Items are known by id, so that none is kept alive."""
+
+    def __init__(self) -> None:
+        self._places: dict[int, deque[current.Place | None]] = {}
+        self._count = 0
+        self._latest: current.Place | None = None
+        self._taken: dict[int, int] = {}
+
+    def note_put(self, item: object, waiting: int) -> None:
+        if self._count > waiting:  # Items were dropped, and their ids may come again.
+            self._places, self._count = {}, 0
+        # What a thread gives back, such as a GPU or a connection, is nobody's work. None is the
+        # word to stop, or the empty slot in whose place a connection comes back.
+        is_returned = self._taken.pop(threading.get_ident(), 0) in (id(item), id(None))
+        place = None
+        if item is not None and not is_returned:
+            place = self._latest = current.belonging()
+        self._places.setdefault(id(item), deque()).append(place)
+        self._count += 1
+
+    def note_get(self, item: object, newest_first: bool) -> None:
+        self._taken[threading.get_ident()] = id(item)
+        if places := self._places.get(id(item)):
+            place = places.pop() if newest_first else places.popleft()
+            self._count -= 1
+            if not places:
+                del self._places[id(item)]
+            if place is not None:
+                current.follow(place, self._latest)
+
+
+def _put(method: Callable[..., Any]) -> Callable[..., Any]:
+    def put(items: Any, item: Any) -> Any:
+        if type(items)._put is not put:  # A subclass's method, which has been heard, called this.
+            return method(items, item)
+        senders = vars(items).get(_SENDERS) or vars(items).setdefault(_SENDERS, _Senders())
+        senders.note_put(item, items._qsize())
+        return method(items, item)
+
+    return put
+
+
+def _get(method: Callable[..., Any]) -> Callable[..., Any]:
+    def get(items: Any) -> Any:
+        item = method(items)
+        if type(items)._get is get and (senders := vars(items).get(_SENDERS)):
+            senders.note_get(item, isinstance(items, queue.LifoQueue))
+        return item
+
+    return get
+
+
+def _wrap(kind: type) -> None:
+    for name, wrapper in (("_put", _put), ("_get", _get)):
+        method = getattr(kind, name)
+        if method.__module__ != __name__:
+            setattr(kind, name, wrapper(method))
+
+
+def install() -> None:
+    """Follow every kind of `queue.Queue`, whether it is defined already or later."""
+    initialize = queue.Queue.__init__
+
+    @functools.wraps(initialize)
+    def initialize_followed(items: Any, /, *args: Any, **kwargs: Any) -> None:
+        _wrap(type(items))
+        initialize(items, *args, **kwargs)
+
+    queue.Queue.__init__ = initialize_followed  # type: ignore[assignment, method-assign]
+    kinds: list[type] = [queue.Queue]
+    for kind in kinds:
+        _wrap(kind)
+        kinds += kind.__subclasses__()
