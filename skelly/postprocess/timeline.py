@@ -91,11 +91,11 @@ class Timeline:
                 self._is_next_to(record, value.row + 1, place, value)
                 or self._is_early_stopping(record, value)
             )
-        if self._is_next_to(record, place, value.row, value):
-            if self._may_run_ahead(record, value, place):
-                return False
-            if not self._lags(self._last_row(value.name), self._saved_before):
-                return True
+        is_next = self._is_next_to(record, place, value.row, value)
+        if self._may_run_ahead(record, value, place, self.names if is_next else []):
+            return False
+        if is_next and not self._lags(self._last_row(value.name), self._saved_before):
+            return True
         end, final = self._place(self._last_saves[record.attempt]), self._records[-1].iteration
         return self._looks_back(value, end, final, self._saved_before)
 
@@ -142,16 +142,19 @@ class Timeline:
         is_parted = nearest is not None and start <= self._place(nearest) <= stop
         return not is_parted and self._stood_still(start, stop, value)
 
-    def _may_run_ahead(self, record: CheckpointRecord, value: Logged, place: int) -> bool:
+    def _may_run_ahead(
+        self, record: CheckpointRecord, value: Logged, place: int, beside: list[str]
+    ) -> bool:
         """Say whether a save may be of the rows before it, and numbered as by `epoch + 1`.
 
-        A loop that saves and then scores looks the same, except at its two ends.
+        A loop that saves and then scores looks the same, except at its two ends. The sign is
+        that the value's metric, or one `beside` it, has the save between two of its rows.
         """
         if self._iteration(place - 1) != value.iteration - 1:
             return False
         spanning = (
             name
-            for name in (value.name, *self.names)
+            for name in (value.name, *beside)
             if self._last_row(name, before=value.row + 1) >= place
             and self._iteration(self._last_row(name, before=place)) == value.iteration - 1
         )

@@ -84,8 +84,21 @@ def the_last_of_them_is_never_made(epoch, acc):
         save(epoch, epoch + 1)
 
 
+def every_other_counts_from_one(epoch, acc):
+    for step in range(epoch * STEPS, (epoch + 1) * STEPS):
+        skelly.metric(iteration=step, loss=1.0)
+    skelly.metric(iteration=epoch, val_acc=acc)
+    if epoch % 2 == 0:
+        save(epoch, epoch + 1)
+
+
 # At a save, these look like sound loops that save before they score.
-UNSEEN_SLIPS = [saves_count_from_one, improvements_count_from_one, the_last_of_them_is_never_made]
+UNSEEN_SLIPS = [
+    saves_count_from_one,
+    improvements_count_from_one,
+    the_last_of_them_is_never_made,
+    every_other_counts_from_one,
+]
 SLIPS = [
     two_rows_an_epoch,
     a_first_row_shifts_the_rest,
