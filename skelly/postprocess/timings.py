@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from skelly.store import direction
+from skelly.text import words_of
 
 
 def _set(words: str) -> frozenset[str]:
@@ -43,20 +44,20 @@ def is_timing(name: str) -> bool:
 
 def is_surely_timing(name: str) -> bool:
     """Say whether every word of a timing's name is accounted for, unlike `survival_time`'s."""
-    unknown = set(_words(name)) - _MEASURES - _DETAILS
+    unknown = set(words_of(name)) - _MEASURES - _DETAILS
     return may_be_timing(name) and (not unknown or (unknown == {"score"} and _is_scoring(name)))
 
 
 def may_be_timing(name: str) -> bool:
     """Say whether a name has a word for a time, a speed or memory, and none for a score."""
-    words = _words(name)
+    words = words_of(name)
     is_score = bool(direction.words(name) & _SCORES) and not _is_scoring(name)
     return not is_score and words != ["s"] and not _MEASURES.isdisjoint(words)
 
 
 def _is_scoring(name: str) -> bool:
     """`score_time` and `bleu_time` are how long scoring took, unlike `auc_over_time`."""
-    *_, scored, last = ["", "", *_words(name)]
+    *_, scored, last = ["", "", *words_of(name)]
     return last == "time" and scored in _SCORES
 
 
@@ -65,9 +66,5 @@ def _is_about_time(name: str) -> bool:
     is_rate = re.search(r"(?i)(/|per[\W_]?)(s|second)(?![a-z])", name)
     is_each = re.search(r"(?i)(time|latency|seconds|ms)[\W_]?per(?![a-z])", name)
     is_in_section = re.search(r"(?i)(^|/)(time|timer|timing|throughput|latency)s?/", name)
-    last = [word for word in _words(name) if word not in _DETAILS][-1]
+    last = [word for word in words_of(name) if word not in _DETAILS][-1]
     return bool(is_rate or is_each or is_in_section) or last in _TIMES | _SPEEDS
-
-
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
