@@ -195,6 +195,12 @@ def follow(sender: Place, latest_sender: Place | None) -> None:
         _here.set(sender)
 
 
+def go_back(place: Place) -> None:
+    """Undo `follow` for a thread that has put back what it took, and so had only borrowed it."""
+    if not _is_own(belonging()) and threading.current_thread() is not threading.main_thread():
+        _here.set(place)
+
+
 def follow_parent(sender: str, nested_with_sender: list[str]) -> None:
     """Do as `follow` for a child process, which knows its parent's trials by their addresses."""
     home = _first_parent

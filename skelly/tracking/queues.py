@@ -25,22 +25,29 @@ class _Senders:
         self._places: dict[int, deque[current.Place | None]] = {}
         self._count = 0
         self._latest: current.Place | None = None
-        self._taken: dict[int, int] = {}
+        self._has_dropped = False
+        # By thread: the item that it took last, and where it belonged before that.
+        self._taken: dict[int, tuple[int, current.Place]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Senders, ()
 
     def note_put(self, item: object, waiting: int) -> None:
         if self._count > waiting:  # Items were dropped, and their ids may come again.
-            self._places, self._count = {}, 0
+            self._places, self._count, self._has_dropped = {}, 0, True
         # What a thread gives back, such as a GPU or a connection, is nobody's work. None is the
         # word to stop, or the empty slot in whose place a connection comes back.
-        is_returned = self._taken.pop(threading.get_ident(), 0) in (id(item), id(None))
+        taken, before = self._taken.pop(threading.get_ident(), (0, None))
         place = None
-        if item is not None and not is_returned:
+        if taken == id(item) and before is not None:
+            current.go_back(before)
+        elif item is not None and taken != id(None):
             place = self._latest = current.belonging()
         self._places.setdefault(id(item), deque()).append(place)
         self._count += 1
 
     def note_get(self, item: object, newest_first: bool) -> None:
-        self._taken[threading.get_ident()] = id(item)
+        self._taken[threading.get_ident()] = id(item), current.belonging()
         if places := self._places.get(id(item)):
             place = places.pop() if newest_first else places.popleft()
             self._count -= 1
@@ -48,22 +55,23 @@ class _Senders:
                 del self._places[id(item)]
             if place is not None:
                 current.follow(place, self._latest)
+        elif self._has_dropped and item is not None and self._latest is not None:
+            current.follow(self._latest, self._latest)
 
 
 def _put(method: Callable[..., Any]) -> Callable[..., Any]:
-    def put(items: Any, item: Any) -> Any:
-        if type(items)._put is not put:  # A subclass's method, which has been heard, called this.
-            return method(items, item)
-        senders = vars(items).get(_SENDERS) or vars(items).setdefault(_SENDERS, _Senders())
-        senders.note_put(item, items._qsize())
-        return method(items, item)
+    def put(items: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if args and type(items)._put is put:  # Else a subclass's method, which was heard, calls it.
+            senders = vars(items).get(_SENDERS) or vars(items).setdefault(_SENDERS, _Senders())
+            senders.note_put(args[0], items._qsize())
+        return method(items, *args, **kwargs)
 
     return put
 
 
 def _get(method: Callable[..., Any]) -> Callable[..., Any]:
-    def get(items: Any) -> Any:
-        item = method(items)
+    def get(items: Any, /, *args: Any, **kwargs: Any) -> Any:
+        item = method(items, *args, **kwargs)
         if type(items)._get is get and (senders := vars(items).get(_SENDERS)):
             senders.note_get(item, isinstance(items, queue.LifoQueue))
         return item

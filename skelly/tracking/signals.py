@@ -24,7 +24,7 @@ _WATCHED = {getattr(signal, name): name for name in _NAMES if hasattr(signal, na
 _WATCHED_UNHANDLED = ("SIGTERM", "SIGHUP")
 
 _REPORTING = {"print", "pprint", "write", "debug", "info", "warning", "print_stack"}
-_HARMLESS = {"stdout", "stderr", "flush", "format", "item", "len", "round", "str", "repr"}
+_HARMLESS = {"stdout", "stderr", "flush", "format", "item", "len", "round", "str", "repr", "time"}
 
 # What `signal.signal` and `signal.getsignal` call, under whatever name a script imported them.
 _builtin: Any = sys.modules["_signal"]
@@ -49,6 +49,10 @@ class _Relay:
 
 def _only_reports(handler: Callable[..., object]) -> bool:
     """Say whether a handler's code prints, and has no means of telling a loop to stop."""
+    if handler is print:
+        return True
+    if inspect.ismethod(handler):
+        handler = handler.__func__
     if not inspect.isfunction(handler) or handler.__defaults__ or handler.__kwdefaults__:
         return False
     cells = dict(zip(handler.__code__.co_freevars, handler.__closure__ or (), strict=True))

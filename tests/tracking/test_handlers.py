@@ -264,3 +264,19 @@ with skelly.trial("proj"):
 """
     assert python("-c", code).returncode == -getattr(signal, name)
     assert last().status == "interrupted"
+
+
+@pytest.mark.parametrize(("method", "status"), [("report", "completed"), ("stop", "interrupted")])
+def test_a_method_is_judged_as_a_function_is(method, status):
+    class Trainer:
+        def report(self, *_):
+            print("still training")
+
+        def stop(self, *_):
+            print("stopping")
+            self.is_stopping = True
+
+    with skelly.trial("proj"):
+        signal.signal(signal.SIGUSR1, getattr(Trainer(), method))
+        train(signal.SIGUSR1, [], at=10, saves=False)
+    assert last().status == status
