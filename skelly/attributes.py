@@ -47,6 +47,7 @@ class Usage(NamedTuple):
         drawn: Those that it draws at random.
         changed: Those that other methods change, unless they are named as setters.
         doubtful: Those of `timed` and `changed` that could be settings all the same.
+        shown: The names that `__repr__`, `__str__` and `__getattr__` read.
     """
 
     made: set[str]
@@ -54,15 +55,19 @@ class Usage(NamedTuple):
     drawn: set[str]
     changed: set[str]
     doubtful: set[str]
+    shown: set[str]
 
 
 def usage(classes: Iterable[type]) -> Usage:
     """Read the methods that these classes define."""
     methods = [each for kind in classes for each in _methods(kind)]
     at_start = {"__init__", "model_post_init"}
+    shown = {"__repr__", "__str__", "__getattr__"}
     for _ in range(3):
         at_start.update(*(code.co_names for name, code in methods if name in at_start))
-    found = Usage(set(), set(), set(), set(), set())
+        read = (code.co_names + code.co_consts for name, code in methods if name in shown)
+        shown |= {word for words in read for word in words if isinstance(word, str)}
+    found = Usage(set(), set(), set(), set(), set(), shown)
     for name, code in methods:
         if name in at_start:
             _read_start(code, found)

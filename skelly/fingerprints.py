@@ -26,6 +26,7 @@ MAX_ELEMENTS = 2**27
 MAX_VALUES = 50_000
 _CHUNK = 2**18
 _MAX_ITEMS = 2_000
+_MAX_LOADED = 16
 _MAX_LABEL_CHARS = 200
 
 
@@ -37,19 +38,27 @@ def identifying_text(value: Any) -> str:
     try:
         if _is_told_by_text(value):
             return _text(value)
-        digest = walk.digest(value)
+        digest, label = walk.digest(value), _label(value)
     except Exception as error:  # noqa: BLE001 - an object that cannot be read must not fail the trial
-        warn(
-            f"A parameter of type {type(value).__name__} cannot be read ({type(error).__name__}), "
-            "so trials that differ only in it count as the same. Pass its settings as well."
-        )
-        return _label(value) + IN_PART
+        return unreadable_text(value, error)
     if walk.is_sampled:
         warn(
             f"A parameter of type {type(value).__name__} is too large to compare in full, so a "
             "small change to it may go unnoticed. Pass its name or version as well."
         )
-    return f"{_label(value)} #{digest[:12]}{IN_PART if walk.is_partial or walk.is_sampled else ''}"
+    return f"{label} #{digest[:12]}{IN_PART if walk.is_partial or walk.is_sampled else ''}"
+
+
+def unreadable_text(value: Any, error: Exception) -> str:
+    """Warn of an object that raised when it was looked at, and return its text."""
+    warn(
+        f"A parameter of type {type(value).__name__} cannot be read ({type(error).__name__}), "
+        "so trials that differ only in it count as the same. Pass its settings as well."
+    )
+    with contextlib.suppress(Exception):
+        if isinstance(value, Hidden) or objects.is_data(value):
+            return _label(value) + IN_PART
+    return readable(value) + IN_PART
 
 
 def short_hash(value: Any) -> str:
@@ -58,7 +67,7 @@ def short_hash(value: Any) -> str:
 
 
 def _is_told_by_text(value: Any) -> bool:
-    if isinstance(value, Hidden):
+    if isinstance(value, Hidden) or objects.is_store(value):
         return False
     if isinstance(value, functools.partial):
         given = (value.func, *value.args, *value.keywords.values())
@@ -190,6 +199,10 @@ class _Walk:
     def _fields(
         self, owner: Any, fields: Mapping[Any, Any], *, has_weights: bool = False
     ) -> list[str]:
+        if objects.is_store(fields):
+            self.is_sampled, keys = True, sorted(fields, key=str)
+            sample = {key: fields[key] for key in _spread(keys, _MAX_LOADED)}
+            return [self.digest((keys, sample), has_weights=has_weights)]
         if len(fields) > _MAX_ITEMS:
             return self._items([(k, fields[k]) for k in sorted(fields, key=str)], has_weights)
         shown, found = objects.guarded(owner, fields), []

@@ -13,6 +13,7 @@ import os
 import re
 import sys
 import types
+import weakref
 from collections.abc import Iterator, Mapping, MutableSequence, Sized
 from typing import Any
 
@@ -22,6 +23,10 @@ from skelly.text import storable
 _SAYS_ONLY_SETTINGS = r"(?i)_?(config(uration)?|cfg|conf|settings|options|params|args|arguments)$"
 _LIVE = (_thread.LockType, _thread.RLock, io.IOBase, types.GeneratorType)
 _MAX_SEARCHED = 2_000
+# An object that holds more than this is data or a model, and would bury the other parameters.
+MAX_OBJECT_VALUES = 500
+# Weak, since a class that a function defines can hold that function's model.
+_usages: weakref.WeakKeyDictionary[type, dict[bool, Any]] = weakref.WeakKeyDictionary()
 SCALARS = frozenset((bool, int, float, complex, str, bytes, type(None)))
 # Ends the stored text of an object that may have settings which the text does not cover.
 IN_PART = " (in part)"
@@ -162,9 +167,15 @@ def _plain_settings(kind: Any, found: dict[str, Any], *, with_state: bool) -> Se
     for name, item in found.items():
         spellings, is_private = {name, f"_{name}"}, name.startswith("_")
         is_weights = name in usage.drawn and not _is_plain(item)
+        is_given = bool(lost) and name in own.made
+        is_set_up = name in own.made or name in own.shown or (lost and not is_library(kind))
+        is_fitted = name.endswith("_") and not is_given and (name in usage.changed or not is_set_up)
+        is_state = name in usage.timed or (name in usage.changed and name not in own.doubtful)
         if name in named:
             fields[name] = item
-        elif name.endswith("_") or (is_private and not (lost and name in own.made)):
+        elif is_private and name in own.shown and not (is_state or is_weights or is_fitted):
+            fields[name] = Hidden(item, has_credential)
+        elif is_fitted or (is_private and not is_given):
             continue
         elif (
             is_weights or spellings & usage.timed or (spellings & usage.changed and not with_state)
@@ -184,12 +195,14 @@ def _is_plain(value: Any) -> bool:
     return all(type(item) in SCALARS or getattr(item, "shape", None) == () for item in items)
 
 
-@functools.lru_cache(maxsize=1024)
 def _usage(kind: Any, *, of_libraries: bool) -> Any:
     from skelly.attributes import usage
 
-    bases = (base for base in reversed(kind.__mro__) if of_libraries or not is_library(base))
-    return usage(base for base in bases if base.__module__ != "torch.nn.modules.module")
+    known = _usages.setdefault(kind, {})
+    if of_libraries not in known:
+        bases = (base for base in reversed(kind.__mro__) if of_libraries or not is_library(base))
+        known[of_libraries] = usage(b for b in bases if b.__module__ != "torch.nn.modules.module")
+    return known[of_libraries]
 
 
 def guarded(owner: Any, fields: Mapping[Any, Any]) -> Settings:
@@ -268,7 +281,6 @@ def _holds_only_constants(kind: type) -> bool:
     return not any(isinstance(item, types.FunctionType) for item in members)
 
 
-@functools.lru_cache(maxsize=1024)
 def _is_its_text(kind: Any) -> bool:
     """Recognise dates, paths, decimals and the like, and what subclasses them."""
     if issubclass(kind, os.PathLike | enum.Enum | types.ModuleType):
@@ -279,12 +291,12 @@ def _is_its_text(kind: Any) -> bool:
     )
 
 
-@functools.lru_cache(maxsize=1024)
 def is_library(kind: Any) -> bool:
     """Say whether a class or function is installed, and not the user's own."""
     return is_installed(kind.__module__)
 
 
+@functools.lru_cache(maxsize=1024)
 def is_installed(module: str) -> bool:
     """Say the same of a module, by its name."""
     package = module.partition(".")[0]
@@ -319,6 +331,12 @@ def is_data(value: Any) -> bool:
     """Recognise an array, a tensor, a table or an image."""
     kind: Any = type(value)
     return any(hasattr(kind, name) for name in ("__array__", "__array_interface__", "tocoo"))
+
+
+def is_store(value: Any) -> bool:
+    """Recognise a large Mapping that may load each item when it is asked for it."""
+    is_lazy = isinstance(value, Mapping) and not isinstance(value, dict | types.MappingProxyType)
+    return is_lazy and len(value) > MAX_OBJECT_VALUES
 
 
 def is_collection(value: Any) -> bool:
@@ -378,11 +396,11 @@ def readable_items(fields: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
 
 def readable(value: Any) -> str:
     """Return the text of any object."""
-    if isinstance(value, os.PathLike):
-        return storable(os.fsdecode(value))
-    if callable(value) and hasattr(value, "__qualname__"):
-        return storable(f"{getattr(value, '__module__', None) or ''}.{value.__qualname__}")
     try:
+        if isinstance(value, os.PathLike):
+            return storable(os.fsdecode(value))
+        if callable(value) and hasattr(value, "__qualname__"):
+            return storable(f"{getattr(value, '__module__', None) or ''}.{value.__qualname__}")
         text = str(value)
     except Exception:  # noqa: BLE001 - the user's __str__ must not fail the trial
         return f"<{type(value).__name__}>"

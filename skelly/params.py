@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import enum
 import math
@@ -20,8 +21,6 @@ MAX_PARAM_VALUES = 100_000
 # The harness records its own as `skelly_seed` where a script's `seed` is something else.
 SEEDS = ("seed", "skelly_seed")
 _MAX_LISTED_ARRAY = 1_000
-# An object that holds more than this is data or a model, and would bury the other parameters.
-_MAX_OBJECT_VALUES = 500
 _PLAIN = frozenset((bool, int, float, str, type(None)))
 
 
@@ -58,7 +57,8 @@ def dataclass_marks(params: object, name: str = "", depth: int = 4) -> dict[str,
         marks[name or "params"] = [kind, short_hash(objects.undeclared(params))]
     for key, item in readable_items(fields or {}):
         if type(item) not in _PLAIN:
-            marks |= dataclass_marks(item, f"{name}.{key}" if name else key, depth - 1)
+            with contextlib.suppress(Exception):  # One that cannot be read has had its warning.
+                marks |= dataclass_marks(item, f"{name}.{key}" if name else key, depth - 1)
     return marks
 
 
@@ -86,13 +86,13 @@ def hides_settings(name: str, value: object) -> bool:
 class _Flattener:
     """Walks parameters, stopping at cycles and at the limits on depth and size."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: int = MAX_PARAM_VALUES) -> None:
         self._ancestors: list[Any] = []
-        self._visited, self._limit = 0, MAX_PARAM_VALUES
+        self._visited, self._limit = 0, limit
 
-    def flatten(self, value: Any, fields: Mapping[Any, Any]) -> dict[str, Any]:
+    def flatten(self, value: Any, fields: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
         flat: dict[str, Any] = {}
-        self._add(value, fields, "", flat)
+        self._add(value, fields, prefix, flat)
         return flat
 
     def _add(
@@ -106,25 +106,39 @@ class _Flattener:
                     f"The parameter name {brief(name)} has {len(name):,} characters; the limit is "
                     f"{MAX_NAME_CHARS:,}. Use a shorter name."
                 )
-            inner = self._fields(key, item)
-            if inner and self._can_enter(item):
-                self._add(item, inner, f"{name}.", flat)
-            elif name in flat:
-                raise SkellyError(
-                    f"Two parameters are both named {name!r} once nested names are joined with "
-                    "'.'. Rename one of them."
-                )
-            else:
-                flat[name] = self._leaf(key, item, inner)
+            depth = len(self._ancestors)
+            try:
+                inner = self._fields(key, item)
+                if inner and self._can_enter(item):
+                    self._add(item, inner, f"{name}.", flat)
+                elif name in flat:
+                    raise SkellyError(
+                        f"Two parameters are both named {name!r} once nested names are joined with "
+                        "'.'. Rename one of them."
+                    )
+                else:
+                    flat[name] = self._leaf(key, item, inner)
+            except Exception as error:  # noqa: BLE001 - the user's object must not fail the trial
+                del self._ancestors[depth:]
+                flat[name] = _unreadable(item, error)
         self._ancestors.pop()
+
+    def _item(self, key: str, value: Any) -> Any:
+        try:
+            return self._leaf(key, value, self._fields(key, value))
+        except Exception as error:  # noqa: BLE001 - the user's object must not fail the trial
+            return _unreadable(value, error)
 
     def _fields(self, key: str, value: Any) -> Mapping[Any, Any] | None:
         if type(value) in _PLAIN or isinstance(value, Hidden):
             return None
         if (fields := objects.container_fields(value)) is not None:
             is_in_object = any(map(_is_object, self._ancestors))
-            is_few = len(fields) <= _MAX_OBJECT_VALUES
-            return objects.guarded(value, fields) if is_in_object and is_few else fields
+            if not is_in_object or len(fields) > objects.MAX_OBJECT_VALUES:
+                return None if is_in_object and objects.is_store(value) else fields
+            if len(shown := objects.guarded(value, fields)) < len(fields):
+                raise SkellyError(f"Two keys of {key!r} have the same text. Rename one of them.")
+            return shown
         if (found := objects.config_fields(value)) is None:
             return None
         fields = found if isinstance(value, tuple) else objects.guarded(value, found)
@@ -132,11 +146,14 @@ class _Flattener:
         if not fields or found.is_partial or not objects.is_class_implied(value, key, owner):
             name = objects.class_of(value).__name__ + (IN_PART if found.is_partial else "")
             fields = {"__class__": name, **fields}
-        return fields if objects.is_declared(value) or self._is_small(value, fields) else None
+        return fields if self._is_small(value, fields) else None
 
     def _is_small(self, value: Any, fields: Mapping[Any, Any]) -> bool:
+        # Half of each limit is left for the other parameters, and for the start of the name.
+        room = (self._limit - self._visited) // 2
+        limit = room if objects.is_declared(value) else min(room, objects.MAX_OBJECT_VALUES)
         try:
-            _Measurer().flatten(value, fields)
+            _Measurer(limit).flatten(value, fields, "." * (MAX_NAME_CHARS // 2))
         except SkellyError:
             return False
         return True
@@ -176,8 +193,8 @@ class _Flattener:
         self._ancestors.append(value)
         try:
             if fields is not None:
-                return {k: self._leaf(k, v, self._fields(k, v)) for k, v in readable_items(fields)}
-            items = [self._leaf(key, item, self._fields(key, item)) for item in value]
+                return {k: self._item(k, v) for k, v in readable_items(fields)}
+            items = [self._item(key, item) for item in value]
             return sorted(items, key=repr) if isinstance(value, set | frozenset) else items
         finally:
             self._ancestors.pop()
@@ -195,10 +212,6 @@ class _Flattener:
 
 class _Measurer(_Flattener):
     """Raises for an object that is too large to take apart, or whose names cannot be stored."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._limit = _MAX_OBJECT_VALUES
 
     def _is_small(self, value: Any, fields: Mapping[Any, Any]) -> bool:
         return True  # It counts towards the object that holds it.
@@ -219,6 +232,14 @@ class _TextFlattener(_Flattener):
     def _text(self, value: Any) -> str:
         text = objects.array_text(value) if _is_array(value) else readable(value)
         return FullText(text) if objects.shows_all(value, text) else text
+
+
+def _unreadable(value: Any, error: Exception) -> str:
+    from skelly.fingerprints import unreadable_text
+
+    if isinstance(error, SkellyError):  # A limit, and no fault of the object's.
+        raise error
+    return unreadable_text(value, error)
 
 
 def _is_object(value: Any) -> bool:
