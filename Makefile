@@ -60,7 +60,7 @@ lint: install
 	$(BIN)/lint-imports
 
 schema: install
-	$(BIN)/python -m skelly.store.migration > skelly/store/schema.sql
+	$(BIN)/python -m skelly.index.migration > skelly/index/schema.sql
 
 bench: install
 	$(BIN)/python benchmarks/peers $(FLAGS)

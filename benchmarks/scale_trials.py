@@ -2,7 +2,8 @@
 
 The study has 20 parameters, five seeds a configuration, five metrics and a monitored checkpoint a
 trial; 3% of the trials failed, 1% died and a few still run. Its files are written directly, in the
-format of docs/format.md, because running 11,000 trials would take longer than measuring them.
+format of docs/reference/format.md, because running 11,000 trials would take longer than
+measuring them.
 """
 
 import argparse
@@ -18,8 +19,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from skelly.store import liveness
-from skelly.store.trial_file import new_attempt, new_record, new_trial_id, timestamp
+from skelly.folder import liveness
+from skelly.folder.record import Attempt, Record, timestamp
 
 SEEDS = 5
 EPOCHS = 20
@@ -90,7 +91,7 @@ def curves(rng: random.Random, params: dict, epochs: int) -> list[dict]:
 
 def write_trial(project: Path, record: dict, rows: list[dict], started: float) -> None:
     """Write a trial whose script kept only the checkpoint with the best val_acc."""
-    folder = project / "trials" / record["id"]
+    folder = project / "trials" / record.id
     (folder / "records").mkdir(parents=True)
     lines = [
         {"iteration": epoch, "logged_at": started + epoch, "values": values}
@@ -100,7 +101,7 @@ def write_trial(project: Path, record: dict, rows: list[dict], started: float) -
     ]
     best = max(lines, key=lambda line: line["values"].get("val_acc", 0))
     (folder / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
-    (folder / "trial.json").write_text(json.dumps(record, indent=2))
+    (folder / "trial.json").write_text(record.encode().decode())
     (folder / "log.txt").touch()
     (folder / "model.pt").write_bytes(WEIGHTS)
     os.link(folder / "model.pt", folder / "best.ckpt")
@@ -124,15 +125,15 @@ def write_study(project: Path, trials: int, provenance: dict) -> Study:
         status = rng.choices(["completed", "failed", "running"], [96, 3, 1])[0]
         is_alive = number >= trials - RUNNING
         status = "running" if is_alive else status
-        attempt = new_attempt(1, alive if is_alive else gone)
-        attempt |= {"started_at": timestamp(started), "status": status}
-        attempt["ended_at"] = None if status == "running" else timestamp(started + EPOCHS)
-        record = new_record(attempt) | {"id": new_trial_id(attempt["started_at"])}
-        record |= {"params": params | {"seed": number % SEEDS + 1}, "provenance": provenance}
-        record["monitors"] = {"val_acc": "max"}
+        attempt = Attempt.new(1, alive if is_alive else gone)
+        attempt.started_at, attempt.status = timestamp(started), status
+        attempt.ended_at = None if status == "running" else timestamp(started + EPOCHS)
+        record = Record.new(attempt)
+        record.params, record.provenance = params | {"seed": number % SEEDS + 1}, provenance
+        record.monitors = {"val_acc": "max"}
         rows = curves(rng, params, EPOCHS if status == "completed" else rng.randrange(1, EPOCHS))
         write_trial(project, record, rows, started)
-        best = max(best, (max(row["val_acc"] for row in rows), record["id"]))
+        best = max(best, (max(row["val_acc"] for row in rows), record.id))
     return Study(project, trials, best[1])
 
 

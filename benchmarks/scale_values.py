@@ -1,6 +1,7 @@
 """Reading at the usual size and at ten times it: time and peak memory, in fresh processes.
 
-Journals are written directly, in the format of docs/format.md, and a project's trials share one
+Journals are written directly, in the format of docs/reference/format.md, and a project's
+trials share one
 journal through hard links. The first index of each project is timed as its rebuild. Memory is what
 the work adds to the process, at its peak. Every result is checked. Needs Linux, and at full size
 about 8 GB of disk and 4 GB of memory.
@@ -27,7 +28,7 @@ import orjson
 
 import skelly
 from skelly.cli.main import main as skelly_main
-from skelly.store.trial_file import new_attempt, new_record, timestamp
+from skelly.folder.record import Attempt, Record, timestamp
 
 STARTED = 1.7e9
 EVERY = 1000  # A validation metric is logged once in this many rows.
@@ -124,12 +125,14 @@ def write_project(project: Path, shape: Shape, size: int) -> None:
     for number in range(shape.trials):
         params = {"lr": 0.1 / (1 + number // 5), "seed": number % 5, "arch": "ResNet18"}
         params |= {"augment": number // 5 % 2 == 0, "milestones": [10, 15]}
-        attempt = new_attempt(1, None) | {"status": "completed"}
-        attempt |= {"started_at": timestamp(STARTED + number), "ended_at": timestamp(STARTED + 1e4)}
-        record = new_record(attempt) | {"params": params}
-        folder = project / "trials" / record["id"]
+        attempt = Attempt.new(1, None)
+        attempt.status = "completed"
+        attempt.started_at, attempt.ended_at = timestamp(STARTED + number), timestamp(STARTED + 1e4)
+        record = Record.new(attempt)
+        record.params = params
+        folder = project / "trials" / record.id
         folder.mkdir(parents=True)
-        (folder / "trial.json").write_text(json.dumps(record))
+        (folder / "trial.json").write_bytes(record.encode())
         os.link(journal, folder / "metrics.jsonl")
     journal.unlink()
     (project / ".expected.json").write_text(json.dumps(found))
@@ -163,7 +166,7 @@ def exported(project: Path, name: str, *flags: str) -> str:
 
 def dashboard_data(project: Path) -> dict:
     """Gather what the dashboard asks for before its first chart."""
-    from skelly.report.web import data
+    from skelly.dashboard import data
 
     def gather(reader) -> dict:
         table = data.table_of(reader, project)
@@ -245,17 +248,17 @@ WORKS = {
     "plot": Work(
         lambda p: command("plot", p, "--metric", "loss"),
         lambda text, _: "loss by iteration" in text and "No values" not in text,
-        ("skelly.report.terminal_plot",),
+        ("skelly.report.terminal.plot",),
     ),
     "export": Work(
         lambda p: exported(p, "rows.jsonl"),
         lambda text, found: f"Wrote {found['rows']:,} rows" in text,
-        ("skelly.interop.exporters.formats",),
+        ("skelly.exporters.formats",),
     ),
     "dashboard": Work(
         dashboard_data,
         lambda curve, found: (curve["total"], min(curve["y"])) == (found["loss"][0], found["best"]),
-        ("skelly.report.web.data",),
+        ("skelly.dashboard.data",),
     ),
 }
 

@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from skelly.sweep.backends.ray_connection import local_settings
+from skelly.sweep.backends.ray.connection import local_settings
 
 
 def serve(folder, node_count, cpus, temp_dir):

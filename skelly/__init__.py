@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from skelly.errors import SkellyError
 
 if TYPE_CHECKING:
+    from skelly.base.secrets import mark_secret
     from skelly.harness.decorator import experiment
     from skelly.harness.execution import execute, supply_args, supply_postprocess
     from skelly.postprocess.project import Project, df_from_proj
-    from skelly.secrets import mark_secret
     from skelly.tracking.api import (
         artifact,
         debug,
@@ -49,7 +49,7 @@ _HOMES = {
     "harness.decorator": ("experiment",),
     "harness.execution": ("execute", "supply_args", "supply_postprocess"),
     "postprocess.project": ("Project", "df_from_proj"),
-    "secrets": ("mark_secret",),
+    "base.secrets": ("mark_secret",),
     "tracking.api": (
         "artifact",
         "debug",

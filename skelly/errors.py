@@ -5,19 +5,63 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Iterable
+from typing import Literal
 
-from skelly.text import printable
+from skelly.base.text import printable
+
+ErrorKind = Literal[
+    "invalid",  # A value, flag or expression that skelly cannot take.
+    "conflict",  # Arguments that are each valid, and do not go together.
+    "setting",  # A mistyped SKELLY_* variable.
+    "unknown_name",  # No such metric, parameter, flag, column, model or data set.
+    "ambiguous",  # The input could mean several things.
+    "no_project",
+    "no_trial",  # No trial fits what was typed.
+    "no_checkpoint",
+    "no_result",  # The trials hold nothing to rank, draw or export.
+    "no_direction",  # Nothing says whether a metric is better high or low.
+    "outside_trial",  # A call that needs an open trial.
+    "busy",  # A trial is running, or another process holds what is needed.
+    "changed",  # Parameters, code or state differ from what the trial recorded.
+    "not_repeatable",  # The trial does not record enough to be run again.
+    "diverged",  # Two copies of a trial each went their own way.
+    "damaged",  # One of a project's own files.
+    "newer_format",
+    "bad_file",  # A config, or a file to import, that cannot be understood.
+    "io",  # The system could not read or write a path.
+    "too_large",
+    "missing_extra",
+    "unsupported",  # Not possible on this machine, or for this kind of thing.
+    "external",  # Ray, Slurm, remote storage or a download failed.
+]
 
 _MAX_LISTED_NAMES = 12
 _warned: set[str] = set()
 
 
 class SkellyError(Exception):
-    """Bad input, or a state that the user must mend. The message names the cause and the fix."""
+    """Bad input, or a state that the user must mend. The message names the cause and the fix.
+
+    Attributes:
+        kind: What went wrong, as a word for programs: "no_trial" or "damaged", for example.
+    """
+
+    kind: ErrorKind = "invalid"
+
+    def __init__(self, *args: object, kind: ErrorKind | None = None) -> None:
+        super().__init__(*args)
+        if kind:
+            self.kind = kind
 
 
 class UsageError(SkellyError):
     """A bad flag or config file, found before any trial starts."""
+
+
+class Unreadable(SkellyError):
+    """A truncated, foreign or ambiguous file. The message names it, the cause and the fix."""
+
+    kind = "bad_file"
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -11,8 +11,8 @@ from hypothesis import settings
 
 import skelly
 from skelly import errors
-from skelly.harness import execution
-from skelly.tracking import ownership
+
+pytest_plugins = ["harness_reset", "process_reset"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -69,14 +69,6 @@ def cli():
 def fresh_warnings():
     """A warning shows once per process, and here one process runs many tests."""
     errors._warned.clear()
-
-
-@pytest.fixture(autouse=True)
-def as_a_new_process():
-    """Forget that a signal told this process to stop: after each test, and when called."""
-    yield ownership._stopped_by.clear
-    ownership._stopped_by.clear()
-    ownership._signals.uninstall()
 
 
 @pytest.fixture
@@ -143,10 +135,3 @@ def offline():
 def private_mounts():
     """Words that run the command after them where it can mount things, seen by nobody else."""
     return _unshare("--mount")
-
-
-@pytest.fixture(autouse=True)
-def fresh_harness(monkeypatch):
-    """What a script supplies to the harness lasts for its process, which here runs many."""
-    monkeypatch.setattr(execution, "supplied", execution.Supplied())
-    monkeypatch.setattr(sys, "excepthook", sys.excepthook)

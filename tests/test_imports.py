@@ -19,7 +19,8 @@ def test_a_short_trial_loads_nothing_that_it_does_not_use(python):
 import sys, skelly
 with skelly.trial("proj"):
     skelly.metric(loss=1.0)
-print({"skelly.tracking.saving", "skelly.store.checkpoint_records", "shutil"} & set(sys.modules))
+unused = {"skelly.tracking.checkpoints.saving", "skelly.folder.checkpoint_records", "shutil"}
+print(unused & set(sys.modules))
 """
     assert python("-c", code).stdout.splitlines()[-1] == "set()"
 

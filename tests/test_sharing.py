@@ -12,11 +12,11 @@ import pytest
 
 import skelly
 from skelly.cli.main import main
+from skelly.index.migration import upgrade
+from skelly.index.private_index import private_index_path
 from skelly.interop.loggers.checkpoints import Checkpoints
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.postprocess.parquet import save_project
-from skelly.store.migration import upgrade
-from skelly.store.private_index import private_index_path
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's setgid folders")
 

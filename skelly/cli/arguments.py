@@ -12,7 +12,8 @@ import click
 from skelly.cli import completers, mistakes
 from skelly.cli.progress import showing_progress
 from skelly.errors import SkellyError, UsageError
-from skelly.paths import TRIAL_FILE, TRIALS, project_dir
+from skelly.folder.names import TRIAL_FILE, TRIALS
+from skelly.folder.project_dir import ProjectDir
 from skelly.postprocess.project import Project
 
 _Command = Callable[..., None]
@@ -140,7 +141,7 @@ def _locate(reference: str) -> tuple[str | None, str]:
 
 
 def _open(*folders: str | None) -> Project:
-    named = {project_dir(folder).resolve(): folder for folder in folders if folder is not None}
+    named = {ProjectDir(folder).path.resolve(): folder for folder in folders if folder is not None}
     if len(named) > 1:
         raise UsageError(f"Name one project, not {' and '.join(map(repr, named.values()))}.")
-    return Project(project_dir(next(iter(named.values()), None)))
+    return Project(ProjectDir(next(iter(named.values()), None)).path)

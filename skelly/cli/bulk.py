@@ -7,7 +7,7 @@ import gc
 import math
 from collections.abc import Iterator
 
-from skelly.store.index import Index
+from skelly.index.index import Index
 
 _OBJECTS_PER_COLLECTION = 500_000
 

@@ -11,11 +11,13 @@ from typing import Any
 
 import click
 
-from skelly import paths
+from skelly.base import files
 from skelly.cli import completers, mistakes
 from skelly.cli.arguments import project_option, where_option
 from skelly.cli.progress import showing_progress
 from skelly.errors import SkellyError, UsageError
+from skelly.folder.names import TRIALS
+from skelly.folder.project_dir import ProjectDir
 from skelly.postprocess.project import Project
 from skelly.report.documents import Document, strict_json
 
@@ -60,14 +62,14 @@ def takes_trials(command: _Command) -> _Command:
 
 def _split(words: tuple[str, ...], project: str | None) -> tuple[Path | None, list[str]]:
     """Tell the project from the trials, which may be given by their folders."""
-    folders = [] if project is None else [paths.project_dir(project)]
+    folders = [] if project is None else [ProjectDir(project).path]
     references = []
     for position, word in enumerate(words):
-        path = paths.absolute(word)
-        if word and path.parent.name == paths.TRIALS and path.is_dir():
+        path = files.absolute(word)
+        if word and path.parent.name == TRIALS and path.is_dir():
             folders.append(path.parents[1])
             references.append(path.name)
-        elif word and position == 0 and (path / paths.TRIALS).is_dir():
+        elif word and position == 0 and (path / TRIALS).is_dir():
             folders.append(path)
         else:
             references.append(word)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import click
 
-from skelly import paths
+from skelly.base import files
+from skelly.base.text import storable
 from skelly.cli.arguments import format_option, takes_project
 from skelly.cli.progress import progress_bar
 from skelly.postprocess.project import Project
 from skelly.report.documents import Document, strict_json
-from skelly.report.screen import Line, Screen
+from skelly.report.terminal.screen import Line, Screen
 from skelly.report.wording import counted, path_text
-from skelly.text import storable
 from skelly.upkeep.checking import Checkup, check_project
 from skelly.upkeep.findings import Finding
 
@@ -42,7 +42,7 @@ def check(project: Project, output_format: str) -> None:
 
 def _document(project: Path, finding: Finding) -> Document:
     parts = finding.path.relative_to(project).parts
-    in_trial = len(parts) > 1 and not paths.is_draft(parts[1])
+    in_trial = len(parts) > 1 and not files.is_draft(parts[1])
     return {
         "kind": finding.kind,
         "damage": finding.is_damage,

@@ -5,17 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import sqlite3
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Iterable
 
 import click
 from click.shell_completion import CompletionItem
 
-from skelly import paths
-from skelly.errors import SkellyError
-from skelly.store import mounts
-from skelly.store.queries import Reader
+from skelly.folder.project_dir import ProjectDir
+from skelly.index.inspection import glance
+from skelly.index.queries import Reader
 
 # Bash puts a completion on the line unquoted, so users' text is offered only where that is safe.
 _PLAIN_WORD = re.compile(r"\w[\w./@%+-]*")
@@ -33,36 +30,27 @@ def folders(_context: click.Context, _parameter: object, typed: str) -> list[Com
 
 def metrics(context: click.Context, _parameter: object, typed: str) -> list[CompletionItem]:
     """Offer the metrics that the project's database already knows."""
-    return _matching(_indexed(_project(context), Reader.metric_names), typed)
+    return _matching(glance(_project(context).database, Reader.metric_names), typed)
 
 
 def trials(context: click.Context, parameter: object, typed: str) -> list[CompletionItem]:
     """Offer `best`, `last`, names and ids, or else folders, since a project may come first."""
     project, words = _project(context), []
     with contextlib.suppress(OSError):
-        if ids := paths.trial_ids(project):
-            names = _indexed(project, lambda reader: [t.name or "" for t in reader.trials()])
+        if ids := project.trial_ids():
+            names = glance(project.database, lambda reader: [t.name or "" for t in reader.trials()])
             words = ["best", "last", *names, *ids]
     return _matching(words, typed) or folders(context, parameter, typed)
 
 
-def _project(context: click.Context) -> Path:
+def _project(context: click.Context) -> ProjectDir:
     given = context.params
     words = given.get("words")
     # While a flag lacks its value, click leaves the arguments unparsed.
     for word in (given.get("project"), given.get("proj"), *(words or ()), *context.args):
-        if isinstance(word, str) and os.path.isdir(paths.absolute(word) / paths.TRIALS):
-            return paths.absolute(word)
-    return paths.project_dir(None)
-
-
-def _indexed(project: Path, query: Callable[[Reader], list[str]]) -> list[str]:
-    with contextlib.suppress(sqlite3.Error, SkellyError):
-        if not mounts.is_shared(project):
-            address = f"{(project / paths.DATABASE).as_uri()}?mode=ro"
-            with contextlib.closing(sqlite3.connect(address, timeout=0.2, uri=True)) as connection:
-                return query(Reader(connection))
-    return []
+        if isinstance(word, str) and word and os.path.isdir(ProjectDir(word).trials):
+            return ProjectDir(word)
+    return ProjectDir()
 
 
 def _matching(words: Iterable[str], typed: str) -> list[CompletionItem]:

@@ -7,9 +7,9 @@ import click
 from skelly.cli.arguments import format_option, takes_two_trials
 from skelly.postprocess.project import Project
 from skelly.postprocess.stored_trial import StoredTrial
-from skelly.report.differences import diff_document, difference_lines
 from skelly.report.documents import strict_json
-from skelly.report.screen import Screen
+from skelly.report.terminal.differences import diff_document, difference_lines
+from skelly.report.terminal.screen import Screen
 
 
 @click.command()

@@ -6,14 +6,14 @@ import click
 
 from skelly.cli.arguments import format_option, takes_trial
 from skelly.errors import SkellyError
+from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.project import Project
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.report.documents import strict_json
-from skelly.report.fields import path_fields
-from skelly.report.screen import Screen
-from skelly.report.table import Column, lay_out
+from skelly.report.terminal.fields import path_fields
+from skelly.report.terminal.screen import Screen
+from skelly.report.terminal.table import Column, lay_out
 from skelly.report.wording import value_text
-from skelly.store.trial_file import read_record
 
 _DIGITS = 6
 
@@ -34,7 +34,7 @@ def evaluate(
 
     TRIAL is an id or part of one, a name, `best`, `last`, or the path of a trial's directory.
     """
-    if read_record(trial.dir)["launch"].get("module") != "skelly.recipes.classifier":
+    if TrialDir(trial.dir).read().launch.raw.get("module") != "skelly.recipes.classifier":
         raise SkellyError(
             f"Trial {trial.id} was not trained by the built-in classifier, so skelly does not know "
             "its model. Load Project(...).best().checkpoint in your own script instead."

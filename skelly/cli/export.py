@@ -8,15 +8,16 @@ from pathlib import Path
 
 import click
 
-from skelly import paths
+from skelly.base import files
+from skelly.base.text import printable
 from skelly.cli import completers
 from skelly.cli.arguments import takes_project_and, where_option
 from skelly.cli.progress import progress_bar
 from skelly.errors import SkellyError, UsageError
+from skelly.folder.names import DATABASE, SAVED_FRAME, TRIAL_FILE, TRIALS
 from skelly.postprocess.catalog import list_trials
 from skelly.postprocess.project import Project
 from skelly.report.wording import counted
-from skelly.text import printable
 
 _TABLE_FORMATS = ("csv", "tsv", "jsonl", "parquet")
 _EXTENSIONS = {f".{kind}": kind for kind in _TABLE_FORMATS} | {".ndjson": "jsonl"}
@@ -62,8 +63,8 @@ def export(
             )
         _export_events(project, file, where)
         return
-    from skelly.interop.exporters.formats import write_table
-    from skelly.interop.exporters.tables import rows_table, trials_table
+    from skelly.exporters.formats import write_table
+    from skelly.exporters.tables import rows_table, trials_table
 
     if file == "-" and kind == "parquet" and sys.stdout.isatty():
         raise UsageError("Parquet is not text. Name a file, or send the output to a program.")
@@ -76,7 +77,7 @@ def export(
     try:
         with (
             progress_bar("Exporting rows") as update,
-            paths.replacing(target) as draft,
+            files.replacing(target) as draft,
             draft.open("wb") as output,
         ):
             count = write_table(table, kind, output, update)
@@ -108,20 +109,20 @@ def _table_target(project: Project, file: str) -> Path:
 
 def _outside_records(project: Project, file: str) -> Path:
     """Follow links to where the export would land, and refuse a place that skelly keeps."""
-    target, home = Path(os.path.realpath(paths.absolute(file))), project.path.resolve()
+    target, home = Path(os.path.realpath(files.absolute(file))), project.path.resolve()
     top = target.relative_to(home).parts[0].lower() if home in target.parents else ""
     in_a_trial = any(
-        folder.parent.name == paths.TRIALS and os.path.isfile(folder / paths.TRIAL_FILE)
+        folder.parent.name == TRIALS and os.path.isfile(folder / TRIAL_FILE)
         for folder in (target, *target.parents)
     )
-    is_kept = top in (paths.TRIALS, paths.SAVED_FRAME) or top.startswith(paths.DATABASE)
+    is_kept = top in (TRIALS, SAVED_FRAME) or top.startswith(DATABASE)
     if target == home or is_kept or in_a_trial:
         raise UsageError(f"{file} is among a project's own files. Export to another place.")
     return target
 
 
 def _export_events(project: Project, folder: str, where: str | None) -> None:
-    from skelly.interop.exporters.events import write_events
+    from skelly.exporters.events import write_events
 
     target = _outside_records(project, folder)
     if os.path.exists(target) and not os.path.isdir(target):

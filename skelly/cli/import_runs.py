@@ -11,18 +11,20 @@ from typing import TYPE_CHECKING
 
 import click
 
-from skelly import paths
+from skelly.base import files
+from skelly.base.text import printable, storable
 from skelly.cli import completers, mistakes
 from skelly.cli.arguments import format_option
 from skelly.cli.progress import progress_bar, showing_progress
 from skelly.errors import SkellyError, UsageError, print_error
+from skelly.folder.names import DATABASE
+from skelly.folder.project_dir import ProjectDir
+from skelly.index.index import Index
 from skelly.report.documents import strict_json
 from skelly.report.wording import counted, path_text
-from skelly.store.index import Index
-from skelly.text import printable, storable
 
 if TYPE_CHECKING:
-    from skelly.interop.importers.importing import Account
+    from skelly.importers.importing import Account
 
 _MAX_NAMED = 3
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -65,12 +67,12 @@ def import_runs(
 
     Exits with 1 if anything could not be read; the rest still comes in.
     """
-    from skelly.interop.importers import importing
-    from skelly.interop.importers.runs import Request
+    from skelly.importers import importing
+    from skelly.importers.runs import Request
 
     if project is None and len(sources) > 1:
         _refuse_project_among(sources)
-    folder = paths.project_dir(project)
+    folder = ProjectDir(project).path
     flags = (step, _checked_encoding(encoding), _checked_separator(separator), decimal)
     requests = [Request(_source_path(source), *flags) for source in sources]
     with progress_bar("Importing rows") as update:
@@ -98,7 +100,7 @@ def _refuse_project_among(sources: tuple[str, ...]) -> None:
     """Other commands take the project as an argument, so people try that here."""
     for word in sources:
         # `track` keeps its runs in trials/ too, but has no such database.
-        if mistakes.is_project(word) and Path(word, paths.DATABASE).is_file():
+        if mistakes.is_project(word) and Path(word, DATABASE).is_file():
             others = shlex.join(source for source in sources if source != word)
             raise UsageError(
                 f"{word} is a skelly project already. To import into it: skelly import {others} "
@@ -110,12 +112,12 @@ def _source_path(source: str) -> Path:
     """Take the addresses by which MLflow knows a local store, too."""
     for scheme in ("sqlite:///", "file://", "file:"):
         if source.startswith(scheme):
-            return paths.absolute(source.removeprefix(scheme))
+            return files.absolute(source.removeprefix(scheme))
     if "://" in source:
         raise UsageError(f"{source} is not on this machine. Copy its files here, and import those.")
     if not source:
         raise UsageError("SOURCE is empty. Name a file or a folder.")
-    return paths.absolute(source)
+    return files.absolute(source)
 
 
 def _checked_encoding(name: str | None) -> str | None:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import click
 
-from skelly import paths
+from skelly.base import files
+from skelly.base.text import printable
 from skelly.cli import completers
 from skelly.errors import SkellyError
-from skelly.text import printable
 
 _STARTER = Path(__file__).with_name("starter")
 _FILES = {"train.py": "train.py.txt", "sweep.yaml": "sweep.yaml"}
@@ -25,7 +25,7 @@ def init(folder: str) -> None:
 
     They are train.py and sweep.yaml, in DIR or the current folder. Nothing is overwritten.
     """
-    home = paths.absolute(folder)
+    home = files.absolute(folder)
     if taken := [str(Path(folder, name)) for name in _FILES if os.path.lexists(home / name)]:
         raise SkellyError(
             f"There is already {' and '.join(taken)}, so nothing was written. Name a new folder, "

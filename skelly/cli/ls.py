@@ -9,8 +9,8 @@ from skelly.cli.bulk import one_pass
 from skelly.postprocess.catalog import list_trials
 from skelly.postprocess.project import Project
 from skelly.report.documents import strict_json, trial_document
-from skelly.report.listing import listing_lines
-from skelly.report.screen import Screen
+from skelly.report.terminal.listing import listing_lines
+from skelly.report.terminal.screen import Screen
 
 
 @click.command()

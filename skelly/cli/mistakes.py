@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 import click
 
 from skelly.errors import suggest
-from skelly.paths import TRIALS
+from skelly.folder.names import TRIALS
 
 # What people try first, often because another tool has it.
 _MEANT = {

@@ -12,10 +12,10 @@ import click
 
 from skelly.cli import completers
 from skelly.cli.arguments import mode_option, takes_project, where_option
-from skelly.paths import TRIAL_FILE
+from skelly.folder.names import TRIAL_FILE
 from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.project import Project
-from skelly.report.screen import Screen
+from skelly.report.terminal.screen import Screen
 from skelly.report.wording import path_text
 
 
@@ -102,7 +102,7 @@ def plot(
     """Draw curves in the terminal, or as a figure for a paper."""
     from skelly.report.figure import write_figure
     from skelly.report.plotting import Request, build_plot
-    from skelly.report.terminal_plot import plot_lines
+    from skelly.report.terminal.plot import plot_lines
 
     ids = [
         project.best(

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from skelly.store.index import Index
-from skelly.terminal import new_console
+from skelly.base.terminal import new_console
+from skelly.index.index import Index
 
 if TYPE_CHECKING:
     from rich.progress import Progress

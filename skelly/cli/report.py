@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from skelly.base.text import printable, storable
 from skelly.cli import completers
 from skelly.cli.arguments import MODES, mode_option, takes_project, where_option
 from skelly.cli.bulk import one_pass
@@ -16,10 +17,9 @@ from skelly.postprocess.project import Project
 from skelly.postprocess.selection import NothingToRank
 from skelly.report import paper
 from skelly.report.documents import ranking_document, strict_json, unranked_document
-from skelly.report.listing import listing_lines
-from skelly.report.ranking import ranking_lines
-from skelly.report.screen import Screen
-from skelly.text import printable, storable
+from skelly.report.terminal.listing import listing_lines
+from skelly.report.terminal.ranking import ranking_lines
+from skelly.report.terminal.screen import Screen
 
 _DEFAULT_ROWS = 20
 
@@ -91,7 +91,7 @@ def report(
             raise UsageError(
                 f"--html does not take {' or '.join(given)}. It takes --metric, --mode and --where."
             )
-        from skelly.report.web.export import write_html
+        from skelly.dashboard.export import write_html
 
         print(Screen().clean(f"Wrote {write_html(project, html, metric, mode, where)}"))
         return

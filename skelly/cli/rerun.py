@@ -9,9 +9,9 @@ import click
 
 from skelly.cli.arguments import takes_trial
 from skelly.errors import SkellyError, print_error, warn
+from skelly.folder.record import DONE
 from skelly.postprocess.project import Project
 from skelly.postprocess.stored_trial import StoredTrial
-from skelly.store.trial_file import DONE
 
 _EXIT_DIFFERENT = 3
 _SCRIPT_FLAGS = "skelly.script_flags"
@@ -56,9 +56,9 @@ def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None
     again, since those are never recorded. Exit status 0 means that the metrics match, and 3 that
     they differ.
     """
-    from skelly.harness.rerun import run_again
+    from skelly.harness.replay.rerun import run_again
     from skelly.postprocess.comparison import compare_metrics
-    from skelly.report.reproduction import verdict_lines
+    from skelly.report.terminal.reproduction import verdict_lines
 
     context = click.get_current_context()
     new_dir, status, others = run_again(trial.dir, context.meta[_SCRIPT_FLAGS])

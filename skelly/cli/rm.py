@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from skelly.base.text import printable, storable
 from skelly.cli.arguments import format_option
 from skelly.cli.changing import (
     documenting,
@@ -19,7 +20,6 @@ from skelly.cli.progress import progress_bar
 from skelly.postprocess.project import Project
 from skelly.report.documents import Document
 from skelly.report.wording import counted
-from skelly.text import printable, storable
 from skelly.upkeep import editing
 from skelly.upkeep.sizes import freed_bytes
 

@@ -10,7 +10,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from skelly.errors import UsageError
-from skelly.paths import project_dir
+from skelly.folder.project_dir import ProjectDir
 
 
 class PassThrough(click.Command):
@@ -49,14 +49,14 @@ def run(ctx: click.Context) -> None:
 def _resume_script(args: list[str]) -> bool:
     """Run the script behind `--resume TRIAL`, if a script is behind it."""
     from skelly.harness import scripts
-    from skelly.harness.command_line import words_after
-    from skelly.harness.recorded import Recorded, origin_text
+    from skelly.harness.flags.command_line import words_after
+    from skelly.harness.replay.recorded import Recorded, origin_text
 
     references = words_after({"resume", "skelly_resume"}, args)
     if not references or references[-1] in ("", "auto") or references[-1].startswith("--"):
         return False
     projects = words_after({"project", "skelly_project"}, args)
-    recorded = Recorded.find(project_dir(projects[-1] if projects else None), references[-1])
+    recorded = Recorded.find(ProjectDir(projects[-1] if projects else None).path, references[-1])
     launch = recorded.launch
     if str(launch.get("module")).startswith("skelly.recipes."):
         return False
@@ -90,7 +90,7 @@ def run_classifier(ctx: click.Context) -> None:
     for word in ctx.args:
         if word.endswith(".py") and not word.startswith("-"):
             raise UsageError(f"the script goes before its flags: {command} {word} [FLAGS]...")
-    from skelly.harness.command_line import words_after
+    from skelly.harness.flags.command_line import words_after
     from skelly.recipes.classifier import main
 
     sys.argv = [command, *ctx.args]  # argparse takes the program's name from here.

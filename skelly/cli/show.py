@@ -7,9 +7,9 @@ import click
 from skelly.cli.arguments import format_option, takes_trial
 from skelly.postprocess.project import Project
 from skelly.postprocess.stored_trial import StoredTrial
-from skelly.report.details import detail_lines
 from skelly.report.documents import detail_document, strict_json
-from skelly.report.screen import Screen
+from skelly.report.terminal.details import detail_lines
+from skelly.report.terminal.screen import Screen
 
 
 @click.command()

@@ -11,11 +11,11 @@ from rich.cells import cell_len
 
 from skelly.cli.arguments import takes_project_and
 from skelly.errors import UsageError
+from skelly.index.user_sql import Result, querying
 from skelly.postprocess.project import Project
 from skelly.postprocess.spreadsheet import csv_cell
-from skelly.postprocess.sql import Result, querying
 from skelly.report.documents import strict_json
-from skelly.report.screen import Screen
+from skelly.report.terminal.screen import Screen
 
 # A longer cell is shown whole, and pushes only its own row out of line.
 _MAX_PADDED_WIDTH = 60

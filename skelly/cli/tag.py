@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import click
 
+from skelly.base.secrets import scrub
+from skelly.base.text import printable, storable
 from skelly.cli.arguments import format_option
 from skelly.cli.changing import takes_trials
 from skelly.errors import SkellyError, UsageError, suggest
+from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.project import Project
 from skelly.report.documents import strict_json
-from skelly.secrets import scrub
-from skelly.store.trial_file import read_record
-from skelly.text import printable, storable
 from skelly.upkeep import editing
 
 
@@ -53,8 +53,8 @@ def tag(
     if not trial_dirs:
         print("[]" if output_format == "json" else "No trial matches.")
         return
-    records = list(map(read_record, trial_dirs))
-    known = {label for record in records for label in record["tags"]}
+    records = [TrialDir(each).read() for each in trial_dirs]
+    known = {label for record in records for label in record.tags}
     # A tag that holds a secret is stored masked, unless skelly 0.1.0 added it.
     removed = [label if label in known else scrub(label) for label in removed]
     for unknown in set(removed) - known:
@@ -68,11 +68,9 @@ def tag(
     listed = list(zip(trial_dirs, records, strict=True))
     if output_format == "json":
         print(
-            strict_json(
-                [{"trial_id": d.name, "name": r["name"], "tags": r["tags"]} for d, r in listed]
-            )
+            strict_json([{"trial_id": d.name, "name": r.name, "tags": r.tags} for d, r in listed])
         )
         return
     for trial_dir, record in listed:
-        named = f" ({record['name']})" if record["name"] else ""
-        print(printable(f"{trial_dir.name}{named}: {', '.join(record['tags']) or 'no tags'}"))
+        named = f" ({record.name})" if record.name else ""
+        print(printable(f"{trial_dir.name}{named}: {', '.join(record.tags) or 'no tags'}"))

@@ -38,7 +38,7 @@ from skelly.postprocess.project import Project
 )
 def ui(project: Project, host: str, port: int | None, names: tuple[str, ...], opens: bool) -> None:
     """Serve a live, read-only dashboard."""
-    from skelly.report.web.server import serve
+    from skelly.dashboard.server import serve
 
     def announce(address: str) -> None:
         print(address, flush=True)

@@ -11,15 +11,15 @@ from typing import Any
 
 import click
 
+from skelly.base.text import printable
 from skelly.cli import mistakes
 from skelly.cli.arguments import takes_project
 from skelly.cli.plot import curve_options
 from skelly.errors import SkellyError
-from skelly.paths import project_dir
+from skelly.folder.project_dir import ProjectDir
 from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.project import Project
-from skelly.report.screen import Line, Screen
-from skelly.text import printable
+from skelly.report.terminal.screen import Line, Screen
 
 _POLL_S = 0.2
 
@@ -29,10 +29,10 @@ def _once_it_exists(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wait(proj: str | None, project: str | None, **options: Any) -> None:
-        from skelly.report.full_screen import can_redraw
+        from skelly.report.terminal.full_screen import can_redraw
 
         mistakes.refuse_trial_as_project(proj)
-        folder = project_dir(project if proj is None else proj)
+        folder = ProjectDir(project if proj is None else proj).path
         if can_redraw() and not os.path.exists(folder):
             try:
                 Project(folder)
@@ -54,9 +54,9 @@ def watch(project: Project, **options: Any) -> None:
 
     It waits for a project that does not exist yet. When piped, it prints one frame and ends.
     """
-    from skelly.report.full_screen import can_redraw, show_until_quit
     from skelly.report.plotting import Request
-    from skelly.report.watching import frame_lines
+    from skelly.report.terminal.full_screen import can_redraw, show_until_quit
+    from skelly.report.terminal.watching import frame_lines
 
     request = Request(**options)
 

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from skelly.base.text import brief
 from skelly.datasets import fake, folders, mnist, sources
 from skelly.datasets.batching import Batching, rank_and_world_size
 from skelly.datasets.lazy import LazyImages
@@ -21,7 +22,6 @@ from skelly.datasets.parts import Part, count_classes, count_samples, statistics
 from skelly.datasets.splits import hold_out
 from skelly.datasets.transforms import Augmentation, Preparation
 from skelly.errors import SkellyError
-from skelly.text import brief
 from skelly.training.checks import require_count
 from skelly.training.registry import Registry, accepts
 

@@ -10,18 +10,18 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, Literal, TypeVar, overload
 
+from skelly.base.params import dataclass_marks
+from skelly.base.signatures import signature_of
+from skelly.base.text import brief
 from skelly.errors import SkellyError, UsageError
-from skelly.harness import rerunning
-from skelly.harness.command_line import CommandLine, is_seed
+from skelly.folder.project_dir import ProjectDir
 from skelly.harness.environment import origin_of
+from skelly.harness.flags.command_line import CommandLine, is_seed
+from skelly.harness.flags.signature import add_flags, params_of
 from skelly.harness.plan import Plan, choose_seed, run_in
-from skelly.harness.recorded import Recorded
-from skelly.harness.recorded_call import recorded_call
-from skelly.harness.signature import add_flags, params_of
-from skelly.params import dataclass_marks
-from skelly.paths import project_dir
-from skelly.signatures import signature_of
-from skelly.text import brief
+from skelly.harness.replay import rerunning
+from skelly.harness.replay.recorded import Recorded
+from skelly.harness.replay.recorded_call import recorded_call
 from skelly.tracking.launch import start_folder
 
 Result = TypeVar("Result")
@@ -87,7 +87,7 @@ class Experiment:
             )
         recorded = None
         if resume not in (None, "auto"):
-            recorded = Recorded.find(project_dir(self.project), resume)
+            recorded = Recorded.find(ProjectDir(self.project).path, resume)
             recorded.require_origin(origin_of(self.function))
         bound = self._bind(args, kwargs, partly=recorded is not None)
         if recorded is not None:
@@ -139,7 +139,7 @@ class Experiment:
             call=lambda: self.function(*bound.args, **bound.kwargs),
             params=params,
             seed=choose_seed(seed, params.get("seed")),
-            project=recorded.dir.parents[1] if recorded else project_dir(self.project),
+            project=recorded.dir.parents[1] if recorded else ProjectDir(self.project).path,
             launch={**origin, "style": "call", "argv": [], "config": {}},
         )
 

@@ -7,21 +7,22 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from skelly.base.secrets import masked_argv
+from skelly.base.text import brief
 from skelly.errors import SkellyError, UsageError, print_error
-from skelly.harness import failures, rerunning
+from skelly.harness import failures
 from skelly.harness.environment import is_interactive, origin_of
 from skelly.harness.plan import Plan, run_in
 from skelly.harness.program import AddArgs, Check, Program
-from skelly.harness.sweep_job import take_assignment
-from skelly.secrets import masked_argv
+from skelly.harness.replay import rerunning
+from skelly.harness.sweep.job import take_assignment
 from skelly.sweep.work import JOB_VARIABLE
-from skelly.text import brief
 from skelly.tracking.lifecycle import generators_kept
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from skelly.harness.config_file import Config
+    from skelly.harness.config.reading import Config
     from skelly.postprocess.project import Project
 
 Result = TypeVar("Result")
@@ -144,7 +145,7 @@ def _noting_pick(plan: Plan) -> Plan:
 def _asks_for_sweep(config: Config | None, program: Program) -> bool:
     if config is None:
         return False
-    from skelly.harness.sweep_config import holds_axes
+    from skelly.harness.sweep.axes import holds_axes
 
     return holds_axes(config, program.command_line)
 
@@ -152,17 +153,17 @@ def _asks_for_sweep(config: Config | None, program: Program) -> bool:
 def _sweep(
     function: Callable[..., Any], program: Program, words: list[str], config: Config | None
 ) -> None:
-    from skelly.harness import sweep_command, sweep_flags, sweeping
+    from skelly.harness.sweep import command, flags, sweeping
     from skelly.sweep.options import Options
 
-    arguments = sweep_command.job_arguments(function, supplied.target)
+    arguments = command.job_arguments(function, supplied.target)
     options, is_whole_line = Options(), words == sys.argv[1:]
     if supplied.sweeps:
-        options, words = sweep_flags.take_options(program.command_line, words)
+        options, words = flags.take_options(program.command_line, words)
     # Only for a script that looks at `sys.argv` itself: a job is planned from its payload.
     arguments += masked_argv(words if is_whole_line else sys.argv[1:])
     sweep = sweeping.Sweep(program, words, config, options, arguments)
-    if not sweep_command.run(sweep, _postprocess):
+    if not command.run(sweep, _postprocess):
         raise SystemExit(1)
     if supplied.sweeps:
         raise SystemExit(0)

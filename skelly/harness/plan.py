@@ -9,18 +9,19 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from skelly.base.secrets import masked_argv, masked_params
+from skelly.base.text import printable
+from skelly.base.values import encode
 from skelly.errors import SkellyError, warn
-from skelly.harness.command_line import DEFAULT_SEED, is_seed
-from skelly.harness.recorded import Recorded, replayed_part
-from skelly.harness.value_types import describe
-from skelly.secrets import masked_argv, masked_params
-from skelly.store.trial_file import read_record, updating
-from skelly.text import printable
+from skelly.folder.earlier_forms import Given
+from skelly.folder.launch import Launch
+from skelly.folder.trial_dir import TrialDir
+from skelly.harness.flags.command_line import DEFAULT_SEED, is_seed
+from skelly.harness.replay.recorded import Recorded, replayed_part
+from skelly.harness.replay.value_types import describe
 from skelly.tracking import current, resuming
-from skelly.tracking.identity import Given
 from skelly.tracking.lifecycle import Trial
 from skelly.tracking.recorder import Observer
-from skelly.values import encode
 
 _PROFILE_FILES = {"cprofile": "run.prof", "torch": "trace.json"}
 
@@ -97,7 +98,7 @@ def run_in(trial: Trial, plan: Plan) -> Any:
                 _say(f"started {place}" if plan.resume is None else _beginning(trial, plan, place))
             if plan.profile is None or not trial.is_owner:
                 return plan.call()
-            from skelly.profiling import profile
+            from skelly.base.profiling import profile
 
             with profile(plan.profile, trial.dir / _PROFILE_FILES[plan.profile]):
                 return plan.call()
@@ -127,28 +128,28 @@ def _is_done(trial: Trial) -> bool:
         return trial.already_completed
     # For finished work, rank 0 announces an attempt that it never begins.
     trial_dir, attempt = target.place
-    return attempt > read_record(trial_dir)["attempts"][-1]["number"]
+    return attempt > TrialDir(trial_dir).read().latest.number
 
 
 def _beginning(trial: Trial, plan: Plan, place: str) -> str:
     """Note a resumed attempt's flags, which later resumes read again; return what to say of it."""
-    attempt = read_record(trial.dir)["attempts"][-1]
-    if attempt["number"] == 1:
+    attempt = TrialDir(trial.dir).read().latest
+    if attempt.number == 1:
         return f"started {place}"
     launch = replayed_part(plan.full_launch())
     launch["argv"], launch["config"] = masked_argv(launch["argv"]), masked_params(launch["config"])
     try:
-        with updating(trial.dir) as record:
-            record["attempts"][-1]["launch"] = encode(launch)
+        with TrialDir(trial.dir).updating() as record:
+            record.latest.launch = Launch(encode(launch))
     except OSError as error:
         warn(f"Cannot record this attempt's flags in {trial.dir}: {error.strerror}.")
-    changed = printable(", ".join(attempt["changed_params"]))
-    return f"resumed {place}, attempt {attempt['number']}{changed and f', with new {changed}'}"
+    changed = printable(", ".join(attempt.changed_params))
+    return f"resumed {place}, attempt {attempt.number}{changed and f', with new {changed}'}"
 
 
 def _status(trial: Trial) -> str:
     try:
-        status = read_record(trial.dir)["status"]
+        status = TrialDir(trial.dir).read().status
     except (SkellyError, OSError):
         return "ended"
     return "ended" if status == "running" else status  # The end could not be recorded.

@@ -9,21 +9,21 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from skelly.base.params import dataclass_marks, flatten_params
+from skelly.base.signatures import signature_of
+from skelly.base.text import brief
+from skelly.base.values import same
 from skelly.errors import SkellyError, UsageError, warn
-from skelly.harness import signature
-from skelly.harness.command_line import DEFAULT_DATAROOT, CommandLine
-from skelly.harness.config_file import Config
-from skelly.harness.config_tree import replayable
+from skelly.folder.project_dir import ProjectDir
+from skelly.harness.config.reading import Config
+from skelly.harness.config.tree import replayable
 from skelly.harness.decorator import Experiment, refuse_deferred
 from skelly.harness.environment import origin_of
+from skelly.harness.flags import signature
+from skelly.harness.flags.command_line import DEFAULT_DATAROOT, CommandLine
 from skelly.harness.plan import Plan, choose_seed
-from skelly.harness.recorded import Recorded
-from skelly.harness.replay import Replay
-from skelly.params import dataclass_marks, flatten_params
-from skelly.paths import project_dir
-from skelly.signatures import signature_of
-from skelly.text import brief
-from skelly.values import same
+from skelly.harness.replay.filling import Replay
+from skelly.harness.replay.recorded import Recorded
 
 AddArgs = Callable[[argparse.ArgumentParser], object]
 Check = Callable[[argparse.Namespace], object]
@@ -101,7 +101,9 @@ class Program:
             call=call,
             params=params,
             seed=choose_seed(harness.get("seed"), own_seed),
-            project=recorded.dir.parents[1] if recorded else project_dir(harness.get("project")),
+            project=recorded.dir.parents[1]
+            if recorded
+            else ProjectDir(harness.get("project")).path,
             name=harness.get("name"),
             tags=harness.get("tag", ()),
             launch=rerun_of.as_rerun(launch) if rerun_of else launch,
@@ -120,7 +122,7 @@ class Program:
             return None
         given = self.command_line.peek("project", argv, config)
         own = self._experiment.project if self._experiment else None
-        recorded = Recorded.find(project_dir(given or own), reference)
+        recorded = Recorded.find(ProjectDir(given or own).path, reference)
         recorded.require_origin(origin_of(self._function))
         return recorded
 
@@ -131,7 +133,7 @@ class Program:
         offered = {
             "seed": choose_seed(harness.get("seed"), own_seed),
             "dataroot": harness.get("dataroot", DEFAULT_DATAROOT),
-            "project": str(project_dir(harness.get("project"))),
+            "project": str(ProjectDir(harness.get("project")).path),
         }
         offered = {name: value for name, value in offered.items() if name not in args}
         vars(args).update(offered)

@@ -14,7 +14,7 @@ from typing import Any
 
 from skelly.errors import SkellyError, UsageError, suggest
 from skelly.harness import execution, failures
-from skelly.harness.config_file import is_config_name
+from skelly.harness.config.reading import is_config_name
 from skelly.harness.decorator import Experiment
 
 

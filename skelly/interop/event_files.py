@@ -9,9 +9,8 @@ from typing import Any
 
 from google_crc32c import value as crc32c
 
-from skelly.errors import SkellyError
-from skelly.extras import require
-from skelly.interop.importers.runs import Unreadable
+from skelly.base.extras import require
+from skelly.errors import SkellyError, Unreadable
 
 TEXT_SUFFIX = "/text_summary"
 

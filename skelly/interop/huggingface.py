@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from skelly import paths
+from skelly.base import files
+from skelly.base.extras import require
+from skelly.base.metric_names import warn_if_contrary
 from skelly.errors import warn
-from skelly.extras import require
 from skelly.interop.loggers.checkpoints import Checkpoints
 from skelly.interop.loggers.trial_link import TrialLink
-from skelly.store.direction import warn_if_contrary
 from skelly.tracking import ranks
 
 __all__ = ["SkellyCallback"]
@@ -38,12 +38,12 @@ class SkellyCallback(_Callback):  # type: ignore[misc]
 
     def __init__(
         self,
-        project: paths.StrPath | None = None,
+        project: files.StrPath | None = None,
         params: object = None,
         *,
         name: str | None = None,
         tags: Iterable[str] | str = (),
-        resume: paths.StrPath | None = None,
+        resume: files.StrPath | None = None,
     ) -> None:
         self._name = name
         self._link = TrialLink(

@@ -7,16 +7,15 @@ import traceback
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
-from skelly import paths
+from skelly.base import files
+from skelly.base.extras import require
+from skelly.base.metric_names import Mode, contradicts_name, warn_if_contrary
+from skelly.base.text import brief
+from skelly.base.values import is_array, is_real
 from skelly.errors import SkellyError, warn
-from skelly.extras import require
 from skelly.interop.loggers.checkpoints import Checkpoints
 from skelly.interop.loggers.trial_link import TrialLink
-from skelly.store.direction import contradicts_name, warn_if_contrary
-from skelly.store.trial_file import Mode
-from skelly.text import brief
 from skelly.tracking import ranks
-from skelly.values import is_array, is_real
 
 __all__ = ["SkellyLogger"]
 
@@ -32,12 +31,12 @@ class SkellyLogger:
 
     def __init__(
         self,
-        project: paths.StrPath | None = None,
+        project: files.StrPath | None = None,
         params: object = None,
         *,
         name: str | None = None,
         tags: Iterable[str] | str = (),
-        resume: paths.StrPath | None = None,
+        resume: files.StrPath | None = None,
     ) -> None:
         self._link = TrialLink("ignite", project, params, name=name, tags=tags, resume=resume)
         self._trainer: Any = None

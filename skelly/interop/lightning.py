@@ -10,14 +10,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from skelly import paths
+from skelly.base import files
+from skelly.base.extras import require
+from skelly.base.metric_names import warn_if_contrary
 from skelly.errors import warn
-from skelly.extras import require
+from skelly.folder.checkpoint_records import digest
 from skelly.interop.loggers.checkpoints import Checkpoints
 from skelly.interop.loggers.trial_link import TrialLink, only_warning
 from skelly.interop.tensorboard import BorrowedWriter, SummaryWriter
-from skelly.store.checkpoint_records import digest
-from skelly.store.direction import warn_if_contrary
 from skelly.tracking import ranks
 
 __all__ = ["SkellyLogger"]
@@ -45,12 +45,12 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
 
     def __init__(
         self,
-        project: paths.StrPath | None = None,
+        project: files.StrPath | None = None,
         params: object = None,
         *,
         name: str | None = None,
         tags: Iterable[str] | str = (),
-        resume: paths.StrPath | None = None,
+        resume: files.StrPath | None = None,
     ) -> None:
         super().__init__()
         for package in filter(None, map(sys.modules.get, _PACKAGES)):

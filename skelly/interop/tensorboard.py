@@ -12,16 +12,16 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from skelly import paths
+from skelly.base import files
+from skelly.base.params import flatten_params
+from skelly.base.secrets import scrub
+from skelly.base.text import storable
+from skelly.base.values import is_real, same, unwrapped
 from skelly.errors import warn
 from skelly.interop.loggers.files import keep_file
 from skelly.interop.loggers.log_dirs import share_for
 from skelly.interop.loggers.trial_link import TrialLink, only_warning
 from skelly.interop.loggers.unsupported import UnsupportedCalls
-from skelly.params import flatten_params
-from skelly.secrets import scrub
-from skelly.text import storable
-from skelly.values import is_real, same, unwrapped
 
 __all__ = ["SummaryWriter"]
 
@@ -43,7 +43,7 @@ class SummaryWriter(UnsupportedCalls):
 
     def __init__(
         self,
-        log_dir: paths.StrPath | None = None,
+        log_dir: files.StrPath | None = None,
         comment: str | None = "",
         purge_step: int | None = None,
         max_queue: int = 10,
@@ -51,9 +51,9 @@ class SummaryWriter(UnsupportedCalls):
         filename_suffix: str = "",
         write_to_disk: bool = True,
         *,
-        logdir: paths.StrPath | None = None,
+        logdir: files.StrPath | None = None,
         comet_config: object = None,
-        project: paths.StrPath | None = None,
+        project: files.StrPath | None = None,
     ) -> None:
         self._reset(None)
         self._folder = os.fspath(log_dir or logdir or "")
@@ -66,7 +66,7 @@ class SummaryWriter(UnsupportedCalls):
             )
         if self._folder and "://" not in self._folder:
             with only_warning():  # Scripts count on the folder, to save into.
-                paths.absolute(self._folder).mkdir(parents=True, exist_ok=True)
+                files.absolute(self._folder).mkdir(parents=True, exist_ok=True)
         self._link, self._writers, self._prefix = share_for(self._folder, comment, project)
         self._writers.add(self)
         self._link.open()

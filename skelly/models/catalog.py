@@ -7,10 +7,10 @@ from functools import partial
 
 from torch import nn
 
+from skelly.base.text import brief
 from skelly.errors import SkellyError, suggest
 from skelly.models import small, vgg, zoo
 from skelly.models.resnet import small_image_resnet
-from skelly.text import brief
 from skelly.training.checks import require_count
 from skelly.training.registry import Registry, accepts, name_key
 

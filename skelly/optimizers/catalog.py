@@ -8,10 +8,10 @@ from typing import Any
 from torch.optim import SGD, Adam, AdamW, Optimizer
 from torch.optim.optimizer import ParamsT
 
+from skelly.base.signatures import signature_of
+from skelly.base.text import brief
 from skelly.errors import SkellyError
 from skelly.optimizers.lars import LARS
-from skelly.signatures import signature_of
-from skelly.text import brief
 from skelly.training.registry import Registry
 
 _optimizers: Registry[Callable[..., Optimizer]] = Registry("optimizer", adopt=lambda build: build)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from pathlib import Path
 
+from skelly.base.values import Value
+from skelly.folder.checkpoint_records import CheckpointRecord, current_records
+from skelly.folder.trial_dir import TrialDir
+from skelly.index.queries import Reader
+from skelly.index.series import Extreme
 from skelly.postprocess.timeline import Logged, Timeline
-from skelly.store.checkpoint_records import CheckpointRecord, current_records
-from skelly.store.queries import Reader
-from skelly.store.series import Extreme
-from skelly.values import Value
 
 
 class Attribution:
@@ -17,7 +18,7 @@ class Attribution:
 
     def __init__(self, reader: Reader, trial_dir: Path, metric: str) -> None:
         self.trial_dir, self.metric = trial_dir, metric
-        records = current_records(trial_dir)
+        records = current_records(TrialDir(trial_dir))
         self._timeline = Timeline(reader, trial_dir, records)
         self._records: dict[int, list[CheckpointRecord]] = defaultdict(list)
         for record in records:
@@ -58,7 +59,9 @@ class Attribution:
             candidates = records
         if not any(timeline.describes(value, record) for record in candidates):
             return None
-        return next(filter(None, (record.locate(self.trial_dir) for record in candidates)), None)
+        return next(
+            filter(None, (record.locate(TrialDir(self.trial_dir)) for record in candidates)), None
+        )
 
     def best_saved(self, sign: int) -> tuple[Extreme, Path] | None:
         """Return the lowest value times `sign` that has a checkpoint, with that checkpoint."""

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import chain
-from typing import Any
 
+from skelly.index.index import Index
+from skelly.index.queries import Reader, TrialEntry
+from skelly.index.series import Summary
 from skelly.postprocess.where import compile_where
-from skelly.store.index import Index
-from skelly.store.queries import Reader, TrialEntry
-from skelly.store.series import Summary
 
 Column = Callable[[TrialEntry], object]
 
@@ -32,13 +31,6 @@ STATISTICS: dict[str, Callable[[Summary], object]] = {
 def param_names(trials: Iterable[TrialEntry]) -> list[str]:
     """Return every parameter's name, in the order first seen."""
     return list(dict.fromkeys(chain.from_iterable(trial.params for trial in trials)))
-
-
-def param_values(params: Iterable[dict[str, Any]], names: list[str]) -> dict[str, Sequence[Any]]:
-    """Return each parameter's value in every trial, or None where a trial lacks it."""
-    # Trial by trial, which is several times as quick as a pass over all of them for each name.
-    rows = [tuple(map(each.get, names)) for each in params]
-    return dict(zip(names, zip(*rows, strict=True) if rows else [()] * len(names), strict=True))
 
 
 def column_names(names: list[str], taken: Iterable[str], prefix: str) -> dict[str, str]:

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow
 from numpy.typing import NDArray
 
-from skelly.values import INT64
+from skelly.base.values import INT64
 
 # Some of a column's values, after their places in it. The places ascend from piece to piece.
 Piece = tuple[slice | NDArray[Any], NDArray[Any]]

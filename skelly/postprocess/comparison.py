@@ -8,11 +8,12 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from skelly.base.values import decode, same
+from skelly.folder.history import History
+from skelly.folder.journal import rows_after
+from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.snapshots import diff_lines, read_snapshot
 from skelly.postprocess.timings import is_timing
-from skelly.store.history import History
-from skelly.store.journal import rows_after
-from skelly.values import decode, same
 
 _ENVIRONMENT = ("python", "platform", "host", "cpu_count", "gpus", "skelly")
 _JOB_VARIABLES = ("SLURM_", "PBS_", "LSB_")
@@ -84,14 +85,16 @@ def compare_metrics(
 
 def reopened_metrics(trial_dir: Path) -> list[str]:
     """List the metrics that `reopen` logged, whose rows are left out of a comparison."""
-    journals = (each for each in History.of(trial_dir).journals if each.is_reopened)
+    journals = (each for each in History.of(TrialDir(trial_dir)).journals if each.is_reopened)
     rows = (row for journal in journals for row in rows_after(trial_dir / journal.name, 0))
     return list(dict.fromkeys(name for row in filter(None, rows) for name in row["values"]))
 
 
 def _series(trial_dir: Path) -> dict[str, list[Point]]:
     series: dict[str, list[Point]] = {}
-    journals = {j: n for j, n in History.of(trial_dir).journals.items() if not j.is_reopened}
+    journals = {
+        j: n for j, n in History.of(TrialDir(trial_dir)).journals.items() if not j.is_reopened
+    }
     for journal, lines in journals.items():
         for row in filter(None, itertools.islice(rows_after(trial_dir / journal.name, 0), lines)):
             for name, value in row["values"].items():

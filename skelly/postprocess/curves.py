@@ -1,90 +1,9 @@
-"""One metric of one trial as arrays, and thinning it for a chart."""
+"""Thinning a curve for a chart."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Iterator
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
-
-from skelly.store.queries import Reader
-from skelly.store.series import FLOATS, JSON, Block
-
-# Looking one row up takes as long as reading this many from blocks.
-_ROWS_PER_LOOKUP = 400
-_LARGE_BLOCK_BYTES = 2**14
-
-
-def joined(blocks: Iterable[Block]) -> Iterator[Block]:
-    """Join the small blocks that slow logging leaves: each costs NumPy as much as a large one."""
-    for kind, run in itertools.groupby(blocks, lambda block: block.kind):
-        rows, data, size = [], [], 0
-        for block in run:
-            rows.append(block.row_numbers)
-            data.append(block.data)
-            if (size := size + len(block.data)) >= _LARGE_BLOCK_BYTES:
-                yield Block(kind, b"".join(rows), b"".join(data))
-                rows, data, size = [], [], 0
-        if rows:
-            yield Block(kind, b"".join(rows), b"".join(data))
-
-
-def row_numbers(block: Block) -> NDArray[np.uint32]:
-    """Return the rows that a block has values for."""
-    return np.frombuffer(block.row_numbers, np.uint32)
-
-
-def unpacked(block: Block) -> NDArray[Any]:
-    """Return a block's values as floats, as integers, or else as objects."""
-    if block.kind == JSON:
-        return np.array(block.values(), object)
-    return np.frombuffer(block.data, np.float64 if block.kind == FLOATS else np.int64)
-
-
-def axis_at(
-    reader: Reader, trial_id: str, name: str, rows: NDArray[np.uint32]
-) -> Iterator[NDArray[Any]]:
-    """Yield, in stretches, the `iteration` or `logged_at` of ascending rows, however sparse."""
-    if not len(rows) or (series_id := reader.series_id(trial_id, name)) is None:
-        return
-    first, last = rows.item(0), rows.item(-1)
-    if len(rows) * _ROWS_PER_LOOKUP < last - first:
-        yield np.array(list(reader.look_up(trial_id, name, rows.tolist())))
-        return
-    for block in joined(reader.blocks(series_id, first, last)):
-        held = row_numbers(block)
-        wanted = rows[rows.searchsorted(held[0]) : rows.searchsorted(held[-1], "right")]
-        values = unpacked(block)
-        yield values if len(wanted) == len(held) else values[wanted - held[0]]
-
-
-def read_curve(
-    reader: Reader, trial_id: str, name: str
-) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """Return a metric's iterations and values, as logged. Text counts as NaN."""
-    series_id = reader.series_id(trial_id, name)
-    if series_id is None:
-        return np.zeros(0, np.int64), np.zeros(0)
-    length = reader.length(series_id)
-    rows, x, y = np.empty(length, np.uint32), np.empty(length, np.int64), np.empty(length)
-    end = 0
-    for block in joined(reader.blocks(series_id)):
-        values = _as_floats(block)
-        start, end = end, end + len(values)
-        rows[start:end], y[start:end] = row_numbers(block), values
-    end = 0
-    for iterations in axis_at(reader, trial_id, "iteration", rows):
-        start, end = end, end + len(iterations)
-        x[start:end] = iterations
-    return x, y
-
-
-def _as_floats(block: Block) -> NDArray[Any]:
-    if block.kind == JSON:
-        return np.array([np.nan if isinstance(v, str) else float(v) for v in block.values()])
-    return unpacked(block)
 
 
 def thin(values: NDArray[np.float64], points: int) -> NDArray[np.intp]:

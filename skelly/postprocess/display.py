@@ -7,17 +7,17 @@ from __future__ import annotations
 
 import html
 import itertools
-import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from skelly.base.text import printable
 from skelly.errors import SkellyError
+from skelly.index.database import DatabaseError
+from skelly.index.index import Index
+from skelly.index.queries import Reader, TrialEntry
 from skelly.postprocess.catalog import STATISTICS, TrialTable, param_names
 from skelly.postprocess.selection import Best, Ranking, rank_in
-from skelly.store.index import Index
-from skelly.store.queries import Reader, TrialEntry
-from skelly.text import printable
 
 if TYPE_CHECKING:
     from skelly.postprocess.project import Project
@@ -29,7 +29,7 @@ _MAX_ITEMS = 20
 _MAX_CHARACTERS = 60
 _MAX_PATH_CHARACTERS = 500
 _CELL = "text-align:left;padding:2px 10px;border-bottom:1px solid rgba(128,128,128,.3)"
-_READ_ERRORS = (SkellyError, OSError, sqlite3.Error)
+_READ_ERRORS = (SkellyError, OSError, DatabaseError)
 
 
 def project_html(project: Project) -> str:

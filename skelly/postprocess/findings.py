@@ -15,8 +15,8 @@ from skelly.postprocess.readings import (
     read_scores,
 )
 from skelly.postprocess.selection import Ranking, rank_in
-from skelly.postprocess.summary import summarize
-from skelly.postprocess.verdict import Verdict
+from skelly.postprocess.statistics.summary import summarize
+from skelly.postprocess.statistics.verdict import Verdict
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skelly.base.values import RESERVED_NAMES
 from skelly.errors import SkellyError
+from skelly.index.arrays import axis_at, rows_of_any, stretches
+from skelly.index.queries import Reader, TrialEntry
 from skelly.postprocess.catalog import TrialTable, column_names, param_names
 from skelly.postprocess.columns import Piece, assembled, exact_array, repeated
-from skelly.postprocess.curves import axis_at, joined, row_numbers, unpacked
-from skelly.store.queries import Reader, TrialEntry
-from skelly.values import RESERVED_NAMES
 
 _AXES = ("iteration", "logged_at")
 _TIME = pd.DatetimeTZDtype("us", "UTC")
@@ -65,7 +65,7 @@ class _Part:
             self.series = {name: key for name, key in found if key is not None}
             chosen = [key for name, key in self.series.items() if name not in _AXES]
             if not any(reader.length(key) == trial.row_count for key in chosen):
-                self._rows = _rows_of_any(reader, chosen)
+                self._rows = rows_of_any(reader, chosen)
         self.length = trial.row_count if self._rows is None else len(self._rows)
 
     def pieces(self, name: str) -> Iterator[Piece]:
@@ -76,21 +76,12 @@ class _Part:
                 start, end = end, end + len(values)
                 yield slice(start, end), values
             return
-        for block in joined(self._reader.blocks(self.series[name])):
-            rows: NDArray[Any] = row_numbers(block)
-            if self._rows is not None:
-                rows = self._rows.searchsorted(rows)
+        for numbers, values in stretches(self._reader, self.series[name]):
+            rows: NDArray[Any] = numbers if self._rows is None else self._rows.searchsorted(numbers)
             first, last = self._start + rows.item(0), self._start + rows.item(-1)
             is_unbroken = last - first < len(rows)
             places = slice(first, last + 1) if is_unbroken else rows.astype(np.int64) + self._start
-            yield places, unpacked(block)
-
-
-def _rows_of_any(reader: Reader, series_ids: list[int]) -> NDArray[np.uint32]:
-    packed = b"".join(block.row_numbers for key in series_ids for block in reader.blocks(key))
-    # Far quicker than np.unique on runs that already ascend.
-    rows = np.sort(np.frombuffer(packed, np.uint32), kind="stable")
-    return np.delete(rows, np.flatnonzero(rows[1:] == rows[:-1]))
+            yield places, values
 
 
 def metrics_frame(

@@ -14,17 +14,18 @@ import pyarrow
 import pyarrow.parquet
 from numpy.typing import NDArray
 
-from skelly import paths
+from skelly.base import files
+from skelly.base.values import encode
 from skelly.errors import SkellyError
+from skelly.folder.names import SAVED_FRAME
 from skelly.postprocess.project import Project, df_from_proj
-from skelly.values import encode
 
 _ROWS_PER_GROUP = 2**16
 
 
 def save_project(project: Project) -> Path:
     """Write the `df_from_proj` frame to `project.parquet`, atomically."""
-    path = project.path / paths.SAVED_FRAME
+    path = project.path / SAVED_FRAME
     write_parquet(df_from_proj(project), path)
     return path
 
@@ -32,7 +33,7 @@ def save_project(project: Project) -> Path:
 def write_parquet(frame: pd.DataFrame, path: Path) -> None:
     """Write a frame atomically."""
     try:
-        with paths.replacing(path) as draft, open(draft, "wb") as file:
+        with files.replacing(path) as draft, open(draft, "wb") as file:
             tables = _row_groups(frame)
             first = next(tables)
             with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:

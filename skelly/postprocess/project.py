@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skelly import paths
+from skelly.base import files
 from skelly.errors import SkellyError, suggest
+from skelly.folder.names import TRIALS
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.references import resolve
+from skelly.index.index import Index
+from skelly.index.queries import Reader, TrialEntry
 from skelly.postprocess import selection
 from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.selection import Best
 from skelly.postprocess.stored_trial import StoredTrial
-from skelly.store.index import Index
-from skelly.store.lookup import find_trial
-from skelly.store.queries import Reader, TrialEntry
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,9 +31,9 @@ class Project:
         path: That folder, as an absolute path.
     """
 
-    def __init__(self, path: paths.StrPath | None = None) -> None:
-        self.path = paths.project_dir(path)
-        _check_is_project(self.path)
+    def __init__(self, path: files.StrPath | None = None) -> None:
+        self.path = ProjectDir(path).path
+        ProjectDir(path).check_exists()
         self.index = Index(self.path)
 
     def __repr__(self) -> str:
@@ -119,7 +119,7 @@ class Project:
             mode: "min" or "max", if neither a monitor nor the metric's name tells.
             at_mode: The same for the metric that `at` names.
         """
-        from skelly.postprocess.summary_frame import summary_frame
+        from skelly.postprocess.statistics.summary_frame import summary_frame
 
         names = _listed(by)
 
@@ -134,20 +134,19 @@ class Project:
     def trial(self, reference: str) -> StoredTrial:
         """Return one trial, by its id, a part of its id, its name, "best" or "last"."""
         (entry,) = self.index.read(lambda reader: self._find(TrialTable(reader), [reference]))
-        return StoredTrial(self.path / paths.TRIALS / entry.id)
+        return StoredTrial(self.path / TRIALS / entry.id)
 
     def _find(self, table: TrialTable, references: list[str]) -> list[TrialEntry]:
-        names = {trial.id: trial.name for trial in table.trials}
-        ids = {
-            _winner(selection.rank_in(table, self.path, None, None, None)).trial_id
-            if reference == "best"
-            else find_trial(str(reference), names)
-            for reference in references
-        }
+        def best() -> str:
+            return _winner(selection.rank_in(table, self.path, None, None, None)).trial_id
+
+        started = {trial.id: trial.name for trial in table.trials}
+        folder = self.index.project
+        ids = {resolve(folder, str(each), best=best, started=started).id for each in references}
         return [trial for trial in table.trials if trial.id in ids]
 
 
-def df_from_proj(proj: Project | paths.StrPath) -> pd.DataFrame:
+def df_from_proj(proj: Project | files.StrPath) -> pd.DataFrame:
     """Return `Project.metrics()` with each trial's parameters beside its rows."""
     from skelly.postprocess.frames import metrics_frame
 
@@ -168,32 +167,3 @@ def _winner(ranking: selection.Ranking) -> Best:
             "or nothing. Choose another metric, or other trials."
         )
     return ranking.best
-
-
-def _check_is_project(path: Path) -> None:
-    try:
-        names = os.listdir(path)
-    except FileNotFoundError:
-        raise SkellyError(
-            f"There is no project at {path}. {_nearby(path.parent)}"
-            "A project is created by its first trial."
-        ) from None
-    except NotADirectoryError:
-        raise SkellyError(f"{path} is a file. Give the project's folder.") from None
-    except OSError as error:
-        raise SkellyError(f"Cannot read the project {path}: {error.strerror}.") from None
-    if paths.TRIAL_FILE in names:
-        raise SkellyError(f"{path} is one trial. Its project is {path.parent.parent}.")
-    has_files = any(not name.startswith(".") for name in names)
-    if has_files and paths.TRIALS not in names and paths.DATABASE not in names:
-        raise SkellyError(
-            f"{path} is not a project: it has no {paths.TRIALS}/ folder. {_nearby(path)}".strip()
-        )
-
-
-def _nearby(folder: Path) -> str:
-    try:
-        found = sorted(str(trials.parent) for trials in folder.glob(f"*/{paths.TRIALS}"))
-    except OSError:
-        return ""
-    return f"Did you mean {' or '.join(found[:3])}? " if found else ""

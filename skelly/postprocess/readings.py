@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from skelly import paths
+from skelly.base import metric_names
+from skelly.base.metric_names import Mode
 from skelly.errors import SkellyError, suggest
+from skelly.folder.names import TRIALS
+from skelly.index.queries import TrialEntry
+from skelly.index.series import Extreme, Summary
 from skelly.postprocess.attribution import Attribution
 from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.selection import Ranked, Ranking, choose_mode, rank_in
-from skelly.store import direction
-from skelly.store.queries import TrialEntry
-from skelly.store.series import Extreme, Summary
-from skelly.store.trial_file import Mode
 
 OWN_VALUES = ("last", "best")
 
@@ -117,16 +117,16 @@ def _beside(
     )
     value = next(iter(values.values()), None)
     if len(values) > 1:
-        source = Attribution(reader, project / paths.TRIALS / trial.id, guide.name)
+        source = Attribution(reader, project / TRIALS / trial.id, guide.name)
         value = source.row_of(point).get(own.name)
     return None if isinstance(value, str) else value
 
 
 def held_out_metric(table: TrialTable, at: str) -> str | None:
     """Return the test metric most like `at`: `test_acc` for `val_acc`."""
-    words = direction.words(at)
-    tests = [n for n in table.metric_names if n != at and "test" in direction.words(n)]
-    return min(tests, key=lambda name: len(direction.words(name) ^ words), default=None)
+    words = metric_names.words(at)
+    tests = [n for n in table.metric_names if n != at and "test" in metric_names.words(n)]
+    return min(tests, key=lambda name: len(metric_names.words(name) ^ words), default=None)
 
 
 def rank_at(

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from skelly import paths
+from skelly.base import metric_names
+from skelly.base.metric_names import Mode
+from skelly.base.values import Value
 from skelly.errors import SkellyError, suggest
+from skelly.folder.names import RECORDS, TRIALS
+from skelly.index.index import Index
+from skelly.index.queries import Reader, TrialEntry
+from skelly.index.series import Extreme
 from skelly.postprocess.attribution import Attribution
 from skelly.postprocess.catalog import TrialTable
-from skelly.store import direction
-from skelly.store.index import Index
-from skelly.store.queries import Reader, TrialEntry
-from skelly.store.series import Extreme
-from skelly.store.trial_file import Mode
-from skelly.values import Value
 
 # Selecting on test scores flatters them, so validation comes first.
 _SPLITS: tuple[tuple[str, set[str]], ...] = (
@@ -93,7 +93,7 @@ def rank(
 ) -> Ranking:
     """Rank the trials that match `where`. A tie goes to the earlier trial."""
     return index.read(
-        lambda reader: rank_in(TrialTable(reader), index.project, metric, mode, where)
+        lambda reader: rank_in(TrialTable(reader), index.project.path, metric, mode, where)
     )
 
 
@@ -102,7 +102,7 @@ def rank_in(
 ) -> Ranking:
     """Do what `rank` does, inside a read that is already open."""
     if mode is not None:
-        direction.checked_mode(mode)
+        metric_names.checked_mode(mode)
     trials = table.select(where)
     if not trials:
         raise NothingToRank(
@@ -135,7 +135,7 @@ def best_saved(reader: Reader, project: Path, ranking: Ranking) -> Best | None:
         if entry.best is None or (found and sign * entry.best.value >= sign * found.value):
             break
         # Many projects never save a checkpoint, and this is far quicker than looking for one.
-        if not os.path.isdir(f"{project}/{paths.TRIALS}/{entry.trial.id}/{paths.RECORDS}"):
+        if not os.path.isdir(f"{project}/{TRIALS}/{entry.trial.id}/{RECORDS}"):
             continue
         attribution = _attribution(reader, project, entry.trial, ranking.metric)
         saved = attribution.best_saved(sign)
@@ -145,7 +145,7 @@ def best_saved(reader: Reader, project: Path, ranking: Ranking) -> Best | None:
 
 
 def _attribution(reader: Reader, project: Path, trial: TrialEntry, metric: str) -> Attribution:
-    return Attribution(reader, project / paths.TRIALS / trial.id, metric)
+    return Attribution(reader, project / TRIALS / trial.id, metric)
 
 
 def _best(
@@ -183,11 +183,11 @@ def choose_metric(
         return any(t.id in summaries and summaries[t.id].last is not None for t in trials)
 
     # Scores before losses, then the plainest name: val_acc, val_acc_top5, val_loss.
-    directed = [name for name in table.metric_names if direction.guess_mode(name)]
-    directed.sort(key=lambda name: (direction.guess_mode(name) == "min", len(name), name))
+    directed = [name for name in table.metric_names if metric_names.guess_mode(name)]
+    directed.sort(key=lambda name: (metric_names.guess_mode(name) == "min", len(name), name))
     for reason, markers in _SPLITS:
         for name in directed:
-            if direction.words(name) & markers and is_scored(name):
+            if metric_names.words(name) & markers and is_scored(name):
                 return name, reason
     if name := next(filter(is_scored, directed), ""):
         return name, "a metric whose name tells its direction"
@@ -206,7 +206,7 @@ def choose_mode(
 ) -> tuple[Mode, str | None]:
     """Check the direction that was asked for, or work it out and say how."""
     if mode is not None:
-        return direction.checked_mode(mode), None
+        return metric_names.checked_mode(mode), None
     remedy = "Pass mode='max' or mode='min' (--mode on the command line)."
     for group in (trials, everyone):
         modes = {trial.monitors[metric] for trial in group if metric in trial.monitors}
@@ -215,8 +215,8 @@ def choose_mode(
         if modes:
             chosen = modes.pop()
             advice = "pass mode={mode!r} (--mode {mode} on the command line)"
-            direction.warn_if_contrary(metric, chosen, "The trials' monitor", advice)
+            metric_names.warn_if_contrary(metric, chosen, "The trials' monitor", advice)
             return chosen, "the trials' monitor"
-    if guessed := direction.guess_mode(metric):
+    if guessed := metric_names.guess_mode(metric):
         return guessed, "its name"
     raise SkellyError(f"Cannot tell whether {metric!r} is better high or low. {remedy}")

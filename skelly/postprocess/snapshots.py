@@ -8,8 +8,9 @@ import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from skelly import paths
-from skelly.text import printable
+from skelly.base import files
+from skelly.base.text import printable
+from skelly.folder.names import SOURCE
 
 # Twice what a trial ever copies, so only files that were put there by hand are left out.
 _MAX_BYTES = 10_000_000
@@ -19,16 +20,16 @@ _MAX_LINES = 10_000
 
 def read_snapshot(trial_dir: Path) -> dict[str, bytes]:
     """Return the regular files in `source/` by relative name. No link is followed."""
-    root = trial_dir / paths.SOURCE
-    files, room = {}, _MAX_BYTES
+    root = trial_dir / SOURCE
+    found, room = {}, _MAX_BYTES
     for folder, _, names in () if root.is_symlink() else os.walk(root):
-        for path in (Path(folder, name) for name in names if not paths.is_draft(name)):
+        for path in (Path(folder, name) for name in names if not files.is_draft(name)):
             with contextlib.suppress(OSError):
                 status = path.lstat()
                 if stat.S_ISREG(status.st_mode) and status.st_size <= room:
                     room -= status.st_size
-                    files[path.relative_to(root).as_posix()] = path.read_bytes()
-    return files
+                    found[path.relative_to(root).as_posix()] = path.read_bytes()
+    return found
 
 
 def diff_lines(first: Mapping[str, bytes], second: Mapping[str, bytes]) -> Iterator[str]:

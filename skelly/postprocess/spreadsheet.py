@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from skelly.text import printable
+from skelly.base.text import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 # A spreadsheet set to another language splits cells at semicolons, and then misreads the quotes.

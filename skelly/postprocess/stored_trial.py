@@ -8,14 +8,15 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from skelly import paths
-from skelly.store import liveness
-from skelly.store.checkpoint_records import SET_ASIDE, current_records, read_records
-from skelly.store.trial_file import Mode
-from skelly.values import decode
+from skelly.base import files
+from skelly.base.metric_names import Mode
+from skelly.base.values import decode
+from skelly.folder.checkpoint_records import current_records, read_records
+from skelly.folder.names import ARTIFACTS, BEST_CHECKPOINT, RECORDS, SET_ASIDE, SOURCE
+from skelly.folder.trial_dir import TrialDir
 
 _WEIGHT_SUFFIXES = (".ckpt", ".pt", ".pth", ".safetensors", ".pth.tar", ".keras", ".h5", ".onnx")
-_NOT_SEARCHED = (paths.SOURCE, paths.RECORDS, paths.ARTIFACTS, SET_ASIDE)
+_NOT_SEARCHED = (SOURCE, RECORDS, ARTIFACTS, SET_ASIDE)
 
 
 @dataclass(frozen=True)
@@ -57,19 +58,19 @@ class StoredTrial:
     """
 
     def __init__(self, trial_dir: Path) -> None:
-        record, self.status = liveness.read_with_status(trial_dir)
+        record, self.status = TrialDir(trial_dir).read_with_status()
         self.id = trial_dir.name
         self.dir = trial_dir
-        self.name = record["name"]
-        self.tags = record["tags"]
-        self.params: dict[str, Any] = {name: decode(v) for name, v in record["params"].items()}
-        self.monitors: dict[str, Mode] = record["monitors"]
-        self.started_at = datetime.fromisoformat(record["started_at"])
-        self.duration_s = liveness.duration_s(trial_dir, record)
-        self.attempts: list[dict[str, Any]] = decode(record["attempts"])
+        self.name = record.name
+        self.tags = record.tags
+        self.params: dict[str, Any] = {name: decode(v) for name, v in record.params.items()}
+        self.monitors: dict[str, Mode] = record.monitors
+        self.started_at = datetime.fromisoformat(record.started_at)
+        self.duration_s = TrialDir(trial_dir).duration_s(record)
+        self.attempts: list[dict[str, Any]] = decode([each.raw for each in record.attempts])
         self.attempts[-1]["status"] = self.status
-        self.error = record["attempts"][-1]["error"]
-        self.provenance: dict[str, Any] = decode(record["provenance"])
+        self.error = record.latest.error
+        self.provenance: dict[str, Any] = decode(record.provenance)
 
     def __repr__(self) -> str:
         return f"<trial {self.id}{f' {self.name!r}' if self.name else ''}: {self.status}>"
@@ -84,31 +85,31 @@ class StoredTrial:
         """The checkpoints that exist, oldest first, leaving out those of abandoned work."""
         return [
             Checkpoint(path, record.iteration, record.monitor, record.value)
-            for record in current_records(self.dir)
-            if (path := record.locate(self.dir, quick=True))
+            for record in current_records(TrialDir(self.dir))
+            if (path := record.locate(TrialDir(self.dir), quick=True))
         ]
 
     @property
     def artifacts(self) -> list[Path]:
         """The files and folders in `artifacts/`, by name."""
-        found = (self.dir / paths.ARTIFACTS).glob("*")
-        return sorted(path for path in found if not paths.is_draft(path.name))
+        found = (self.dir / ARTIFACTS).glob("*")
+        return sorted(path for path in found if not files.is_draft(path.name))
 
     @property
     def saved_by_hand(self) -> list[Path]:
         """Files that look like weights and were not registered, so their score is unknown."""
-        records = read_records(self.dir)
+        records = read_records(TrialDir(self.dir))
         known = {self.dir / record.path for record in records}
-        link = self.dir / paths.BEST_CHECKPOINT
+        link = self.dir / BEST_CHECKPOINT
         if link.exists() and any(r.monitor and r.matches(link) for r in reversed(records)):
             known.add(link)
         known.update(self.dir / name for name in _NOT_SEARCHED)
         found = []
-        for folder, folders, files in os.walk(self.dir):
+        for folder, folders, names in os.walk(self.dir):
             folders[:] = [name for name in folders if Path(folder, name) not in known]
             found += [
                 Path(folder, name)
-                for name in files
-                if name.endswith(_WEIGHT_SUFFIXES) and not paths.is_draft(name)
+                for name in names
+                if name.endswith(_WEIGHT_SUFFIXES) and not files.is_draft(name)
             ]
         return sorted(set(found) - known)

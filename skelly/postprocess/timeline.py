@@ -15,12 +15,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from skelly.store.checkpoint_records import CheckpointRecord
-from skelly.store.direction import guess_mode
-from skelly.store.journal import Journal, unnumbered_rows
-from skelly.store.queries import Reader
-from skelly.store.trial_file import Mode
-from skelly.values import RESERVED_NAMES, Value, same
+from skelly.base.metric_names import Mode, guess_mode
+from skelly.base.values import RESERVED_NAMES, Value, same
+from skelly.folder.checkpoint_records import CheckpointRecord
+from skelly.folder.journal import Journal, unnumbered_rows
+from skelly.index.queries import Reader
 
 _MAX_STRAY_ROWS = 20
 
@@ -287,6 +286,5 @@ class Timeline:
         return self._reader.last_row(self._series[name], before)
 
     def _values(self, name: str, start: int) -> Iterator[tuple[int, Value]]:
-        for block in self._reader.blocks(self._series[name], start):
-            pairs = zip(block.rows(), block.values(), strict=True)
-            yield from (pair for pair in pairs if pair[0] >= start)
+        pairs = self._reader.numbered(self._series[name], start)
+        return (pair for pair in pairs if pair[0] >= start)

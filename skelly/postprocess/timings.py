@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from skelly.store import direction
-from skelly.text import words_of
+from skelly.base import metric_names
+from skelly.base.text import words_of
 
 
 def _set(words: str) -> frozenset[str]:
@@ -34,7 +34,7 @@ _DETAILS = _set("""
     kb m mb mib g gb gib pct percent backprop request requests query queries footprint to first
 """)
 _SCORES = _set("score scores return returns ap ar top smape mape crps ndcg mrr success")
-_SCORES |= direction.LOWER_IS_BETTER | direction.HIGHER_IS_BETTER
+_SCORES |= metric_names.LOWER_IS_BETTER | metric_names.HIGHER_IS_BETTER
 
 
 def is_timing(name: str) -> bool:
@@ -51,7 +51,7 @@ def is_surely_timing(name: str) -> bool:
 def may_be_timing(name: str) -> bool:
     """Say whether a name has a word for a time, a speed or memory, and none for a score."""
     words = words_of(name)
-    is_score = bool(direction.words(name) & _SCORES) and not _is_scoring(name)
+    is_score = bool(metric_names.words(name) & _SCORES) and not _is_scoring(name)
     return not is_score and words != ["s"] and not _MEASURES.isdisjoint(words)
 
 

@@ -13,8 +13,8 @@ from collections.abc import Callable, Collection
 from datetime import datetime
 from typing import Any, NamedTuple, NoReturn
 
+from skelly.base.text import brief
 from skelly.errors import SkellyError, suggest
-from skelly.text import brief
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 32

@@ -1,1 +1,1 @@
-"""Copying trials between a project folder and remote storage. See docs/remote.md."""
+"""Copying trials between a project folder and remote storage. See docs/guides/clusters.md."""

@@ -9,11 +9,13 @@ import stat
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from skelly import paths
+from skelly.base import files
 from skelly.errors import SkellyError, warn
+from skelly.folder.names import TRIAL_FILE, TRIALS
+from skelly.folder.pinning import Pinned, pinning
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.trial_dir import TrialDir
 from skelly.remote.side import File, travels
-from skelly.store import trial_file
-from skelly.store.pinning import Pinned, pinning
 
 
 class Folder:
@@ -28,9 +30,9 @@ class Folder:
     def trial_ids(self) -> list[str]:
         """List the trials."""
         try:
-            if (self.path / paths.TRIAL_FILE).exists():
+            if (self.path / TRIAL_FILE).exists():
                 raise SkellyError(f"{self} is one trial. Its project is {self.path.parent.parent}.")
-            return paths.trial_ids(self.path)
+            return ProjectDir(self.path).trial_ids()
         except OSError as error:
             raise SkellyError(f"Cannot use {self} as a project: {error.strerror}.") from None
 
@@ -45,13 +47,13 @@ class FolderTrial:
     def __init__(self, project: Path, trial_id: str) -> None:
         self._project = project
         self._pinned = Pinned()
-        self._home = self._dir = self._inside(project / paths.TRIALS / trial_id)
+        self._home = self._dir = self._inside(project / TRIALS / trial_id)
         if not self._home.exists():
             # Readers never see half a trial, and the fixed name lets an interrupted copy go on.
             self._dir = self._inside(self._home.with_name(f".tmp-sync-{trial_id}"))
 
     def _inside(self, path: Path) -> Path:
-        if not paths.is_inside(path, self._project):
+        if not files.is_inside(path, self._project):
             raise SkellyError(
                 f"{path} leads out of the project by a link, which a sync does not follow."
             )
@@ -87,7 +89,7 @@ class FolderTrial:
 
     def read(self, name: str, start: int = 0, end: int | None = None) -> bytes:
         # A trial that is still hidden has no record, even if a kill came just before its rename.
-        path = self._inside(self._home / name) if name == paths.TRIAL_FILE else self._path(name)
+        path = self._inside(self._home / name) if name == TRIAL_FILE else self._path(name)
         with path.open("rb") as stream:
             stream.seek(start)
             return stream.read(-1 if end is None else end - start)
@@ -101,7 +103,7 @@ class FolderTrial:
 
     @contextlib.contextmanager
     def pinning(self, sent: Collection[str]) -> Iterator[None]:
-        with pinning(self._dir, sent) as self._pinned:
+        with pinning(TrialDir(self._dir), sent) as self._pinned:
             yield
 
     def remove(self, name: str) -> None:
@@ -112,7 +114,7 @@ class FolderTrial:
         if path.is_dir():
             raise SkellyError(f"{path} is a folder here but a file in the source. Rename one.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        with paths.replacing(path) as draft:
+        with files.replacing(path) as draft:
             fill(draft)
             if modified_ns is not None:
                 os.utime(draft, ns=(modified_ns, modified_ns))
@@ -129,7 +131,7 @@ class FolderTrial:
             self._dir = self._dir.rename(self._home)
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
-        return trial_file.locked(self._dir)
+        return TrialDir(self._dir).locked()
 
 
 def _entries(folder: Path) -> list[Path]:

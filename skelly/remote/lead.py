@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from skelly.errors import SkellyError
+from skelly.folder.journal import Journal
 from skelly.remote.snapshot import UNFINISHED, Snapshot
-from skelly.store.journal import Journal
 
 _COMPARED_TAIL_BYTES = 2**12
 
@@ -22,20 +22,20 @@ def lead_of(source: Snapshot, target: Snapshot) -> int:
     if ours or theirs:
         return 1 if ours else -1
     # Being taken for dead is a guess, so it counts only where nothing else does.
-    here, there = (bool(s.record and s.record["status"] == "dead") for s in (source, target))
+    here, there = (bool(s.record and s.record.status == "dead") for s in (source, target))
     return here - there
 
 
 def _advantage(one: Snapshot, other: Snapshot) -> str | None:
     """Name something that shows one copy to have got further than the other."""
-    others = {a["number"]: a for a in other.record["attempts"]} if other.record else {}
-    for attempt in one.record["attempts"] if one.record else []:
-        number, twin = attempt["number"], others.get(attempt["number"])
-        if twin is None or twin["started_at"] != attempt["started_at"]:
+    others = {a.number: a for a in other.record.attempts} if other.record else {}
+    for attempt in one.record.attempts if one.record else []:
+        number, twin = attempt.number, others.get(attempt.number)
+        if twin is None or twin.started_at != attempt.started_at:
             return f"its own attempt {number}"
-        if attempt["status"] not in UNFINISHED and twin["status"] != attempt["status"]:
-            return f"attempt {number} as {attempt['status']}"
-        if attempt["kept"] is not None and twin["kept"] is None:
+        if attempt.status not in UNFINISHED and twin.status != attempt.status:
+            return f"attempt {number} as {attempt.status}"
+        if attempt.kept is not None and twin.kept is None:
             return f"a checkpoint restored in attempt {number}"
     for name, file in one.files.items():
         journal = Journal.from_name(name)

@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from skelly import paths
+from skelly.folder import checkpoint_records as records
+from skelly.folder import replacements
+from skelly.folder.checkpoint_records import CheckpointRecord
+from skelly.folder.journal import Journal
+from skelly.folder.kinds import lies_in, places_of
+from skelly.folder.names import ARTIFACTS, BEST_CHECKPOINT, HEARTBEAT, RECORDS, TRIAL_FILE
 from skelly.remote.lead import Diverged, lead_of
 from skelly.remote.snapshot import Snapshot
-from skelly.store import checkpoint_records as records
-from skelly.store import replacements
-from skelly.store.checkpoint_records import CheckpointRecord
-from skelly.store.journal import Journal
-from skelly.store.trial_file import encode_record
 
 _LOG = re.compile(r"log(\.[^/]+)?\.txt|machine(\.\d+)?\.jsonl")
-_RECORDS = f"{paths.RECORDS}/"
+_RECORDS = f"{RECORDS}/"
 # Every trial has this file. Two copies that give it one time have kept their files' times.
 _WITNESS = Journal(1).name
 
@@ -59,12 +59,12 @@ class _Planner:
         self._times_compare = bool(ours and ours.modified_ns and ours == theirs)
 
     def make(self) -> Plan:
-        plan, names = self._plan, self._source.files.keys() - {paths.TRIAL_FILE}
+        plan, names = self._plan, self._source.files.keys() - {TRIAL_FILE}
         if self._lead < 0:
             names = set(filter(_is_added_by_reopen, names))
         else:
             decided = self._plan_new_checkpoints()
-            names = {name for name in names if not records.lies_in(name, decided)}
+            names = {name for name in names if not lies_in(name, decided)}
         for name in sorted(names):
             if self._is_wanted(name):
                 plan.send.append(name)
@@ -82,14 +82,14 @@ class _Planner:
         source, target = self._source, self._target
         new = source.checkpoints(source.files.keys() - target.files.keys())
         latest = {record.path: record for record in reversed(list(new))}
-        occupied = {place for name in target.files for place in records.places_of(name)}
+        occupied = {place for name in target.files for place in places_of(name)}
         taken = {path: record for path, record in latest.items() if path in occupied}
         for path, record in taken.items():
             later = _latest_at(source, path) or record
             if self._differs(path) and self._may_replace(later):
                 self._replace(path)
         newest = [[*map(records.order_of, side.record_files[:1])] for side in (source, target)]
-        best = paths.BEST_CHECKPOINT
+        best = BEST_CHECKPOINT
         if best in latest or best not in occupied or not (self._lead or newest[0] != newest[1]):
             return set(taken)
         if (self._lead or newest[0] > newest[1]) and self._differs(best):
@@ -123,8 +123,8 @@ class _Planner:
         """Say whether the source's newest checkpoint follows from one of the target's."""
         source = self._source
         attempt, _ = records.order_of(source.record_files[0])
-        attempts = source.record["attempts"] if source.record else []
-        kept = next((each["kept"] for each in attempts if each["number"] == attempt), None)
+        attempts = source.record.attempts if source.record else []
+        kept = next((each.kept for each in attempts if each.number == attempt), None)
         is_kept = kept is not None and file.removeprefix(_RECORDS) in kept["checkpoints"]
         return is_kept or records.order_of(file)[0] == attempt
 
@@ -134,12 +134,12 @@ class _Planner:
         if self._source.record_files and theirs and not self._still_counts(theirs[0]):
             abandoned = self._target.checkpoints({f for f in theirs if not self._still_counts(f)})
             if at_risk := [record for record in abandoned if record.registered and record.monitor]:
-                self._plan.set_aside[paths.BEST_CHECKPOINT] = at_risk
+                self._plan.set_aside[BEST_CHECKPOINT] = at_risk
 
     def _is_wanted(self, name: str) -> bool:
         source, target, plan = self._source, self._target, self._plan
         ours, theirs = source.files[name], target.files.get(name)
-        if name == paths.HEARTBEAT:
+        if name == HEARTBEAT:
             return source.is_unfinished and (theirs is None or _beat(source) > _beat(target))
         lead = source.replacements.time_of(name) - target.replacements.time_of(name)
         if theirs is None:
@@ -154,7 +154,7 @@ class _Planner:
             return False
         if name.startswith(_RECORDS):
             raise Diverged(f"each side wrote its own {name}")
-        is_artifact = name.startswith(f"{paths.ARTIFACTS}/")
+        is_artifact = name.startswith(f"{ARTIFACTS}/")
         if is_artifact and not target.is_unfinished:
             lead = self._lead_in_artifact(name, lead)
             plan.spared += [name] if lead > 0 else []
@@ -195,45 +195,45 @@ class _Planner:
         if source.record is None or target.record is None:
             return source.text
         first, second = source.record, target.record
-        if (self._lead or self._lead_in_time(paths.TRIAL_FILE)) <= 0:
+        if (self._lead or self._lead_in_time(TRIAL_FILE)) <= 0:
             first, second = second, first
-            self._plan.is_behind |= second["name"] not in (None, first["name"] or second["name"])
+            self._plan.is_behind |= second.name not in (None, first.name or second.name)
         merged = first.copy()
-        merged["tags"] = list(dict.fromkeys([*target.record["tags"], *source.record["tags"]]))
-        merged["name"] = first["name"] or second["name"]
-        given = second["params"] if second["given_params"] is None else second["given_params"]
-        known = first["params"].keys() | given.keys()
-        if added := {name: value for name, value in second["params"].items() if name not in known}:
-            merged["params"] = first["params"] | added
-            if first["given_params"] is None:
-                merged["given_params"] = first["params"]
-        merged["monitors"] = first["monitors"] | second["monitors"] | first["monitors"]
+        merged.tags = list(dict.fromkeys([*target.record.tags, *source.record.tags]))
+        merged.name = first.name or second.name
+        given = second.params if second.given_params is None else second.given_params
+        known = first.params.keys() | given.keys()
+        if added := {name: value for name, value in second.params.items() if name not in known}:
+            merged.params = first.params | added
+            if first.given_params is None:
+                merged.given_params = first.params
+        merged.monitors = first.monitors | second.monitors | first.monitors
         if merged == target.record:
             return None
-        return source.text if merged == source.record else encode_record(merged)
+        return source.text if merged == source.record else merged.encode()
 
 
 def _latest_at(side: Snapshot, name: str) -> CheckpointRecord | None:
     """Return the newest checkpoint that a file is, or is a part of."""
-    return next((r for r in side.checkpoints() if records.lies_in(name, [r.path])), None)
+    return next((r for r in side.checkpoints() if lies_in(name, [r.path])), None)
 
 
 def _is_added_by_reopen(name: str) -> bool:
     """Say whether a copy that is behind in training may still have something new in a file."""
     journal = Journal.from_name(name)
-    is_artifact = name.startswith(f"{paths.ARTIFACTS}/") or replacements.is_note(name)
+    is_artifact = name.startswith(f"{ARTIFACTS}/") or replacements.is_note(name)
     return is_artifact or (journal is not None and journal.is_reopened)
 
 
 def _sending_order(name: str) -> tuple[bool, bool, bool, bool, str]:
     """Files come before what vouches for them, and `best.ckpt` after what it may stand in for."""
-    is_best = name.partition("/")[0] == paths.BEST_CHECKPOINT
+    is_best = name.partition("/")[0] == BEST_CHECKPOINT
     is_journal = Journal.from_name(name) is not None
-    return name == paths.HEARTBEAT, name.startswith(_RECORDS), is_journal, is_best, name
+    return name == HEARTBEAT, name.startswith(_RECORDS), is_journal, is_best, name
 
 
 def _beat(snapshot: Snapshot) -> float:
     try:
-        return float(snapshot.copy.read(paths.HEARTBEAT))
+        return float(snapshot.copy.read(HEARTBEAT))
     except (FileNotFoundError, ValueError):
         return 0.0

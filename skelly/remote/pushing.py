@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from skelly import paths
+from skelly.base import files
 from skelly.errors import SkellyError, warn
 from skelly.remote.folder import Folder
 from skelly.remote.side import File, Side
@@ -35,7 +35,7 @@ def pushing(project: Path, url: str, trial_ids: Callable[[], Iterable[str]]) -> 
         trial_ids: Called before each push, from another thread too. An id whose trial does not
             exist yet is skipped.
     """
-    pusher = _Pusher(Folder(paths.absolute(project)), url, trial_ids)
+    pusher = _Pusher(Folder(files.absolute(project)), url, trial_ids)
     ended = threading.Event()
 
     def keep_pushing() -> None:

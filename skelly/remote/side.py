@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, Protocol
 
-from skelly import paths
+from skelly.base import files
+from skelly.folder.names import STOP
 
 TIMES_FILE = ".sync.json"
 
@@ -72,5 +73,5 @@ def stays_inside(name: str) -> bool:
 def travels(name: str) -> bool:
     """Say whether a trial's file is copied. A request to stop is meant for one process only."""
     *folders, last = name.split("/")
-    is_hidden = paths.is_draft(last) or any(folder.startswith(".") for folder in folders)
-    return not is_hidden and name not in (TIMES_FILE, paths.STOP)
+    is_hidden = files.is_draft(last) or any(folder.startswith(".") for folder in folders)
+    return not is_hidden and name not in (TIMES_FILE, STOP)

@@ -7,12 +7,12 @@ import functools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from skelly import paths
+from skelly.folder import checkpoint_records
+from skelly.folder.checkpoint_records import CheckpointRecord
+from skelly.folder.names import TRIAL_FILE
+from skelly.folder.record import Record
+from skelly.folder.replacements import Replacements
 from skelly.remote.side import File, TrialCopy
-from skelly.store import checkpoint_records
-from skelly.store.checkpoint_records import CheckpointRecord
-from skelly.store.replacements import Replacements
-from skelly.store.trial_file import TrialRecord, parse_record
 
 UNFINISHED = ("running", "dead")
 
@@ -25,7 +25,7 @@ class Snapshot:
 
     copy: TrialCopy
     text: bytes | None
-    record: TrialRecord | None
+    record: Record | None
     files: dict[str, File]
     _checkpoints: dict[str, CheckpointRecord | None] = field(default_factory=dict)
 
@@ -40,8 +40,8 @@ class Snapshot:
             to_send_to: The files of the other copy. Checkpoints that it lacks are pinned.
         """
         text = record_text(copy)
-        record = None if text is None else parse_record(text, f"{label}/{paths.TRIAL_FILE}")
-        is_running = record is not None and record["status"] == "running"
+        record = None if text is None else Record.parse(text, f"{label}/{TRIAL_FILE}")
+        is_running = record is not None and record.status == "running"
         with contextlib.ExitStack() as stack:
             if is_running and to_send_to is not None:
                 stack.enter_context(copy.pinning(to_send_to))
@@ -55,7 +55,7 @@ class Snapshot:
     @property
     def is_unfinished(self) -> bool:
         """Whether it was taken in mid-run, or the run died."""
-        return self.record is not None and self.record["status"] in UNFINISHED
+        return self.record is not None and self.record.status in UNFINISHED
 
     @functools.cached_property
     def replacements(self) -> Replacements:
@@ -99,6 +99,6 @@ class Snapshot:
 def record_text(copy: TrialCopy) -> bytes | None:
     """Return a copy's `trial.json`, if it has one."""
     try:
-        return copy.read(paths.TRIAL_FILE)
+        return copy.read(TRIAL_FILE)
     except FileNotFoundError:
         return None

@@ -13,11 +13,12 @@ from urllib.parse import unquote
 
 import orjson
 
-from skelly import paths
+from skelly.base import files
+from skelly.base.extras import require
+from skelly.base.secrets import MASK, scrub
 from skelly.errors import SkellyError, UsageError, suggest, warn
-from skelly.extras import require
+from skelly.folder.names import TRIALS
 from skelly.remote.side import TIMES_FILE, File, stays_inside, travels
-from skelly.secrets import MASK, scrub
 
 _S3 = ("s3", "s3a")
 # An upload to these appears whole or not at all, and making a folder would make a bucket.
@@ -94,7 +95,7 @@ class Storage:
 
     def trial_ids(self) -> list[str]:
         """List the trials."""
-        folder = f"{self._root}/{paths.TRIALS}"
+        folder = f"{self._root}/{TRIALS}"
         with self.reaching():
             self.fs.invalidate_cache()
             try:
@@ -125,7 +126,7 @@ class Storage:
 
     def trial(self, trial_id: str) -> StorageTrial:
         """Return its copy of a trial."""
-        return StorageTrial(self, f"{self._root}/{paths.TRIALS}/{trial_id}")
+        return StorageTrial(self, f"{self._root}/{TRIALS}/{trial_id}")
 
 
 class StorageTrial:
@@ -172,7 +173,7 @@ class StorageTrial:
     def store(self, name: str, fill: Callable[[Path], object], modified_ns: int | None) -> None:
         # The original may grow or be pruned during the upload, so a copy is sent.
         with tempfile.TemporaryDirectory(prefix="skelly-sync-") as scratch:
-            copy = paths.aside(Path(scratch, "upload"))
+            copy = files.aside(Path(scratch, "upload"))
             fill(copy)
             with self._storage.reaching():
                 self._upload(copy, f"{self._folder}/{name}")

@@ -15,16 +15,17 @@ from functools import partial
 from pathlib import Path
 from urllib.request import url2pathname
 
-from skelly import paths
+from skelly.base import files
 from skelly.errors import SkellyError, UsageError
+from skelly.folder.checkpoint_records import CheckpointRecord, digest, set_aside_path
+from skelly.folder.journal import Journal
+from skelly.folder.names import SET_ASIDE, TRIAL_FILE, TRIALS
 from skelly.remote.folder import Folder
 from skelly.remote.lead import Diverged
 from skelly.remote.planning import Plan, make_plan
 from skelly.remote.side import Side
 from skelly.remote.snapshot import Snapshot, record_text
 from skelly.remote.storage import Storage
-from skelly.store.checkpoint_records import SET_ASIDE, CheckpointRecord, digest, set_aside_path
-from skelly.store.journal import Journal
 
 _TRIALS_AT_ONCE = 8
 
@@ -56,7 +57,7 @@ def open_side(place: str) -> Side:
         raise UsageError(f"A URL has two slashes after its colon, as in {place[:2]}://bucket/path.")
     if is_url and protocol.lower() == "file":
         rest = url2pathname(re.sub(r"^localhost(?=/)", "", rest))
-    return Folder(paths.absolute(rest if is_url else place))
+    return Folder(files.absolute(rest if is_url else place))
 
 
 def sync(
@@ -73,7 +74,7 @@ def sync(
     if not trial_ids:
         raise SkellyError(
             f"There are no trials in {source}. The source comes first, and is a project: the "
-            f"folder that holds {paths.TRIALS}/."
+            f"folder that holds {TRIALS}/."
         )
     target.trial_ids()  # A missing bucket is one message, not one for each trial.
     stop = threading.Event()
@@ -120,7 +121,7 @@ def sync_trial(
 def _snapshot(
     side: Side, trial_id: str, to_send_to: Collection[str] | None = None
 ) -> contextlib.AbstractContextManager[Snapshot]:
-    label = f"{side}/{paths.TRIALS}/{trial_id}"
+    label = f"{side}/{TRIALS}/{trial_id}"
     return Snapshot.take(side.trial(trial_id), label, to_send_to=to_send_to)
 
 
@@ -133,7 +134,7 @@ def _bring_up_to_date(
     stop: threading.Event | None,
 ) -> None:
     if ours.record is None:
-        outcome.note = f"it has no {paths.TRIAL_FILE} yet, so it is not copied"
+        outcome.note = f"it has no {TRIAL_FILE} yet, so it is not copied"
         return
     plan = make_plan(ours, theirs)
     if plan.is_behind:
@@ -142,7 +143,7 @@ def _bring_up_to_date(
         outcome.note = f"the earlier version of each replaced artifact is kept in {SET_ASIDE}/"
     if dry_run:
         outcome.sent = {name: ours.files[name].size for name in plan.send}
-        outcome.sent |= {paths.TRIAL_FILE: len(plan.record)} if plan.record else {}
+        outcome.sent |= {TRIAL_FILE: len(plan.record)} if plan.record else {}
     elif plan.send or plan.record or plan.retime:
         _carry_out(plan, ours, theirs, outcome.sent, stop)
     if plan.undecided:
@@ -191,14 +192,14 @@ def _carry_out(
         for name, modified_ns in plan.retime.items():
             target.set_time(name, modified_ns)
         if record := plan.record:
-            listed = ours.files.get(paths.TRIAL_FILE)
+            listed = ours.files.get(TRIAL_FILE)
             # The listing is later than the text: a newer record's time must not go on this one.
             written_ns = listed.modified_ns if listed and record_text(source) == ours.text else 1
             with target.locked():
                 if record_text(target) != theirs.text:
                     raise SkellyError("It changed in the target meanwhile. Sync again.")
-                target.store(paths.TRIAL_FILE, lambda path: path.write_bytes(record), written_ns)
-            sent[paths.TRIAL_FILE] = len(record)
+                target.store(TRIAL_FILE, lambda path: path.write_bytes(record), written_ns)
+            sent[TRIAL_FILE] = len(record)
 
 
 class _Vanished(Exception):

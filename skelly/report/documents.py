@@ -1,4 +1,4 @@
-"""What `--format json` prints. docs/commands.md lists the keys, which are public."""
+"""What `--format json` prints. docs/reference/commands.md lists the keys, which are public."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from skelly.base.values import encode
+from skelly.index.index import Index
+from skelly.index.queries import TrialEntry
 from skelly.postprocess.catalog import STATISTICS
 from skelly.postprocess.findings import Findings
 from skelly.postprocess.stored_trial import StoredTrial
-from skelly.store.index import Index
-from skelly.store.queries import TrialEntry
-from skelly.values import encode
 
 Document = dict[str, Any]
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from skelly.base.extras import require
+from skelly.base.text import printable
 from skelly.errors import SkellyError, UsageError, warn
-from skelly.extras import require
 from skelly.report.chart import Chart, Plot
-from skelly.text import printable
 
 # By format, the metadata that would make two runs' files differ.
 _FORMATS: dict[str, dict[str, None]] = {

@@ -7,13 +7,13 @@ import io
 import re
 from collections.abc import Callable
 
+from skelly.base.text import printable
 from skelly.postprocess.catalog import column_names
 from skelly.postprocess.spreadsheet import csv_cell
-from skelly.postprocess.summary import COLUMNS, Study
-from skelly.postprocess.verdict import Verdict
-from skelly.report.configurations import count_columns, number_texts, param_columns
-from skelly.report.table import Column
-from skelly.text import printable
+from skelly.postprocess.statistics.summary import COLUMNS, Study
+from skelly.postprocess.statistics.verdict import Verdict
+from skelly.report.terminal.configurations import count_columns, number_texts, param_columns
+from skelly.report.terminal.table import Column
 
 _MARKDOWN = {ord(c): f"\\{c}" for c in "\\`*_[]|~$"} | {
     ord("&"): "&amp;",

@@ -11,13 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from skelly.errors import SkellyError, UsageError, suggest
+from skelly.folder.identity import ParamTable
+from skelly.index.arrays import read_curve
+from skelly.index.queries import Reader, TrialEntry
 from skelly.postprocess.catalog import TrialTable, param_names
-from skelly.postprocess.curves import read_curve, thin
+from skelly.postprocess.curves import thin
 from skelly.postprocess.selection import NothingToRank, choose_metric, choose_mode
 from skelly.report.chart import Chart, Curve, Floats, Plot, averaged, pooled, smoothed
-from skelly.report.trial_columns import differing_params, short_ids
-from skelly.report.wording import counted, distinct_texts, status_counts, value_text
-from skelly.store.queries import Reader, TrialEntry
+from skelly.report.terminal.trial_columns import differing_params, short_ids
+from skelly.report.wording import counted, distinct_texts, status_counts
 
 DEFAULT_CURVES = 6
 # Squares of larger values overflow, and they are as good as infinite on any axis.
@@ -182,7 +184,7 @@ def _grouping(by: Sequence[str], trials: Sequence[TrialEntry]) -> list[str]:
         if name in known:
             names.append(name)
         elif name == "config":
-            names += [varying for varying in differing_params(trials) if varying != "seed"]
+            names += ParamTable([trial.params for trial in trials]).defining
         else:
             hint = suggest(name, [*known, "config"])
             raise UsageError(f"--by takes parameters, and none is named {name!r}. {hint}")
@@ -190,9 +192,9 @@ def _grouping(by: Sequence[str], trials: Sequence[TrialEntry]) -> list[str]:
 
 
 def _grouped(trials: Sequence[TrialEntry], by: Sequence[str]) -> list[list[TrialEntry]]:
-    groups: dict[tuple[str, ...], list[TrialEntry]] = {}
-    for trial in trials:
-        groups.setdefault(tuple(value_text(trial.params.get(n)) for n in by), []).append(trial)
+    groups: dict[object, list[TrialEntry]] = {}
+    for trial, key in zip(trials, ParamTable([t.params for t in trials]).keys(by), strict=True):
+        groups.setdefault(key, []).append(trial)
     return list(groups.values())
 
 
@@ -236,9 +238,12 @@ def _group_notes(groups: Sequence[Sequence[TrialEntry]]) -> list[str]:
     if all(len(group) == 1 for group in groups):
         return ["Each group has one trial, so there are no bands."]
     notes = ["Lines are means; bands reach one standard deviation each way."]
-    mixed = dict.fromkeys(n for group in groups for n in differing_params(group) if n != "seed")
+    tables = (ParamTable([trial.params for trial in group]) for group in groups)
+    mixed = dict.fromkeys(name for table in tables for name in table.varying)
     if mixed:
-        notes.append(f"They also average over {', '.join(mixed)}; --by config keeps those apart.")
+        notes.append(
+            f"They also average over {', '.join(mixed)}; name those in --by to keep them apart."
+        )
     statuses = (t.status for group in groups for t in group if t.status != "completed")
     if unfinished := [f"{count:,} {status}" for status, count in status_counts(statuses)]:
         notes.append(f"Trials count for as far as they got: {', '.join(unfinished)}.")

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from skelly.store.cursor import Cursor
-from skelly.store.history import History
-from skelly.store.trial_file import Mode, UnreadableTrial
-from skelly.values import decode
+from skelly.base.metric_names import Mode
+from skelly.base.values import decode
+from skelly.folder.history import History
+from skelly.folder.record import UnreadableTrial
+from skelly.folder.trial_dir import TrialDir
+from skelly.index.cursor import Cursor
 
 # Stands for NaN and infinity. Finite, so that means and medians of it are numbers.
 WORST = 1e300
@@ -63,12 +65,12 @@ class Curve:
     def update(self, trial_dir: Path, *, closed: bool) -> None:
         """Read the rows that are new. A trial that has not arrived yet has none."""
         with contextlib.suppress(UnreadableTrial, OSError):
-            history = History.of(trial_dir)
-            if not self._cursor.still_holds(trial_dir, history):
+            history = History.of(TrialDir(trial_dir))
+            if not self._cursor.still_holds(TrialDir(trial_dir), history):
                 self._start_over()
             has_more = True
             while has_more:
-                rows, has_more = self._cursor.read(trial_dir, history, closed=closed)
+                rows, has_more = self._cursor.read(TrialDir(trial_dir), history, closed=closed)
                 for row in rows:
                     self._add(row["values"])
 

@@ -8,15 +8,16 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from skelly import paths
+from skelly.base.terminal import exiting_on_sigterm
 from skelly.errors import SkellyError
-from skelly.store.trial_file import DONE, Status, UnreadableTrial, read_record
+from skelly.folder.names import STOP, TRIALS
+from skelly.folder.record import DONE, Status, UnreadableTrial
+from skelly.folder.trial_dir import TrialDir
 from skelly.sweep.backends.base import Backend, Exit
 from skelly.sweep.options import Options
 from skelly.sweep.reservations import status_of, trial_for
 from skelly.sweep.view import Outcome, View
 from skelly.sweep.work import Job, Point, Prepare, Search, Work
-from skelly.terminal import exiting_on_sigterm
 
 _TICK_S = 0.05
 _LOOKS_PER_S = 200
@@ -51,7 +52,7 @@ def run_sweep(project: Path, search: Search, prepare: Prepare, options: Options)
         stack.enter_context(view)
         stack.enter_context(_closing(backend, view.trial_ids))
         try:
-            (project / paths.TRIALS).mkdir(parents=True, exist_ok=True)
+            (project / TRIALS).mkdir(parents=True, exist_ok=True)
             _Driver(project, search, prepare, options, backend, view).run()
         except OSError as error:
             raise SkellyError(
@@ -63,11 +64,11 @@ def run_sweep(project: Path, search: Search, prepare: Prepare, options: Options)
 
 def _build_backend(project: Path, options: Options) -> Backend:
     if options.backend == "ray":
-        from skelly.sweep.backends.ray_cluster import RayBackend
+        from skelly.sweep.backends.ray.cluster import RayBackend
 
         return RayBackend(project, options)
     if options.backend == "slurm":
-        from skelly.sweep.backends.slurm import SlurmBackend
+        from skelly.sweep.backends.slurm.arrays import SlurmBackend
 
         return SlurmBackend(project, options)
     from skelly.sweep.backends.local import LocalBackend
@@ -191,7 +192,7 @@ class _Driver:
         """Prefer the trial's own exception to whatever its process printed last."""
         if status == "failed":
             with contextlib.suppress(UnreadableTrial):
-                error = read_record(self._dir(end.trial_id))["attempts"][-1]["error"] or ""
+                error = TrialDir(self._dir(end.trial_id)).read().latest.error or ""
                 frames_end = error.rpartition("\n  File ")[2].splitlines()[1:]
                 if said := [line for line in frames_end if line and not line.startswith(" ")]:
                     return said[0]
@@ -214,7 +215,7 @@ class _Driver:
         trial_dir = self._dir(task.job.trial_id)
         if not task.is_stopping and self._search.should_stop(task.points[0], trial_dir):
             task.is_stopping = True
-            (trial_dir / paths.STOP).touch()
+            (trial_dir / STOP).touch()
 
     def _dir(self, trial_id: str) -> Path:
-        return self._project / paths.TRIALS / trial_id
+        return self._project / TRIALS / trial_id

@@ -12,7 +12,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from skelly.secrets import scrub
+from skelly.base.secrets import scrub
 from skelly.sweep.backends.base import Exit
 from skelly.sweep.work import Job
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from skelly.store.trial_file import Status
+from skelly.folder.record import Status
 from skelly.sweep.curve import Curve
 from skelly.sweep.studies import new_study
 

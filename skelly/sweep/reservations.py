@@ -6,18 +6,25 @@ import contextlib
 import os
 from pathlib import Path
 
-from skelly import paths
-from skelly.store import liveness, trial_file
-from skelly.store.trial_file import Status, UnreadableTrial
+from skelly.base import files
+from skelly.folder.names import SWEEPS, TRIALS
+from skelly.folder.record import (
+    DONE,
+    Status,
+    UnreadableTrial,
+    new_trial_id,
+    timestamp,
+)
+from skelly.folder.trial_dir import TrialDir
 from skelly.sweep.work import Work
 
-_FOLDER = Path(paths.SWEEPS, "points")
+_FOLDER = Path(SWEEPS, "points")
 
 
 def status_of(project: Path, trial_id: str) -> Status | None:
     """Return a trial's status, or None if it has not been created or cannot be read."""
     try:
-        return liveness.read_with_status(project / paths.TRIALS / trial_id)[1]
+        return TrialDir(project / TRIALS / trial_id).status()
     except UnreadableTrial:
         return None
 
@@ -25,18 +32,18 @@ def status_of(project: Path, trial_id: str) -> Status | None:
 def trial_for(project: Path, work: Work) -> str:
     """Return the id of the trial that did this work, is doing it, can go on with it, or will."""
     statuses = {trial_id: status_of(project, trial_id) for trial_id in work.existing}
-    for wanted in (trial_file.DONE, ("running",), ("interrupted", "dead", "failed")):
+    for wanted in (DONE, ("running",), ("interrupted", "dead", "failed")):
         if found := [trial_id for trial_id, status in statuses.items() if status in wanted]:
             return max(found)
     # A killed driver's job may be queued, or starting, with no trial to show for it yet.
     note = project / _FOLDER / work.key
     note.parent.mkdir(parents=True, exist_ok=True)
-    fresh = trial_file.new_trial_id(trial_file.timestamp())
+    fresh = new_trial_id(timestamp())
     with contextlib.suppress(FileExistsError), open(note, "x", encoding="ascii") as file:
         file.write(fresh)
     reserved = note.read_text(encoding="ascii", errors="replace")
     if not _is_usable(project, reserved):
-        with paths.replacing(note) as draft:
+        with files.replacing(note) as draft:
             draft.write_text(reserved := fresh, encoding="ascii")
     return reserved
 
@@ -45,9 +52,9 @@ def _is_usable(project: Path, trial_id: str) -> bool:
     """A reserved trial is no use once it is damaged, or was resumed with other parameters."""
     if not trial_id.replace("-", "").isalnum():
         return False
-    trial_dir = project / paths.TRIALS / trial_id
+    trial_dir = project / TRIALS / trial_id
     try:
-        attempts = trial_file.read_record(trial_dir)["attempts"]
+        attempts = TrialDir(trial_dir).read().attempts
     except UnreadableTrial:
         return not os.path.exists(trial_dir)
-    return not any(attempt["changed_params"] for attempt in attempts)
+    return not any(attempt.changed_params for attempt in attempts)

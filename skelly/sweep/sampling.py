@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from skelly import paths
 from skelly.errors import UsageError
-from skelly.store.trial_file import UnreadableTrial, read_record
+from skelly.folder.names import TRIALS
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import UnreadableTrial
+from skelly.folder.trial_dir import TrialDir
 from skelly.sweep.curve import WORST
 from skelly.sweep.space import Range
 from skelly.sweep.studies import new_study
@@ -163,9 +165,9 @@ class Sampler:
 def recorded_draws(project: Path, identity: str, ranges: Ranges) -> dict[int, dict[int, Draw]]:
     """Return the draws that earlier runs of a sweep started, by cell and then by sample."""
     cells: dict[int, dict[int, Draw]] = defaultdict(dict)
-    for trial_id in paths.trial_ids(project):
+    for trial_id in ProjectDir(project).trial_ids():
         try:
-            note = read_record(project / paths.TRIALS / trial_id)["launch"].get("sweep")
+            note = TrialDir(project / TRIALS / trial_id).read().launch.raw.get("sweep")
         except UnreadableTrial:
             continue
         match note:

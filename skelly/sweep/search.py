@@ -10,10 +10,10 @@ from typing import Any
 
 import orjson
 
+from skelly.base.extras import require
+from skelly.base.metric_names import guess_mode, warn_if_contrary
 from skelly.errors import SkellyError, UsageError, suggest, warn
-from skelly.extras import require
-from skelly.store.direction import guess_mode, warn_if_contrary
-from skelly.store.trial_file import DONE, Status
+from skelly.folder.record import DONE, Status
 from skelly.sweep.curve import Curve, Objective
 from skelly.sweep.options import Options
 from skelly.sweep.pruning import Pruner

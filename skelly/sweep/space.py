@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from skelly.base.text import brief
 from skelly.errors import UsageError
-from skelly.text import brief
 
 MAX_POINTS = 10_000
 

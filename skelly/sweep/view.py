@@ -16,19 +16,19 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from skelly import paths
+from skelly.base import files
+from skelly.base.secrets import masked_params
+from skelly.base.terminal import new_console
+from skelly.base.text import brief, duration_text, printable
 from skelly.errors import SkellyError
+from skelly.folder.record import DONE, Status
+from skelly.index.index import Index
+from skelly.index.queries import Reader
 from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.selection import Best, rank_in
-from skelly.secrets import masked_params
-from skelly.store.index import Index
-from skelly.store.queries import Reader
-from skelly.store.trial_file import DONE, Status
 from skelly.sweep.options import Options
 from skelly.sweep.reservations import status_of
 from skelly.sweep.work import Point
-from skelly.terminal import new_console
-from skelly.text import brief, duration_text, printable
 
 _REDRAW_S = 0.5
 _LOG_EVERY_S = 60.0
@@ -160,7 +160,7 @@ class View:
         return table
 
     def _place(self) -> str:
-        here = paths.absolute(os.curdir)
+        here = files.absolute(os.curdir)
         inside = self._project.is_relative_to(here)
         return str(self._project.relative_to(here) if inside else self._project)
 

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import orjson
 
-from skelly.store.trial_file import Status
+from skelly.folder.record import Status
 
 JOB_VARIABLE = "SKELLY_SWEEP_JOB"
 

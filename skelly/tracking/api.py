@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMappin
 from pathlib import Path
 from typing import Any
 
-from skelly import paths
+from skelly.base import files
 from skelly.errors import SkellyError
-from skelly.store import liveness
-from skelly.store.history import History
+from skelly.folder.history import History
+from skelly.folder.names import TRIAL_FILE, TRIALS
+from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import current, ranks
 from skelly.tracking.background import Indexer, Keeper
 from skelly.tracking.handle import TrialHandle, fill
@@ -20,13 +21,13 @@ from skelly.tracking.recorder import Recorder
 
 
 def trial(
-    project: paths.StrPath | None = None,
+    project: files.StrPath | None = None,
     params: object = None,
     *,
     name: str | None = None,
     tags: Iterable[str] | str = (),
     seed: int | None = None,
-    resume: paths.StrPath | None = None,
+    resume: files.StrPath | None = None,
     allow_changes: bool = False,
 ) -> Trial:
     """Return a trial to use as a `with` block, or with `start()` and `finish()`.
@@ -80,7 +81,7 @@ def artifact(path: Any, name: str | None = None) -> Path:
 
 
 def save_checkpoint(
-    state: Mapping[str, Any] | paths.StrPath,
+    state: Mapping[str, Any] | files.StrPath,
     *,
     iteration: int,
     monitor: str | None = None,
@@ -114,7 +115,7 @@ def restore_checkpoint(state: MutableMapping[str, Any] | Callable[[Path], object
 
 
 @contextlib.contextmanager
-def reopen(trial_dir: paths.StrPath) -> Iterator[TrialHandle]:
+def reopen(trial_dir: files.StrPath) -> Iterator[TrialHandle]:
     """Add rows, artifacts and parameters to a finished trial, leaving its status and times alone.
 
     Use it as a `with` block. With `as`, it gives an object with a trial's methods.
@@ -124,15 +125,15 @@ def reopen(trial_dir: paths.StrPath) -> Iterator[TrialHandle]:
     """
     from skelly.tracking.randomness import Loan
 
-    folder = paths.absolute(trial_dir)
-    if not (folder / paths.TRIAL_FILE).is_file() or folder.parent.name != paths.TRIALS:
+    folder = files.absolute(trial_dir)
+    if not (folder / TRIAL_FILE).is_file() or folder.parent.name != TRIALS:
         raise SkellyError(
             f"{folder} is not a trial's directory. Pass one such as "
             "skelly.Project('proj').trial('best').dir."
         )
-    record, status = liveness.read_with_status(folder)
+    record, status = TrialDir(folder).read_with_status()
     running = status == "running"
-    attempt = record["attempts"][-1]["number"] if running else History.of(folder, record).attempt
+    attempt = record.latest.number if running else History.of(TrialDir(folder), record).attempt
     with contextlib.ExitStack() as stack:
         if ranks.is_follower():
             recorder = current.join(f"observer:{attempt + 1}:{folder}")

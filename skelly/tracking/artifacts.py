@@ -7,10 +7,12 @@ import shutil
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from skelly import paths
+from skelly.base import files
+from skelly.base.text import brief
 from skelly.errors import SkellyError
-from skelly.store.replacements import note_replacement
-from skelly.text import brief
+from skelly.folder.names import ARTIFACTS
+from skelly.folder.replacements import note_replacement
+from skelly.folder.trial_dir import TrialDir
 
 
 def store_artifact(trial_dir: Path, source: Any, name: str | None) -> Path:
@@ -18,20 +20,20 @@ def store_artifact(trial_dir: Path, source: Any, name: str | None) -> Path:
     is_path = isinstance(source, str | os.PathLike)
     target = artifact_path(trial_dir, source, name)
     if is_path:
-        source = paths.absolute(source)
+        source = files.absolute(source)
         _check_source(source, target)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         is_replaced = target.exists()
-        with paths.replacing(target) as draft:
+        with files.replacing(target) as draft:
             if not is_path:
                 _save_picture(source, draft, target.name)
             elif source.is_dir():
-                paths.copy(source, draft)
+                files.copy(source, draft)
             else:
                 shutil.copyfile(source, draft)
         if is_replaced:
-            note_replacement(trial_dir, target)
+            note_replacement(TrialDir(trial_dir), target)
     except OSError as error:
         raise SkellyError(
             f"Cannot write the artifact {target}: {error.strerror or error}."
@@ -49,7 +51,7 @@ def artifact_path(trial_dir: Path, source: Any, name: str | None) -> Path:
         )
     if name is None and not is_path:
         raise SkellyError("An image or figure needs a name: artifact(figure, name='loss.png').")
-    text = paths.absolute(source).name if name is None else os.fspath(name)
+    text = files.absolute(source).name if name is None else os.fspath(name)
     as_windows = PureWindowsPath(text)  # The stricter reading, and a project may move there.
     if not as_windows.parts or as_windows.anchor or ".." in as_windows.parts or "\0" in text:
         raise SkellyError(
@@ -58,7 +60,7 @@ def artifact_path(trial_dir: Path, source: Any, name: str | None) -> Path:
         )
     # In "epoch-0.5", ".5" is no file type.
     has_type = Path(text).suffix[1:2].isalpha()
-    return trial_dir / paths.ARTIFACTS / (text if is_path or has_type else f"{text}.png")
+    return trial_dir / ARTIFACTS / (text if is_path or has_type else f"{text}.png")
 
 
 def _check_source(source: Path, target: Path) -> None:

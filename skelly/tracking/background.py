@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import sqlite3
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from skelly import paths
+from skelly.base import mounts
 from skelly.errors import SkellyError, warn
-from skelly.store import database, liveness, mounts
-from skelly.store.ingest import ingest, stamp_of
+from skelly.folder import liveness
+from skelly.folder.names import DATABASE, STOP
+from skelly.folder.trial_dir import TrialDir
+from skelly.index import database
+from skelly.index.ingest import ingest_into, stamp_of
 from skelly.tracking.recorder import Recorder
 
 _FLUSH_INTERVAL_S = 0.5
@@ -65,7 +67,7 @@ class Keeper(Repeater):
             recorder.rows.sync()
         if not recorder.journal.is_reopened and now - self._beat_at >= liveness.BEAT_INTERVAL_S:
             self._beat_at = now
-            liveness.beat(recorder.dir)
+            TrialDir(recorder.dir).beat()
 
 
 class StopFileWatch(Repeater):
@@ -76,7 +78,7 @@ class StopFileWatch(Repeater):
         self._recorder = recorder
 
     def _look(self) -> None:
-        if (self._recorder.dir / paths.STOP).exists():
+        if (self._recorder.dir / STOP).exists():
             self._recorder.prune_at_next_row()
 
 
@@ -86,7 +88,7 @@ class Indexer(Repeater):
     def __init__(self, trial_dir: Path) -> None:
         super().__init__("indexer", _INDEX_INTERVAL_S, self._keep_up)
         self._dir = trial_dir
-        self._database = trial_dir.parents[1] / paths.DATABASE
+        self._database = trial_dir.parents[1] / DATABASE
         self._enabled = not mounts.is_shared(trial_dir)
         self._indexed_stamp = ""
 
@@ -116,8 +118,8 @@ class Indexer(Repeater):
             while stamp != self._indexed_stamp and step():
                 time.sleep(0.001)  # Lets a fork, or a reader in this process, have the lock.
             self._indexed_stamp = "" if self.stopping.is_set() else stamp
-        except (OSError, SkellyError, sqlite3.Error) as error:
-            if isinstance(error, sqlite3.Error) and database.is_busy(error):
+        except (OSError, SkellyError, database.DatabaseError) as error:
+            if database.is_busy(error):
                 self._interval_s = _INDEX_RETRY_S
             else:
                 warn(
@@ -127,5 +129,4 @@ class Indexer(Repeater):
                 )
 
     def _batch(self) -> bool:
-        with database.transaction(self._database, write=True) as connection:
-            return ingest(connection, self._dir)
+        return ingest_into(self._database, TrialDir(self._dir))

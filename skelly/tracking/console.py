@@ -7,18 +7,17 @@ debuggers and logging handlers made before the trial all work on, and there is n
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from skelly import paths
+from skelly.base import mounts, settings
+from skelly.base.secrets import scrub
+from skelly.base.text import storable
 from skelly.errors import warn
-from skelly.secrets import scrub
-from skelly.store import mounts
-from skelly.text import storable
+from skelly.folder.names import LOG
 from skelly.tracking.transcript import Transcript
 
 _local = threading.local()
@@ -55,7 +54,7 @@ class TrialLog:
         if self._path is None:
             # Appending from two processes is atomic only on a local disk.
             is_apart = self._writer and mounts.is_shared(self._dir)
-            self._path = self._dir / (f"log.{self._writer}.txt" if is_apart else paths.LOG)
+            self._path = self._dir / (f"log.{self._writer}.txt" if is_apart else LOG)
         try:
             with open(self._path, "ab", buffering=0) as log:
                 log.write(storable(scrub(lines)).encode())
@@ -67,7 +66,7 @@ class TrialLog:
 def tap(find_log: Callable[[], TrialLog | None]) -> None:
     """Send what is written to standard output and error to the log that `find_log` returns."""
     global _find_log
-    if os.environ.get("SKELLY_CAPTURE", "").strip().lower() in ("0", "false", "no", "off"):
+    if not settings.is_on(settings.CAPTURE):
         return
     _find_log = find_log
     _tap_streams()

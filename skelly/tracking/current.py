@@ -15,8 +15,8 @@ from contextvars import ContextVar, Token
 from pathlib import Path
 from typing import Any, cast
 
-from skelly import paths
 from skelly.errors import SkellyError, warn
+from skelly.folder.names import HEARTBEAT
 from skelly.tracking import console, ranks
 from skelly.tracking.recorder import Observer, Recorder
 
@@ -325,7 +325,7 @@ def join(address: str) -> Target:
 def _dismiss_old_guests() -> None:
     """A worker that serves thousands of trials must not keep a file open for each."""
     for guest in _guests[:-_MAX_GUESTS]:
-        if guest is not _parent.joined and not (guest.dir / paths.HEARTBEAT).exists():
+        if guest is not _parent.joined and not (guest.dir / HEARTBEAT).exists():
             guest.close()
             _guests.remove(guest)
 

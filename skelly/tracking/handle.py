@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
 
-from skelly import paths, secrets
+from skelly.base import files, secrets
+from skelly.base.params import flatten_params
+from skelly.base.values import encode
 from skelly.errors import SkellyError, warn
-from skelly.params import flatten_params
-from skelly.store import trial_file
+from skelly.folder.launch import Launch
+from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import current
 from skelly.tracking.recorder import Recorder
-from skelly.values import encode
 
 
 def fill(message: object, args: tuple[object, ...]) -> str:
@@ -78,7 +79,7 @@ class TrialHandle:
 
     def save_checkpoint(
         self,
-        state: Mapping[str, Any] | paths.StrPath,
+        state: Mapping[str, Any] | files.StrPath,
         *,
         iteration: int,
         monitor: str | None = None,
@@ -99,14 +100,14 @@ class TrialHandle:
 def record_params(trial_dir: Path, masked: dict[str, Any]) -> None:
     """Add flat parameters, their secrets masked, to those that a trial started with."""
     try:
-        with trial_file.updating(trial_dir) as record:
-            if record["given_params"] is None:
-                record["given_params"] = dict(record["params"])
-            record["params"] |= encode(masked)
-            record["launch"] = masked_launch(record["launch"])
-            for attempt in record["attempts"]:
-                if "launch" in attempt:
-                    attempt["launch"] = masked_launch(attempt["launch"])
+        with TrialDir(trial_dir).updating() as record:
+            if record.given_params is None:
+                record.given_params = dict(record.params)
+            record.params |= encode(masked)
+            record.launch = Launch(masked_launch(record.launch.raw))
+            for attempt in record.attempts:
+                if attempt.launch:
+                    attempt.launch = Launch(masked_launch(attempt.launch.raw))
     except OSError as error:
         warn(f"Cannot record the parameters {', '.join(masked)} in {trial_dir}: {error}")
 

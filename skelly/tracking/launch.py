@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-from skelly import secrets
+from skelly.base import secrets
 
 # The flags with which Hydra finds its config. Its other flags choose what to do with it.
 _HYDRA_CONFIG_FLAGS = ("--config-path", "-cp", "--config-name", "-cn", "--config-dir", "-cd")

@@ -13,18 +13,23 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
-from skelly import paths, secrets
+from skelly.base import files, mounts, secrets, settings
+from skelly.base.params import dataclass_marks, flatten_params
+from skelly.base.text import brief, storable
+from skelly.base.values import decode, encode, same
 from skelly.errors import SkellyError, warn
-from skelly.params import dataclass_marks, flatten_params
-from skelly.store import liveness, mounts, trial_file
-from skelly.text import brief, storable
+from skelly.folder import liveness
+from skelly.folder.launch import Launch
+from skelly.folder.names import TRIALS
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import Attempt, Record, Status
+from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import crashes, current, ranks, resuming
 from skelly.tracking.handle import TrialHandle, masked_launch, record_params
 from skelly.tracking.launch import block_launch
 from skelly.tracking.ownership import OwnedAttempt, create_trial
 from skelly.tracking.provenance.capture import Provenance
 from skelly.tracking.recorder import Pruned
-from skelly.values import decode, encode, same
 
 if TYPE_CHECKING:
     from skelly.tracking.randomness import Loan
@@ -43,13 +48,13 @@ class Trial(TrialHandle):
 
     def __init__(
         self,
-        project: paths.StrPath | None = None,
+        project: files.StrPath | None = None,
         params: object = None,
         *,
         name: str | None = None,
         tags: Iterable[str] | str = (),
         seed: int | None = None,
-        resume: paths.StrPath | None = None,
+        resume: files.StrPath | None = None,
         allow_changes: bool = False,
         launch: Mapping[str, Any] | None = None,
         reserved_id: str | None = None,
@@ -62,7 +67,8 @@ class Trial(TrialHandle):
             )
         if not isinstance(resume, str | os.PathLike | None):
             raise SkellyError(f"resume must be a trial's id or name, or 'auto', not {resume!r}.")
-        self.project_dir = paths.project_dir(project)
+        settings.check_switches()
+        self.project_dir = ProjectDir(project).path
         self.already_completed = False
         self._source, self._params = params, flatten_params(params)
         self._seed = _checked_seed(seed)
@@ -184,9 +190,9 @@ class Trial(TrialHandle):
         trial_dir, record = self._resumed() or self._created(provenance)
         self._params = {
             name: self._params[name] if self._stands_for_given(name, value) else value
-            for name, value in decode(record["params"]).items()
+            for name, value in decode(record.params).items()
         }
-        number = record["attempts"][-1]["number"]
+        number = record.latest.number
         if self.already_completed:
             number += 1
             self._recorder = current.join(f"observer:{number}:{trial_dir}")
@@ -203,17 +209,17 @@ class Trial(TrialHandle):
     def _stands_for_given(self, name: str, recorded: object) -> bool:
         return name in self._masked and same(recorded, self._masked[name])
 
-    def _created(self, provenance: Provenance) -> tuple[Path, trial_file.TrialRecord]:
-        record = trial_file.new_record(trial_file.new_attempt(1, liveness.this_process()))
-        record["name"], record["tags"] = self._name, list(dict.fromkeys(self._tags))
-        record["params"], record["launch"] = encode(self._masked), encode(self._launch)
-        record["provenance"] = provenance.at_start
-        record["id"] = self._reserved_id or record["id"]
+    def _created(self, provenance: Provenance) -> tuple[Path, Record]:
+        record = Record.new(Attempt.new(1, liveness.this_process()))
+        record.name, record.tags = self._name, list(dict.fromkeys(self._tags))
+        record.params, record.launch = encode(self._masked), Launch(encode(self._launch))
+        record.provenance = provenance.at_start
+        record.id = self._reserved_id or record.id
         return create_trial(self.project_dir, record), record
 
-    def _resumed(self) -> tuple[Path, trial_file.TrialRecord] | None:
+    def _resumed(self) -> tuple[Path, Record] | None:
         if self._reserved_id is not None:
-            reserved = self.project_dir / paths.TRIALS / self._reserved_id
+            reserved = self.project_dir / TRIALS / self._reserved_id
             return (
                 self._done([reserved]) or self._continued(reserved) if reserved.exists() else None
             )
@@ -229,14 +235,14 @@ class Trial(TrialHandle):
                 return self._continued(trial_dir)
         return None
 
-    def _done(self, candidates: list[Path]) -> tuple[Path, trial_file.TrialRecord] | None:
+    def _done(self, candidates: list[Path]) -> tuple[Path, Record] | None:
         for trial_dir in candidates:
-            if (record := trial_file.read_record(trial_dir))["status"] in trial_file.DONE:
+            if (record := TrialDir(trial_dir).read()).is_done:
                 self.already_completed = True
                 return trial_dir, record
         return None
 
-    def _continued(self, trial_dir: Path) -> tuple[Path, trial_file.TrialRecord]:
+    def _continued(self, trial_dir: Path) -> tuple[Path, Record]:
         self.project_dir = trial_dir.parents[1]
         is_auto = self._resume == "auto" or self._reserved_id is not None
         record = resuming.begin_attempt(
@@ -247,13 +253,13 @@ class Trial(TrialHandle):
             source=self._source,
         )
         if self._name is not None or self._tags:
-            with trial_file.updating(trial_dir) as record:
-                record["name"] = self._name or record["name"]
-                record["tags"] = list(dict.fromkeys([*record["tags"], *self._tags]))
+            with TrialDir(trial_dir).updating() as record:
+                record.name = self._name or record.name
+                record.tags = list(dict.fromkeys([*record.tags, *self._tags]))
         return trial_dir, record
 
 
-def end_as(trial: Trial, status: trial_file.Status, reason: str | None) -> None:
+def end_as(trial: Trial, status: Status, reason: str | None) -> None:
     """End a trial with a status that no exception implies."""
     if trial._attempt is not None:
         trial._attempt.end(status, reason)

@@ -13,19 +13,20 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from skelly import paths
+from skelly.base import files
+from skelly.base.secrets import scrub
+from skelly.base.text import storable
+from skelly.base.values import iteration_number
 from skelly.errors import SkellyError, warn
-from skelly.secrets import scrub
-from skelly.store import liveness, trial_file
-from skelly.store.journal import Journal
-from skelly.store.trial_file import Status, TrialRecord
-from skelly.text import storable
+from skelly.folder.journal import Journal
+from skelly.folder.names import HEARTBEAT, LOG, STOP, TRIALS
+from skelly.folder.record import Record, Status, timestamp
+from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import crashes, current, winding_down
 from skelly.tracking.background import Indexer, Keeper, StopFileWatch
 from skelly.tracking.recorder import Pruned, Recorder
 from skelly.tracking.sampler import Sampler
 from skelly.tracking.signals import AMBIGUOUS, TERMINATING, SignalWatch, came_from_handler
-from skelly.values import iteration_number
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INDEX_WHEN_DYING_S = 2.0
@@ -33,22 +34,22 @@ _INDEX_WHEN_DYING_S = 2.0
 _MARK = "_skelly_finished"
 
 
-def create_trial(project: Path, record: TrialRecord) -> Path:
+def create_trial(project: Path, record: Record) -> Path:
     """Make a trial's directory. It appears whole, so no reader sees one without its record."""
-    trial_dir = project / paths.TRIALS / record["id"]
+    trial_dir = project / TRIALS / record.id
     trial_dir.parent.mkdir(parents=True, exist_ok=True)
-    draft = paths.aside(trial_dir)
+    draft = files.aside(trial_dir)
     try:
         draft.mkdir()
         (draft / Journal(1).name).touch()
-        (draft / paths.LOG).touch()
-        liveness.beat(draft)
-        trial_file.write_record(draft, record)
-        paths.sync(draft)
+        (draft / LOG).touch()
+        TrialDir(draft).beat()
+        TrialDir(draft).write(record)
+        files.sync(draft)
         # Fails if the trial exists, so of two processes given one id only one creates it.
         return draft.rename(trial_dir)
     finally:
-        paths.remove(draft)
+        files.remove(draft)
 
 
 class _OwnersRecorder(Recorder):
@@ -79,7 +80,7 @@ class OwnedAttempt:
         self._stop_watch = StopFileWatch(self.recorder)
         self._sampler = Sampler(trial_dir, number)
         with contextlib.suppress(OSError):
-            liveness.beat(trial_dir, reserve=True)
+            TrialDir(trial_dir).beat(reserve=True)
         _running.append(self)
         _signals.install()
         self._keeper.start()
@@ -208,20 +209,20 @@ class OwnedAttempt:
 
     def _record_end(self, status: Status, error: str | None) -> None:
         trial_dir, self._status = self.recorder.dir, status
-        liveness.release_reserve(trial_dir)
+        TrialDir(trial_dir).release_reserve()
         self.recorder.record_gap()
         try:
-            with trial_file.updating(trial_dir) as record:
-                attempt = trial_file.attempt_of(record, self.recorder.journal.attempt)
-                attempt["status"], attempt["ended_at"] = status, trial_file.timestamp()
-                attempt["error"] = error
+            with TrialDir(trial_dir).updating() as record:
+                attempt = record.attempt(self.recorder.journal.attempt)
+                attempt.status, attempt.ended_at = status, timestamp()
+                attempt.error = error
                 # Another machine may have taken this attempt for dead, and resumed the trial.
-                is_latest = attempt is record["attempts"][-1]
+                is_latest = attempt.number == record.latest.number
                 if is_latest:
-                    record["status"], record["ended_at"] = status, attempt["ended_at"]
+                    record.status, record.ended_at = status, attempt.ended_at
             if is_latest:
-                (trial_dir / paths.HEARTBEAT).unlink(missing_ok=True)
-                (trial_dir / paths.STOP).unlink(missing_ok=True)
+                (trial_dir / HEARTBEAT).unlink(missing_ok=True)
+                (trial_dir / STOP).unlink(missing_ok=True)
         except (OSError, SkellyError) as problem:
             warn(f"Cannot record that trial {trial_dir.name} ended as {status}: {problem}")
 

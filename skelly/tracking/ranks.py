@@ -14,10 +14,11 @@ from pathlib import Path
 
 import orjson
 
-from skelly import paths
+from skelly.base import files
 from skelly.errors import SkellyError
-from skelly.store import liveness
-from skelly.store.trial_file import Process
+from skelly.folder import liveness
+from skelly.folder.names import TRIALS
+from skelly.folder.record import Process
 
 NOTES = ".launches"
 _WAIT_S = 600.0
@@ -59,7 +60,7 @@ def announce(trial_dir: Path, attempt: int, turn: int) -> None:
     ticket = _ticket(trial_dir.parents[1], turn)
     ticket.parent.mkdir(exist_ok=True)
     content = [trial_dir.name, attempt, liveness.this_process(), time.time()]
-    with paths.replacing(ticket) as draft:
+    with files.replacing(ticket) as draft:
         draft.write_bytes(orjson.dumps(content))
     for old in ticket.parent.iterdir():
         with contextlib.suppress(OSError):
@@ -76,7 +77,7 @@ def await_trial(project: Path, turn: int) -> tuple[Path, int]:
             os.listdir(ticket.parent)  # Makes an NFS client forget that the file was missing.
             trial_id, attempt, process, written_at = orjson.loads(ticket.read_bytes())
             if _is_of_this_launch(process, written_at):
-                return project / paths.TRIALS / trial_id, attempt
+                return project / TRIALS / trial_id, attempt
         time.sleep(0.05)
     raise SkellyError(
         f"Rank 0 started no trial in {project} within {_WAIT_S / 60:.0f} minutes. Every rank must "

@@ -10,19 +10,20 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from skelly import paths
+from skelly.base import files
+from skelly.base.values import iteration_number
 from skelly.errors import SkellyError, warn
-from skelly.store import trial_file
-from skelly.store.history import History, next_iteration
-from skelly.store.journal import Journal
+from skelly.folder.history import History, next_iteration
+from skelly.folder.journal import Journal
+from skelly.folder.names import CHECKPOINTS
+from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import console
 from skelly.tracking.rows import RowWriter
-from skelly.values import iteration_number
 
 # Artifacts and checkpoints load their code on first use, which many trials never come to.
 if TYPE_CHECKING:
-    from skelly.store.checkpoint_records import CheckpointRecord
-    from skelly.tracking.saving import CheckpointSaver
+    from skelly.folder.checkpoint_records import CheckpointRecord
+    from skelly.tracking.checkpoints.saving import CheckpointSaver
 
 
 class Pruned(BaseException):
@@ -40,8 +41,12 @@ class Recorder:
     def for_guest(cls, trial_dir: Path, attempt: int, *, reopened: bool = False) -> Recorder:
         """Return a recorder with a journal of its own, which numbers rows on from the trial's."""
         journal = Journal.of_guest(attempt, reopened=reopened)
-        history = History.of(trial_dir)
-        first = next_iteration(trial_dir, history.journals) if history.attempt == attempt else 0
+        history = History.of(TrialDir(trial_dir))
+        first = (
+            next_iteration(TrialDir(trial_dir), history.journals)
+            if history.attempt == attempt
+            else 0
+        )
         return cls(trial_dir, journal, first)
 
     def _open(self, journal: Journal, next_iteration: int) -> None:
@@ -57,7 +62,7 @@ class Recorder:
     @property
     def _saver(self) -> CheckpointSaver:
         if self._made_saver is None:
-            from skelly.tracking.saving import CheckpointSaver
+            from skelly.tracking.checkpoints.saving import CheckpointSaver
 
             self._made_saver = CheckpointSaver(self.dir, self.journal.attempt, self.rows)
         return self._made_saver
@@ -89,9 +94,9 @@ class Recorder:
         lost = self.rows.lost_rows
         if lost > self._recorded_as_lost:
             with contextlib.suppress(OSError, SkellyError):
-                with trial_file.updating(self.dir) as trial:
-                    attempt = trial_file.attempt_of(trial, self.journal.attempt)
-                    attempt["lost_rows"] += lost - self._recorded_as_lost
+                with TrialDir(self.dir).updating() as trial:
+                    attempt = trial.attempt(self.journal.attempt)
+                    attempt.lost_rows += lost - self._recorded_as_lost
                 self._recorded_as_lost = lost
 
     def close(self) -> None:
@@ -116,7 +121,7 @@ class Recorder:
 
     def restore_checkpoint(self, state: Any) -> int:
         """Load the last checkpoint, and take over the history that led to it."""
-        from skelly.tracking.restoring import load_latest
+        from skelly.tracking.checkpoints.restoring import load_latest
 
         restored = load_latest(self.dir, state, up_to_attempt=self.journal.attempt)
         if restored is None:
@@ -126,20 +131,20 @@ class Recorder:
 
     def go_on_from(self, restored: CheckpointRecord) -> None:
         """Take over the rows and checkpoints that led to an earlier attempt's checkpoint."""
-        from skelly.store import checkpoint_records
-        from skelly.tracking.restoring import inheritance
+        from skelly.folder import checkpoint_records
+        from skelly.tracking.checkpoints.restoring import inheritance
 
         if restored.attempt < self.journal.attempt and not self.journal.is_reopened:
-            with trial_file.updating(self.dir) as trial:
+            with TrialDir(self.dir).updating() as trial:
                 kept = inheritance(self.dir, trial, restored)
-                trial_file.attempt_of(trial, self.journal.attempt)["kept"] = kept
-            history = History.of(self.dir, trial)
-            records = checkpoint_records.read_records(self.dir)
-            with trial_file.locked(self.dir):
+                trial.attempt(self.journal.attempt).kept = kept
+            history = History.of(TrialDir(self.dir), trial)
+            records = checkpoint_records.read_records(TrialDir(self.dir))
+            with TrialDir(self.dir).locked():
                 current = checkpoint_records.in_history(records, history)
-                self._saver.link_best(current, trial["monitors"])
+                self._saver.link_best(current, trial.monitors)
             earlier = {j: n for j, n in history.journals.items() if n and not j.is_reopened}
-            self.rows.next_iteration = next_iteration(self.dir, earlier)
+            self.rows.next_iteration = next_iteration(TrialDir(self.dir), earlier)
 
 
 class Observer:
@@ -184,12 +189,12 @@ class Observer:
         """Return where the owner puts this iteration's checkpoint."""
         self._has_saved = True
         if isinstance(state, str | os.PathLike):
-            return paths.absolute(state)
-        return self.dir / paths.CHECKPOINTS / f"{iteration_number(iteration):06d}.ckpt"
+            return files.absolute(state)
+        return self.dir / CHECKPOINTS / f"{iteration_number(iteration):06d}.ckpt"
 
     def restore_checkpoint(self, state: Any) -> int:
         """Load what the owner loads, even if the owner has run ahead and saved again."""
-        from skelly.tracking.restoring import load_latest
+        from skelly.tracking.checkpoints.restoring import load_latest
 
         trial_dir, attempt = self.place
         restored = load_latest(trial_dir, state, up_to_attempt=attempt - (not self._has_saved))

@@ -13,11 +13,11 @@ from typing import Any
 
 import orjson
 
+from skelly.base.text import brief
+from skelly.base.values import Value, iteration_number, metric_items, metric_value
 from skelly.errors import SkellyError, warn
-from skelly.store.journal import MAX_ROW_BYTES, encode_row
-from skelly.text import brief
+from skelly.folder.journal import MAX_ROW_BYTES, encode_row
 from skelly.tracking.snapshots import PendingRow, is_on_accelerator
-from skelly.values import Value, iteration_number, metric_items, metric_value
 
 MAX_BACKLOG_BYTES = 64 * 2**20
 

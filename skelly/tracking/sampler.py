@@ -9,7 +9,10 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skelly.store import machine_use, trial_file
+from skelly.base import settings
+from skelly.folder import machine_use
+from skelly.folder.record import seconds
+from skelly.folder.trial_dir import TrialDir
 from skelly.tracking.background import Repeater
 
 if TYPE_CHECKING:
@@ -47,8 +50,7 @@ class Sampler(Repeater):
 
     def start(self) -> None:
         """Start sampling, unless `SKELLY_MACHINE_USE` turns it off."""
-        switch = os.environ.get("SKELLY_MACHINE_USE", "")
-        if switch.strip().lower() not in ("0", "false", "no", "off"):
+        if settings.is_on(settings.MACHINE_USE):
             super().start()
 
     def stop(self, timeout_s: float = _LAST_WAIT_S) -> None:
@@ -62,13 +64,13 @@ class Sampler(Repeater):
         self._interval_s = interval_s(time.monotonic() - self._began, time.thread_time() - used)
         if not self.stopping.is_set():
             age_s = time.time() - self._trial_started_at
-            machine_use.append_sample(self._dir, self._attempt, {"time": age_s, **sample})
+            machine_use.append_sample(TrialDir(self._dir), self._attempt, {"time": age_s, **sample})
 
     def _set_up(self) -> Gauges:
         with _importing:
             from skelly.tracking.gauges import Gauges
 
-        self._trial_started_at = trial_file.seconds(trial_file.read_record(self._dir)["started_at"])
+        self._trial_started_at = seconds(TrialDir(self._dir).read().started_at)
         self._gauges = Gauges()
         self.stopping.wait(_FIRST_WINDOW_S)  # CPU use is measured between two readings.
         return self._gauges

@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from skelly.store.journal import encode_row
-from skelly.values import Value, check_one_element, metric_value
+from skelly.base.values import Value, check_one_element, metric_value
+from skelly.folder.journal import encode_row
 
 # Where a non-blocking copy and an event are dependable. Other devices are read at once.
 _ASYNCHRONOUS_DEVICES = ("cuda", "xpu")

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skelly.errors import warn
-from skelly.store.journal import list_journals, rows_after
+from skelly.folder.journal import rows_after
+from skelly.folder.trial_dir import TrialDir
 
 # A loop that has just looked at its flag finishes this round and the next.
 _ROUNDS_TO_STOP = 2
@@ -35,7 +36,7 @@ def logged_around(trial_dir: Path, attempt: int, moment: float) -> Logged:
     """Count an attempt's values on either side of a Unix time."""
     logged = Logged(Counter(), Counter())
     with contextlib.suppress(OSError):
-        for journal in list_journals(trial_dir):
+        for journal in TrialDir(trial_dir).journals():
             if journal.attempt == attempt:
                 for row in filter(None, rows_after(trial_dir / journal.name, 0)):
                     side = logged.after if row["logged_at"] > moment else logged.before

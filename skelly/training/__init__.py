@@ -1,6 +1,6 @@
 """The epoch loop, metrics and progress, for a training loop that you own."""
 
-from skelly.profiling import profile
+from skelly.base.profiling import profile
 from skelly.training.batches import collate_pil
 from skelly.training.benchmarking import benchmark
 from skelly.training.epoch import pass_epoch

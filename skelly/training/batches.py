@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from skelly.base.text import brief
 from skelly.errors import SkellyError
-from skelly.text import brief
 
 Pair = tuple[Any, Any]
 

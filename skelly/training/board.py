@@ -7,8 +7,8 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
+from skelly.base.text import brief
 from skelly.errors import SkellyError
-from skelly.text import brief
 from skelly.training.scores import BatchValues
 
 _MAX_HELD_STEPS = 1000

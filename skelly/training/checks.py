@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import numbers
 
+from skelly.base.text import brief
 from skelly.errors import SkellyError
-from skelly.text import brief
 
 
 def require_count(name: str, value: object, minimum: int = 1) -> None:

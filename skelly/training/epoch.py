@@ -13,8 +13,8 @@ from torch import nn
 from torch.amp.grad_scaler import GradScaler
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
+from skelly.base.text import brief
 from skelly.errors import SkellyError
-from skelly.text import brief
 from skelly.training import ranks
 from skelly.training.batches import Pair, length_of, prepare, repeated
 from skelly.training.board import Board

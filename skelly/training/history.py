@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from time import monotonic
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
+from skelly.base.extras import require
+from skelly.base.text import brief, duration_text, printable
+from skelly.base.values import unwrapped
 from skelly.errors import SkellyError, suggest
-from skelly.extras import require
-from skelly.text import brief, duration_text, printable
 from skelly.training.checks import require_count
 from skelly.training.progress import describe
 from skelly.training.ranks import is_first_rank
-from skelly.values import unwrapped
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,11 +7,11 @@ import math
 import torch
 from torch import Tensor
 
+from skelly.base.text import brief
+from skelly.base.values import unwrapped
 from skelly.errors import SkellyError
-from skelly.text import brief
 from skelly.training.checks import require_amount
 from skelly.training.ranks import Totals, sum_over_ranks
-from skelly.values import unwrapped
 
 Scalar = Tensor | float
 

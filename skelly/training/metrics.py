@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from skelly.base.text import brief
 from skelly.errors import SkellyError, suggest
-from skelly.text import brief
 from skelly.training.checks import require_count
 from skelly.training.meters import Scalar, Tally
 

@@ -8,8 +8,8 @@ import torch
 from torch.amp.grad_scaler import GradScaler
 from torch.optim import Optimizer
 
+from skelly.base.text import brief
 from skelly.errors import SkellyError
-from skelly.text import brief
 
 Amp = bool | str | torch.dtype | None
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from time import monotonic
 from typing import SupportsFloat
 
-from skelly.text import duration_text, printable
+from skelly.base.text import duration_text, printable
 from skelly.training.ranks import is_first_rank
 
 _REDRAW_EVERY_S = 0.25

@@ -14,9 +14,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
+from skelly.base.signatures import signature_of
+from skelly.base.text import brief
 from skelly.errors import SkellyError, suggest
-from skelly.signatures import signature_of
-from skelly.text import brief
 
 Entry = TypeVar("Entry")
 

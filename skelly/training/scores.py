@@ -9,8 +9,8 @@ from typing import Any, Protocol, runtime_checkable
 from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
+from skelly.base.text import brief
 from skelly.errors import SkellyError
-from skelly.text import brief
 from skelly.training.meters import Mean, RunningAverage, Scalar, Tally, ratio, scalar, scalar_if_any
 from skelly.training.metrics import Accuracy, TopKAccuracy
 from skelly.training.ranks import Totals, sum_over_ranks

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from skelly import paths
-from skelly.store import checkpoint_records
-from skelly.store.checkpoint_records import CheckpointRecord
-from skelly.store.history import History
-from skelly.store.trial_file import DONE, Status, TrialRecord
+from skelly.folder import checkpoint_records
+from skelly.folder.checkpoint_records import CheckpointRecord
+from skelly.folder.history import History
+from skelly.folder.names import BEST_CHECKPOINT
+from skelly.folder.record import DONE, Record, Status
+from skelly.folder.trial_dir import TrialDir
 from skelly.upkeep.findings import Finding
 
 
 def sort_out_records(trial_dir: Path) -> tuple[list[CheckpointRecord], list[Finding]]:
     """Return the sound records, oldest first, and a finding for each of the others."""
     records, findings = [], []
-    for path in sorted(checkpoint_records.record_files(trial_dir)):
+    for path in sorted(checkpoint_records.record_files(TrialDir(trial_dir))):
         try:
             records.append(checkpoint_records.parse_record(path))
         except FileNotFoundError:  # Pruned since the listing.
@@ -38,13 +39,13 @@ def check_checkpoints(
             status == "running" or any(map(record.overlaps, records[index + 1 :]))
         ):
             continue
-        path, record_file = record.home(trial_dir), record.file
+        path, record_file = record.home(TrialDir(trial_dir)), record.file
         if record.matches(path, thorough=True) or not (trial_dir / record_file).exists():
             continue
         kind, fault = ("missing_checkpoint", "is missing")
         if path.exists():
             kind, fault = "changed_checkpoint", "does not have the SHA-256 it was saved with"
-        copy = paths.BEST_CHECKPOINT if record.locate(trial_dir, thorough=True) else "a copy"
+        copy = BEST_CHECKPOINT if record.locate(TrialDir(trial_dir), thorough=True) else "a copy"
         yield Finding(
             kind,
             path,
@@ -56,19 +57,19 @@ def check_checkpoints(
 
 
 def check_best(
-    trial_dir: Path, trial: TrialRecord, status: Status, records: list[CheckpointRecord]
+    trial_dir: Path, trial: Record, status: Status, records: list[CheckpointRecord]
 ) -> Iterator[Finding]:
     """Report a `best.ckpt` that is not the best checkpoint by the trial's monitor."""
-    if status == "running" or not trial["monitors"]:
+    if status == "running" or not trial.monitors:
         return
-    history = History.of(trial_dir, trial)
+    history = History.of(TrialDir(trial_dir), trial)
     current = checkpoint_records.in_history(records, history)
-    monitor, mode = next(iter(trial["monitors"].items()))
+    monitor, mode = next(iter(trial.monitors.items()))
     best = checkpoint_records.best_record(current, monitor, mode)
-    link = trial_dir / paths.BEST_CHECKPOINT
-    if best is None or any(record.path == paths.BEST_CHECKPOINT for record in current):
+    link = trial_dir / BEST_CHECKPOINT
+    if best is None or any(record.path == BEST_CHECKPOINT for record in current):
         return
-    source = best.home(trial_dir)
+    source = best.home(TrialDir(trial_dir))
     if link.exists() and source.exists() and link.samefile(source):
         return
     sha256 = checkpoint_records.digest(link) if link.exists() else None

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from skelly import paths
-from skelly.store.checkpoint_records import CheckpointRecord
-from skelly.store.journal import Journal, list_journals, parse_line, read_lines
-from skelly.store.trial_file import Status, TrialRecord
+from skelly.folder.checkpoint_records import CheckpointRecord
+from skelly.folder.journal import Journal, parse_line, read_lines
+from skelly.folder.names import TRIAL_FILE
+from skelly.folder.record import Record, Status
+from skelly.folder.trial_dir import TrialDir
 from skelly.upkeep.findings import Finding
 
 _BATCH_BYTES = 2**20
@@ -16,22 +17,22 @@ _MAX_LISTED_LINES = 20
 
 
 def check_journals(
-    trial_dir: Path, trial: TrialRecord, status: Status, records: list[CheckpointRecord]
+    trial_dir: Path, trial: Record, status: Status, records: list[CheckpointRecord]
 ) -> Iterator[Finding]:
     """Report gaps, damaged lines, and journals shorter than they once were."""
-    for attempt in trial["attempts"]:
-        if attempt["lost_rows"]:
+    for attempt in trial.attempts:
+        if attempt.lost_rows:
             yield Finding(
                 "lost_rows",
-                trial_dir / paths.TRIAL_FILE,
-                f"Attempt {attempt['number']} logged {attempt['lost_rows']:,} row(s) that could "
+                trial_dir / TRIAL_FILE,
+                f"Attempt {attempt.number} logged {attempt.lost_rows:,} row(s) that could "
                 "not be written.",
                 "Those rows are gone and the rest are sound. Run the trial again if you need them.",
             )
-    statuses = {attempt["number"]: attempt["status"] for attempt in trial["attempts"]}
-    statuses[trial["attempts"][-1]["number"]] = status
+    statuses = {attempt.number: attempt.status for attempt in trial.attempts}
+    statuses[trial.latest.number] = status
     promised = _promised_lines(trial, records)
-    present = list_journals(trial_dir)
+    present = TrialDir(trial_dir).journals()
     for journal in sorted({*present, *promised}):
         path = trial_dir / journal.name
         count, witness = promised.get(journal, (0, ""))
@@ -57,14 +58,14 @@ def check_journals(
 
 
 def _promised_lines(
-    trial: TrialRecord, records: list[CheckpointRecord]
+    trial: Record, records: list[CheckpointRecord]
 ) -> dict[Journal, tuple[int, str]]:
     """Return the most lines that each journal is known to have had, and when."""
     witnesses = [(r.lines, f"the checkpoint of iteration {r.iteration}") for r in records]
     witnesses += [
-        (attempt["kept"]["lines"], f"the resume that began attempt {attempt['number']}")
-        for attempt in trial["attempts"]
-        if attempt["kept"]
+        (attempt.kept["lines"], f"the resume that began attempt {attempt.number}")
+        for attempt in trial.attempts
+        if attempt.kept
     ]
     promised = {Journal(1): (0, "")}  # A trial's folder is made with its first journal in it.
     for lines, witness in witnesses:

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from skelly import paths
 from skelly.errors import SkellyError
-from skelly.store import liveness
-from skelly.store.index import OnProgress
-from skelly.store.trial_file import UnreadableTrial
+from skelly.folder.names import TRIAL_FILE, TRIALS
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import UnreadableTrial
+from skelly.folder.trial_dir import TrialDir
+from skelly.index.index import OnProgress
 from skelly.upkeep import leftovers
 from skelly.upkeep.check_checkpoints import check_best, check_checkpoints, sort_out_records
 from skelly.upkeep.check_database import check_database
@@ -36,13 +37,13 @@ class Checkup:
 def check_project(project: Path, on_progress: OnProgress = lambda *_: None) -> Checkup:
     """Read every journal and hash every checkpoint."""
     try:
-        trial_ids = paths.trial_ids(project)
+        trial_ids = ProjectDir(project).trial_ids()
     except OSError as error:
         raise SkellyError(f"Cannot list {error.filename}: {error.strerror}.") from None
     checkup = Checkup(trials=len(trial_ids))
     for done, trial_id in enumerate(trial_ids):
         on_progress(done, len(trial_ids))
-        trial_dir = project / paths.TRIALS / trial_id
+        trial_dir = project / TRIALS / trial_id
         found: list[Finding] = []
         try:
             found.extend(_check_trial(trial_dir, checkup))
@@ -51,7 +52,7 @@ def check_project(project: Path, on_progress: OnProgress = lambda *_: None) -> C
             problem, _, advice = str(error).replace(f"{trial_dir}{os.sep}", "").rpartition(". ")
             if not problem:
                 problem, advice = advice.rstrip("."), "Restore it, or mend its permissions."
-            path = trial_dir / paths.TRIAL_FILE
+            path = trial_dir / TRIAL_FILE
             found.append(Finding("unreadable_trial", path, f"{problem}.", f"{advice} {fix}"))
         except OSError as error:
             path = Path(error.filename or trial_dir)
@@ -65,7 +66,7 @@ def check_project(project: Path, on_progress: OnProgress = lambda *_: None) -> C
 
 
 def _check_trial(trial_dir: Path, checkup: Checkup) -> Iterator[Finding]:
-    trial, status = liveness.read_with_status(trial_dir)
+    trial, status = TrialDir(trial_dir).read_with_status()
     records, damaged = sort_out_records(trial_dir)
     checkup.checkpoints += len(records)
     yield from check_journals(trial_dir, trial, status, records)

@@ -5,16 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from skelly import paths
+from skelly.base import files
 from skelly.errors import SkellyError, warn
+from skelly.folder.checkpoint_records import CheckpointRecord, delete_checkpoints
+from skelly.folder.names import RECORDS, TRIALS
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import Status, UnreadableTrial
+from skelly.folder.trial_dir import TrialDir
+from skelly.index.index import OnProgress
+from skelly.index.ingest import stamp_of
+from skelly.index.queries import Reader
 from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.project import Project
-from skelly.store import liveness, trial_file
-from skelly.store.checkpoint_records import CheckpointRecord, delete_checkpoints
-from skelly.store.index import OnProgress
-from skelly.store.ingest import stamp_of
-from skelly.store.queries import Reader
-from skelly.store.trial_file import Status, UnreadableTrial
 from skelly.upkeep import keeping, leftovers
 from skelly.upkeep.check_checkpoints import sort_out_records
 
@@ -39,7 +41,7 @@ class TrialGarbage:
     @property
     def checkpoints(self) -> list[Path]:
         """The files and folders of the doomed checkpoints."""
-        return list(dict.fromkeys(record.home(self.dir) for record in self.doomed))
+        return list(dict.fromkeys(record.home(TrialDir(self.dir)) for record in self.doomed))
 
 
 @dataclass
@@ -72,7 +74,7 @@ def find_garbage(
         goals = keeping.ranking_goals(table, chosen, metric, mode) if chosen else []
         bests = {}
         for trial in chosen:
-            trial_dir = project.path / paths.TRIALS / trial.id
+            trial_dir = project.path / TRIALS / trial.id
             bests[trial_dir] = trial.status, keeping.best_iterations(table, trial_dir, trial, goals)
         return goals, bests
 
@@ -96,8 +98,8 @@ def find_garbage(
 
 def _stamps(project: Path) -> dict[Path, str]:
     stamps = {}
-    for trial_id in paths.trial_ids(project):
-        trial_dir = project / paths.TRIALS / trial_id
+    for trial_id in ProjectDir(project).trial_ids():
+        trial_dir = project / TRIALS / trial_id
         try:
             stamps[trial_dir] = stamp_of(trial_dir)
         except OSError:  # The index reports it, and leaves it out.
@@ -107,9 +109,9 @@ def _stamps(project: Path) -> dict[Path, str]:
 
 def _fill(garbage: TrialGarbage, project: Path, iterations: set[int] | None) -> None:
     trial_dir = garbage.dir
-    if not all(paths.is_inside(path, project) for path in (trial_dir, trial_dir / paths.RECORDS)):
+    if not all(files.is_inside(path, project) for path in (trial_dir, trial_dir / RECORDS)):
         raise keeping.CannotTell("it is a link out of the project")
-    trial, status = liveness.read_with_status(trial_dir)
+    trial, status = TrialDir(trial_dir).read_with_status()
     records, damaged = sort_out_records(trial_dir)
     garbage.records = records
     if damaged:
@@ -119,12 +121,12 @@ def _fill(garbage: TrialGarbage, project: Path, iterations: set[int] | None) -> 
         return
     kept = {record.name for record in keeping.must_stay(trial_dir, trial, records, iterations)}
     # A file that is no longer what was saved is somebody's own work.
-    homes = {record.name: record.home(trial_dir) for record in records}
+    homes = {record.name: record.home(TrialDir(trial_dir)) for record in records}
     unneeded = {
         homes[record.name]
         for record in records
         if record.name not in kept
-        and paths.is_inside(homes[record.name], trial_dir)
+        and files.is_inside(homes[record.name], trial_dir)
         and record.matches(homes[record.name])
     }
     staying = {home for name, home in homes.items() if name in kept or home not in unneeded}
@@ -146,7 +148,7 @@ def collect(garbage: Garbage, on_progress: OnProgress = lambda *_: None) -> list
                 warn(f"Trial {trial.dir.name} changed meanwhile, so it is left alone.")
                 spared += [*trial.checkpoints, *trial.leftovers]
         for path in garbage.leftovers:
-            paths.remove(path)
+            files.remove(path)
     except OSError as error:
         raise SkellyError(
             f"Cannot delete {error.filename}: {error.strerror}. Mend that and run it again."
@@ -158,12 +160,12 @@ def _collect_trial(garbage: TrialGarbage) -> bool:
     if not garbage.dir.exists():
         return False
     # A resume needs this lock to begin.
-    with trial_file.locked(garbage.dir):
+    with TrialDir(garbage.dir).locked():
         records, _ = sort_out_records(garbage.dir)
         names = [[record.name for record in group] for group in (records, garbage.records)]
         if stamp_of(garbage.dir) != garbage.stamp or names[0] != names[1]:
             return False
         for path in garbage.leftovers:
-            paths.remove(path)
-        delete_checkpoints(garbage.dir, garbage.doomed, records)
+            files.remove(path)
+        delete_checkpoints(TrialDir(garbage.dir), garbage.doomed, records)
     return True

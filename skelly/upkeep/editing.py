@@ -7,13 +7,16 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from skelly import paths, secrets
+from skelly.base import files, secrets
 from skelly.errors import SkellyError, warn
+from skelly.folder import liveness
+from skelly.folder.names import HEARTBEAT, TRIAL_FILE, TRIALS
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import Record, UnreadableTrial
+from skelly.folder.references import resolve
+from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.catalog import list_trials
 from skelly.postprocess.project import Project
-from skelly.store import liveness, trial_file
-from skelly.store.lookup import find_trial
-from skelly.store.trial_file import TrialRecord, UnreadableTrial
 
 
 def choose(project: Project, references: Sequence[str], where: str | None) -> list[Path]:
@@ -21,33 +24,31 @@ def choose(project: Project, references: Sequence[str], where: str | None) -> li
     if where is not None:
         ids = [trial.id for trial in list_trials(project.index, where)]
     else:
-        names = {
-            trial_id: describe(project.path / paths.TRIALS / trial_id)[0]
-            for trial_id in paths.trial_ids(project.path)
-        }
+        folder = ProjectDir(project)
+        started = {trial_id: record.name for trial_id, record in folder.records().items()}
         ids = [
-            project.trial(word).id if word in ("best", "last") else find_trial(word, names)
+            resolve(folder, word, best=lambda: project.best().trial_id, started=started).id
             for word in references
         ]
-    return [project.path / paths.TRIALS / trial_id for trial_id in dict.fromkeys(ids)]
+    return [project.path / TRIALS / trial_id for trial_id in dict.fromkeys(ids)]
 
 
 def describe(trial_dir: Path) -> tuple[str | None, str]:
     """Return a trial's name and status. Without a record, a fresh heartbeat means running."""
     try:
-        record, status = liveness.read_with_status(trial_dir)
+        record, status = TrialDir(trial_dir).read_with_status()
     except UnreadableTrial:
         with contextlib.suppress(OSError, ValueError):
-            beat = float((trial_dir / paths.HEARTBEAT).read_bytes())
+            beat = float((trial_dir / HEARTBEAT).read_bytes())
             if time.time() - beat < liveness.STALE_AFTER_S:
                 return None, "running"
         return None, "unreadable"
-    return record["name"], status
+    return record.name, status
 
 
 def refuse_unless_removable(trial_dir: Path) -> None:
     """Raise for a trial that is running, or that lies outside its project."""
-    if not paths.is_inside(trial_dir.parent, trial_dir.parents[1]):
+    if not files.is_inside(trial_dir.parent, trial_dir.parents[1]):
         raise SkellyError(
             f"{trial_dir.parent} is a link out of the project, and nothing is deleted through "
             "one. Name the project that really holds the trials."
@@ -62,18 +63,18 @@ def refuse_unless_removable(trial_dir: Path) -> None:
 
 def remove_trial(trial_dir: Path) -> None:
     """Hide a trial with one rename, then delete it. Of a linked trial only the link goes."""
-    hidden = paths.aside(trial_dir)
+    hidden = files.aside(trial_dir)
     try:
-        with trial_file.locked(trial_dir):  # A resume needs this lock to begin.
+        with TrialDir(trial_dir).locked():  # A resume needs this lock to begin.
             refuse_unless_removable(trial_dir)
             trial_dir.rename(hidden)
     except OSError as error:
         raise SkellyError(
             f"Cannot remove {trial_dir}: {error.strerror}. The trial is as it was."
         ) from None
-    paths.sync(trial_dir.parent)
+    files.sync(trial_dir.parent)
     try:
-        paths.remove(hidden)
+        files.remove(hidden)
     except OSError as error:
         raise SkellyError(
             f"Trial {trial_dir.name} has left the project, but some of its files remain in "
@@ -81,19 +82,17 @@ def remove_trial(trial_dir: Path) -> None:
         ) from None
 
 
-def relabel(
-    trial_dir: Path, add: Sequence[str], remove: Sequence[str], name: str | None
-) -> TrialRecord:
+def relabel(trial_dir: Path, add: Sequence[str], remove: Sequence[str], name: str | None) -> Record:
     """Change a trial's tags, and its name unless that is None. An empty name clears it."""
     try:
-        with trial_file.updating(trial_dir) as record:
-            tags = dict.fromkeys([*record["tags"], *map(_masked, add)])
-            record["tags"] = [tag for tag in tags if tag not in remove]
+        with TrialDir(trial_dir).updating() as record:
+            tags = dict.fromkeys([*record.tags, *map(_masked, add)])
+            record.tags = [tag for tag in tags if tag not in remove]
             if name is not None:
-                record["name"] = _masked(name) or None
+                record.name = _masked(name) or None
     except OSError as error:
         raise SkellyError(
-            f"Cannot change {trial_dir / paths.TRIAL_FILE}: {error.strerror}. It is as it was."
+            f"Cannot change {trial_dir / TRIAL_FILE}: {error.strerror}. It is as it was."
         ) from None
     return record
 

@@ -11,7 +11,7 @@ class Finding:
     """One thing that is wrong, and what to do about it.
 
     Attributes:
-        kind: A fixed word for programs; docs/upkeep.md lists them.
+        kind: A fixed word for programs; docs/guides/upkeep.md lists them.
         is_damage: False for what loses nothing, such as the traces of a kill.
         lines: The first few line numbers concerned, from 1.
     """

@@ -7,15 +7,17 @@ import functools
 from collections.abc import Iterable
 from pathlib import Path
 
-from skelly import paths
+from skelly.base.metric_names import Mode
 from skelly.errors import SkellyError
+from skelly.folder.checkpoint_records import CheckpointRecord, best_record, digest, in_history
+from skelly.folder.history import History
+from skelly.folder.names import BEST_CHECKPOINT
+from skelly.folder.record import Record
+from skelly.folder.trial_dir import TrialDir
+from skelly.index.queries import TrialEntry
 from skelly.postprocess.attribution import Attribution
 from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.selection import choose_metric, choose_mode
-from skelly.store.checkpoint_records import CheckpointRecord, best_record, digest, in_history
-from skelly.store.history import History
-from skelly.store.queries import TrialEntry
-from skelly.store.trial_file import Mode, TrialRecord
 
 Goal = tuple[str, Mode]
 
@@ -58,7 +60,7 @@ def best_iterations(
 
 def must_stay(
     trial_dir: Path,
-    trial: TrialRecord,
+    trial: Record,
     records: list[CheckpointRecord],
     iterations: set[int] | None,
 ) -> list[CheckpointRecord]:
@@ -68,19 +70,19 @@ def must_stay(
 
     @functools.cache
     def is_whole(index: int) -> bool:
-        return records[index].locate(trial_dir, thorough=True) is not None
+        return records[index].locate(TrialDir(trial_dir), thorough=True) is not None
 
     def first_whole(candidates: Iterable[CheckpointRecord]) -> list[CheckpointRecord]:
         return next(([r] for r in candidates if is_whole(records.index(r))), [])
 
-    current = in_history(records, History.of(trial_dir, trial))
+    current = in_history(records, History.of(TrialDir(trial_dir), trial))
     kept = first_whole(reversed(records))
     if not kept or kept[0] not in current:
         raise CannotTell("a resume would not go on from the work that counts now")
     # The weights from before a divergence.
     kept += first_whole(record for record in reversed(current) if not record.scored_nan)
     bests: list[CheckpointRecord] = []
-    for monitor, mode in trial["monitors"].items():
+    for monitor, mode in trial.monitors.items():
         candidates = list(current)
         while (best := best_record(candidates, monitor, mode)) and not first_whole([best]):
             candidates.remove(best)
@@ -88,7 +90,7 @@ def must_stay(
     if not bests and not iterations:
         raise CannotTell("it is not known which is best; name a metric with --metric")
     # Without its record, `best.ckpt` would pass for a file saved by hand.
-    link = trial_dir / paths.BEST_CHECKPOINT
+    link = trial_dir / BEST_CHECKPOINT
     held = digest(link) if link.exists() else None
     kept += bests + [r for r in records if r.monitor and r.sha256 == held][:1]
     kept += [record for record in records if record.path == link.name]

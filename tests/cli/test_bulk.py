@@ -5,7 +5,8 @@ from collections import Counter
 import pytest
 
 import skelly
-from skelly.store import cursor, index, liveness
+from skelly.folder.trial_dir import TrialDir
+from skelly.index import cursor, index
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def count(monkeypatch):
 def test_unchanged_trials_get_one_look_and_are_not_read(command, record, count, words):
     ids = [record([0.5], {"lr": 1, "seed": seed}).id for seed in range(3)]
     looks, journals = count(index, "stamp_of"), count(cursor, "read_lines")
-    records = count(liveness, "read_record")
+    records = count(TrialDir, "read")
     thresholds = gc.get_threshold()
     assert command(*words.split()).code == 0
     assert looks == Counter(ids)
@@ -52,7 +53,7 @@ def test_only_a_changed_journal_is_read(command, record, count):
 def test_a_first_index_reads_each_later_record_once(record, count):
     ids = [record([0.5]).id for _ in range(3)]
     os.remove("proj/skelly.db")
-    records = count(liveness, "read_record")
+    records = count(TrialDir, "read")
     skelly.Project().index.refresh()
     assert [records[each] for each in ids[1:]] == [1, 1]
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.comparison import source_diff
-from skelly.store import trial_file
 
 
 def with_source(trial, files):
@@ -22,8 +22,8 @@ def pair(record):
     second = record([0.1, float("nan"), 0.7], {"lr": 0.2, "wd": 0}, name="b")
     for trial, version in ((first, "1.0"), (second, "2.0")):
         with_source(trial, {"t.py": f"x = {version}\n".encode(), "same.py": b"pass\n"})
-        with trial_file.updating(trial.dir) as stored:
-            stored["provenance"] |= {"packages": {"lib": version, "kept": "1"}, "python": version}
+        with TrialDir(trial.dir).updating() as stored:
+            stored.provenance |= {"packages": {"lib": version, "kept": "1"}, "python": version}
     return first, second
 
 

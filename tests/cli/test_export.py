@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import skelly
-from skelly.interop.exporters import tables as export_tables
-from skelly.interop.exporters.formats import write_table
-from skelly.values import decode, same
+from skelly.base.values import decode, same
+from skelly.exporters import tables as export_tables
+from skelly.exporters.formats import write_table
 
 WIDE = 2**70 + 1
 ROWS = [

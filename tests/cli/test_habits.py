@@ -118,8 +118,8 @@ def test_a_sweeps_plan_as_json(command, cli):
 def test_long_work_has_a_bar_on_a_terminal_only(
     command, terminal, trials, monkeypatch, line, label
 ):
-    monkeypatch.setattr("skelly.interop.exporters.tables._CELLS_PER_BATCH", 0)
-    monkeypatch.setattr("skelly.interop.exporters.tables._MIN_ROWS_PER_BATCH", 2)
+    monkeypatch.setattr("skelly.exporters.tables._CELLS_PER_BATCH", 0)
+    monkeypatch.setattr("skelly.exporters.tables._MIN_ROWS_PER_BATCH", 2)
     assert command(*line.split()).err == ""
     shown = terminal(*line.split())
     assert label in shown.err

@@ -34,7 +34,7 @@ def test_leaves_a_folder_that_is_no_project_alone(command):
 
 
 def test_long_work_shows_a_bar_on_a_terminal_only(command, record, monkeypatch):
-    from skelly.store import index
+    from skelly.index import index
 
     record([0.5])
     record([0.6])

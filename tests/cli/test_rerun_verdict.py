@@ -3,7 +3,7 @@ import pytest
 import skelly
 from skelly.postprocess.comparison import compare_metrics
 from skelly.postprocess.stored_trial import StoredTrial
-from skelly.report.reproduction import verdict_lines
+from skelly.report.terminal.reproduction import verdict_lines
 
 SCORES = """
     time_series_rmse memory_f1 time_series_score memory_recall@5 runtime_error_rate speed_mae

@@ -8,14 +8,14 @@ from ledger import Aim
 from victims import KEEP_LAST, ROWS_PER_ITERATION, SCORES, WEIGHTS, text_of, train
 
 import skelly
-from skelly import paths
+from skelly.folder.project_dir import ProjectDir
 from skelly.upkeep.checking import check_project
 from skelly.upkeep.collecting import collect, find_garbage
 
 
 def examine(ledger, project, had_older_database):
     """Check the project as the kill left it, then collect, resume to the end and check again."""
-    if not paths.trial_ids(project):
+    if not ProjectDir(project).trial_ids():
         assert not ledger.started
         train(Aim(ledger), project)
     checkup = check_project(project)

@@ -8,7 +8,7 @@ import sqlite3
 import torch
 
 import skelly
-from skelly.store import database, migration
+from skelly.index import database, migration
 from skelly.tracking import background
 
 SCORES = [0.2, 0.5, 0.4, 0.7, 0.1, 0.3, 0.6]

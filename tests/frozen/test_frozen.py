@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import skelly
-from skelly.store import liveness
+from skelly.folder import liveness
 
 
 @pytest.fixture(params=["its own database", "no database"])

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from skelly.errors import SkellyError, UsageError
-from skelly.harness.command_line import CommandLine
-from skelly.harness.config_file import Config
-from skelly.harness.config_tree import tree_of
+from skelly.harness.config.reading import Config
+from skelly.harness.config.tree import tree_of
+from skelly.harness.flags.command_line import CommandLine
 
 
 def flag(*names, **options):

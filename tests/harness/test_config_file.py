@@ -6,8 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from skelly.errors import UsageError
-from skelly.harness.config_file import read_config
-from skelly.harness.config_tree import MAX_BYTES, natural
+from skelly.harness.config.reading import read_config
+from skelly.harness.config.tree import MAX_BYTES, natural
 
 CLEAN = {
     "c.yaml": "# réglages\nlr: 1e-3  # taux\nsteps: 1000\nnote: café\n",

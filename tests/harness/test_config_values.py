@@ -76,10 +76,10 @@ def test_several_numbers_that_are_refused_are_offered_as_a_grid(plan, add_args, 
 
 
 def test_the_end_of_a_range_gets_the_warning(capsys):
-    from skelly.harness.command_line import CommandLine
-    from skelly.harness.config_file import Config
-    from skelly.harness.config_tree import tree_of
-    from skelly.harness.sweep_config import Template
+    from skelly.harness.config.reading import Config
+    from skelly.harness.config.tree import tree_of
+    from skelly.harness.flags.command_line import CommandLine
+    from skelly.harness.sweep.axes import Template
     from skelly.sweep.options import Options
 
     config = Config("c", {"x": tree_of({"uniform": ["0,1", 1]})})

@@ -12,8 +12,8 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 
 import skelly
-from skelly import paths
-from skelly.store import trial_file
+from skelly.folder.names import SWEEPS
+from skelly.folder.trial_dir import TrialDir
 
 SCRIPT = """
     from typing import NamedTuple
@@ -71,20 +71,20 @@ def params_of(trial_dir):
 def stored_by_block(params, status="completed"):
     with skelly.trial("proj") as trial:
         skelly.metric(loss=1)
-    with trial_file.updating(trial.dir) as record:
-        record["params"] = params
-        record["status"] = record["attempts"][-1]["status"] = status
+    with TrialDir(trial.dir).updating() as record:
+        record.params = params
+        record.status = record.latest.status = status
     return trial.id
 
 
 def as_released(trial_dir):
-    with trial_file.updating(trial_dir) as record:
-        record["params"] = {"lr": record["params"]["lr"], **STORED, "seed": 1}
-        launch = record["launch"]
+    with TrialDir(trial_dir).updating() as record:
+        record.params = {"lr": record.params["lr"], **STORED, "seed": 1}
+        launch = record.launch.raw
         launch["argv"] = ["***" if word == "mean" else word for word in launch["argv"]]
         if "sweep" in launch:
             launch["sweep"]["space"] = SPACE
-    shutil.rmtree(Path("proj", paths.SWEEPS), ignore_errors=True)  # Named after the new form.
+    shutil.rmtree(Path("proj", SWEEPS), ignore_errors=True)  # Named after the new form.
 
 
 EXACT = [
@@ -178,8 +178,8 @@ def test_a_search_keeps_its_draws_and_several_points_never_share_a_trial(script,
         errors += again.stderr
     assert params_of(trial_dirs()[1])["lr"] == params_of(old)["lr"]
     assert "does not record readout_token, num_secret, net in full" in errors
-    with trial_file.updating(old) as record:
-        record["status"] = record["attempts"][-1]["status"] = "interrupted"
+    with TrialDir(old).updating() as record:
+        record.status = record.latest.status = "interrupted"
     shutil.rmtree(trial_dirs()[1])
     cli("sweep", path, "--lr", params_of(old)["lr"], "--grid", "readout_token=mean,cls")
     assert sorted(params_of(each)["readout_token"] for each in trial_dirs()) == [
@@ -200,8 +200,8 @@ def test_a_rerun_finds_its_block_in_a_loop(script, python, cli):
     """)
     python(path)
     old = trial_dirs()[1]
-    with trial_file.updating(old) as record:
-        record["params"] = {"size": [2, 9]}
-        record["launch"].pop("block", None)
+    with TrialDir(old).updating() as record:
+        record.params = {"size": [2, 9]}
+        record.launch.raw.pop("block", None)
     again = cli("rerun", old.name)
     assert (again.returncode, "The metrics match" in again.stdout) == (0, True), again.stderr

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 import skelly
 from skelly.errors import SkellyError, UsageError
-from skelly.harness import sweep_job
 from skelly.harness.plan import run_in
 from skelly.harness.program import Program
-from skelly.harness.sweep_config import holds_axes
-from skelly.harness.sweep_flags import seconds, take_options
-from skelly.harness.sweeping import Sweep
+from skelly.harness.sweep.axes import holds_axes
+from skelly.harness.sweep.flags import seconds, take_options
+from skelly.harness.sweep.job import take_assignment
+from skelly.harness.sweep.sweeping import Sweep
 from skelly.sweep.options import Options
 from skelly.sweep.search import build_search
 from skelly.sweep.space import Range
@@ -66,7 +66,7 @@ def swept(monkeypatch):
             Path("c.yaml").unlink(missing_ok=True)
             job = Job("id", work.arguments, work.payload)
             monkeypatch.setenv(*job.environment(Path("proj")).popitem())
-            assignment = sweep_job.take_assignment("train")
+            assignment = take_assignment("train")
             found.append(assignment.plan(program_of(assignment.argv)).recorded_params()[name])
         return found
 

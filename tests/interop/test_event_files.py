@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from skelly.errors import Unreadable
 from skelly.interop import event_files
 from skelly.interop.event_files import EventFile, frame, is_event_file
-from skelly.interop.importers.runs import Unreadable
 
 RECORDS = [b"first", b"", b"x" * 300, b"\0\0", b"last"]
 WHOLE = b"".join(map(frame, RECORDS))

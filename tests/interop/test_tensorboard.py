@@ -18,9 +18,9 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_ndarray
 from torch.utils.tensorboard import SummaryWriter
 
-from skelly.interop.importers.runs import Request
-from skelly.interop.importers.tensorboard import event_folders as tensorboard
-from skelly.postprocess.curves import read_curve
+from skelly.importers.runs import Request
+from skelly.importers.tensorboard import event_folders as tensorboard
+from skelly.index.arrays import read_curve
 
 
 @pytest.fixture(params=["torch", pytest.param("tensorboardX", marks=pytest.mark.system)])

@@ -16,9 +16,9 @@ from tensorboard.plugins.base_plugin import TBContext
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 
 import skelly
-from skelly.interop.exporters import events as tensorboard_export
-from skelly.interop.exporters.events import write_events
-from skelly.store import trial_file
+from skelly.exporters import events as tensorboard_export
+from skelly.exporters.events import write_events
+from skelly.folder.trial_dir import TrialDir
 
 PARAMS = {"lr": 0.1, "depth": 3, "amp": True, "arch": "网"}
 
@@ -116,8 +116,8 @@ def test_any_names_give_distinct_folders_inside_the_target():
 def test_a_renamed_trial_is_not_shown_twice():
     log("old")
     export()
-    with trial_file.updating(skelly.Project("source").trial("old").dir) as record:
-        record["name"] = "new"
+    with TrialDir(skelly.Project("source").trial("old").dir).updating() as record:
+        record.name = "new"
     export()
     assert [folder.name[:4] for folder in Path("board").iterdir()] == ["new-"]
 

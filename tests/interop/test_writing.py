@@ -9,8 +9,9 @@ import pytest
 
 import skelly
 from skelly.cli.main import main
-from skelly.interop.importers.runs import Run, Skipped, Unreadable
-from skelly.interop.importers.writing import Writer
+from skelly.errors import Unreadable
+from skelly.importers.runs import Run, Skipped
+from skelly.importers.writing import Writer
 
 NOON = 1_700_000_000.0
 ROWS = [(step, NOON + step, {"loss": 1 / (step + 1)}) for step in range(4)]

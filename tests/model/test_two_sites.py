@@ -298,9 +298,9 @@ def test_files_that_a_script_registers():
 
 def test_checkpoints_that_skelly_writes():
     pytest.importorskip("torch")
-    explore(STYLES[:1], 8, 15, "skelly.tracking.torch_files")
+    explore(STYLES[:1], 8, 15, "skelly.tracking.checkpoints.torch_files")
 
 
 @pytest.mark.system
 def test_at_length():
-    explore(STYLES, 60, 30, "skelly.tracking.torch_files")
+    explore(STYLES, 60, 30, "skelly.tracking.checkpoints.torch_files")

@@ -95,7 +95,7 @@ def _serve(address):
 
 
 if __name__ == "__main__":
-    for module in ("skelly.tracking.api", "skelly.tracking.saving", *sys.argv[2:]):
+    for module in ("skelly.tracking.api", "skelly.tracking.checkpoints.saving", *sys.argv[2:]):
         __import__(module)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # A killed child is gone at once.
     for _ in sys.stdin:

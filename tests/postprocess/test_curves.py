@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import skelly
-from skelly.postprocess.curves import read_curve, thin
+from skelly.index.arrays import read_curve
+from skelly.postprocess.curves import thin
 
 
 def test_a_curve_is_numbers_with_text_as_nan():

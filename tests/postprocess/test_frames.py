@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import skelly
+from skelly.index.queries import Reader
 from skelly.postprocess.parquet import save_project
-from skelly.store.queries import Reader
 
 
 def test_metrics_has_a_row_per_call_in_order(logged):
@@ -152,8 +152,8 @@ def test_the_saved_frame_keeps_its_types_across_row_groups(logged, monkeypatch):
 
 
 def test_small_blocks_read_like_large_ones(monkeypatch):
-    monkeypatch.setattr("skelly.store.series._FULL_BLOCK", 1)
-    monkeypatch.setattr("skelly.postprocess.curves._LARGE_BLOCK_BYTES", 24)
+    monkeypatch.setattr("skelly.index.series._FULL_BLOCK", 1)
+    monkeypatch.setattr("skelly.index.arrays._LARGE_BLOCK_BYTES", 24)
     values = [0.5, None, 1.5, 2.5, 3.5, 4, None, 5, 6.5]
     with skelly.trial("proj"):
         project = skelly.Project("proj")

@@ -3,12 +3,12 @@ import pytest
 from scipy import stats
 
 import skelly
+from skelly.index.queries import TrialEntry
 from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.readings import Criterion, Reading
 from skelly.postprocess.selection import rank_in
-from skelly.postprocess.summary import summarize
-from skelly.postprocess.verdict import Verdict, judge
-from skelly.store.queries import TrialEntry
+from skelly.postprocess.statistics.summary import summarize
+from skelly.postprocess.statistics.verdict import Verdict, judge
 
 
 def verdict_on(results, mode="max", by=None):

@@ -12,12 +12,12 @@ import pytest
 
 import skelly
 from skelly.cli.main import main
+from skelly.folder.checkpoint_records import read_records
+from skelly.folder.trial_dir import TrialDir
 from skelly.remote import pushing
 from skelly.remote.folder import FolderTrial
 from skelly.remote.storage import StorageTrial
-from skelly.store import trial_file
-from skelly.store.checkpoint_records import read_records
-from skelly.sweep.backends import ray_mirror
+from skelly.sweep.backends.ray import mirror
 
 
 def write(style, weights):
@@ -59,7 +59,7 @@ def resumed_from(project):
 
 
 def as_if_on_a_lost_machine(project):
-    trial_file.mark_dead(next(Path(project, "trials").iterdir()))
+    TrialDir(next(Path(project, "trials").iterdir())).mark_dead()
     return project
 
 
@@ -113,11 +113,11 @@ def test_a_push_between_a_write_and_its_record_spares_the_last_whole_one(
 
 @pytest.mark.parametrize("style", STYLES)
 def test_rays_mirror_has_a_checkpoint_after_every_round(style, monkeypatch):
-    monkeypatch.setattr(ray_mirror, "BATCH_BYTES", 2000 if style == "dict" else 4)
+    monkeypatch.setattr(mirror, "BATCH_BYTES", 2000 if style == "dict" else 4)
     iterations = itertools.count()
     with skelly.trial("node") as trial:
-        sender = ray_mirror.Sender(trial.dir)
-        receiver = ray_mirror.Receiver(Path("proj/trials", trial.id), Path("staging"))
+        sender = mirror.Sender(trial.dir)
+        receiver = mirror.Receiver(Path("proj/trials", trial.id), Path("staging"))
         for _ in range(3):
             step(style, newest := next(iterations), keep_last=1)
             for number, batch in enumerate(sender.batches()):
@@ -136,10 +136,10 @@ def test_rays_mirror_holds_a_checkpoint_of_more_files_than_it_may_open():
         skelly.save_checkpoint(folder, iteration=iteration, keep_last=1)
 
     with skelly.trial("node") as trial, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ray_mirror, "BATCH_BYTES", 2**20)
-        receiver = ray_mirror.Receiver(Path("proj/trials", trial.id), Path("staging"))
+        patch.setattr(mirror, "BATCH_BYTES", 2**20)
+        receiver = mirror.Receiver(Path("proj/trials", trial.id), Path("staging"))
         save(0)
-        for number, batch in enumerate(ray_mirror.Sender(trial.dir).batches()):
+        for number, batch in enumerate(mirror.Sender(trial.dir).batches()):
             if number == 0:
                 save(1)
             receiver.receive(batch)
@@ -153,7 +153,9 @@ def without_weights(source, target):
 def every_version(project):
     """Return the weights behind each record that still has them, abandoned or not."""
     folder = next(Path(project, "trials").iterdir())
-    places = (record.locate(folder, thorough=True) for record in read_records(folder))
+    places = (
+        record.locate(TrialDir(folder), thorough=True) for record in read_records(TrialDir(folder))
+    )
     return sorted(read(place) for place in places if place)
 
 

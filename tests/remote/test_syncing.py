@@ -8,9 +8,10 @@ import pytest
 
 import skelly
 from skelly.cli.main import main
+from skelly.folder.record import Attempt
+from skelly.folder.trial_dir import TrialDir
 from skelly.remote.folder import FolderTrial
 from skelly.remote.storage import StorageTrial
-from skelly.store import trial_file
 
 
 def contents(folder):
@@ -23,10 +24,10 @@ def losses(project):
 
 
 def add_attempt(trial_dir, loss):
-    with trial_file.updating(trial_dir) as record:
-        attempt = trial_file.new_attempt(2, None)
-        attempt.update(status="completed", ended_at=attempt["started_at"])
-        record["attempts"].append(attempt)
+    with TrialDir(trial_dir).updating() as record:
+        attempt = Attempt.new(2, None)
+        attempt.update(status="completed", ended_at=attempt.started_at)
+        record.add_attempt(attempt)
     append_row(trial_dir / "metrics.2.jsonl", loss)
 
 
@@ -149,7 +150,7 @@ def test_tags_and_reopened_rows_from_both_sides_are_merged(trial, remote, sync):
         append_row(Path(project, "trials", trial.id, f"metrics.1.reopen-{project}.jsonl"), 7.0)
         sync(project, remote)
     sync(remote, "proj")
-    assert trial_file.read_record(trial.dir)["tags"] == ["proj", "other"]
+    assert TrialDir(trial.dir).read().tags == ["proj", "other"]
     assert len(list(trial.dir.glob("metrics.1.reopen-*"))) == 2
 
 

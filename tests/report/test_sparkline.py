@@ -4,7 +4,7 @@ from array import array
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skelly.report.sparkline import sparkline
+from skelly.report.terminal.sparkline import sparkline
 
 
 def test_spans_the_whole_height():

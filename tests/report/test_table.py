@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from skelly.report.screen import Screen
-from skelly.report.table import Column, lay_out
+from skelly.report.terminal.screen import Screen
+from skelly.report.terminal.table import Column, lay_out
 
 
 def drawn(fixed, optional, width=80, **options):

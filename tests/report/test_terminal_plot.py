@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skelly.report.chart import Chart, Curve
-from skelly.report.screen import Screen
-from skelly.report.terminal_plot import chart_lines
+from skelly.report.terminal.plot import chart_lines
+from skelly.report.terminal.screen import Screen
 
 
 def draw(*series, log=False):

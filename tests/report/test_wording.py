@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from skelly.base.text import duration_text
 from skelly.report.wording import distinct_texts, path_text, score_texts, value_text
-from skelly.text import duration_text
 
 
 def test_text_cannot_pass_for_another_type():

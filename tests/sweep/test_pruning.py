@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from skelly.store import cursor
-from skelly.store.journal import encode_row
-from skelly.store.trial_file import new_attempt, new_record, updating, write_record
+from skelly.folder.journal import encode_row
+from skelly.folder.record import Attempt, Record
+from skelly.folder.trial_dir import TrialDir
+from skelly.index import cursor
 from skelly.sweep.curve import Curve, Objective
 from skelly.sweep.options import Options
 from skelly.sweep.search import build_search
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.parametrize("rule", ["median", "halving"])
 def log(trial_dir, losses, journal="metrics.jsonl"):
     if not trial_dir.exists():
         trial_dir.mkdir()
-        write_record(trial_dir, new_record(new_attempt(1, None)))
+        TrialDir(trial_dir).write(Record.new(Attempt.new(1, None)))
     with open(trial_dir / journal, "ab") as file:
         file.writelines(encode_row(n, 1.0, {"loss": loss}) for n, loss in enumerate(losses))
     return trial_dir
@@ -102,9 +103,10 @@ def test_a_resumed_trial_is_judged_by_the_rows_that_still_count(rule):
     (point,) = search.propose(1)
     trial_dir = log(Path("resumed"), [1.5, 0, 0, 0])
     assert not search.should_stop(point, trial_dir)
-    with updating(trial_dir) as record:
+    with TrialDir(trial_dir).updating() as record:
         kept = {"lines": {"metrics.jsonl": 1}, "checkpoints": []}
-        record["attempts"].append(new_attempt(2, None) | {"kept": kept})
+        record.add_attempt(Attempt.new(2, None))
+        record.latest.kept = kept
     assert search.should_stop(point, log(trial_dir, [9] * 7, "metrics.2.jsonl"))
 
 

@@ -9,9 +9,9 @@ import pytest
 
 import skelly
 from skelly.errors import UsageError
-from skelly.store.trial_file import read_record
-from skelly.sweep.backends import ray_mirror, ray_shipment
-from skelly.sweep.backends.ray_mirror import Receiver, Sender
+from skelly.folder.trial_dir import TrialDir
+from skelly.sweep.backends.ray import mirror, shipment
+from skelly.sweep.backends.ray.mirror import Receiver, Sender
 
 from .contract import Contract, assert_each_completed_once, ends, is_hanging, trials
 
@@ -53,11 +53,11 @@ def cluster(tmp_path_factory):
 
 
 def pids_of(trial):
-    return [attempt["process"]["pid"] for attempt in record_of(trial)["attempts"]]
+    return [attempt.process["pid"] for attempt in record_of(trial).attempts]
 
 
 def record_of(trial):
-    return read_record(trial.dir)
+    return TrialDir(trial.dir).read()
 
 
 def is_gone(pid):
@@ -137,7 +137,7 @@ class TestOnRay(Contract):
         assert_each_completed_once([0, 1, 2, 3])
         assert ends() == [0, 1, 2, 3]
         trial = skelly.Project("proj").trial(trial_id)
-        first, second = record_of(trial)["attempts"]
+        first, second = record_of(trial).attempts
         assert (first["status"], second["status"]) == ("dead", "completed")
         assert second["kept"]["lines"] == {"metrics.jsonl": 2}
         eventually(lambda: all(map(is_gone, pids_of(trial))) and not cluster.scratch_folders())
@@ -156,7 +156,7 @@ def contents(folder):
 
 
 def test_a_mirror_follows_a_trial_and_sends_each_byte_once(monkeypatch):
-    monkeypatch.setattr(ray_mirror, "BATCH_BYTES", 1000)
+    monkeypatch.setattr("skelly.sweep.backends.ray.mirror.BATCH_BYTES", 1000)
     sent = {}
 
     def mirror():
@@ -180,7 +180,7 @@ def test_a_mirror_follows_a_trial_and_sends_each_byte_once(monkeypatch):
 
 
 def test_a_round_that_is_cut_short_or_overtaken_leaves_a_valid_copy(monkeypatch):
-    monkeypatch.setattr(ray_mirror, "BATCH_BYTES", 50)
+    monkeypatch.setattr(mirror, "BATCH_BYTES", 50)
     with skelly.trial("node") as trial:
         copy = Path("proj/trials", trial.dir.name)
         sender, receiver = Sender(trial.dir), Receiver(copy, Path("staging"))
@@ -204,15 +204,15 @@ def test_a_shipment_holds_only_code_and_leads_to_the_data(script, tmp_path):
         script("text", f"code/{name}")
     script("digits", "data/x")
     Path("code/.rayignore").write_bytes(b"\xef\xbb\xbfruns/\r\n*.pt\r\n")
-    shipment = ray_shipment.pack(tmp_path / "code", tmp_path / "code/proj", [tmp_path / "data"])
-    assert sorted(shipment.files) == [".rayignore", "a/b.py", "train.py"]
-    folder = shipment.unpack(tmp_path / "node", tmp_path / "data")
+    packed = shipment.pack(tmp_path / "code", tmp_path / "code/proj", [tmp_path / "data"])
+    assert sorted(packed.files) == [".rayignore", "a/b.py", "train.py"]
+    folder = packed.unpack(tmp_path / "node", tmp_path / "data")
     assert (folder / "a/b.py").read_text() == "text"
     assert (folder / "../data/x").read_text() == "digits"
 
 
 def test_a_folder_that_is_too_big_is_refused_unless_that_is_its_data(script, tmp_path):
-    os.truncate(script("", "images/all.bin"), ray_shipment.MAX_BYTES + 1)
+    os.truncate(script("", "images/all.bin"), shipment.MAX_BYTES + 1)
     with pytest.raises(UsageError, match=r"over 100 MB, above all in 'images'.*\.rayignore"):
-        ray_shipment.pack(tmp_path, tmp_path / "proj", [])
-    assert not ray_shipment.pack(tmp_path, tmp_path / "proj", [tmp_path / "images"]).files
+        shipment.pack(tmp_path, tmp_path / "proj", [])
+    assert not shipment.pack(tmp_path, tmp_path / "proj", [tmp_path / "images"]).files

@@ -7,7 +7,7 @@ import pytest
 
 import skelly
 from skelly.errors import SkellyError, UsageError
-from skelly.store.trial_file import updating
+from skelly.folder.trial_dir import TrialDir
 from skelly.sweep.options import Options
 from skelly.sweep.search import build_search
 from skelly.sweep.space import Range, Space
@@ -29,7 +29,7 @@ def record(point, **row):
     with skelly.trial(PROJECT, point.values):
         skelly.metric(**row)
         trial_dir = skelly.trial_dir()
-    with updating(trial_dir) as trial:
+    with TrialDir(trial_dir).updating() as trial:
         trial["launch"]["sweep"] = point.note
     return trial_dir
 

@@ -12,9 +12,10 @@ import pytest
 
 import skelly
 from skelly.errors import SkellyError, UsageError
-from skelly.store.trial_file import new_trial_id, timestamp, updating
-from skelly.sweep.backends import slurm_commands
-from skelly.sweep.backends.slurm import SlurmBackend
+from skelly.folder.record import new_trial_id, timestamp
+from skelly.folder.trial_dir import TrialDir
+from skelly.sweep.backends.slurm import commands
+from skelly.sweep.backends.slurm.arrays import SlurmBackend
 from skelly.sweep.options import Options
 from skelly.sweep.reservations import status_of
 from skelly.sweep.work import Job
@@ -167,9 +168,9 @@ class TestCluster:
         eventually(lambda: job_id in queue(states="PENDING"))
         assert statuses(job) == ["interrupted"]
         # What a node that died would have left.
-        with updating(Path("proj/trials", job.trial_id)) as record:
-            record["status"] = record["attempts"][0]["status"] = "running"
-            record["attempts"][0]["process"]["machine"] = "another"
+        with TrialDir(Path("proj/trials", job.trial_id)).updating() as record:
+            record.status = record.attempts[0].status = "running"
+            record.attempts[0].process["machine"] = "another"
         assert status_of(Path("proj"), job.trial_id) == "running"
         Path("released").touch()
         assert exits(backend, 1)[0].reason is None
@@ -248,7 +249,7 @@ class TestCluster:
             calls.append(names)
             raise SkellyError("squeue failed.")
 
-        monkeypatch.setattr(slurm_commands, "read_queue", fail)
+        monkeypatch.setattr(commands, "read_queue", fail)
         assert not any(backend.wait(0.05) for _ in range(50))
         assert 1 <= len(calls) <= 3
         assert "The jobs go on" in capsys.readouterr().err
@@ -282,7 +283,7 @@ def test_options_become_those_of_sbatch():
         gpus_per_trial=2.0,
         slurm_options=("--mail_type=END", "exclusive="),
     )
-    assert slurm_commands.sbatch_options(options) == {
+    assert commands.sbatch_options(options) == {
         "partition": "gpu",
         "time": "2",
         "mem": "1536M",

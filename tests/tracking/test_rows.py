@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import skelly
-from skelly.values import RESERVED_NAMES
+from skelly.base.values import RESERVED_NAMES
 
 
 def refuse(constant):

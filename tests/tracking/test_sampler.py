@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 import skelly
-from skelly.store.machine_use import read_samples
+from skelly.folder.machine_use import read_samples
+from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import gauges, sampler
 
 BUSY_CHILD = "held = b'x' * 100_000_000; print(flush=True)\nwhile True: pass"
@@ -21,7 +22,7 @@ def hurried(monkeypatch):
 
 def test_a_running_trial_is_sampled(hurried, eventually):
     with skelly.trial("proj") as trial:
-        samples = eventually(lambda: read_samples(trial.dir))
+        samples = eventually(lambda: read_samples(TrialDir(trial.dir)))
     assert samples["memory_mb"][0] > 5 and samples["cpu_percent"][0] >= 0
     assert 0 <= samples["time"][0] <= skelly.Project("proj").trial("last").duration_s + 0.1
 

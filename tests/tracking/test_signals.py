@@ -7,7 +7,8 @@ import time
 import pytest
 
 import skelly
-from skelly.store import liveness
+from skelly.folder import liveness
+from skelly.folder.trial_dir import TrialDir
 
 WAIT = "print('ready', flush=True)\n    while not stop: time.sleep(0.01)"
 
@@ -103,7 +104,7 @@ def as_still_running(trial, **process):
 def test_on_another_machine_the_heartbeat_decides(logged):
     trial = logged("x", [1])
     as_still_running(trial, machine="elsewhere")
-    liveness.beat(trial.dir)
+    TrialDir(trial.dir).beat()
     assert outcome()[0] == "running"
     (trial.dir / "heartbeat").write_text(str(time.time() - liveness.STALE_AFTER_S - 1))
     assert outcome()[0] == "dead"

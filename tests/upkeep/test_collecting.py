@@ -3,21 +3,22 @@ from pathlib import Path
 import pytest
 
 import skelly
-from skelly.store.checkpoint_records import read_records
+from skelly.folder.checkpoint_records import read_records
+from skelly.folder.trial_dir import TrialDir
 from skelly.upkeep.collecting import collect, find_garbage
 
 KILLED_WHILE_PRUNING = """
     import os, skelly
-    from skelly import paths
-    from skelly.tracking import saving
+    from skelly.base import files
+    from skelly.tracking.checkpoints import saving
 
     def write(self, state, iteration, draft):  # Spares this test the import of torch.
         draft.parent.mkdir(exist_ok=True)
         draft.write_text(str(iteration))
         return draft
 
-    remove = paths.remove
-    paths.remove = lambda path: os.kill(os.getpid(), 9) if path.stem == "000000" else remove(path)
+    remove = files.remove
+    files.remove = lambda path: os.kill(os.getpid(), 9) if path.stem == "000000" else remove(path)
     saving.CheckpointSaver._write = write
     with skelly.trial("proj"):
         for iteration in range(2):
@@ -46,7 +47,7 @@ def test_a_trial_that_changes_while_the_user_decides_is_spared(how):
     with skelly.trial("proj", resume=trial.id) if how == "resume" else skelly.reopen(trial.dir):
         skelly.metric(val_acc=9, iteration=0)
         assert collect(garbage) == garbage.paths
-    assert len(read_records(trial.dir)) == 3
+    assert len(read_records(TrialDir(trial.dir))) == 3
 
 
 def test_a_save_whose_record_fails_leaves_nothing_to_collect(monkeypatch):
@@ -59,8 +60,8 @@ def test_a_save_whose_record_fails_leaves_nothing_to_collect(monkeypatch):
         raise OSError(28, "No space left on device")
 
     with skelly.trial("proj") as trial, monkeypatch.context() as patch:
-        patch.setattr("skelly.tracking.saving.CheckpointSaver._write", write)
-        patch.setattr("skelly.paths.move_into_place", full)
+        patch.setattr("skelly.tracking.checkpoints.saving.CheckpointSaver._write", write)
+        patch.setattr("skelly.base.files.move_into_place", full)
         with pytest.raises(skelly.SkellyError, match="No space"):
             skelly.save_checkpoint({}, iteration=0)
     assert [*trial.dir.glob("checkpoints/*"), *trial.dir.glob("records/*")] == []

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from skelly import paths
+from skelly.base import files
+from skelly.base.metric_names import Mode, guess_mode
+from skelly.base.values import decode
+from skelly.folder import checkpoint_records, journal
+from skelly.folder.checkpoint_records import CheckpointRecord
+from skelly.folder.trial_dir import TrialDir
 from skelly.interop.loggers.late_writes import WriteWatch
 from skelly.interop.loggers.trial_link import TrialLink, only_warning
-from skelly.store import checkpoint_records, journal
-from skelly.store.checkpoint_records import CheckpointRecord
-from skelly.store.direction import guess_mode
-from skelly.store.trial_file import Mode
-from skelly.tracking.adopting import Adopter
+from skelly.tracking.checkpoints.adopting import Adopter
 from skelly.tracking.recorder import Recorder
-from skelly.values import decode
 
 
 @dataclass(eq=False)
@@ -55,7 +55,7 @@ class Checkpoints:
         """In a resumed trial, keep the rows that led to what the framework has loaded."""
         if self._recorder is not None and (attempt := self._recorder.journal.attempt) > 1:
             with only_warning():
-                earlier = checkpoint_records.read_records(self._recorder.dir)
+                earlier = checkpoint_records.read_records(TrialDir(self._recorder.dir))
                 if found := [r for r in earlier if r.attempt < attempt and is_it(r)]:
                     self._recorder.go_on_from(found[-1])
 
@@ -78,13 +78,13 @@ class Checkpoints:
                     self._cite(saved, row)
 
     def saved(
-        self, weights: Hashable, file: paths.StrPath, iteration: int, *, copy: bool = False
+        self, weights: Hashable, file: files.StrPath, iteration: int, *, copy: bool = False
     ) -> None:
         """Take in a checkpoint of these weights that the framework has just written."""
         if self._adopter is None:
             return
         self._move_to(weights)
-        saved = _Saved(paths.absolute(file))
+        saved = _Saved(files.absolute(file))
         with only_warning():
             saved.records.append(self._adopter.adopt(saved.source, iteration, copy=copy))
             for earlier in self._held:

@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from skelly import paths
+from skelly.base import files
+from skelly.folder.names import ARTIFACTS
 from skelly.interop.loggers.trial_link import TrialLink, only_warning
 
 _MAX_FILE_NAME_CHARS = 60
@@ -19,9 +20,9 @@ def keep_file(
     with link.writing() as recorder, only_warning():
         if recorder is not None:
             parts = [_file_name(part) for part in tag.split("/") if part]
-            folder = recorder.dir.joinpath(paths.ARTIFACTS, *parts)
+            folder = recorder.dir.joinpath(ARTIFACTS, *parts)
             folder.mkdir(parents=True, exist_ok=True)
-            with paths.replacing(folder / (_file_name(f"{step!s:0>6}") + ending)) as draft:
+            with files.replacing(folder / (_file_name(f"{step!s:0>6}") + ending)) as draft:
                 write(draft)
 
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from skelly import paths
+from skelly.base import files
 from skelly.errors import warn
 
 _CLOCK_TICK_NS = 20_000_000  # File times come from a coarser clock.
@@ -22,7 +22,7 @@ class WriteWatch:
         self._late: set[Path] = set()
 
     def is_written(
-        self, checkpoint: paths.StrPath, is_weights: Callable[[Path], bool] = lambda _: True
+        self, checkpoint: files.StrPath, is_weights: Callable[[Path], bool] = lambda _: True
     ) -> bool:
         """Say whether a file or folder has new weights and is closed. If not, warn.
 

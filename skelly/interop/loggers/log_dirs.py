@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
-from skelly import paths
+from skelly.base import files
+from skelly.folder.project_dir import ProjectDir
 from skelly.interop.loggers.trial_link import TrialLink
 
 _SPLITS = frozenset({"train", "training", "val", "valid", "validation", "dev", "eval", "test"})
@@ -15,19 +16,19 @@ _shared: dict[tuple[Path, object], tuple[TrialLink, WeakSet[Any]]] = {}
 
 
 def share_for(
-    log_dir: str, comment: str | None, project: paths.StrPath | None
+    log_dir: str, comment: str | None, project: files.StrPath | None
 ) -> tuple[TrialLink, WeakSet[Any], str]:
     """Return a new writer's trial, that trial's open writers, and the prefix of its metrics."""
     name, key, prefix = (comment or "").strip("_- ") or None, object(), ""
     if log_dir:
-        folder = paths.absolute(log_dir)
+        folder = files.absolute(log_dir)
         if folder.name.lower() in _SPLITS:
             prefix, folder = f"{folder.name}/", folder.parent
         name, key = _trial_name(folder), folder
     for link, writers in _shared.values():
         if not writers:  # Dropped without close(), as in a loop over configurations.
             link.end()
-    project = paths.project_dir(project)
+    project = ProjectDir(project).path
     fresh = TrialLink("writer", project, name=name)
     return *_shared.setdefault((project, key), (fresh, WeakSet())), prefix
 

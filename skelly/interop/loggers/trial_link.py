@@ -11,19 +11,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from skelly import paths, secrets
+from skelly.base import files, secrets
+from skelly.base.params import flatten_params
+from skelly.base.values import RESERVED_NAMES, metric_items, metric_value
 from skelly.errors import SkellyError, warn
-from skelly.params import flatten_params
-from skelly.store import checkpoint_records, journal, trial_file
-from skelly.store.history import History
+from skelly.folder import checkpoint_records, journal
+from skelly.folder.history import History
+from skelly.folder.names import TRIALS
+from skelly.folder.record import Status, new_trial_id, timestamp
+from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import api, current
 from skelly.tracking.crashes import CrashWatch
 from skelly.tracking.handle import record_params
 from skelly.tracking.lifecycle import Trial, end_as
 from skelly.tracking.recorder import Recorder
-from skelly.tracking.resuming import given_params
 from skelly.tracking.snapshots import is_on_accelerator
-from skelly.values import RESERVED_NAMES, metric_items, metric_value
 
 _owning: list[TrialLink] = []
 
@@ -39,12 +41,12 @@ class TrialLink:
     def __init__(
         self,
         kind: str,
-        project: paths.StrPath | None,
+        project: files.StrPath | None,
         params: object = None,
         *,
         name: str | None = None,
         tags: Iterable[str] | str = (),
-        resume: paths.StrPath | None = None,
+        resume: files.StrPath | None = None,
         must_end: bool = False,
     ) -> None:
         self.kind, self._must_end = kind, must_end
@@ -55,7 +57,7 @@ class TrialLink:
         self.name, self._resume = name, resume
         self._target: current.Target | None = None
         self._trial: Trial | None = None
-        self._status_before: tuple[trial_file.Status, str | None] | None = None
+        self._status_before: tuple[Status, str | None] | None = None
         self._error_before: int | None = None
         self._crash_watch: CrashWatch | None = None
         self._opener = (0, 0)
@@ -63,8 +65,8 @@ class TrialLink:
 
     def _reserve(self) -> None:
         """The id is chosen early, so that a spawned rank 0 and its parent agree on it."""
-        trial_id = trial_file.new_trial_id(trial_file.timestamp())
-        self._own_dir = self._last_dir = self._project / paths.TRIALS / trial_id
+        trial_id = new_trial_id(timestamp())
+        self._own_dir = self._last_dir = self._project / TRIALS / trial_id
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_target": None, "_trial": None, "_crash_watch": None}
@@ -94,7 +96,7 @@ class TrialLink:
     def start(self) -> current.Target:
         """Start its own trial, whatever else is open, or add an attempt to it if it has ended."""
         if self._own_dir.exists():
-            history = History.of(self._own_dir)
+            history = History.of(TrialDir(self._own_dir))
             trial = Trial(self._project, resume=self._own_dir).__enter__()
             self._status_before = _keep_everything(trial.dir, history) if trial.is_owner else None
         else:
@@ -188,7 +190,7 @@ class TrialLink:
             if recorder is not None:
                 flat = flatten_params(params)
                 masked = secrets.masked_params(flat)
-                taken = given_params(trial_file.read_record(recorder.dir))
+                taken = TrialDir(recorder.dir).read().starting_params()
                 if added := {name: value for name, value in masked.items() if name not in taken}:
                     secrets.announce(flat, added)
                     record_params(recorder.dir, added)
@@ -216,17 +218,19 @@ def _loggable(values: Mapping[Any, Any]) -> dict[str, Any]:
     return row
 
 
-def _keep_everything(trial_dir: Path, history: History) -> tuple[trial_file.Status, str | None]:
+def _keep_everything(trial_dir: Path, history: History) -> tuple[Status, str | None]:
     """Let a new attempt inherit all earlier work; return how the one before it ended."""
     lines = {
         source.name: journal.count_lines(trial_dir / source.name, 0)[0] if limit is None else limit
         for source, limit in history.journals.items()
     }
-    saved = checkpoint_records.in_history(checkpoint_records.read_records(trial_dir), history)
-    with trial_file.updating(trial_dir) as record:
-        *_, before, attempt = record["attempts"]
-        attempt["kept"] = {"lines": lines, "checkpoints": [each.name for each in saved]}
-    return before["status"], before["error"]
+    saved = checkpoint_records.in_history(
+        checkpoint_records.read_records(TrialDir(trial_dir)), history
+    )
+    with TrialDir(trial_dir).updating() as record:
+        *_, before, attempt = record.attempts
+        attempt.kept = {"lines": lines, "checkpoints": [each.name for each in saved]}
+    return before.status, before.error
 
 
 def _uncaught_error() -> BaseException | None:

@@ -1,1 +1,1 @@
-"""What a trial ran with: its command, code, packages and machine. See docs/provenance.md."""
+"""What a trial ran with: its command, code, packages and machine. See docs/guides/tracking.md."""

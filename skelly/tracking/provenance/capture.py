@@ -9,17 +9,18 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, cast
 
-from skelly import paths, secrets
-from skelly.errors import SkellyError, warn
-from skelly.store import trial_file
-from skelly.text import storable
+from skelly.base import files, secrets, settings
+from skelly.base.text import storable
+from skelly.base.values import encode
+from skelly.errors import warn
+from skelly.folder.names import SOURCE
+from skelly.folder.record import Record
+from skelly.folder.trial_dir import TrialDir
 from skelly.tracking.provenance import git, machine, modules
 from skelly.tracking.provenance.child import ChildFailed
 from skelly.tracking.provenance.layout import Layout
 from skelly.tracking.provenance.source import SourceCopy, encoded, rescrub, scrubbed
-from skelly.values import encode
 
-SWITCH = "SKELLY_SNAPSHOT"
 _REFRESH_INTERVAL_S = 2.0
 _WAIT_AT_END_S = 2.0
 _MAX_NAMED_CHANGES = 5
@@ -32,7 +33,7 @@ class Provenance:
     """One attempt's provenance. Past the constructor, a failure costs only a warning."""
 
     def __init__(self, launch: Mapping[str, Any], seed: int | None) -> None:
-        self._keeps_code = _snapshot_is_on()
+        self._keeps_code = settings.is_on(settings.SNAPSHOT)
         self._facts: dict[str, Any] = {}
         self._layout: Layout | None = None
         self._copy: SourceCopy | None = None
@@ -50,17 +51,17 @@ class Provenance:
         """What a new trial's record starts with: everything that needs no file written."""
         return self._published
 
-    def begin(self, trial_dir: Path, record: trial_file.TrialRecord) -> None:
+    def begin(self, trial_dir: Path, record: Record) -> None:
         """Copy the source before any of the trial's code runs, and start asking git."""
-        self._dir, self._number = trial_dir, record["attempts"][-1]["number"]
-        self._is_resumed = len(record["attempts"]) > 1
+        self._dir, self._number = trial_dir, record.latest.number
+        self._is_resumed = len(record.attempts) > 1
         suffix = f".{self._number}" if self._is_resumed else ""
         self._diff = trial_dir / f"uncommitted{suffix}.diff"
         if self._is_resumed:
             self._published = {}
         with _only_warning():
             if self._layout is not None and self._keeps_code:
-                self._copy = SourceCopy(self._layout, trial_dir / f"{paths.SOURCE}{suffix}")
+                self._copy = SourceCopy(self._layout, trial_dir / f"{SOURCE}{suffix}")
                 self._copy.take(modules.imported().own)
                 self._facts["source"] |= self._copy.described()
             self._publish()
@@ -105,7 +106,7 @@ class Provenance:
         self._repository = git.find_repository(os.path.dirname(layout.script or "") or layout.root)
         self._facts["git"] = self._repository and git.read_head(self._repository)
         script = layout.script and layout.name_of(layout.script)
-        skipped = {script: f"{SWITCH} is off"} if script and not self._keeps_code else {}
+        skipped = {script: f"{settings.SNAPSHOT} is off"} if script and not self._keeps_code else {}
         source = {"root": layout.root, "script": script, "files": {}, "skipped": skipped}
         self._facts["source"] = source
 
@@ -130,7 +131,7 @@ class Provenance:
             return
         with self._lock:
             if patch:
-                with paths.replacing(self._diff) as draft:
+                with files.replacing(self._diff) as draft:
                     draft.write_bytes(encoded(scrubbed(patch)))
             self._publish()
 
@@ -141,19 +142,10 @@ class Provenance:
     def _publish(self) -> None:
         document = self._document()
         if document != self._published:
-            with trial_file.updating(self._dir) as record:
-                holder = trial_file.attempt_of(record, self._number) if self._is_resumed else record
-                holder["provenance"] = document
+            with TrialDir(self._dir).updating() as record:
+                holder = record.attempt(self._number) if self._is_resumed else record
+                holder.provenance = document
             self._published = document
-
-
-def _snapshot_is_on() -> bool:
-    value = os.environ.get(SWITCH, "").strip().lower()
-    if value in ("", "1", "true", "yes", "on"):
-        return True
-    if value in ("0", "false", "no", "off"):
-        return False
-    raise SkellyError(f"{SWITCH} is {value!r}. Set it to 0 to keep no source and no diff, or to 1.")
 
 
 @contextlib.contextmanager
@@ -174,8 +166,8 @@ def _storable(value: Any, key: str = "") -> Any:
     return storable(value) if isinstance(value, str) else value
 
 
-def _warn_of_changes(record: trial_file.TrialRecord, files: dict[str, str]) -> None:
-    holders = cast(list[dict[str, Any]], [record, *record["attempts"][:-1]])
+def _warn_of_changes(record: Record, files: dict[str, str]) -> None:
+    holders = cast(list[dict[str, Any]], [record, *record.attempts[:-1]])
     earlier = [holder.get("provenance", {}).get("source", {}).get("files") for holder in holders]
     before: dict[str, str] = next(filter(None, reversed(earlier)), {})
     # By content, since another way of launching the same code may give it another root.
@@ -184,7 +176,7 @@ def _warn_of_changes(record: trial_file.TrialRecord, files: dict[str, str]) -> N
     if before and changed:
         more = len(changed) - _MAX_NAMED_CHANGES
         warn(
-            f"The source has changed since trial {record['id']} last ran: "
+            f"The source has changed since trial {record.id} last ran: "
             f"{', '.join(changed[:_MAX_NAMED_CHANGES])}{f' and {more} more' if more > 0 else ''}. "
             "It goes on with the new code; both versions are kept in its folder."
         )

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from skelly import paths
+from skelly.folder.names import TRIAL_FILE
 from skelly.tracking.provenance.git import find_repository
 from skelly.tracking.provenance.machine import working_folder
 from skelly.tracking.provenance.modules import is_installed
@@ -18,7 +18,7 @@ from skelly.tracking.provenance.modules import is_installed
 MAX_ENTRIES = 5_000
 _MAX_CLIMB = 2
 _FOREIGN_NAMES = ("__pycache__", "node_modules", "site-packages", "mlruns", "wandb")
-_FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta", paths.TRIAL_FILE)
+_FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta", TRIAL_FILE)
 _IMPORT = (
     r"(?m)(?:^|[;:])[ \t]*"
     r"(?:from[ \t]+([\w.]+)[ \t]+import[ \t]*(\([^)]*|(?:\\\r?\n|[^\n#;])*)"

@@ -7,8 +7,8 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from skelly import secrets
-from skelly.secrets import MASK, Span
+from skelly.base import secrets
+from skelly.base.secrets import MASK, Span
 
 
 def scrub_code(text: str) -> str:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import skelly
-from skelly import secrets
-from skelly.store import liveness
+from skelly.base import secrets
+from skelly.folder import liveness
 
 _MAX_WORD_CHARS = 2_000
 _VARIABLES = (

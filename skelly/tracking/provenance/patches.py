@@ -7,7 +7,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from skelly import secrets
+from skelly.base import secrets
 
 _HEADER = b"diff --git "
 

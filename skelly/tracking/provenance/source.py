@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from skelly import paths, secrets
+from skelly.base import files, secrets
+from skelly.base.text import storable
 from skelly.errors import warn
-from skelly.text import storable
 from skelly.tracking.provenance.layout import Layout, computes_imports, python_files
 from skelly.tracking.provenance.literals import scrub_code
 
@@ -146,7 +146,7 @@ def rescrub(file: Path, scrub: Callable[[bytes], str] = scrubbed) -> bool:
     before = file.read_bytes()
     after = encoded(scrub(before))
     if after != before:
-        with paths.replacing(file) as draft:
+        with files.replacing(file) as draft:
             draft.write_bytes(after)
     return after != before
 

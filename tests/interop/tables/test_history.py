@@ -9,9 +9,9 @@ import pytest
 
 import skelly
 from skelly.cli.main import main
-from skelly.interop.importers import text_file
-from skelly.interop.importers.runs import Request, Skipped
-from skelly.interop.importers.tables import history
+from skelly.importers import text_file
+from skelly.importers.runs import Request, Skipped
+from skelly.importers.tables import history
 
 CLEAN = "step,loss,note\n0,1.5,café\n1,0.25,b\n2,-0.125,c\n"
 ROWS = [

@@ -3,8 +3,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from skelly.interop.importers.runs import Request
-from skelly.interop.importers.tables import history
+from skelly.importers.runs import Request
+from skelly.importers.tables import history
 
 
 def runs(text, **flags):

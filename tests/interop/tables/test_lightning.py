@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from skelly.interop.importers.lightning.hparams import read_hparams
+from skelly.importers.lightning.hparams import read_hparams
 
 HPARAMS = """\
 act: !!python/name:torch.nn.modules.activation.ReLU ''

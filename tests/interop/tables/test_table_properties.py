@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from skelly.interop.importers.lightning.hparams import read_hparams
-from skelly.interop.importers.runs import Request, Skipped
-from skelly.interop.importers.tables import history
-from skelly.interop.importers.tables.cells import readings
+from skelly.importers.lightning.hparams import read_hparams
+from skelly.importers.runs import Request, Skipped
+from skelly.importers.tables import history
+from skelly.importers.tables.cells import readings
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=100)
 numbers = st.floats() | st.integers(-(2**80), 2**80)

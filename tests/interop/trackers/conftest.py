@@ -2,9 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from skelly.store.history import History
-from skelly.store.journal import rows_after
-from skelly.values import decode
+from skelly.base.values import decode
+from skelly.folder.history import History
+from skelly.folder.journal import rows_after
+from skelly.folder.trial_dir import TrialDir
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def rows_of():
     def read(trial):
         return [
             (row["iteration"], row["logged_at"], decode(row["values"]))
-            for journal in History.of(trial.dir).journals
+            for journal in History.of(TrialDir(trial.dir)).journals
             for row in rows_after(trial.dir / journal.name, 0)
         ]
 

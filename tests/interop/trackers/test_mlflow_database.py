@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from skelly.interop.importers.mlflow import database as mlflow_database
+from skelly.importers.mlflow import database as mlflow_database
 
 START = 1_700_000_000_000
 RUN = "a" * 32

@@ -1,0 +1,202 @@
+"""The dashboard's server. It only reads, and only from inside the project."""
+
+from __future__ import annotations
+
+import ipaddress
+import math
+import secrets
+import socket
+from collections.abc import Callable, Collection
+from pathlib import Path
+from urllib.parse import quote
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import Request
+from starlette.responses import FileResponse, HTMLResponse, Response
+from starlette.routing import Route
+
+from skelly.base import files
+from skelly.dashboard import data
+from skelly.dashboard.confinement import own_trials
+from skelly.dashboard.detail import IMAGE_TYPES, detail
+from skelly.dashboard.guard import Guard
+from skelly.dashboard.page import build_page
+from skelly.errors import SkellyError
+from skelly.folder.names import ARTIFACTS, TRIAL_FILE, TRIALS
+from skelly.index.queries import Reader
+from skelly.postprocess.comparison import source_diff
+from skelly.postprocess.project import Project
+from skelly.report.documents import Document
+
+_PORTS = range(7535, 7555)
+_MAX_CURVES = 200
+_DEFAULT_POINTS, _MAX_POINTS = 1_000, 10_000
+_LOG_BYTES = 200_000
+_INDEX_AGE_S = 0.5
+
+
+class _Routes:
+    """The handlers. They are not async, so Starlette runs each on a worker thread."""
+
+    def __init__(self, project: Project) -> None:
+        self._path, self._index = project.path, project.index
+        self._index.max_age_s = _INDEX_AGE_S
+        self._page = build_page()
+        self._known: set[str] = set()
+
+    def page(self, request: Request) -> Response:
+        return HTMLResponse(self._page)
+
+    def overview(self, request: Request) -> Response:
+        def build(reader: Reader) -> Response:
+            if reader.version() == request.query_params.get("since"):
+                return Response(status_code=204)
+            table = data.table_of(reader, self._path)
+            self._known = {trial.id for trial in table.trials}
+            return _json(data.overview(table, self._path) | {"live": True})
+
+        return self._index.read(build)
+
+    def verdict(self, request: Request) -> Response:
+        metric, mode = (request.query_params.get(name) or None for name in ("metric", "mode"))
+        return _json(
+            self._index.read(
+                lambda r: data.verdict(data.table_of(r, self._path), self._path, metric, mode)
+            )
+        )
+
+    def curves(self, request: Request) -> Response:
+        metric, ids = _text(request, "metric"), request.query_params.get("trials", "").split(",")
+        if len(ids) > _MAX_CURVES:
+            raise HTTPException(400, f"Ask for at most {_MAX_CURVES} trials, not {len(ids)}.")
+        points = int(min(max(_number(request, "points", _DEFAULT_POINTS), 4), _MAX_POINTS))
+        span = _number(request, "from", -math.inf), _number(request, "to", math.inf)
+        shown = self._own(ids)
+        found = self._index.read(
+            lambda reader: {key: data.curve(reader, key, metric, points, span) for key in shown}
+        )
+        return _json({key: curve for key, curve in found.items() if curve})
+
+    def trial(self, request: Request) -> Response:
+        trial_dir = self._dir(_text(request, "id"))
+
+        def links(file: Path) -> tuple[str | None, str]:
+            name = file.relative_to(trial_dir / ARTIFACTS).as_posix()
+            href = f"files/{quote(trial_dir.name)}/{quote(name)}"
+            is_image = file.suffix.lower() in IMAGE_TYPES
+            return f"{href}?v={file.stat().st_mtime_ns}" if is_image else None, href
+
+        return _json(detail(trial_dir, links, _LOG_BYTES))
+
+    def diff(self, request: Request) -> Response:
+        first, second = (self._dir(_text(request, name)) for name in ("a", "b"))
+        return _json({"source": source_diff(first, second)})
+
+    def artifact(self, request: Request) -> Response:
+        folder = self._dir(request.path_params["trial"]) / ARTIFACTS
+        name = request.path_params["name"]
+        file = files.absolute(folder / name)
+        is_listed = "\0" not in name and file.is_relative_to(folder) and file.is_file()
+        if not (is_listed and files.is_inside(file, self._path)):
+            raise HTTPException(404, "There is no such artifact.")
+        # As a sandboxed download, an HTML or SVG artifact never runs as part of the dashboard.
+        return FileResponse(
+            file,
+            media_type=IMAGE_TYPES.get(file.suffix.lower(), "application/octet-stream"),
+            filename=file.name,
+            headers={"Content-Security-Policy": "sandbox; default-src 'none'"},
+        )
+
+    def _own(self, ids: list[str]) -> list[str]:
+        if not self._known.issuperset(ids):
+            self._known = own_trials(self._path)
+        return [trial_id for trial_id in ids if trial_id in self._known]
+
+    def _dir(self, trial_id: str) -> Path:
+        trial_dir = self._path / TRIALS / trial_id
+        record = trial_dir / TRIAL_FILE
+        if not (self._own([trial_id]) and files.is_inside(record, self._path)):
+            raise HTTPException(404, "There is no such trial.")
+        return trial_dir
+
+
+def _json(document: Document) -> Response:
+    return Response(data.to_json(document), media_type="application/json")
+
+
+def _text(request: Request, name: str) -> str:
+    if not (text := request.query_params.get(name)):
+        raise HTTPException(400, f"The request needs {name}=.")
+    return text
+
+
+def _number(request: Request, name: str, default: float) -> float:
+    try:
+        number = float(request.query_params.get(name) or default)
+    except ValueError:
+        number = math.nan
+    if math.isnan(number):
+        raise HTTPException(400, f"{name}= must be a number.")
+    return number
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    return Response(str(error).encode(errors="replace"), 400, media_type="text/plain")
+
+
+def build_app(project: Project, names: Collection[str], token: str | None) -> Starlette:
+    """Return the application. `names` are the host names that it answers to, beside localhost."""
+    routes = _Routes(project)
+    return Starlette(
+        routes=[
+            Route("/", routes.page),
+            Route("/api/overview", routes.overview),
+            Route("/api/verdict", routes.verdict),
+            Route("/api/curves", routes.curves),
+            Route("/api/trial", routes.trial),
+            Route("/api/diff", routes.diff),
+            Route("/files/{trial}/{name:path}", routes.artifact),
+        ],
+        middleware=[
+            Middleware(Guard, names=names, token=token),
+            Middleware(GZipMiddleware, compresslevel=1),  # It is often read through SSH.
+        ],
+        exception_handlers={SkellyError: _explain, OSError: _explain},
+    )
+
+
+def serve(
+    project: Project,
+    host: str,
+    port: int | None,
+    names: Collection[str],
+    on_ready: Callable[[str], object],
+) -> None:
+    """Serve until interrupted. `on_ready` is given the address to open."""
+    with _listen(host, port) as listener:
+        bound, port = listener.getsockname()[:2]
+        address = ipaddress.ip_address(bound)
+        token = None if address.is_loopback else secrets.token_urlsafe(24)
+        shown = socket.gethostname() if address.is_unspecified else host
+        app = build_app(project, [*names, shown], token)
+        shown = f"[{shown}]" if ":" in shown else shown
+        on_ready(f"http://{shown}:{port}/" + (f"?token={token}" if token else ""))
+        config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=2)
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for candidate in _PORTS if port is None else [port]:
+        try:
+            return socket.create_server((host, candidate), family=family)
+        except (OSError, TypeError) as error:
+            cause = getattr(error, "strerror", None) or str(error)
+    raise SkellyError(
+        f"Cannot listen on {host}, port {candidate}: {cause.partition(' (while')[0]}. Choose "
+        "another with --host or --port."
+    )

@@ -1,0 +1,157 @@
+"""Which rows and checkpoints of a resumed trial still count."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from skelly.base.values import INT64
+from skelly.folder.journal import Journal, Row, rows_backwards
+from skelly.folder.record import Attempt, Kept, Record
+from skelly.folder.trial_dir import TrialDir
+
+_MAX_CLOSING_ROWS = 20
+
+
+class Abandoned(NamedTuple):
+    """Which rows of a reopened journal scored weights that a resume gave up.
+
+    They follow its first `kept_lines`, and have an iteration from `first` to `last`.
+    """
+
+    kept_lines: int
+    first: int
+    last: int
+
+    def covers(self, line: int, row: Row) -> bool:
+        """Say whether a row, which follows so many lines, is one of them."""
+        return line >= self.kept_lines and self.first <= row["iteration"] <= self.last
+
+
+@dataclass(frozen=True)
+class History:
+    """One attempt's work together with what it inherited.
+
+    Attributes:
+        attempt: The attempt whose own rows and checkpoints all count.
+        kept: What counts of earlier attempts.
+        journals: Each journal that counts, in order, with its number of lines (None: all).
+        reopened: The journals that `reopen` added to other attempts, which count row by row.
+            Readers work that out, since a sync can bring such a journal at any time.
+    """
+
+    attempt: int
+    kept: Kept
+    journals: Mapping[Journal, int | None]
+    reopened: Mapping[Journal, Abandoned] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, trial: TrialDir, record: Record | None = None) -> History:
+        """Return the history of the last attempt that restored or wrote anything.
+
+        A resumed job that crashes while loading its data must not hide the work before it.
+        """
+        attempts = (record or trial.read()).attempts
+        journals = trial.journals()
+        wrote = {journal.attempt for journal in journals if not journal.is_reopened}
+        active = [a for a in attempts if a.kept is not None or a.number in wrote]
+        active = active or [attempts[0]]
+        attempt = active[-1]
+        kept, limits = _kept(attempt), _limits(attempt, journals)
+        reopened = {}
+        for journal in journals:
+            if journal.is_reopened and journal.attempt != attempt.number:
+                scored = next((a for a in active[::-1] if a.number <= journal.attempt), attempt)
+                lost = _abandoned_iterations(trial, journals, scored, attempt)
+                reopened[journal] = Abandoned(kept["lines"].get(journal.name, 0), *lost)
+        return cls(attempt.number, kept, limits, reopened)
+
+    @property
+    def to_read(self) -> dict[Journal, int | None]:
+        """`journals` and the whole of `reopened`, in order."""
+        return dict(sorted({**self.journals, **dict.fromkeys(self.reopened)}.items()))
+
+
+def next_iteration(trial: TrialDir, journals: Mapping[Journal, int | None]) -> int:
+    """Return the iteration for a row that names none. A look back by `reopen` sets nothing back."""
+    training = {journal: lines for journal, lines in journals.items() if not journal.is_reopened}
+    rows = (last_row(trial, journals), last_row(trial, training))
+    return max((row["iteration"] + 1 for row in rows if row), default=0)
+
+
+def last_row(trial: TrialDir, journals: Mapping[Journal, int | None]) -> Row | None:
+    """Return the row logged last among so many lines of each journal (None: all)."""
+    # The end of what an earlier attempt left is found only by counting its lines.
+    for attempt in sorted({journal.attempt for journal in journals}, reverse=True):
+        last_rows = [
+            row
+            for journal, lines in journals.items()
+            if journal.attempt == attempt
+            for row in _last_rows(trial.journal(journal), lines, 1)
+        ]
+        if last_rows:
+            return max(last_rows, key=lambda row: row["logged_at"])
+    return None
+
+
+def _last_rows(path: Path, lines: int | None, count: int) -> list[Row]:
+    stat = os.stat(path)
+    return _cached_last_rows(path, lines, count, (stat.st_ino, stat.st_size, stat.st_mtime_ns))
+
+
+@functools.lru_cache(maxsize=32)
+def _cached_last_rows(path: Path, lines: int | None, count: int, version: object) -> list[Row]:
+    """A running trial's history is asked for with every batch that is indexed."""
+    return list(itertools.islice(rows_backwards(path, lines), count))
+
+
+def _kept(attempt: Attempt) -> Kept:
+    return attempt.kept or Kept(lines={}, checkpoints=[])
+
+
+def _limits(attempt: Attempt, journals: list[Journal]) -> dict[Journal, int | None]:
+    lines = _kept(attempt)["lines"]
+    return {
+        journal: None if journal.attempt == attempt.number else lines[journal.name]
+        for journal in journals
+        if journal.attempt == attempt.number or lines.get(journal.name)
+    }
+
+
+def _abandoned_iterations(
+    trial: TrialDir, journals: list[Journal], scored: Attempt, current: Attempt
+) -> tuple[int, int]:
+    """Return the first and last iteration whose weights `scored` had and `current` has not."""
+    if scored is current:
+        return INT64[-1], INT64[-1] - 1
+    if current.kept is None:
+        return INT64[0], INT64[-1]
+    training = [journal for journal in journals if not journal.is_reopened]
+    then, now = _limits(scored, training), _limits(current, training)
+    shared = {j: min(now[j] or 0, n or INT64[-1]) for j, n in then.items() if j in now}
+    end, fork = last_row(trial, then), last_row(trial, shared)
+    if end is None:
+        return INT64[-1], INT64[-1] - 1
+    if fork is None:
+        return INT64[0], INT64[-1]
+    # A row that named no iteration lies past the end. After a run that finished, it stands for
+    # the final weights. After one that was cut short, only a checkpoint was there to be scored.
+    is_final_lost = scored.status == "completed" and _trained_on(trial, then, fork)
+    return min(fork["iteration"] + 1, INT64[-1]), INT64[-1] if is_final_lost else end["iteration"]
+
+
+def _trained_on(trial: TrialDir, journals: Mapping[Journal, int | None], after: Row) -> bool:
+    """Say whether a metric was logged again after a row, which closing remarks would not be."""
+    seen = set(after["values"])
+    for journal, lines in journals.items():
+        for row in _last_rows(trial.journal(journal), lines, _MAX_CLOSING_ROWS):
+            if row["logged_at"] > after["logged_at"]:
+                if not seen.isdisjoint(row["values"]):
+                    return True
+                seen.update(row["values"])
+    return False

@@ -1,0 +1,101 @@
+"""The kinds of file in a trial, and how each is treated. See docs/reference/format.md.
+
+Sync, the Ray mirror, the index and the dashboard all go by this table, so a new kind of file needs
+only a line in it.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import re
+from collections.abc import Collection, Iterator
+
+from skelly.base.files import is_draft
+from skelly.folder import names
+from skelly.folder.journal import JOURNAL_NAME
+
+
+class Trait(enum.Flag):
+    """How a kind of file differs from one that is written once, and only ever copied."""
+
+    NONE = 0
+    GROWS = enum.auto()  # It is only appended to, so a longer copy is a later one.
+    INDEXED = enum.auto()  # The index must look at the trial again when it changes.
+    SHOWN = enum.auto()  # Readers show what it holds, so it must not link out of the project.
+    RESERVED = enum.auto()  # A script's own checkpoint may not have its name.
+    LOCAL = enum.auto()  # It is meant for one process, and is never copied.
+
+
+_GROWS, _INDEXED, _SHOWN, _RESERVED = Trait.GROWS, Trait.INDEXED, Trait.SHOWN, Trait.RESERVED
+
+
+def _under(folder: str) -> str:
+    return f"{folder}(/.*)?"
+
+
+class Kind(enum.Enum):
+    """Each kind's names, as a pattern for a path inside the trial, and its traits.
+
+    They stand in the order in which they are copied. A file comes before whatever vouches for it,
+    so a copy that is cut short is still a valid trial.
+    """
+
+    OTHER = ("(?!)", Trait.NONE)  # Whatever the script writes itself.
+    ARTIFACT = (_under(names.ARTIFACTS), Trait.NONE)
+    SOURCE = (_under(rf"{names.SOURCE}(\.\d+)?"), _RESERVED)
+    SET_ASIDE = (_under(names.SET_ASIDE), Trait.NONE)
+    CHECKPOINT = (rf"{names.CHECKPOINTS}/-?\d+(-\d+)?\.ckpt", Trait.NONE)
+    LOG = (r"log(\.[^/]+)?\.txt", _GROWS | _RESERVED)
+    MACHINE_USE = (r"machine(\.\d+)?\.jsonl", _GROWS | _SHOWN | _RESERVED)
+    BEST_CHECKPOINT = (_under(re.escape(names.BEST_CHECKPOINT)), Trait.NONE)
+    JOURNAL = (JOURNAL_NAME, _GROWS | _INDEXED | _SHOWN | _RESERVED)
+    CHECKPOINT_RECORD = (rf"{names.RECORDS}/checkpoint-\d+-\d+\.json", _RESERVED)
+    REPLACEMENT = (rf"{names.RECORDS}/replaced-[0-9a-f]{{16}}-\d+", _RESERVED)
+    OTHER_RECORD = (_under(names.RECORDS), _RESERVED)  # Claims on attempts, for one.
+    HEARTBEAT = (names.HEARTBEAT, _INDEXED | _RESERVED)
+    TRIAL_RECORD = (re.escape(names.TRIAL_FILE), _INDEXED | _SHOWN | _RESERVED)
+    STOP = (names.STOP, Trait.LOCAL | _RESERVED)
+
+    def __init__(self, pattern: str, traits: Trait) -> None:
+        self.pattern = pattern
+        self.rank = len(type(self).__members__)
+        self.grows = Trait.GROWS in traits
+        self.is_indexed = Trait.INDEXED in traits
+        self.is_shown = Trait.SHOWN in traits
+        self.is_reserved = Trait.RESERVED in traits
+        self.is_local = Trait.LOCAL in traits
+
+
+@functools.lru_cache(maxsize=4096)  # Every read asks of the same few names in each trial.
+def kind_of(name: str) -> Kind:
+    """Return the kind of a file or folder, given its path inside a trial, with `/`."""
+    found = _any_kind().fullmatch(name)
+    return Kind[found.lastgroup] if found and found.lastgroup else Kind.OTHER
+
+
+@functools.cache
+def _any_kind() -> re.Pattern[str]:
+    return re.compile("|".join(f"(?P<{kind.name}>{kind.pattern})" for kind in Kind), re.DOTALL)
+
+
+def copy_order(name: str) -> tuple[int, str]:
+    """Sort a trial's files into the order in which they are copied."""
+    return kind_of(name).rank, name
+
+
+def travels(name: str) -> bool:
+    """Say whether a trial's file belongs in a copy of the trial."""
+    return not kind_of(name).is_local and not any(map(is_draft, name.split("/")))
+
+
+def places_of(name: str) -> Iterator[str]:
+    """Yield a trial's file, then each folder that holds it."""
+    while name:
+        yield name
+        name = name.rpartition("/")[0]
+
+
+def lies_in(name: str, places: Collection[str]) -> bool:
+    """Say whether a trial's file is one of some files, or is in one of some folders."""
+    return any(place in places for place in places_of(name))

@@ -1,0 +1,17 @@
+"""What the files and folders of a project are called. See docs/reference/format.md."""
+
+DATABASE = "skelly.db"
+TRIALS = "trials"
+SWEEPS = ".sweeps"
+SAVED_FRAME = "project.parquet"
+
+TRIAL_FILE = "trial.json"
+HEARTBEAT = "heartbeat"
+STOP = "stop"
+LOG = "log.txt"
+BEST_CHECKPOINT = "best.ckpt"
+CHECKPOINTS = "checkpoints"
+RECORDS = "records"
+ARTIFACTS = "artifacts"
+SOURCE = "source"
+SET_ASIDE = "replaced"

@@ -1,0 +1,1 @@
+"""Config files, from their bytes to the flags that they fill."""

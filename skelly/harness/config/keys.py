@@ -1,0 +1,147 @@
+"""Matching a config's keys to a script's flags, below the command line and above the defaults."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from skelly.base.text import brief
+from skelly.errors import UsageError, suggest, warn
+from skelly.harness.config.reading import Config
+from skelly.harness.config.tree import Scalar, Tree
+from skelly.harness.config.values import give, untyped
+from skelly.harness.flags.parser import FlagParser, Preset
+from skelly.harness.flags.spelling import canonical
+
+_NOT_VALUES = (argparse._HelpAction, argparse._VersionAction)
+
+
+class _Entry(NamedTuple):
+    written: str
+    tree: Tree
+
+
+class ConfigKeys:
+    """A config whose keys are all known to a parser or to one of its subcommands."""
+
+    def __init__(self, config: Config, root: FlagParser) -> None:
+        self._source = config.source
+        self._known = {key for parser in root.family() for key in keys_of(parser)}
+        self._entries: dict[str, _Entry] = {}
+        for entry in self._flatten(config.values):
+            key = canonical(entry.written.strip())
+            if key in self._entries:
+                raise self._twice(self._entries[key].written, entry.written)
+            self._entries[key] = entry
+        for key, entry in self._entries.items():
+            if key not in self._known:
+                hint = suggest(key, (k for k in self._known if not k.startswith("skelly_")))
+                raise self._error(f"unknown key {brief(entry.written)}. {hint}")
+
+    def command(self, parser: FlagParser) -> str | None:
+        """Return the subcommand of this parser that the config chooses, if it chooses one."""
+        entry = self._entries.get(canonical(parser.commands.dest)) if parser.commands else None
+        if entry is None or parser.commands is None:
+            return None
+        name = entry.tree.text if isinstance(entry.tree, Scalar) else ""
+        if name not in parser.commands.choices:
+            hint = suggest(name, parser.commands.choices)
+            raise self._error(f"{entry.written}: unknown command {brief(name)}. {hint}")
+        return name
+
+    def presets(self, parser: FlagParser, given: Collection[argparse.Action]) -> list[Preset]:
+        """Return this parser's values, less those that the `given` flags overrule."""
+        decided = overruled(parser, given)
+        presets: dict[str, Preset] = {}
+        keys = keys_of(parser)
+        for key, entry in self._entries.items():
+            if key not in keys or parser.commands in keys[key][1]:
+                continue
+            dest, actions = keys[key]
+            if dest not in decided:
+                presets[key] = self._preset(parser, dest, actions, key, entry)
+        self._refuse_conflicts(parser, presets)
+        return list(presets.values())
+
+    def warn_of_unused(self, chosen: Collection[FlagParser]) -> None:
+        """Say which keys belong only to subcommands other than the chosen ones."""
+        used = {key for parser in chosen for key in keys_of(parser)}
+        for key in self._entries.keys() - used:
+            warn(f"{self._source}: {brief(key)} is not used: it belongs to another subcommand.")
+
+    def _flatten(self, values: dict[str, Tree], prefix: str = "") -> Iterator[_Entry]:
+        for name, tree in values.items():
+            key = canonical(prefix + name)
+            section = any(known.startswith(f"{key}.") for known in self._known)
+            if isinstance(tree, dict) and section:
+                yield from self._flatten(tree, f"{prefix}{name}.")
+            else:
+                yield _Entry(prefix + name, tree)
+
+    def _preset(
+        self, parser: FlagParser, dest: str, actions: list[argparse.Action], key: str, entry: _Entry
+    ) -> Preset:
+        def apply(namespace: argparse.Namespace) -> None:
+            try:
+                if actions:
+                    give(parser, actions, key, entry.tree, namespace)
+                else:
+                    default = parser.get_default(dest)
+                    setattr(namespace, dest, untyped(parser, dest, entry.tree, default))
+            except (argparse.ArgumentError, argparse.ArgumentTypeError, UsageError) as error:
+                cause = error.message if isinstance(error, argparse.ArgumentError) else error
+                raise self._error(f"{entry.written}: {cause}") from None
+
+        return Preset(dest, actions, apply)
+
+    def _refuse_conflicts(self, parser: FlagParser, presets: dict[str, Preset]) -> None:
+        # `cpu: false` beside `gpu: true` is how a saved namespace looks, and no conflict.
+        active = [key for key in presets if not _is_off(self._entries[key].tree)]
+        for index, key in enumerate(active):
+            for earlier in active[:index]:
+                pair = (presets[earlier], presets[key])
+                appends = all(isinstance(a, argparse._AppendConstAction) for a in pair[1].actions)
+                if pair[0].dest == pair[1].dest and not appends:
+                    raise self._twice(earlier, key)
+                for group in parser._mutually_exclusive_groups:
+                    if all(set(preset.actions) & set(group._group_actions) for preset in pair):
+                        raise self._error(f"{earlier!r} and {key!r} exclude each other. Keep one.")
+
+    def _twice(self, first: str, second: str) -> UsageError:
+        return self._error(f"{brief(first)} and {brief(second)} set the same value. Remove one.")
+
+    def _error(self, message: str) -> UsageError:
+        return UsageError(f"{self._source}: {message}")
+
+
+def overruled(parser: FlagParser, given: Collection[argparse.Action]) -> set[str]:
+    """Return the `dest` of these flags, and of those that they exclude."""
+    dests = {action.dest for action in given}
+    for group in parser._mutually_exclusive_groups:
+        if any(action in given for action in group._group_actions):
+            dests.update(action.dest for action in group._group_actions)
+    return dests
+
+
+def _is_off(tree: Tree) -> bool:
+    return isinstance(tree, Scalar) and (tree.value is None or tree.value is False)
+
+
+def keys_of(parser: FlagParser) -> dict[str, tuple[str, list[argparse.Action]]]:
+    """Map each key that this parser takes to a `dest` and the actions that the key stands for."""
+    actions = [
+        action
+        for action in parser._actions
+        if action.dest is not argparse.SUPPRESS and not isinstance(action, _NOT_VALUES)
+    ]
+    keys: dict[str, tuple[str, list[argparse.Action]]] = {
+        canonical(dest): (dest, [])
+        for dest, value in parser._defaults.items()
+        if not callable(value)
+    }
+    for action in actions:
+        keys.update({canonical(flag): (action.dest, [action]) for flag in action.option_strings})
+    for action in actions:
+        keys[canonical(action.dest)] = (action.dest, [a for a in actions if a.dest == action.dest])
+    return keys

@@ -1,0 +1,1 @@
+"""A script's command line: from its signature or parser to parsed values."""

@@ -1,0 +1,197 @@
+"""A config and `--grid` flags, taken apart into fixed values and the axes that vary."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, cast, get_args
+
+from skelly.base.text import brief
+from skelly.errors import UsageError, suggest
+from skelly.harness.config.reading import Config
+from skelly.harness.config.tree import Scalar, Tree, natural, replayable, tree_of
+from skelly.harness.config.values import warn_if_several
+from skelly.harness.flags.command_line import CommandLine
+from skelly.harness.flags.spelling import canonical, respell_number
+from skelly.harness.sweep.grid_flag import grid_values
+from skelly.sweep.options import Options
+from skelly.sweep.space import Range, RangeKind
+
+_GRID = "grid_search"
+_Path = tuple[Any, ...]  # A flag's key, then keys and indices within that flag's value.
+
+
+class _Axis(NamedTuple):
+    path: _Path
+    kind: str
+    items: Tree
+
+
+class Template:
+    """The config of a sweep, from which each point gets a plain one.
+
+    Attributes:
+        grid: The values of each axis that is tried in full, by dotted name.
+        ranges: The axes that are sampled.
+    """
+
+    def __init__(
+        self,
+        command_line: CommandLine,
+        argv: Sequence[str],
+        config: Config | None,
+        options: Options,
+    ) -> None:
+        self._dests = command_line.dests()
+        self._source = config.source if config else "--grid"
+        self._values: dict[str, Tree] = {}
+        self._flatten(config.values if config else {})
+        given = command_line.given(argv)
+        for key in list(self._values):
+            if self._dests.get(key) in given and any(_axes(self._values[key], (key,))):
+                del self._values[key]
+        self._lay_over(options, given)
+        self.grid: dict[str, list[Any]] = {}
+        self.ranges: dict[str, Range] = {}
+        self._paths: dict[str, _Path] = {"seed": ("seed",)}
+        self._typed: dict[tuple[str, str], Tree] = {}
+        for key, tree in self._values.items():
+            for axis in _axes(tree, (key,)):
+                self._add(axis)
+
+    def config(self, values: dict[str, Any]) -> Config:
+        """Return the config of the point with these values."""
+        tree: Tree = self._values
+        for name, value in values.items():
+            typed = self._typed.get((name, json.dumps(value)))
+            tree = _with(tree, self._paths[name], tree_of(value) if typed is None else typed)
+        return Config(self._source, cast("dict[str, Tree]", tree))
+
+    def _flatten(self, values: dict[str, Tree], prefix: str = "") -> None:
+        for name, tree in values.items():
+            key = canonical(prefix + name.strip())
+            if isinstance(tree, dict) and _is_section(key, tree, self._dests):
+                self._flatten(tree, f"{key}.")
+            elif key in self._values:
+                raise UsageError(f"{self._source}: {brief(key)} is given twice. Remove one.")
+            else:
+                self._values[key] = tree
+
+    def _lay_over(self, options: Options, given: set[str]) -> None:
+        """Put `--grid` and `--seeds` in place of what the file says of the same flags."""
+        seen = set()
+        for text in options.grid:
+            name, _, listed = text.partition("=")
+            key, *inner = self._locate(name.strip())
+            if (place := (self._dests[key], *inner)) in seen or self._dests[key] in given:
+                raise UsageError(f"{brief(name)} is given by --grid and by another flag. Keep one.")
+            seen.add(place)
+            if not inner:
+                self._forget(key)
+            axis: Tree = {_GRID: grid_values(name, listed)}
+            self._values[key] = _with(self._values.get(key), tuple(inner), axis)
+        if options.seeds is not None:
+            if (self._dests["seed"],) in seen or self._dests["seed"] in given:
+                raise UsageError("--seeds chooses the seeds, and so does another flag. Keep one.")
+            self._forget("seed")
+
+    def _forget(self, key: str) -> None:
+        dest = self._dests[key]
+        self._values = {k: v for k, v in self._values.items() if self._dests.get(k) != dest}
+
+    def _locate(self, name: str) -> list[str]:
+        """Split a dotted name into a flag's key and a place within that flag's value."""
+        parts = name.split(".")
+        for cut in range(len(parts), 0, -1):
+            if (key := canonical(".".join(parts[:cut]))) in self._dests:
+                return [key, *parts[cut:]]
+        hint = suggest(name, (key for key in self._dests if not key.startswith("skelly_")))
+        raise UsageError(f"--grid: the script has no flag {brief(name)}. {hint}")
+
+    def _add(self, axis: _Axis) -> None:
+        name = ".".join(map(str, axis.path))
+        self._paths[name] = axis.path
+        try:
+            dest = self._dests.get(axis.path[0], "")
+            if dest.startswith("skelly_") and dest not in ("skelly_seed", "skelly_dataroot"):
+                raise UsageError("it is not a parameter, so it cannot vary. Give it one value.")
+            if not isinstance(axis.items, list) or not axis.items:
+                raise UsageError(
+                    f"{axis.kind} needs a list of values in brackets, and nothing beside it."
+                )
+            if any(_axes(axis.items, ())):
+                raise UsageError(f"the values of {axis.kind} must be plain, not swept in turn.")
+            if axis.kind == _GRID:
+                self.grid[name] = self._listed(name, axis.items)
+            elif axis.kind == "choice":
+                self.ranges[name] = Range("choice", self._listed(name, axis.items))
+            else:
+                ends = [_end(name, item, whole=axis.kind == "randint") for item in axis.items]
+                self.ranges[name] = Range(cast("RangeKind", axis.kind), ends)
+        except UsageError as error:
+            raise UsageError(f"{self._source}: {name}: {error}") from None
+
+    def _listed(self, name: str, items: list[Tree]) -> list[Any]:
+        """Return the distinct values as JSON, and remember how each was written."""
+        values = {json.dumps(value := replayable(item)): (value, item) for item in items}
+        self._typed |= {(name, text): item for text, (_, item) in values.items()}
+        return [value for value, _ in values.values()]
+
+
+def holds_axes(config: Config, command_line: CommandLine) -> bool:
+    """Say whether a config asks for a sweep."""
+    dests = command_line.dests()
+
+    def within(values: dict[str, Tree], prefix: str) -> bool:
+        named = ((canonical(prefix + name), tree) for name, tree in values.items())
+        return any(
+            within(tree, f"{key}.")
+            if isinstance(tree, dict) and _is_section(key, tree, dests)
+            else any(_axes(tree, ()))
+            for key, tree in named
+        )
+
+    return within(config.values, "")
+
+
+def _is_section(key: str, tree: dict[str, Tree], dests: dict[str, str]) -> bool:
+    """Say whether a mapping groups flags, such as `--optim.lr`, and is not one value or axis."""
+    kind = _kind(tree)
+    is_axis = kind is not None and f"{key}.{kind}" not in dests
+    return not is_axis and any(known.startswith(f"{key}.") for known in dests)
+
+
+def _kind(tree: dict[str, Tree]) -> str | None:
+    if _GRID in tree:
+        return _GRID
+    kinds = (kind for kind in get_args(RangeKind) if isinstance(tree.get(kind), list))
+    return next(kinds, None) if len(tree) == 1 else None
+
+
+def _axes(tree: Tree, path: _Path) -> Iterator[_Axis]:
+    if isinstance(tree, dict) and (kind := _kind(tree)):
+        yield _Axis(path, kind, tree[kind] if len(tree) == 1 else tree)
+    elif not isinstance(tree, Scalar):
+        for step, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from _axes(item, (*path, step))
+
+
+def _with(tree: Tree | None, path: _Path, value: Tree) -> Tree:
+    """Return a copy of a tree with one value set."""
+    if not path:
+        return value
+    step, rest = path[0], path[1:]
+    if isinstance(tree, list) and str(step) in map(str, range(len(tree))):
+        return [_with(item, rest, value) if i == int(step) else item for i, item in enumerate(tree)]
+    mapping = tree if isinstance(tree, dict) and _kind(tree) is None else {}
+    return {**mapping, step: _with(mapping.get(step), rest, value)}
+
+
+def _end(name: str, tree: Tree, *, whole: bool) -> Any:
+    if isinstance(tree, Scalar) and (text := respell_number(tree.text, integer=whole)):
+        with contextlib.suppress(ValueError):
+            end = int(text) if whole else float(text)
+            warn_if_several(name, tree.text, text)
+            return end
+    return natural(tree)

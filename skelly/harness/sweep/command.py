@@ -1,0 +1,136 @@
+"""Running a sweep from a script's command line, or printing what it would run."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import json
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from skelly.base.secrets import masked_params
+from skelly.base.text import printable
+from skelly.base.values import encode
+from skelly.errors import UsageError
+from skelly.folder.names import TRIALS
+from skelly.folder.record import DONE
+from skelly.folder.trial_dir import TrialDir
+from skelly.harness.environment import origin_of
+from skelly.harness.sweep.sweeping import Sweep
+from skelly.sweep.options import Options
+from skelly.sweep.search import build_search
+from skelly.sweep.work import Point, Search, Work
+from skelly.tracking import ranks
+
+
+def job_arguments(function: Callable[..., Any], target: str | None) -> list[str]:
+    """Return what follows `python` to reach this function again.
+
+    Args:
+        function: The one that is swept.
+        target: What `skelly run` must be given, if the script does not get there by itself.
+    """
+    origin = origin_of(function)
+    script, module = origin["script"], origin["module"]
+    if ranks.is_distributed():
+        raise UsageError("a sweep starts its own processes. Run it without torchrun.")
+    if script is None and module is not None and module.startswith("skelly.recipes."):
+        return ["-m", "skelly", "run"]
+    if script is None:
+        raise UsageError(
+            "a sweep runs a script once for each trial, and this code is in no file. Put it in "
+            "one, then: skelly sweep train.py --config FILE"
+        )
+    if module is not None:
+        return ["-m", module]
+    # A cluster may run a copy of the current folder.
+    if Path(script).is_relative_to(os.getcwd()):
+        script = os.path.join(".", os.path.relpath(script))
+    return [script] if target is None else ["-m", "skelly", "run", f"{script}{target}"]
+
+
+def run(sweep: Sweep, postprocess: Callable[[Path], None]) -> bool:
+    """Run what is missing, then the postprocess stage; say whether every point is done."""
+    _refuse_foreign_options(sweep.options)
+    if sweep.options.remote is not None:
+        from skelly.remote.pushing import check_remote
+
+        check_remote(sweep.options.remote)
+    search = build_search(sweep.space, sweep.options, sweep.project)
+    if sweep.options.dry_run:
+        _print_plan(sweep, search)
+        return True
+    from skelly.sweep.driver import run_sweep
+
+    succeeded = run_sweep(sweep.project, search, sweep.prepare, sweep.options)
+    if sweep.has_completed_trial():
+        postprocess(sweep.project)
+    return succeeded
+
+
+def _refuse_foreign_options(options: Options) -> None:
+    if options.format and not options.dry_run:
+        raise UsageError(
+            "--format is for the plan that --dry_run prints. For a sweep's results, run "
+            "`skelly report --format json` afterwards."
+        )
+    slurm = (options.slurm_partition, options.slurm_time_min, options.slurm_memory_gb)
+    asked = {"ray": options.ray_address, "slurm": any(slurm) or options.slurm_options}
+    for backend, is_asked in asked.items():
+        if is_asked and options.backend != backend:
+            raise UsageError(
+                f"a --{backend}_ flag is given, but the back end is {options.backend}. Add "
+                f"--backend {backend}, or remove the flag."
+            )
+
+
+def _print_plan(sweep: Sweep, search: Search) -> None:
+    if sweep.options.format == "json":
+        points = [{"state": s, "values": masked_params(p.values)} for s, p in _plan(sweep, search)]
+        document = {
+            "project": str(sweep.project),
+            "backend": sweep.options.backend,
+            "points": points,
+            "undecided": max(search.total - len(points), 0),
+        }
+        print(json.dumps(encode(document), allow_nan=False))
+        return
+    counts: collections.Counter[str] = collections.Counter()
+    for state, point in _plan(sweep, search):
+        counts[state] += 1
+        print(f"{state:<8} {_described(point)}".rstrip())
+    if (undecided := search.total - counts.total()) > 0:
+        counts["to be chosen by the search"] = undecided
+    summary = ", ".join(f"{count} {state}" for state, count in counts.items())
+    print(
+        printable(f"Plan for {sweep.project}, on the {sweep.options.backend} back end: {summary}.")
+    )
+
+
+def _plan(sweep: Sweep, search: Search) -> Iterator[tuple[str, Point]]:
+    seen = set()
+    batches = iter(lambda: search.propose(1), [])
+    for point in itertools.chain.from_iterable(batches):
+        work = sweep.prepare(point)
+        state = "repeat" if work.key in seen else _state(sweep, work)
+        if state == "new" and sweep.options.search == "tpe":
+            break  # What it draws from here on depends on the results.
+        seen.add(work.key)
+        yield state, point
+
+
+def _state(sweep: Sweep, work: Work) -> str:
+    trials = sweep.project / TRIALS
+    statuses = {TrialDir(trials / each).status() for each in work.existing}
+    if statuses.intersection(DONE):
+        return "done"
+    return "running" if "running" in statuses else "resume" if statuses else "new"
+
+
+def _described(point: Point) -> str:
+    pairs = masked_params(point.values).items()
+    return printable(
+        "  ".join(f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in pairs)
+    )

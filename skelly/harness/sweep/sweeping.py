@@ -1,0 +1,224 @@
+"""A script as a sweep: checking its points against its flags, and turning each into work."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import hashlib
+import itertools
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from skelly.base.params import dataclass_marks, flatten_params
+from skelly.base.secrets import announce, has_mask, masked_params
+from skelly.base.text import brief
+from skelly.base.values import encode
+from skelly.errors import UsageError
+from skelly.folder.earlier_forms import RUN_AGAIN, SKIPPED, Given, other_dataclasses, warn_of_unsure
+from skelly.folder.identity import PLACEMENT, comparable, is_same_script
+from skelly.folder.names import TRIALS
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import DONE, Record, UnreadableTrial
+from skelly.folder.trial_dir import TrialDir
+from skelly.harness.config.reading import Config
+from skelly.harness.plan import Plan
+from skelly.harness.program import Program
+from skelly.harness.sweep import job
+from skelly.harness.sweep.axes import Template
+from skelly.sweep.options import Options
+from skelly.sweep.search import DEFAULT_SAMPLES
+from skelly.sweep.space import Space
+from skelly.sweep.work import Point, Work
+
+
+class Sweep:
+    """A sweep whose values the script's flags have accepted. Making one writes nothing.
+
+    Attributes:
+        project: Where its trials go.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        argv: Sequence[str],
+        config: Config | None,
+        options: Options,
+        arguments: Sequence[str],
+    ) -> None:
+        self._program, self._argv, self._arguments = program, argv, tuple(arguments)
+        if program.command_line.peek("resume", argv, config) not in (None, "auto"):
+            raise UsageError(
+                "--resume names one trial, and this is a sweep. Leave it out: running a sweep "
+                "again resumes whatever is unfinished."
+            )
+        self._template = Template(program.command_line, argv, config, options)
+        grid, ranges = self._template.grid, self._template.ranges
+        self._ignored = PLACEMENT - {*grid, *ranges}
+        self._plans: dict[str, Plan] = {}
+        self._seed = {} if options.seeds is None else {"seed": 1}
+        space = Space(grid, ranges, identity="")
+        space.refuse_too_large(options.seeds, options.samples or DEFAULT_SAMPLES)
+        for name, values in grid.items():
+            _refuse_secrets(name, values)
+        plans = map(self._plan, self._examples())
+        first = next(plans)
+        for plan in plans:
+            if plan.project != first.project:
+                raise UsageError(
+                    f"the trials would go to both {first.project} and {plan.project}. A sweep "
+                    "has one project: give it with --project."
+                )
+        # A config that is too large for a job is refused before anything starts.
+        job.payload(first, self._template.config(next(self._examples())), {})
+        self.project = first.project
+        self.options = dataclasses.replace(options, remote=first.remote)
+        self._script = _script_name(first.launch, self.project)
+        axes = [grid, {name: dataclasses.astuple(each) for name, each in ranges.items()}]
+        self._launch = first.launch
+        self._prepared: set[str] = set()
+        self._existing: dict[str, dict[str, dict[str, Any]]] = {}
+        self._done: set[str] = set()
+        self._launches: dict[str, dict[str, Any]] = {}
+        masks, spaces = {"": dict[str, Any]()}, set()
+        for trial_id, record in _trials_of(self.project, first.launch).items():
+            params = record.starting_params()
+            self._existing.setdefault(self._key(params), {})[trial_id] = params
+            self._launches[trial_id] = record.launch.raw
+            if record.status in DONE:
+                self._done.add(trial_id)
+            masked = {name: value for name, value in params.items() if has_mask(value)}
+            masks[_digest(encode(masked))] = masked
+            spaces.add(record.launch.raw.get("sweep", {}).get("space"))
+        self._masks = list(masks.values())
+        given = _given(first)
+        announce(flatten_params(first.recorded_params()), given.masked)
+        # A search goes on from the draws of its earlier runs, in whichever form those knew it.
+        identities = [_digest([key, axes]) for key in self._keys(given)]
+        identity = next((each for each in identities if each in spaces), identities[0])
+        self.space = dataclasses.replace(space, identity=identity)
+
+    def prepare(self, point: Point) -> Work:
+        """Return what it takes to run a point, and the trials that have run it before."""
+        plan = self._plan(point.values)
+        given = _given(plan)
+        key, *earlier = self._keys(given)
+        found = next((k for k in (key, *earlier) if k in self._existing), key)
+        marks = plan.launch.get("dataclasses") or dataclass_marks(plan.params)
+        existing = {
+            trial_id: stored
+            for trial_id, stored in self._existing.get(found, {}).items()
+            if other_dataclasses(self._launches[trial_id], marks) is not None
+        }
+        for trial_id, stored in list(existing.items())[-1:]:
+            extras = other_dataclasses(self._launches[trial_id], marks) or []
+            unsure = given.restate(stored).unsure + extras
+            guesses = given.guesses(stored) if found != key else []
+            if guesses and not self._done.isdisjoint(existing):
+                warn_of_unsure(trial_id, guesses, RUN_AGAIN)
+                found, existing = key, {}
+            elif guesses and self._has_rival(point, key, found):
+                warn_of_unsure(trial_id, unsure, "Several points fit it, so each is run anew.")
+                found, existing = key, {}
+            else:
+                outcome = SKIPPED if trial_id in self._done else "It is taken for this point."
+                warn_of_unsure(trial_id, unsure, outcome)
+        self._prepared |= {key, found}
+        payload = job.payload(plan, self._template.config(point.values), point.note)
+        if classes := {name: kind for name, (kind, _) in marks.items()}:
+            key = _digest([key, classes])
+        return Work(point, key, tuple(existing), self._arguments, payload)
+
+    def has_completed_trial(self) -> bool:
+        """Say whether any point that was prepared has completed, now or in an earlier run."""
+        return any(
+            record.status == "completed" and self._key(record.starting_params()) in self._prepared
+            for record in _trials_of(self.project, self._launch).values()
+        )
+
+    def _axes(self) -> dict[str, list[Any]]:
+        samples = {name: each.examples() for name, each in self._template.ranges.items()}
+        return self._template.grid | samples
+
+    def _examples(self) -> Iterator[dict[str, Any]]:
+        """Yield each value once, so that a bad one is found soon, then the whole grid."""
+        grid = self._template.grid
+        first = {name: values[0] for name, values in self._axes().items()} | self._seed
+        for name, values in self._axes().items():
+            yield from (first | {name: value} for value in values)
+        for combination in itertools.product(*grid.values()):
+            yield first | dict(zip(grid, combination, strict=True))
+
+    def _plan(self, values: dict[str, Any]) -> Plan:
+        # A script's `check` may be slow, as when it builds the model.
+        if (text := json.dumps(values, sort_keys=True)) in self._plans:
+            return self._plans[text]
+        try:
+            plan = self._plans[text] = self._program.plan(self._argv, self._template.config(values))
+        except UsageError as error:
+            if not values:
+                raise
+            shown = ", ".join(f"{k}={brief(v)}" for k, v in masked_params(values).items())
+            hint = ""
+            if "int value" in str(error) and self._template.ranges:
+                hint = " To draw whole numbers, use randint or choice."
+            raise UsageError(f"{error}\nThe point was {shown}.{hint}") from None
+        return plan
+
+    def _keys(self, given: Given) -> list[str]:
+        """Return a point's key, then those that its parameters had in their earlier forms."""
+        masks = self._masks if self._existing else []
+        forms = [given.masked, *(form for mask in masks for form in given.spellings(mask))]
+        return list(dict.fromkeys(map(self._key, forms)))
+
+    def _has_rival(self, point: Point, key: str, earlier_key: str) -> bool:
+        """Say whether another point, which differs in one value, had the same earlier form."""
+        for name, values in self._axes().items():
+            for value in values:
+                own, *earlier = self._keys(_given(self._plan(point.values | {name: value})))
+                if own != key and earlier_key in earlier:
+                    return True
+        return False
+
+    def _key(self, params: dict[str, Any]) -> str:
+        kept = {name: comparable(v) for name, v in params.items() if name not in self._ignored}
+        return _digest([self._script, encode(kept)])
+
+
+def _given(plan: Plan) -> Given:
+    return Given.of(plan.recorded_params())
+
+
+def _script_name(launch: dict[str, Any], project: Path) -> list[str]:
+    """Name a script in a way that survives moving it together with its project."""
+    name = launch["module"] or os.path.realpath(launch["script"] or "")
+    if not launch["module"]:
+        with contextlib.suppress(ValueError):  # On Windows, they may be on different drives.
+            name = os.path.relpath(name, os.path.realpath(project))
+    return [name, launch["function"]]
+
+
+def _refuse_secrets(name: str, values: list[Any]) -> None:
+    if len({json.dumps(masked_params({name: value})) for value in values}) < len(values):
+        raise UsageError(
+            f"the values of {name} differ only in secrets, which are never recorded, so their "
+            "trials could not be told apart. Sweep a label, and look the secret up in the script. "
+            f"If it is no secret, call skelly.mark_secret({name!r}, False) at the script's top."
+        )
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def _trials_of(project: Path, launch: dict[str, Any]) -> dict[str, Record]:
+    found = {}
+    for trial_id in ProjectDir(project).trial_ids():
+        with contextlib.suppress(UnreadableTrial):
+            record = TrialDir(project / TRIALS / trial_id).read()
+            if is_same_script(record.launch.raw, launch):
+                found[trial_id] = record
+    return found

@@ -1,0 +1,88 @@
+"""What earlier imports put in a project, as their trials note it in `launch.imported`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from skelly.folder.journal import Journal
+from skelly.folder.names import TRIALS
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import UnreadableTrial, seconds
+from skelly.folder.trial_dir import TrialDir
+
+
+class Note(NamedTuple):
+    """A trial's origin. See docs/reference/format.md."""
+
+    tool: str
+    origin: str
+    part: str
+    own_id: str | None
+    stamp: str
+    flags: str
+    at: str
+    mark: str | None = None
+    opening: int = 0
+    rows: int = 0
+    attempt: int = 1
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """What the run is known by."""
+        return (self.tool, self.own_id) if self.own_id else (self.tool, self.origin, self.part)
+
+    @property
+    def likeness(self) -> tuple[str, str, int]:
+        """What a moved or copied run has in common with its original."""
+        return self.tool, self.part, self.opening
+
+
+class Earlier(NamedTuple):
+    """A trial that an import made."""
+
+    dir: Path
+    note: Note
+    started_at: float
+    was_resumed: bool
+
+    @property
+    def journal(self) -> Path:
+        """The imported rows."""
+        return self.dir / Journal(self.note.attempt).name
+
+
+class Ledger:
+    """Finds the trial that a run has already become."""
+
+    def __init__(self, project: Path) -> None:
+        self._by_key: dict[tuple[str, ...], Earlier] = {}
+        self._by_likeness: defaultdict[tuple[str, str, int], list[Path]] = defaultdict(list)
+        self._by_dir: dict[Path, Earlier] = {}
+        for trial_id in ProjectDir(project).trial_ids():
+            self.learn(project / TRIALS / trial_id)
+        # Twins within one command are separate runs, so this is not added to later.
+        for earlier in self._by_dir.values():
+            if earlier.note.own_id is None:
+                self._by_likeness[earlier.note.likeness].append(earlier.dir)
+
+    def learn(self, trial_dir: Path) -> None:
+        """Take note of a trial, if an import made it."""
+        with contextlib.suppress(KeyError, TypeError, UnreadableTrial):
+            record = TrialDir(trial_dir).read()
+            note = Note(*(record.launch.raw["imported"][field] for field in Note._fields))
+            was_resumed = record.latest.number != note.attempt
+            earlier = Earlier(trial_dir, note, seconds(record.started_at), was_resumed)
+            self._by_dir[trial_dir] = earlier
+            if note.key not in self._by_key or self._by_key[note.key].note.at <= note.at:
+                self._by_key[note.key] = earlier
+
+    def latest(self, note: Note) -> Earlier | None:
+        """Return the trial last imported under this run's key."""
+        return self._by_key.get(note.key)
+
+    def alike(self, note: Note) -> list[Earlier]:
+        """Return the trials of earlier commands that began with the same row."""
+        return [self._by_dir[trial_dir] for trial_dir in self._by_likeness.get(note.likeness, ())]

@@ -1,0 +1,113 @@
+"""What a run means in MLflow, whichever store it is read from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from skelly.base.values import Value
+from skelly.folder.record import Status
+from skelly.importers.literals import parameter_from_text
+from skelly.importers.runs import Run, SourceRow
+
+# A time in milliseconds, a step, a metric's name and its value.
+Point = tuple[int | None, int, str, float]
+
+PARENT_TAG = "mlflow.parentRunId"
+NAME_TAG = "mlflow.runName"
+
+# Folders hold the number and databases the word. Any other run has not ended.
+_ENDINGS: dict[str, Status] = {
+    "3": "completed",
+    "FINISHED": "completed",
+    "4": "failed",
+    "FAILED": "failed",
+    "5": "interrupted",
+    "KILLED": "interrupted",
+}
+_SAME_ROW_GAP_S = 1
+_FIRST_LIKELY_MS = 10**11  # In 1973.
+_MAX_TAG_CHARS = 200
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """A run's fields as MLflow keeps them, with times in milliseconds."""
+
+    id: str
+    name: str | None
+    experiment: str | None
+    parent: str | None
+    status: str
+    start_time: int | None
+    end_time: int | None
+    params: dict[str, str]
+    tags: dict[str, str]
+
+    def to_run(
+        self,
+        origin: Path,
+        stamp: str,
+        points: Callable[[dict[str, int]], Iterable[Point]],
+    ) -> Run:
+        """Translate the run. `points` streams its values and counts what it leaves out."""
+        tags = self._tags()
+        short_tags = [tag for tag in tags if len(tag) <= _MAX_TAG_CHARS]
+
+        def rows() -> Iterator[SourceRow]:
+            if len(short_tags) < len(tags):
+                run.left_out[f"tags over {_MAX_TAG_CHARS} characters"] = len(tags) - len(short_tags)
+            if self.tags.get("mlflow.note.content"):
+                run.left_out["descriptions"] = 1
+            return _rows(points(run.left_out))
+
+        run = Run(
+            origin=origin,
+            stamp=stamp,
+            rows=rows,
+            own_id=self.id,
+            part=self.id,
+            name=self.name or self.tags.get(NAME_TAG) or self.id,
+            params={key: parameter_from_text(text) for key, text in self.params.items()},
+            tags=short_tags,
+            status=_ENDINGS.get(self.status, "running"),
+            started_at=_seconds(self.start_time),
+            ended_at=_seconds(self.end_time),
+        )
+        return run
+
+    def _tags(self) -> list[str]:
+        own = {key: value for key, value in self.tags.items() if not key.startswith("mlflow.")}
+        tags = [f"{key}={value}" if value else key for key, value in sorted(own.items())]
+        if self.experiment and self.experiment != "Default":
+            tags.insert(0, self.experiment)
+        if parent := self.parent or self.tags.get(PARENT_TAG):
+            tags.append(f"parent={parent}")
+        return tags
+
+
+def _rows(points: Iterable[Point]) -> Iterator[SourceRow]:
+    """Join a step's consecutive values, until a name repeats or the logging pauses."""
+    row: SourceRow | None = None
+    values: dict[str, Value] = {}
+    latest = 0.0
+    for time_ms, step, name, value in points:
+        time = _seconds(time_ms)
+        has_paused = abs((time or 0) - latest) > _SAME_ROW_GAP_S
+        if row is None or step != row[0] or name in values or has_paused:
+            if row is not None:
+                yield row
+            values = {}
+            row = (step, time, values)
+        values[name] = value
+        latest = time or 0
+    if row is not None:
+        yield row
+
+
+def _seconds(time: int | None) -> float | None:
+    """Convert milliseconds. Scripts that pass their own time often give seconds instead."""
+    if not time:
+        return None
+    return time / 1000 if time >= _FIRST_LIKELY_MS else time

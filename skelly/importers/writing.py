@@ -1,0 +1,205 @@
+"""Making a run a trial, or adding to the trial that it already is. Either happens whole or not."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from skelly.base import files, secrets
+from skelly.base.params import flatten_params
+from skelly.base.text import storable
+from skelly.base.values import encode
+from skelly.errors import SkellyError, Unreadable
+from skelly.folder.history import History
+from skelly.folder.journal import Journal, count_lines, is_valid_time
+from skelly.folder.launch import Launch
+from skelly.folder.names import HEARTBEAT, TRIALS
+from skelly.folder.record import Attempt, Kept, Record, new_trial_id, seconds, timestamp
+from skelly.folder.trial_dir import TrialDir
+from skelly.importers.ledger import Earlier, Ledger, Note
+from skelly.importers.runs import Run, Skipped
+from skelly.importers.transcribing import Relation, Transcript, compare, transcribe
+
+Change = Literal["new", "updated", "unchanged"]
+
+# Without an id to say otherwise, rows like these are another run's.
+_STRANGERS = (Relation.SHORTER, Relation.OTHER)
+
+
+class Outcome(NamedTuple):
+    """What became of a run. `rows` is how many the project gained."""
+
+    change: Change
+    trial_id: str
+    rows: int = 0
+
+
+class Writer:
+    """Brings runs into one project, which the caller has locked."""
+
+    def __init__(self, project: Path, flags: str, on_rows: Callable[[int], None]) -> None:
+        self._trials = project / TRIALS
+        self._ledger = Ledger(project)
+        self._flags, self._on_rows = flags, on_rows
+        self._starts: dict[float, int] = {}
+
+    def bring(self, tool: str, run: Run) -> Outcome | Skipped:
+        """Import a run. Raises `Unreadable` for its faults, and OSError for the project's."""
+        origin, own_id = storable(str(run.origin.resolve())), run.own_id and storable(run.own_id)
+        stamp = hashlib.sha256(storable(run.stamp).encode()).hexdigest()[:32]
+        note = Note(tool, origin, storable(run.part), own_id, stamp, self._flags, timestamp())
+        known = self._ledger.latest(note)
+        if known and known.note.stamp == stamp and self._flags in ("", known.note.flags):
+            return Outcome("unchanged", known.dir.name)
+        draft = files.aside(self._trials / "import")
+        draft.mkdir()
+        try:
+            outcome = self._bring_changed(run, note, known, draft)
+        finally:
+            files.remove(draft)
+        if isinstance(outcome, Outcome):
+            self._ledger.learn(self._trials / outcome.trial_id)
+        return outcome
+
+    def _bring_changed(
+        self, run: Run, note: Note, known: Earlier | None, draft: Path
+    ) -> Outcome | Skipped:
+        journal = draft / Journal(1).name
+        clock = known.started_at if known else self._start_of(run)
+        written = transcribe(run, journal, clock, self._on_rows)
+        if not written.rows and not run.params:
+            return Skipped(run.name or str(run.origin), "it has no metrics and no parameters")
+        mark = run.mark and storable(run.mark)
+        note = note._replace(mark=mark, opening=written.opening, rows=written.rows)
+        earlier, relation = self._match(run, note, known, journal, written)
+        if earlier and relation is Relation.SHORTER:
+            why = f"trial {earlier.dir.name} already holds all of it, and more"
+            return Skipped(run.name or str(run.origin), why)
+        if earlier and earlier.was_resumed:
+            why = f"it changed, but its trial {earlier.dir.name} has since been resumed here"
+            return Skipped(run.name or str(run.origin), why)
+        if earlier is not known:
+            clock = earlier.started_at if earlier else self._start_of(run)
+            if written.first_time is None:
+                written = transcribe(run, journal, clock, self._on_rows)
+        files.sync(journal)
+        if earlier:
+            return _update(earlier, relation, run, note, journal, written)
+        started_at = _valid(run.started_at) or written.first_time or clock
+        record = Record.new(Attempt.new(1, None))
+        record.started_at = timestamp(self._in_order(started_at))
+        record.id = new_trial_id(record.started_at)
+        record.name = storable(run.name) if run.name else None
+        _describe(record, run, note, written)
+        _mark_activity(draft, run, written)
+        TrialDir(draft).write(record)
+        draft.rename(self._trials / record.id)
+        return Outcome("new", record.id, written.rows)
+
+    def _match(
+        self, run: Run, note: Note, known: Earlier | None, journal: Path, written: Transcript
+    ) -> tuple[Earlier | None, Relation]:
+        """Find the trial that this run is. A file that another run overwrote is a new one."""
+        timed = written.first_time is not None
+        if known:
+            relation = _relation(known, journal, timed)
+            only_flags_differ = known.note.stamp == note.stamp
+            is_marked = note.mark and note.mark == known.note.mark
+            if run.own_id or is_marked or only_flags_differ or relation not in _STRANGERS:
+                is_reread = only_flags_differ and relation is Relation.SHORTER
+                return known, Relation.OTHER if is_reread else relation
+        for other in self._ledger.alike(note) if written.rows and not run.own_id else ():
+            has_moved = not os.path.exists(other.note.origin)
+            is_namesake = Path(other.note.origin).name == run.origin.name
+            if (has_moved or is_namesake) and TrialDir(other.dir).read().params == _params(run):
+                relation = _relation(other, journal, timed)
+                if relation is Relation.SAME or (has_moved and relation not in _STRANGERS):
+                    return other, relation
+        return None, Relation.OTHER
+
+    def _start_of(self, run: Run) -> float:
+        return _valid(run.started_at) or _valid(run.origin.stat().st_mtime) or 0.0
+
+    def _in_order(self, started_at: float) -> float:
+        """Keep runs that start at the same moment in the order that they were found."""
+        self._starts[started_at] = twins = self._starts.get(started_at, -1) + 1
+        return started_at + twins * 1e-6
+
+
+def _relation(earlier: Earlier, journal: Path, timed: bool) -> Relation:
+    if not earlier.journal.exists():
+        return Relation.FULLER
+    return compare(earlier.journal, journal, timed=timed)
+
+
+def _update(
+    earlier: Earlier, relation: Relation, run: Run, note: Note, journal: Path, written: Transcript
+) -> Outcome:
+    """Place the journal, then the record: a kill between them is mended by the next import."""
+    with TrialDir(earlier.dir).updating() as record:
+        before = (record.status, record.params, record.tags)
+        if relation in (Relation.FULLER, Relation.OTHER):
+            _supersede(earlier, record)
+        note = note._replace(attempt=record.latest.number)
+        if relation is not Relation.SAME:
+            os.replace(journal, earlier.dir / Journal(note.attempt).name)
+        elif note.origin != earlier.note.origin and os.path.exists(earlier.note.origin):
+            note = note if run.own_id else earlier.note  # A copy: go on following the original.
+        _describe(record, run, note, written)
+        _mark_activity(earlier.dir, run, written)
+        after = (record.status, record.params, record.tags)
+    if relation is Relation.FULLER:
+        earlier.journal.write_bytes(b"")  # Every value of it is in the new journal.
+    change: Change = "unchanged" if relation is Relation.SAME and before == after else "updated"
+    return Outcome(change, earlier.dir.name, max(0, written.rows - earlier.note.rows))
+
+
+def _supersede(earlier: Earlier, record: Record) -> None:
+    """Start an attempt that replaces the imported rows, and keeps those added by `reopen`."""
+    reopened = [j.name for j in History.of(TrialDir(earlier.dir), record).journals if j.is_reopened]
+    old = record.latest
+    old.status, old.ended_at = "interrupted", old.started_at
+    attempt = Attempt.new(old.number + 1, None)
+    lines = {name: count_lines(earlier.dir / name)[0] for name in reopened}
+    attempt.kept = Kept(lines=lines, checkpoints=[])
+    record.add_attempt(attempt)
+
+
+def _describe(record: Record, run: Run, note: Note, written: Transcript) -> None:
+    """Fill in what the source says. A name or tags given in skelly stay."""
+    started_at = seconds(record.started_at)
+    ended_at = timestamp(max(started_at, _valid(run.ended_at) or written.latest_time))
+    attempt = record.latest
+    attempt.started_at = record.started_at
+    record.status = attempt.status = run.status
+    record.ended_at = attempt.ended_at = None if run.status == "running" else ended_at
+    record.params = _params(run)
+    attempt.error = run.error and storable(secrets.scrub(run.error))
+    tags = [storable(secrets.scrub(tag)) for tag in run.tags if tag]
+    record.tags = list(dict.fromkeys([*record.tags, *tags]))
+    record.monitors = record.monitors | run.monitors
+    record.launch = Launch({"imported": note._asdict()})
+    record.provenance["imported"] = {"tool": note.tool, "source": note.origin, "id": note.own_id}
+
+
+def _params(run: Run) -> dict[str, Any]:
+    try:
+        encoded: dict[str, Any] = encode(secrets.masked_params(flatten_params(run.params)))
+    except SkellyError as error:
+        raise Unreadable(f"Cannot keep the parameters of {run.origin}. {error}") from None
+    return encoded
+
+
+def _mark_activity(trial_dir: Path, run: Run, written: Transcript) -> None:
+    """Let readers tell, as for any trial, whether a run that says it is running is dead."""
+    if run.status == "running":
+        TrialDir(trial_dir).beat(at=written.latest_time)
+    else:
+        files.remove(trial_dir / HEARTBEAT)
+
+
+def _valid(time: float | None) -> float | None:
+    return time if time is not None and is_valid_time(time) else None

@@ -1,0 +1,256 @@
+"""Reading a trial's journals in order, a batch at a time, from where the last batch ended."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from skelly.folder.history import Abandoned, History
+from skelly.folder.journal import MAX_ROW_BYTES, Journal, Row, parse_lines, read_lines
+from skelly.folder.trial_dir import TrialDir
+
+_BATCH_BYTES = 2**19
+_MIN_CHUNK_BYTES = 2**13
+# A batch costs something for each name in it, so it is stretched to hold enough values of each.
+_ENOUGH_LINES = 64
+_LINES_PER_NAME = 4
+_MAX_STRETCH = 8
+# Stored apart, since readers of format 1 take a position with no further keys.
+_LATER_FIELDS = ("inode", "tail", "rows", "leading_rows", "abandoned")
+
+
+@dataclass
+class Position:
+    """How much of one journal has been read.
+
+    Attributes:
+        clock: The latest time in that part.
+        tail: The length and the checksum of its last line.
+        rows: How many of its lines gave a row.
+        leading_rows: How many did so before the first that gave none.
+        abandoned: What was left out of a journal that counts row by row.
+    """
+
+    offset: int = 0
+    lines: int = 0
+    crc: int = 0
+    clock: float = 0.0
+    damaged: int = 0
+    is_overlong: bool = False
+    modified_ns: int = 0
+    inode: int = 0
+    tail: tuple[int, int] = (0, 0)
+    rows: int = 0
+    leading_rows: int = 0
+    abandoned: Abandoned | None = None
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> Position:
+        """Return the position that `Cursor.to_json` stored."""
+        position = cls(**{"rows": fields["lines"] - fields["damaged"]} | fields)
+        position.abandoned = position.abandoned and Abandoned(*position.abandoned)
+        return position
+
+    def still_holds(self, path: Path) -> bool:
+        """Say whether the part that was read is unchanged, so far as is cheap to know."""
+        stat = path.stat()
+        is_same_file = stat.st_ino == self.inode
+        if stat.st_size < self.offset or not (stat.st_size == self.offset or self._goes_on(path)):
+            return False
+        is_untouched = stat.st_size > self.offset or stat.st_mtime_ns == self.modified_ns
+        if not (is_same_file and is_untouched) and self._crc_of(path) != self.crc:
+            return False
+        self.inode, self.modified_ns = stat.st_ino, stat.st_mtime_ns
+        return True
+
+    def _goes_on(self, path: Path) -> bool:
+        """Say whether a longer file has the last line that was read, and that line had ended."""
+        length, crc = self.tail
+        with open(path, "rb") as file:
+            file.seek(max(0, self.offset - (length or 1)))
+            line = file.read(length or 1)
+        is_ended = self.is_overlong or line.endswith(b"\n")
+        return self.offset == 0 or (is_ended and (not length or zlib.crc32(line) == crc))
+
+    def _crc_of(self, path: Path) -> int:
+        crc = 0
+        with open(path, "rb") as file:
+            while chunk := file.read(min(_BATCH_BYTES, self.offset - file.tell())):
+                crc = zlib.crc32(chunk, crc)
+        return crc
+
+
+@dataclass
+class _Chunk:
+    """Unread lines of one journal, each with the clock after it."""
+
+    journal: Journal
+    lines: list[bytes]
+    rows: list[Row | None]
+    clocks: list[float]
+    has_more: bool
+    stat: os.stat_result
+    abandoned: Abandoned | None
+
+
+@dataclass
+class Cursor:
+    """Merges journals by attempt, then time, then name, never reordering within a journal.
+
+    Attributes:
+        positions: How far each journal has been read.
+        last: The sort key of the last row handed out.
+        disordered: Whether a row turned up after one that should follow it, which happens when
+            several processes write while the trial is read.
+        marks: Earlier states of the index that this cursor feeds; see `rewinding`.
+    """
+
+    positions: dict[str, Position] = field(default_factory=dict)
+    last: tuple[int, float, str] = (0, 0.0, "")
+    disordered: bool = False
+    marks: list[tuple[int, str, str]] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, text: str) -> Cursor:
+        """Undo `to_json`."""
+        saved = orjson.loads(text)
+        positions = {
+            name: Position.from_fields(fields | saved.get("later", {}).get(name, {}))
+            for name, fields in saved["positions"].items()
+        }
+        return cls(positions, tuple(saved["last"]), saved["disordered"], saved.get("marks", []))
+
+    def to_json(self) -> str:
+        """Return the text to store with the rows that were read."""
+        positions = {name: dict(vars(position)) for name, position in self.positions.items()}
+        later = {
+            name: {key: fields.pop(key) for key in _LATER_FIELDS}
+            for name, fields in positions.items()
+        }
+        saved = vars(self) | {"positions": positions, "later": later}
+        return orjson.dumps(saved, default=list).decode()
+
+    def still_holds(self, trial: TrialDir, history: History) -> bool:
+        """Say whether everything read so far still counts and is still on disk."""
+        limits = {journal.name: limit for journal, limit in history.to_read.items()}
+        return (
+            all(
+                name in limits and position.lines <= (limits[name] or position.lines)
+                for name, position in self.positions.items()
+            )
+            and self.is_on_disk(trial)
+            and all(self._fits(trial, journal, history) for journal in history.to_read)
+        )
+
+    def _fits(self, trial: TrialDir, journal: Journal, history: History) -> bool:
+        """Say whether a reopened journal was read by today's rule, and has no rows to slot in."""
+        position, abandoned = self._position(journal), history.reopened.get(journal)
+        if position.lines and position.abandoned != abandoned:
+            return False
+        is_passed = abandoned is not None and journal.attempt < self.last[0]
+        return not is_passed or position.offset == trial.journal(journal).stat().st_size
+
+    def is_on_disk(self, trial: TrialDir) -> bool:
+        """Say whether everything read so far is unchanged, so far as is cheap to know."""
+        try:
+            return all(at.still_holds(trial.path / name) for name, at in self.positions.items())
+        except FileNotFoundError:
+            return False
+
+    def read(
+        self, trial: TrialDir, history: History, *, closed: bool, names: int = 0
+    ) -> tuple[list[Row], bool]:
+        """Return the next rows of a trial with so many names, and whether more are waiting."""
+        unread = [
+            journal
+            for journal, limit in history.to_read.items()
+            if (position := self._position(journal)).lines != limit
+            and position.offset < trial.journal(journal).stat().st_size
+        ]
+        for attempt, group in itertools.groupby(unread, key=lambda journal: journal.attempt):
+            journals = list(group)
+            size = max(_MIN_CHUNK_BYTES, _BATCH_BYTES // len(journals))
+            ended = closed or attempt < history.attempt
+            chunks = [
+                self._chunk(trial, j, history, self._stretched(j, size, names), ended)
+                for j in journals
+            ]
+            if chunks := [chunk for chunk in chunks if chunk.lines]:
+                more = attempt != unread[-1].attempt or any(chunk.has_more for chunk in chunks)
+                return self._merge(chunks), more
+        return [], False
+
+    def _position(self, journal: Journal) -> Position:
+        return self.positions.get(journal.name) or Position()
+
+    def _stretched(self, journal: Journal, size: int, names: int) -> int:
+        position, lines = self._position(journal), max(_ENOUGH_LINES, _LINES_PER_NAME * names)
+        enough = lines * position.offset // max(1, position.lines)
+        return min(max(size, enough), size * _MAX_STRETCH)
+
+    def _chunk(
+        self, trial: TrialDir, journal: Journal, history: History, size: int, closed: bool
+    ) -> _Chunk:
+        path, position = trial.journal(journal), self._position(journal)
+        abandoned, stat = history.reopened.get(journal), path.stat()
+        limit = None if abandoned else history.journals[journal]
+        lines = read_lines(path, position.offset, size, closed=closed)
+        has_more = sum(map(len, lines)) >= size
+        if limit is not None and position.lines + len(lines) >= limit:
+            lines, has_more = lines[: limit - position.lines], False
+        rows = parse_lines(lines)
+        times = [row["logged_at"] if row else 0.0 for row in rows]
+        if times and (times[0] < position.clock or times != sorted(times)):
+            times = list(itertools.accumulate(times, max, initial=position.clock))[1:]
+        return _Chunk(journal, lines, rows, times, has_more, stat, abandoned)
+
+    def _merge(self, chunks: list[_Chunk]) -> list[Row]:
+        attempt = chunks[0].journal.attempt
+        if min((attempt, c.clocks[0], c.journal.writer) for c in chunks) < self.last:
+            self.disordered = True
+        if len(chunks) == 1:
+            return list(filter(None, self._take(chunks[0], len(chunks[0].lines))))
+        # Rows past the end of a partly read journal must wait for that journal's next chunk.
+        horizon = min(
+            ((c.clocks[-1], c.journal.writer) for c in chunks if c.has_more), default=None
+        )
+        timed: list[tuple[float, Row | None]] = []
+        for chunk in chunks:
+            writer = chunk.journal.writer
+            count = sum(horizon is None or (clock, writer) <= horizon for clock in chunk.clocks)
+            timed += zip(chunk.clocks, self._take(chunk, count), strict=False)
+        timed.sort(key=lambda entry: entry[0])
+        return [row for _, row in timed if row]
+
+    def _take(self, chunk: _Chunk, count: int) -> list[Row | None]:
+        if not count:
+            return []
+        lines, rows = chunk.lines[:count], chunk.rows[:count]
+        data = b"".join(lines)
+        position = self.positions.setdefault(chunk.journal.name, Position())
+        position.offset += len(data)
+        position.crc = zlib.crc32(data, position.crc)
+        position.clock = chunk.clocks[count - 1]
+        position.is_overlong = len(lines[-1]) >= MAX_ROW_BYTES
+        position.inode, position.modified_ns = chunk.stat.st_ino, chunk.stat.st_mtime_ns
+        position.tail = len(lines[-1]), zlib.crc32(lines[-1])
+        if not all(rows):
+            pairs = zip(lines, rows, strict=True)
+            position.damaged += sum(not row and not line.isspace() for line, row in pairs)
+        if abandoned := chunk.abandoned:
+            numbered = enumerate(rows, position.lines)
+            rows = [None if row and abandoned.covers(at, row) else row for at, row in numbered]
+        position.abandoned = abandoned
+        gaps = rows.count(None) if not all(rows) else 0
+        if position.leading_rows == position.lines:
+            position.leading_rows += rows.index(None) if gaps else count
+        position.lines += count
+        position.rows += count - gaps
+        self.last = max(self.last, (chunk.journal.attempt, position.clock, chunk.journal.writer))
+        return rows

@@ -1,1 +1,0 @@
-"""Writing a project as tables or as TensorBoard's events. See docs/exporting.md."""

@@ -1,1 +1,0 @@
-"""Reading other trackers' files into a project. See docs/importing.md."""

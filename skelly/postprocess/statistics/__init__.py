@@ -1,0 +1,1 @@
+"""Configurations, their spread over seeds, and whether a lead is more than noise."""

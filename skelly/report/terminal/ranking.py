@@ -1,0 +1,160 @@
+"""`skelly report`: trials and configurations in order, the verdict, then the best checkpoint."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from skelly.index.index import Index
+from skelly.index.queries import Reader, TrialEntry
+from skelly.postprocess.catalog import TrialTable
+from skelly.postprocess.findings import Findings, Question, find
+from skelly.postprocess.readings import Criterion
+from skelly.postprocess.selection import Best, Ranking, best_saved
+from skelly.postprocess.stored_trial import StoredTrial
+from skelly.report.terminal import trial_columns as columns
+from skelly.report.terminal.configurations import configuration_lines, verdict_lines
+from skelly.report.terminal.fields import pairs_field, path_fields
+from skelly.report.terminal.screen import Line, Screen
+from skelly.report.terminal.sparkline import sparkline
+from skelly.report.terminal.table import Column, lay_out
+from skelly.report.wording import score_texts, value_text
+
+_CURVE_WIDTH = 10
+_MAX_BLOCKS = 3
+_MAX_PAIRS = 16
+_MAX_HAND_SAVED = 5
+_WINNER_DIGITS = 6
+_EXTREMES = {"min": "lowest", "max": "highest"}
+
+
+def ranking_lines(screen: Screen, index: Index, question: Question, top: int | None) -> list[Line]:
+    """Rank the trials and lay out the report, with `top` rows in each table, or all of them."""
+
+    # In one read, because each read first checks every trial's files for changes.
+    def gather(reader: Reader) -> tuple[Findings, list[str], Best | None]:
+        ranking, verdict = findings = find(TrialTable(reader), index.project.path, question)
+        series = (reader.stretches(e.trial.id, ranking.metric) for e in ranking.entries[:top])
+        curves = [sparkline(values, _CURVE_WIDTH, screen.unicode) for values in series]
+        # A search for the best saved score would let a held-out metric pick after all.
+        unsaved = ranking.best and not (ranking.best.checkpoint or verdict.study.criterion.at_mode)
+        return (
+            findings,
+            curves,
+            best_saved(reader, index.project.path, ranking) if unsaved else None,
+        )
+
+    (ranking, verdict), curves, saved = index.read(gather)
+    study = verdict.study
+    trials = [entry.trial for entry in ranking.entries]
+    lines = columns.heading(screen, index.project.path, trials, question.where)
+    lines += [*screen.prose(_criterion(ranking, study.criterion), "dim"), []]
+    lines += [*_table(screen, index.project.path, ranking, curves), []]
+    if question.by or any(len(each.runs) > 1 for each in study.configurations):
+        lines += [*configuration_lines(screen, study, top), []]
+    lines += [*verdict_lines(screen, verdict), []]
+    if ranking.best is None:
+        return lines + screen.prose(_why_no_best(study.criterion), "yellow")
+    lines += _winner(screen, ranking.best, trials[0], columns.differing_params(trials))
+    if ranking.best.checkpoint:
+        return lines + path_fields(screen, "checkpoint", [ranking.best.checkpoint])
+    return lines + _without_checkpoint(screen, ranking.best, saved)
+
+
+def _why_no_best(criterion: Criterion) -> str:
+    if criterion.at_mode:
+        return (
+            f"There is no best: no number was logged for {criterion.metric} at the iteration of "
+            f"the best {criterion.at}. Log both at the same iterations, or use --at last."
+        )
+    return (
+        f"There is no best: these trials logged only NaN or text for {criterion.metric}, or "
+        "nothing. Choose another with --metric."
+    )
+
+
+def _criterion(ranking: Ranking, criterion: Criterion) -> str:
+    if criterion.at_mode:
+        return f"Ranked by {_EXTREMES[criterion.at_mode]} {criterion.at}, showing {criterion}"
+    reasons = [ranking.metric_reason] if ranking.metric_reason else []
+    if ranking.mode_reason not in (None, ranking.metric_reason):
+        reasons.append(f"direction from {ranking.mode_reason}")
+    why = f" ({'; '.join(reasons)})" if reasons else ""
+    return f"Ranked by {_EXTREMES[ranking.mode]} {ranking.metric}{why}"
+
+
+def _table(screen: Screen, project: Path, ranking: Ranking, curves: list[str]) -> list[Line]:
+    shown = ranking.entries[: len(curves)]
+    trials = [entry.trial for entry in shown]
+    texts = iter(score_texts([entry.best.value for entry in shown if entry.best]))
+    scores = [
+        next(texts) if e.best else columns.ABSENT if e.last is None else value_text(e.last)
+        for e in shown
+    ]
+    iterations = [str(e.best.iteration) if e.best else columns.ABSENT for e in shown]
+    lead = ["bold green" if rank == 0 and ranking.best else "" for rank in range(len(shown))]
+    fixed = [
+        Column("#", [str(rank + 1) for rank in range(len(shown))], right=True, styles=lead),
+        *columns.identity_columns(project, trials),
+        Column(ranking.metric, scores, right=True, styles=lead),
+        Column("iter", iterations, right=True),
+        Column("curve", curves, styles=["cyan"] * len(shown)),
+    ]
+    if any(trial.status != "completed" for trial in trials):
+        fixed.insert(-3, columns.status_column(trials))
+    params = [columns.param_column(name, trials) for name in columns.differing_params(trials)]
+    lines, left_out = lay_out(screen, fixed, params, _MAX_BLOCKS)
+    lines += columns.hidden_note(screen, len(ranking.entries) - len(shown))
+    return lines + columns.left_out_note(screen, left_out)
+
+
+def _score(screen: Screen, best: Best, style: str) -> list[Line]:
+    return [
+        [screen.span(f"{best.metric} = {value_text(best.value, _WINNER_DIGITS)}", style)],
+        [screen.span(f"at iteration {best.iteration}")],
+    ]
+
+
+def _winner(screen: Screen, best: Best, trial: TrialEntry, differing: list[str]) -> list[Line]:
+    score = _score(screen, best, "bold green")
+    lines = screen.flow(score, " ", [screen.span("Best: ", "bold")])
+    about = [trial.id, trial.name, None if trial.status == "completed" else f"({trial.status})"]
+    lines += screen.field("trial", [[screen.span(text)] for text in about if text])
+    params = {name: best.params[name] for name in differing if name in best.params}
+    lines += pairs_field(screen, "parameters", params or best.params, limit=_MAX_PAIRS)
+    return lines + _other_metrics(screen, best)
+
+
+def _other_metrics(screen: Screen, best: Best) -> list[Line]:
+    others = {name: value for name, value in best.row.items() if name != best.metric}
+    return pairs_field(screen, "metrics", others, digits=_WINNER_DIGITS, limit=_MAX_PAIRS)
+
+
+def _without_checkpoint(screen: Screen, best: Best, saved: Best | None) -> list[Line]:
+    missing = f"none is known to hold the weights of iteration {best.iteration}"
+    lines = screen.field("checkpoint", [[screen.span(w, "yellow")] for w in missing.split()], " ")
+    trial = StoredTrial(best.trial_dir)
+    by_hand = trial.saved_by_hand
+    if saved:
+        score = _score(screen, saved, "bold")
+        lines += [[], *screen.flow(score, " ", [screen.span("Best with a checkpoint: ", "bold")])]
+        lines += screen.field("trial", [[screen.span(saved.trial_id)]])
+        lines += _other_metrics(screen, saved)
+        lines += path_fields(screen, "checkpoint", [saved.checkpoint] if saved.checkpoint else [])
+    if by_hand:
+        lines += [
+            [],
+            *screen.prose("Saved by hand in the best trial, with scores unknown:", "bold"),
+        ]
+        lines += path_fields(screen, "file", by_hand, limit=_MAX_HAND_SAVED)
+    if any(checkpoint.iteration == best.iteration for checkpoint in trial.checkpoints):
+        doubt = (
+            "A checkpoint has that iteration's number, but may be of another moment of training. "
+            "To tie the two, log the value, then save at the same iteration with monitor=."
+        )
+        lines += [[], *screen.prose(doubt, "dim")]
+    elif not saved:
+        advice = "skelly.save_checkpoint(state, iteration=...) ties weights to their scores."
+        if "imported" in trial.provenance:
+            advice = f"This trial was imported. In runs that you track with skelly, {advice}"
+        lines += [[], *screen.prose(advice, "dim")]
+    return lines

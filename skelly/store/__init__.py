@@ -1,1 +1,0 @@
-"""The files of a project and the SQLite index over them."""

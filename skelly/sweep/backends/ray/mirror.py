@@ -1,0 +1,212 @@
+"""Keeping a copy of a trial directory on another machine, valid at every moment.
+
+A `Sender` cuts what changed since its last round into batches. A `Receiver` sets them aside and
+applies a round only once it is whole, so losing the sender leaves the copy at the previous round.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from skelly.base import files
+from skelly.folder.names import BEST_CHECKPOINT, RECORDS, STOP, TRIAL_FILE
+from skelly.folder.pinning import Pinned, pinning
+from skelly.folder.trial_dir import TrialDir
+
+BATCH_BYTES = 2**23
+_APPENDED = re.compile(r"(metrics|machine)(\.[^/]+)?\.jsonl|log(\.[^/]+)?\.txt")
+
+
+class _Version(NamedTuple):
+    inode: int
+    size: int
+    modified_ns: int
+
+
+class Change(NamedTuple):
+    """A file's new state: its bytes from `offset` on, or those of the file named `twin`."""
+
+    name: str
+    modified_ns: int
+    offset: int = 0
+    twin: str | None = None
+
+
+class Round(NamedTuple):
+    """What to apply, in this order."""
+
+    changes: list[Change]
+    deleted: list[str]
+
+
+class Batch(NamedTuple):
+    """Further bytes of some files. The last batch of a round says what to do with them."""
+
+    chunks: list[tuple[str, bytes]]
+    round: Round | None = None
+
+
+def _rank(name: str) -> int:
+    """Order files so that each comes after those it vouches for."""
+    if name == TRIAL_FILE:
+        return 3
+    if name.startswith(f"{RECORDS}/"):
+        return 2
+    return 1 if name == BEST_CHECKPOINT else 0
+
+
+def _version(stat: os.stat_result) -> _Version:
+    return _Version(stat.st_ino, stat.st_size, stat.st_mtime_ns)
+
+
+def _scan(folder: Path, prefix: str = "") -> dict[str, _Version]:
+    found: dict[str, _Version] = {}
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        for entry in entries:
+            name = prefix + entry.name
+            if files.is_draft(entry.name) or name == STOP:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                found |= _scan(Path(entry), f"{name}/")
+            elif entry.is_file():
+                with contextlib.suppress(FileNotFoundError):
+                    found[name] = _version(entry.stat())
+    return found
+
+
+class Sender:
+    """Reads a trial directory, which its process may be writing."""
+
+    def __init__(self, trial_dir: Path, *, already_there: bool = False) -> None:
+        self._dir = trial_dir
+        self._sent = _scan(trial_dir) if already_there else {}
+
+    def batches(self) -> Iterator[Batch]:
+        """Yield the next round, or nothing if the trial is absent or changed under the reading."""
+        record = self._read(TRIAL_FILE)
+        if record is None:
+            return
+        # Checkpoints are pinned first, so that the scan sees all the rows that they vouch for.
+        with pinning(TrialDir(self._dir), self._sent) as pinned:
+            now = {name: v for name, v in self._sent.items() if pinned.must_stay(name)}
+            now |= {name: v for name, v in _scan(self._dir).items() if not pinned.governs(name)}
+            now |= {name: _version(held.stat) for name, held in pinned.stand_ins.items()}
+            if TRIAL_FILE not in now or self._read(TRIAL_FILE) != record:
+                return
+            changes = self._changes(now)
+            chunks: list[tuple[str, bytes]] = []
+            room = BATCH_BYTES
+            for change in [change for change in changes if change.twin is None]:
+                try:
+                    with self._open(change.name, record, pinned) as stream:
+                        for data in _contents(stream, change, now[change.name]):
+                            chunks.append((change.name, data))
+                            room -= len(data)
+                            if room <= 0:
+                                yield Batch(chunks)
+                                chunks, room = [], BATCH_BYTES
+                except FileNotFoundError:
+                    changes.remove(change)
+                    del now[change.name]
+        deleted = sorted(self._sent.keys() - now.keys(), key=_rank, reverse=True)
+        self._sent = now
+        yield Batch(chunks, Round(changes, deleted))
+
+    def _read(self, name: str) -> bytes | None:
+        try:
+            return (self._dir / name).read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def _changes(self, now: dict[str, _Version]) -> list[Change]:
+        changes = []
+        for name in sorted(now, key=_rank):
+            version, before = now[name], self._sent.get(name)
+            if version == before:
+                continue
+            change = Change(name, version.modified_ns)
+            if name == BEST_CHECKPOINT:
+                twins = (other for other in now if other != name and now[other] == version)
+                change = change._replace(twin=next(twins, None))
+            elif before and _APPENDED.fullmatch(name) and before.inode == version.inode:
+                change = change._replace(offset=before.size if before.size < version.size else 0)
+            changes.append(change)
+        return changes
+
+    def _open(self, name: str, record: bytes, pinned: Pinned) -> BinaryIO:
+        if name == TRIAL_FILE:
+            return io.BytesIO(record)
+        stand_in = pinned.stand_ins.get(name)
+        return (stand_in.path if stand_in else self._dir / name).open("rb")
+
+
+def _contents(stream: BinaryIO, change: Change, version: _Version) -> Iterator[bytes]:
+    # A growing file is cut where the next round will go on. Any other is sent whole.
+    end = version.size if _APPENDED.fullmatch(change.name) else stream.seek(0, os.SEEK_END)
+    stream.seek(change.offset)
+    for start in range(change.offset, max(end, change.offset + 1), BATCH_BYTES):
+        yield stream.read(min(BATCH_BYTES, end - start))
+
+
+class Receiver:
+    """Writes the copy. `staging` is a folder to make and remove, on the same filesystem."""
+
+    def __init__(self, trial_dir: Path, staging: Path) -> None:
+        self._dir = trial_dir
+        self._staging = staging
+        files.remove(staging)
+
+    def receive(self, batch: Batch) -> None:
+        """Take the next batch."""
+        for name, data in batch.chunks:
+            staged = self._staging / name
+            staged.parent.mkdir(parents=True, exist_ok=True)
+            with staged.open("ab") as stream:
+                stream.write(data)
+        if batch.round is not None:
+            self._apply(batch.round)
+
+    def _apply(self, round: Round) -> None:
+        # A new trial appears all at once: readers warn of a directory without its record.
+        root = self._dir if self._dir.exists() else self._staging
+        for change in round.changes:
+            self._place(change, root)
+        for name in round.deleted:
+            with contextlib.suppress(OSError):
+                (root / name).unlink()
+                for folder in list(Path(name).parents)[:-2]:
+                    (root / folder).rmdir()
+        if root == self._staging:
+            self._dir.parent.mkdir(parents=True, exist_ok=True)
+            root.rename(self._dir)
+        files.remove(self._staging)
+
+    def _place(self, change: Change, root: Path) -> None:
+        staged, target = self._staging / change.name, root / change.name
+        if change.offset:
+            with staged.open("rb") as tail, target.open("r+b") as stream:
+                stream.seek(change.offset)
+                shutil.copyfileobj(tail, stream)
+            return
+        if change.twin is not None:
+            self._staging.mkdir(exist_ok=True)
+            try:
+                os.link(root / change.twin, staged)
+            except OSError:
+                shutil.copyfile(root / change.twin, staged)
+        # A checkpoint's record holds its time, which spares readers from hashing it.
+        os.utime(staged, ns=(change.modified_ns, change.modified_ns))
+        files.sync(staged)
+        if staged != target:
+            for folder in target.parents:
+                if folder.is_file():  # A file has become a folder.
+                    folder.unlink()
+            target.parent.mkdir(parents=True, exist_ok=True)
+            files.move_into_place(staged, target)

@@ -1,0 +1,1 @@
+"""Saving, adopting and restoring a trial's checkpoints."""

@@ -1,0 +1,89 @@
+"""Noticing, at a save, that a script numbers its rows and its checkpoints differently."""
+
+from __future__ import annotations
+
+import itertools
+from pathlib import Path
+
+from skelly.base.metric_names import Mode
+from skelly.base.values import decode
+from skelly.errors import warn
+from skelly.folder.checkpoint_records import CheckpointRecord
+from skelly.folder.journal import Row, rows_backwards
+
+_RECENT_ROWS = 20
+
+
+def warn_if_out_of_step(
+    journal: Path, record: CheckpointRecord, previous: CheckpointRecord | None, mode: Mode | None
+) -> None:
+    """Warn if the latest rows are counted otherwise than the checkpoint just saved.
+
+    Args:
+        journal: That of the process which saved it.
+        previous: The checkpoint that this process saved before.
+        mode: The direction of the checkpoint's monitor.
+    """
+    recent = _recent_rows(journal, record.iteration)
+    ahead = _row_ahead(recent, record.iteration)
+    if ahead and _may_be_meant(journal, record, previous, mode):
+        return
+    if row := ahead or _row_behind(recent, record, previous, journal.name):
+        warn(
+            f"The checkpoint of iteration {record.iteration} is saved after a row of iteration "
+            f"{row['iteration']}, so rows and checkpoints seem to be counted differently. Where "
+            "it is unclear which weights scored a value, no checkpoint is named for it. Give "
+            "metric() and save_checkpoint() the same iteration, such as the step.",
+            key=f"out of step {journal.parent}",
+        )
+
+
+def _recent_rows(journal: Path, iteration: int) -> list[Row]:
+    """Return the latest rows, newest first, up to the first that is below an iteration."""
+    recent = []
+    for row in itertools.islice(rows_backwards(journal, None), _RECENT_ROWS):
+        recent.append(row)
+        if row["iteration"] < iteration:
+            break
+    return recent
+
+
+def _row_ahead(recent: list[Row], iteration: int) -> Row | None:
+    """Return a row past the checkpoint's iteration, if training went there and not a side note."""
+    after = list(itertools.takewhile(lambda row: row["iteration"] == iteration, recent))
+    rest = recent[len(after) :]
+    ahead = list(itertools.takewhile(lambda row: row["iteration"] > iteration, rest))
+    if not ahead:
+        return None
+    # The same metrics at a lower number are a loop that starts again, as for the next fold.
+    if any(name in ahead[0]["values"] for row in after for name in row["values"]):
+        return None
+    compared = ahead if after else rest[: len(ahead) + 1]
+    names = [name for row in compared for name in row["values"]]
+    return ahead[0] if len(set(names)) < len(names) else None
+
+
+def _row_behind(
+    recent: list[Row], record: CheckpointRecord, previous: CheckpointRecord | None, journal: str
+) -> Row | None:
+    """Return a row since the last save that has not even reached that save's iteration."""
+    if previous is None or record.lines.get(journal) == previous.lines.get(journal) or not recent:
+        return None
+    is_behind = recent[0]["iteration"] < previous.iteration < record.iteration
+    return recent[0] if is_behind else None
+
+
+def _may_be_meant(
+    journal: Path, record: CheckpointRecord, previous: CheckpointRecord | None, mode: Mode | None
+) -> bool:
+    """Say whether a save is of the monitor's latest value, or of a best that was kept in memory."""
+    if record.monitor is None:
+        return previous is None
+    since = previous.lines.get(journal.name, 0) if previous else 0
+    rows = itertools.islice(rows_backwards(journal, None), record.lines[journal.name] - since)
+    values = (decode(row["values"].get(record.monitor)) for row in rows)
+    sign = 1 if mode == "min" else -1
+    scores = (sign * value for value in values if isinstance(value, int | float))
+    own = sign * (record.value or 0)
+    latest = next(scores, own)
+    return latest == own or (own < latest and not any(score < own for score in scores))

@@ -1,0 +1,66 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import skelly
+from skelly.folder.journal import Journal
+from skelly.folder.kinds import Kind, copy_order, kind_of, travels
+
+
+def test_every_file_that_a_resumed_trial_writes_has_a_kind(script, python):
+    path = script("""
+        import sys, skelly
+        with skelly.trial("proj", resume=sys.argv[1] or None) as trial:
+            skelly.metric(loss=1.0)
+            (trial.dir / "checkpoints").mkdir(exist_ok=True)
+            (trial.dir / "checkpoints/000000.ckpt").write_text(sys.argv[1])
+            skelly.save_checkpoint("checkpoints/000000.ckpt", iteration=0, monitor="loss")
+            skelly.artifact(__file__)
+    """)
+    assert [python(path, resume).returncode for resume in ("", "last")] == [0, 0]
+    folder = skelly.Project().trial("last").dir
+    names = [file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()]
+    sometimes = {Kind.MACHINE_USE, Kind.SET_ASIDE, Kind.HEARTBEAT, Kind.STOP}
+    assert set(map(kind_of, names)) - sometimes == set(Kind) - sometimes - {Kind.OTHER}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "metrics.1.jsonl",
+        "metrics.02.jsonl",
+        "metrics.val.jsonl",
+        "sub/metrics.jsonl",
+        "sources/a.py",
+        "trialxjson",
+        "log.txt\n",
+        "checkpoints/last.ckpt",
+    ],
+)
+def test_a_scripts_own_file_is_not_taken_for_one_of_ours(name):
+    assert kind_of(name) is Kind.OTHER
+    assert Journal.from_name(name) is None
+
+
+@given(st.integers(1, 10**6), st.from_regex(r"[\w-]{0,12}", fullmatch=True))
+def test_a_journals_name_reads_back(attempt, writer):
+    journal = Journal(attempt, writer)
+    assert Journal.from_name(journal.name) == journal
+    assert kind_of(journal.name) is Kind.JOURNAL
+
+
+def test_a_file_is_copied_before_what_vouches_for_it():
+    order = [
+        "checkpoints/000001.ckpt",
+        "best.ckpt/shard",
+        "metrics.jsonl",
+        "records/checkpoint-1-1.json",
+        "heartbeat",
+        "trial.json",
+    ]
+    assert sorted(sorted(order), key=copy_order) == order
+
+
+def test_drafts_and_requests_to_stop_stay_behind():
+    names = ["stop", ".tmp-0123/1", "records/.tmp-01.json", "artifacts/stop", "log.txt"]
+    assert list(filter(travels, names)) == ["artifacts/stop", "log.txt"]
