@@ -16,5 +16,6 @@ def require(module: str, *, extra: str, purpose: str, package: str | None = None
         package = package or module.partition(".")[0]
         raise SkellyError(
             f"{purpose} needs {package}, which does not import ({error}). Install it with "
-            f"`pip install {package}`, or `pip install 'skelly-ml[{extra}]'`."
+            f"`pip install {package}`, or `pip install 'skelly-ml[{extra}]'`.",
+            kind="missing_extra",
         ) from None

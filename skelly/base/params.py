@@ -102,7 +102,8 @@ class _Flattener:
             if len(name) > MAX_NAME_CHARS:
                 raise SkellyError(
                     f"The parameter name {brief(name)} has {len(name):,} characters; the limit is "
-                    f"{MAX_NAME_CHARS:,}. Use a shorter name."
+                    f"{MAX_NAME_CHARS:,}. Use a shorter name.",
+                    kind="too_large",
                 )
             depth = len(self._ancestors)
             try:
@@ -112,7 +113,8 @@ class _Flattener:
                 elif name in flat:
                     raise SkellyError(
                         f"Two parameters are both named {name!r} once nested names are joined with "
-                        "'.'. Rename one of them."
+                        "'.'. Rename one of them.",
+                        kind="ambiguous",
                     )
                 else:
                     flat[name] = self._leaf(key, item, inner)
@@ -135,7 +137,9 @@ class _Flattener:
             if not is_in_object or len(fields) > objects.MAX_OBJECT_VALUES:
                 return None if is_in_object and objects.is_store(value) else fields
             if len(shown := objects.guarded(value, fields)) < len(fields):
-                raise SkellyError(f"Two keys of {key!r} have the same text. Rename one of them.")
+                raise SkellyError(
+                    f"Two keys of {key!r} have the same text. Rename one of them.", kind="ambiguous"
+                )
             return shown
         if (found := objects.config_fields(value)) is None:
             return None
@@ -165,7 +169,8 @@ class _Flattener:
         if self._visited > self._limit:
             raise SkellyError(
                 f"The parameters hold more than {MAX_PARAM_VALUES:,} values. Pass the name of "
-                "large data as a parameter, and keep the data with skelly.artifact()."
+                "large data as a parameter, and keep the data with skelly.artifact().",
+                kind="too_large",
             )
         if value is None:
             return None

@@ -41,10 +41,14 @@ def profile(
             event in memory. None profiles the whole block.
     """
     if kind not in _KINDS:
-        raise SkellyError(f"There is no profiler {kind!r}. {suggest(str(kind), _KINDS)}")
+        raise SkellyError(
+            f"There is no profiler {kind!r}. {suggest(str(kind), _KINDS)}", kind="unknown_name"
+        )
     target = None if path is None else files.absolute(path)
     if target is not None and not target.parent.is_dir():
-        raise SkellyError(f"Cannot save a profile in {target.parent}: create that folder first.")
+        raise SkellyError(
+            f"Cannot save a profile in {target.parent}: create that folder first.", kind="io"
+        )
     with _python(target, top) if kind == "cprofile" else _torch(target, top, max_steps):
         yield
 

@@ -67,7 +67,8 @@ def metric_items(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[
             if prefix.count(".") >= MAX_NESTING:
                 raise SkellyError(
                     f"The metric {brief(name)} is nested more than {MAX_NESTING} levels deep, or "
-                    "contains itself. Log a flatter dict."
+                    "contains itself. Log a flatter dict.",
+                    kind="too_large",
                 )
             yield from metric_items(value, f"{name}.")
         elif _is_familiar(kind):
@@ -139,7 +140,8 @@ def _builtin_number(name: str, number: Any) -> float | int:
         raise SkellyError(f"The metric {name!r} is {brief(number)}, not a real number.") from None
     if math.isinf(rounded) and number != rounded:
         raise SkellyError(
-            f"The metric {name!r} is too large for a float. Log its logarithm instead."
+            f"The metric {name!r} is too large for a float. Log its logarithm instead.",
+            kind="too_large",
         )
     return rounded
 
@@ -150,7 +152,8 @@ def _metric_name(prefix: str, key: object) -> str:
     if len(name) > MAX_NAME_CHARS:
         raise SkellyError(
             f"The metric name {brief(name)} has {len(name):,} characters; the limit is "
-            f"{MAX_NAME_CHARS:,}. Use a shorter name."
+            f"{MAX_NAME_CHARS:,}. Use a shorter name.",
+            kind="too_large",
         )
     if name in RESERVED_NAMES:
         hint = "Pass it as metric(iteration=...)" if name == "iteration" else "Use another name"
@@ -184,7 +187,8 @@ def metric_value(name: str, value: Any) -> Value:
         if value.bit_length() > MAX_INTEGER_BITS:
             raise SkellyError(
                 f"The metric {name!r} is an integer of {value.bit_length():,} bits; the limit is "
-                f"{MAX_INTEGER_BITS:,}. Log its logarithm instead."
+                f"{MAX_INTEGER_BITS:,}. Log its logarithm instead.",
+                kind="too_large",
             )
         return int(value)
     if isinstance(value, str):

@@ -29,7 +29,8 @@ def init(folder: str) -> None:
     if taken := [str(Path(folder, name)) for name in _FILES if os.path.lexists(home / name)]:
         raise SkellyError(
             f"There is already {' and '.join(taken)}, so nothing was written. Name a new folder, "
-            "as in: skelly init example"
+            "as in: skelly init example",
+            kind="conflict",
         )
     try:
         home.mkdir(parents=True, exist_ok=True)
@@ -37,7 +38,9 @@ def init(folder: str) -> None:
             with (home / name).open("xb") as file:
                 file.write((_STARTER / source).read_bytes())
     except OSError as error:
-        raise SkellyError(f"Cannot write in {home}: {error.strerror}. Name another DIR.") from None
+        raise SkellyError(
+            f"Cannot write in {home}: {error.strerror}. Name another DIR.", kind="io"
+        ) from None
     print(printable(f"Wrote {' and '.join(str(Path(folder, name)) for name in _FILES)}. Next:"))
     enter = [] if home == Path.cwd() else [f"cd {shlex.quote(os.path.expanduser(folder))}"]
     for command in (*enter, *_NEXT):

@@ -38,12 +38,14 @@ class Batching:
             raise SkellyError(
                 f"{self.world_size} ranks need at least {least} samples to "
                 f"{'train' if training else 'evaluate'} on, and there are {self.num_samples}. "
-                "Use fewer ranks."
+                "Use fewer ranks.",
+                kind="conflict",
             )
         if self.world_size > 1 and training and self.batch_size < least:
             raise SkellyError(
                 f"batch_size is shared among the {self.world_size} ranks, so it must be "
-                f"{least} or more, not {self.batch_size}."
+                f"{least} or more, not {self.batch_size}.",
+                kind="conflict",
             )
         size = max(self.batch_size, self.world_size)
         whole, rest = divmod(self.num_samples, size)
@@ -62,6 +64,7 @@ def rank_and_world_size() -> tuple[int, int]:
     if os.environ.get("WORLD_SIZE", "1") != "1":
         raise SkellyError(
             "distributed=True needs the process group. "
-            "Call torch.distributed.init_process_group() before build_dataset()."
+            "Call torch.distributed.init_process_group() before build_dataset().",
+            kind="conflict",
         )
     return 0, 1

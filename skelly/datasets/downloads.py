@@ -33,7 +33,8 @@ def downloading(dataroot: Path, problem: str, remedy: str) -> Iterator[None]:
         raise SkellyError(
             f"{problem} and could not be downloaded there: {error}\n"
             f"Put {remedy} in that folder, or give another dataroot. "
-            "The data set 'digits' needs no download."
+            "The data set 'digits' needs no download.",
+            kind="external",
         ) from error
     finally:
         socket.setdefaulttimeout(before)

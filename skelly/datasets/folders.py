@@ -51,7 +51,9 @@ def load(size: tuple[int, int] | None, dataroot: Path) -> tuple[LazyImages, Lazy
     if test_folder:
         test = _samples(test_folder, classes)
     elif round(len(train) * _TEST_FRACTION) == 0:
-        raise SkellyError(f"{train_folder} has {len(train)} images, too few to hold any out.")
+        raise SkellyError(
+            f"{train_folder} has {len(train)} images, too few to hold any out.", kind="bad_file"
+        )
     else:
         parts = hold_out(len(train), _TEST_FRACTION)
         train, test = ([train[index] for index in part.tolist()] for part in parts)
@@ -76,7 +78,8 @@ def _subfolders(folder: Path) -> list[Path]:
         return sorted(path for path in folder.iterdir() if _visible(path.name) and path.is_dir())
     except OSError as error:
         raise SkellyError(
-            f"Cannot read images from {folder}: {error.strerror}. Give their folder as dataroot."
+            f"Cannot read images from {folder}: {error.strerror}. Give their folder as dataroot.",
+            kind="io",
         ) from error
 
 
@@ -89,7 +92,8 @@ def _class_names(folder: Path) -> list[str]:
     if len(names) < 2:
         raise SkellyError(
             f"{folder} must hold a folder of images for each of two or more classes, "
-            f"such as cat/ and dog/. It has {len(names)}."
+            f"such as cat/ and dog/. It has {len(names)}.",
+            kind="bad_file",
         )
     return names
 
@@ -98,14 +102,19 @@ def _samples(folder: Path, classes: list[str]) -> list[_Sample]:
     samples: list[_Sample] = []
     for home in _subfolders(folder):
         if home.name not in classes:
-            raise SkellyError(f"{home} is a class that the training folder does not have.")
+            raise SkellyError(
+                f"{home} is a class that the training folder does not have.", kind="bad_file"
+            )
         paths = sorted(
             path
             for path in home.rglob("*")
             if path.suffix.lower() in _SUFFIXES and all(map(_visible, path.relative_to(home).parts))
         )
         if not paths:
-            raise SkellyError(f"{home} has no images ({', '.join(_SUFFIXES)}). Fill or remove it.")
+            raise SkellyError(
+                f"{home} has no images ({', '.join(_SUFFIXES)}). Fill or remove it.",
+                kind="bad_file",
+            )
         label = classes.index(home.name)
         samples += [(path, label) for path in paths]
     return samples
@@ -127,5 +136,5 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             yield image
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise SkellyError(
-            f"Cannot read the image {path}: {error}. Replace or remove it."
+            f"Cannot read the image {path}: {error}. Replace or remove it.", kind="bad_file"
         ) from error

@@ -26,7 +26,7 @@ def read_idx(path: Path, dimensions: int) -> Tensor:
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise _damaged(path, str(error)) from error
     except OSError as error:
-        raise SkellyError(f"Cannot read {path}: {error.strerror}.") from error
+        raise SkellyError(f"Cannot read {path}: {error.strerror}.", kind="io") from error
 
     start = 4 + 4 * dimensions
     if len(content) < start or content[:4] != bytes([0, 0, _UNSIGNED_BYTES, dimensions]):
@@ -39,5 +39,6 @@ def read_idx(path: Path, dimensions: int) -> Tensor:
 
 def _damaged(path: Path, cause: str) -> SkellyError:
     return SkellyError(
-        f"{path} is damaged: {cause}. Replace it, or delete it to download it again."
+        f"{path} is damaged: {cause}. Replace it, or delete it to download it again.",
+        kind="bad_file",
     )

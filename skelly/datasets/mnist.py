@@ -31,7 +31,9 @@ def load(title: str, dataroot: Path) -> tuple[Images, Images]:
         for folder in folders[1:]:
             if found := _present(folder):
                 missing = ", ".join(f"{name}.gz" for name in _FILES if name not in found)
-                raise SkellyError(f"{folder} holds part of {title}. Add {missing} to it.")
+                raise SkellyError(
+                    f"{folder} holds part of {title}. Add {missing} to it.", kind="bad_file"
+                )
         _download(title, dataroot, raw)
         paths = _present(raw)
 
@@ -39,7 +41,8 @@ def load(title: str, dataroot: Path) -> tuple[Images, Images]:
     for other, labels in _FIRST_LABELS.items():
         if other != title and train[1][: len(labels)].tolist() == labels:
             raise SkellyError(
-                f"{paths[_FILES[0]].parent} holds {other}, not {title}. Give another dataroot."
+                f"{paths[_FILES[0]].parent} holds {other}, not {title}. Give another dataroot.",
+                kind="bad_file",
             )
     return train, test
 
@@ -57,7 +60,8 @@ def _part(images_path: Path, labels_path: Path) -> Images:
     images, labels = read_idx(images_path, dimensions=3), read_idx(labels_path, dimensions=1)
     if len(images) != len(labels):
         raise SkellyError(
-            f"{images_path} has {len(images)} images, but {labels_path} has {len(labels)} labels."
+            f"{images_path} has {len(images)} images, but {labels_path} has {len(labels)} labels.",
+            kind="bad_file",
         )
     return images[:, None], labels
 

@@ -26,7 +26,9 @@ def _from_torchvision(name: str) -> tuple[str, Build] | None:
             return f"torchvision:{known}", partial(zoo.torchvision_classifier, known)
     if prefix:
         nearest = suggest(wanted, zoo.classifier_names())
-        raise SkellyError(f"torchvision has no classifier {brief(wanted)}. {nearest}")
+        raise SkellyError(
+            f"torchvision has no classifier {brief(wanted)}. {nearest}", kind="unknown_name"
+        )
     return None
 
 

@@ -84,7 +84,10 @@ class LARS(Optimizer):
     ) -> None:
         grads = [weight.grad for weight in weights if weight.grad is not None]
         if any(grad.is_sparse for grad in grads):
-            raise SkellyError("LARS needs dense gradients. Build embeddings with sparse=False.")
+            raise SkellyError(
+                "LARS needs dense gradients. Build embeddings with sparse=False.",
+                kind="unsupported",
+            )
         for weight in weights:
             if not self.state[weight]:
                 self.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
@@ -111,6 +114,7 @@ def _decay(epoch: int | None, max_epoch: int | None) -> float:
     require_count("epoch", epoch, minimum=0)
     if max_epoch is None:
         raise SkellyError(
-            "step(epoch) needs LARS(..., max_epoch=N). With a scheduler, call step()."
+            "step(epoch) needs LARS(..., max_epoch=N). With a scheduler, call step().",
+            kind="conflict",
         )
     return max(0.0, 1 - epoch / max_epoch) ** 2

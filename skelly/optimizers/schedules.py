@@ -39,7 +39,8 @@ def _schedule(
     require_count("warmup_steps", warmup_steps, minimum=0)
     if warmup_steps >= total_steps:
         raise SkellyError(
-            f"warmup_steps ({warmup_steps}) must be less than total_steps ({total_steps})."
+            f"warmup_steps ({warmup_steps}) must be less than total_steps ({total_steps}).",
+            kind="conflict",
         )
 
     def factor(step: int) -> float:

@@ -93,7 +93,8 @@ def _pick(batch: Mapping[Any, Any]) -> Pair:
     if len(inputs) != 1 or len(targets) != 1:
         raise SkellyError(
             f"A batch has the keys {brief(list(batch))}, and it is not clear which is the input "
-            f"and which the target. {_FIX}"
+            f"and which the target. {_FIX}",
+            kind="ambiguous",
         )
     return batch[inputs[0]], batch[targets[0]]
 

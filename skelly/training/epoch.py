@@ -87,7 +87,8 @@ def pass_epoch(
     elif optimizer is None:
         raise SkellyError(
             "The model is in training mode and there is no optimizer. "
-            "Give one to train, or call model.eval() to evaluate."
+            "Give one to train, or call model.eval() to evaluate.",
+            kind="conflict",
         )
     _check_schedule(scheduler, schedule_per)
     _check_limits(
@@ -185,7 +186,8 @@ def _check_schedule(scheduler: LRScheduler | None, schedule_per: str) -> None:
     if isinstance(scheduler, ReduceLROnPlateau):
         raise SkellyError(
             "ReduceLROnPlateau needs a validation score. Leave it out of pass_epoch, and call "
-            "scheduler.step(score) after evaluating."
+            "scheduler.step(score) after evaluating.",
+            kind="unsupported",
         )
 
 

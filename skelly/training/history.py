@@ -55,7 +55,10 @@ class History:
     def __getitem__(self, name: str) -> list[float]:
         """Return a value for each epoch, with NaN where the epoch has none."""
         if name not in (known := self._names()):
-            raise SkellyError(f"The history has no {brief(name)}. {suggest(str(name), known)}")
+            raise SkellyError(
+                f"The history has no {brief(name)}. {suggest(str(name), known)}",
+                kind="unknown_name",
+            )
         return [row.get(name, float("nan")) for row in self.rows]
 
     def plot(self) -> Figure:
@@ -67,7 +70,10 @@ class History:
             title = name.removeprefix(max(prefixes, key=len, default=""))
             charts.setdefault(title, []).append(name)
         if not charts:
-            raise SkellyError("The history is empty. Give it to pass_epoch, then call end_epoch().")
+            raise SkellyError(
+                "The history is empty. Give it to pass_epoch, then call end_epoch().",
+                kind="no_result",
+            )
         figure: Figure = figures.Figure(figsize=(4.5 * len(charts), 3.5), layout="constrained")
         for place, (title, names) in enumerate(charts.items(), 1):
             axes = figure.add_subplot(1, len(charts), place, title=title, xlabel="epoch")
@@ -102,7 +108,8 @@ class History:
         if f"{name}_loss" in self._values:
             raise SkellyError(
                 f"{self._title()} already has a pass named {name!r}. Call history.end_epoch() "
-                "after each epoch, or give this pass another name=."
+                "after each epoch, or give this pass another name=.",
+                kind="conflict",
             )
         if self._started is None:
             self._started = monotonic()

@@ -56,7 +56,9 @@ class Accuracy(HitRate):
 
     def __init__(self, task: str = "multiclass", *, threshold: float = 0.0) -> None:
         if task not in _TASKS:
-            raise SkellyError(f"Unknown task {brief(task)}. {suggest(str(task), _TASKS)}")
+            raise SkellyError(
+                f"Unknown task {brief(task)}. {suggest(str(task), _TASKS)}", kind="unknown_name"
+            )
         self._task = task
         self._threshold = threshold
         super().__init__()

@@ -70,7 +70,9 @@ class Registry(Generic[Entry]):
         if ":" in name:
             return name, self._adopt(_import_function(name))
         known = [*(known for known, _ in self._entries.values()), *self._family_names()]
-        raise SkellyError(f"Unknown {self._kind} {brief(name)}. {suggest(name, known)}")
+        raise SkellyError(
+            f"Unknown {self._kind} {brief(name)}. {suggest(name, known)}", kind="unknown_name"
+        )
 
 
 def accepts(function: Callable[..., Any], *args: Any, **kwargs: Any) -> bool:
@@ -92,16 +94,20 @@ def _import_function(name: str) -> Callable[..., Any]:
         raise SkellyError(f"Write {brief(name)} as module:function or path/to/file.py:function.")
     path = Path(source).expanduser().resolve()
     if is_file and not path.is_file():
-        raise SkellyError(f"Cannot import {name!r}: there is no file {path}.")
+        raise SkellyError(f"Cannot import {name!r}: there is no file {path}.", kind="io")
     try:
         with _importable(path.parent if is_file else Path.cwd()):
             found: Any = _import_file(path) if is_file else importlib.import_module(source)
     except Exception as error:  # The user's module may raise anything.
-        raise SkellyError(f"Cannot import {name!r}: {_cause(error, source)}") from error
+        raise SkellyError(
+            f"Cannot import {name!r}: {_cause(error, source)}", kind="bad_file"
+        ) from error
     for part in attribute.split("."):
         if not hasattr(found, part):
             public = (known for known in dir(found) if not known.startswith("_"))
-            raise SkellyError(f"{source} has no {attribute!r}. {suggest(part, public)}")
+            raise SkellyError(
+                f"{source} has no {attribute!r}. {suggest(part, public)}", kind="unknown_name"
+            )
         found = getattr(found, part)
     if not callable(found):
         raise SkellyError(f"{name!r} must be a function or a class, not {brief(found)}.")

@@ -85,7 +85,9 @@ class Scores:
                     if (number := scalar_if_any(value)) is not None:
                         values[name] = number
                 except SkellyError as error:
-                    raise SkellyError(f"The batch metric {name!r}: {error}") from None
+                    raise SkellyError(
+                        f"The batch metric {name!r}: {error}", kind=error.kind
+                    ) from None
         for name, mean in self._function_means.items():
             if name in values:
                 mean.update(values[name], samples)
