@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
+from skelly.base.secrets import masked_params
 from skelly.folder.document import Document, Key
 
 
 class Launch(Document):
     """A record's `launch`. Every key may be absent. See docs/reference/format.md."""
 
+    # Which code ran.
     script = Key[str | None](None)
     module = Key[str | None](None)
     function = Key[str | None](None)
@@ -18,6 +21,7 @@ class Launch(Document):
     block = Key[int | None](None)
     start_dir = Key[str | None](None)
 
+    # What gave it its parameters.
     style = Key[Literal["argparse", "decorator", "call"] | None](None)
     argv = Key[Sequence[str]](())
     script_argv = Key[Sequence[str] | None](None)
@@ -27,6 +31,57 @@ class Launch(Document):
     dataclasses = Key[Mapping[str, list[str]]]({})
     checked = Key[Sequence[str]](())
 
+    # What asked for it, if no person did.
     sweep = Key[Mapping[str, Any] | None](None)
     rerun_of = Key[str | None](None)
+    earlier = Key[Sequence[dict[str, Any]]](())
     imported = Key[Mapping[str, Any] | None](None)
+
+    def updated(self, **keys: Any) -> Launch:
+        """Return a copy with these keys set."""
+        return Launch(self.raw | keys)
+
+    def masked(self) -> Launch:
+        """Return a copy without secrets. The script's path stays: resuming finds it by that."""
+        return self.updated(**masked_params(self._only("argv", "job_argv", "config")))
+
+    def replayed_part(self) -> Launch:
+        """Return what this says of the parameters, without what it says of the script."""
+        return Launch(self._only("style", "argv", "config", "types", "checked"))
+
+    def take_origin(self, other: Launch) -> None:
+        """Name another launch's script and module, where this one names a copy of them."""
+        self.raw |= {key: other.raw.get(key) for key in self._only("script", "module")}
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it ran a script that comes with skelly."""
+        return str(self.module).startswith("skelly.recipes.")
+
+    @property
+    def has_flags(self) -> bool:
+        """Whether skelly parsed the command line, and not the script itself."""
+        return self.style in ("argparse", "decorator")
+
+    def origin_text(self) -> str:
+        """Name the code that it ran."""
+        if self.is_built_in:
+            return "the built-in classifier"
+        place = self.script or self.module or "a notebook or prompt"
+        what = f"{self.function}()" if self.function else "a skelly.trial() block"
+        return f"{what} in {place}"
+
+    def is_same_script(self, now: Launch) -> bool:
+        """Say whether this recorded launch ran the function and script that are launched now."""
+        if self.imported is not None or self.function != now.function:
+            return False
+        if self.module and self.module == now.module:
+            return True
+        if not self.script or not now.script:
+            return self.script == now.script and self.module == now.module
+        # A script that is no longer where it was has moved with its folder, or to another machine.
+        old, new = Path(self.script), Path(now.script)
+        return old.name == new.name and (not old.exists() or old.samefile(new))
+
+    def _only(self, *keys: str) -> dict[str, Any]:
+        return {key: self.raw[key] for key in keys if key in self.raw}
