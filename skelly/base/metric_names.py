@@ -1,26 +1,64 @@
-"""Whether a metric is better high or low."""
+"""What a metric's name says: its direction, its split, and whether it is a score or a timing."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from skelly.base.text import words_of
 from skelly.errors import SkellyError, warn
 
 Mode = Literal["min", "max"]
+Split = Literal["train", "validation", "test"]
 
-LOWER_IS_BETTER = frozenset(
-    {"loss", "error", "err", "mae", "mse", "rmse", "nll", "perplexity", "ppl", "wer", "cer", "fid"}
-)
-HIGHER_IS_BETTER = frozenset(
-    {"acc", "accuracy", "f1", "auc", "auroc", "precision", "recall", "map", "iou", "miou"}
-    | {"dice", "bleu", "rouge", "psnr", "ssim", "r2", "reward"}
-)
-_NEGATIONS = frozenset({"neg", "negative", "negated"})
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+LOWER_IS_BETTER = _set("loss error err mae mse rmse nll perplexity ppl wer cer fid")
+HIGHER_IS_BETTER = _set("""
+    acc accuracy f1 auc auroc precision recall map iou miou dice bleu rouge psnr ssim r2 reward
+""")
+_NEGATIONS = _set("neg negative negated")
 # A smaller `acc_drop` and a larger `error_reduction` are better.
-_COMPARISONS = frozenset(
-    {"drop", "gap", "diff", "delta", "change", "gain", "improvement", "reduction", "std", "var"}
-)
+_COMPARISONS = _set("drop gap diff delta change gain improvement reduction std var")
+
+_SCORES = LOWER_IS_BETTER | HIGHER_IS_BETTER
+_SCORES |= _set("score scores return returns losses logloss elbo smape mape crps ndcg mrr")
+_SCORES |= _set("top1 top5 ap50 ap75 rougel rougelsum")
+# These name a setting as often: `top_k`, an autoregression's `ar`.
+_POSSIBLE_SCORES = _SCORES | _set("ap ar top success")
+_SETTINGS = _set("""
+    lr rate decay weight coef lambda scale alpha beta gamma eps epsilon momentum dropout
+    temperature threshold smoothing seed size fn type
+""")
+
+_TRAINING = _set("train training")
+_VALIDATION = _set("val valid validation dev")
+_SPLITS = _TRAINING | _VALIDATION | {"eval", "test"}
+
+_TIMES = _set("time timestamp duration elapsed runtime walltime wallclock latency")
+_TIMES |= _set("seconds secs sec ms")
+_SPEEDS = _set("throughput fps sps tps wps mfu tflops")
+# These name other things as often: a wind's speed, an agent's memory, the small objects of `AP_s`.
+_MEASURES = _TIMES | _SPEEDS | _set("times second s minutes hours speed memory mem rss")
+# Which part of the work or the machine was measured, in what unit, and by which statistic.
+_DETAILS = _SPLITS | _set("""
+    evaluation predict prediction infer inference fit learn forward fwd backward bwd optim optimizer
+    opt update compute compile init setup start end warmup data dataloader loader load loading read
+    write io save checkpoint ckpt sync comm wait idle sample samples sampling rollout collect gen
+    generate generation decode encode preprocess postprocess log logging model env run job trial
+    fold epoch epochs step steps iter iters iteration iterations it batch batches token tokens tok
+    word words img imgs image images example examples item items frame frames cpu gpu cuda mps tpu
+    device host node rank worker process system sys ram vram wall clock real user perf performance
+    profile profiler stats charts metrics timer timers timing timings alloc allocated reserved
+    cached active used usage use free util utilization taken spent remaining left total cumulative
+    overall global current last this since restore per in of mean avg average median std min max
+    peak sum p us ns mins h hr hrs b bytes k kb m mb mib g gb gib pct percent backprop request
+    requests query queries footprint to first
+""")
 
 
 def words(name: str) -> set[str]:
@@ -65,3 +103,87 @@ def checked_mode(mode: object) -> Mode:
     if mode not in ("min", "max"):
         raise SkellyError(f"mode must be 'min' or 'max', not {mode!r}.")
     return "min" if mode == "min" else "max"
+
+
+def is_split(word: str) -> bool:
+    """Say whether a word, such as a folder's name, stands for a part of the data."""
+    return word.casefold() in _SPLITS
+
+
+def split_of(name: str) -> Split | None:
+    """Return the part of the data that a metric was measured on, if its name says.
+
+    Any part can be evaluated, as in `eval_test_acc` and `eval_train_loss`, and loggers file
+    other parts' metrics under `train/`, as in `train/val_loss` and `train/eval_loss`.
+    """
+    found = [word for word in words_of(name) if word in _SPLITS]
+    if not found:
+        return None
+    if "test" in found:
+        return "test"
+    return "train" if found[-1] in _TRAINING and _VALIDATION.isdisjoint(found) else "validation"
+
+
+def ranking_candidates(names: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yield the names that could rank trials unasked, the likeliest first, each with the reason."""
+    # Scores before losses, then the plainest name: val_acc, val_acc_top5, val_loss.
+    directed = sorted(filter(guess_mode, names), key=lambda n: (guess_mode(n) == "min", len(n), n))
+    scores = list(filter(is_score, directed))
+    # Selecting on test scores flatters them, so validation comes first.
+    for split in ("validation", "test"):
+        yield from ((name, f"a {split} metric") for name in scores if split_of(name) == split)
+    yield from ((name, "a loss") for name in scores if "loss" in words(name))
+    yield from ((name, "a metric whose name tells its direction") for name in scores + directed)
+
+
+def held_out(name: str, names: Iterable[str]) -> str | None:
+    """Return the test metric most like a metric: `test_acc` for `val_acc`."""
+    tests = [other for other in names if other != name and split_of(other) == "test"]
+    return min(tests, key=lambda other: len(words(other) ^ words(name)), default=None)
+
+
+def is_score(name: str) -> bool:
+    """Recognise a name such as `val_loss` or `mAP@0.5`, but not `loss_weight` or `score_time`."""
+    is_named = bool(words(name) & _SCORES) or _follows_score(name, "rate")
+    return is_named and not is_setting(name) and not _follows_score(name, "time")
+
+
+def is_setting(name: str) -> bool:
+    """Recognise a name that ends like a setting's, such as `learning_rate`, unlike `error_rate`."""
+    # A number after the word says at which setting a score was taken: `acc_eps8`, `f1_threshold_5`.
+    is_last = not _SETTINGS.isdisjoint(words_of(name)[-1:]) and not re.search(r"\d\W*$", name)
+    return is_last and not _follows_score(name, "rate")
+
+
+def is_timing(name: str) -> bool:
+    """Say whether a metric measures the machine, and so may differ between equal runs."""
+    return is_surely_timing(name) or (may_be_timing(name) and _is_about_time(name))
+
+
+def is_surely_timing(name: str) -> bool:
+    """Say whether every word of a timing's name is accounted for, unlike `survival_time`'s."""
+    unknown = set(words_of(name)) - _MEASURES - _DETAILS
+    is_scoring = unknown == {"score"} and _follows_score(name, "time")
+    return may_be_timing(name) and (not unknown or is_scoring)
+
+
+def may_be_timing(name: str) -> bool:
+    """Say whether a name has a word for a time, a speed or memory, and none for a score."""
+    found = words_of(name)
+    may_be_score = bool(words(name) & _POSSIBLE_SCORES) and not _follows_score(name, "time")
+    return not may_be_score and found != ["s"] and not _MEASURES.isdisjoint(found)
+
+
+def _follows_score(name: str, ending: str) -> bool:
+    """Recognise a score's word and then `ending`. `bleu_time` is how long the scoring took."""
+    *_, scored, last = ["", "", *words_of(name)]
+    return last == ending and scored in _POSSIBLE_SCORES
+
+
+def _is_about_time(name: str) -> bool:
+    """Go by the last word, which says what the thing is: `time_series_skill` is no time."""
+    is_rate = re.search(r"(?i)(/|per[\W_]?)(s|second)(?![a-z])", name)
+    is_each = re.search(r"(?i)(time|latency|seconds|ms)[\W_]?per(?![a-z])", name)
+    is_in_section = re.search(r"(?i)(^|/)(time|timer|timing|throughput|latency)s?/", name)
+    last = [word for word in words_of(name) if word not in _DETAILS][-1]
+    return bool(is_rate or is_each or is_in_section) or last in _TIMES | _SPEEDS

@@ -1,4 +1,4 @@
-"""A direction that contradicts its metric's name is obeyed, with a warning that names the fix."""
+"""What a metric's name means, and the warning when a given direction contradicts it."""
 
 import json
 from pathlib import Path
@@ -6,10 +6,57 @@ from pathlib import Path
 import pytest
 
 import skelly
+from skelly.base import metric_names
 from skelly.cli.main import main
 from skelly.sweep.options import Options
 from skelly.sweep.search import build_search
 from skelly.sweep.space import Range, Space
+
+# A name, its direction, its split, and what it is.
+MEANINGS = [
+    ("loss", "min", None, "score"),
+    ("train/loss", "min", "train", "score"),
+    ("Loss/Training", "min", "train", "score"),
+    ("valAcc1", "max", "validation", "score"),
+    ("acc/dev", "max", "validation", "score"),
+    ("eval_rougeL", "max", "validation", "score"),
+    ("avg_test_acc", "max", "test", "score"),
+    ("eval_test_accuracy", "max", "test", "score"),
+    ("eval_train_loss", "min", "train", "score"),
+    ("train/eval_loss", "min", "validation", "score"),
+    ("val_loss_train_mode", "min", "validation", "score"),
+    ("mAP@0.5", "max", None, "score"),
+    ("acc5", "max", None, "score"),
+    ("acc_eps8", "max", None, "score"),
+    ("word_error_rate", "min", None, "score"),
+    ("success_rate", None, None, "score"),
+    ("ndcg@10", None, None, "score"),
+    ("top5", None, None, "score"),
+    ("neg_log_loss", None, None, "score"),
+    ("elbo_over_time", None, None, "score"),
+    ("time_loss", "min", None, "score"),
+    ("loss_scale", "min", None, "setting"),
+    ("learningRate", None, None, "setting"),
+    ("test_size", None, "test", "setting"),
+    ("epoch_time", None, None, "timing"),
+    ("stepTime", None, None, "timing"),
+    ("img/s", None, None, "timing"),
+    ("train/samples_per_sec", None, "train", "timing"),
+    ("score_time", None, None, "timing"),
+    *((name, None, None, None) for name in ["top_k", "ar", "AP_s", "timestep", "s", "eta", "rms"]),
+    *((name, None, None, None) for name in ["glossary", "accumulated", "latest", "value", "", "5"]),
+]
+
+
+@pytest.mark.parametrize(("name", "mode", "split", "kind"), MEANINGS)
+def test_what_a_name_means(name, mode, split, kind):
+    kinds = {
+        "score": metric_names.is_score(name),
+        "setting": metric_names.is_setting(name),
+        "timing": metric_names.is_timing(name),
+    }
+    assert (metric_names.guess_mode(name), metric_names.split_of(name)) == (mode, split)
+    assert [each for each, holds in kinds.items() if holds] == ([kind] if kind else [])
 
 
 def warnings(capsys):

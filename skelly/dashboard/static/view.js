@@ -24,12 +24,12 @@
 
   /** The ranking metric, then those of its split (val_loss for val_acc), then counters last. */
   function byInterest(metrics, metric) {
-    const split = (name) => name.split(/[^a-z0-9]/i)[0];
-    return Skelly.sorted(metrics, ({ name, mode }) => {
+    const ranking = metrics.find(({ name }) => name === metric);
+    return Skelly.sorted(metrics, ({ name, mode, split }) => {
       if (name === metric) return 0;
       if (!mode) return 4;
-      if (split(name) === split(metric)) return 1;
-      return split(name) === "test" ? 3 : 2;
+      if (split === ranking.split) return 1;
+      return split === "test" ? 3 : 2;
     });
   }
 
