@@ -13,7 +13,7 @@ from skelly.errors import SkellyError
 from skelly.folder.history import History
 from skelly.folder.names import TRIAL_FILE, TRIALS
 from skelly.folder.trial_dir import TrialDir
-from skelly.tracking import current, ranks
+from skelly.tracking import current, ranks, runtime
 from skelly.tracking.background import Indexer, Keeper
 from skelly.tracking.handle import TrialHandle, fill
 from skelly.tracking.lifecycle import Trial
@@ -41,7 +41,8 @@ def trial(
         resume: A trial to go on with, or "auto" for one of this script with these parameters.
         allow_changes: Lets a resumed trial take parameters that differ from the recorded ones.
     """
-    return Trial(
+    make: Callable[..., Trial] = runtime.block_hook or Trial
+    return make(
         project, params, name=name, tags=tags, seed=seed, resume=resume, allow_changes=allow_changes
     )
 

@@ -1,6 +1,6 @@
 import pytest
 
-from skelly.tracking import ownership
+from skelly.tracking import ownership, runtime
 
 
 @pytest.fixture(autouse=True)
@@ -9,3 +9,4 @@ def as_a_new_process():
     yield ownership._stopped_by.clear
     ownership._stopped_by.clear()
     ownership._signals.uninstall()
+    runtime.start_afresh()
