@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from skelly.base.text import printable
@@ -100,3 +100,12 @@ def warn(message: str, *, key: str | None = None) -> None:
         with contextlib.suppress(OSError, ValueError):
             sys.stderr.write(f"skelly: warning: {printable(message)}\n")
             sys.stderr.flush()
+
+
+@contextlib.contextmanager
+def only_warning() -> Iterator[None]:
+    """Keep training alive when something cannot be recorded."""
+    try:
+        yield
+    except (SkellyError, OSError) as error:
+        warn(f"Training goes on, but this is not recorded: {error}")

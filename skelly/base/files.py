@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import stat
 import time
 from collections.abc import Iterator
@@ -31,8 +32,13 @@ def aside(path: Path) -> Path:
 
 
 def is_draft(name: str) -> bool:
-    """Say whether a file name came from `aside`: a write in progress, or one that was killed."""
+    """Say whether a file name looks like that of a write in progress, or one that was killed."""
     return name.startswith(_DRAFT)
+
+
+def is_from_aside(name: str) -> bool:
+    """Say whether a name is exactly as `aside` makes them, and so is skelly's to delete."""
+    return re.fullmatch(rf"{re.escape(_DRAFT)}[0-9a-f]{{12}}(\..*)?", name) is not None
 
 
 def remove(path: Path) -> None:
