@@ -3,6 +3,7 @@
 DATABASE = "skelly.db"
 TRIALS = "trials"
 SWEEPS = ".sweeps"
+LAUNCHES = ".launches"
 SAVED_FRAME = "project.parquet"
 
 TRIAL_FILE = "trial.json"

@@ -9,6 +9,7 @@ from pathlib import Path
 from skelly.base import files, settings
 from skelly.errors import SkellyError
 from skelly.folder import names
+from skelly.folder.journal import Journal
 from skelly.folder.record import Record, UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
 
@@ -52,6 +53,11 @@ class ProjectDir:
         return self.path / names.SWEEPS
 
     @property
+    def launches(self) -> Path:
+        """The folder of notes by which one process tells another where its trial is."""
+        return self.path / names.LAUNCHES
+
+    @property
     def saved_frame(self) -> Path:
         """The Parquet file that `--save_proj` writes."""
         return self.path / names.SAVED_FRAME
@@ -59,6 +65,24 @@ class ProjectDir:
     def trial(self, trial_id: str) -> TrialDir:
         """Return where the trial with this id is, or would be."""
         return TrialDir(self.trials / trial_id)
+
+    def create_trial(self, record: Record) -> TrialDir:
+        """Make a running trial. It appears whole, so no reader sees one without its record."""
+        trial = self.trial(record.id)
+        self.trials.mkdir(parents=True, exist_ok=True)
+        draft = TrialDir(files.aside(trial.path))
+        try:
+            draft.path.mkdir()
+            draft.journal(Journal(1)).touch()
+            draft.log().touch()
+            draft.beat()
+            draft.write(record)
+            files.sync(draft.path)
+            # Fails if the trial exists, so of two processes given one id only one creates it.
+            draft.path.rename(trial.path)
+        finally:
+            files.remove(draft.path)
+        return trial
 
     def trial_ids(self) -> list[str]:
         """List the trials' directories by name."""

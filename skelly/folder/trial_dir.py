@@ -78,6 +78,10 @@ class TrialDir:
         """Return the folder of an attempt's copy of its source."""
         return self.path / (names.SOURCE if attempt == 1 else f"{names.SOURCE}.{attempt}")
 
+    def diff(self, attempt: int = 1) -> Path:
+        """Return the file of the changes that git had not committed as an attempt began."""
+        return self.path / ("uncommitted.diff" if attempt == 1 else f"uncommitted.{attempt}.diff")
+
     def log(self, writer: str = "") -> Path:
         """Return the file of console output: the common one, or that of a writer kept apart."""
         return self.path / (f"log.{writer}.txt" if writer else names.LOG)
