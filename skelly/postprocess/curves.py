@@ -1,12 +1,127 @@
-"""Thinning a curve for a chart."""
+"""A metric's curve: its x-axis, its smoothing, its mean over seeds, and its thinning for a chart.
+
+The dashboard's series.js does the same arithmetic in the browser, and one table of cases holds it
+to this module.
+"""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from skelly.index.arrays import read_curve
+from skelly.index.queries import Reader
 
-def thin(values: NDArray[np.float64], points: int) -> NDArray[np.intp]:
+Floats = NDArray[np.float64]
+
+# The axes that every trial has. Any other is a metric, which may stand still or turn back.
+AXES = ("iteration", "time")
+TIME = "logged_at"
+
+# Squares of larger values overflow, and they are as good as infinite on any axis.
+_LARGEST = 1e150
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A line, broken wherever `x` or `y` is NaN.
+
+    Attributes:
+        spread: Half the height of the band around it.
+    """
+
+    x: Floats
+    y: Floats
+    spread: Floats | None = None
+
+    def thinned(self, points: int) -> Curve:
+        """Return about as many points, among them every spike."""
+        kept = thin(self.y, points)
+        return Curve(self.x[kept], self.y[kept], None if self.spread is None else self.spread[kept])
+
+
+def trial_curve(
+    reader: Reader, trial_id: str, metric: str, x: str = "iteration", smooth: float = 0.0
+) -> Curve:
+    """Return one trial's curve, which is empty if it never logged the metric.
+
+    Args:
+        x: "iteration", "time" or a metric. Along the last two, points stay as they were logged.
+        smooth: The weight that a moving average gives to the past.
+    """
+    iterations, values = _read(reader, trial_id, metric)
+    if x == "iteration":
+        order = _ascending(iterations)
+        return Curve(iterations[order].astype(float), smoothed(values[order], smooth))
+    axis = _read(reader, trial_id, TIME if x == "time" else x)
+    curve = Curve(_matched(iterations, *axis), smoothed(values, smooth))
+    return curve if x in AXES else pooled(curve)
+
+
+def excerpt(
+    reader: Reader,
+    trial_id: str,
+    metric: str,
+    points: int,
+    span: tuple[float, float] = (-np.inf, np.inf),
+) -> dict[str, Any] | None:
+    """Return a metric by ascending iteration, thinned within `span`, or None if never logged.
+
+    If it was logged in another order, `order` has each point's place in that one.
+    """
+    x, y = _read(reader, trial_id, metric)
+    if not len(x):
+        return None
+    order = _ascending(x)
+    x, y = x[order], (np.round(y, 3) if metric == TIME else y)[order]
+    # One point past each end, so that the line reaches the chart's edges.
+    shown = slice(max(0, x.searchsorted(span[0]) - 1), x.searchsorted(span[1], "right") + 1)
+    kept = shown.start + thin(y[shown], points)
+    found = {"x": x[kept], "y": y[kept], "total": len(x)}
+    return found if isinstance(order, slice) else found | {"order": order[kept]}
+
+
+def smoothed(values: Floats, weight: float) -> Floats:
+    """Return the exponential moving average, unbiased at its start. Gaps stay gaps."""
+    if not weight:
+        return values
+    import pandas as pd
+
+    average = pd.Series(values).ewm(alpha=1 - weight, ignore_na=True).mean().to_numpy()
+    return np.where(np.isnan(values), np.nan, average)
+
+
+def pooled(curve: Curve) -> Curve:
+    """Replace neighbours that share an x, as the steps of one epoch do, with their mean."""
+    if not len(curve.x):
+        return curve
+    starts = np.flatnonzero(np.diff(curve.x, prepend=np.nan))
+    means = np.add.reduceat(curve.y, starts) / np.diff(starts, append=len(curve.x))
+    return Curve(curve.x[starts], means)
+
+
+def mean_curve(curves: Sequence[Curve]) -> Curve:
+    """Return the mean and sample deviation, at each x, of the curves that have a value there."""
+    grid = np.unique(np.concatenate([curve.x for curve in curves]))
+    grid = grid[~np.isnan(grid)]
+    count, mean, squares = np.zeros((3, len(grid)))
+    # Welford's update, so that memory does not grow with the number of curves.
+    for curve in curves:
+        values = _resampled(curve, grid)
+        known = ~np.isnan(values)
+        count += known
+        step = np.where(known, values - mean, 0)
+        mean += step / np.maximum(count, 1)
+        squares += np.where(known, step * (values - mean), 0)
+    spread = np.sqrt(squares / np.maximum(count - 1, 1))
+    return Curve(grid, np.where(count > 0, mean, np.nan), np.where(count > 1, spread, np.nan))
+
+
+def thin(values: Floats, points: int) -> NDArray[np.intp]:
     """Return about `points` ascending indices: both ends, and each bucket's lowest and highest.
 
     So a spike survives however far a curve is thinned, and so does a bucket with no finite value.
@@ -21,3 +136,38 @@ def thin(values: NDArray[np.float64], points: int) -> NDArray[np.intp]:
     lowest = starts + np.where(finite, buckets, np.inf).argmin(axis=1)
     highest = starts + np.where(finite, buckets, -np.inf).argmax(axis=1)
     return np.unique(np.concatenate([[0, count - 1], lowest, highest]))
+
+
+def _read(reader: Reader, trial_id: str, name: str) -> tuple[NDArray[np.int64], Floats]:
+    """Return iterations and values as logged, with NaN for a gap and times from the first row."""
+    iterations, values = read_curve(reader, trial_id, name)
+    values[(values > _LARGEST) | (values < -_LARGEST)] = np.nan
+    return iterations, values - values[:1] if name == TIME else values
+
+
+def _ascending(iterations: NDArray[np.int64]) -> slice | NDArray[np.intp]:
+    """Return the index that sorts iterations, which copies nothing if they are in order."""
+    is_sorted = (iterations[:-1] <= iterations[1:]).all()
+    return slice(None) if is_sorted else np.argsort(iterations, kind="stable")
+
+
+def _matched(iterations: NDArray[np.int64], at: NDArray[np.int64], axis: Floats) -> Floats:
+    """Return an axis' values at some iterations: row for row if they are its own."""
+    if np.array_equal(at, iterations):
+        return axis
+    order = _ascending(at)
+    return _interpolated(iterations, at[order], axis[order])
+
+
+def _resampled(curve: Curve, grid: Floats) -> Floats:
+    """Interpolate, after merging the values that share an x."""
+    placed = ~np.isnan(curve.x)
+    x, slots = np.unique(curve.x[placed], return_inverse=True)
+    return _interpolated(grid, x, np.bincount(slots, curve.y[placed]) / np.bincount(slots))
+
+
+def _interpolated(positions: NDArray[Any], x: NDArray[Any], y: Floats) -> Floats:
+    """A curve is never extended: it has no value before its first x or after its last."""
+    if not len(x):
+        return np.full(len(positions), np.nan)
+    return np.asarray(np.interp(positions, x, y, left=np.nan, right=np.nan))
