@@ -82,6 +82,10 @@ class TrialDir:
         """Return the file of the changes that git had not committed as an attempt began."""
         return self.path / ("uncommitted.diff" if attempt == 1 else f"uncommitted.{attempt}.diff")
 
+    def profile(self, tool: str) -> Path:
+        """Return where `--profile` leaves what this tool recorded."""
+        return self.path / {"cprofile": "run.prof", "torch": "trace.json"}[tool]
+
     def log(self, writer: str = "") -> Path:
         """Return the file of console output: the common one, or that of a writer kept apart."""
         return self.path / (f"log.{writer}.txt" if writer else names.LOG)
