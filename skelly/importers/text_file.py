@@ -12,7 +12,7 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import IO, cast
 
-from skelly.base.text import wide_encoding
+from skelly.base.encodings import decoded
 from skelly.errors import Unreadable, warn
 from skelly.importers.runs import Skipped
 
@@ -58,7 +58,7 @@ class TextFile:
         self.suffix = suffix_of(path)
         with self._bytes() as file:
             start = file.read(_START_BYTES)
-        self._encoding = encoding or wide_encoding(start)
+        self._encoding = encoding or _encoding_throughout(start)
         self.start = start.decode(self._encoding or "utf-8", "replace").lstrip("\ufeff")
         kind = next((kind for mark, kind in _FOREIGN.items() if start.startswith(mark)), None)
         if not kind and len(_CONTROL.findall(self.start.rstrip("\0"))) > 2 + len(self.start) / 50:
@@ -72,19 +72,16 @@ class TextFile:
 
     def lines(self, limit: int = MAX_LINE_CHARS) -> Generator[str, None, None]:
         """Yield each line, ended by a line feed unless the file stops short of one."""
-        # A file that is not UTF-8 is so in a few letters, and nearly always from Windows.
-        errors = "strict" if self._encoding else "surrogateescape"
-        with (
-            self._bytes() as file,
-            io.TextIOWrapper(file, self._encoding or "utf-8", errors) as text,
-        ):
+        # Latin-1 only cuts the bytes into lines, which are then decoded one by one.
+        with self._bytes() as file, io.TextIOWrapper(file, self._encoding or "latin-1") as text:
             for number, line in enumerate(iter(functools.partial(text.readline, limit), ""), 1):
                 if len(line) == limit:
                     why = f"it is longer than the limit of {limit >> 20} MiB. Write a row a line."
                     raise BadFile(self.path, why, number)
-                if not line.isascii():
-                    line = self._decoded(line, number).lstrip("\ufeff")
-                yield line.replace("\0", "").rstrip("\x1a")
+                line = line.replace("\0", "")
+                if not self._encoding and not line.isascii():
+                    line = self._decoded(line.encode("latin-1"), number)
+                yield line.lstrip("\ufeff").rstrip("\x1a")
 
     def whole(self) -> str:
         """Return all the text, for a format that cannot be streamed."""
@@ -99,20 +96,18 @@ class TextFile:
                 )
         return text.getvalue()
 
-    def _decoded(self, line: str, number: int) -> str:
-        if not re.search("[\udc80-\udcff]", line):
-            return line
-        try:
-            line = line.encode("utf-8", "surrogateescape").decode("cp1252")
-        except UnicodeError:
+    def _decoded(self, line: bytes, number: int) -> str:
+        read = decoded(line)
+        if read is None:
             why = "it is neither UTF-8 nor Windows-1252. Name its encoding with --encoding."
-            raise BadFile(self.path, why, number) from None
-        warn(
-            f"{self.path}: line {number} is not UTF-8, so it is read as Windows-1252. "
-            "If that is wrong, name the encoding with --encoding.",
-            key=f"encoding of {self.path}",
-        )
-        return line
+            raise BadFile(self.path, why, number)
+        if read.is_guess:
+            warn(
+                f"{self.path}: line {number} is not UTF-8, so it is read as Windows-1252. "
+                "If that is wrong, name the encoding with --encoding.",
+                key=f"encoding of {self.path}",
+            )
+        return read.text
 
     @contextlib.contextmanager
     def _bytes(self) -> Iterator[IO[bytes]]:
@@ -128,6 +123,16 @@ class TextFile:
         except UnicodeError:
             why = f"it is cut short, or is not {self._encoding}. Name its encoding with --encoding."
             raise BadFile(self.path, why) from None
+
+
+def _encoding_throughout(start: bytes) -> str | None:
+    """Return UTF-16 or UTF-32 if a file starts so.
+
+    The start of any other file settles nothing: its first accent may come a gigabyte later, and a
+    log that two machines appended to may have lines in both UTF-8 and Windows-1252.
+    """
+    reads = (decoded(start[:size]) for size in (4, 6))  # Either may end inside a character.
+    return next((read.encoding.replace("_", "-") for read in reads if read and read.is_wide), None)
 
 
 def suffix_of(path: Path) -> str:

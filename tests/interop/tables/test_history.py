@@ -203,6 +203,19 @@ def test_flags_settle_what_is_ambiguous(capsys):
     assert "rows are numbered from 0" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-32"])
+def test_an_accent_far_into_a_file_is_read_and_only_a_guess_is_warned_of(capsys, pack, encoding):
+    text = "step,x,note\n" + "".join(f"{step},1,a\n" for step in range(2000)) + "2000,1,café\n"
+    assert rows(pack(text.encode(encoding)))[-1] == (2000, {"x": 1, "note": "café"})
+    assert ("line 2002 is not UTF-8" in capsys.readouterr().err) == (encoding == "cp1252")
+
+
+def test_a_log_that_was_appended_to_in_another_encoding():
+    content = "step,x,Güte\n0,1,损\n".encode() + "1,2,café\n".encode("cp1252")
+    assert rows(content) == [(0, {"x": 1, "Güte": "损"}), (1, {"x": 2, "Güte": "café"})]
+
+
 REFUSED = [
     ("step;x\n1;5\n2;1,234\n", [], "line 3: '1,234' under 'x' is 1234 with a decimal point"),
     ("step;x\n1;1.234\n", [], "--decimal"),
