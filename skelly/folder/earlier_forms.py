@@ -19,10 +19,6 @@ from skelly.base.values import same
 from skelly.errors import warn
 
 _ABSENT: Any = object()
-RUN_AGAIN = "It is kept, and this work is run as a new trial."
-SKIPPED = (
-    "It is taken for this work, which is skipped. If the two differ, add a parameter that says how."
-)
 
 
 class Restated(NamedTuple):
@@ -62,6 +58,15 @@ class Given:
         parts = {part for name in self._unmasked_text for part in self._parts(name)}
         rest = {name: value for name, value in self.masked.items() if name not in parts}
         return rest | masked_params(self._unmasked_text)
+
+    def plain_names(self) -> list[str]:
+        """Name the parameters that every release has stored as they are, unless it masked them."""
+        forms = (self._unmasked_text, self.as_text)
+        return [
+            name
+            for name, value in self.masked.items()
+            if all(same(value, form.get(name, _ABSENT)) for form in forms)
+        ]
 
     def match(self, stored: dict[str, Any]) -> Restated | None:
         """Return the stored parameters restated, if they are those given."""
@@ -155,24 +160,6 @@ class Given:
             leaf == MASK or _is_word_of(text, str(leaf)) or _is_word_of(text, repr(leaf))
             for leaf in _leaves(parts)
         )
-
-
-def other_dataclasses(recorded: dict[str, Any], marks: dict[str, list[str]]) -> list[str] | None:
-    """Name the dataclasses whose other attributes have changed. None if one's class has.
-
-    Args:
-        recorded: A trial's launch, which has no marks if skelly 0.1.0 wrote it.
-    """
-    old = {name: mark for name, mark in recorded.get("dataclasses", {}).items() if name in marks}
-    for name, (kind, _) in old.items():
-        if kind != marks[name][0]:
-            warn(
-                f"The class of {name} is {marks[name][0]} here, and {kind} in a trial with equal "
-                "parameters. They count as different work, but reports average them. Add a "
-                "parameter that names the choice."
-            )
-            return None
-    return [name for name, mark in old.items() if mark != marks[name]]
 
 
 def warn_of_unsure(trial_id: str, names: list[str], outcome: str) -> None:

@@ -8,10 +8,18 @@ from __future__ import annotations
 import functools
 import operator
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from skelly.base.secrets import has_mask
+from skelly.errors import warn
+from skelly.folder.earlier_forms import Given, warn_of_unsure
+from skelly.folder.launch import Launch
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import Record
+from skelly.folder.trial_dir import TrialDir
 
 # The harness records its own as `skelly_seed` where a script's `seed` is something else.
 SEEDS = ("seed", "skelly_seed")
@@ -23,6 +31,11 @@ MACHINE_PARAMS = PLACEMENT | {"dataroot"}
 _OWN_KEYS = frozenset({float, int, str, type(None)})
 _PROCESSOR = r"(?i)(auto|cpu|cuda|gpu|hpu|mps|npu|tpu|xla|xpu|\d+)(:\d+)?"
 
+_RUN_AGAIN = "It is kept, and this work is run as a new trial."
+_SKIPPED = (
+    "It is taken for this work, which is skipped. If the two differ, add a parameter that says how."
+)
+
 
 class ParamTable:
     """Several trials' parameters, compared by what their values mean.
@@ -33,15 +46,24 @@ class ParamTable:
 
     def __init__(self, params: Sequence[Mapping[str, Any]]) -> None:
         self.names = list(dict.fromkeys(chain.from_iterable(params)))
-        self._count = len(params)
-        columns = param_values(params, [*self.names, *SEEDS])
-        self._columns = {name: value_keys(values) for name, values in columns.items()}
+        self._params, self._count = params, len(params)
+
+    @functools.cached_property
+    def _columns(self) -> dict[str, Sequence[Hashable]]:
+        columns = param_values(self._params, [*self.names, *SEEDS])
+        return {name: value_keys(values) for name, values in columns.items()}
 
     def keys(self, names: Sequence[str]) -> list[tuple[Hashable, ...]]:
         """Return, for each trial, a key that it shares with those that agree in these names."""
         if not names:
             return [()] * self._count
         return list(zip(*(self._columns[name] for name in names), strict=True))
+
+    @functools.cached_property
+    def differing(self) -> list[str]:
+        """What a table shows: all that is not the same in every trial, the most used first."""
+        uses = Counter(chain.from_iterable(self._params)).most_common()
+        return [n for n, count in uses if count < self._count or len(set(self._columns[n])) > 1]
 
     @functools.cached_property
     def varying(self) -> list[str]:
@@ -64,6 +86,108 @@ class ParamTable:
         """Say whether some trials that agree in the others, and in their seed, differ in this."""
         rest = [*others, *SEEDS]
         return len(set(self.keys([*rest, name]))) > len(set(self.keys(rest)))
+
+
+class Match(NamedTuple):
+    """An earlier trial that fits some work.
+
+    Attributes:
+        unsure: What it does not record in full.
+        guesses: Those of them that fit only by an earlier form, as other settings would.
+    """
+
+    trial: TrialDir
+    is_done: bool
+    unsure: list[str]
+    guesses: list[str]
+
+
+class EarlierWork:
+    """A project's trials of one script, which `resume="auto"` and sweeps search for the same work.
+
+    Args:
+        ignored: Parameters that make no difference. Only a sweep knows of any: the `PLACEMENT`
+            that it does not vary.
+
+    Attributes:
+        records: Those trials' records by id, in the order that they started.
+        masks: Each distinct set of masked parameters among them.
+    """
+
+    def __init__(self, project: ProjectDir, launch: Launch, ignored: Collection[str] = ()) -> None:
+        self._project, self._ignored = project, ignored
+        records = project.records().items()
+        self.records = {key: each for key, each in records if each.launch.is_same_script(launch)}
+        self._params = {key: each.starting_params() for key, each in self.records.items()}
+        masks = ({k: v for k, v in each.items() if has_mask(v)} for each in self._params.values())
+        self.masks = list({value_key(mask): mask for mask in masks}.values())
+        self._unreliable = set(ignored).union(*self.masks)
+        self._by_values: dict[tuple[str, ...], dict[Hashable, list[str]]] = {}
+
+    def find(
+        self, given: Given, marks: Mapping[str, list[str]], is_contested: Callable[[Match], bool]
+    ) -> list[Match]:
+        """List the trials to take for this work, newest first, and warn of any doubt.
+
+        A guess counts only where nothing fits better, and never lets finished work be skipped.
+
+        Args:
+            marks: What the parameters leave out of their dataclasses, as a launch has it.
+            is_contested: Says whether other work has a claim on a trial that fits by a guess.
+        """
+        matches = list(self._matches(given, marks))
+        chosen = [match for match in matches if not match.guesses]
+        chosen = chosen or [m for m in matches if not m.is_done and not is_contested(m)]
+        if done := next((match for match in chosen or matches if match.is_done), None):
+            names, outcome = (done.unsure, _SKIPPED) if chosen else (done.guesses, _RUN_AGAIN)
+            warn_of_unsure(done.trial.id, names, outcome)
+        return chosen
+
+    def fits(self, trial: TrialDir, given: Given) -> bool:
+        """Say whether a trial's parameters are these, or may be."""
+        return given.match(self._stored(trial.id, given)) is not None
+
+    def _matches(self, given: Given, marks: Mapping[str, list[str]]) -> Iterator[Match]:
+        for trial_id in reversed(self._candidates(given)):
+            record, stored = self.records[trial_id], self._stored(trial_id, given)
+            if (restated := given.match(stored)) is None:
+                continue
+            if (extras := _other_dataclasses(record, marks)) is not None:
+                trial, unsure = self._project.trial(trial_id), restated.unsure + extras
+                yield Match(trial, record.is_done, unsure, given.guesses(stored))
+
+    def _candidates(self, given: Given) -> list[str]:
+        """Narrow the trials by the values that have one form, since a sweep asks for each point."""
+        names = tuple(name for name in given.plain_names() if name not in self._unreliable)
+
+        def key(params: Mapping[str, Any]) -> Hashable:
+            return value_key([params.get(name) for name in names])
+
+        if names not in self._by_values:
+            self._by_values[names] = {}
+            for trial_id, params in self._params.items():
+                self._by_values[names].setdefault(key(params), []).append(trial_id)
+        return self._by_values[names].get(key(given.masked), [])
+
+    def _stored(self, trial_id: str, given: Given) -> dict[str, Any]:
+        """Return a trial's parameters, with the ignored ones as they are given."""
+        stored = {k: v for k, v in self._params[trial_id].items() if k not in self._ignored}
+        return stored | {k: v for k, v in given.masked.items() if k in self._ignored}
+
+
+def _other_dataclasses(record: Record, marks: Mapping[str, list[str]]) -> list[str] | None:
+    """Name the dataclasses whose other attributes have changed. None if one's class has."""
+    # A trial of skelly 0.1.0 has no marks.
+    old = {name: mark for name, mark in record.launch.dataclasses.items() if name in marks}
+    for name, (kind, _) in old.items():
+        if kind != marks[name][0]:
+            warn(
+                f"The class of {name} is {marks[name][0]} here, and {kind} in a trial with equal "
+                "parameters. They count as different work, but reports average them. Add a "
+                "parameter that names the choice."
+            )
+            return None
+    return [name for name, mark in old.items() if mark != marks[name]]
 
 
 def param_values(params: Iterable[Mapping[str, Any]], names: list[str]) -> dict[str, Sequence[Any]]:
@@ -96,16 +220,3 @@ def comparable(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: comparable(item) for key, item in value.items()}
     return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def is_same_script(recorded: dict[str, Any], launch: dict[str, Any]) -> bool:
-    """Say whether two launches ran the same function of the same script."""
-    if "imported" in recorded or recorded.get("function") != launch.get("function"):
-        return False
-    if recorded.get("module") and recorded.get("module") == launch.get("module"):
-        return True
-    old, new = recorded.get("script"), launch.get("script")
-    if not old or not new:
-        return old == new and recorded.get("module") == launch.get("module")
-    # A script that is no longer where it was has moved with its folder, or to another machine.
-    return Path(old).name == Path(new).name and (not Path(old).exists() or Path(old).samefile(new))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from skelly.base.secrets import masked_params
+from skelly.base.values import decode, encode
 from skelly.folder.document import Document, Key
 
 
@@ -34,12 +35,29 @@ class Launch(Document):
     # What asked for it, if no person did.
     sweep = Key[Mapping[str, Any] | None](None)
     rerun_of = Key[str | None](None)
-    earlier = Key[Sequence[dict[str, Any]]](())
     imported = Key[Mapping[str, Any] | None](None)
 
     def updated(self, **keys: Any) -> Launch:
         """Return a copy with these keys set."""
         return Launch(self.raw | keys)
+
+    def as_rerun(self, trial_id: str, script_argv: list[str], earlier: list[Launch]) -> Launch:
+        """Return the launch of a rerun, which keeps that trial's flags behind its own."""
+        parts = [launch.raw for launch in earlier]
+        return self.updated(rerun_of=trial_id, script_argv=script_argv, earlier=parts)
+
+    @property
+    def earlier(self) -> list[Launch]:
+        """The replayed parts of the trial that this one repeats, oldest first."""
+        return list(map(Launch, self.raw.get("earlier", ())))
+
+    def encoded(self) -> Launch:
+        """Return a copy to store, with its values as JSON can hold them."""
+        return Launch(encode(self.raw))
+
+    def decoded(self) -> Launch:
+        """Undo `encoded`."""
+        return Launch(decode(self.raw))
 
     def masked(self) -> Launch:
         """Return a copy without secrets. The script's path stays: resuming finds it by that."""

@@ -13,23 +13,23 @@ from skelly.base.text import brief
 from skelly.base.values import decode, encode, same
 from skelly.errors import SkellyError, UsageError
 from skelly.folder import liveness
-from skelly.folder.earlier_forms import RUN_AGAIN, SKIPPED, Given, other_dataclasses, warn_of_unsure
-from skelly.folder.identity import MACHINE_PARAMS, is_same_script
-from skelly.folder.names import RECORDS, TRIALS
+from skelly.folder.earlier_forms import Given, warn_of_unsure
+from skelly.folder.identity import MACHINE_PARAMS, EarlierWork, Match
+from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import DONE, Attempt, Record, timestamp
 from skelly.folder.references import resolve
 from skelly.folder.trial_dir import TrialDir
+from skelly.tracking import runtime
 
 _ABSENT: Any = object()
 _CLAIM_WRITE_S = 2.0
 
-# What each trial with an unsure match was taken for. It cannot also be the next setting of a loop.
-_taken_for: dict[Path, dict[str, Any]] = {}
-
 
 class TrialBusy(SkellyError):
     """Another process runs the trial, or is about to."""
+
+    kind = "busy"
 
     def __init__(self, trial_id: str, record: Record) -> None:
         process = record.latest.process
@@ -43,8 +43,8 @@ class TrialBusy(SkellyError):
         )
 
 
-def locate(project: Path, reference: files.StrPath) -> Path:
-    """Return the directory of the trial to resume."""
+def locate(project: ProjectDir | Path, reference: files.StrPath) -> Path:
+    """Return the trial to resume."""
 
     def best() -> str:
         from skelly.postprocess.project import Project
@@ -54,39 +54,28 @@ def locate(project: Path, reference: files.StrPath) -> Path:
     return resolve(ProjectDir(project), reference, best=best).path
 
 
+def earlier_trials(project: ProjectDir, launch: Launch, given: Given) -> list[TrialDir]:
+    """List the trials that `resume="auto"` takes for this work, newest first."""
+
+    def is_taken(match: Match) -> bool:
+        return not same(runtime.taken_for.setdefault(match.trial.path, given.masked), given.masked)
+
+    # No parameter is ignored: the script may be one of a loop over devices.
+    matches = EarlierWork(project, launch).find(given, launch.dataclasses, is_taken)
+    return [match.trial for match in matches]
+
+
 def same_work(
     project: Path, launch: dict[str, Any], params: dict[str, Any], source: object = None
 ) -> list[Path]:
-    """List the trials of this script that were given these parameters, newest first.
+    found = earlier_trials(ProjectDir(project), Launch(launch), Given(params, source))
+    return [trial.path for trial in found]
 
-    Args:
-        source: What `params` were flattened from, by which their earlier forms are known.
-    """
-    given = Given(params, source)
-    found: dict[Path, list[str]] = {}
-    exact = []
-    passed_over = {}
-    for trial_id, record in reversed(ProjectDir(project).records().items()):
-        stored, trial_dir = record.starting_params(), project / TRIALS / trial_id
-        if (match := given.match(stored)) and is_same_script(record.launch.raw, launch):
-            if (
-                extras := other_dataclasses(record.launch.raw, launch.get("dataclasses", {}))
-            ) is None:
-                continue
-            if not (guesses := given.guesses(stored)):
-                exact.append(trial_dir)
-            elif record.status in DONE:
-                passed_over[trial_id] = guesses
-                continue
-            found[trial_dir] = match.unsure + extras
-    chosen = exact or [each for each in found if same(_taken_for.setdefault(each, params), params)]
-    for trial_id in [] if chosen else list(passed_over)[:1]:
-        warn_of_unsure(trial_id, passed_over[trial_id], RUN_AGAIN)
-    for trial_dir in chosen:
-        if TrialDir(trial_dir).read().status in DONE:
-            warn_of_unsure(trial_dir.name, found[trial_dir], SKIPPED)
-            break
-    return chosen
+
+def begin_attempt(
+    trial_dir: Path, params: dict[str, Any], *, source: object = None, **options: bool
+) -> Record:
+    return claim_attempt(TrialDir(trial_dir), Given(params, source), **options)
 
 
 def changes(record: Record, now: Given) -> dict[str, dict[str, Any]]:
@@ -111,39 +100,33 @@ def refuse_changes(trial_id: str, changed: dict[str, dict[str, Any]], remedy: st
     if listed:
         raise UsageError(
             f"Trial {trial_id} cannot be resumed with other parameters: {listed}. Use the recorded "
-            f"values, or add {remedy} to go on with the new ones."
+            f"values, or add {remedy} to go on with the new ones.",
+            kind="changed",
         )
 
 
-def begin_attempt(
-    trial_dir: Path,
-    params: dict[str, Any],
-    *,
-    allow_changes: bool,
-    unless_done: bool,
-    source: object = None,
+def claim_attempt(
+    trial: TrialDir, given: Given, *, allow_changes: bool, unless_done: bool
 ) -> Record:
     """Add a running attempt to a trial that is not running, and return the new record.
 
     Args:
         unless_done: Also refuse one that another process has finished since the caller looked.
-        source: What `params` were flattened from, by which their earlier forms are known.
     """
-    given = Given(params, source)
-    with TrialDir(trial_dir).updating() as record:
-        status = TrialDir(trial_dir).status()
+    with trial.updating() as record:
+        status = trial.status()
         if status == "running" or (unless_done and status in DONE):
-            raise TrialBusy(trial_dir.name, record)
+            raise TrialBusy(trial.id, record)
         changed = changes(record, given)
         if not allow_changes:
-            refuse_changes(trial_dir.name, changed, "allow_changes=True")
-        attempt = Attempt.new(_claim(trial_dir, record), liveness.this_process())
-        if TrialDir(trial_dir).read() != record:
-            raise TrialBusy(trial_dir.name, record)
+            refuse_changes(trial.id, changed, "allow_changes=True")
+        attempt = Attempt.new(_claim(trial, record), liveness.this_process())
+        if trial.read() != record:
+            raise TrialBusy(trial.id, record)
         previous = record.latest
         if previous.status == "running":
             previous.status = "dead"
-            previous.ended_at = timestamp(TrialDir(trial_dir).last_active(record))
+            previous.ended_at = timestamp(trial.last_active(record))
         attempt.changed_params = changed
         _restate(record, given)
         new_values = {name: change["to"] for name, change in changed.items()}
@@ -151,7 +134,7 @@ def begin_attempt(
         if record.given_params is not None:
             record.given_params |= new_values
         record.add_attempt(attempt)
-        TrialDir(trial_dir).beat()
+        trial.beat()
     return record
 
 
@@ -164,18 +147,18 @@ def _restate(record: Record, given: Given) -> None:
         record.given_params = encode(given.restate(record.starting_params()).params)
 
 
-def _claim(trial_dir: Path, record: Record) -> int:
+def _claim(trial: TrialDir, record: Record) -> int:
     """Take the next attempt's number by creating a file, which is exclusive on NFS too."""
-    (trial_dir / RECORDS).mkdir(exist_ok=True)
+    trial.records.mkdir(exist_ok=True)
     number = record.latest.number + 1
     while True:
-        claim = trial_dir / RECORDS / f"attempt-{number}.json"
+        claim = trial.records / f"attempt-{number}.json"
         try:
             with open(claim, "xb") as file:
                 file.write(orjson.dumps(liveness.this_process()))
         except FileExistsError:
             if _is_held(claim):
-                raise TrialBusy(trial_dir.name, record) from None
+                raise TrialBusy(trial.id, record) from None
             number += 1
         else:
             return number

@@ -2,6 +2,7 @@ import dataclasses
 import json
 import shlex
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import given
@@ -222,3 +223,37 @@ def test_identity_follows_the_values_and_not_the_options():
     found = [sweep_of(line, "lr: {uniform: [0, 1]}").space.identity for line in lines]
     assert found[0] == found[1]
     assert len(set(found)) == 3
+
+
+class Size(NamedTuple):
+    wide: int
+    high: int
+
+
+def test_a_sweep_and_a_resume_both_know_work_whose_parameter_has_since_been_marked():
+    def own(parser):
+        parser.add_argument("--lr", type=float, default=1)
+        parser.set_defaults(size=Size(2, 3), customer="a-name-to-hide")
+
+    plan = program_of(add_args=own).plan([])
+    run_in(first := plan.trial(), plan)
+    skelly.mark_secret("customer")
+    again = program_of(add_args=own).plan(["--resume", "auto"])
+    run_in(resumed := again.trial(), again)
+    assert (resumed.id, resumed.already_completed) == (first.id, True)
+    works = work_of(sweep_of("--grid lr=1,2", add_args=own))
+    assert [work.existing for work in works] == [(first.id,), ()]
+
+
+def test_only_a_sweep_that_does_not_vary_the_device_ignores_it():
+    def own(parser):
+        parser.add_argument("--device", default="cpu")
+
+    plan = program_of(add_args=own).plan(["--device", "cuda:1"])
+    run_in(first := plan.trial(), plan)
+    (unswept,) = work_of(sweep_of("--seeds 1", add_args=own))
+    swept = work_of(sweep_of("--grid device=cpu,cuda:1", add_args=own))
+    assert [work.existing for work in (unswept, *swept)] == [(first.id,), (), (first.id,)]
+    again = program_of(add_args=own).plan(["--resume", "auto"])
+    run_in(resumed := again.trial(), again)
+    assert resumed.id != first.id

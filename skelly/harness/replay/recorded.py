@@ -15,7 +15,7 @@ from skelly.base.text import brief
 from skelly.base.values import decode
 from skelly.errors import SkellyError, UsageError
 from skelly.folder.earlier_forms import Given, Restated, warn_of_unsure
-from skelly.folder.identity import is_same_script
+from skelly.folder.launch import Launch
 from skelly.folder.trial_dir import TrialDir
 from skelly.harness.replay import value_types
 from skelly.tracking import resuming
@@ -89,7 +89,7 @@ class Recorded:
 
     def require_origin(self, origin: dict[str, Any]) -> None:
         """Refuse to go on with the work of another script or function."""
-        if not is_same_script(self.launch, origin):
+        if not Launch(self.launch).is_same_script(Launch(origin)):
             raise UsageError(
                 f"Trial {self.dir.name} belongs to {origin_text(self.launch)}, not to "
                 f"{origin_text(origin)}. Resume it with that, or choose another trial."

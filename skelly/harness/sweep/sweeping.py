@@ -13,16 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from skelly.base.params import dataclass_marks, flatten_params
-from skelly.base.secrets import announce, has_mask, masked_params
+from skelly.base.secrets import announce, masked_params
 from skelly.base.text import brief
 from skelly.base.values import encode
 from skelly.errors import UsageError
-from skelly.folder.earlier_forms import RUN_AGAIN, SKIPPED, Given, other_dataclasses, warn_of_unsure
-from skelly.folder.identity import PLACEMENT, comparable, is_same_script
-from skelly.folder.names import TRIALS
+from skelly.folder.earlier_forms import Given, warn_of_unsure
+from skelly.folder.identity import PLACEMENT, EarlierWork, Match, comparable
+from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
-from skelly.folder.record import DONE, Record, UnreadableTrial
-from skelly.folder.trial_dir import TrialDir
 from skelly.harness.config.reading import Config
 from skelly.harness.plan import Plan
 from skelly.harness.program import Program
@@ -77,66 +75,38 @@ class Sweep:
         self.project = first.project
         self.options = dataclasses.replace(options, remote=first.remote)
         self._script = _script_name(first.launch, self.project)
-        axes = [grid, {name: dataclasses.astuple(each) for name, each in ranges.items()}]
-        self._launch = first.launch
+        self._launch = Launch(first.launch)
+        self._earlier = EarlierWork(ProjectDir(self.project), self._launch, self._ignored)
         self._prepared: set[str] = set()
-        self._existing: dict[str, dict[str, dict[str, Any]]] = {}
-        self._done: set[str] = set()
-        self._launches: dict[str, dict[str, Any]] = {}
-        masks, spaces = {"": dict[str, Any]()}, set()
-        for trial_id, record in _trials_of(self.project, first.launch).items():
-            params = record.starting_params()
-            self._existing.setdefault(self._key(params), {})[trial_id] = params
-            self._launches[trial_id] = record.launch.raw
-            if record.status in DONE:
-                self._done.add(trial_id)
-            masked = {name: value for name, value in params.items() if has_mask(value)}
-            masks[_digest(encode(masked))] = masked
-            spaces.add(record.launch.raw.get("sweep", {}).get("space"))
-        self._masks = list(masks.values())
+        self._found: set[str] = set()
         given = _given(first)
         announce(flatten_params(first.recorded_params()), given.masked)
-        # A search goes on from the draws of its earlier runs, in whichever form those knew it.
-        identities = [_digest([key, axes]) for key in self._keys(given)]
-        identity = next((each for each in identities if each in spaces), identities[0])
-        self.space = dataclasses.replace(space, identity=identity)
+        self.space = dataclasses.replace(space, identity=self._identity(given))
 
     def prepare(self, point: Point) -> Work:
         """Return what it takes to run a point, and the trials that have run it before."""
         plan = self._plan(point.values)
         given = _given(plan)
-        key, *earlier = self._keys(given)
-        found = next((k for k in (key, *earlier) if k in self._existing), key)
+        key = self._key(given.masked)
         marks = plan.launch.get("dataclasses") or dataclass_marks(plan.params)
-        existing = {
-            trial_id: stored
-            for trial_id, stored in self._existing.get(found, {}).items()
-            if other_dataclasses(self._launches[trial_id], marks) is not None
-        }
-        for trial_id, stored in list(existing.items())[-1:]:
-            extras = other_dataclasses(self._launches[trial_id], marks) or []
-            unsure = given.restate(stored).unsure + extras
-            guesses = given.guesses(stored) if found != key else []
-            if guesses and not self._done.isdisjoint(existing):
-                warn_of_unsure(trial_id, guesses, RUN_AGAIN)
-                found, existing = key, {}
-            elif guesses and self._has_rival(point, key, found):
-                warn_of_unsure(trial_id, unsure, "Several points fit it, so each is run anew.")
-                found, existing = key, {}
-            else:
-                outcome = SKIPPED if trial_id in self._done else "It is taken for this point."
-                warn_of_unsure(trial_id, unsure, outcome)
-        self._prepared |= {key, found}
+        matches = self._earlier.find(given, marks, lambda match: self._has_rival(point, key, match))
+        if matches and not any(match.is_done for match in matches):
+            warn_of_unsure(matches[0].trial.id, matches[0].unsure, "It is taken for this point.")
+        existing = tuple(sorted(match.trial.id for match in matches))
+        self._prepared.add(key)
+        self._found.update(existing)
         payload = job.payload(plan, self._template.config(point.values), point.note)
         if classes := {name: kind for name, (kind, _) in marks.items()}:
             key = _digest([key, classes])
-        return Work(point, key, tuple(existing), self._arguments, payload)
+        return Work(point, key, existing, self._arguments, payload)
 
     def has_completed_trial(self) -> bool:
         """Say whether any point that was prepared has completed, now or in an earlier run."""
+        records = EarlierWork(ProjectDir(self.project), self._launch).records
         return any(
-            record.status == "completed" and self._key(record.starting_params()) in self._prepared
-            for record in _trials_of(self.project, self._launch).values()
+            trial_id in self._found or self._key(record.starting_params()) in self._prepared
+            for trial_id, record in records.items()
+            if record.status == "completed"
         )
 
     def _axes(self) -> dict[str, list[Any]]:
@@ -168,18 +138,24 @@ class Sweep:
             raise UsageError(f"{error}\nThe point was {shown}.{hint}") from None
         return plan
 
-    def _keys(self, given: Given) -> list[str]:
-        """Return a point's key, then those that its parameters had in their earlier forms."""
-        masks = self._masks if self._existing else []
+    def _identity(self, given: Given) -> str:
+        """Name the search, which goes on from its earlier runs in whichever form those knew it."""
+        ranges = {name: dataclasses.astuple(each) for name, each in self._template.ranges.items()}
+        records = self._earlier.records.values()
+        masks = [{}, *self._earlier.masks] if records else []
         forms = [given.masked, *(form for mask in masks for form in given.spellings(mask))]
-        return list(dict.fromkeys(map(self._key, forms)))
+        names = [_digest([self._key(form), [self._template.grid, ranges]]) for form in forms]
+        known = {(record.launch.sweep or {}).get("space") for record in records}
+        return next((name for name in names if name in known), names[0])
 
-    def _has_rival(self, point: Point, key: str, earlier_key: str) -> bool:
-        """Say whether another point, which differs in one value, had the same earlier form."""
+    def _has_rival(self, point: Point, key: str, match: Match) -> bool:
+        """Say whether another point, which differs in one value, fits this trial too."""
         for name, values in self._axes().items():
             for value in values:
-                own, *earlier = self._keys(_given(self._plan(point.values | {name: value})))
-                if own != key and earlier_key in earlier:
+                other = _given(self._plan(point.values | {name: value}))
+                if self._key(other.masked) != key and self._earlier.fits(match.trial, other):
+                    outcome = "Several points fit it, so each is run anew."
+                    warn_of_unsure(match.trial.id, match.unsure, outcome)
                     return True
         return False
 
@@ -212,13 +188,3 @@ def _refuse_secrets(name: str, values: list[Any]) -> None:
 
 def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
-
-
-def _trials_of(project: Path, launch: dict[str, Any]) -> dict[str, Record]:
-    found = {}
-    for trial_id in ProjectDir(project).trial_ids():
-        with contextlib.suppress(UnreadableTrial):
-            record = TrialDir(project / TRIALS / trial_id).read()
-            if is_same_script(record.launch.raw, launch):
-                found[trial_id] = record
-    return found
