@@ -100,6 +100,10 @@ class ProjectDir:
                 found[trial_id] = self.trial(trial_id).read()
         return dict(sorted(found.items(), key=lambda item: item[1].started_at))
 
+    def holds_trials(self) -> bool:
+        """Say whether there is an index or a trial's record. Other tools have a trials/ too."""
+        return self.database.is_file() or any(self.trials.glob(f"*/{names.TRIAL_FILE}"))
+
     def check_exists(self) -> None:
         """Raise unless the folder is a project, or is empty."""
         try:
