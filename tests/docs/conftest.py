@@ -1,8 +1,11 @@
+import copy
 import shutil
 import socket
 from pathlib import Path
 
 import pytest
+
+from skelly.models import catalog
 
 from .shell import status_of
 
@@ -11,6 +14,12 @@ from .shell import status_of
 def no_network(monkeypatch):
     """An example that starts a download fails here, before anything is sent."""
     monkeypatch.setattr(socket, "getaddrinfo", lambda host, *_, **__: pytest.fail(f"Needs {host}."))
+
+
+@pytest.fixture
+def own_model_names(monkeypatch):
+    """A model that an example adds is forgotten after the test."""
+    monkeypatch.setattr(catalog, "_models", copy.deepcopy(catalog._models))
 
 
 @pytest.fixture

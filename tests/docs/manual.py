@@ -8,7 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [
     path.relative_to(ROOT).as_posix()
-    for pattern in ("README.md", "docs/*.md", "experiments/**/*.md")
+    for pattern in ("README.md", "docs/**/*.md", "experiments/**/*.md")
     for path in sorted(ROOT.glob(pattern))
 ]
 
@@ -19,6 +19,11 @@ def fenced(page, section=None):
     if section:
         text = text.split(f"\n## {section}\n")[1].split("\n## ")[0]
     return re.findall(r"^ *```(\w*)\n(.*?)^ *```", text, re.S | re.M)
+
+
+def sections(page):
+    """Return the page's `##` headings."""
+    return re.findall(r"^## (.*)", (ROOT / page).read_text(encoding="utf-8"), re.M)
 
 
 def blocks(page, language, section=None):

@@ -23,7 +23,7 @@ ONLY_PARSED = {
     r"^python experiments/(online_metrics|metric_cost)/": "times a network for many steps",
     r"--backend (ray|slurm)": "needs a cluster",
     r"s3://": "needs a bucket",
-    r"skelly ui ": "serves until it is stopped",
+    r"skelly ui\b": "serves until it is stopped",
     r"skelly import ": "needs another tool's files, as the tests in tests/interop have",
 }
 NOT_CHECKED = {

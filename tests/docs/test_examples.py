@@ -11,30 +11,30 @@ from .shell import NOT_CHECKED, ONLY_PARSED, check, is_listed, status_of, status
 
 # Pages whose blocks need a set-up of their own, and the tests that give it to them.
 RUN_ELSEWHERE = {
-    "docs/frameworks.md": "tests/interop/loggers/test_manual.py",
-    "docs/recipes.md": "tests/docs/test_recipes.py",
+    "docs/start/tutorial.md": ["tests/docs/test_tutorial.py"],
+    "docs/guides/integrations.md": [
+        "tests/interop/loggers/test_manual.py",
+        "tests/docs/test_recipes.py",
+    ],
 }
 
-# The script around a page's Python blocks, where they are fragments. `{0}` is the first block.
-SURROUNDINGS = {
-    "docs/classifier.md": """
+# A page's Python blocks run as one script. This is what it assumes, and what it must leave.
+BEFORE = {
+    "docs/guides/training-kit.md": """
         from skelly.recipes.classifier import main
         main(["--arch", "MLP", "--epochs", "1"])
-        {0}
-        assert scores["acc"] == best.value
         """,
-    "docs/resuming.md": """
-        import types, skelly, torch
-        model = torch.nn.Linear(1, 1)
-        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-        train_one_epoch, params = lambda: 0.5, None
-        @skelly.experiment
-        def train(epochs: int = 2):
-            args = types.SimpleNamespace(epochs=epochs)
-            {0}
-        train()
-        {1}
-        assert list(skelly.df_from_proj("proj")["iteration"]) == list(range(90))
+}
+AFTER = {
+    "docs/start/concepts.md": """
+        assert list(skelly.Project("proj").summary("val_loss")["n"]) == [3, 3]
+        """,
+    "docs/guides/checkpoints.md": """
+        assert list(skelly.df_from_proj("proj")["iteration"]) == list(range(5))
+        assert skelly.Project("custom").best().checkpoint.read_text() == "0.75"
+        """,
+    "docs/guides/training-kit.md": """
+        assert scores["acc"] == best.value
         """,
 }
 SHRUNK_PYTHON = {'build_model("ResNet18"': 'build_model("MLP"'}
@@ -51,15 +51,10 @@ def replaced(text, replacements):
 
 
 @pytest.mark.parametrize("page", sorted(set(pages_with("python")) - set(RUN_ELSEWHERE)))
-def test_python_blocks_run(page, script):
+def test_python_blocks_run(page, script, own_model_names):
     code = [replaced(block, SHRUNK_PYTHON) for block in blocks(page, "python")]
-    source = "\n".join(code)
-    if page in SURROUNDINGS:
-        slot = re.compile(r"^( *)\{(\d+)\}$", re.M)
-        around = textwrap.dedent(SURROUNDINGS[page])
-        source, used = slot.subn(lambda at: textwrap.indent(code[int(at[2])], at[1]), around)
-        assert used == len(code)
-    assert status_of(["python", str(script(source))]) == 0
+    before, after = (textwrap.dedent(table.get(page, "")) for table in (BEFORE, AFTER))
+    assert status_of(["python", str(script("\n".join([before, *code, after])))]) == 0
 
 
 @pytest.mark.parametrize("page", sorted(set(pages_with("sh", "yaml")) - set(RUN_ELSEWHERE)))
@@ -89,8 +84,9 @@ def test_every_exemption_is_still_needed():
     everything = [words for page in PAGES for words in commands(page)]
     for pattern in {**ONLY_PARSED, **NOT_CHECKED}:
         assert any(is_listed(words, [pattern]) for words in everything), pattern
-    for page, test in RUN_ELSEWHERE.items():
-        assert Path(page).name in (ROOT / test).read_text(encoding="utf-8")
+    assert {*BEFORE, *AFTER} <= set(pages_with("python"))
+    for page, tests in RUN_ELSEWHERE.items():
+        assert all(page in (ROOT / test).read_text(encoding="utf-8") for test in tests)
 
 
 @pytest.mark.parametrize(

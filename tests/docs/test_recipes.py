@@ -1,4 +1,4 @@
-"""The blocks of docs/recipes.md, in real scikit-learn, real Hydra and a real kernel."""
+"""The recipes among the integrations, in real scikit-learn, real Hydra and a real kernel."""
 
 import json
 import subprocess
@@ -9,9 +9,17 @@ import pytest
 
 import skelly
 
-from .manual import blocks, commands
+from .manual import ROOT, blocks, commands, fenced, sections
 
-PAGE = "docs/recipes.md"
+PAGE = "docs/guides/integrations.md"
+
+
+def test_every_other_block_is_a_loggers_example():
+    """tests/interop/loggers/test_manual.py runs those."""
+    others = set(sections(PAGE)) - {"Hydra", "scikit-learn", "Jupyter"}
+    found = [block for section in others for block in fenced(PAGE, section)]
+    assert [kind == "python" and "skelly.interop." in text for kind, text in found] == [True] * 4
+    assert "```" not in (ROOT / PAGE).read_text(encoding="utf-8").partition("\n## ")[0]
 
 
 def test_scikit_learn_ranks_by_the_mean_of_the_folds():
@@ -83,7 +91,7 @@ Path("outputs.json").write_text(json.dumps(dict(zip(cells, (c.outputs for c in n
 
 
 @pytest.mark.system
-def test_a_notebook_behaves_as_the_table_says(script, offline, monkeypatch, tmp_path):
+def test_a_notebook_behaves_as_the_page_says(script, offline, monkeypatch, tmp_path):
     for variable in ("IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR"):
         monkeypatch.setenv(variable, str(tmp_path / ".jupyter"))
     start, log, finish, decorated, display = blocks(PAGE, "python", "Jupyter")

@@ -1,7 +1,6 @@
-"""Every call and command in the right-hand column of docs/switching.md runs, in order."""
+"""Every call and command in the right-hand column of the page on switching runs, in order."""
 
 import contextlib
-import copy
 import re
 import shlex
 import sys
@@ -13,15 +12,12 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import skelly
-from skelly.models import catalog
 
 from .manual import ROOT
 from .shell import check
 
-SECTIONS = dict(
-    section.split("\n", 1)
-    for section in (ROOT / "docs/switching.md").read_text(encoding="utf-8").split("\n## ")[1:]
-)
+PAGE = (ROOT / "docs/start/switching.md").read_text(encoding="utf-8")
+SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
 # What each table's calls leave in the project: a metric at iteration 3, and artifacts.
 LEFT = {
     "MLflow": ({"val_acc": 0.9}, ["curve.png", "notes.txt"]),
@@ -42,9 +38,8 @@ def snippets(section):
 
 
 @pytest.mark.parametrize("section", SECTIONS)
-def test_the_calls_work(section, workspace, monkeypatch):
+def test_the_calls_work(section, workspace, own_model_names, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["train.py"])
-    monkeypatch.setattr(catalog, "_models", copy.deepcopy(catalog._models))
     Path("notes.txt").write_text("notes")
     Path("config.json").write_text('{"lr": 0.2}')
     names = {

@@ -1,12 +1,12 @@
-"""The examples in docs/frameworks.md run."""
+"""The manual's example of each logger runs."""
 
 import re
 from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[3] / "docs/frameworks.md").read_text(encoding="utf-8")
-BLOCKS = re.findall(r"```python\n(.*?)```", PAGE, re.S)
+PAGE = (Path(__file__).parents[3] / "docs/guides/integrations.md").read_text(encoding="utf-8")
+BLOCKS = [code for code in re.findall(r"```python\n(.*?)```", PAGE, re.S) if ".interop." in code]
 
 
 def case(block):
