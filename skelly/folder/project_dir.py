@@ -104,6 +104,15 @@ class ProjectDir:
         """Say whether there is an index or a trial's record. Other tools have a trials/ too."""
         return self.database.is_file() or any(self.trials.glob(f"*/{names.TRIAL_FILE}"))
 
+    def keeps(self, target: Path) -> bool:
+        """Say whether a path without links is this project's own, or lies in any trial."""
+        home = self.path.resolve()
+        top = target.relative_to(home).parts[0].lower() if home in target.parents else ""
+        is_own = top in (names.TRIALS, names.SAVED_FRAME) or top.startswith(names.DATABASE)
+        places = (target, *target.parents)
+        in_a_trial = any(p.parent.name == names.TRIALS and TrialDir(p).exists() for p in places)
+        return target == home or is_own or in_a_trial
+
     def check_exists(self) -> None:
         """Raise unless the folder is a project, or is empty."""
         try:
