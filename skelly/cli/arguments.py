@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
 from skelly.cli import completers, mistakes
 from skelly.cli.progress import showing_progress
-from skelly.errors import SkellyError, UsageError
-from skelly.folder.names import TRIAL_FILE, TRIALS
+from skelly.errors import UsageError
 from skelly.folder.project_dir import ProjectDir
+from skelly.folder.references import KEYWORDS, is_project, refuse_stray, trial_at
 from skelly.postprocess.project import Project
 
 _Command = Callable[..., None]
@@ -70,7 +69,7 @@ def takes_project_and(metavar: str, if_missing: str) -> Callable[[_Command], _Co
             if len(words) > 2:
                 raise click.UsageError(f"Got {len(words)} arguments. {if_missing}")
             mistakes.refuse_late_project(words, 1)
-            is_only_project = len(words) == 1 and mistakes.is_project(words[0])
+            is_only_project = len(words) == 1 and is_project(words[0])
             if not words or not words[-1].strip() or is_only_project:
                 raise click.UsageError(if_missing)
             opened = _open(*words[:-1], project)
@@ -82,66 +81,61 @@ def takes_project_and(metavar: str, if_missing: str) -> Callable[[_Command], _Co
     return decorate
 
 
-def takes_trial(command: _Command) -> _Command:
-    """Give a command `[PROJ] TRIAL` and `--project`; it is called with the project and the trial.
+def _takes_trials(metavar: str, if_missing: str) -> Callable[[_Command], _Command]:
+    """Give a command `[PROJ]`, a trial for each word of `metavar`, and `--project`.
 
-    TRIAL is whatever `Project.trial` takes, or the path of a trial's directory.
+    It is called with the project and the trials. Each is named as `Project.trial` takes it.
     """
+    count, usage = len(metavar.split()), f"[PROJ] {metavar}"
 
-    @click.argument("words", nargs=-1, metavar="[PROJ] TRIAL", shell_complete=completers.trials)
-    @project_option
-    @functools.wraps(command)
-    def with_trial(words: tuple[str, ...], project: str | None, **options: Any) -> None:
-        if len(words) > 2:
-            raise click.UsageError(f"Expected [PROJ] TRIAL, but got {len(words)} arguments.")
-        if not words or (len(words) == 1 and not project and Path(words[0], TRIALS).is_dir()):
-            raise click.UsageError("Name a TRIAL: an id or part of one, a name, `best` or `last`.")
-        mistakes.refuse_late_project(words, 1)
-        *folders, reference = words
-        around, reference = _locate(reference)
-        opened = _open(*folders, around, project)
-        with showing_progress(opened.index):
-            command(opened, opened.trial(reference), **options)
+    def decorate(command: _Command) -> _Command:
+        @click.argument("words", nargs=-1, metavar=usage, shell_complete=completers.trials)
+        @project_option
+        @functools.wraps(command)
+        def with_trials(words: tuple[str, ...], project: str | None, **options: Any) -> None:
+            if len(words) > count + 1:
+                raise click.UsageError(f"Expected {usage}, but got {len(words)} arguments.")
+            if len(words) < count or (len(words) == count and not project and is_project(words[0])):
+                raise click.UsageError(if_missing)
+            mistakes.refuse_late_project(words, count)
+            opened, references = _locate([*words[:-count], project], words[-count:])
+            with showing_progress(opened.index):
+                command(opened, *map(opened.trial, references), **options)
 
-    return with_trial
+        return with_trials
 
-
-def takes_two_trials(command: _Command) -> _Command:
-    """Give a command `[PROJ] A B` and `--project`; it is called with the project and both."""
-
-    @click.argument("words", nargs=-1, metavar="[PROJ] A B", shell_complete=completers.trials)
-    @project_option
-    @functools.wraps(command)
-    def with_trials(words: tuple[str, ...], project: str | None, **options: Any) -> None:
-        if len(words) > 3:
-            raise click.UsageError(f"Expected [PROJ] A B, but got {len(words)} arguments.")
-        if len(words) < 2 or (len(words) == 2 and not project and Path(words[0], TRIALS).is_dir()):
-            raise click.UsageError(
-                "Name two trials, each by an id or part of one, a name, `best` or `last`."
-            )
-        mistakes.refuse_late_project(words, 2)
-        around, references = zip(*map(_locate, words[-2:]), strict=True)
-        opened = _open(*words[:-2], *around, project)
-        with showing_progress(opened.index):
-            command(opened, *map(opened.trial, references), **options)
-
-    return with_trials
+    return decorate
 
 
-def _locate(reference: str) -> tuple[str | None, str]:
-    """Split the path of a trial's directory into its project and its id."""
-    if not Path(reference, TRIAL_FILE).is_file():
-        return None, reference
-    directory = Path(reference).resolve()
-    if directory.parent.name != TRIALS:
-        raise SkellyError(
-            f"The trial {directory} is not in a project. Move it into a project's trials/ folder."
-        )
-    return str(directory.parent.parent), directory.name
+takes_trial = _takes_trials(
+    "TRIAL", "Name a TRIAL: an id or part of one, a name, `best` or `last`."
+)
+takes_two_trials = _takes_trials(
+    "A B", "Name two trials, each by an id or part of one, a name, `best` or `last`."
+)
+
+
+def project_and_trials(words: Sequence[str], project: str | None) -> tuple[Project, list[str]]:
+    """Open the project that `[PROJ] [TRIAL]...` and `--project` name; return it and the trials."""
+    names_project = words and words[0] and is_project(ProjectDir(words[0]))
+    first = 1 if names_project and not trial_at(words[0]) else 0
+    return _locate([*words[:first], project], words[first:])
+
+
+def _locate(folders: list[str | None], words: Sequence[str]) -> tuple[Project, list[str]]:
+    """A trial's directory names its project too, and is replaced by its id."""
+    trials = {word: trial_at(word) for word in words if word not in KEYWORDS}
+    for word, trial in trials.items():
+        if trial is None:
+            refuse_stray(word)
+    around = (str(ProjectDir.of(trial)) for trial in trials.values() if trial)
+    references = [trial.id if (trial := trials.get(word)) else word for word in words]
+    return _open(*folders, *around), references
 
 
 def _open(*folders: str | None) -> Project:
     named = {ProjectDir(folder).path.resolve(): folder for folder in folders if folder is not None}
     if len(named) > 1:
-        raise UsageError(f"Name one project, not {' and '.join(map(repr, named.values()))}.")
-    return Project(ProjectDir(next(iter(named.values()), None)).path)
+        listed = " and ".join(map(repr, named.values()))
+        raise UsageError(f"Name one project, not {listed}.", kind="conflict")
+    return Project(next(iter(named.values()), None))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 from collections.abc import Iterable
 
@@ -11,6 +10,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from skelly.folder.project_dir import ProjectDir
+from skelly.folder.references import KEYWORDS, is_project
 from skelly.index.inspection import glance
 from skelly.index.queries import Reader
 
@@ -39,7 +39,7 @@ def trials(context: click.Context, parameter: object, typed: str) -> list[Comple
     with contextlib.suppress(OSError):
         if ids := project.trial_ids():
             names = glance(project.database, lambda reader: [t.name or "" for t in reader.trials()])
-            words = ["best", "last", *names, *ids]
+            words = [*KEYWORDS, *names, *ids]
     return _matching(words, typed) or folders(context, parameter, typed)
 
 
@@ -48,7 +48,7 @@ def _project(context: click.Context) -> ProjectDir:
     words = given.get("words")
     # While a flag lacks its value, click leaves the arguments unparsed.
     for word in (given.get("project"), given.get("proj"), *(words or ()), *context.args):
-        if isinstance(word, str) and word and os.path.isdir(ProjectDir(word).trials):
+        if isinstance(word, str) and word and is_project(ProjectDir(word)):
             return ProjectDir(word)
     return ProjectDir()
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 import click
 
 from skelly.errors import suggest
-from skelly.folder.names import TRIALS
+from skelly.folder.references import KEYWORDS, is_project
 
 # What people try first, often because another tool has it.
 _MEANT = {
@@ -36,12 +36,6 @@ def unknown_command(word: str, commands: Collection[str]) -> str:
     return f"There is no command {word!r}. {hint}"
 
 
-def is_project(word: str) -> bool:
-    """Say whether a word is the path of a folder that holds trials."""
-    # Not Path.is_dir, which raises for a word that is too long to be a path.
-    return bool(word) and os.path.isdir(os.path.join(word, TRIALS))
-
-
 def project_goes_first(words: Sequence[str]) -> str | None:
     """Return the command as it should be, if its last word is the project and its first is not."""
     if len(words) < 2 or not is_project(words[-1]) or is_project(words[0]):
@@ -59,7 +53,7 @@ def refuse_late_project(words: Sequence[str], expected: int) -> None:
 
 def refuse_trial_as_project(word: str | None) -> None:
     """Refuse `best` or `last` where only a project can stand, unless there is such a folder."""
-    if word in ("best", "last") and not os.path.exists(word):
+    if word in KEYWORDS and not os.path.exists(word):
         context = click.get_current_context()
         instead = "plot --trial" if context.info_name in ("plot", "watch") else "show"
         raise click.UsageError(

@@ -6,20 +6,21 @@ from pathlib import Path
 
 import click
 
-from skelly.base.text import printable, storable
+from skelly.base.text import printable
 from skelly.cli import completers
 from skelly.cli.arguments import MODES, mode_option, takes_project, where_option
 from skelly.cli.bulk import one_pass
 from skelly.errors import UsageError
-from skelly.postprocess.catalog import TrialTable, list_trials
-from skelly.postprocess.findings import Findings, Question, find
+from skelly.postprocess.findings import Question
 from skelly.postprocess.project import Project
 from skelly.postprocess.selection import NothingToRank
+from skelly.postprocess.statistics.verdict import Verdict
+from skelly.postprocess.view import View
 from skelly.report import paper
-from skelly.report.documents import ranking_document, strict_json, unranked_document
+from skelly.report.documents import Document, ranking_document, strict_json, unranked_document
 from skelly.report.terminal.listing import listing_lines
 from skelly.report.terminal.ranking import ranking_lines
-from skelly.report.terminal.screen import Screen
+from skelly.report.terminal.screen import Line, Screen
 
 _DEFAULT_ROWS = 20
 
@@ -89,45 +90,48 @@ def report(
         }
         if given := [f"--{name}" for name, value in flags.items() if value is not None]:
             raise UsageError(
-                f"--html does not take {' or '.join(given)}. It takes --metric, --mode and --where."
+                f"--html does not take {' or '.join(given)}. It takes --metric, --mode and "
+                "--where.",
+                kind="conflict",
             )
         from skelly.dashboard.export import write_html
 
         print(Screen().clean(f"Wrote {write_html(project, html, metric, mode, where)}"))
         return
-    wants_summary = at is not None or bool(by)
-    at = "last" if at is None else at
     with one_pass(project.index):
-        question = Question(metric, mode, where, _grouping(project, by), at, at_mode)
+        grouping = View.read(project.index, lambda view: _grouping(view, by)) if by else None
+        question = Question(metric, mode, grouping, "last" if at is None else at, at_mode)
+        rows = top or None
         if output_format in paper.WRITERS:
-            _print_for_paper(project, question, output_format, top or None)
+            findings = View.read(project.index, lambda view: view.where(where).findings(question))
+            _print_for_paper(findings.verdict, output_format, rows)
         elif output_format == "json":
-            _print_json(project, question, top or None, wants_summary)
+            summary = at is not None or bool(by)
+            document = View.read(
+                project.index, lambda view: _document(view.where(where), question, rows, summary)
+            )
+            print(strict_json(document))
         else:
-            _print_table(project, question, _DEFAULT_ROWS if top is None else top or None)
+            screen, rows = Screen(), _DEFAULT_ROWS if top is None else rows
+            lines = View.read(
+                project.index, lambda view: _lines(screen, view.where(where), question, rows)
+            )
+            screen.write(lines)
 
 
-def _grouping(project: Project, by: tuple[str, ...]) -> list[str] | None:
+def _grouping(view: View, by: tuple[str, ...]) -> list[str] | None:
     """Split at commas, except in what is itself a parameter's name."""
-
-    def is_param(text: str) -> bool:
-        return project.index.read(lambda reader: reader.has_param(storable(text)))
-
-    if by == ("config",) and not is_param("config"):
+    if by == ("config",) and not view.has_param("config"):
         return None
     has_commas = any("," in text for text in by)
     names: list[str] = []
     for text in by:
-        names += map(str.strip, text.split(",")) if has_commas and not is_param(text) else [text]
-    return list(dict.fromkeys(names)) or None
+        is_list = has_commas and not view.has_param(text)
+        names += map(str.strip, text.split(",")) if is_list else [text]
+    return list(dict.fromkeys(names))
 
 
-def _find(project: Project, question: Question) -> Findings:
-    return project.index.read(lambda reader: find(TrialTable(reader), project.path, question))
-
-
-def _print_for_paper(project: Project, question: Question, kind: str, rows: int | None) -> None:
-    verdict = _find(project, question).verdict
+def _print_for_paper(verdict: Verdict, kind: str, rows: int | None) -> None:
     # As bytes, so that a redirected table is UTF-8 whatever the console's encoding.
     click.echo(paper.WRITERS[kind](verdict, rows).encode(), nl=False)
     if kind == "csv":
@@ -135,21 +139,17 @@ def _print_for_paper(project: Project, question: Question, kind: str, rows: int 
         click.echo("\n".join([criterion, *paper.notes(verdict)]), err=True)
 
 
-def _print_json(project: Project, question: Question, rows: int | None, summary: bool) -> None:
+def _document(view: View, question: Question, rows: int | None, summary: bool) -> Document:
     try:
-        document = ranking_document(_find(project, question), rows, summary=summary)
+        return ranking_document(view.findings(question), rows, summary=summary)
     except NothingToRank:
-        trials = list_trials(project.index, question.where)[:rows]
-        document = unranked_document(trials, question.metric, question.mode, summary=summary)
-    print(strict_json(document))
+        trials = view.trials[:rows]
+        return unranked_document(trials, question.metric, question.mode, summary=summary)
 
 
-def _print_table(project: Project, question: Question, rows: int | None) -> None:
-    screen = Screen()
+def _lines(screen: Screen, view: View, question: Question, rows: int | None) -> list[Line]:
     try:
-        screen.write(ranking_lines(screen, project.index, question, rows))
+        return ranking_lines(screen, view.report(question, rows))
     except NothingToRank as reason:
-        trials = list_trials(project.index, question.where)
-        screen.write(listing_lines(screen, project.path, trials, question.where, rows))
-        if trials:
-            screen.write([[], *screen.prose(f"{reason} Log one with skelly.metric(loss=...).")])
+        advice = [[], *screen.prose(f"{reason} Log one with skelly.metric(loss=...).")]
+        return listing_lines(screen, view.listing(), rows) + (advice if view.trials else [])

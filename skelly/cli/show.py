@@ -7,6 +7,7 @@ import click
 from skelly.cli.arguments import format_option, takes_trial
 from skelly.postprocess.project import Project
 from skelly.postprocess.stored_trial import StoredTrial
+from skelly.postprocess.view import View
 from skelly.report.documents import detail_document, strict_json
 from skelly.report.terminal.details import detail_lines
 from skelly.report.terminal.screen import Screen
@@ -21,7 +22,9 @@ def show(project: Project, trial: StoredTrial, output_format: str) -> None:
     TRIAL is an id or part of one, a name, `best`, `last`, or the path of a trial's directory.
     """
     if output_format == "json":
-        print(strict_json(detail_document(project.index, trial)))
+        statistics = View.read(project.index, lambda view: view.statistics(trial.id))
+        print(strict_json(detail_document(trial, statistics)))
     else:
+        details = View.read(project.index, lambda view: view.details(trial))
         screen = Screen()
-        screen.write(detail_lines(screen, project.index, trial))
+        screen.write(detail_lines(screen, details))

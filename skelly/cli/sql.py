@@ -7,7 +7,6 @@ import csv
 import sys
 
 import click
-from rich.cells import cell_len
 
 from skelly.cli.arguments import takes_project_and
 from skelly.errors import UsageError
@@ -16,9 +15,7 @@ from skelly.postprocess.project import Project
 from skelly.postprocess.spreadsheet import csv_cell
 from skelly.report.documents import strict_json
 from skelly.report.terminal.screen import Screen
-
-# A longer cell is shown whole, and pushes only its own row out of line.
-_MAX_PADDED_WIDTH = 60
+from skelly.report.terminal.table import print_whole
 
 
 @click.command()
@@ -72,31 +69,4 @@ def _print_csv(result: Result) -> None:
 
 
 def _print_table(result: Result) -> None:
-    screen = Screen()
-
-    def text_of(value: object) -> str:
-        return "NULL" if value is None else screen.clean(str(value))
-
-    widths = [cell_len(text_of(name)) for name in result.columns]
-    has_text = [False] * len(widths)
-    for rows in result.batches():
-        for at, values in enumerate(zip(*rows, strict=True)):
-            widths[at] = max(widths[at], *map(_width, map(text_of, values)))
-            has_text[at] = has_text[at] or str in map(type, values)
-    widths = [min(width, _MAX_PADDED_WIDTH) for width in widths]
-
-    def line(row: tuple[object, ...]) -> str:
-        cells = []
-        for text, width, is_left in zip(map(text_of, row), widths, has_text, strict=True):
-            padding = " " * (width - _width(text))
-            cells.append(text + padding if is_left else padding + text)
-        return "  ".join(cells).rstrip()
-
-    rule = ("─" if screen.unicode else "-") * (sum(widths) + 2 * (len(widths) - 1))
-    screen.write([[screen.span(line(tuple(result.columns)), "bold")], [screen.span(rule, "dim")]])
-    for rows in result.batches():
-        print("\n".join(map(line, rows)))
-
-
-def _width(text: str) -> int:
-    return len(text) if text.isascii() else cell_len(text)
+    print_whole(Screen(), result.columns, result.batches)

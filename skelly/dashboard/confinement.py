@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 
 from skelly.base import files
 from skelly.errors import warn
-from skelly.folder.names import TRIALS
+from skelly.folder.kinds import kind_of
+from skelly.folder.project_dir import ProjectDir
+from skelly.postprocess.view import View
 
 
-def own_trials(project: Path) -> set[str]:
+def confined(view: View) -> View:
+    """Narrow to the trials that may be shown, so that the others have no say in anything."""
+    return view.only(own_trials(view.project)).alone()
+
+
+def own_trials(project: ProjectDir) -> set[str]:
     """Return the trials whose record, rows and machine use are not links to somewhere else."""
-    folder = project / TRIALS
+    folder = project.trials
     if not folder.is_dir():
         return set()
     own = set()
-    is_folder_inside = files.is_inside(folder, project)
+    is_folder_inside = files.is_inside(folder, project.path)
     with os.scandir(folder) as entries:
         for entry in entries:
             if entry.name.startswith(".") or not entry.is_dir():
                 continue
-            if is_folder_inside and all(files.is_inside(link, project) for link in _links(entry)):
+            if is_folder_inside and all(
+                files.is_inside(link, project.path) for link in _links(entry)
+            ):
                 own.add(entry.name)
             else:
                 warn(
@@ -35,7 +43,7 @@ def own_trials(project: Path) -> set[str]:
 def _links(trial: os.DirEntry[str]) -> list[str]:
     try:
         with os.scandir(trial.path) as entries:
-            read = [entry for entry in entries if entry.name.endswith((".json", ".jsonl"))]
+            read = [entry for entry in entries if kind_of(entry.name).is_shown]
     except OSError:  # Deleted meanwhile.
         return []
     return [entry.path for entry in (trial, *read) if entry.is_symlink()]

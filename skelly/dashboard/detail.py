@@ -11,7 +11,7 @@ from skelly.base import files
 from skelly.base.text import storable
 from skelly.dashboard.data import shown_path
 from skelly.folder.machine_use import read_samples
-from skelly.folder.names import ARTIFACTS, LOG
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.report.documents import Document
@@ -30,14 +30,14 @@ _MAX_ARTIFACTS = 200
 Links = Callable[[Path], tuple[str | None, str | None]]
 
 
-def detail(trial_dir: Path, links: Links, log_bytes: int) -> Document:
+def detail(trial_dir: TrialDir, links: Links, log_bytes: int) -> Document:
     """Return a trial's details. `links` gives an artifact's image and download addresses."""
-    project, trial = trial_dir.parents[1], StoredTrial(trial_dir)
-    log, is_cut = _log_end(trial_dir / LOG, project, log_bytes)
+    project, trial = ProjectDir.of(trial_dir).path, StoredTrial(trial_dir)
+    log, is_cut = _log_end(trial_dir.log(), project, log_bytes)
     artifacts = []
-    for file in itertools.islice(_artifact_files(trial_dir, project), _MAX_ARTIFACTS):
+    for file in itertools.islice(_artifact_files(trial_dir.artifacts, project), _MAX_ARTIFACTS):
         image, href = links(file)
-        name = file.relative_to(trial_dir / ARTIFACTS).as_posix()
+        name = file.relative_to(trial_dir.artifacts).as_posix()
         artifacts.append({"name": name, "size": file.stat().st_size, "image": image, "href": href})
     return {
         "trial_id": trial.id,
@@ -51,7 +51,7 @@ def detail(trial_dir: Path, links: Links, log_bytes: int) -> Document:
             for checkpoint in trial.checkpoints
         ],
         "artifacts": artifacts,
-        "machine": read_samples(TrialDir(trial_dir)),
+        "machine": read_samples(trial_dir),
     }
 
 
@@ -64,10 +64,10 @@ def _log_end(path: Path, project: Path, size: int) -> tuple[str, bool]:
     return (text.partition("\n")[2] or text) if start else text, start > 0
 
 
-def _artifact_files(trial_dir: Path, project: Path) -> Iterator[Path]:
-    if not files.is_inside(trial_dir / ARTIFACTS, project):
+def _artifact_files(artifacts: Path, project: Path) -> Iterator[Path]:
+    if not files.is_inside(artifacts, project):
         return
-    for folder, folders, names in os.walk(trial_dir / ARTIFACTS):
+    for folder, folders, names in os.walk(artifacts):
         folders[:] = sorted(name for name in folders if not files.is_draft(name))
         for file in (Path(folder, name) for name in sorted(names) if not files.is_draft(name)):
             has_usable_name = storable(str(file)) == str(file)

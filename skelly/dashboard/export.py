@@ -10,13 +10,14 @@ import numpy as np
 
 from skelly.base import files
 from skelly.dashboard import data
+from skelly.dashboard.confinement import confined
 from skelly.dashboard.detail import IMAGE_TYPES, detail
 from skelly.dashboard.page import build_page
 from skelly.errors import SkellyError
-from skelly.folder.names import TRIALS
-from skelly.index.queries import Reader
-from skelly.postprocess import selection
+from skelly.folder.trial_dir import TrialDir
+from skelly.postprocess.curves import TIME, excerpt
 from skelly.postprocess.project import Project
+from skelly.postprocess.view import View
 from skelly.report.documents import Document
 
 _DATA_BYTES = 9_000_000
@@ -40,40 +41,38 @@ def write_html(
     target = files.absolute(path)
     if target.is_dir():
         raise SkellyError(f"{target} is a folder. Name a file, such as {target / 'report.html'}.")
-    document, ids = project.index.read(lambda r: _gather(r, project.path, metric, mode, where))
+    document, trials = View.read(
+        project.index, lambda view: _gather(confined(view).where(where), metric, mode)
+    )
     details = _Details(_DATA_BYTES - len(data.to_json(document)))
-    document["details"] = details.of([project.path / TRIALS / trial_id for trial_id in ids])
+    document["details"] = details.of(trials)
     try:
         with files.replacing(target) as draft:
             draft.write_bytes(build_page(data.to_json(document)).encode())
     except OSError as error:
-        raise SkellyError(f"Cannot write {target}: {error.strerror}.") from None
+        raise SkellyError(f"Cannot write {target}: {error.strerror}.", kind="io") from None
     return target
 
 
-def _gather(
-    reader: Reader, project: Path, metric: str | None, mode: str | None, where: str | None
-) -> tuple[Document, list[str]]:
-    table = data.table_of(reader, project, where)
+def _gather(view: View, metric: str | None, mode: str | None) -> tuple[Document, list[TrialDir]]:
     if metric is not None:  # A metric that was asked for must exist, and have a direction.
-        selection.choose_metric(table, table.trials, metric)
-        selection.choose_mode(table.trials, table.trials, metric, mode)
-    overview: Document = {**data.overview(table, project, metric, mode), "live": False}
-    ids = [trial.id for trial in table.trials]
+        view.choose_mode(view.choose_metric(metric)[0], mode)
+    overview: Document = {**data.overview(view, metric, mode), "live": False}
+    ids = [trial.id for trial in view.trials]
     directed = [(each["name"], each["mode"]) for each in overview["metrics"] if each["mode"]]
     if overview["mode"]:
-        ranking = selection.rank_in(table, project, overview["metric"], overview["mode"], None)
+        ranking = view.rank(overview["metric"], overview["mode"])
         ids = [entry.trial.id for entry in ranking.entries]
     verdicts = {
-        name: data.verdict(table, project, name, direction)
-        for name, direction in directed[:_MAX_VERDICTS]
+        name: data.verdict(view, name, direction) for name, direction in directed[:_MAX_VERDICTS]
     }
-    logged = {trial["trial_id"]: [*trial["stats"], data.TIME] for trial in overview["trials"]}
-    curves = _curves(reader, [(trial_id, name) for trial_id in ids for name in logged[trial_id]])
-    return {"overview": overview, "verdicts": verdicts, "curves": curves}, ids
+    logged = {trial["trial_id"]: [*trial["stats"], TIME] for trial in overview["trials"]}
+    curves = _curves(view, [(trial_id, name) for trial_id in ids for name in logged[trial_id]])
+    document = {"overview": overview, "verdicts": verdicts, "curves": curves}
+    return document, list(map(view.project.trial, ids))
 
 
-def _curves(reader: Reader, wanted: list[tuple[str, str]]) -> dict[str, Document]:
+def _curves(view: View, wanted: list[tuple[str, str]]) -> dict[str, Document]:
     """Share the points out. What a short curve leaves unused goes to those after it."""
     leaders = list(dict.fromkeys(trial_id for trial_id, _ in wanted))[:_LEADERS]
     leader_share = _CURVE_POINTS // 4 // max(1, sum(key in leaders for key, _ in wanted))
@@ -83,7 +82,7 @@ def _curves(reader: Reader, wanted: list[tuple[str, str]]) -> dict[str, Document
         if left <= 0:
             break
         share = max(left // (len(wanted) - done), leader_share if trial_id in leaders else 0)
-        if curve := data.curve(reader, trial_id, name, min(max(share, _MIN_POINTS), _MAX_POINTS)):
+        if curve := excerpt(view.reader, trial_id, name, min(max(share, _MIN_POINTS), _MAX_POINTS)):
             left -= len(curve["x"]) + 4  # Its id and keys take about as much room as four points.
             if curve["total"] > len(curve["x"]):
                 curve["y"] = _shortened(curve["y"])
@@ -104,7 +103,7 @@ class _Details:
     def __init__(self, room: int) -> None:
         self._room, self._image_room = room, room // 2
 
-    def of(self, trial_dirs: list[Path]) -> Document:
+    def of(self, trial_dirs: list[TrialDir]) -> Document:
         details = {}
         for trial_dir in trial_dirs:
             with contextlib.suppress(OSError, SkellyError):  # Deleted since the overview.
@@ -113,7 +112,7 @@ class _Details:
                 self._room -= len(text := data.to_json(found)) + 5 * text.count(b"<")
                 if self._room < 0:
                     break
-                details[trial_dir.name] = found
+                details[trial_dir.id] = found
         return details
 
     def _embed(self, file: Path) -> tuple[str | None, None]:

@@ -21,15 +21,16 @@ from starlette.routing import Route
 
 from skelly.base import files
 from skelly.dashboard import data
-from skelly.dashboard.confinement import own_trials
+from skelly.dashboard.confinement import confined, own_trials
 from skelly.dashboard.detail import IMAGE_TYPES, detail
 from skelly.dashboard.guard import Guard
 from skelly.dashboard.page import build_page
 from skelly.errors import SkellyError
-from skelly.folder.names import ARTIFACTS, TRIAL_FILE, TRIALS
-from skelly.index.queries import Reader
+from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.comparison import source_diff
+from skelly.postprocess.curves import excerpt
 from skelly.postprocess.project import Project
+from skelly.postprocess.view import View
 from skelly.report.documents import Document
 
 _PORTS = range(7535, 7555)
@@ -43,7 +44,7 @@ class _Routes:
     """The handlers. They are not async, so Starlette runs each on a worker thread."""
 
     def __init__(self, project: Project) -> None:
-        self._path, self._index = project.path, project.index
+        self._project, self._index = project.index.project, project.index
         self._index.max_age_s = _INDEX_AGE_S
         self._page = build_page()
         self._known: set[str] = set()
@@ -52,22 +53,18 @@ class _Routes:
         return HTMLResponse(self._page)
 
     def overview(self, request: Request) -> Response:
-        def build(reader: Reader) -> Response:
-            if reader.version() == request.query_params.get("since"):
+        def build(whole: View) -> Response:
+            if whole.reader.version() == request.query_params.get("since"):
                 return Response(status_code=204)
-            table = data.table_of(reader, self._path)
-            self._known = {trial.id for trial in table.trials}
-            return _json(data.overview(table, self._path) | {"live": True})
+            view = confined(whole)
+            self._known = {trial.id for trial in view.trials}
+            return _json(data.overview(view) | {"live": True})
 
-        return self._index.read(build)
+        return View.read(self._index, build)
 
     def verdict(self, request: Request) -> Response:
         metric, mode = (request.query_params.get(name) or None for name in ("metric", "mode"))
-        return _json(
-            self._index.read(
-                lambda r: data.verdict(data.table_of(r, self._path), self._path, metric, mode)
-            )
-        )
+        return _json(View.read(self._index, lambda v: data.verdict(confined(v), metric, mode)))
 
     def curves(self, request: Request) -> Response:
         metric, ids = _text(request, "metric"), request.query_params.get("trials", "").split(",")
@@ -76,32 +73,33 @@ class _Routes:
         points = int(min(max(_number(request, "points", _DEFAULT_POINTS), 4), _MAX_POINTS))
         span = _number(request, "from", -math.inf), _number(request, "to", math.inf)
         shown = self._own(ids)
-        found = self._index.read(
-            lambda reader: {key: data.curve(reader, key, metric, points, span) for key in shown}
+        found = View.read(
+            self._index,
+            lambda view: {key: excerpt(view.reader, key, metric, points, span) for key in shown},
         )
         return _json({key: curve for key, curve in found.items() if curve})
 
     def trial(self, request: Request) -> Response:
-        trial_dir = self._dir(_text(request, "id"))
+        trial_dir = self._trial(_text(request, "id"))
 
         def links(file: Path) -> tuple[str | None, str]:
-            name = file.relative_to(trial_dir / ARTIFACTS).as_posix()
-            href = f"files/{quote(trial_dir.name)}/{quote(name)}"
+            name = file.relative_to(trial_dir.artifacts).as_posix()
+            href = f"files/{quote(trial_dir.id)}/{quote(name)}"
             is_image = file.suffix.lower() in IMAGE_TYPES
             return f"{href}?v={file.stat().st_mtime_ns}" if is_image else None, href
 
         return _json(detail(trial_dir, links, _LOG_BYTES))
 
     def diff(self, request: Request) -> Response:
-        first, second = (self._dir(_text(request, name)) for name in ("a", "b"))
+        first, second = (self._trial(_text(request, name)) for name in ("a", "b"))
         return _json({"source": source_diff(first, second)})
 
     def artifact(self, request: Request) -> Response:
-        folder = self._dir(request.path_params["trial"]) / ARTIFACTS
+        folder = self._trial(request.path_params["trial"]).artifacts
         name = request.path_params["name"]
         file = files.absolute(folder / name)
         is_listed = "\0" not in name and file.is_relative_to(folder) and file.is_file()
-        if not (is_listed and files.is_inside(file, self._path)):
+        if not (is_listed and files.is_inside(file, self._project.path)):
             raise HTTPException(404, "There is no such artifact.")
         # As a sandboxed download, an HTML or SVG artifact never runs as part of the dashboard.
         return FileResponse(
@@ -113,15 +111,14 @@ class _Routes:
 
     def _own(self, ids: list[str]) -> list[str]:
         if not self._known.issuperset(ids):
-            self._known = own_trials(self._path)
+            self._known = own_trials(self._project)
         return [trial_id for trial_id in ids if trial_id in self._known]
 
-    def _dir(self, trial_id: str) -> Path:
-        trial_dir = self._path / TRIALS / trial_id
-        record = trial_dir / TRIAL_FILE
-        if not (self._own([trial_id]) and files.is_inside(record, self._path)):
+    def _trial(self, trial_id: str) -> TrialDir:
+        trial = self._project.trial(trial_id)
+        if not (self._own([trial_id]) and files.is_inside(trial.record_file, self._project.path)):
             raise HTTPException(404, "There is no such trial.")
-        return trial_dir
+        return trial
 
 
 def _json(document: Document) -> Response:
@@ -198,5 +195,6 @@ def _listen(host: str, port: int | None) -> socket.socket:
             cause = getattr(error, "strerror", None) or str(error)
     raise SkellyError(
         f"Cannot listen on {host}, port {candidate}: {cause.partition(' (while')[0]}. Choose "
-        "another with --host or --port."
+        "another with --host or --port.",
+        kind="io",
     )

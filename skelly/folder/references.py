@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 
 from skelly.base import files
@@ -15,6 +17,7 @@ BEST, LAST = "best", "last"
 KEYWORDS = (BEST, LAST)
 
 _MAX_LISTED = 5
+_RANDOM_PART = re.compile(r"-([a-z][a-z2-9]{5})")
 
 
 def resolve(
@@ -53,15 +56,32 @@ def resolve(
             f"{text!r} could be any of {len(matches)} trials: {listed}. Give one's id.",
             kind="ambiguous",
         )
+    refuse_stray(text)
     raise SkellyError(_not_found(text, started), kind="no_trial")
 
 
 def trial_at(path: files.StrPath) -> TrialDir | None:
     """Return the trial whose directory a path is, or is a link to; None if it is no project's."""
-    if not os.fspath(path) or not TrialDir(given := files.absolute(path)).exists():
+    given = files.absolute(path)
+    if not os.fspath(path) or not os.path.isdir(given):
         return None
     places = (place for place in (given, given.resolve()) if place.parent.name == names.TRIALS)
-    return next(map(TrialDir, places), None)
+    trial = next(map(TrialDir, places), None)
+    # One that has lost its record is still a trial, unlike a project in a folder named `trials`.
+    return trial if trial and (trial.exists() or not is_project(trial)) else None
+
+
+def is_project(path: files.StrPath) -> bool:
+    """Say whether a path is of a folder that holds trials."""
+    # Not Path.is_dir, which raises for a word that is too long to be a path.
+    return bool(os.fspath(path)) and os.path.isdir(os.path.join(path, names.TRIALS))
+
+
+def short_ids(project: ProjectDir) -> dict[str, str]:
+    """Map each id to its six random characters, where those name no other trial."""
+    ids = project.trial_ids()
+    uses = Counter(_RANDOM_PART.findall(" ".join(ids)))
+    return {trial_id: trial_id[-6:] for trial_id in ids if uses[trial_id[-6:]] == 1}
 
 
 def _by_id(project: ProjectDir, text: str) -> TrialDir | None:
@@ -69,9 +89,16 @@ def _by_id(project: ProjectDir, text: str) -> TrialDir | None:
     return project.trial(text) if is_name and os.path.isdir(project.trials / text) else None
 
 
-def _not_found(text: str, started: Mapping[str, str | None]) -> str:
+def refuse_stray(text: str) -> None:
+    """Raise for the directory of a trial that `trial_at` did not take, as no project holds it."""
     if text and TrialDir(files.absolute(text)).exists():
-        return f"The trial {text} is not in a project. Move it into a project's trials/ folder."
+        raise SkellyError(
+            f"The trial {text} is not in a project. Move it into a project's trials/ folder.",
+            kind="no_trial",
+        )
+
+
+def _not_found(text: str, started: Mapping[str, str | None]) -> str:
     if not started:
         return f"There is no trial {text!r}: the project has no trials yet."
     known = [*KEYWORDS, *(name or trial_id[-6:] for trial_id, name in started.items())]

@@ -72,7 +72,8 @@ def _run(connection: sqlite3.Connection, query: str, result: Result) -> None:
     except OSError as error:
         raise SkellyError(
             f"Cannot set the answer aside: {error.strerror}. Add a LIMIT, or set $TMPDIR to a "
-            "folder with more room."
+            "folder with more room.",
+            kind="io",
         ) from None
 
 

@@ -10,16 +10,16 @@ from skelly.folder.checkpoint_records import CheckpointRecord, current_records
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.queries import Reader
 from skelly.index.series import Extreme
-from skelly.postprocess.timeline import Logged, Timeline
+from skelly.postprocess.timeline import LoggedValue, Timeline
 
 
 class Attribution:
     """Links the values of one metric in one trial to their rows and checkpoints."""
 
-    def __init__(self, reader: Reader, trial_dir: Path, metric: str) -> None:
-        self.trial_dir, self.metric = trial_dir, metric
-        records = current_records(TrialDir(trial_dir))
-        self._timeline = Timeline(reader, trial_dir, records)
+    def __init__(self, reader: Reader, trial: TrialDir | Path, metric: str) -> None:
+        self.trial, self.metric = TrialDir(trial), metric
+        records = current_records(self.trial)
+        self._timeline = Timeline(reader, self.trial, records)
         self._records: dict[int, list[CheckpointRecord]] = defaultdict(list)
         for record in records:
             self._records[record.iteration].append(record)
@@ -40,7 +40,7 @@ class Attribution:
             else:
                 likeliest = max((r for r in rows if r < point.row), default=rows[0])
             for at in (likeliest, min(rows, key=lambda r: abs(r - point.row))):
-                if timeline.together(value, Logged(name, at, point.iteration)):
+                if timeline.together(value, LoggedValue(name, at, point.iteration)):
                     row[name] = values[at]
                     break
         return row
@@ -59,9 +59,7 @@ class Attribution:
             candidates = records
         if not any(timeline.describes(value, record) for record in candidates):
             return None
-        return next(
-            filter(None, (record.locate(TrialDir(self.trial_dir)) for record in candidates)), None
-        )
+        return next(filter(None, (record.locate(self.trial) for record in candidates)), None)
 
     def best_saved(self, sign: int) -> tuple[Extreme, Path] | None:
         """Return the lowest value times `sign` that has a checkpoint, with that checkpoint."""
@@ -86,8 +84,8 @@ class Attribution:
             if not isinstance(value, str) and value == value
         ]
 
-    def _logged(self, point: Extreme) -> Logged:
-        return Logged(self.metric, point.row, point.iteration)
+    def _logged(self, point: Extreme) -> LoggedValue:
+        return LoggedValue(self.metric, point.row, point.iteration)
 
 
 def _is_one_state(records: list[CheckpointRecord]) -> bool:

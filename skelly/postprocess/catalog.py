@@ -1,19 +1,20 @@
-"""The columns of the trials table, and choosing trials by them."""
+"""The columns that `Project.trials` has and a filter may name."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
 from itertools import chain
+from typing import Any
 
 from skelly.index.index import Index
 from skelly.index.queries import Reader, TrialEntry
 from skelly.index.series import Summary
 from skelly.postprocess.where import compile_where
 
-Column = Callable[[TrialEntry], object]
+Getter = Callable[[TrialEntry], object]
 
-BUILT_IN: dict[str, Column] = {
+BUILT_IN: dict[str, Getter] = {
     "trial_id": lambda trial: trial.id,
     "name": lambda trial: trial.name,
     "status": lambda trial: trial.status,
@@ -26,11 +27,6 @@ STATISTICS: dict[str, Callable[[Summary], object]] = {
     "max": lambda summary: summary.high and summary.high.value,
     "mean": lambda summary: summary.mean,
 }
-
-
-def param_names(trials: Iterable[TrialEntry]) -> list[str]:
-    """Return every parameter's name, in the order first seen."""
-    return list(dict.fromkeys(chain.from_iterable(trial.params for trial in trials)))
 
 
 def column_names(names: list[str], taken: Iterable[str], prefix: str) -> dict[str, str]:
@@ -48,19 +44,61 @@ def column_names(names: list[str], taken: Iterable[str], prefix: str) -> dict[st
     return columns
 
 
+def trial_columns(
+    params: list[str], metrics: Iterable[str], summaries: Callable[[str], dict[str, Summary]]
+) -> dict[str, Getter]:
+    """Return every column by name. A metric is read only once one of its columns is."""
+
+    def statistic(metric: str, pick: Callable[[Summary], object], trial: TrialEntry) -> object:
+        summary = summaries(metric).get(trial.id)
+        return summary and pick(summary)
+
+    statistics: dict[str, Getter] = {
+        f"{metric}.{title}": functools.partial(statistic, metric, pick)
+        for metric in metrics
+        for title, pick in STATISTICS.items()
+    }
+    own: dict[str, Getter] = {
+        column: functools.partial(_param, name)
+        for name, column in column_names(params, [*BUILT_IN, *statistics], "param.").items()
+    }
+    return BUILT_IN | own | statistics | {tags_column(params): lambda trial: trial.tags}
+
+
+def _param(name: str, trial: TrialEntry) -> object:
+    return trial.params.get(name)
+
+
+def tags_column(params: list[str]) -> str:
+    """Return `tags`, unless a parameter has that name."""
+    return column_names(["tags"], params, "trial.")["tags"]
+
+
+def statistics_of(summaries: dict[str, Summary]) -> dict[str, dict[str, Any]]:
+    """Return each metric's statistics by their titles."""
+    return {
+        name: {title: pick(summary) for title, pick in STATISTICS.items()}
+        for name, summary in summaries.items()
+    }
+
+
+# Superseded by `View`, and kept until the last caller has moved.
+
+
+def param_names(trials: Iterable[TrialEntry]) -> list[str]:
+    """Return every parameter's name, in the order first seen."""
+    return list(dict.fromkeys(chain.from_iterable(trial.params for trial in trials)))
+
+
 class TrialTable:
-    """The trials of a project with their columns. A metric is read only if a column needs it."""
+    """The trials of a project with their columns."""
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
         self.trials = reader.trials()
         self.summaries = functools.cache(reader.summaries)
-        self._selected: dict[str, list[TrialEntry]] = {}
-
-    @functools.cached_property
-    def metric_names(self) -> list[str]:
-        """Every metric's name."""
-        return self.reader.metric_names()
+        self.metric_names = reader.metric_names()
+        self.tags_column = tags_column(param_names(self.trials))
 
     @property
     def numeric_metric_names(self) -> list[str]:
@@ -71,47 +109,20 @@ class TrialTable:
             if any(summary.last is not None for summary in self.summaries(name).values())
         ]
 
-    def columns(self, metrics: Iterable[str]) -> dict[str, Column]:
-        """Return the built-in columns, the parameters, the statistics of `metrics`, and tags."""
-        statistics: dict[str, Column] = {
-            f"{metric}.{statistic}": functools.partial(self._statistic, metric, pick)
-            for metric in metrics
-            for statistic, pick in STATISTICS.items()
-        }
-        named = column_names(param_names(self.trials), [*BUILT_IN, *statistics], "param.")
-        params: dict[str, Column] = {
-            column: functools.partial(_param, name) for name, column in named.items()
-        }
-        return BUILT_IN | params | statistics | {self.tags_column: lambda trial: trial.tags}
-
-    @functools.cached_property
-    def tags_column(self) -> str:
-        """`tags`, unless a parameter has that name."""
-        return column_names(["tags"], param_names(self.trials), "trial.")["tags"]
-
-    def _statistic(
-        self, metric: str, pick: Callable[[Summary], object], trial: TrialEntry
-    ) -> object:
-        summary = self.summaries(metric).get(trial.id)
-        return summary and pick(summary)
+    def columns(self, metrics: Iterable[str]) -> dict[str, Getter]:
+        """Return the columns."""
+        return trial_columns(param_names(self.trials), metrics, self.summaries)
 
     def select(self, where: str | None) -> list[TrialEntry]:
         """Return the trials that match an expression, by start time."""
         if where is None or not self.trials:
             return self.trials
-        if not isinstance(where, str) or where not in self._selected:
-            columns = self.columns(self.metric_names)
-            matches = compile_where(where, columns)
-            found = [t for t in self.trials if matches(functools.partial(_cell, columns, t))]
-            self._selected[where] = found
-        return self._selected[where]
+        columns = self.columns(self.metric_names)
+        matches = compile_where(where, columns)
+        return [t for t in self.trials if matches(functools.partial(_cell, columns, t))]
 
 
-def _param(name: str, trial: TrialEntry) -> object:
-    return trial.params.get(name)
-
-
-def _cell(columns: dict[str, Column], trial: TrialEntry, column: str) -> object:
+def _cell(columns: dict[str, Getter], trial: TrialEntry, column: str) -> object:
     return columns[column](trial)
 
 

@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import itertools
-from collections.abc import Collection, Mapping
+import os
+import stat
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from skelly.base import files
+from skelly.base.metric_names import is_timing
+from skelly.base.text import printable
 from skelly.base.values import decode, same
 from skelly.folder.history import History
 from skelly.folder.journal import rows_after
 from skelly.folder.trial_dir import TrialDir
-from skelly.postprocess.snapshots import diff_lines, read_snapshot
-from skelly.postprocess.timings import is_timing
+from skelly.postprocess.stored_trial import StoredTrial
 
 _ENVIRONMENT = ("python", "platform", "host", "cpu_count", "gpus", "skelly")
 _JOB_VARIABLES = ("SLURM_", "PBS_", "LSB_")
 _MAX_DIFF_CHARACTERS = 200_000
+# Twice what a trial ever copies, so only files that were put there by hand are left out.
+_MAX_SOURCE_BYTES = 10_000_000
+# Matching lines takes quadratic time.
+_MAX_SOURCE_LINES = 10_000
 
 
-class Point(NamedTuple):
+class _ValueAt(NamedTuple):
     """One logged value."""
 
     iteration: int
@@ -43,11 +52,13 @@ class Comparison(NamedTuple):
         equal: How many values agree, in the metrics that agree throughout.
         partings: One for each metric that differs, earliest first.
         ignored: The metrics that differ but do not count.
+        reopened: The metrics that `reopen` logged in the first, whose rows are left out.
     """
 
     equal: int
     partings: list[Parting]
     ignored: list[str]
+    reopened: list[str]
 
 
 class Difference(NamedTuple):
@@ -58,17 +69,48 @@ class Difference(NamedTuple):
     second: Any
 
 
+class TrialDiff(NamedTuple):
+    """All that differs between two trials. `source` is None if one kept no copy of its own."""
+
+    first: StoredTrial
+    second: StoredTrial
+    metrics: Comparison
+    packages: list[Difference]
+    environment: list[Difference]
+    source: str | None
+
+
+def diff_trials(first: StoredTrial, second: StoredTrial) -> TrialDiff:
+    """Compare two trials' metrics, the settings around them, and their code."""
+    one, other = TrialDir(first.dir), TrialDir(second.dir)
+    settings = environment_differences(first.provenance, second.provenance)
+    settings += differences(_origin(first), _origin(second))
+    names = first.provenance.get("packages", {})
+    packages = [each for each in settings if each.name in names]
+    environment = [each for each in settings if each.name not in names]
+    source = source_diff(one, other) if _read_source(one) and _read_source(other) else None
+    return TrialDiff(first, second, compare_metrics(one, other), packages, environment, source)
+
+
+def _origin(trial: StoredTrial) -> dict[str, Any]:
+    git = trial.provenance.get("git") or {}
+    return {"seed": trial.provenance.get("seed"), "git commit": git.get("commit")}
+
+
 def compare_metrics(
-    first: Path, second: Path, *, ignore: Collection[str] = (), first_is_partial: bool = False
+    first: TrialDir | Path,
+    second: TrialDir | Path,
+    *,
+    ignore: Collection[str] = (),
+    first_is_partial: bool = False,
 ) -> Comparison:
     """Compare each metric's values exactly, leaving out superseded rows and those of `reopen`.
 
     Args:
-        first: A trial's directory.
-        second: Another's.
         ignore: Names or shell patterns of metrics that may differ, as timings always may.
         first_is_partial: Whether the first was cut short, so that the second may go further.
     """
+    first, second = TrialDir(first), TrialDir(second)
     ours, theirs = _series(first), _series(second)
     equal, partings, ignored = 0, [], []
     for name in {**ours, **theirs}:
@@ -80,25 +122,23 @@ def compare_metrics(
             ignored.append(name)
         else:
             partings.append(parting)
-    return Comparison(equal, sorted(partings, key=lambda each: each.iteration), ignored)
+    partings.sort(key=lambda each: each.iteration)
+    return Comparison(equal, partings, ignored, _reopened_metrics(first))
 
 
-def reopened_metrics(trial_dir: Path) -> list[str]:
-    """List the metrics that `reopen` logged, whose rows are left out of a comparison."""
-    journals = (each for each in History.of(TrialDir(trial_dir)).journals if each.is_reopened)
-    rows = (row for journal in journals for row in rows_after(trial_dir / journal.name, 0))
+def _reopened_metrics(trial: TrialDir) -> list[str]:
+    journals = (each for each in History.of(trial).journals if each.is_reopened)
+    rows = (row for journal in journals for row in rows_after(trial.journal(journal), 0))
     return list(dict.fromkeys(name for row in filter(None, rows) for name in row["values"]))
 
 
-def _series(trial_dir: Path) -> dict[str, list[Point]]:
-    series: dict[str, list[Point]] = {}
-    journals = {
-        j: n for j, n in History.of(TrialDir(trial_dir)).journals.items() if not j.is_reopened
-    }
+def _series(trial: TrialDir) -> dict[str, list[_ValueAt]]:
+    series: dict[str, list[_ValueAt]] = {}
+    journals = {j: n for j, n in History.of(trial).journals.items() if not j.is_reopened}
     for journal, lines in journals.items():
-        for row in filter(None, itertools.islice(rows_after(trial_dir / journal.name, 0), lines)):
+        for row in filter(None, itertools.islice(rows_after(trial.journal(journal), 0), lines)):
             for name, value in row["values"].items():
-                series.setdefault(name, []).append(Point(row["iteration"], decode(value)))
+                series.setdefault(name, []).append(_ValueAt(row["iteration"], decode(value)))
     if any(journal.writer for journal in journals):
         # Which process logs which row is a matter of chance.
         for points in series.values():
@@ -106,7 +146,7 @@ def _series(trial_dir: Path) -> dict[str, list[Point]]:
     return series
 
 
-def _parting(name: str, first: list[Point], second: list[Point]) -> Parting | None:
+def _parting(name: str, first: list[_ValueAt], second: list[_ValueAt]) -> Parting | None:
     for old, new in zip(first, second, strict=False):
         if old.iteration < new.iteration:
             return Parting(name, old.iteration, old.value, None)
@@ -143,20 +183,58 @@ def environment_differences(
     ]
 
 
-def source_diff(first_dir: Path, second_dir: Path) -> str:
+def source_diff(one: TrialDir, other: TrialDir) -> str:
     """Return a unified diff of the code that two trials started with; empty if it is the same.
 
     It is a sentence instead if a trial kept no copy. A long diff is cut, and its last line says so.
     """
-    first, second = read_snapshot(first_dir), read_snapshot(second_dir)
-    for trial_dir, files in ((first_dir, first), (second_dir, second)):
-        if not files:
-            return f"Trial {trial_dir.name} kept no copy of its source.\n"
+    first, second = _read_source(one), _read_source(other)
+    for trial, source in ((one, first), (other, second)):
+        if not source:
+            return f"Trial {trial.id} kept no copy of its source.\n"
     lines, room = [], _MAX_DIFF_CHARACTERS
-    for line in diff_lines(first, second):
+    for line in _diff_lines(first, second):
         room -= len(line)
         if room < 0:
             lines.append(f"The diff is cut here, at {_MAX_DIFF_CHARACTERS:,} characters.\n")
             break
         lines.append(line)
     return "".join(lines)
+
+
+def _read_source(trial: TrialDir) -> dict[str, bytes]:
+    """Return the regular files in `source/` by relative name. No link is followed."""
+    root = trial.source()
+    found, room = {}, _MAX_SOURCE_BYTES
+    for folder, _, names in () if root.is_symlink() else os.walk(root):
+        for path in (Path(folder, name) for name in names if not files.is_draft(name)):
+            with contextlib.suppress(OSError):
+                status = path.lstat()
+                if stat.S_ISREG(status.st_mode) and status.st_size <= room:
+                    room -= status.st_size
+                    found[path.relative_to(root).as_posix()] = path.read_bytes()
+    return found
+
+
+def _diff_lines(first: Mapping[str, bytes], second: Mapping[str, bytes]) -> Iterator[str]:
+    """Yield the lines of a unified diff, each with its newline. Line endings do not count."""
+    import difflib
+
+    for name in sorted({*first, *second}):
+        if first.get(name) == second.get(name):
+            continue
+        old, new = _lines(first.get(name, b"")), _lines(second.get(name, b""))
+        if old != new and max(len(old), len(new)) > _MAX_SOURCE_LINES:
+            yield f"{printable(name)} differs, and is longer than {_MAX_SOURCE_LINES:,} lines.\n"
+            continue
+        labels = [
+            f"{side}/{printable(name)}" if name in source else "/dev/null"
+            for side, source in (("a", first), ("b", second))
+        ]
+        yield from difflib.unified_diff(old, new, labels[0], labels[1])
+
+
+def _lines(content: bytes) -> list[str]:
+    # Split as bytes, since text is also split at form feeds and Unicode separators.
+    lines = content.removeprefix(b"\xef\xbb\xbf").splitlines()
+    return [line.decode("utf-8", "backslashreplace") + "\n" for line in lines]

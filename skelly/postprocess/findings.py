@@ -1,51 +1,109 @@
-"""Everything that a report says of a metric: the trials in order, and the verdict."""
+"""What is asked of a `View`, and its answers as plain values, which are all that renderers get."""
 
 from __future__ import annotations
 
+import math
+from array import array
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from skelly.postprocess.catalog import TrialTable
-from skelly.postprocess.readings import (
-    OWN_VALUES,
-    criterion_for,
-    held_out_metric,
-    rank_at,
-    read_scores,
-)
-from skelly.postprocess.selection import Ranking, rank_in
-from skelly.postprocess.statistics.summary import summarize
+from skelly.index.queries import TrialEntry as TrialEntry  # For renderers, which see no index.
+from skelly.postprocess.selection import Best, Ranking
 from skelly.postprocess.statistics.verdict import Verdict
+from skelly.postprocess.stored_trial import StoredTrial
+
+_OUTLINE_POINTS = 10
 
 
 @dataclass(frozen=True)
 class Question:
-    """What was asked, as `Project.summary` takes it. None is a default that the trials decide."""
+    """How to score and group trials, as `Project.summary` takes it.
+
+    None is a default that the trials decide. Every reader passes this one object to the view, so
+    a new option of a comparison starts here.
+    """
 
     metric: str | None = None
     mode: str | None = None
-    where: str | None = None
     by: list[str] | None = None
     at: str = "last"
     at_mode: str | None = None
 
 
+class Listing(NamedTuple):
+    """A view's trials by start time, with the filter that chose them."""
+
+    project: Path
+    condition: str | None
+    trials: Sequence[TrialEntry]
+    short_ids: dict[str, str]
+
+
 class Findings(NamedTuple):
-    """The answer."""
+    """The trials in order, and what their configurations show."""
 
     ranking: Ranking
     verdict: Verdict
 
 
-def find(table: TrialTable, project: Path, question: Question) -> Findings:
-    """Rank the trials, and judge their configurations."""
-    metric, at = question.metric, question.at
-    if metric is None and at not in OWN_VALUES:
-        metric = held_out_metric(table, at)
-    ranking = rank_in(table, project, metric, question.mode, question.where)
-    criterion = criterion_for(table, ranking.metric, ranking.mode, at, question.at_mode)
-    readings = read_scores(table, project, table.select(question.where), criterion)
-    if criterion.at_mode:
-        ranking = rank_at(table, project, ranking, criterion, readings, question.where)
-    return Findings(ranking, Verdict(summarize(readings, criterion, question.by)))
+class Report(NamedTuple):
+    """Everything that `skelly report` lays out.
+
+    Attributes:
+        top: How many rows each table shows, or None for all.
+        outlines: One for each trial that is shown.
+        unsaved: The best trial, if its best value has no checkpoint.
+        saved: In that case, the best value that has one.
+    """
+
+    question: Question
+    top: int | None
+    listing: Listing
+    ranking: Ranking
+    verdict: Verdict
+    outlines: list[list[float]]
+    unsaved: StoredTrial | None
+    saved: Best | None
+
+
+class Details(NamedTuple):
+    """Everything that `skelly show` lays out. There is an outline for each metric."""
+
+    trial: StoredTrial
+    statistics: dict[str, dict[str, Any]]
+    outlines: list[list[float]]
+    machine_use: dict[str, list[Any]]
+
+
+def outline(batches: Iterable[Sequence[object]], points: int = _OUTLINE_POINTS) -> list[float]:
+    """Return a curve's shape: half the mean of each of up to `points` equal stretches.
+
+    Halved, so that the difference of two does not overflow near the largest float. Text is skipped.
+    """
+    numbers = array("d")
+    for values in batches:
+        if isinstance(values, array):
+            numbers += values if values.typecode == "d" else array("d", values)
+        else:
+            numbers.extend(_as_float(value) for value in values if isinstance(value, int | float))
+    if not numbers:
+        return []
+    count = min(points, len(numbers))
+    edges = [len(numbers) * index // count for index in range(count + 1)]
+    return [_half_mean(numbers[start:end]) for start, end in pairwise(edges)]
+
+
+def _half_mean(numbers: Sequence[float]) -> float:
+    divisor = 2 * len(numbers)
+    total = sum(numbers)
+    return sum(number / divisor for number in numbers) if math.isinf(total) else total / divisor
+
+
+def _as_float(number: float) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf

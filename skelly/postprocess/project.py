@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from skelly.base import files
-from skelly.errors import SkellyError, suggest
-from skelly.folder.names import TRIALS
+from skelly.errors import SkellyError
 from skelly.folder.project_dir import ProjectDir
-from skelly.folder.references import resolve
 from skelly.index.index import Index
-from skelly.index.queries import Reader, TrialEntry
-from skelly.postprocess import selection
+from skelly.postprocess import notebook
 from skelly.postprocess.catalog import TrialTable
+from skelly.postprocess.findings import Question
 from skelly.postprocess.selection import Best
 from skelly.postprocess.stored_trial import StoredTrial
+from skelly.postprocess.view import View
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,17 +32,19 @@ class Project:
     """
 
     def __init__(self, path: files.StrPath | None = None) -> None:
-        self.path = ProjectDir(path).path
-        ProjectDir(path).check_exists()
-        self.index = Index(self.path)
+        folder = ProjectDir(path)
+        folder.check_exists()
+        self.path, self.index = folder.path, Index(folder)
 
     def __repr__(self) -> str:
         return f"Project({str(self.path)!r})"
 
     def _repr_html_(self) -> str:
-        from skelly.postprocess.display import project_html
-
-        return project_html(self)
+        try:
+            markup = View.read(self.index, _leaders_html)
+        except notebook.READ_ERRORS as error:
+            markup = notebook.note(f"Cannot be read: {error}")
+        return notebook.card(f"Project {self.path}", markup)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -55,11 +57,10 @@ class Project:
         """
         from skelly.postprocess.frames import trials_frame
 
-        def build(reader: Reader) -> pd.DataFrame:
-            table = TrialTable(reader)
-            return trials_frame(table, table.select(where))
-
-        return self.index.read(build)
+        return View.read(
+            self.index,
+            lambda view: trials_frame(TrialTable(view.reader), list(view.where(where).trials)),
+        )
 
     def metrics(
         self, names: Iterable[str] | str | None = None, trials: Iterable[str] | str | None = None
@@ -74,15 +75,13 @@ class Project:
 
         wanted, references = _listed(names), _listed(trials)
 
-        def build(reader: Reader) -> pd.DataFrame:
-            table = TrialTable(reader)
-            for name in set(wanted or ()).difference(table.metric_names if wanted else ()):
-                hint = suggest(name, table.metric_names)
-                raise SkellyError(f"No trial logged a metric named {name!r}. {hint}")
-            chosen = table.trials if references is None else self._find(table, references)
-            return metrics_frame(reader, chosen, wanted)
+        def build(view: View) -> pd.DataFrame:
+            view.check_metrics(wanted or ())
+            if references is not None:
+                view = view.only({view.resolve(each).id for each in references})
+            return metrics_frame(view.reader, list(view.trials), wanted)
 
-        return self.index.read(build)
+        return View.read(self.index, build)
 
     def best(
         self, metric: str | None = None, mode: str | None = None, where: str | None = None
@@ -94,7 +93,7 @@ class Project:
             mode: "min" or "max". Default: from the trials' monitor, else from the metric's name.
             where: Consider only the trials that match, as in `lr < 0.1 and arch == 'ResNet18'`.
         """
-        return _winner(selection.rank(self.index, metric, mode, where))
+        return View.read(self.index, lambda view: view.where(where).best(metric, mode))
 
     def summary(
         self,
@@ -121,29 +120,18 @@ class Project:
         """
         from skelly.postprocess.statistics.summary_frame import summary_frame
 
-        names = _listed(by)
+        question = Question(metric, mode, _listed(by), at, at_mode)
 
-        def build(reader: Reader) -> pd.DataFrame:
-            table = TrialTable(reader)
-            return summary_frame(
-                table, self.path, metric, by=names, at=at, where=where, mode=mode, at_mode=at_mode
-            )
+        def build(whole: View) -> pd.DataFrame:
+            view = whole.where(where)
+            return summary_frame(view.study(question), question.by, len(view.trials))
 
-        return self.index.read(build)
+        return View.read(self.index, build)
 
     def trial(self, reference: str) -> StoredTrial:
         """Return one trial, by its id, a part of its id, its name, "best" or "last"."""
-        (entry,) = self.index.read(lambda reader: self._find(TrialTable(reader), [reference]))
-        return StoredTrial(self.path / TRIALS / entry.id)
-
-    def _find(self, table: TrialTable, references: list[str]) -> list[TrialEntry]:
-        def best() -> str:
-            return _winner(selection.rank_in(table, self.path, None, None, None)).trial_id
-
-        started = {trial.id: trial.name for trial in table.trials}
-        folder = self.index.project
-        ids = {resolve(folder, str(each), best=best, started=started).id for each in references}
-        return [trial for trial in table.trials if trial.id in ids]
+        entry = View.read(self.index, lambda view: view.resolve(str(reference)))
+        return StoredTrial(self.index.project.trial(entry.id))
 
 
 def df_from_proj(proj: Project | files.StrPath) -> pd.DataFrame:
@@ -160,10 +148,17 @@ def _listed(items: Iterable[str] | str | None) -> list[str] | None:
     return [items] if isinstance(items, str) else list(dict.fromkeys(map(str, items)))
 
 
-def _winner(ranking: selection.Ranking) -> Best:
-    if ranking.best is None:
-        raise SkellyError(
-            f"There is no best {ranking.metric!r}: these trials logged only NaN or text for it, "
-            "or nothing. Choose another metric, or other trials."
-        )
-    return ranking.best
+def _leaders_html(view: View) -> str:
+    """Show the count of trials and the leaders, or the latest where there is no ranking."""
+    if not view.trials:
+        return notebook.note("No trials yet.")
+    counts = Counter(trial.status for trial in view.trials).most_common()
+    statuses = notebook.note(", ".join(f"{count:,} {status}" for status, count in counts))
+    try:
+        ranking = view.rank()
+    except SkellyError as reason:
+        latest = notebook.trials_table(view.trials[::-1], {})
+        return statuses + latest + notebook.note(f"Latest first. {reason}")
+    values = [entry.best and entry.best.value for entry in ranking.entries]
+    scores = {f"{ranking.metric} ({ranking.mode})": values}
+    return statuses + notebook.trials_table([entry.trial for entry in ranking.entries], scores)

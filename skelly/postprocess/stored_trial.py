@@ -12,11 +12,15 @@ from skelly.base import files
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode
 from skelly.folder.checkpoint_records import current_records, read_records
-from skelly.folder.names import ARTIFACTS, BEST_CHECKPOINT, RECORDS, SET_ASIDE, SOURCE
+from skelly.folder.kinds import Kind, kind_of
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
+from skelly.index.index import Index
+from skelly.postprocess import notebook
+from skelly.postprocess.catalog import statistics_of
 
 _WEIGHT_SUFFIXES = (".ckpt", ".pt", ".pth", ".safetensors", ".pth.tar", ".keras", ".h5", ".onnx")
-_NOT_SEARCHED = (SOURCE, RECORDS, ARTIFACTS, SET_ASIDE)
+_NOT_SEARCHED = (Kind.SOURCE, Kind.OTHER_RECORD, Kind.ARTIFACT, Kind.SET_ASIDE)
 
 
 @dataclass(frozen=True)
@@ -57,16 +61,16 @@ class StoredTrial:
         attempts: A dict per start or resume, as in `trial.json`.
     """
 
-    def __init__(self, trial_dir: Path) -> None:
-        record, self.status = TrialDir(trial_dir).read_with_status()
-        self.id = trial_dir.name
-        self.dir = trial_dir
+    def __init__(self, trial: TrialDir | Path) -> None:
+        self._files = TrialDir(trial)
+        record, self.status = self._files.read_with_status()
+        self.id, self.dir = self._files.id, self._files.path
         self.name = record.name
         self.tags = record.tags
         self.params: dict[str, Any] = {name: decode(v) for name, v in record.params.items()}
         self.monitors: dict[str, Mode] = record.monitors
         self.started_at = datetime.fromisoformat(record.started_at)
-        self.duration_s = TrialDir(trial_dir).duration_s(record)
+        self.duration_s = self._files.duration_s(record)
         self.attempts: list[dict[str, Any]] = decode([each.raw for each in record.attempts])
         self.attempts[-1]["status"] = self.status
         self.error = record.latest.error
@@ -76,34 +80,46 @@ class StoredTrial:
         return f"<trial {self.id}{f' {self.name!r}' if self.name else ''}: {self.status}>"
 
     def _repr_html_(self) -> str:
-        from skelly.postprocess.display import trial_html
-
-        return trial_html(self)
+        fields = notebook.fields(
+            status=notebook.text(f"{self.status}, ran {self.duration_s:,.1f} s"),
+            tags=notebook.long_text(", ".join(self.tags)),
+            parameters=notebook.pairs(self.params),
+            directory=notebook.long_text(self.dir),
+            error=notebook.long_text((self.error or "").strip().rpartition("\n")[2]),
+        )
+        try:
+            index = Index(ProjectDir.of(self._files))
+            summaries = index.read(lambda reader: reader.trial_summaries(self.id))
+        except notebook.READ_ERRORS as error:
+            metrics = notebook.note(f"The metrics cannot be read: {error}")
+        else:
+            metrics = notebook.metrics_table(statistics_of(summaries))
+        return notebook.card(f"Trial {self.id} {self.name or ''}".strip(), fields + metrics)
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
         """The checkpoints that exist, oldest first, leaving out those of abandoned work."""
         return [
             Checkpoint(path, record.iteration, record.monitor, record.value)
-            for record in current_records(TrialDir(self.dir))
-            if (path := record.locate(TrialDir(self.dir), quick=True))
+            for record in current_records(self._files)
+            if (path := record.locate(self._files, quick=True))
         ]
 
     @property
     def artifacts(self) -> list[Path]:
         """The files and folders in `artifacts/`, by name."""
-        found = (self.dir / ARTIFACTS).glob("*")
+        found = self._files.artifacts.glob("*")
         return sorted(path for path in found if not files.is_draft(path.name))
 
     @property
     def saved_by_hand(self) -> list[Path]:
         """Files that look like weights and were not registered, so their score is unknown."""
-        records = read_records(TrialDir(self.dir))
+        records = read_records(self._files)
         known = {self.dir / record.path for record in records}
-        link = self.dir / BEST_CHECKPOINT
+        link = self._files.best_checkpoint
         if link.exists() and any(r.monitor and r.matches(link) for r in reversed(records)):
             known.add(link)
-        known.update(self.dir / name for name in _NOT_SEARCHED)
+        known.update(path for path in self.dir.glob("*") if kind_of(path.name) in _NOT_SEARCHED)
         found = []
         for folder, folders, names in os.walk(self.dir):
             folders[:] = [name for name in folders if Path(folder, name) not in known]

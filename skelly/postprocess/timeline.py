@@ -12,13 +12,13 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from skelly.base.metric_names import Mode, guess_mode
 from skelly.base.values import RESERVED_NAMES, Value, same
 from skelly.folder.checkpoint_records import CheckpointRecord
 from skelly.folder.journal import Journal, unnumbered_rows
+from skelly.folder.trial_dir import TrialDir
 from skelly.index.queries import Reader
 
 _MAX_STRAY_ROWS = 20
@@ -27,7 +27,7 @@ _MAX_STRAY_ROWS = 20
 _Reached = Callable[[int], int | None]
 
 
-class Logged(NamedTuple):
+class LoggedValue(NamedTuple):
     """One value's place in a trial."""
 
     name: str
@@ -38,16 +38,15 @@ class Logged(NamedTuple):
 class Timeline:
     """One trial's rows and saves, in the order in which they happened."""
 
-    def __init__(self, reader: Reader, trial_dir: Path, records: list[CheckpointRecord]) -> None:
-        self._dir, trial_id = trial_dir, trial_dir.name
-        self._reader, self._id, self._records = reader, trial_id, records
+    def __init__(self, reader: Reader, trial: TrialDir, records: list[CheckpointRecord]) -> None:
+        self._reader, self._trial, self._records = reader, trial, records
         self._order = {record.name: index for index, record in enumerate(records)}
         self._last_saves = {record.attempt: record for record in records}
-        self._series = reader.series_ids(trial_id)
-        self._times_at = functools.cache(functools.partial(reader.rows_at, trial_id))
+        self._series = reader.series_ids(trial.id)
+        self._times_at = functools.cache(functools.partial(reader.rows_at, trial.id))
         self._rows_at = functools.cache(lambda iteration: list(self._times_at(iteration)))
         self._kept_bests = functools.cache(self._late_saves_are_of_bests)
-        read = reader.cursor(trial_id).positions.items()
+        read = reader.cursor(trial.id).positions.items()
         self._journals = {Journal.from_name(name) or Journal(1): at for name, at in read}
 
     @property
@@ -61,7 +60,7 @@ class Timeline:
             return {}
         return self._reader.values_in(self._series[name], self._rows_at(iteration))
 
-    def cited_by(self, record: CheckpointRecord) -> Logged | None:
+    def cited_by(self, record: CheckpointRecord) -> LoggedValue | None:
         """Return the value that a save monitored, unless the rows contradict its record."""
         if record.monitor is None:
             return None
@@ -71,9 +70,9 @@ class Timeline:
             for row, value in self.values_at(record.monitor, record.iteration).items()
             if times[row] == record.logged_at and same(value, record.value)
         ]
-        return Logged(record.monitor, rows[0], record.iteration) if len(rows) == 1 else None
+        return LoggedValue(record.monitor, rows[0], record.iteration) if len(rows) == 1 else None
 
-    def describes(self, value: Logged, record: CheckpointRecord) -> bool:
+    def describes(self, value: LoggedValue, record: CheckpointRecord) -> bool:
         """Say whether a value at a checkpoint's iteration was scored by its weights."""
         if record.monitor is not None:
             cited = self.cited_by(record)
@@ -98,7 +97,7 @@ class Timeline:
         end, final = self._place(self._last_saves[record.attempt]), self._records[-1].iteration
         return self._looks_back(value, end, final, self._saved_before)
 
-    def together(self, one: Logged, other: Logged) -> bool:
+    def together(self, one: LoggedValue, other: LoggedValue) -> bool:
         """Say whether two values at one iteration were scored by the same weights."""
         if self._is_unnumbered(one) != self._is_unnumbered(other):
             return False
@@ -114,7 +113,7 @@ class Timeline:
         end = self._last_row(first.name, before=self._start(self._attempt_of(first.row) + 1))
         return self._looks_back(second, end, reached(), reached)
 
-    def _stood_still(self, start: int, stop: int, *values: Logged) -> bool:
+    def _stood_still(self, start: int, stop: int, *values: LoggedValue) -> bool:
         """Say whether training did not move on during the rows from `start` up to `stop`."""
         iteration = values[0].iteration
         own = self._rows_at(iteration)
@@ -132,7 +131,9 @@ class Timeline:
             for name in self.names
         )
 
-    def _is_next_to(self, record: CheckpointRecord, start: int, stop: int, value: Logged) -> bool:
+    def _is_next_to(
+        self, record: CheckpointRecord, start: int, stop: int, value: LoggedValue
+    ) -> bool:
         """Say whether neither training nor another save came between a value and a save."""
         at = self._order[record.name]
         indexes = range(at, -1, -1) if value.row < start else range(at, len(self._records))
@@ -142,7 +143,7 @@ class Timeline:
         return not is_parted and self._stood_still(start, stop, value)
 
     def _may_run_ahead(
-        self, record: CheckpointRecord, value: Logged, place: int, beside: list[str]
+        self, record: CheckpointRecord, value: LoggedValue, place: int, beside: list[str]
     ) -> bool:
         """Say whether a save may be of the rows before it, and numbered as by `epoch + 1`.
 
@@ -166,7 +167,9 @@ class Timeline:
         ended_with_one = self._iteration(self._last_row(name)) == last.iteration - 1
         return ended_with_one or not began_with_a_save
 
-    def _looks_back(self, value: Logged, end: int, final: int | None, reached: _Reached) -> bool:
+    def _looks_back(
+        self, value: LoggedValue, end: int, final: int | None, reached: _Reached
+    ) -> bool:
         """Say whether a value is an evaluation of earlier weights, and not on a count of its own.
 
         Either its metric followed training at a distance up to the `final` iteration. Or it came
@@ -191,7 +194,7 @@ class Timeline:
         count = bisect.bisect(self._records, row, key=self._place)
         return self._records[count - 1].iteration if count else None
 
-    def _is_unnumbered(self, value: Logged) -> bool:
+    def _is_unnumbered(self, value: LoggedValue) -> bool:
         """Say whether `reopen` chose a value's iteration, which training may have reached too."""
         return (value.iteration, self._times_at(value.iteration)[value.row]) in self._unnumbered
 
@@ -201,11 +204,11 @@ class Timeline:
         for journal in self._journals:
             if journal.is_reopened:
                 with contextlib.suppress(OSError):  # The trial has been moved since it was indexed.
-                    rows = unnumbered_rows(self._dir / journal.name)
+                    rows = unnumbered_rows(self._trial.journal(journal))
                     found |= {(row["iteration"], row["logged_at"]) for row in rows}
         return found
 
-    def _is_left_behind(self, value: Logged, later_attempt: int) -> bool:
+    def _is_left_behind(self, value: LoggedValue, later_attempt: int) -> bool:
         """Say whether `reopen` put a value past its attempt's end, where a resume then trained."""
         attempt = self._attempt_of(value.row)
         return attempt < later_attempt and any(
@@ -213,7 +216,7 @@ class Timeline:
             for journal, read in self._journals.items()
         )
 
-    def _is_late(self, record: CheckpointRecord, cited: Logged) -> bool:
+    def _is_late(self, record: CheckpointRecord, cited: LoggedValue) -> bool:
         """Say whether the monitor was logged at another iteration before the save."""
         latest = self._last_row(cited.name, before=self._place(record, cited.row))
         return latest > cited.row and self._iteration(latest) != cited.iteration
@@ -224,7 +227,7 @@ class Timeline:
         Each is then the best since the save before, as in folds, or the best so far. Several may
         be saved together, of which one is.
         """
-        monitors, since = self._reader.monitors(self._id), self._start(attempt)
+        monitors, since = self._reader.monitors(self._trial.id), self._start(attempt)
         own = (record for record in self._records if record.attempt == attempt)
         for place, together in itertools.groupby(own, key=self._place):
             late = [c for r in together if (c := self.cited_by(r)) and self._is_late(r, c)]
@@ -238,7 +241,7 @@ class Timeline:
             since = place
         return True
 
-    def _is_early_stopping(self, record: CheckpointRecord, value: Logged) -> bool:
+    def _is_early_stopping(self, record: CheckpointRecord, value: LoggedValue) -> bool:
         """Say whether a trial's one save came well after its best value, and has that number."""
         if record.order != (1, 1) or len(self._records) > 1:
             return False
@@ -250,7 +253,7 @@ class Timeline:
         is_best = self._is_best(value, guess_mode(value.name), 0, place)
         return len(rows) == 3 and not counts_rows and is_best
 
-    def _is_best(self, value: Logged, mode: Mode | None, start: int, stop: int) -> bool:
+    def _is_best(self, value: LoggedValue, mode: Mode | None, start: int, stop: int) -> bool:
         """Say whether no value of a metric between two rows is better than this one."""
         own, sign = (
             self.values_at(value.name, value.iteration)[value.row],
@@ -279,7 +282,7 @@ class Timeline:
         return max(j.attempt for j in self._journals if self._start(j.attempt) <= row)
 
     def _iteration(self, row: int) -> int | None:
-        found = next(self._reader.look_up(self._id, "iteration", [row]), None)
+        found = next(self._reader.look_up(self._trial.id, "iteration", [row]), None)
         return None if found is None else int(found)
 
     def _last_row(self, name: str, before: int | None = None) -> int:

@@ -14,7 +14,7 @@ from datetime import datetime
 from typing import Any, NamedTuple, NoReturn
 
 from skelly.base.text import brief
-from skelly.errors import SkellyError, suggest
+from skelly.errors import ErrorKind, SkellyError, suggest
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 32
@@ -196,7 +196,8 @@ class _Parser:
         if name not in self._columns:
             unquoted = name.strip("‘’“”")
             quote = f"If it is text, quote it: {unquoted!r}. " if maybe_text else ""
-            self._fail(f"there is no column {brief(name)}. {quote}{suggest(name, self._columns)}")
+            hint = suggest(name, self._columns)
+            self._fail(f"there is no column {brief(name)}. {quote}{hint}", "unknown_name")
         self._columns_used += 1
         if name == "started_at":
             return lambda get: _moment(get(name))
@@ -226,8 +227,8 @@ class _Parser:
         arithmetic = " There is no arithmetic." if token.text[:1] in set("+-*/%") else ""
         self._fail(f"expected {wanted} but found {found}.{arithmetic}")
 
-    def _fail(self, reason: str) -> NoReturn:
-        raise SkellyError(f"Cannot use the filter {brief(self._expression)}: {reason}")
+    def _fail(self, reason: str, kind: ErrorKind = "invalid") -> NoReturn:
+        raise SkellyError(f"Cannot use the filter {brief(self._expression)}: {reason}", kind=kind)
 
 
 def _constant(value: object) -> _Operand:

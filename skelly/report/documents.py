@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from skelly.base.values import encode
-from skelly.index.index import Index
-from skelly.index.queries import TrialEntry
-from skelly.postprocess.catalog import STATISTICS
-from skelly.postprocess.findings import Findings
+from skelly.postprocess.comparison import Difference, TrialDiff, differences
+from skelly.postprocess.findings import Findings, TrialEntry
+from skelly.postprocess.selection import Best
 from skelly.postprocess.stored_trial import StoredTrial
 
 Document = dict[str, Any]
+
+SIDES = ("a", "b")
 
 
 def strict_json(document: Document | list[Document]) -> str:
@@ -37,6 +38,16 @@ def trial_document(trial: TrialEntry | StoredTrial) -> Document:
     }
 
 
+def best_document(best: Best) -> Document:
+    """Return a best value and where it is."""
+    return {
+        "trial_id": best.trial_id,
+        "value": best.value,
+        "iteration": best.iteration,
+        "checkpoint": best.checkpoint and str(best.checkpoint),
+    }
+
+
 def ranking_document(findings: Findings, top: int | None, *, summary: bool) -> Document:
     """Return the report, with the verdict on its configurations if `summary`."""
     ranking, verdict = findings
@@ -44,14 +55,7 @@ def ranking_document(findings: Findings, top: int | None, *, summary: bool) -> D
     return {
         "metric": ranking.metric,
         "mode": ranking.mode,
-        "best": best
-        and {
-            "trial_id": best.trial_id,
-            "value": best.value,
-            "iteration": best.iteration,
-            "checkpoint": best.checkpoint and str(best.checkpoint),
-            "params": best.params,
-        },
+        "best": best and best_document(best) | {"params": best.params},
         "trials": [
             trial_document(entry.trial)
             | {
@@ -73,16 +77,12 @@ def unranked_document(
     return report | {"summary": None} if summary else report
 
 
-def detail_document(index: Index, trial: StoredTrial) -> Document:
+def detail_document(trial: StoredTrial, statistics: Document) -> Document:
     """Return everything about one trial."""
-    summaries = index.read(lambda reader: reader.trial_summaries(trial.id))
     return trial_document(trial) | {
         "dir": str(trial.dir),
         "error": trial.error,
-        "metrics": {
-            name: {title: pick(summary) for title, pick in STATISTICS.items()}
-            for name, summary in summaries.items()
-        },
+        "metrics": statistics,
         "checkpoints": [
             {"path": str(c.path), "iteration": c.iteration, "monitor": c.monitor, "value": c.value}
             for c in trial.checkpoints
@@ -90,4 +90,42 @@ def detail_document(index: Index, trial: StoredTrial) -> Document:
         "artifacts": list(map(str, trial.artifacts)),
         "attempts": trial.attempts,
         "provenance": trial.provenance,
+    }
+
+
+def diff_document(diff: TrialDiff, statistics: Sequence[Document]) -> Document:
+    """Return what differs, given the statistics of each trial's metrics."""
+    return {
+        "a": trial_document(diff.first),
+        "b": trial_document(diff.second),
+        "params": _params(diff.first.params, diff.second.params),
+        "metrics": {
+            name: {
+                "iteration": iteration,
+                "a": statistics[0].get(name),
+                "b": statistics[1].get(name),
+            }
+            for name, iteration, *_ in diff.metrics.partings
+        },
+        "timings": diff.metrics.ignored,
+        "packages": _by_name(diff.packages),
+        "environment": _by_name(diff.environment),
+        "source": diff.source,
+    }
+
+
+def _params(first: Mapping[str, Any], second: Mapping[str, Any]) -> Document:
+    """Unlike other settings, a parameter can be None, which is not the same as absent."""
+    changed = {each.name for each in differences(first, second)} | (first.keys() ^ second.keys())
+    return {
+        name: {side: p[name] for side, p in zip(SIDES, (first, second), strict=True) if name in p}
+        for name in {**first, **second}
+        if name in changed
+    }
+
+
+def _by_name(found: list[Difference]) -> Document:
+    return {
+        name: {side: value for side, value in zip(SIDES, pair, strict=True) if value is not None}
+        for name, *pair in found
     }

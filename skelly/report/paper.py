@@ -12,7 +12,8 @@ from skelly.postprocess.catalog import column_names
 from skelly.postprocess.spreadsheet import csv_cell
 from skelly.postprocess.statistics.summary import COLUMNS, Study
 from skelly.postprocess.statistics.verdict import Verdict
-from skelly.report.terminal.configurations import count_columns, number_texts, param_columns
+from skelly.report.terminal.configurations import count_columns, number_texts
+from skelly.report.terminal.listing import param_columns
 from skelly.report.terminal.table import Column
 
 _MARKDOWN = {ord(c): f"\\{c}" for c in "\\`*_[]|~$"} | {
@@ -110,7 +111,7 @@ def _columns(
     return [
         *(
             Column(escape(column.header), list(map(escape, column.cells)), column.right)
-            for column in param_columns(study, shown)
+            for column in param_columns(study.by, [each.params for each in shown])
         ),
         Column(escape(str(study.criterion)), scores, right=True),
         *count_columns(shown),

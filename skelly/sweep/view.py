@@ -23,9 +23,8 @@ from skelly.base.text import brief, duration_text, printable
 from skelly.errors import SkellyError
 from skelly.folder.record import DONE, Status
 from skelly.index.index import Index
-from skelly.index.queries import Reader
-from skelly.postprocess.catalog import TrialTable
-from skelly.postprocess.selection import Best, rank_in
+from skelly.postprocess import view
+from skelly.postprocess.selection import Best
 from skelly.sweep.options import Options
 from skelly.sweep.reservations import status_of
 from skelly.sweep.work import Point
@@ -133,18 +132,12 @@ class View:
         return f"{done:,} of {self._total:,} finished" + (f": {', '.join(parts)}" if parts else "")
 
     def _best(self) -> str | None:
-        def find(reader: Reader) -> Best | None:
-            table = TrialTable(reader)
-            table.trials = [trial for trial in table.trials if trial.id in self.trial_ids]
-            return rank_in(
-                table, self._project, self._options.metric, self._options.mode, None
-            ).best
+        def find(whole: view.View) -> Best:
+            return whole.only(self.trial_ids).alone().best(self._options.metric, self._options.mode)
 
         try:
-            best = Index(self._project).read(find)
+            best = view.View.read(Index(self._project), find)
         except SkellyError:  # Nothing is logged yet, or no metric says which way is better.
-            return None
-        if best is None:
             return None
         return f"Best {best.metric}: {best.value:.6g}, in trial {best.trial_id[-6:]}"
 

@@ -49,7 +49,7 @@ def test_a_missing_copy_is_not_a_deletion(command, pair):
     with_source(pair[1], {})
     assert command("diff", "a", "b", "--format", "json").json()["source"] is None
     assert "The source is not compared" in command("diff", "a", "b").prose
-    assert source_diff(*(t.dir for t in pair)).endswith(" kept no copy of its source.\n")
+    assert source_diff(*(TrialDir(t.dir) for t in pair)).endswith(" kept no copy of its source.\n")
 
 
 def test_text_is_inert_and_fits(command, record):
@@ -84,15 +84,15 @@ def test_line_endings_and_links_are_no_difference(pair):
     (outside / "private.py").write_text("private")
     (second / "source/file.py").symlink_to(outside / "private.py")
     (second / "source/folder").symlink_to(outside)
-    assert source_diff(first, second) == ""
+    assert source_diff(TrialDir(first), TrialDir(second)) == ""
     shutil.rmtree(second / "source")
     (second / "source").symlink_to(outside)
-    assert "kept no copy" in source_diff(first, second)
+    assert "kept no copy" in source_diff(TrialDir(first), TrialDir(second))
 
 
 def test_limits_are_stated(pair):
     first = with_source(pair[0], {"long.py": b"1\n" * 10_001})
     second = with_source(pair[1], {"wide.py": (b"x" * 999 + b"\n") * 300})
-    text = source_diff(first, second)
+    text = source_diff(TrialDir(first), TrialDir(second))
     assert text.startswith("long.py differs") and "--- /dev/null\n+++ b/wide.py\n" in text
     assert len(text) < 200_100 and text.endswith("cut here, at 200,000 characters.\n")

@@ -4,7 +4,6 @@ import pytest
 
 import skelly
 from skelly.postprocess.comparison import Parting, compare_metrics
-from skelly.postprocess.timings import is_timing
 
 
 @pytest.mark.parametrize(
@@ -26,10 +25,10 @@ def test_superseded_reopened_and_ignored_rows_do_not_count(logged):
     old = logged("x", [1, 2], resume="last")
     with skelly.reopen(old.dir):
         skelly.metric(test=1)
-    assert compare_metrics(old.dir, logged("x", [1, 2]).dir) == (2, [], [])
-    assert compare_metrics(old.dir, logged("x", [1, 5]).dir, ignore=["x*"]) == (0, [], ["x"])
-
-
-def test_timings_are_told_from_scores():
-    assert all(map(is_timing, ["epoch_time", "train/samples_per_sec", "img/s", "stepTime"]))
-    assert not any(map(is_timing, ["loss", "time_loss", "timestep", "s", "eta", "rms"]))
+    assert compare_metrics(old.dir, logged("x", [1, 2]).dir) == (2, [], [], ["test"])
+    assert compare_metrics(old.dir, logged("x", [1, 5]).dir, ignore=["x*"]) == (
+        0,
+        [],
+        ["x"],
+        ["test"],
+    )

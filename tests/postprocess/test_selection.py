@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import skelly
-from skelly.postprocess.selection import best_saved, rank
+from skelly.postprocess.view import View
 
 
 def best(*args, project="proj", **options):
@@ -109,9 +109,9 @@ def test_without_a_checkpoint_at_the_best_the_best_existing_one_is_found():
     train([0.1, 0.9, 0.2], every=2)
     other = train([0.6, 0.7], every=2)
     index = skelly.Project("proj").index
-    ranking = rank(index, "val_acc")
+    ranking = View.read(index, lambda view: view.rank("val_acc"))
     assert (ranking.best.value, ranking.best.checkpoint) == (0.9, None)
-    saved = index.read(lambda reader: best_saved(reader, index.project, ranking))
+    saved = View.read(index, lambda view: view.best_saved(ranking))
     assert (saved.trial_id, saved.value) == (other.id, 0.6)
     assert torch.load(saved.checkpoint, weights_only=True)["score"] == 0.6
 

@@ -3,12 +3,12 @@ import pytest
 from scipy import stats
 
 import skelly
+from skelly.dashboard import data
 from skelly.index.queries import TrialEntry
-from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.readings import Criterion, Reading
-from skelly.postprocess.selection import rank_in
 from skelly.postprocess.statistics.summary import summarize
-from skelly.postprocess.statistics.verdict import Verdict, judge
+from skelly.postprocess.statistics.verdict import Verdict
+from skelly.postprocess.view import View
 
 
 def verdict_on(results, mode="max", by=None):
@@ -93,17 +93,11 @@ def test_importance_names_what_matters_and_seldom_anything_else():
     assert sum("idle" in shares for shares in found) <= 5
 
 
-def test_judge_gives_the_best_trial_and_the_verdict():
+def test_the_page_gets_the_best_trial_and_the_verdict():
     for params, score in grid([[0.5, 0.51, 0.52], [0.9, 0.91, 0.92]]):
         with skelly.trial("proj", params=params) as trial:
             skelly.metric(acc=score)
-    project = skelly.Project("proj")
-
-    def read(reader):
-        table = TrialTable(reader)
-        return judge(table, project.path, rank_in(table, project.path, None, None, None))
-
-    found = project.index.read(read)
+    found = View.read(skelly.Project("proj").index, lambda view: data.verdict(view, None, None))
     assert (found["best"]["trial_id"], found["winner"]) == (trial.id, {"k": 1})
     assert [each["mean"] for each in found["configurations"]] == pytest.approx([0.91, 0.51])
     assert found["left_out"] is None

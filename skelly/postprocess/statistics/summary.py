@@ -47,7 +47,7 @@ class Sample:
         return self.mean - margin, self.mean + margin
 
 
-class Run(NamedTuple):
+class SeedResult(NamedTuple):
     """One result: the trials that have all the same parameters and seed, averaged."""
 
     params: dict[str, Any]
@@ -66,7 +66,7 @@ class Configuration:
     """
 
     params: dict[str, Any]
-    runs: list[Run] = field(default_factory=list)
+    runs: list[SeedResult] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
     completed: int = 0
 
@@ -149,7 +149,7 @@ def summarize(readings: list[Reading], criterion: Criterion, by: Iterable[str] |
     for (group_key, _, run_seed), same in repeated.items():
         score = _mean([r.score for r in same if r.score is not None])
         merit = _mean([r.merit for r in same if r.merit is not None])
-        groups[group_key].runs.append(Run(same[0].trial.params, run_seed, score, merit))
+        groups[group_key].runs.append(SeedResult(same[0].trial.params, run_seed, score, merit))
     used = [reading for same in repeated.values() for reading in same]
     _warn_of_hidden_settings(group for group in groups.values() if group.completed > 1)
     ordered = _best_first(groups.values(), criterion)

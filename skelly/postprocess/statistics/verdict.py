@@ -4,35 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 from skelly.base.text import brief
 from skelly.folder.identity import value_keys
-from skelly.postprocess.catalog import TrialTable
-from skelly.postprocess.readings import Criterion, read_scores
-from skelly.postprocess.selection import Ranking
 from skelly.postprocess.statistics.importance import importance
 from skelly.postprocess.statistics.significance import ALPHA, Contest, contest
-from skelly.postprocess.statistics.summary import LEFT_OUT, Configuration, Study, summarize
+from skelly.postprocess.statistics.summary import LEFT_OUT, Configuration, Study
 
 _MAX_NAMED_PARAMS = 4
-
-
-def judge(table: TrialTable, project: Path, ranking: Ranking) -> dict[str, Any]:
-    """Return the best value of a ranking, with the verdict on its trials' last values."""
-    criterion = Criterion(ranking.metric, ranking.mode)
-    ranked = {entry.trial.id for entry in ranking.entries}
-    trials = [trial for trial in table.trials if trial.id in ranked]
-    study = summarize(read_scores(table, project, trials, criterion), criterion, None)
-    best = ranking.best and {
-        "trial_id": ranking.best.trial_id,
-        "value": ranking.best.value,
-        "iteration": ranking.best.iteration,
-        "checkpoint": ranking.best.checkpoint and str(ranking.best.checkpoint),
-    }
-    document = Verdict(study).document()
-    return {"metric": ranking.metric, "mode": ranking.mode, "best": best, **document}
 
 
 class Verdict:

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 
 from skelly.postprocess.statistics.summary import LEFT_OUT, Configuration, Study
 from skelly.postprocess.statistics.verdict import Verdict
-from skelly.report.terminal import trial_columns as columns
+from skelly.report.terminal.listing import param_columns, table_notes
 from skelly.report.terminal.screen import Line, Screen
-from skelly.report.terminal.table import Column, lay_out
-from skelly.report.wording import distinct_texts
+from skelly.report.terminal.table import ABSENT, Column, lay_out
 
 _MAX_BLOCKS = 3
 _MAX_IMPORTANT = 6
@@ -45,22 +44,10 @@ def _decimals_needed(mean: float | None, std: float | None, usual: int) -> int:
 
 def _text(value: float | None, decimals: int) -> str:
     if value is None:
-        return columns.ABSENT
+        return ABSENT
     fixed = f"{value:.{decimals}f}"
     is_lost = value != 0 and float(fixed) == 0
     return f"{value:.2e}" if is_lost or abs(value) >= _HUGE else fixed
-
-
-def param_columns(study: Study, shown: Sequence[Configuration]) -> list[Column]:
-    """Return a column for each grouping parameter."""
-    found = []
-    for name in study.by:
-        values = [each.params.get(name) for each in shown]
-        texts = zip(shown, distinct_texts(values), strict=True)
-        cells = [text if name in each.params else columns.ABSENT for each, text in texts]
-        numeric = all(type(value) in (int, float, type(None)) for value in values)
-        found.append(Column(name, cells, right=numeric))
-    return found
 
 
 def count_columns(shown: Sequence[Configuration]) -> list[Column]:
@@ -78,7 +65,7 @@ def configuration_lines(screen: Screen, study: Study, top: int | None) -> list[L
     text = number_texts(shown)
     lead = ["bold green" if rank == 0 and c.runs else "" for rank, c in enumerate(shown)]
     intervals = [
-        columns.ABSENT if low is None else f"{text[low]} to {text[high]}"
+        ABSENT if low is None else f"{text[low]} to {text[high]}"
         for low, high in (each.scores.interval for each in shown)
     ]
     n, *left_out = count_columns(shown)
@@ -90,16 +77,12 @@ def configuration_lines(screen: Screen, study: Study, top: int | None) -> list[L
         Column("95% interval", intervals, right=True, max_width=28),
         *left_out,
     ]
-    table, no_room = lay_out(screen, fixed, param_columns(study, shown), _MAX_BLOCKS)
+    params = param_columns(study.by, [each.params for each in shown])
+    table, no_room = lay_out(screen, fixed, params, _MAX_BLOCKS)
     title = f"Configurations: {study.criterion}"
     title += f", ranked by {study.criterion.at}" if study.criterion.at_mode else ""
-    return [
-        *screen.prose(title, "bold"),
-        [],
-        *table,
-        *columns.hidden_note(screen, len(study.configurations) - len(shown)),
-        *columns.left_out_note(screen, no_room),
-    ]
+    notes = table_notes(screen, len(study.configurations) - len(shown), no_room)
+    return [*screen.prose(title, "bold"), [], *table, *notes]
 
 
 def verdict_lines(screen: Screen, verdict: Verdict) -> list[Line]:

@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import itertools
 import os
+import shlex
+from typing import Any
 
 from skelly.base.text import duration_text
-from skelly.folder.machine_use import read_samples
-from skelly.folder.trial_dir import TrialDir
-from skelly.index.index import Index
-from skelly.index.queries import Reader
 from skelly.postprocess.catalog import STATISTICS
+from skelly.postprocess.findings import Details
 from skelly.postprocess.stored_trial import Checkpoint, StoredTrial
-from skelly.report.terminal.fields import pairs_field, path_fields
-from skelly.report.terminal.origin import provenance_lines
-from skelly.report.terminal.screen import Line, Screen, status_style
-from skelly.report.terminal.sparkline import sparkline
-from skelly.report.terminal.table import Column, lay_out
-from skelly.report.terminal.trial_columns import ABSENT
+from skelly.report.terminal.screen import Line, Screen, pairs_field, path_fields, status_style
+from skelly.report.terminal.table import Column, curve_column, lay_out, number_column
 from skelly.report.wording import counted, time_text, value_text
 
-_CURVE_WIDTH = 10
 _DIGITS = 4
 _MAX_FILES = 20
+_MAX_COMMAND_WORDS = 30
+_MAX_ITEM_WIDTH = 60
+_MAIN_PACKAGES = ("torch", "jax", "tensorflow", "lightning", "transformers", "numpy")
 _MACHINE_USE = {
     "cpu_percent": "CPU {mean:,.0f}% mean",
     "memory_mb": "memory {peak:,.0f} MB peak",
@@ -31,8 +28,9 @@ _MACHINE_USE = {
 }
 
 
-def detail_lines(screen: Screen, index: Index, trial: StoredTrial) -> list[Line]:
+def detail_lines(screen: Screen, details: Details) -> list[Line]:
     """Lay out a trial. The error comes last, where the eye lands."""
+    trial = details.trial
     title = [(trial.id, "bold"), (trial.name, "bold"), (trial.status, status_style(trial.status))]
     lines = screen.flow([[screen.span(text, style)] for text, style in title if text], "  ")
     times = [time_text(trial.started_at.isoformat()), f"ran {duration_text(trial.duration_s)}"]
@@ -42,10 +40,10 @@ def detail_lines(screen: Screen, index: Index, trial: StoredTrial) -> list[Line]
         lines += screen.field("tags", [[screen.span(tag)] for tag in trial.tags])
     lines += path_fields(screen, "directory", [trial.dir])
     lines += pairs_field(screen, "parameters", trial.params)
-    lines += provenance_lines(screen, trial)
-    lines += _machine_use(screen, trial)
+    lines += _provenance(screen, trial)
+    lines += _machine_use(screen, details.machine_use)
     sections = [
-        index.read(lambda reader: _metrics(screen, reader, trial.id)),
+        _metrics(screen, details),
         _checkpoints(screen, trial, trial.checkpoints),
         path_fields(screen, "by hand", trial.saved_by_hand, _MAX_FILES)
         + path_fields(screen, "artifacts", trial.artifacts, _MAX_FILES),
@@ -54,8 +52,64 @@ def detail_lines(screen: Screen, index: Index, trial: StoredTrial) -> list[Line]
     return lines + [line for section in sections if section for line in ([], *section)]
 
 
-def _machine_use(screen: Screen, trial: StoredTrial) -> list[Line]:
-    samples = read_samples(TrialDir(trial.dir))
+def _provenance(screen: Screen, trial: StoredTrial) -> list[Line]:
+    """Say how the first attempt was started, with which code, and where. JSON has it all."""
+    facts = trial.provenance
+    imported = _part(facts, "imported", dict)
+    fields = {
+        "imported": ([str(imported[key]) for key in ("tool", "source") if key in imported], "  "),
+        "command": (_command(facts), " "),
+        "code": ([*_git(_part(facts, "git", dict)), *_source(_part(facts, "source", dict))], "  "),
+        "machine": (_machine(facts), "  "),
+        "software": (_software(facts), "  "),
+    }
+    lines = []
+    for label, (items, gap) in fields.items():
+        if items:
+            spans = [[screen.span(screen.cut(item, _MAX_ITEM_WIDTH))] for item in items]
+            lines += screen.field(label, spans, gap)
+    return lines
+
+
+def _part(facts: dict[str, Any], key: str, kind: type) -> Any:
+    """Return an empty value for a key that is missing, as in older trials, or of another type."""
+    return facts[key] if isinstance(facts.get(key), kind) else kind()
+
+
+def _command(facts: dict[str, Any]) -> list[str]:
+    words = [shlex.quote(str(word)) for word in _part(facts, "command", list)]
+    return words[:_MAX_COMMAND_WORDS] + ["..."] * (len(words) > _MAX_COMMAND_WORDS)
+
+
+def _git(git: dict[str, Any]) -> list[str]:
+    if not git:
+        return []
+    commit, branch = _part(git, "commit", str)[:10] or "no commit", _part(git, "branch", str)
+    state = " with uncommitted changes" if git.get("dirty") else ""
+    if git.get("dirty") is None:
+        state = " (changes unknown)"
+    return [f"{commit} on {branch}{state}" if branch else f"{commit}{state}"]
+
+
+def _source(source: dict[str, Any]) -> list[str]:
+    files, skipped = _part(source, "files", dict), _part(source, "skipped", dict)
+    kept = [f"{counted(len(files), 'file')} in source/"] if files else []
+    return kept + ["some files not kept"] * bool(skipped)
+
+
+def _machine(facts: dict[str, Any]) -> list[str]:
+    gpus, cpus = list(map(str, _part(facts, "gpus", list))), _part(facts, "cpu_count", int)
+    cards = [f"{gpus.count(name)} x {name}" for name in dict.fromkeys(gpus)]
+    return list(filter(None, [_part(facts, "host", str), cpus and counted(cpus, "CPU"), *cards]))
+
+
+def _software(facts: dict[str, Any]) -> list[str]:
+    packages = _part(facts, "packages", dict)
+    versions = {"python": facts.get("python")} | {n: packages.get(n) for n in _MAIN_PACKAGES}
+    return [f"{name} {version}" for name, version in versions.items() if version]
+
+
+def _machine_use(screen: Screen, samples: dict[str, list[Any]]) -> list[Line]:
     texts = []
     for column, wording in _MACHINE_USE.items():
         known = [
@@ -75,25 +129,14 @@ def _mean_over_time(samples: list[tuple[float, float]]) -> float:
     return sum(span * value for span, value in spans) / total_s if total_s else samples[0][1]
 
 
-def _metrics(screen: Screen, reader: Reader, trial_id: str) -> list[Line]:
-    summaries = reader.trial_summaries(trial_id)
-    if not summaries:
+def _metrics(screen: Screen, details: Details) -> list[Line]:
+    if not details.statistics:
         return screen.prose("No metrics were logged.", "dim")
-    cells: dict[str, list[object]] = {
-        title: [pick(summary) for summary in summaries.values()]
-        for title, pick in STATISTICS.items()
-    }
-    curves = []
-    for row, (name, summary) in enumerate(summaries.items()):
-        curves.append(sparkline(reader.stretches(trial_id, name), _CURVE_WIDTH, screen.unicode))
-        cells["last"][row] = reader.last_value(summary.id)  # A summary knows only numbers.
-    statistics = [
-        Column(title, [ABSENT if v is None else value_text(v, _DIGITS) for v in found], right=True)
-        for title, found in cells.items()
-    ]
-    names = Column("metric", list(summaries), max_width=screen.width // 2)
-    curve = Column("curve", curves, styles=["cyan"] * len(curves))
-    return lay_out(screen, [names, *statistics, curve], [])[0]
+    columns = [Column("metric", list(details.statistics), max_width=screen.width // 2)]
+    for title in STATISTICS:
+        values = [each[title] for each in details.statistics.values()]
+        columns.append(number_column(title, values))
+    return lay_out(screen, [*columns, curve_column(screen, details.outlines)], [])[0]
 
 
 def _checkpoints(screen: Screen, trial: StoredTrial, saved: list[Checkpoint]) -> list[Line]:

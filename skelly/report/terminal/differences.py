@@ -1,29 +1,15 @@
-"""`skelly diff`: what differs between two trials, as a document and as lines."""
+"""`skelly diff`: what differs between two trials."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
-from skelly.index.index import Index
-from skelly.index.series import Summary
-from skelly.postprocess.catalog import STATISTICS
-from skelly.postprocess.comparison import (
-    Difference,
-    compare_metrics,
-    differences,
-    environment_differences,
-    source_diff,
-)
-from skelly.postprocess.snapshots import read_snapshot
-from skelly.postprocess.stored_trial import StoredTrial
-from skelly.report.documents import Document, trial_document
+from skelly.report.documents import SIDES, Document
 from skelly.report.terminal.screen import Line, Screen, status_style
-from skelly.report.terminal.table import Column, lay_out
-from skelly.report.terminal.trial_columns import ABSENT
+from skelly.report.terminal.table import ABSENT, Column, lay_out
 from skelly.report.wording import EXACT_DIGITS, distinct_texts
 
-_SIDES = ("a", "b")
 _SUBJECTS = {
     "parameters": "params",
     "metrics": "metrics",
@@ -32,60 +18,6 @@ _SUBJECTS = {
     "source": "source",
 }
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
-
-
-def diff_document(index: Index, first: StoredTrial, second: StoredTrial) -> Document:
-    """Return what differs. docs/guides/comparing.md lists the keys, which are public."""
-    trials = (first, second)
-    summaries = index.read(lambda reader: [reader.trial_summaries(t.id) for t in trials])
-    comparison = compare_metrics(first.dir, second.dir)
-    setting = environment_differences(first.provenance, second.provenance)
-    setting += differences(_origin(first), _origin(second))
-    packages = first.provenance.get("packages", {})
-    has_source = all(read_snapshot(trial.dir) for trial in trials)
-    return {
-        "a": trial_document(first),
-        "b": trial_document(second),
-        "params": _params(first.params, second.params),
-        "metrics": {
-            parting.name: {
-                "iteration": parting.iteration,
-                "a": _statistics(summaries[0].get(parting.name)),
-                "b": _statistics(summaries[1].get(parting.name)),
-            }
-            for parting in comparison.partings
-        },
-        "timings": comparison.ignored,
-        "packages": _by_name([each for each in setting if each.name in packages]),
-        "environment": _by_name([each for each in setting if each.name not in packages]),
-        "source": source_diff(first.dir, second.dir) if has_source else None,
-    }
-
-
-def _origin(trial: StoredTrial) -> dict[str, Any]:
-    git = trial.provenance.get("git") or {}
-    return {"seed": trial.provenance.get("seed"), "git commit": git.get("commit")}
-
-
-def _params(first: Mapping[str, Any], second: Mapping[str, Any]) -> Document:
-    """Unlike other settings, a parameter can be None, which is not the same as absent."""
-    changed = {each.name for each in differences(first, second)} | (first.keys() ^ second.keys())
-    return {
-        name: {side: p[name] for side, p in zip(_SIDES, (first, second), strict=True) if name in p}
-        for name in {**first, **second}
-        if name in changed
-    }
-
-
-def _by_name(found: list[Difference]) -> Document:
-    return {
-        name: {side: value for side, value in zip(_SIDES, pair, strict=True) if value is not None}
-        for name, *pair in found
-    }
-
-
-def _statistics(summary: Summary | None) -> Document | None:
-    return {title: pick(summary) for title, pick in STATISTICS.items()} if summary else None
 
 
 def difference_lines(screen: Screen, document: Document) -> list[Line]:
@@ -105,7 +37,7 @@ def difference_lines(screen: Screen, document: Document) -> list[Line]:
     if document["source"] is None:
         notes.append("The source is not compared: one of the trials kept no copy of it.")
     sections.append([line for note in notes for line in screen.prose(note, "dim")])
-    lines = [line for side in _SIDES for line in _title(screen, side, document[side])]
+    lines = [line for side in SIDES for line in _title(screen, side, document[side])]
     return lines + [line for section in sections if section for line in ([], *section)]
 
 
@@ -117,7 +49,7 @@ def _title(screen: Screen, side: str, trial: Document) -> list[Line]:
 
 def _texts(pair: Mapping[str, Any], digits: int) -> list[str]:
     texts = dict(zip(pair, distinct_texts(list(pair.values()), digits), strict=True))
-    return [texts.get(side, ABSENT) for side in _SIDES]
+    return [texts.get(side, ABSENT) for side in SIDES]
 
 
 def _settings(screen: Screen, title: str, found: Document) -> list[Line]:
@@ -140,12 +72,12 @@ def _metrics(screen: Screen, found: Document) -> list[Line]:
     ]
     for statistic in ("last", "min", "max"):
         pairs = [
-            _texts({s: v for s in _SIDES if (v := (m[s] or {}).get(statistic)) is not None}, 4)
+            _texts({s: v for s in SIDES if (v := (m[s] or {}).get(statistic)) is not None}, 4)
             for m in found.values()
         ]
         columns += [
             Column(f"{statistic} {side.upper()}", cells, right=True)
-            for side, cells in zip(_SIDES, zip(*pairs, strict=True), strict=True)
+            for side, cells in zip(SIDES, zip(*pairs, strict=True), strict=True)
         ]
     return lay_out(screen, columns[:4], columns[4:], max_blocks=3)[0]
 

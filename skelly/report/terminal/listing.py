@@ -1,47 +1,105 @@
-"""`skelly ls`: trials in the order they started."""
+"""Tables of trials: `skelly ls`, and the parts that `report` and `watch` share with it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from skelly.base.text import duration_text
-from skelly.index.queries import TrialEntry
-from skelly.report.terminal import trial_columns as columns
-from skelly.report.terminal.screen import Line, Screen
-from skelly.report.terminal.table import Column, lay_out
-from skelly.report.wording import time_text
+from skelly.folder.identity import ParamTable
+from skelly.postprocess.findings import Listing, TrialEntry
+from skelly.report.terminal.screen import Line, Screen, status_style
+from skelly.report.terminal.table import ABSENT, Column, lay_out
+from skelly.report.wording import counted, distinct_texts, path_text, status_counts, time_text
 
 # No screen has room for more, and each costs a pass over every trial.
-_MAX_PARAM_COLUMNS = 24
+MAX_PARAM_COLUMNS = 24
+
+_MAX_NAMED_COLUMNS = 8
+_MAX_ID_WIDTH = 40
 
 
-def listing_lines(
-    screen: Screen,
-    project: Path,
-    trials: Sequence[TrialEntry],
-    where: str | None,
-    limit: int | None = None,
-) -> list[Line]:
+def listing_lines(screen: Screen, listing: Listing, limit: int | None = None) -> list[Line]:
     """Lay out one line per trial, the newest nearest the prompt."""
-    if not trials:
-        return columns.no_trials(screen, project, where)
-    heading = columns.heading(screen, project, trials, where)
-    hidden, trials = len(trials) - len(trials[:limit]), trials[:limit]
+    if not listing.trials:
+        return _no_trials(screen, listing)
+    trials = listing.trials[:limit]
     fixed = [
-        *columns.identity_columns(project, trials),
-        columns.status_column(trials),
+        *identity_columns(listing, trials),
+        status_column(trials),
         Column("started", [time_text(trial.started_at) for trial in trials]),
-        Column("time", [duration_text(trial.duration_s) for trial in trials], right=True),
+        time_column(trials),
     ]
-    names = columns.differing_params(trials)
-    params = [columns.param_column(name, trials) for name in names[:_MAX_PARAM_COLUMNS]]
+    params = [trial.params for trial in trials]
+    names = ParamTable(params).differing
     tags = [", ".join(trial.tags) for trial in trials]
-    table, left_out = lay_out(screen, fixed, [Column("tags", tags)] * any(tags) + params)
-    return [
-        *heading,
-        [],
-        *table,
-        *columns.hidden_note(screen, hidden),
-        *columns.left_out_note(screen, left_out + names[_MAX_PARAM_COLUMNS:]),
+    optional = [Column("tags", tags)] * any(tags) + param_columns(names[:MAX_PARAM_COLUMNS], params)
+    table, left_out = lay_out(screen, fixed, optional)
+    notes = table_notes(
+        screen, len(listing.trials) - len(trials), left_out + names[MAX_PARAM_COLUMNS:]
+    )
+    return [*heading(screen, listing), [], *table, *notes]
+
+
+def _no_trials(screen: Screen, listing: Listing) -> list[Line]:
+    if listing.condition:
+        return screen.prose(f"No trial matches {listing.condition}. `skelly ls` lists them all.")
+    return screen.prose(
+        f"{path_text(listing.project)} has no trials yet. Start one with `skelly run train.py`, or "
+        "try the built-in classifier with `skelly run`."
+    )
+
+
+def heading(screen: Screen, listing: Listing) -> list[Line]:
+    """Name the project and count its trials by status."""
+    project, where, trials, _ = listing
+    counts = status_counts(trial.status for trial in trials)
+    total = counted(len(trials), "trial") + (f" where {where}" if where else "")
+    parts = [[screen.span(path_text(project), "bold")], [screen.span(total)]]
+    parts += [
+        [screen.span(f"{count:,} {status}", status_style(status))] for status, count in counts
     ]
+    return screen.flow(parts, gap=" · " if screen.unicode else " | ")
+
+
+def identity_columns(listing: Listing, trials: Sequence[TrialEntry]) -> list[Column]:
+    """Return the ids, and the names if there are any."""
+    ids = [listing.short_ids.get(trial.id, trial.id) for trial in trials]
+    columns = [Column("trial", ids, max_width=_MAX_ID_WIDTH)]
+    if any(trial.name for trial in trials):
+        columns.append(Column("name", [trial.name or "" for trial in trials], max_width=18))
+    return columns
+
+
+def status_column(trials: Sequence[TrialEntry]) -> Column:
+    """Return the statuses, each in its colour."""
+    statuses = [trial.status for trial in trials]
+    return Column("status", statuses, styles=[status_style(status) for status in statuses])
+
+
+def time_column(trials: Sequence[TrialEntry]) -> Column:
+    """Return how long each trial has run."""
+    return Column("time", [duration_text(trial.duration_s) for trial in trials], right=True)
+
+
+def param_columns(names: Sequence[str], params: Sequence[Mapping[str, Any]]) -> list[Column]:
+    """Return a column for each name, with a cell for each trial's or configuration's parameters."""
+    columns = []
+    for name in names:
+        values = [each.get(name) for each in params]
+        texts = zip(params, distinct_texts(values), strict=True)
+        cells = [text if name in each else ABSENT for each, text in texts]
+        is_numeric = all(type(value) in (int, float, type(None)) for value in values)
+        columns.append(Column(name, cells, right=is_numeric))
+    return columns
+
+
+def table_notes(screen: Screen, hidden: int, no_room: Sequence[str]) -> list[Line]:
+    """Say how many rows are below the last, and name the parameters that found no room."""
+    notes = [f"{screen.ellipsis} and {hidden:,} more; --top 0 shows all."] if hidden else []
+    if no_room:
+        listed = ", ".join(screen.cut(name, 30) for name in no_room[:_MAX_NAMED_COLUMNS])
+        if len(no_room) > _MAX_NAMED_COLUMNS:
+            listed += f" and {len(no_room) - _MAX_NAMED_COLUMNS:,} more"
+        notes.append(f"No room for {listed}: widen the window, or use --format json.")
+    return [line for note in notes for line in screen.prose(note, "dim")]

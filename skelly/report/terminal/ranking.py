@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
-from skelly.index.index import Index
-from skelly.index.queries import Reader, TrialEntry
-from skelly.postprocess.catalog import TrialTable
-from skelly.postprocess.findings import Findings, Question, find
+from skelly.folder.identity import ParamTable
+from skelly.postprocess.findings import Report, TrialEntry
 from skelly.postprocess.readings import Criterion
-from skelly.postprocess.selection import Best, Ranking, best_saved
+from skelly.postprocess.selection import Best, Ranking
 from skelly.postprocess.stored_trial import StoredTrial
-from skelly.report.terminal import trial_columns as columns
+from skelly.report.terminal import listing
 from skelly.report.terminal.configurations import configuration_lines, verdict_lines
-from skelly.report.terminal.fields import pairs_field, path_fields
-from skelly.report.terminal.screen import Line, Screen
-from skelly.report.terminal.sparkline import sparkline
-from skelly.report.terminal.table import Column, lay_out
+from skelly.report.terminal.screen import Line, Screen, pairs_field, path_fields
+from skelly.report.terminal.table import ABSENT, Column, curve_column, lay_out
 from skelly.report.wording import score_texts, value_text
 
-_CURVE_WIDTH = 10
 _MAX_BLOCKS = 3
 _MAX_PAIRS = 16
 _MAX_HAND_SAVED = 5
@@ -27,37 +20,21 @@ _WINNER_DIGITS = 6
 _EXTREMES = {"min": "lowest", "max": "highest"}
 
 
-def ranking_lines(screen: Screen, index: Index, question: Question, top: int | None) -> list[Line]:
-    """Rank the trials and lay out the report, with `top` rows in each table, or all of them."""
-
-    # In one read, because each read first checks every trial's files for changes.
-    def gather(reader: Reader) -> tuple[Findings, list[str], Best | None]:
-        ranking, verdict = findings = find(TrialTable(reader), index.project.path, question)
-        series = (reader.stretches(e.trial.id, ranking.metric) for e in ranking.entries[:top])
-        curves = [sparkline(values, _CURVE_WIDTH, screen.unicode) for values in series]
-        # A search for the best saved score would let a held-out metric pick after all.
-        unsaved = ranking.best and not (ranking.best.checkpoint or verdict.study.criterion.at_mode)
-        return (
-            findings,
-            curves,
-            best_saved(reader, index.project.path, ranking) if unsaved else None,
-        )
-
-    (ranking, verdict), curves, saved = index.read(gather)
-    study = verdict.study
-    trials = [entry.trial for entry in ranking.entries]
-    lines = columns.heading(screen, index.project.path, trials, question.where)
+def ranking_lines(screen: Screen, report: Report) -> list[Line]:
+    """Lay out the report."""
+    ranking, verdict, study = report.ranking, report.verdict, report.verdict.study
+    lines = listing.heading(screen, report.listing)
     lines += [*screen.prose(_criterion(ranking, study.criterion), "dim"), []]
-    lines += [*_table(screen, index.project.path, ranking, curves), []]
-    if question.by or any(len(each.runs) > 1 for each in study.configurations):
-        lines += [*configuration_lines(screen, study, top), []]
+    lines += [*_table(screen, report), []]
+    if report.question.by or any(len(each.runs) > 1 for each in study.configurations):
+        lines += [*configuration_lines(screen, study, report.top), []]
     lines += [*verdict_lines(screen, verdict), []]
     if ranking.best is None:
         return lines + screen.prose(_why_no_best(study.criterion), "yellow")
-    lines += _winner(screen, ranking.best, trials[0], columns.differing_params(trials))
-    if ranking.best.checkpoint:
-        return lines + path_fields(screen, "checkpoint", [ranking.best.checkpoint])
-    return lines + _without_checkpoint(screen, ranking.best, saved)
+    lines += _winner(screen, ranking.best, [entry.trial for entry in ranking.entries])
+    if report.unsaved:
+        return lines + _without_checkpoint(screen, ranking.best, report.unsaved, report.saved)
+    return lines + _checkpoint(screen, ranking.best)
 
 
 def _why_no_best(criterion: Criterion) -> str:
@@ -82,29 +59,29 @@ def _criterion(ranking: Ranking, criterion: Criterion) -> str:
     return f"Ranked by {_EXTREMES[ranking.mode]} {ranking.metric}{why}"
 
 
-def _table(screen: Screen, project: Path, ranking: Ranking, curves: list[str]) -> list[Line]:
-    shown = ranking.entries[: len(curves)]
+def _table(screen: Screen, report: Report) -> list[Line]:
+    ranking = report.ranking
+    shown = ranking.entries[: report.top]
     trials = [entry.trial for entry in shown]
     texts = iter(score_texts([entry.best.value for entry in shown if entry.best]))
     scores = [
-        next(texts) if e.best else columns.ABSENT if e.last is None else value_text(e.last)
-        for e in shown
+        next(texts) if e.best else ABSENT if e.last is None else value_text(e.last) for e in shown
     ]
-    iterations = [str(e.best.iteration) if e.best else columns.ABSENT for e in shown]
+    iterations = [str(e.best.iteration) if e.best else ABSENT for e in shown]
     lead = ["bold green" if rank == 0 and ranking.best else "" for rank in range(len(shown))]
     fixed = [
         Column("#", [str(rank + 1) for rank in range(len(shown))], right=True, styles=lead),
-        *columns.identity_columns(project, trials),
+        *listing.identity_columns(report.listing, trials),
         Column(ranking.metric, scores, right=True, styles=lead),
         Column("iter", iterations, right=True),
-        Column("curve", curves, styles=["cyan"] * len(shown)),
+        curve_column(screen, report.outlines),
     ]
     if any(trial.status != "completed" for trial in trials):
-        fixed.insert(-3, columns.status_column(trials))
-    params = [columns.param_column(name, trials) for name in columns.differing_params(trials)]
-    lines, left_out = lay_out(screen, fixed, params, _MAX_BLOCKS)
-    lines += columns.hidden_note(screen, len(ranking.entries) - len(shown))
-    return lines + columns.left_out_note(screen, left_out)
+        fixed.insert(-3, listing.status_column(trials))
+    params = [trial.params for trial in trials]
+    optional = listing.param_columns(ParamTable(params).differing, params)
+    lines, left_out = lay_out(screen, fixed, optional, _MAX_BLOCKS)
+    return lines + listing.table_notes(screen, len(ranking.entries) - len(shown), left_out)
 
 
 def _score(screen: Screen, best: Best, style: str) -> list[Line]:
@@ -114,7 +91,8 @@ def _score(screen: Screen, best: Best, style: str) -> list[Line]:
     ]
 
 
-def _winner(screen: Screen, best: Best, trial: TrialEntry, differing: list[str]) -> list[Line]:
+def _winner(screen: Screen, best: Best, trials: list[TrialEntry]) -> list[Line]:
+    trial, differing = trials[0], ParamTable([each.params for each in trials]).differing
     score = _score(screen, best, "bold green")
     lines = screen.flow(score, " ", [screen.span("Best: ", "bold")])
     about = [trial.id, trial.name, None if trial.status == "completed" else f"({trial.status})"]
@@ -129,17 +107,22 @@ def _other_metrics(screen: Screen, best: Best) -> list[Line]:
     return pairs_field(screen, "metrics", others, digits=_WINNER_DIGITS, limit=_MAX_PAIRS)
 
 
-def _without_checkpoint(screen: Screen, best: Best, saved: Best | None) -> list[Line]:
+def _checkpoint(screen: Screen, best: Best) -> list[Line]:
+    return path_fields(screen, "checkpoint", [best.checkpoint] if best.checkpoint else [])
+
+
+def _without_checkpoint(
+    screen: Screen, best: Best, trial: StoredTrial, saved: Best | None
+) -> list[Line]:
     missing = f"none is known to hold the weights of iteration {best.iteration}"
     lines = screen.field("checkpoint", [[screen.span(w, "yellow")] for w in missing.split()], " ")
-    trial = StoredTrial(best.trial_dir)
     by_hand = trial.saved_by_hand
     if saved:
         score = _score(screen, saved, "bold")
         lines += [[], *screen.flow(score, " ", [screen.span("Best with a checkpoint: ", "bold")])]
         lines += screen.field("trial", [[screen.span(saved.trial_id)]])
         lines += _other_metrics(screen, saved)
-        lines += path_fields(screen, "checkpoint", [saved.checkpoint] if saved.checkpoint else [])
+        lines += _checkpoint(screen, saved)
     if by_hand:
         lines += [
             [],

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from skelly.base.metric_names import is_surely_timing, is_timing, may_be_timing
 from skelly.base.text import brief, printable
 from skelly.postprocess.comparison import (
     Comparison,
     Difference,
     differences,
     environment_differences,
-    reopened_metrics,
 )
 from skelly.postprocess.stored_trial import StoredTrial
-from skelly.postprocess.timings import is_surely_timing, is_timing, may_be_timing
 from skelly.report.wording import counted
 
 _MAX_LISTED = 5
@@ -24,7 +23,7 @@ def verdict_lines(old: StoredTrial, new: StoredTrial, comparison: Comparison) ->
     lines = [*_verdict(old, new, comparison), *_history(old, is_match=not comparison.partings)]
     if comparison.ignored:
         lines.append(f"Ignored, and different: {', '.join(comparison.ignored)}")
-    if reopened := reopened_metrics(old.dir):
+    if reopened := comparison.reopened:
         lines.append(f"Added by skelly.reopen, and not compared: {', '.join(reopened)}")
     if unsure := [each.name for each in comparison.partings if may_be_timing(each.name)]:
         lines.append(f"If these measure the machine, name them with --ignore: {', '.join(unsure)}")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from rich.cells import cell_len, chop_cells
 from rich.segment import Segment, Segments
@@ -12,12 +13,14 @@ from rich.style import Style
 
 from skelly.base.terminal import new_console
 from skelly.base.text import printable
+from skelly.report.wording import EXACT_DIGITS, path_text, value_text
 
 # Segments are never parsed for markup, so a parameter such as "[red]" stays as typed.
 Line = list[Segment]
 
 _MIN_WIDTH = 40
 _MAX_PROSE_WIDTH = 100
+_MAX_BRIEF_WIDTH = 32
 _STATUS_STYLES = {"completed": "green", "running": "cyan", "failed": "red", "dead": "red"}
 
 
@@ -92,6 +95,44 @@ class Screen:
         with console.capture() as capture:
             console.print(Segments(segments), crop=False)
         print(capture.get(), end="")
+
+
+def pairs_field(
+    screen: Screen,
+    label: str,
+    values: Mapping[str, object],
+    *,
+    digits: int = EXACT_DIGITS,
+    limit: int | None = None,
+) -> list[Line]:
+    """Wrap `name=value` pairs beside a label. Given a `limit`, long ones are also cut."""
+    items = []
+    for name, value in list(values.items())[:limit]:
+        text = value_text(value, digits)
+        if limit:
+            name, text = screen.cut(name, _MAX_BRIEF_WIDTH), screen.cut(text, _MAX_BRIEF_WIDTH)
+        items.append([screen.span(f"{name}=", "dim"), screen.span(text)])
+    if hidden := len(values) - len(items):
+        items.append([screen.span(f"and {hidden:,} more", "dim")])
+    return screen.field(label, items) if items else []
+
+
+def path_fields(
+    screen: Screen, label: str, files: Sequence[Path], limit: int | None = None
+) -> list[Line]:
+    """Give each path a line that is never wrapped or cut, so that it can be copied."""
+    lines = []
+    for number, path in enumerate(files[:limit]):
+        lead = screen.label("" if number else label)
+        text = screen.span(path_text(path), "cyan")
+        if Segment.get_line_length([*lead, text]) <= screen.width:
+            lines.append([*lead, text])
+        else:
+            lines += [] if number else [[screen.span(f"  {label}", "dim")]]
+            lines.append([screen.span("    "), text])
+    if hidden := len(files) - len(files[:limit]):
+        lines.append([*screen.label(""), screen.span(f"and {hidden:,} more", "dim")])
+    return lines
 
 
 def _leading(text: str, width: int) -> str:

@@ -4,15 +4,25 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from rich.cells import cell_len
 from rich.segment import Segment
 
 from skelly.report.terminal.screen import Line, Screen
+from skelly.report.wording import value_text
+
+ABSENT = "-"
 
 _GAP = 2
+_DIGITS = 4
+_BLOCKS = "▁▂▃▄▅▆▇█"
+_ASCII_BLOCKS = "_.-~^"
+_NOT_FINITE = "!"
+# In `print_whole`, a longer cell pushes only its own row out of line.
+_MAX_PADDED_WIDTH = 60
 _MIN_SQUEEZED_WIDTH = 12
 
 
@@ -25,6 +35,33 @@ class Column:
     right: bool = False
     styles: Sequence[str] = field(default_factory=tuple)
     max_width: int = 24
+
+
+def number_column(header: str, values: Iterable[object]) -> Column:
+    """Return a column of logged values, written briefly."""
+    cells = [ABSENT if value is None else value_text(value, _DIGITS) for value in values]
+    return Column(header, cells, right=True)
+
+
+def curve_column(screen: Screen, outlines: Sequence[Sequence[float]]) -> Column:
+    """Return a column of sparklines."""
+    cells = [sparkline(outline, screen.unicode) for outline in outlines]
+    return Column("curve", cells, styles=["cyan"] * len(cells))
+
+
+def sparkline(outline: Sequence[float], unicode: bool = True) -> str:
+    """Draw a character for each number, on their own scale. NaN or an infinity is drawn as `!`."""
+    finite = list(filter(math.isfinite, outline))
+    low, high = min(finite, default=0.0), max(finite, default=0.0)
+    levels = _BLOCKS if unicode else _ASCII_BLOCKS
+
+    def draw(number: float) -> str:
+        if not math.isfinite(number):
+            return _NOT_FINITE
+        height = 0.5 if math.isclose(low, high) else (number - low) / (high - low)
+        return levels[int(height * (len(levels) - 1) + 0.49)]
+
+    return "".join(map(draw, outline))
 
 
 def lay_out(
@@ -53,6 +90,46 @@ def lay_out(
     return [line for block in blocks for line in ([], *_lines(screen, block))][1:], left_out
 
 
+def print_whole(
+    screen: Screen,
+    headers: Sequence[str],
+    batches: Callable[[], Iterable[Sequence[Sequence[object]]]],
+) -> None:
+    """Print a query's answer with no cell cut. It need not fit in memory, so it is read twice."""
+
+    def text_of(value: object) -> str:
+        return "NULL" if value is None else screen.clean(str(value))
+
+    widths = [_cells(text_of(header)) for header in headers]
+    right = [True] * len(widths)
+    for rows in batches():
+        for at, values in enumerate(zip(*rows, strict=True)):
+            widths[at] = max(widths[at], *map(_cells, map(text_of, values)))
+            right[at] = right[at] and str not in map(type, values)
+    widths = [min(width, _MAX_PADDED_WIDTH) for width in widths]
+
+    def line(row: Sequence[object]) -> str:
+        return (" " * _GAP).join(map(_padded, map(text_of, row), widths, right)).rstrip()
+
+    screen.write([[screen.span(line(headers), "bold")], _rule(screen, widths)])
+    for rows in batches():
+        print("\n".join(map(line, rows)))
+
+
+def _cells(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
+
+
+def _padded(text: str, width: int, right: bool) -> str:
+    padding = " " * (width - _cells(text))
+    return padding + text if right else text + padding
+
+
+def _rule(screen: Screen, widths: Sequence[int]) -> Line:
+    length = sum(widths) + _GAP * (len(widths) - 1)
+    return [screen.span(("─" if screen.unicode else "-") * length, "dim")]
+
+
 class _Fitted:
     """A column whose text is printable and within its width."""
 
@@ -63,10 +140,8 @@ class _Fitted:
         self.width = max(map(cell_len, [self.header, *self.texts.values()]))
 
     def pad(self, text: str, last: bool) -> str:
-        padding = " " * (self.width - cell_len(text))
-        if self.column.right:
-            return padding + text
-        return text if last else text + padding
+        right = self.column.right
+        return text if last and not right else _padded(text, self.width, right)
 
 
 def _shortened(screen: Screen, cells: set[str], width: int) -> dict[str, str]:
@@ -108,10 +183,9 @@ def _lines(screen: Screen, block: Sequence[_Fitted]) -> list[Line]:
         last = len(cells) - 1
         return [span(at, cell, at == last) for at, cell in enumerate(cells)]
 
-    rule = "─" if screen.unicode else "-"
     lines = [
         line([(fitted.header, "bold") for fitted in block]),
-        [screen.span(rule * _width(block), "dim")],
+        _rule(screen, [fitted.width for fitted in block]),
     ]
     columns = [
         zip(

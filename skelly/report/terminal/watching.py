@@ -5,22 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from skelly.base.text import duration_text
+from skelly.folder.identity import ParamTable
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.references import short_ids
 from skelly.index.queries import TrialEntry
 from skelly.postprocess.catalog import TrialTable
+from skelly.postprocess.findings import Listing
 from skelly.postprocess.selection import NothingToRank
 from skelly.report.plotting import DEFAULT_CURVES, Request, Scores, read_charts, score
-from skelly.report.terminal import trial_columns as columns
+from skelly.report.terminal import listing
 from skelly.report.terminal.plot import MIN_CHART_HEIGHT, chart_lines, colour, mark
 from skelly.report.terminal.screen import Line, Screen
-from skelly.report.terminal.table import Column, lay_out
-from skelly.report.wording import path_text, value_text
+from skelly.report.terminal.table import Column, lay_out, number_column
+from skelly.report.wording import path_text
 
 # The header, its rule, the count of hidden trials and a blank line.
 _TABLE_FRAME_HEIGHT = 4
 _MIN_ROWS = 3
-_MAX_PARAM_COLUMNS = 24
-_DIGITS = 4
 
 
 def frame_lines(
@@ -31,7 +32,8 @@ def frame_lines(
     if not trials:
         wanted = f"a trial where {request.where}" if table.trials else "the first trial"
         return screen.prose(f"Waiting for {wanted} in {path_text(project)}.")
-    lines = columns.heading(screen, project, trials, request.where)
+    listed = Listing(project, request.where, trials, short_ids(ProjectDir(project)))
+    lines = listing.heading(screen, listed)
     try:
         scores = score(table, trials, request) if table.metric_names else Scores([], None, {})
     except NothingToRank:
@@ -48,7 +50,7 @@ def frame_lines(
         room = min(max(room // 3, DEFAULT_CURVES), room - len(metrics) * MIN_CHART_HEIGHT)
     shown = trials[: max(room, 1)]
     drawn = shown[:DEFAULT_CURVES] if metrics else []
-    lines += _table(screen, table, project, shown, scores, len(drawn))
+    lines += _table(screen, table, listed, shown, scores, len(drawn))
     if hidden := len(trials) - len(shown):
         lines.append([screen.span(f"{screen.ellipsis} and {hidden:,} more", "dim")])
     if metrics:
@@ -62,7 +64,7 @@ def frame_lines(
 def _table(
     screen: Screen,
     table: TrialTable,
-    project: Path,
+    listed: Listing,
     trials: Sequence[TrialEntry],
     scores: Scores,
     drawn: int,
@@ -70,18 +72,14 @@ def _table(
     keys = range(len(trials))
     marks = [mark(key) if key < drawn else "" for key in keys]
     fixed = [Column("", marks, styles=[f"bold {colour(key)}" for key in keys])] if drawn else []
-    fixed += [*columns.identity_columns(project, trials), columns.status_column(trials)]
+    fixed += [*listing.identity_columns(listed, trials), listing.status_column(trials)]
     for place, metric in enumerate(scores.metrics):
         summaries = table.summaries(metric)
         latest = [summaries[t.id].last if t.id in summaries else None for t in trials]
-        fixed.append(_numbers(metric, latest))
+        fixed.append(number_column(metric, latest))
         if scores.mode and place == 0:
-            fixed.append(_numbers("best", [scores.best.get(trial.id) for trial in trials]))
-    fixed.append(Column("time", [duration_text(t.duration_s) for t in trials], right=True))
-    names = columns.differing_params(trials)[:_MAX_PARAM_COLUMNS]
-    return lay_out(screen, fixed, [columns.param_column(name, trials) for name in names])[0]
-
-
-def _numbers(header: str, values: Sequence[float | None]) -> Column:
-    cells = [columns.ABSENT if value is None else value_text(value, _DIGITS) for value in values]
-    return Column(header, cells, right=True)
+            fixed.append(number_column("best", [scores.best.get(trial.id) for trial in trials]))
+    fixed.append(listing.time_column(trials))
+    params = [trial.params for trial in trials]
+    names = ParamTable(params).differing[: listing.MAX_PARAM_COLUMNS]
+    return lay_out(screen, fixed, listing.param_columns(names, params))[0]

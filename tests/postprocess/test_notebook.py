@@ -5,7 +5,6 @@ from xml.etree import ElementTree
 import pytest
 
 import skelly
-from skelly.postprocess.display import project_html
 
 MARKUP = '<script>alert("&")</script>'
 
@@ -27,7 +26,7 @@ def words(markup):
 def test_a_project_shows_its_leaders_and_what_varies(logged):
     for lr in range(12):
         logged("val_acc", [lr / 100, 0.0], params={"lr": lr, "fixed": 1}, name=f"n{lr}")
-    text = words(project_html(skelly.Project("proj")))
+    text = words(skelly.Project("proj")._repr_html_())
     assert "12 completed trial status val_acc (max) lr " in text
     assert text.index("n11 completed 0.11 11") < text.index("n10 completed")
     assert "n0 " not in text and text.endswith("and 2 more")
@@ -36,12 +35,12 @@ def test_a_project_shows_its_leaders_and_what_varies(logged):
 def test_empty_unranked_and_deleted_projects(logged):
     Path("proj").mkdir()
     project = skelly.Project("proj")
-    assert "No trials yet" in words(project_html(project))
+    assert "No trials yet" in words(project._repr_html_())
     logged("foo", [1], name="only")
-    assert "only completed Latest first. Cannot tell" in words(project_html(project))
+    assert "only completed Latest first. Cannot tell" in words(project._repr_html_())
     trial = project.trial("last")
     shutil.rmtree("proj")
-    assert "only" not in words(project_html(project))
+    assert "only" not in words(project._repr_html_())
     assert trial.id in words(trial._repr_html_())
 
 
@@ -52,7 +51,7 @@ def test_text_stays_text(logged):
         raise ValueError(MARKUP)
     project = skelly.Project("proj")
     trial, best = project.trial("last")._repr_html_(), project.best()._repr_html_()
-    for markup in (project_html(project), trial, best):
+    for markup in (project._repr_html_(), trial, best):
         assert MARKUP in words(markup) and "$x$" not in markup
     assert f"ValueError: {MARKUP}" in words(trial) and "loss 0.5 0.5 0.5 0.5" in words(trial)
     assert "Best loss (min): 0.5" in words(best)
