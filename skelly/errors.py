@@ -5,9 +5,12 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from skelly.base.text import printable
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 ErrorKind = Literal[
     "invalid",  # A value, flag or expression that skelly cannot take.
@@ -62,6 +65,11 @@ class Unreadable(SkellyError):
     """A truncated, foreign or ambiguous file. The message names it, the cause and the fix."""
 
     kind = "bad_file"
+
+    @classmethod
+    def at(cls, path: object, why: str, line: int | None = None) -> Self:
+        """Return the error for a file, or for one of its lines."""
+        return cls(f"{path}: line {line}: {why}" if line else f"{path}: {why}")
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
