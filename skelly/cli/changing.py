@@ -6,19 +6,14 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import click
 
-from skelly.base import files
 from skelly.cli import completers, mistakes
-from skelly.cli.arguments import project_option, where_option
+from skelly.cli.arguments import project_and_trials, project_option, where_option
 from skelly.cli.progress import showing_progress
 from skelly.errors import SkellyError, UsageError
-from skelly.folder.names import TRIALS
-from skelly.folder.project_dir import ProjectDir
-from skelly.postprocess.project import Project
 from skelly.report.documents import Document, strict_json
 
 _Command = Callable[..., None]
@@ -41,9 +36,8 @@ def takes_trials(command: _Command) -> _Command:
     def with_trials(
         words: tuple[str, ...], project: str | None, where: str | None, **options: Any
     ) -> None:
-        folder, references = _split(words, project)
         try:
-            opened = Project(folder)
+            opened, references = project_and_trials(words, project)
             if bool(references) == (where is not None):
                 raise click.UsageError(
                     "Name trials (an id or part of one, a name, `best` or `last`) or give --where"
@@ -54,29 +48,10 @@ def takes_trials(command: _Command) -> _Command:
         except SkellyError as error:
             # Only now, since a trial may have the name of a folder.
             if hint := mistakes.project_goes_first(words):
-                raise type(error)(f"{error}\n{hint}") from None
+                raise type(error)(f"{error}\n{hint}", kind=error.kind) from None
             raise
 
     return with_trials
-
-
-def _split(words: tuple[str, ...], project: str | None) -> tuple[Path | None, list[str]]:
-    """Tell the project from the trials, which may be given by their folders."""
-    folders = [] if project is None else [ProjectDir(project).path]
-    references = []
-    for position, word in enumerate(words):
-        path = files.absolute(word)
-        if word and path.parent.name == TRIALS and path.is_dir():
-            folders.append(path.parents[1])
-            references.append(path.name)
-        elif word and position == 0 and (path / TRIALS).is_dir():
-            folders.append(path)
-        else:
-            references.append(word)
-    named = {folder.resolve(): str(folder) for folder in folders}
-    if len(named) > 1:
-        raise UsageError(f"Name one project, not {' and '.join(named.values())}.")
-    return next(iter(folders), None), references
 
 
 @contextlib.contextmanager

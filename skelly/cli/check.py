@@ -14,8 +14,7 @@ from skelly.postprocess.project import Project
 from skelly.report.documents import Document, strict_json
 from skelly.report.terminal.screen import Line, Screen
 from skelly.report.wording import counted, path_text
-from skelly.upkeep.checking import Checkup, check_project
-from skelly.upkeep.findings import Finding
+from skelly.upkeep.checking import Checkup, Finding, check_project
 
 
 @click.command()

@@ -89,7 +89,7 @@ def _what_stays(garbage: Garbage) -> list[str]:
     spared = defaultdict(list)
     for trial in garbage.trials:
         if trial.spared_because:
-            spared[trial.spared_because].append(trial.dir.name[-6:])
+            spared[trial.spared_because].append(trial.dir.id[-6:])
     for reason, ids in spared.items():
         more = len(ids) - _MAX_LISTED_TRIALS
         listed = ", ".join(ids[:_MAX_LISTED_TRIALS]) + (f" and {more:,} more" if more > 0 else "")

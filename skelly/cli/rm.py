@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import click
 
 from skelly.base.text import printable, storable
@@ -17,6 +15,7 @@ from skelly.cli.changing import (
     yes_option,
 )
 from skelly.cli.progress import progress_bar
+from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.project import Project
 from skelly.report.documents import Document
 from skelly.report.wording import counted
@@ -42,27 +41,27 @@ def rm(
     TRIAL is an id or part of one, a name, `best`, `last`, or the path of a trial's directory. If
     any of them is running, none is deleted.
     """
-    trial_dirs = editing.choose(project, references, where)
-    for trial_dir in trial_dirs:
-        editing.refuse_unless_removable(trial_dir)
+    trials = editing.choose(project, references, where)
+    for trial in trials:
+        editing.refuse_unless_removable(trial)
     with documenting(output_format) as document:
-        size = freed_bytes(trial_dirs)
-        document.update(dry_run=dry_run, bytes=size, trials=list(map(_listed, trial_dirs)))
-        what = f"{counted(len(trial_dirs), 'trial')} ({size_text(size)})"
-        if not trial_dirs:
+        size = freed_bytes(trial.path for trial in trials)
+        document.update(dry_run=dry_run, bytes=size, trials=list(map(_listed, trials)))
+        what = f"{counted(len(trials), 'trial')} ({size_text(size)})"
+        if not trials:
             print("No trial matches, so there is nothing to delete.")
         elif may_delete(what, dry_run=dry_run, yes=yes):
             with editing.keeping_database_in_step(project), progress_bar("Deleting") as update:
-                for done, trial_dir in enumerate(trial_dirs, 1):
-                    editing.remove_trial(trial_dir)
-                    update(done, len(trial_dirs))
+                for done, trial in enumerate(trials, 1):
+                    editing.remove_trial(trial)
+                    update(done, len(trials))
             print(f"Deleted {what}.")
 
 
-def _listed(trial_dir: Path) -> Document:
+def _listed(trial: TrialDir) -> Document:
     """Print a trial's line, and return the same as data."""
-    name, status = editing.describe(trial_dir)
-    size = freed_bytes([trial_dir])
-    amount = "link only" if trial_dir.is_symlink() else size_text(size)
-    print(printable(f"{trial_dir.name}  {status:<11}  {amount:>10}  {name or ''}".rstrip()))
-    return {"trial_id": storable(trial_dir.name), "name": name, "status": status, "bytes": size}
+    name, status = editing.describe(trial)
+    size = freed_bytes([trial.path])
+    amount = "link only" if trial.path.is_symlink() else size_text(size)
+    print(printable(f"{trial.id}  {status:<11}  {amount:>10}  {name or ''}".rstrip()))
+    return {"trial_id": storable(trial.id), "name": name, "status": status, "bytes": size}

@@ -33,19 +33,20 @@ def sync(source: str, target: str, dry_run: bool, output_format: str) -> None:
     with documenting(output_format) as document:
         outcomes = _copy(origin, destination, dry_run=dry_run)
         changed = [outcome for outcome in outcomes if outcome.sent]
-        failed = sum(outcome.problem is not None for outcome in outcomes)
+        problems = [outcome.problem for outcome in outcomes if outcome.problem]
         sizes = [size for outcome in changed for size in outcome.sent.values()]
         if changed:
             verb, trials = "Would copy" if dry_run else "Copied", counted(len(changed), "trial")
             print(printable(f"{verb} {_amount(sizes)} of {trials} to {destination}."))
-        elif not failed:
+        elif not problems:
             print(printable(f"There is nothing to copy to {destination}."))
         document.update(dry_run=dry_run, bytes=sum(sizes), trials=list(map(_document, outcomes)))
-    if failed:
-        raise SkellyError(f"{failed:,} of {counted(len(outcomes), 'trial')} could not be synced.")
+    if problems:
+        failed = f"{len(problems):,} of {counted(len(outcomes), 'trial')}"
+        raise SkellyError(f"{failed} could not be synced.", kind=problems[0].kind)
 
 
-def _copy(origin: Side, destination: Side, *, dry_run: bool) -> list[syncing.Outcome]:
+def _copy(origin: Side, destination: Side, *, dry_run: bool) -> list[syncing.SyncOutcome]:
     outcomes = []
     with progress_bar("Syncing trials") as update:
         running = syncing.sync(origin, destination, dry_run=dry_run, on_progress=update)
@@ -58,16 +59,16 @@ def _copy(origin: Side, destination: Side, *, dry_run: bool) -> list[syncing.Out
     return outcomes
 
 
-def _document(outcome: syncing.Outcome) -> Document:
+def _document(outcome: syncing.SyncOutcome) -> Document:
     return {
         "trial_id": outcome.trial_id,
         "files": [{"path": storable(name), "bytes": size} for name, size in outcome.sent.items()],
         "note": outcome.note,
-        "problem": outcome.problem and storable(outcome.problem),
+        "problem": outcome.problem and storable(str(outcome.problem)),
     }
 
 
-def _show(outcome: syncing.Outcome, *, with_files: bool) -> None:
+def _show(outcome: syncing.SyncOutcome, *, with_files: bool) -> None:
     if outcome.sent:
         print(printable(f"{outcome.trial_id}: {_amount(list(outcome.sent.values()))}"), flush=True)
     if with_files:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import click
 
-from skelly.base.secrets import scrub
 from skelly.base.text import printable, storable
 from skelly.cli.arguments import format_option
 from skelly.cli.changing import takes_trials
 from skelly.errors import SkellyError, UsageError, suggest
-from skelly.folder.trial_dir import TrialDir
+from skelly.folder import labels
+from skelly.folder.references import KEYWORDS
 from skelly.postprocess.project import Project
 from skelly.report.documents import strict_json
 from skelly.upkeep import editing
@@ -39,38 +39,43 @@ def tag(
     if not all(map(str.strip, added)):
         raise UsageError("A tag cannot be empty. Give --add some text.")
     for both in set(added) & set(removed):
-        raise UsageError(f"The tag {both!r} is both added and removed. Choose one.")
-    if name in ("best", "last"):
+        raise UsageError(
+            f"The tag {both!r} is both added and removed. Choose one.", kind="conflict"
+        )
+    if name in KEYWORDS:
         raise UsageError(f"{name!r} already means a trial on the command line. Use another name.")
     try:
-        trial_dirs = editing.choose(project, references, where)
+        trials = editing.choose(project, references, where)
     except SkellyError as error:
         if len(references) > 1 and not added:  # As in `skelly tag last baseline`.
-            raise SkellyError(f"{error} A tag goes after --add.") from None
+            raise SkellyError(f"{error} A tag goes after --add.", kind=error.kind) from None
         raise
-    if name and len(trial_dirs) > 1:
-        raise UsageError(f"--name renames one trial, not {len(trial_dirs):,}. Name just one.")
-    if not trial_dirs:
+    if name and len(trials) > 1:
+        raise UsageError(
+            f"--name renames one trial, not {len(trials):,}. Name just one.", kind="conflict"
+        )
+    if not trials:
         print("[]" if output_format == "json" else "No trial matches.")
         return
-    records = [TrialDir(each).read() for each in trial_dirs]
+    records = [trial.read() for trial in trials]
     known = {label for record in records for label in record.tags}
     # A tag that holds a secret is stored masked, unless skelly 0.1.0 added it.
-    removed = [label if label in known else scrub(label) for label in removed]
+    removed = [label if label in known else labels.label(label) for label in removed]
     for unknown in set(removed) - known:
-        raise SkellyError(f"There is no tag {unknown!r} to remove. {suggest(unknown, known)}")
+        raise SkellyError(
+            f"There is no tag {unknown!r} to remove. {suggest(unknown, known)}", kind="unknown_name"
+        )
     if added or removed or name is not None:
         with editing.keeping_database_in_step(project):
-            records = [
-                editing.relabel(trial_dir, added, removed, name and storable(name))
-                for trial_dir in trial_dirs
-            ]
-    listed = list(zip(trial_dirs, records, strict=True))
+            records = [editing.relabel(trial, added, removed, name) for trial in trials]
+    listed = {trial.id: record for trial, record in zip(trials, records, strict=True)}
     if output_format == "json":
         print(
-            strict_json([{"trial_id": d.name, "name": r.name, "tags": r.tags} for d, r in listed])
+            strict_json(
+                [{"trial_id": i, "name": r.name, "tags": r.tags} for i, r in listed.items()]
+            )
         )
         return
-    for trial_dir, record in listed:
+    for trial_id, record in listed.items():
         named = f" ({record.name})" if record.name else ""
-        print(printable(f"{trial_dir.name}{named}: {', '.join(record.tags) or 'no tags'}"))
+        print(printable(f"{trial_id}{named}: {', '.join(record.tags) or 'no tags'}"))

@@ -30,6 +30,10 @@ class Trait(enum.Flag):
 _GROWS, _INDEXED, _SHOWN, _RESERVED = Trait.GROWS, Trait.INDEXED, Trait.SHOWN, Trait.RESERVED
 
 
+# What follows a name in each attempt but the first.
+_LATER = r"(\.([2-9]|[1-9][0-9]+))?"
+
+
 def _under(folder: str) -> str:
     return f"{folder}(/.*)?"
 
@@ -43,11 +47,12 @@ class Kind(enum.Enum):
 
     OTHER = ("(?!)", Trait.NONE)  # Whatever the script writes itself.
     ARTIFACT = (_under(names.ARTIFACTS), Trait.NONE)
-    SOURCE = (_under(rf"{names.SOURCE}(\.\d+)?"), _RESERVED)
+    SOURCE = (_under(names.SOURCE + _LATER), _RESERVED)
     SET_ASIDE = (_under(names.SET_ASIDE), Trait.NONE)
     CHECKPOINT = (rf"{names.CHECKPOINTS}/-?\d+(-\d+)?\.ckpt", Trait.NONE)
-    LOG = (r"log(\.[^/]+)?\.txt", _GROWS | _RESERVED)
-    MACHINE_USE = (r"machine(\.\d+)?\.jsonl", _GROWS | _SHOWN | _RESERVED)
+    LOG = (r"log(\.(pid\d+|reopen)-[0-9a-f]+)?\.txt", _GROWS | _RESERVED)
+    SCRIPTS_LOG = (r"log\.[^/]+\.txt", _GROWS)
+    MACHINE_USE = (rf"machine{_LATER}\.jsonl", _GROWS | _SHOWN | _RESERVED)
     BEST_CHECKPOINT = (_under(re.escape(names.BEST_CHECKPOINT)), Trait.NONE)
     JOURNAL = (JOURNAL_NAME, _GROWS | _INDEXED | _SHOWN | _RESERVED)
     CHECKPOINT_RECORD = (rf"{names.RECORDS}/checkpoint-\d+-\d+\.json", _RESERVED)
@@ -87,6 +92,11 @@ def copy_order(name: str) -> tuple[int, str]:
 def travels(name: str) -> bool:
     """Say whether a trial's file belongs in a copy of the trial."""
     return not kind_of(name).is_local and not any(map(is_draft, name.split("/")))
+
+
+def is_reserved(name: str) -> bool:
+    """Say whether a script's checkpoint by this name would be in the way of skelly's own files."""
+    return name == names.CHECKPOINTS or any(kind_of(place).is_reserved for place in places_of(name))
 
 
 def places_of(name: str) -> Iterator[str]:

@@ -14,11 +14,6 @@ from skelly.folder.names import RECORDS
 from skelly.folder.trial_dir import TrialDir
 
 
-def is_note(name: str) -> bool:
-    """Say whether a trial's file notes a replacement."""
-    return kind_of(name) is Kind.REPLACEMENT
-
-
 def note_replacement(trial: TrialDir, artifact: Path) -> None:
     """Note that an artifact has just replaced one of its name."""
     key, folder = _key(artifact.relative_to(trial.path).as_posix()), trial.records
@@ -37,7 +32,7 @@ class Replacements:
 
     def __init__(self, names: Iterable[str]) -> None:
         self.times: dict[str, int] = {}
-        for note in filter(is_note, names):
+        for note in (name for name in names if kind_of(name) is Kind.REPLACEMENT):
             _, key, time_ns = note.split("-")
             self.times[key] = max(int(time_ns), self.times.get(key, 0))
 

@@ -13,9 +13,9 @@ from skelly.base import files
 from skelly.base.extras import require
 from skelly.base.metric_names import warn_if_contrary
 from skelly.errors import warn
-from skelly.interop.loggers.checkpoints import Checkpoints
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.tracking import ranks
+from skelly.tracking.checkpoints.pairing import Pairing
 
 __all__ = ["SkellyCallback"]
 
@@ -49,7 +49,7 @@ class SkellyCallback(_Callback):  # type: ignore[misc]
         self._link = TrialLink(
             "huggingface", project, params, name=name, tags=tags, resume=resume, must_end=True
         )
-        self._checkpoints: Checkpoints | None = None
+        self._checkpoints: Pairing | None = None
         self._has_trained = False
 
     def __getstate__(self) -> dict[str, Any]:
@@ -63,7 +63,7 @@ class SkellyCallback(_Callback):  # type: ignore[misc]
         self._has_trained = True
         if not self._begin(args, state, kwargs.get("model")):
             return
-        self._checkpoints = Checkpoints(self._link)
+        self._checkpoints = self._link.checkpoints()
         if monitor := args.metric_for_best_model:
             monitor = monitor if monitor.startswith("eval_") else f"eval_{monitor}"
             mode = self._checkpoints.monitors[monitor] = "max" if args.greater_is_better else "min"

@@ -13,9 +13,9 @@ from skelly.base.metric_names import Mode, contradicts_name, warn_if_contrary
 from skelly.base.text import brief
 from skelly.base.values import is_array, is_real
 from skelly.errors import SkellyError, warn
-from skelly.interop.loggers.checkpoints import Checkpoints
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.tracking import ranks
+from skelly.tracking.checkpoints.pairing import Pairing
 
 __all__ = ["SkellyLogger"]
 
@@ -40,7 +40,7 @@ class SkellyLogger:
     ) -> None:
         self._link = TrialLink("ignite", project, params, name=name, tags=tags, resume=resume)
         self._trainer: Any = None
-        self._checkpoints: Checkpoints | None = None
+        self._checkpoints: Pairing | None = None
 
     def attach(self, trainer: Any, /, *, every: int = 1, **evaluators: Any) -> SkellyLogger:
         """Follow a trainer, and return the logger.
@@ -76,7 +76,7 @@ class SkellyLogger:
 
     def _run_in_trial(self, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if _is_rank_zero() or ranks.is_follower():
-            self._checkpoints = Checkpoints(self._link, may_guess=False)
+            self._checkpoints = self._link.checkpoints(may_guess=False)
             if start := self._trainer.state.iteration:
                 self._checkpoints.resumed_from(lambda record: record.iteration == start)
         error = None

@@ -13,12 +13,12 @@ from typing import Any
 from skelly.base import files
 from skelly.base.extras import require
 from skelly.base.metric_names import warn_if_contrary
-from skelly.errors import warn
-from skelly.folder.checkpoint_records import digest
-from skelly.interop.loggers.checkpoints import Checkpoints
-from skelly.interop.loggers.trial_link import TrialLink, only_warning
+from skelly.errors import only_warning, warn
+from skelly.folder.checkpoints.records import digest
+from skelly.interop.loggers.trial_link import TrialLink
 from skelly.interop.tensorboard import BorrowedWriter, SummaryWriter
 from skelly.tracking import ranks
+from skelly.tracking.checkpoints.pairing import Pairing
 
 __all__ = ["SkellyLogger"]
 
@@ -58,7 +58,7 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
                 package.loggers.Logger.register(SkellyLogger)
         self._link = TrialLink("lightning", project, params, name=name, tags=tags, resume=resume)
         self._trainer: Any = None  # A weak reference, as the Trainer holds this logger.
-        self._checkpoints: Checkpoints | None = None
+        self._checkpoints: Pairing | None = None
         self._is_fitting = False
 
     def __getstate__(self) -> dict[str, Any]:
@@ -98,7 +98,7 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
         self._trainer, self._is_fitting = weakref.ref(trainer), trainer.state.fn == "fit"
         if not self._is_fitting:
             return
-        self._checkpoints = Checkpoints(self._link)
+        self._checkpoints = self._link.checkpoints()
         for callback in trainer.checkpoint_callbacks:
             if getattr(callback, "monitor", None):
                 self._checkpoints.monitors.setdefault(callback.monitor, callback.mode)
@@ -170,7 +170,7 @@ def _check_directions(trainer: Any) -> None:
             warn_if_contrary(monitor, mode, type(chooser).__name__, "give it mode={mode!r}")
 
 
-def _wait_until_written(strategy: Any, file: str, checkpoints: Checkpoints) -> bool:
+def _wait_until_written(strategy: Any, file: str, checkpoints: Pairing) -> bool:
     """Wait for `AsyncCheckpointIO`, and say whether the file now holds what was just saved."""
     plugins = [module.plugins.io for module in map(sys.modules.get, _PACKAGES) if module]
     known = [kind for each in plugins for kind in (each.AsyncCheckpointIO, each.TorchCheckpointIO)]
@@ -191,7 +191,7 @@ def _weights(trainer: Any) -> tuple[int, int]:
     return trainer.global_step, trainer.fit_loop.total_batch_idx
 
 
-def _are_scores(trainer: Any, metrics: Mapping[str, Any], checkpoints: Checkpoints) -> bool:
+def _are_scores(trainer: Any, metrics: Mapping[str, Any], checkpoints: Pairing) -> bool:
     """Tell the row that sums up a validation, or a monitored epoch, from that of one batch."""
     is_between_batches = trainer._logger_connector._first_loop_iter is None
     is_monitored = not checkpoints.monitors.keys().isdisjoint(metrics)

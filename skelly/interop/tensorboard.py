@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import sys
 import weakref
 from collections import Counter
@@ -13,20 +14,32 @@ from types import TracebackType
 from typing import Any
 
 from skelly.base import files
+from skelly.base.metric_names import is_split
 from skelly.base.params import flatten_params
 from skelly.base.secrets import scrub
 from skelly.base.text import storable
 from skelly.base.values import is_real, same, unwrapped
-from skelly.errors import warn
-from skelly.interop.loggers.files import keep_file
-from skelly.interop.loggers.log_dirs import share_for
-from skelly.interop.loggers.trial_link import TrialLink, only_warning
-from skelly.interop.loggers.unsupported import UnsupportedCalls
+from skelly.errors import only_warning, warn
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.trial_dir import TrialDir
+from skelly.interop.loggers.trial_link import TrialLink
 
 __all__ = ["SummaryWriter"]
 
+_MAX_FILE_NAME_CHARS = 60
 
-class SummaryWriter(UnsupportedCalls):
+# By project and folder: a trial, and its open writers.
+_shared: dict[tuple[Path, object], tuple[TrialLink, weakref.WeakSet[SummaryWriter]]] = {}
+
+
+def _unsupported(method: str) -> Callable[..., None]:
+    def ignore(self: object, *args: Any, **kwargs: Any) -> None:
+        warn(f"SummaryWriter.{method} records nothing. Keep a file with skelly.artifact().")
+
+    return ignore
+
+
+class SummaryWriter:
     """Writes scalars, hyper-parameters, images and text to a trial, and no event files.
 
     Args:
@@ -67,7 +80,7 @@ class SummaryWriter(UnsupportedCalls):
         if self._folder and "://" not in self._folder:
             with only_warning():  # Scripts count on the folder, to save into.
                 files.absolute(self._folder).mkdir(parents=True, exist_ok=True)
-        self._link, self._writers, self._prefix = share_for(self._folder, comment, project)
+        self._link, self._writers, self._prefix = _share_for(self._folder, comment, project)
         self._writers.add(self)
         self._link.open()
 
@@ -132,7 +145,7 @@ class SummaryWriter(UnsupportedCalls):
                 self._log(metric_dict or {}, step)
             else:
                 name = run_name or name or link.name
-                other = TrialLink("writer", link.dir.parents[1], params, name=name)
+                other = TrialLink("writer", ProjectDir.of(TrialDir(link.dir)), params, name=name)
                 other.start()
                 other.log(self._prefixed(metric_dict or {}), step)
                 other.end()
@@ -189,6 +202,25 @@ class SummaryWriter(UnsupportedCalls):
         text = storable(scrub(str(text_string)))
         self._keep(tag, global_step, ".md", lambda to: to.write_text(text, encoding="utf-8"))
 
+    # A trial has no place for these. Each warns once, so that a script still runs.
+    add_audio = _unsupported("add_audio")
+    add_custom_scalars = _unsupported("add_custom_scalars")
+    add_custom_scalars_marginchart = _unsupported("add_custom_scalars_marginchart")
+    add_custom_scalars_multilinechart = _unsupported("add_custom_scalars_multilinechart")
+    add_embedding = _unsupported("add_embedding")
+    add_graph = _unsupported("add_graph")
+    add_histogram = _unsupported("add_histogram")
+    add_histogram_raw = _unsupported("add_histogram_raw")
+    add_image_with_boxes = _unsupported("add_image_with_boxes")
+    add_mesh = _unsupported("add_mesh")
+    add_onnx_graph = _unsupported("add_onnx_graph")
+    add_openvino_graph = _unsupported("add_openvino_graph")
+    add_pr_curve = _unsupported("add_pr_curve")
+    add_pr_curve_raw = _unsupported("add_pr_curve_raw")
+    add_tensor = _unsupported("add_tensor")
+    add_video = _unsupported("add_video")
+    export_scalars_to_json = _unsupported("export_scalars_to_json")
+
     def flush(self) -> None:
         """Do nothing: each call has written its data by the time it returns."""
 
@@ -238,8 +270,17 @@ class SummaryWriter(UnsupportedCalls):
             link.log(self._prefixed(values), _whole(step))
 
     def _keep(self, tag: str, step: Any, ending: str, write: Callable[[Path], object]) -> None:
-        if link := self._opened():
-            keep_file(link, f"{self._prefix}{tag}", _whole(self._step(tag, step)), ending, write)
+        """Have `write` make `artifacts/TAG/STEP`, whatever characters the tag holds."""
+        if (link := self._opened()) is None:
+            return
+        name = _file_name(f"{_whole(self._step(tag, step))!s:0>6}") + ending
+        with link.writing() as recorder, only_warning():
+            if recorder is not None:
+                parts = [_file_name(part) for part in f"{self._prefix}{tag}".split("/") if part]
+                folder = TrialDir(recorder.dir).artifacts.joinpath(*parts)
+                folder.mkdir(parents=True, exist_ok=True)
+                with files.replacing(folder / name) as draft:
+                    write(draft)
 
 
 class BorrowedWriter(SummaryWriter):
@@ -253,6 +294,33 @@ class BorrowedWriter(SummaryWriter):
 
     def _close(self, error: BaseException | None) -> None:
         pass
+
+
+def _share_for(
+    log_dir: str, comment: str | None, project: files.StrPath | None
+) -> tuple[TrialLink, weakref.WeakSet[SummaryWriter], str]:
+    """Return a new writer's trial, that trial's open writers, and the prefix of its metrics."""
+    name, key, prefix = (comment or "").strip("_- ") or None, object(), ""
+    if log_dir:
+        folder = files.absolute(log_dir)
+        if is_split(folder.name):
+            prefix, folder = f"{folder.name}/", folder.parent
+        name, key = _trial_name(folder), folder
+    for link, writers in _shared.values():
+        if not writers:  # Dropped without close(), as in a loop over configurations.
+            link.end()
+    project = ProjectDir(project).path
+    fresh = TrialLink("writer", project, name=name)
+    return *_shared.setdefault((project, key), (fresh, weakref.WeakSet())), prefix
+
+
+def _trial_name(folder: Path) -> str | None:
+    is_below = folder.is_relative_to(Path.cwd())
+    return "/".join(folder.relative_to(Path.cwd()).parts if is_below else folder.parts[-2:]) or None
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"^\.|\.$|[^\w .@=+-]", "_", text[:_MAX_FILE_NAME_CHARS])
 
 
 def _whole(step: Any) -> Any:

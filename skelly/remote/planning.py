@@ -2,31 +2,38 @@
 
 from __future__ import annotations
 
-import re
+import functools
 from dataclasses import dataclass, field
 
-from skelly.folder import checkpoint_records as records
-from skelly.folder import replacements
-from skelly.folder.checkpoint_records import CheckpointRecord
+from skelly.errors import SkellyError
+from skelly.folder import labels
+from skelly.folder.checkpoints import records
+from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.journal import Journal
-from skelly.folder.kinds import lies_in, places_of
-from skelly.folder.names import ARTIFACTS, BEST_CHECKPOINT, HEARTBEAT, RECORDS, TRIAL_FILE
-from skelly.remote.lead import Diverged, lead_of
-from skelly.remote.snapshot import Snapshot
+from skelly.folder.kinds import Kind, copy_order, kind_of, lies_in, places_of
+from skelly.folder.names import BEST_CHECKPOINT, HEARTBEAT, TRIAL_FILE
+from skelly.folder.trial_dir import parse_beat
+from skelly.remote.snapshot import UNFINISHED, Snapshot
 
-_LOG = re.compile(r"log(\.[^/]+)?\.txt|machine(\.\d+)?\.jsonl")
-_RECORDS = f"{RECORDS}/"
+_COMPARED_TAIL_BYTES = 2**12
 # Every trial has this file. Two copies that give it one time have kept their files' times.
 _WITNESS = Journal(1).name
 
 
+class Diverged(SkellyError):
+    """Each copy of a trial holds work that the other lacks."""
+
+    def __init__(self, how: str) -> None:
+        super().__init__(f"It has diverged, so it is left alone: {how}.", kind="diverged")
+
+
 @dataclass
-class Plan:
+class SyncPlan:
     """What one trial needs, in the order of these attributes.
 
     Attributes:
-        set_aside: By path, the checkpoints whose weights must be kept if the target has them there.
-        spared: Artifacts of a finished trial, whose earlier version is kept.
+        set_aside: What is kept before it is overwritten: a path if it holds the weights of one of
+            these checkpoints, or with None, a finished trial's artifact whatever it holds.
         stale: The target's files in a checkpoint's folder that the source has written anew.
         send: The files to copy, in order.
         retime: Files found equal by reading them, with the time that spares the next sync that.
@@ -35,8 +42,7 @@ class Plan:
         undecided: Files that differ with nothing to show which is newer. Both versions stay.
     """
 
-    set_aside: dict[str, list[CheckpointRecord]] = field(default_factory=dict)
-    spared: list[str] = field(default_factory=list)
+    set_aside: dict[str, list[CheckpointRecord] | None] = field(default_factory=dict)
     stale: list[str] = field(default_factory=list)
     send: list[str] = field(default_factory=list)
     retime: dict[str, int] = field(default_factory=dict)
@@ -45,7 +51,7 @@ class Plan:
     undecided: list[str] = field(default_factory=list)
 
 
-def make_plan(source: Snapshot, target: Snapshot) -> Plan:
+def make_plan(source: Snapshot, target: Snapshot) -> SyncPlan:
     """Compare two copies of a trial. Raises `Diverged` if neither follows from the other."""
     return _Planner(source, target).make()
 
@@ -53,22 +59,22 @@ def make_plan(source: Snapshot, target: Snapshot) -> Plan:
 class _Planner:
     def __init__(self, source: Snapshot, target: Snapshot) -> None:
         self._source, self._target = source, target
-        self._lead = lead_of(source, target)
-        self._plan = Plan(is_behind=self._lead < 0)
+        self._lead = _lead_of(source, target)
+        self._plan = SyncPlan(is_behind=self._lead < 0)
         ours, theirs = source.files.get(_WITNESS), target.files.get(_WITNESS)
         self._times_compare = bool(ours and ours.modified_ns and ours == theirs)
+        # It may read both files whole.
+        self._is_same = functools.cache(lambda name: source.has_same(name, target))
 
-    def make(self) -> Plan:
+    def make(self) -> SyncPlan:
         plan, names = self._plan, self._source.files.keys() - {TRIAL_FILE}
         if self._lead < 0:
             names = set(filter(_is_added_by_reopen, names))
         else:
             decided = self._plan_new_checkpoints()
             names = {name for name in names if not lies_in(name, decided)}
-        for name in sorted(names):
-            if self._is_wanted(name):
-                plan.send.append(name)
-        plan.send.sort(key=_sending_order)
+        plan.send += filter(self._is_wanted, sorted(names))
+        plan.send.sort(key=copy_order)
         plan.record = self._new_record()
         # The witness's time vouches for all the others', so it follows only a complete sync.
         if plan.is_behind or plan.undecided:
@@ -98,12 +104,11 @@ class _Planner:
         return {*taken, best}
 
     def _differs(self, place: str) -> bool:
-        names = self._source.files_in(place)
-        return not all(self._source.has_same(name, self._target) for name in names)
+        return not all(map(self._is_same, self._source.files_in(place)))
 
     def _replace(self, place: str) -> None:
         names = self._source.files_in(place)
-        self._plan.send += [name for name in names if not self._source.has_same(name, self._target)]
+        self._plan.send += [name for name in names if not self._is_same(name)]
         self._plan.stale += sorted(set(self._target.files_in(place)).difference(names))
 
     def _may_replace(self, ours: CheckpointRecord) -> bool:
@@ -116,7 +121,7 @@ class _Planner:
             return False
         # A script that writes over its own last checkpoint means to.
         if not (theirs.registered and theirs != ours and self._still_counts(theirs.file)):
-            self._plan.set_aside[theirs.path] = [theirs]
+            self._plan.set_aside.setdefault(theirs.path, [theirs])
         return True
 
     def _still_counts(self, file: str) -> bool:
@@ -125,7 +130,7 @@ class _Planner:
         attempt, _ = records.order_of(source.record_files[0])
         attempts = source.record.attempts if source.record else []
         kept = next((each.kept for each in attempts if each.number == attempt), None)
-        is_kept = kept is not None and file.removeprefix(_RECORDS) in kept["checkpoints"]
+        is_kept = kept is not None and file.rpartition("/")[2] in kept["checkpoints"]
         return is_kept or records.order_of(file)[0] == attempt
 
     def _spare_abandoned_best(self) -> None:
@@ -139,25 +144,25 @@ class _Planner:
     def _is_wanted(self, name: str) -> bool:
         source, target, plan = self._source, self._target, self._plan
         ours, theirs = source.files[name], target.files.get(name)
-        if name == HEARTBEAT:
+        kind = kind_of(name)
+        if kind is Kind.HEARTBEAT:
             return source.is_unfinished and (theirs is None or _beat(source) > _beat(target))
         lead = source.replacements.time_of(name) - target.replacements.time_of(name)
         if theirs is None:
             return lead >= 0
-        if Journal.from_name(name) or _LOG.fullmatch(name):
+        if kind.grows:
             plan.is_behind |= ours.size < theirs.size
             return ours.size > theirs.size
-        if records.is_own_file(name):
+        if kind is Kind.CHECKPOINT:
             return ours.size != theirs.size and self._mends(name)
-        if source.has_same(name, target):
+        if self._is_same(name):
             self._retime(name)
             return False
-        if name.startswith(_RECORDS):
+        if kind in (Kind.CHECKPOINT_RECORD, Kind.REPLACEMENT, Kind.OTHER_RECORD):
             raise Diverged(f"each side wrote its own {name}")
-        is_artifact = name.startswith(f"{ARTIFACTS}/")
-        if is_artifact and not target.is_unfinished:
+        if kind is Kind.ARTIFACT and not target.is_unfinished:
             lead = self._lead_in_artifact(name, lead)
-            plan.spared += [name] if lead > 0 else []
+            plan.set_aside |= {name: None} if lead > 0 else {}
         else:
             lead = lead or self._lead or self._lead_in_time(name)
         plan.is_behind |= lead < 0
@@ -194,23 +199,52 @@ class _Planner:
         source, target = self._source, self._target
         if source.record is None or target.record is None:
             return source.text
-        first, second = source.record, target.record
-        if (self._lead or self._lead_in_time(TRIAL_FILE)) <= 0:
-            first, second = second, first
-            self._plan.is_behind |= second.name not in (None, first.name or second.name)
-        merged = first.copy()
-        merged.tags = list(dict.fromkeys([*target.record.tags, *source.record.tags]))
-        merged.name = first.name or second.name
-        given = second.params if second.given_params is None else second.given_params
-        known = first.params.keys() | given.keys()
-        if added := {name: value for name, value in second.params.items() if name not in known}:
-            merged.params = first.params | added
-            if first.given_params is None:
-                merged.given_params = first.params
-        merged.monitors = first.monitors | second.monitors | first.monitors
+        is_leading = (self._lead or self._lead_in_time(TRIAL_FILE)) > 0
+        merged = labels.merged(target.record, source.record, is_incoming_newer=is_leading)
+        self._plan.is_behind |= source.record.name not in (None, merged.name)
         if merged == target.record:
             return None
         return source.text if merged == source.record else merged.encode()
+
+
+def _lead_of(source: Snapshot, target: Snapshot) -> int:
+    """Return 1 if the source has got further, -1 if the target has, and 0 if they are level."""
+    _check_journals(source, target)
+    ours, theirs = _advantage(source, target), _advantage(target, source)
+    if ours and theirs:
+        raise Diverged(f"the source has {ours}, and the target has {theirs}")
+    if ours or theirs:
+        return 1 if ours else -1
+    # Being taken for dead is a guess, so it counts only where nothing else does.
+    here, there = (bool(s.record and s.record.status == "dead") for s in (source, target))
+    return here - there
+
+
+def _advantage(one: Snapshot, other: Snapshot) -> str | None:
+    """Name something that shows one copy to have got further than the other."""
+    others = {a.number: a for a in other.record.attempts} if other.record else {}
+    for attempt in one.record.attempts if one.record else []:
+        number, twin = attempt.number, others.get(attempt.number)
+        if twin is None or twin.started_at != attempt.started_at:
+            return f"its own attempt {number}"
+        if attempt.status not in UNFINISHED and twin.status != attempt.status:
+            return f"attempt {number} as {attempt.status}"
+        if attempt.kept is not None and twin.kept is None:
+            return f"a checkpoint restored in attempt {number}"
+    for name, file in one.files.items():
+        journal = Journal.from_name(name)
+        # Rows added by `reopen` have a journal of their own, so both sides can add some.
+        if journal and not journal.is_reopened and file.size > other.files.get(name, (0,))[0]:
+            return f"more rows in {name}"
+    return None
+
+
+def _check_journals(source: Snapshot, target: Snapshot) -> None:
+    for name in filter(Journal.from_name, source.files.keys() & target.files.keys()):
+        end = min(source.files[name].size, target.files[name].size)
+        start = max(0, end - _COMPARED_TAIL_BYTES)
+        if end and source.copy.read(name, start, end) != target.copy.read(name, start, end):
+            raise Diverged(f"each side has its own rows in {name}")
 
 
 def _latest_at(side: Snapshot, name: str) -> CheckpointRecord | None:
@@ -221,19 +255,12 @@ def _latest_at(side: Snapshot, name: str) -> CheckpointRecord | None:
 def _is_added_by_reopen(name: str) -> bool:
     """Say whether a copy that is behind in training may still have something new in a file."""
     journal = Journal.from_name(name)
-    is_artifact = name.startswith(f"{ARTIFACTS}/") or replacements.is_note(name)
+    is_artifact = kind_of(name) in (Kind.ARTIFACT, Kind.REPLACEMENT)
     return is_artifact or (journal is not None and journal.is_reopened)
-
-
-def _sending_order(name: str) -> tuple[bool, bool, bool, bool, str]:
-    """Files come before what vouches for them, and `best.ckpt` after what it may stand in for."""
-    is_best = name.partition("/")[0] == BEST_CHECKPOINT
-    is_journal = Journal.from_name(name) is not None
-    return name == HEARTBEAT, name.startswith(_RECORDS), is_journal, is_best, name
 
 
 def _beat(snapshot: Snapshot) -> float:
     try:
-        return float(snapshot.copy.read(HEARTBEAT))
-    except (FileNotFoundError, ValueError):
+        return parse_beat(snapshot.copy.read(HEARTBEAT))
+    except FileNotFoundError:
         return 0.0

@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 
 from skelly.base import files
 from skelly.errors import SkellyError, warn
-from skelly.remote.folder import Folder
+from skelly.remote.disk import Disk
 from skelly.remote.side import File, Side
 from skelly.remote.storage import masked
 from skelly.remote.syncing import open_side, sync_trial
@@ -24,7 +23,9 @@ def check_remote(url: str) -> None:
 
 
 @contextlib.contextmanager
-def pushing(project: Path, url: str, trial_ids: Callable[[], Iterable[str]]) -> Iterator[None]:
+def pushing(
+    project: files.StrPath, url: str, trial_ids: Callable[[], Iterable[str]]
+) -> Iterator[None]:
     """Push trials in the background while the block runs, and once more when it ends.
 
     A failure only warns, and the next push tries again.
@@ -35,7 +36,7 @@ def pushing(project: Path, url: str, trial_ids: Callable[[], Iterable[str]]) -> 
         trial_ids: Called before each push, from another thread too. An id whose trial does not
             exist yet is skipped.
     """
-    pusher = _Pusher(Folder(files.absolute(project)), url, trial_ids)
+    pusher = _Pusher(Disk(project), url, trial_ids)
     ended = threading.Event()
 
     def keep_pushing() -> None:
@@ -58,7 +59,7 @@ def pushing(project: Path, url: str, trial_ids: Callable[[], Iterable[str]]) -> 
 
 
 class _Pusher:
-    def __init__(self, project: Folder, url: str, trial_ids: Callable[[], Iterable[str]]) -> None:
+    def __init__(self, project: Disk, url: str, trial_ids: Callable[[], Iterable[str]]) -> None:
         self._project, self._url, self._trial_ids = project, url, trial_ids
         self._remote: Side | None = None
         self._pushed: dict[str, dict[str, File]] = {}

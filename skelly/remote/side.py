@@ -7,8 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, Protocol
 
-from skelly.base import files
-from skelly.folder.names import STOP
+from skelly.folder.kinds import travels
 
 TIMES_FILE = ".sync.json"
 
@@ -27,7 +26,7 @@ class TrialCopy(Protocol):
     """
 
     def files(self) -> dict[str, File]:
-        """List the files that travel."""
+        """List the files that are synced."""
 
     def read(self, name: str, start: int = 0, end: int | None = None) -> bytes:
         """Return a file's bytes, or a range of them."""
@@ -70,8 +69,7 @@ def stays_inside(name: str) -> bool:
     return not (PureWindowsPath(name).anchor or "\0" in name or {"", ".", ".."} & set(parts))
 
 
-def travels(name: str) -> bool:
-    """Say whether a trial's file is copied. A request to stop is meant for one process only."""
-    *folders, last = name.split("/")
-    is_hidden = files.is_draft(last) or any(folder.startswith(".") for folder in folders)
-    return not is_hidden and name not in (TIMES_FILE, STOP)
+def is_synced(name: str) -> bool:
+    """Say whether a sync copies a trial's file. Folders with a leading dot are tools' own."""
+    is_in_hidden_folder = any(folder.startswith(".") for folder in name.split("/")[:-1])
+    return travels(name) and not is_in_hidden_folder and name != TIMES_FILE

@@ -7,8 +7,9 @@ import functools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from skelly.folder import checkpoint_records
-from skelly.folder.checkpoint_records import CheckpointRecord
+from skelly.folder.checkpoints import records
+from skelly.folder.checkpoints.records import CheckpointRecord
+from skelly.folder.kinds import lies_in
 from skelly.folder.names import TRIAL_FILE
 from skelly.folder.record import Record
 from skelly.folder.replacements import Replacements
@@ -48,7 +49,7 @@ class Snapshot:
             files = copy.files()
             if is_running:
                 # Likewise, a checkpoint's record must be older than the look at its file and rows.
-                later, is_record = copy.files().items(), checkpoint_records.is_record
+                later, is_record = copy.files().items(), records.is_record
                 files = {name: file for name, file in later if name in files or not is_record(name)}
             yield cls(copy, text, record, files)
 
@@ -65,8 +66,8 @@ class Snapshot:
     @functools.cached_property
     def record_files(self) -> list[str]:
         """The files of its checkpoints' records, newest first."""
-        names = filter(checkpoint_records.is_record, self.files)
-        return sorted(names, key=checkpoint_records.order_of, reverse=True)
+        names = filter(records.is_record, self.files)
+        return sorted(names, key=records.order_of, reverse=True)
 
     def checkpoints(self, names: Collection[str] | None = None) -> Iterator[CheckpointRecord]:
         """Yield the sound records, or those in some files, newest first. Each is read when due."""
@@ -76,12 +77,12 @@ class Snapshot:
                     self._checkpoints[name] = None
                     with contextlib.suppress(FileNotFoundError, TypeError, ValueError):
                         text = self.copy.read(name)
-                        self._checkpoints[name] = checkpoint_records.parse_text(text, name)
+                        self._checkpoints[name] = records.parse_text(text, name)
                 yield from filter(None, [self._checkpoints[name]])
 
     def files_in(self, place: str) -> list[str]:
         """List a file, or the files in a folder."""
-        return [name for name in self.files if name == place or name.startswith(f"{place}/")]
+        return [name for name in self.files if lies_in(name, [place])]
 
     def has_same(self, name: str, other: Snapshot) -> bool:
         """Say whether another copy has the same bytes under a name."""

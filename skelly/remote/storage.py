@@ -18,7 +18,7 @@ from skelly.base.extras import require
 from skelly.base.secrets import MASK, scrub
 from skelly.errors import SkellyError, UsageError, suggest, warn
 from skelly.folder.names import TRIALS
-from skelly.remote.side import TIMES_FILE, File, stays_inside, travels
+from skelly.remote.side import TIMES_FILE, File, is_synced, stays_inside
 
 _S3 = ("s3", "s3a")
 # An upload to these appears whole or not at all, and making a folder would make a bucket.
@@ -78,7 +78,9 @@ class Storage:
         except Exception as error:  # noqa: BLE001 - each filesystem raises its client's own
             if may_be_missing and _is_missing(error):
                 raise FileNotFoundError(errno.ENOENT, self._explain(error).rstrip(".")) from None
-            raise SkellyError(f"Cannot use {self}: {self._explain(error)}") from None
+            raise SkellyError(
+                f"Cannot use {self}: {self._explain(error)}", kind="external"
+            ) from None
 
     def _explain(self, error: Exception) -> str:
         cause = str(error).rstrip(".") or type(error).__name__
@@ -148,7 +150,7 @@ class StorageTrial:
                 continue
             if name == path or not stays_inside(name):
                 warn(f"{path!r} in {self._storage} would leave its trial, so it is not copied.")
-            elif travels(name):
+            elif is_synced(name):
                 match times.get(name):
                     case [noted_size, int(modified_ns)] if noted_size == size:
                         self._files[name] = File(size, modified_ns)

@@ -17,12 +17,11 @@ from urllib.request import url2pathname
 
 from skelly.base import files
 from skelly.errors import SkellyError, UsageError
-from skelly.folder.checkpoint_records import CheckpointRecord, digest, set_aside_path
-from skelly.folder.journal import Journal
+from skelly.folder.checkpoints.records import CheckpointRecord, digest, set_aside_path
+from skelly.folder.kinds import Kind, kind_of
 from skelly.folder.names import SET_ASIDE, TRIAL_FILE, TRIALS
-from skelly.remote.folder import Folder
-from skelly.remote.lead import Diverged
-from skelly.remote.planning import Plan, make_plan
+from skelly.remote.disk import Disk
+from skelly.remote.planning import SyncPlan, make_plan
 from skelly.remote.side import Side
 from skelly.remote.snapshot import Snapshot, record_text
 from skelly.remote.storage import Storage
@@ -31,7 +30,7 @@ _TRIALS_AT_ONCE = 8
 
 
 @dataclass
-class Outcome:
+class SyncOutcome:
     """What a sync did, or would do, to one trial.
 
     Attributes:
@@ -43,7 +42,7 @@ class Outcome:
     trial_id: str
     sent: dict[str, int] = field(default_factory=dict)
     note: str | None = None
-    problem: str | None = None
+    problem: SkellyError | None = None
 
 
 def open_side(place: str) -> Side:
@@ -57,7 +56,7 @@ def open_side(place: str) -> Side:
         raise UsageError(f"A URL has two slashes after its colon, as in {place[:2]}://bucket/path.")
     if is_url and protocol.lower() == "file":
         rest = url2pathname(re.sub(r"^localhost(?=/)", "", rest))
-    return Folder(files.absolute(rest if is_url else place))
+    return Disk(files.absolute(rest if is_url else place))
 
 
 def sync(
@@ -66,15 +65,18 @@ def sync(
     *,
     dry_run: bool = False,
     on_progress: Callable[[int, int], None] = lambda *_: None,
-) -> Generator[Outcome, None, None]:
+) -> Generator[SyncOutcome, None, None]:
     """Bring each of the source's trials up to date in the target, yielding them in order."""
     if _address(source) == _address(target):
-        raise UsageError(f"{source} is both the source and the target. Name two projects.")
+        raise UsageError(
+            f"{source} is both the source and the target. Name two projects.", kind="conflict"
+        )
     trial_ids = source.trial_ids()
     if not trial_ids:
         raise SkellyError(
             f"There are no trials in {source}. The source comes first, and is a project: the "
-            f"folder that holds {TRIALS}/."
+            f"folder that holds {TRIALS}/.",
+            kind="no_project",
         )
     target.trial_ids()  # A missing bucket is one message, not one for each trial.
     stop = threading.Event()
@@ -90,7 +92,7 @@ def sync(
 
 
 def _address(side: Side) -> str:
-    return str(side.path.resolve() if isinstance(side, Folder) else side).rstrip("/")
+    return str(side.project.path.resolve() if isinstance(side, Disk) else side).rstrip("/")
 
 
 def sync_trial(
@@ -100,21 +102,20 @@ def sync_trial(
     *,
     dry_run: bool = False,
     stop: threading.Event | None = None,
-) -> Outcome:
+) -> SyncOutcome:
     """Bring one trial up to date in the target, giving up between files once `stop` is set."""
-    outcome = Outcome(trial_id)
+    outcome = SyncOutcome(trial_id)
     try:
         # The target first: if it were read second, it could seem ahead of a running source.
         with _snapshot(target, trial_id) as theirs:
             sent = None if dry_run else theirs.files
             with _snapshot(source, trial_id, sent) as ours:
                 _bring_up_to_date(ours, theirs, outcome, dry_run=dry_run, stop=stop)
-    except Diverged as error:
-        outcome.problem = f"It has diverged, so it is left alone: {error}."
     except SkellyError as error:
-        outcome.problem = str(error)
+        outcome.problem = error
     except OSError as error:
-        outcome.problem = f"Cannot copy {error.filename or 'it'}: {error.strerror or error}."
+        cause = error.strerror or error
+        outcome.problem = SkellyError(f"Cannot copy {error.filename or 'it'}: {cause}.", kind="io")
     return outcome
 
 
@@ -128,7 +129,7 @@ def _snapshot(
 def _bring_up_to_date(
     ours: Snapshot,
     theirs: Snapshot,
-    outcome: Outcome,
+    outcome: SyncOutcome,
     *,
     dry_run: bool,
     stop: threading.Event | None,
@@ -139,7 +140,7 @@ def _bring_up_to_date(
     plan = make_plan(ours, theirs)
     if plan.is_behind:
         outcome.note = "the target has newer data, which stays"
-    elif plan.spared:
+    elif None in plan.set_aside.values():
         outcome.note = f"the earlier version of each replaced artifact is kept in {SET_ASIDE}/"
     if dry_run:
         outcome.sent = {name: ours.files[name].size for name in plan.send}
@@ -148,10 +149,11 @@ def _bring_up_to_date(
         _carry_out(plan, ours, theirs, outcome.sent, stop)
     if plan.undecided:
         first, more = plan.undecided[0], len(plan.undecided) - 1
-        outcome.problem = (
+        outcome.problem = SkellyError(
             f"The two sides differ in {first}{f' and {more:,} more' if more else ''}, and nothing "
             "shows which is newer, so each keeps its own. Delete the version that you do not "
-            "want, then sync to that side."
+            "want, then sync to that side.",
+            kind="diverged",
         )
 
 
@@ -172,14 +174,16 @@ def _set_aside(target: Snapshot, place: str, at_risk: list[CheckpointRecord] | N
 
 
 def _carry_out(
-    plan: Plan, ours: Snapshot, theirs: Snapshot, sent: dict[str, int], stop: threading.Event | None
+    plan: SyncPlan,
+    ours: Snapshot,
+    theirs: Snapshot,
+    sent: dict[str, int],
+    stop: threading.Event | None,
 ) -> None:
     source, target = ours.copy, theirs.copy
     with target.receiving():
         for place, at_risk in plan.set_aside.items():
             _set_aside(theirs, place, at_risk)
-        for name in plan.spared:
-            _set_aside(theirs, name, None)
         for name in plan.stale:
             target.remove(name)
         for name in plan.send:
@@ -197,7 +201,9 @@ def _carry_out(
             written_ns = listed.modified_ns if listed and record_text(source) == ours.text else 1
             with target.locked():
                 if record_text(target) != theirs.text:
-                    raise SkellyError("It changed in the target meanwhile. Sync again.")
+                    raise SkellyError(
+                        "It changed in the target meanwhile. Sync again.", kind="busy"
+                    )
                 target.store(TRIAL_FILE, lambda path: path.write_bytes(record), written_ns)
             sent[TRIAL_FILE] = len(record)
 
@@ -214,5 +220,5 @@ def _fetch(source: Snapshot, name: str, path: Path) -> None:
             raise
         raise _Vanished from None
     # Cut where it was listed, so that its time is true, and no row is newer than the checkpoints.
-    if Journal.from_name(name) and path.stat().st_size > source.files[name].size:
+    if kind_of(name) is Kind.JOURNAL and path.stat().st_size > source.files[name].size:
         os.truncate(path, source.files[name].size)

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from skelly.base import files
+from skelly.base.metric_names import Mode
 from skelly.errors import SkellyError, warn
-from skelly.folder.checkpoint_records import CheckpointRecord, delete_checkpoints
-from skelly.folder.names import RECORDS, TRIALS
+from skelly.folder.checkpoints import retention
+from skelly.folder.checkpoints.records import CheckpointRecord, sort_out_records
+from skelly.folder.checkpoints.retention import CannotTell
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Status, UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.index import OnProgress
 from skelly.index.ingest import stamp_of
-from skelly.index.queries import Reader
-from skelly.postprocess.catalog import TrialTable
+from skelly.index.queries import TrialEntry
 from skelly.postprocess.project import Project
-from skelly.upkeep import keeping, leftovers
-from skelly.upkeep.check_checkpoints import sort_out_records
+from skelly.postprocess.view import View
+from skelly.upkeep import leftovers
 
-_Ranked = tuple[Status, set[int] | None]
+_Goal = tuple[str, Mode]
+_Ranked = tuple[str, Status, set[int] | None]
 
 
 @dataclass
@@ -31,7 +34,7 @@ class TrialGarbage:
         spared_because: Why none of its checkpoints were considered, if so.
     """
 
-    dir: Path
+    dir: TrialDir
     stamp: str = ""
     records: list[CheckpointRecord] = field(default_factory=list)
     doomed: list[CheckpointRecord] = field(default_factory=list)
@@ -41,14 +44,14 @@ class TrialGarbage:
     @property
     def checkpoints(self) -> list[Path]:
         """The files and folders of the doomed checkpoints."""
-        return list(dict.fromkeys(record.home(TrialDir(self.dir)) for record in self.doomed))
+        return list(dict.fromkeys(record.home(self.dir) for record in self.doomed))
 
 
 @dataclass
 class Garbage:
     """What may go from a project, and the metrics whose best stays beside each monitor's."""
 
-    goals: list[keeping.Goal]
+    goals: list[_Goal]
     trials: list[TrialGarbage]
     leftovers: list[Path]
 
@@ -68,74 +71,80 @@ def find_garbage(
 ) -> Garbage:
     """Work out what can go, and delete nothing."""
 
-    def rank(reader: Reader) -> tuple[list[keeping.Goal], dict[Path, _Ranked]]:
-        table = TrialTable(reader)
-        chosen = table.select(where)
-        goals = keeping.ranking_goals(table, chosen, metric, mode) if chosen else []
-        bests = {}
-        for trial in chosen:
-            trial_dir = project.path / TRIALS / trial.id
-            bests[trial_dir] = trial.status, keeping.best_iterations(table, trial_dir, trial, goals)
-        return goals, bests
+    def rank(view: View) -> tuple[list[_Goal], list[_Ranked]]:
+        chosen = view.where(where)
+        goals = _ranking_goals(chosen, metric, mode) if chosen.trials else []
+        return goals, [(t.id, t.status, _best_iterations(chosen, t, goals)) for t in chosen.trials]
 
+    folder = ProjectDir(project)
     # Taken before the ranking, so that a trial which logs more meanwhile is noticed.
-    stamps = _stamps(project.path)
-    goals, bests = project.index.read(rank)
+    stamps = _stamps(folder)
+    goals, ranked = View.read(project.index, rank)
     trials = []
     # Hashing is slow, so it waits until the index has been let go.
-    for trial_dir, (status, iterations) in bests.items():
-        garbage = TrialGarbage(trial_dir, stamps.get(trial_dir, ""))
+    for trial_id, status, iterations in ranked:
+        garbage = TrialGarbage(folder.trial(trial_id), stamps.get(trial_id, ""))
         try:
             if status == "running":
-                raise keeping.CannotTell("it is running")
-            _fill(garbage, project.path, iterations)
-        except (keeping.CannotTell, OSError, UnreadableTrial) as reason:
+                raise CannotTell("it is running")
+            _fill(garbage, folder, iterations)
+        except (CannotTell, OSError, UnreadableTrial) as reason:
             garbage.spared_because = str(reason)
         trials.append(garbage)
-        on_progress(len(trials), len(bests))
-    return Garbage(goals, trials, leftovers.of_project(project.path) if where is None else [])
+        on_progress(len(trials), len(ranked))
+    return Garbage(goals, trials, leftovers.of_project(folder) if where is None else [])
 
 
-def _stamps(project: Path) -> dict[Path, str]:
+def _stamps(project: ProjectDir) -> dict[str, str]:
     stamps = {}
-    for trial_id in ProjectDir(project).trial_ids():
-        trial_dir = project / TRIALS / trial_id
-        try:
-            stamps[trial_dir] = stamp_of(trial_dir)
-        except OSError:  # The index reports it, and leaves it out.
-            continue
+    for trial_id in project.trial_ids():
+        with contextlib.suppress(OSError):  # The index reports it, and leaves it out.
+            stamps[trial_id] = stamp_of(project.trial(trial_id))
     return stamps
 
 
-def _fill(garbage: TrialGarbage, project: Path, iterations: set[int] | None) -> None:
-    trial_dir = garbage.dir
-    if not all(files.is_inside(path, project) for path in (trial_dir, trial_dir / RECORDS)):
-        raise keeping.CannotTell("it is a link out of the project")
-    trial, status = TrialDir(trial_dir).read_with_status()
-    records, damaged = sort_out_records(trial_dir)
-    garbage.records = records
+def _ranking_goals(chosen: View, metric: str | None, mode: str | None) -> list[_Goal]:
+    """Return what a report would rank by, for the chosen trials and for the whole project."""
+    goals = []
+    is_asked = metric is not None or mode is not None
+    for view in [chosen] if is_asked else [chosen, chosen.whole]:
+        with contextlib.nullcontext() if is_asked else contextlib.suppress(SkellyError):
+            name, _ = view.choose_metric(metric)
+            goals.append((name, view.choose_mode(name, mode)[0]))
+    return list(dict.fromkeys(goals))
+
+
+def _best_iterations(view: View, trial: TrialEntry, goals: list[_Goal]) -> set[int] | None:
+    """Return where each metric is best and where it is best saved; nothing if none is saved.
+
+    None means that iterations do not tell, as rows and checkpoints are counted differently.
+    """
+    iterations = set()
+    for metric, mode in {*goals, *trial.monitors.items()}:
+        summary = view.summaries(metric).get(trial.id)
+        if summary and (best := summary.best(mode)):
+            attribution = view.attribution(trial.id, metric)
+            if attribution.is_numbered_otherwise():
+                return None
+            if saved := attribution.best_saved(1 if mode == "min" else -1):
+                iterations |= {best.iteration, saved[0].iteration}
+    return iterations
+
+
+def _fill(garbage: TrialGarbage, project: ProjectDir, iterations: set[int] | None) -> None:
+    trial = garbage.dir
+    if not all(files.is_inside(path, project) for path in (trial.path, trial.records)):
+        raise CannotTell("it is a link out of the project")
+    record, status = trial.read_with_status()
+    garbage.records, damaged = sort_out_records(trial)
     if damaged:
-        raise keeping.CannotTell("a checkpoint record is damaged; see `skelly check`")
-    garbage.leftovers = leftovers.of_trial(trial_dir, trial, status, records)
-    if len(records) < 2:
+        raise CannotTell("a checkpoint record is damaged; see `skelly check`")
+    garbage.leftovers = leftovers.of_trial(trial, record, status, garbage.records)
+    if len(garbage.records) < 2:
         return
-    kept = {record.name for record in keeping.must_stay(trial_dir, trial, records, iterations)}
-    # A file that is no longer what was saved is somebody's own work.
-    homes = {record.name: record.home(TrialDir(trial_dir)) for record in records}
-    unneeded = {
-        homes[record.name]
-        for record in records
-        if record.name not in kept
-        and files.is_inside(homes[record.name], trial_dir)
-        and record.matches(homes[record.name])
-    }
-    staying = {home for name, home in homes.items() if name in kept or home not in unneeded}
-    around = {folder for home in staying for folder in (home, *home.parents)}
-    garbage.doomed = [
-        record
-        for record in records
-        if homes[record.name] not in around and staying.isdisjoint(homes[record.name].parents)
-    ]
+    if iterations is None:
+        raise CannotTell("its rows and its checkpoints are counted differently")
+    garbage.doomed = retention.collectable(trial, record, garbage.records, iterations)
 
 
 def collect(garbage: Garbage, on_progress: OnProgress = lambda *_: None) -> list[Path]:
@@ -145,27 +154,28 @@ def collect(garbage: Garbage, on_progress: OnProgress = lambda *_: None) -> list
         for done, trial in enumerate(garbage.trials):
             on_progress(done, len(garbage.trials))
             if (trial.doomed or trial.leftovers) and not _collect_trial(trial):
-                warn(f"Trial {trial.dir.name} changed meanwhile, so it is left alone.")
+                warn(f"Trial {trial.dir.id} changed meanwhile, so it is left alone.")
                 spared += [*trial.checkpoints, *trial.leftovers]
         for path in garbage.leftovers:
             files.remove(path)
     except OSError as error:
         raise SkellyError(
-            f"Cannot delete {error.filename}: {error.strerror}. Mend that and run it again."
+            f"Cannot delete {error.filename}: {error.strerror}. Mend that and run it again.",
+            kind="io",
         ) from None
     return spared
 
 
 def _collect_trial(garbage: TrialGarbage) -> bool:
-    if not garbage.dir.exists():
+    if not garbage.dir.path.exists():
         return False
     # A resume needs this lock to begin.
-    with TrialDir(garbage.dir).locked():
+    with garbage.dir.locked():
         records, _ = sort_out_records(garbage.dir)
         names = [[record.name for record in group] for group in (records, garbage.records)]
         if stamp_of(garbage.dir) != garbage.stamp or names[0] != names[1]:
             return False
         for path in garbage.leftovers:
             files.remove(path)
-        delete_checkpoints(TrialDir(garbage.dir), garbage.doomed, records)
+        retention.delete(garbage.dir, garbage.doomed, records)
     return True

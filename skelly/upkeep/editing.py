@@ -3,102 +3,101 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from skelly.base import files, secrets
+from skelly.base import files
+from skelly.base.text import storable
 from skelly.errors import SkellyError, warn
-from skelly.folder import liveness
-from skelly.folder.names import HEARTBEAT, TRIAL_FILE, TRIALS
+from skelly.folder import labels, liveness
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Record, UnreadableTrial
 from skelly.folder.references import resolve
 from skelly.folder.trial_dir import TrialDir
-from skelly.postprocess.catalog import list_trials
 from skelly.postprocess.project import Project
+from skelly.postprocess.view import View
 
 
-def choose(project: Project, references: Sequence[str], where: str | None) -> list[Path]:
-    """Return the folders of the trials named, unreadable ones too, or of those that match."""
+def choose(project: Project, references: Sequence[str], where: str | None) -> list[TrialDir]:
+    """Return the trials named, unreadable ones too, or those that match."""
+    folder = ProjectDir(project)
     if where is not None:
-        ids = [trial.id for trial in list_trials(project.index, where)]
-    else:
-        folder = ProjectDir(project)
-        started = {trial_id: record.name for trial_id, record in folder.records().items()}
-        ids = [
-            resolve(folder, word, best=lambda: project.best().trial_id, started=started).id
-            for word in references
-        ]
-    return [project.path / TRIALS / trial_id for trial_id in dict.fromkeys(ids)]
+        matching = View.read(project.index, lambda view: view.where(where).trials)
+        return [folder.trial(trial.id) for trial in matching]
+    started = {trial_id: record.name for trial_id, record in folder.records().items()}
+    named = (
+        resolve(folder, word, best=lambda: project.best().trial_id, started=started)
+        for word in references
+    )
+    return list(dict.fromkeys(named))
 
 
-def describe(trial_dir: Path) -> tuple[str | None, str]:
+def describe(trial: TrialDir) -> tuple[str | None, str]:
     """Return a trial's name and status. Without a record, a fresh heartbeat means running."""
     try:
-        record, status = TrialDir(trial_dir).read_with_status()
+        record, status = trial.read_with_status()
     except UnreadableTrial:
-        with contextlib.suppress(OSError, ValueError):
-            beat = float((trial_dir / HEARTBEAT).read_bytes())
-            if time.time() - beat < liveness.STALE_AFTER_S:
-                return None, "running"
-        return None, "unreadable"
+        return None, "running" if liveness.is_recent(trial.last_beat()) else "unreadable"
     return record.name, status
 
 
-def refuse_unless_removable(trial_dir: Path) -> None:
+def refuse_unless_removable(trial: TrialDir) -> None:
     """Raise for a trial that is running, or that lies outside its project."""
-    if not files.is_inside(trial_dir.parent, trial_dir.parents[1]):
+    project = ProjectDir.of(trial)
+    if not files.is_inside(project.trials, project):
         raise SkellyError(
-            f"{trial_dir.parent} is a link out of the project, and nothing is deleted through "
-            "one. Name the project that really holds the trials."
+            f"{project.trials} is a link out of the project, and nothing is deleted through "
+            "one. Name the project that really holds the trials.",
+            kind="unsupported",
         )
-    if describe(trial_dir)[1] == "running":
+    if describe(trial)[1] == "running":
         raise SkellyError(
-            f"Trial {trial_dir.name} is running, so it cannot be removed. Stop it first, or leave "
+            f"Trial {trial.id} is running, so it cannot be removed. Stop it first, or leave "
             "it out with --where \"status != 'running'\". If its process cannot be seen, it counts "
-            f"as dead {liveness.STALE_AFTER_S:.0f} s after its last heartbeat."
+            f"as dead {liveness.STALE_AFTER_S:.0f} s after its last heartbeat.",
+            kind="busy",
         )
 
 
-def remove_trial(trial_dir: Path) -> None:
+def remove_trial(folder: TrialDir | Path) -> None:
     """Hide a trial with one rename, then delete it. Of a linked trial only the link goes."""
-    hidden = files.aside(trial_dir)
+    trial = TrialDir(folder)
+    hidden = files.aside(trial.path)
     try:
-        with TrialDir(trial_dir).locked():  # A resume needs this lock to begin.
-            refuse_unless_removable(trial_dir)
-            trial_dir.rename(hidden)
+        with trial.locked():  # A resume needs this lock to begin.
+            refuse_unless_removable(trial)
+            trial.path.rename(hidden)
     except OSError as error:
         raise SkellyError(
-            f"Cannot remove {trial_dir}: {error.strerror}. The trial is as it was."
+            f"Cannot remove {trial}: {error.strerror}. The trial is as it was.", kind="io"
         ) from None
-    files.sync(trial_dir.parent)
+    files.sync(trial.path.parent)
     try:
         files.remove(hidden)
     except OSError as error:
         raise SkellyError(
-            f"Trial {trial_dir.name} has left the project, but some of its files remain in "
-            f"{hidden}: {error.strerror}. Mend that and delete the folder."
+            f"Trial {trial.id} has left the project, but some of its files remain in "
+            f"{hidden}: {error.strerror}. Mend that and delete the folder.",
+            kind="io",
         ) from None
 
 
-def relabel(trial_dir: Path, add: Sequence[str], remove: Sequence[str], name: str | None) -> Record:
+def relabel(trial: TrialDir, add: Sequence[str], remove: Sequence[str], name: str | None) -> Record:
     """Change a trial's tags, and its name unless that is None. An empty name clears it."""
     try:
-        with TrialDir(trial_dir).updating() as record:
-            tags = dict.fromkeys([*record.tags, *map(_masked, add)])
-            record.tags = [tag for tag in tags if tag not in remove]
-            if name is not None:
-                record.name = _masked(name) or None
+        with trial.updating() as record:
+            labels.relabel(
+                record, name=name and _masked(name), add=map(_masked, add), remove=remove
+            )
     except OSError as error:
         raise SkellyError(
-            f"Cannot change {trial_dir / TRIAL_FILE}: {error.strerror}. It is as it was."
+            f"Cannot change {trial.record_file}: {error.strerror}. It is as it was.", kind="io"
         ) from None
     return record
 
 
-def _masked(label: str) -> str:
-    if (masked := secrets.scrub(label)) != label:
+def _masked(text: str) -> str:
+    if (masked := labels.label(text)) != storable(text):
         warn(f"A tag or name held what looks like a secret, and is recorded as {masked!r}.")
     return masked
 

@@ -21,6 +21,7 @@ def test_every_file_that_a_resumed_trial_writes_has_a_kind(script, python):
     folder = skelly.Project().trial("last").dir
     names = [file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()]
     sometimes = {Kind.MACHINE_USE, Kind.SET_ASIDE, Kind.HEARTBEAT, Kind.STOP}
+    sometimes.add(Kind.SCRIPTS_LOG)
     assert set(map(kind_of, names)) - sometimes == set(Kind) - sometimes - {Kind.OTHER}
 
 
@@ -40,6 +41,31 @@ def test_every_file_that_a_resumed_trial_writes_has_a_kind(script, python):
 def test_a_scripts_own_file_is_not_taken_for_one_of_ours(name):
     assert kind_of(name) is Kind.OTHER
     assert Journal.from_name(name) is None
+
+
+def register(name):
+    path = skelly.trial_dir() / name
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("weights")
+    return skelly.save_checkpoint(path, iteration=0)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["log.best.txt", "source.1", "source.0/w.pt", "machine.1.jsonl", "stop.pt", "replaced/w.pt"],
+)
+def test_a_checkpoint_may_have_any_name_that_skelly_does_not_write_to(name):
+    with skelly.trial("proj"):
+        path = register(name)
+    assert [each.path for each in skelly.Project("proj").trial("last").checkpoints] == [path]
+
+
+@pytest.mark.parametrize(
+    "name", ["source.2/w.pt", "machine.10.jsonl", "metrics.2.jsonl/w.pt", "log.reopen-0a1b2c3d.txt"]
+)
+def test_a_checkpoint_may_not_be_where_a_later_attempt_writes(name):
+    with skelly.trial("proj"), pytest.raises(skelly.SkellyError, match=name):
+        register(name)
 
 
 @given(st.integers(1, 10**6), st.from_regex(r"[\w-]{0,12}", fullmatch=True))

@@ -21,7 +21,7 @@ from hypothesis.stateful import (
 
 import skelly
 from skelly.cli.main import main
-from skelly.remote.folder import FolderTrial
+from skelly.remote.disk import DiskTrial
 
 from .oracle import Copy, Evaluation, Step
 from .trainer import STYLES, trainers
@@ -200,12 +200,12 @@ class TwoSites(RuleBasedStateMachine):
         had, offered = target.on_disk, source.on_disk
         waiting = [meanwhile] if meanwhile and source.trainer else []
 
-        def overtaken(*arguments, fetch=FolderTrial.fetch):
+        def overtaken(*arguments, fetch=DiskTrial.fetch):
             if waiting:
                 self.step(source, *waiting.pop())
             fetch(*arguments)
 
-        with mock.patch.object(FolderTrial, "fetch", overtaken):
+        with mock.patch.object(DiskTrial, "fetch", overtaken):
             status = main(["sync", str(source.path), str(target.path)])
         target.copy = target.copy or Copy(sent.id, sent.style)
         is_ahead, vouched = sent.follows(target.copy), had & target.copy.saves.keys()
@@ -264,9 +264,7 @@ class TwoSites(RuleBasedStateMachine):
         # With no iteration, nothing says which weights were scored, and in doubt a row stays.
         doubtful = {e.number for e in copy.evaluations if not e.is_numbered}
         assert len(set(shown)) == len(shown)
-        assert counting - doubtful <= set(shown) <= counting | doubtful
-        if copy.steps and (last := {e for e in copy.evaluations if e.weights in copy.weights}):
-            assert {e.number for e in last} <= set(shown)
+        assert counting <= set(shown) <= counting | doubtful
         if shown:
             (made,) = [e for e in copy.evaluations if e.number == shown[-1]]
             assert self.named(site, "test_acc") in ({made.weights}, None)

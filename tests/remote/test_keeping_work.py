@@ -12,10 +12,10 @@ import pytest
 
 import skelly
 from skelly.cli.main import main
-from skelly.folder.checkpoint_records import read_records
+from skelly.folder.checkpoints.records import read_records
 from skelly.folder.trial_dir import TrialDir
 from skelly.remote import pushing
-from skelly.remote.folder import FolderTrial
+from skelly.remote.disk import DiskTrial
 from skelly.remote.storage import StorageTrial
 from skelly.sweep.backends.ray import mirror
 
@@ -86,7 +86,7 @@ def test_a_push_that_is_slower_than_the_saves_leaves_a_checkpoint(
 
     with skelly.trial("proj") as trial, monkeypatch.context() as patch:
         step(style, next(iterations), keep_last=1)
-        patch.setattr(FolderTrial, "fetch", overtaken(FolderTrial.fetch))
+        patch.setattr(DiskTrial, "fetch", overtaken(DiskTrial.fetch))
         patch.setattr(StorageTrial, "store", overtaken(StorageTrial.store))
         for _ in range(pushes):
             newest = skelly.Project("proj").trial("last").checkpoints[-1].iteration

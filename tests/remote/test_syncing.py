@@ -10,7 +10,7 @@ import skelly
 from skelly.cli.main import main
 from skelly.folder.record import Attempt
 from skelly.folder.trial_dir import TrialDir
-from skelly.remote.folder import FolderTrial
+from skelly.remote.disk import DiskTrial
 from skelly.remote.storage import StorageTrial
 
 
@@ -26,7 +26,7 @@ def losses(project):
 def add_attempt(trial_dir, loss):
     with TrialDir(trial_dir).updating() as record:
         attempt = Attempt.new(2, None)
-        attempt.update(status="completed", ended_at=attempt.started_at)
+        attempt.status, attempt.ended_at = "completed", attempt.started_at
         record.add_attempt(attempt)
     append_row(trial_dir / "metrics.2.jsonl", loss)
 
@@ -190,7 +190,7 @@ def test_a_cut_after_any_file_leaves_a_readable_target(
     for cuts in itertools.count():
         stores.clear()
         with monkeypatch.context() as patch:
-            for kind in (FolderTrial, StorageTrial):
+            for kind in (DiskTrial, StorageTrial):
                 patch.setattr(kind, "store", cut_at_the_second(kind.store))
             code = main(["sync", "proj", remote])
         shutil.rmtree("seen", ignore_errors=True)
@@ -209,14 +209,14 @@ def test_a_cut_after_any_file_leaves_a_readable_target(
 
 
 def test_a_checkpoint_pruned_during_the_copy_is_skipped(trial, sync, monkeypatch):
-    fetch = FolderTrial.fetch
+    fetch = DiskTrial.fetch
 
     def prune_then_fetch(self, name, path):
         for doomed in ("records/checkpoint-1-1.json", "weights-0.txt"):
             (trial.dir / doomed).unlink(missing_ok=True)
         fetch(self, name, path)
 
-    monkeypatch.setattr(FolderTrial, "fetch", prune_then_fetch)
+    monkeypatch.setattr(DiskTrial, "fetch", prune_then_fetch)
     sync("proj", "mirror")
     assert contents("mirror") == contents("proj")
 

@@ -9,6 +9,7 @@ import pytest
 
 import skelly
 from skelly.errors import UsageError
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.sweep.backends.ray import mirror, shipment
 from skelly.sweep.backends.ray.mirror import Receiver, Sender
@@ -138,8 +139,8 @@ class TestOnRay(Contract):
         assert ends() == [0, 1, 2, 3]
         trial = skelly.Project("proj").trial(trial_id)
         first, second = record_of(trial).attempts
-        assert (first["status"], second["status"]) == ("dead", "completed")
-        assert second["kept"]["lines"] == {"metrics.jsonl": 2}
+        assert (first.status, second.status) == ("dead", "completed")
+        assert second.kept["lines"] == {"metrics.jsonl": 2}
         eventually(lambda: all(map(is_gone, pids_of(trial))) and not cluster.scratch_folders())
         cluster.tell(f"add {node.removeprefix('node-')}")
 
@@ -204,7 +205,9 @@ def test_a_shipment_holds_only_code_and_leads_to_the_data(script, tmp_path):
         script("text", f"code/{name}")
     script("digits", "data/x")
     Path("code/.rayignore").write_bytes(b"\xef\xbb\xbfruns/\r\n*.pt\r\n")
-    packed = shipment.pack(tmp_path / "code", tmp_path / "code/proj", [tmp_path / "data"])
+    packed = shipment.pack(
+        tmp_path / "code", ProjectDir(tmp_path / "code/proj"), [tmp_path / "data"]
+    )
     assert sorted(packed.files) == [".rayignore", "a/b.py", "train.py"]
     folder = packed.unpack(tmp_path / "node", tmp_path / "data")
     assert (folder / "a/b.py").read_text() == "text"
@@ -214,5 +217,5 @@ def test_a_shipment_holds_only_code_and_leads_to_the_data(script, tmp_path):
 def test_a_folder_that_is_too_big_is_refused_unless_that_is_its_data(script, tmp_path):
     os.truncate(script("", "images/all.bin"), shipment.MAX_BYTES + 1)
     with pytest.raises(UsageError, match=r"over 100 MB, above all in 'images'.*\.rayignore"):
-        shipment.pack(tmp_path, tmp_path / "proj", [])
-    assert not shipment.pack(tmp_path, tmp_path / "proj", [tmp_path / "images"]).files
+        shipment.pack(tmp_path, ProjectDir("proj"), [])
+    assert not shipment.pack(tmp_path, ProjectDir("proj"), [tmp_path / "images"]).files

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import skelly
-from skelly.folder.checkpoint_records import read_records
+from skelly.folder.checkpoints.records import read_records
 from skelly.folder.trial_dir import TrialDir
 from skelly.upkeep.collecting import collect, find_garbage
 

@@ -14,13 +14,15 @@ from typing import Any
 from skelly.base import files, secrets
 from skelly.base.params import flatten_params
 from skelly.base.values import RESERVED_NAMES, metric_items, metric_value
-from skelly.errors import SkellyError, warn
-from skelly.folder import checkpoint_records, journal
+from skelly.errors import SkellyError, only_warning, warn
 from skelly.folder.history import History
-from skelly.folder.names import TRIALS
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Status, new_trial_id, timestamp
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import api, current
+from skelly.tracking.checkpoints.adopting import Adopter
+from skelly.tracking.checkpoints.pairing import Pairing
+from skelly.tracking.checkpoints.restoring import everything_in
 from skelly.tracking.crashes import CrashWatch
 from skelly.tracking.handle import record_params
 from skelly.tracking.lifecycle import Trial, end_as
@@ -66,7 +68,7 @@ class TrialLink:
     def _reserve(self) -> None:
         """The id is chosen early, so that a spawned rank 0 and its parent agree on it."""
         trial_id = new_trial_id(timestamp())
-        self._own_dir = self._last_dir = self._project / TRIALS / trial_id
+        self._own_dir = self._last_dir = ProjectDir(self._project).trial(trial_id).path
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_target": None, "_trial": None, "_crash_watch": None}
@@ -96,9 +98,10 @@ class TrialLink:
     def start(self) -> current.Target:
         """Start its own trial, whatever else is open, or add an attempt to it if it has ended."""
         if self._own_dir.exists():
-            history = History.of(TrialDir(self._own_dir))
+            own = TrialDir(self._own_dir)
+            history = History.of(own)
             trial = Trial(self._project, resume=self._own_dir).__enter__()
-            self._status_before = _keep_everything(trial.dir, history) if trial.is_owner else None
+            self._status_before = _keep_everything(own, history) if trial.is_owner else None
         else:
             trial = Trial(
                 self._project,
@@ -184,6 +187,13 @@ class TrialLink:
                     if row := _loggable(values):
                         recorder.log_row(row, iteration, {})
 
+    def checkpoints(self, *, may_guess: bool = True) -> Pairing:
+        """Begin to follow the checkpoints of one stretch of training."""
+        target, adopter = self.open(), None
+        if isinstance(target, Recorder):
+            adopter = Adopter(TrialDir(target.dir), target.journal, target.rows)
+        return Pairing(adopter, self.log, may_guess=may_guess)
+
     def add_params(self, params: object) -> None:
         """Record a framework's parameters. Those that the trial started with win."""
         with self.writing() as recorder, only_warning():
@@ -194,15 +204,6 @@ class TrialLink:
                 if added := {name: value for name, value in masked.items() if name not in taken}:
                     secrets.announce(flat, added)
                     record_params(recorder.dir, added)
-
-
-@contextlib.contextmanager
-def only_warning() -> Iterator[None]:
-    """Keep training alive when something cannot be recorded."""
-    try:
-        yield
-    except (SkellyError, OSError) as error:
-        warn(f"Training goes on, but this is not recorded: {error}")
 
 
 def _loggable(values: Mapping[Any, Any]) -> dict[str, Any]:
@@ -218,18 +219,11 @@ def _loggable(values: Mapping[Any, Any]) -> dict[str, Any]:
     return row
 
 
-def _keep_everything(trial_dir: Path, history: History) -> tuple[Status, str | None]:
+def _keep_everything(trial: TrialDir, history: History) -> tuple[Status, str | None]:
     """Let a new attempt inherit all earlier work; return how the one before it ended."""
-    lines = {
-        source.name: journal.count_lines(trial_dir / source.name, 0)[0] if limit is None else limit
-        for source, limit in history.journals.items()
-    }
-    saved = checkpoint_records.in_history(
-        checkpoint_records.read_records(TrialDir(trial_dir)), history
-    )
-    with TrialDir(trial_dir).updating() as record:
+    with trial.updating() as record:
         *_, before, attempt = record.attempts
-        attempt.kept = {"lines": lines, "checkpoints": [each.name for each in saved]}
+        attempt.kept = everything_in(trial, history)
     return before.status, before.error
 
 

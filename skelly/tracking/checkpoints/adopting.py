@@ -10,12 +10,10 @@ from typing import Any
 from skelly.base import files
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode
-from skelly.folder import checkpoint_records as records
-from skelly.folder.checkpoint_records import CheckpointRecord, link_or_copy
+from skelly.folder.checkpoints import records, retention
+from skelly.folder.checkpoints.records import CheckpointRecord, link_or_copy
 from skelly.folder.history import History
 from skelly.folder.journal import Row
-from skelly.folder.names import BEST_CHECKPOINT, CHECKPOINTS
-from skelly.folder.trial_dir import TrialDir
 from skelly.tracking.checkpoints.saving import CheckpointSaver
 
 
@@ -27,21 +25,17 @@ class Adopter(CheckpointSaver):
 
     def adopt(self, source: Path, iteration: int, *, copy: bool) -> CheckpointRecord:
         """Register a file or folder inside the trial, or copy one into it."""
-        is_copied = copy or self._dir.resolve() not in source.resolve().parents
-        draft = files.aside(self._dir / CHECKPOINTS / "draft.ckpt")
-        try:
+        is_copied = copy or self.trial.path.resolve() not in source.resolve().parents
+        with self._drafting() as draft:
             if is_copied:
                 _copy(source, draft)
             file = draft if is_copied else self._own_file(source)
-            size, modified_ns = records.measure(file)
-            fields = {"size": size, "modified_ns": modified_ns, "sha256": records.digest(file)}
-            fields |= {"iteration": iteration, "registered": not is_copied}
-            with TrialDir(self._dir).locked():
-                path = self._free_name(iteration) if is_copied else file
-                return self._add(file, path, fields)
-        finally:
-            if draft.parent.is_dir():
-                files.remove(draft)
+            fields = records.fingerprint(file) | {
+                "iteration": iteration,
+                "registered": not is_copied,
+            }
+            with self.trial.locked():
+                return self._add(file, self._free_name(iteration) if is_copied else file, fields)
 
     def cite(
         self, record: CheckpointRecord, row: Row, name: str, mode: Mode | None
@@ -52,16 +46,16 @@ class Adopter(CheckpointSaver):
             del fields[assigned_anew]
         fields |= {"iteration": row["iteration"], "logged_at": row["logged_at"]}
         fields |= {"monitor": name, "value": decode(row["values"][name])}
-        with TrialDir(self._dir).locked():
-            monitors = TrialDir(self._dir).read().monitors
+        with self.trial.locked():
+            monitors = self.trial.read().monitors
             if mode is not None and name not in monitors:
-                with TrialDir(self._dir).updating() as trial:
-                    trial.monitors[name] = monitors[name] = mode
-            path = self._dir / record.path
+                with self.trial.updating() as stored:
+                    stored.monitors[name] = monitors[name] = mode
+            path = self.trial.path / record.path
             cited = self._add(path, path, fields)
             if record.monitor is None:
-                records.delete_checkpoints(TrialDir(self._dir), [record], self._records)
-            self.link_best(records.current_records(TrialDir(self._dir)), monitors)
+                retention.delete(self.trial, [record], self._records)
+            self.link_best(records.current_records(self.trial), monitors)
         return cited
 
     def drop(self, unwanted: set[str]) -> set[str]:
@@ -70,20 +64,14 @@ class Adopter(CheckpointSaver):
         Args:
             unwanted: The names of their records.
         """
-        with TrialDir(self._dir).locked():
-            monitors = TrialDir(self._dir).read().monitors
-            current = records.current_records(TrialDir(self._dir))
-            bests = [records.best_record(current, *monitor) for monitor in monitors.items()]
-            best_weights = {best.sha256 for best in bests if best}
-            doomed = [record for record in current if record.name in unwanted]
-            spared = [
-                r for r in doomed if r.sha256 in best_weights and r.locate(TrialDir(self._dir))
-            ]
-            doomed = [record for record in doomed if record not in spared]
-            records.delete_checkpoints(
-                TrialDir(self._dir), doomed, records.read_records(TrialDir(self._dir))
-            )
-            self._rehouse([record for record in spared if not (self._dir / record.path).exists()])
+        trial = self.trial
+        with trial.locked():
+            current = records.current_records(trial)
+            gone = [record for record in current if record.name in unwanted]
+            spared = retention.outliving_framework(trial, current, trial.read().monitors, gone)
+            doomed = [record for record in gone if record not in spared]
+            retention.delete(trial, doomed, records.read_records(trial))
+            self._rehouse([record for record in spared if not record.home(trial).exists()])
         return {record.name for record in spared}
 
     def _rehouse(self, homeless: list[CheckpointRecord]) -> None:
@@ -96,21 +84,18 @@ class Adopter(CheckpointSaver):
         path = self._free_name(homeless[0].iteration)
         path.parent.mkdir(exist_ok=True)
         with files.replacing(path) as draft:
-            link_or_copy(self._dir / BEST_CHECKPOINT, draft, may_link=True)
-        relative, modified_ns = path.relative_to(self._dir).as_posix(), records.measure(path)[1]
+            link_or_copy(self.trial.best_checkpoint, draft, may_link=True)
+        relative, modified_ns = path.relative_to(self.trial).as_posix(), records.measure(path)[1]
         for old in homeless:
             new = dataclasses.replace(old, path=relative, modified_ns=modified_ns, registered=False)
-            with new.writing(TrialDir(self._dir)):
+            with new.writing(self.trial):
                 self._records = [new if known == old else known for known in self._records]
 
     def _add(self, file: Path, path: Path, fields: dict[str, Any]) -> CheckpointRecord:
-        self._rows.open()
-        self._rows.flush(wait=True)
-        self._rows.sync()
-        history = History.of(TrialDir(self._dir))
+        self._settle_rows()
+        history = History.of(self.trial)
         fields |= {"lines": self._line_counts(history), "follows_other_weights": True}
-        self._publish(file, path, history, **fields)
-        return self._records[-1]
+        return self._publish(file, path, history, **fields)
 
 
 def _copy(source: Path, draft: Path) -> None:

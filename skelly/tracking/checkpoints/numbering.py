@@ -8,7 +8,7 @@ from pathlib import Path
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode
 from skelly.errors import warn
-from skelly.folder.checkpoint_records import CheckpointRecord
+from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.journal import Row, rows_backwards
 
 _RECENT_ROWS = 20

@@ -8,25 +8,38 @@ from pathlib import Path
 from typing import Any
 
 from skelly.errors import SkellyError, warn
-from skelly.folder import checkpoint_records as records
-from skelly.folder.checkpoint_records import CheckpointRecord
-from skelly.folder.journal import Journal, rows_after
-from skelly.folder.names import RECORDS
+from skelly.folder.checkpoints import records
+from skelly.folder.checkpoints.records import CheckpointRecord
+from skelly.folder.history import History, next_iteration
+from skelly.folder.journal import Journal, count_lines, rows_after
 from skelly.folder.record import Kept, Record
 from skelly.folder.trial_dir import TrialDir
+from skelly.tracking.checkpoints.saving import CheckpointSaver
 
 
-def load_latest(trial_dir: Path, state: Any, *, up_to_attempt: int) -> CheckpointRecord | None:
+def restore(saver: CheckpointSaver, state: Any) -> int:
+    """Load the last checkpoint, take over the history that led to it, and say where to go on."""
+    restored = load_latest(saver.trial, state, up_to_attempt=saver.journal.attempt)
+    if restored is None:
+        return 0
+    go_on_from(saver, restored)
+    return restored.iteration + 1
+
+
+def load_latest(
+    trial: TrialDir | Path, state: Any, *, up_to_attempt: int
+) -> CheckpointRecord | None:
     """Load the newest whole checkpoint into `state`, and return its record."""
     if not (isinstance(state, MutableMapping) or (callable(state) and not _is_model(state))):
         raise SkellyError(
             f"restore_checkpoint takes the dict given to save_checkpoint, or a function of the "
             f"path, not a {type(state).__name__}. Try restore_checkpoint({{'model': model}})."
         )
-    saved = [r for r in records.read_records(TrialDir(trial_dir)) if r.attempt <= up_to_attempt]
+    trial = TrialDir(trial)
+    saved = [r for r in records.read_records(trial) if r.attempt <= up_to_attempt]
     if not saved:
         return None
-    record, path = _newest_whole(trial_dir, saved)
+    record, path = _newest_whole(trial, saved)
     if isinstance(state, MutableMapping):
         from skelly.tracking.checkpoints import torch_files
 
@@ -36,10 +49,10 @@ def load_latest(trial_dir: Path, state: Any, *, up_to_attempt: int) -> Checkpoin
     return record
 
 
-def _newest_whole(trial_dir: Path, saved: list[CheckpointRecord]) -> tuple[CheckpointRecord, Path]:
-    newest = trial_dir / saved[-1].path
+def _newest_whole(trial: TrialDir, saved: list[CheckpointRecord]) -> tuple[CheckpointRecord, Path]:
+    newest = trial.path / saved[-1].path
     for record in reversed(saved):
-        if path := record.locate(TrialDir(trial_dir), thorough=True):
+        if path := record.locate(trial, thorough=True):
             if record is not saved[-1]:
                 warn(
                     f"{newest} is missing or has changed since iteration {saved[-1].iteration} "
@@ -49,10 +62,11 @@ def _newest_whole(trial_dir: Path, saved: list[CheckpointRecord]) -> tuple[Check
             return record, path
     count = "its one checkpoint" if len(saved) == 1 else f"any of its {len(saved):,} checkpoints"
     raise SkellyError(
-        f"Trial {trial_dir.name} cannot go on from {count}: {newest} is missing or has changed"
+        f"Trial {trial.id} cannot go on from {count}: {newest} is missing or has changed"
         f"{', as have the others' if len(saved) > 1 else ''}. Its rows are left as they are. Copy "
         "the checkpoints back, or start a new trial. To train this one again from the start, "
-        f"delete {trial_dir / RECORDS / 'checkpoint-*.json'}."
+        f"delete {trial.records / 'checkpoint-*.json'}.",
+        kind="no_checkpoint",
     )
 
 
@@ -60,27 +74,50 @@ def _is_model(value: Any) -> bool:
     return hasattr(value, "state_dict")
 
 
-def inheritance(trial_dir: Path, trial: Record, restored: CheckpointRecord) -> Kept:
+def go_on_from(saver: CheckpointSaver, restored: CheckpointRecord) -> None:
+    """Take over the rows and checkpoints that led to an earlier attempt's checkpoint."""
+    trial, own = saver.trial, saver.journal
+    if restored.attempt >= own.attempt or own.is_reopened:
+        return
+    with trial.updating() as record:
+        record.attempt(own.attempt).kept = inheritance(trial, record, restored)
+    history = History.of(trial, record)
+    with trial.locked():
+        saver.link_best(records.in_history(records.read_records(trial), history), record.monitors)
+    earlier = {j: lines for j, lines in history.journals.items() if lines and not j.is_reopened}
+    saver.rows.next_iteration = next_iteration(trial, earlier)
+
+
+def everything_in(trial: TrialDir, history: History) -> Kept:
+    """Return what an attempt inherits if it goes on from the very end of the one before."""
+    lines = {
+        journal.name: count_lines(trial.journal(journal))[0] if limit is None else limit
+        for journal, limit in history.journals.items()
+    }
+    saved = records.in_history(records.read_records(trial), history)
+    return {"lines": lines, "checkpoints": [each.name for each in saved]}
+
+
+def inheritance(trial: TrialDir | Path, record: Record, restored: CheckpointRecord) -> Kept:
     """Return the rows and checkpoints that led up to a checkpoint."""
+    trial = TrialDir(trial)
     lines = dict(restored.lines)
-    for journal in TrialDir(trial_dir).journals():
+    for journal in trial.journals():
         if journal.attempt == restored.attempt:
             before = lines.get(journal.name, 0)
-            lines[journal.name] = before + _late_rows(
-                trial_dir, journal, before, restored.iteration
-            )
-    inherited = trial.attempt(restored.attempt).kept
+            lines[journal.name] = before + _late_rows(trial, journal, before, restored.iteration)
+    inherited = record.attempt(restored.attempt).kept
     own = [
-        record.name
-        for record in records.read_records(TrialDir(trial_dir))
-        if record.attempt == restored.attempt and record.number <= restored.number
+        each.name
+        for each in records.read_records(trial)
+        if each.attempt == restored.attempt and each.number <= restored.number
     ]
     return {"lines": lines, "checkpoints": [*(inherited["checkpoints"] if inherited else ()), *own]}
 
 
-def _late_rows(trial_dir: Path, journal: Journal, after: int, iteration: int) -> int:
+def _late_rows(trial: TrialDir, journal: Journal, after: int, iteration: int) -> int:
     """Count the rows after a save that the resumed loop will not log again."""
-    rows = rows_after(trial_dir / journal.name, after)
+    rows = rows_after(trial.journal(journal), after)
     if journal.is_reopened:
         late = itertools.takewhile(lambda row: row and row["iteration"] <= iteration, rows)
     else:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import numbers
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,32 +15,24 @@ from skelly.base.metric_names import Mode, checked_mode, guess_mode, warn_if_con
 from skelly.base.text import brief, storable
 from skelly.base.values import decode, iteration_number
 from skelly.errors import SkellyError, suggest, warn
-from skelly.folder import checkpoint_records as records
 from skelly.folder import journal
-from skelly.folder.checkpoint_records import CheckpointRecord, link_or_copy
+from skelly.folder.checkpoints import records, retention
+from skelly.folder.checkpoints.records import CheckpointRecord, link_or_copy
 from skelly.folder.history import History
-from skelly.folder.names import (
-    BEST_CHECKPOINT,
-    CHECKPOINTS,
-    HEARTBEAT,
-    LOG,
-    RECORDS,
-    SOURCE,
-    TRIAL_FILE,
-)
+from skelly.folder.kinds import is_reserved
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking.checkpoints.numbering import warn_if_out_of_step
 from skelly.tracking.rows import RowWriter
 
-_OWN_NAMES = (TRIAL_FILE, HEARTBEAT, LOG, RECORDS, SOURCE)
 _ROWS_FOR_HINTS = 200
 
 
 class CheckpointSaver:
     """Saves one process's checkpoints into a trial."""
 
-    def __init__(self, trial_dir: Path, attempt: int, rows: RowWriter) -> None:
-        self._dir, self._attempt, self._rows = trial_dir, attempt, rows
+    def __init__(self, trial: TrialDir | Path, own: journal.Journal | int, rows: RowWriter) -> None:
+        own = journal.Journal(own) if isinstance(own, int) else own
+        self.trial, self.journal, self.rows = TrialDir(trial), own, rows
         self._records: list[CheckpointRecord] = []
         self._counted: dict[str, tuple[int, int]] = {}
         self._linked: CheckpointRecord | None = None
@@ -51,53 +44,64 @@ class CheckpointSaver:
         """Write or register a checkpoint and return its path."""
         iteration = iteration_number(iteration)
         _check_options(state, monitor, mode, keep_last)
-        draft = files.aside(self._dir / CHECKPOINTS / "draft.ckpt")
         try:
-            self._rows.open()
-            if not self._rows.flush(wait=True):
+            if not self._settle_rows():
                 raise OSError(0, "the rows before it could not be written")
-            self._rows.sync()
-            trial = TrialDir(self._dir).read()
-            history = History.of(TrialDir(self._dir), trial)
+            record = self.trial.read()
+            history = History.of(self.trial, record)
             fields: dict[str, Any] = {"iteration": iteration, "lines": self._line_counts(history)}
-            monitors = dict(trial.monitors)
+            monitors = dict(record.monitors)
             if monitor is not None:
                 monitors[monitor] = _direction(monitor, mode, monitors)
                 fields |= self._monitored(history, monitor, iteration)
-            file = self._write(state, iteration, draft)
-            size, modified_ns = records.measure(file)
-            fields |= {"size": size, "modified_ns": modified_ns, "sha256": records.digest(file)}
-            with TrialDir(self._dir).locked():
-                if monitors != trial.monitors:
-                    with TrialDir(self._dir).updating() as trial:
-                        trial.monitors |= monitors
-                path = self._free_name(iteration) if file == draft else file
-                self._publish(file, path, history, registered=file != draft, **fields)
-                current = records.in_history(self._records, history)
-                self.link_best(current, monitors)
-                if keep_last is not None:
-                    doomed = _beyond_keeping(current, keep_last, monitors)
-                    records.delete_checkpoints(TrialDir(self._dir), doomed, self._records)
-            previous, self._saved_last = self._saved_last, self._records[-1]
-            direction = monitors.get(monitor or "")
-            warn_if_out_of_step(self._rows.path, self._saved_last, previous, direction)
+            with self._drafting() as draft:
+                file = self._write(state, iteration, draft)
+                fields |= records.fingerprint(file)
+                with self.trial.locked():
+                    if monitors != record.monitors:
+                        with self.trial.updating() as record:
+                            record.monitors |= monitors
+                    path = self._free_name(iteration) if file == draft else file
+                    saved = self._publish(file, path, history, registered=file != draft, **fields)
+                    current = records.in_history(self._records, history)
+                    self.link_best(current, monitors)
+                    if keep_last is not None:
+                        doomed = retention.beyond_last(self.trial, current, monitors, keep_last)
+                        retention.delete(self.trial, doomed, self._records)
+            previous, self._saved_last = self._saved_last, saved
+            warn_if_out_of_step(self.rows.path, saved, previous, monitors.get(monitor or ""))
         except OSError as error:
             raise SkellyError(
-                f"Cannot save the checkpoint of iteration {iteration} in {self._dir}: "
+                f"Cannot save the checkpoint of iteration {iteration} in {self.trial}: "
                 f"{error.strerror or error}. Earlier checkpoints are unharmed; free some space or "
-                "mend the folder's permissions."
+                "mend the folder's permissions.",
+                kind="io",
             ) from None
+        return path
+
+    def _settle_rows(self) -> bool:
+        """Put the rows so far on the disk, and say whether all of them could be written."""
+        self.rows.open()
+        is_complete = self.rows.flush(wait=True)
+        self.rows.sync()
+        return is_complete
+
+    @contextlib.contextmanager
+    def _drafting(self) -> Iterator[Path]:
+        """Yield a hidden name for a checkpoint's file, and leave nothing under it."""
+        draft = files.aside(self.trial.checkpoint(0))
+        try:
+            yield draft
         finally:
             if draft.parent.is_dir():
                 files.remove(draft)
-        return path
 
     def _line_counts(self, history: History) -> dict[str, int]:
         counts = {}
         for source, limit in history.journals.items():
             if limit is None:
                 before, offset = self._counted.get(source.name, (0, 0))
-                added, offset = journal.count_lines(self._dir / source.name, offset)
+                added, offset = journal.count_lines(self.trial.journal(source), offset)
                 limit = before + added
                 self._counted[source.name] = limit, offset
             counts[source.name] = limit
@@ -106,10 +110,10 @@ class CheckpointSaver:
     def _monitored(self, history: History, monitor: str, iteration: int) -> dict[str, Any]:
         """Find the latest row with the monitored value, in the journals rather than in memory."""
         # This process's own journal first: it nearly always ends with that row.
-        sources = sorted(history.journals, key=lambda j: (j.name == self._rows.path.name, j))
+        sources = sorted(history.journals, key=lambda j: (j == self.journal, j))
         seen: dict[str, int] = {}
         for source in reversed(sources):
-            rows = journal.rows_backwards(self._dir / source.name, history.journals[source])
+            rows = journal.rows_backwards(self.trial.journal(source), history.journals[source])
             for age, row in enumerate(rows):
                 if monitor in row["values"] and row["iteration"] == iteration:
                     value = decode(row["values"][monitor])
@@ -125,7 +129,8 @@ class CheckpointSaver:
         raise SkellyError(
             f"monitor={monitor!r} has not been logged at iteration {iteration}. "
             f"{hint or (suggest(monitor, seen) if seen else 'Nothing has been logged yet.')} "
-            "Call metric() with the same iteration before save_checkpoint()."
+            "Call metric() with the same iteration before save_checkpoint().",
+            kind="unknown_name",
         )
 
     def _write(self, state: Any, iteration: int, draft: Path) -> Path:
@@ -140,64 +145,59 @@ class CheckpointSaver:
 
     def _own_file(self, given: files.StrPath) -> Path:
         """Check a file or folder that the script wrote, named from here or from the trial."""
-        inside = self._dir.resolve()
-        found = [p.resolve() for p in (files.absolute(given), self._dir / given) if p.exists()]
+        inside, places = self.trial.path.resolve(), (files.absolute(given), self.trial.path / given)
+        found = [place.resolve() for place in places if place.exists()]
         within = [path.relative_to(inside) for path in found if inside in path.parents]
         if not within:
             problem = "is not inside the trial's folder" if found else "does not exist"
             raise SkellyError(
                 f"The checkpoint {os.fspath(given)!r} {problem}. Write it under "
-                "skelly.trial_dir(), then register it."
+                "skelly.trial_dir(), then register it.",
+                kind="invalid" if found else "no_checkpoint",
             )
-        relative, name = within[0], within[0].as_posix()
-        is_ours = relative.parts[0] in _OWN_NAMES or journal.Journal.from_name(name)
-        if is_ours or name == CHECKPOINTS or name != storable(name):
+        path, name = self.trial.path / within[0], within[0].as_posix()
+        if is_reserved(name) or name != storable(name):
             raise SkellyError(f"{name!r} cannot be a checkpoint's name. Use another.")
-        for file in records.files_of(self._dir / relative):
+        for file in records.files_of(path):
             files.sync(file)
-        return self._dir / relative
+        return path
 
     def _free_name(self, iteration: int) -> Path:
         """Name the file after its iteration. No name is used again while a record holds it."""
-        self._records = records.read_records(TrialDir(self._dir), self._records)
-        held = {self._dir / record.path for record in self._records}
-        suffixes = itertools.chain([""], (f"-{copy}" for copy in itertools.count(2)))
-        options = (self._dir / CHECKPOINTS / f"{iteration:06d}{s}.ckpt" for s in suffixes)
+        self._records = records.read_records(self.trial, self._records)
+        held = {self.trial.path / record.path for record in self._records}
+        options = (self.trial.checkpoint(iteration, copy) for copy in itertools.count(1))
         return next(path for path in options if path not in held and not path.exists())
 
-    def _publish(self, file: Path, path: Path, history: History, **fields: Any) -> None:
-        self._records = records.read_records(TrialDir(self._dir), self._records)
-        number = 1 + max((r.number for r in self._records if r.attempt == self._attempt), default=0)
+    def _publish(self, file: Path, path: Path, history: History, **fields: Any) -> CheckpointRecord:
+        self._records = records.read_records(self.trial, self._records)
+        attempt = self.journal.attempt
+        number = 1 + max((r.number for r in self._records if r.attempt == attempt), default=0)
         # Noted now, because pruning may delete the evidence that this iteration is ambiguous.
         fields["follows_other_weights"] = fields.get("follows_other_weights") or any(
             earlier.sha256 != fields["sha256"] or earlier.follows_other_weights
             for earlier in records.in_history(self._records, history)
             if earlier.iteration == fields["iteration"]
         )
-        relative = path.relative_to(self._dir).as_posix()
-        record = CheckpointRecord(attempt=self._attempt, number=number, path=relative, **fields)
+        relative = path.relative_to(self.trial).as_posix()
+        record = CheckpointRecord(attempt=attempt, number=number, path=relative, **fields)
         try:
-            with record.writing(TrialDir(self._dir)):
+            with record.writing(self.trial):
                 if file != path:
                     file.rename(path)
                     files.sync(path.parent)
         finally:
             # After an error or Ctrl-C, nothing would say that the file is ours.
-            if file != path and not (self._dir / RECORDS / record.name).exists():
+            if file != path and not (self.trial.path / record.file).exists():
                 files.remove(path)
         self._records.append(record)
+        return record
 
     def link_best(self, current: list[CheckpointRecord], monitors: dict[str, Mode]) -> None:
         """Make `best.ckpt` the best of `current` by the trial's first monitor."""
-        if not monitors:
+        best, link = records.due_at_best(current, monitors), self.trial.best_checkpoint
+        if best is None or best == self._linked or not (source := best.locate(self.trial)):
             return
-        best = records.best_record(current, *next(iter(monitors.items())))
-        if best is None or best == self._linked:
-            return
-        link = self._dir / BEST_CHECKPOINT
-        source = best.locate(TrialDir(self._dir))
-        if source is None or any(record.path == BEST_CHECKPOINT for record in current):
-            return  # The script keeps that name for itself.
         if source != link and not (link.exists() and link.samefile(source)):
             if self._linked is None:
                 self._spare_if_saved_by_hand(link)
@@ -206,7 +206,7 @@ class CheckpointSaver:
         self._linked = best
 
     def _spare_if_saved_by_hand(self, link: Path) -> None:
-        earlier = records.read_records(TrialDir(self._dir), self._records)
+        earlier = records.read_records(self.trial, self._records)
         if link.exists() and not any(r.monitor and r.matches(link) for r in earlier):
             spared = link.rename(link.with_name(f"best.by-hand-{os.urandom(2).hex()}.ckpt"))
             warn(f"With monitor=, skelly keeps {link.name} itself. Yours is now {spared}.")
@@ -221,7 +221,9 @@ def _check_options(state: Any, monitor: Any, mode: Any, keep_last: Any) -> None:
     if monitor is not None and not isinstance(monitor, str):
         raise SkellyError(f"monitor must be a metric's name, not {brief(monitor)}.")
     if mode is not None and monitor is None:
-        raise SkellyError(f"mode={mode!r} has no metric to apply to. Pass monitor= too.")
+        raise SkellyError(
+            f"mode={mode!r} has no metric to apply to. Pass monitor= too.", kind="conflict"
+        )
     is_count = isinstance(keep_last, numbers.Integral) and not isinstance(keep_last, bool)
     if keep_last is not None and not (is_count and keep_last >= 1):
         raise SkellyError(
@@ -234,22 +236,15 @@ def _direction(monitor: str, mode: str | None, monitors: dict[str, Mode]) -> Mod
     chosen = checked_mode(mode) if mode is not None else earlier or guess_mode(monitor)
     if chosen is None:
         raise SkellyError(
-            f"Cannot tell whether {monitor!r} is better high or low. Pass mode='max' or mode='min'."
+            f"Cannot tell whether {monitor!r} is better high or low. Pass mode='max' or "
+            "mode='min'.",
+            kind="no_direction",
         )
     if earlier not in (None, chosen):
         raise SkellyError(
             f"This trial monitors {monitor!r} with mode={earlier!r}, so it cannot use "
-            f"mode={chosen!r} too. Keep to one mode."
+            f"mode={chosen!r} too. Keep to one mode.",
+            kind="conflict",
         )
     warn_if_contrary(monitor, chosen, "save_checkpoint", "pass mode={mode!r} in a new trial")
     return chosen
-
-
-def _beyond_keeping(
-    current: list[CheckpointRecord], keep_last: int, monitors: dict[str, Mode]
-) -> list[CheckpointRecord]:
-    """A NaN score takes none of the places, so the weights from before a divergence survive."""
-    sound = [record for record in current if not record.scored_nan]
-    bests = [records.best_record(current, name, mode) for name, mode in monitors.items()]
-    kept = {record.name for record in [*current[-1:], *sound[-keep_last:], *bests] if record}
-    return [record for record in current if record.name not in kept]

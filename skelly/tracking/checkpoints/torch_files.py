@@ -61,7 +61,7 @@ def _blame(plain: Mapping[str, Any], failure: Exception) -> SkellyError:
                 f"torch.load{f', as it holds a {culprit[1]}' if culprit else ''}. Store tensors, "
                 "numbers, text, lists and dicts: for example float(x), str(path) or vars(args)."
             )
-    return SkellyError(f"Cannot save the checkpoint: {failure}")
+    return SkellyError(f"Cannot save the checkpoint: {failure}", kind="unsupported")
 
 
 def _has_state(value: Any) -> bool:
@@ -117,17 +117,22 @@ def load_into(state: MutableMapping[str, Any], path: Path) -> None:
     if not isinstance(saved, Mapping):
         raise SkellyError(
             f"{path} is not a dict that a plain torch.load opens. To load it your own way, give "
-            "restore_checkpoint a function that takes the path."
+            "restore_checkpoint a function that takes the path.",
+            kind="bad_file",
         )
     for key in state:
         if key not in saved:
             known = [str(name) for name in saved if name != OWN_KEY]
-            raise SkellyError(f"{path} has no {key!r} to restore. {suggest(str(key), known)}")
+            raise SkellyError(
+                f"{path} has no {key!r} to restore. {suggest(str(key), known)}", kind="unknown_name"
+            )
     for key, target in state.items():
         try:
             state[key] = _restored(target, saved[key])
         except (LookupError, RuntimeError, TypeError, ValueError) as error:
-            raise SkellyError(f"{key!r} in {path} does not fit this run's: {error}") from None
+            raise SkellyError(
+                f"{key!r} in {path} does not fit this run's: {error}", kind="changed"
+            ) from None
     if OWN_KEY in saved:
         randomness.restore(saved[OWN_KEY]["random"])
 

@@ -7,6 +7,10 @@ import skelly
 pytestmark = pytest.mark.system
 
 
+def monitors():
+    return skelly.Project("proj").trial("last").monitors
+
+
 def warnings(capsys):
     return [line for line in capsys.readouterr().err.splitlines() if "its name says" in line]
 
@@ -26,6 +30,8 @@ def test_hugging_face(kit, monkeypatch, capsys, options, fix):
     trainer.compute_metrics = lambda _: {"wer": 0.5, "f1": 0.5}
     trainer.train()
     assert [fix in line for line in warnings(capsys)] == ([True] if fix else [])
+    mode = "max" if options.get("greater_is_better", True) else "min"
+    assert monitors() == {f"eval_{options['metric_for_best_model']}": mode}
 
 
 @pytest.mark.parametrize("mode", [{}, {"mode": "max"}])
@@ -45,6 +51,7 @@ def test_lightning_whose_default_is_min(kit, capsys, mode):
     choosers = [] if mode else ["EarlyStopping", "ModelCheckpoint", "ReduceLROnPlateau"]
     assert sorted(line.split()[2] for line in lines) == choosers
     assert all("mode='max'" in line for line in lines)
+    assert monitors() == {"val_acc": mode.get("mode", "min")}
 
 
 @pytest.mark.parametrize(
@@ -71,4 +78,4 @@ def test_ignite(capsys, scores, name, sign, fix):
     SkellyLogger().attach(trainer, val=evaluator)
     trainer.run([0])
     assert [fix in line for line in warnings(capsys)] == ([True] if fix else [])
-    assert list(skelly.Project("proj").trial("last").monitors) == [f"val/{name}"]
+    assert monitors() == {f"val/{name}": "max" if sign == 1 else "min"}

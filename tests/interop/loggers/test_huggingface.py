@@ -41,6 +41,7 @@ def test_the_best_checkpoint_outlives_the_trainers_own(k, trials, keeps_best):
     assert "output_dir" not in trial.params
     assert best("test_loss").checkpoint is None
     logged = skelly.Project("proj").metrics()["eval_loss"].dropna().tolist()
+    assert len(logged) == 7  # Six epochs, and the evaluation afterwards.
     assert logged == [row["eval_loss"] for row in trainer.state.log_history if "eval_loss" in row]
 
 

@@ -21,11 +21,13 @@ def names():
 def test_it_takes_every_call_that_torchs_writer_takes():
     from torch.utils.tensorboard import SummaryWriter as Original
 
-    for name, method in inspect.getmembers(Original, inspect.isfunction):
-        if not name.startswith("_") or name == "__init__":
-            ours = inspect.signature(getattr(SummaryWriter, name)).parameters
-            theirs = inspect.signature(method).parameters
-            assert "kwargs" in ours or list(ours)[: len(theirs)] == list(theirs), name
+    methods = dict(inspect.getmembers(Original, inspect.isfunction))
+    public = ["__init__", *(name for name in methods if not name.startswith("_"))]
+    assert {"add_scalar", "add_histogram", "close"} <= set(public)
+    for name in public:
+        ours = inspect.signature(getattr(SummaryWriter, name)).parameters
+        theirs = inspect.signature(methods[name]).parameters
+        assert "kwargs" in ours or list(ours)[: len(theirs)] == list(theirs), name
 
 
 def test_scalars_and_hparams(trials):

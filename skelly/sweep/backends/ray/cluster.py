@@ -17,7 +17,7 @@ import orjson
 from skelly.base import files
 from skelly.errors import SkellyError, UsageError
 from skelly.folder import liveness
-from skelly.folder.names import STOP, SWEEPS, TRIALS
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
 from skelly.sweep.backends.base import Exit
@@ -29,7 +29,6 @@ from skelly.sweep.process import THREAD_VARIABLES
 from skelly.sweep.reservations import status_of
 from skelly.sweep.work import Job
 
-_FOLDER = Path(SWEEPS, "ray")
 _STOPPED = "stopped with the sweep"
 _POLL_S = 0.2
 _SURVEY_INTERVAL_S = 2.0
@@ -41,9 +40,9 @@ _GPU_UNITS = 10_000  # Ray counts in these parts of a GPU.
 class RayBackend:
     """Runs jobs on Ray's nodes, which need share no filesystem. They end with their driver."""
 
-    def __init__(self, project: Path, options: Options) -> None:
-        self._project, self._options = project, options
-        self._notes = project / _FOLDER
+    def __init__(self, project: files.StrPath, options: Options) -> None:
+        self._project, self._options = ProjectDir(project), options
+        self._notes = self._project.sweeps / "ray"
         address = options.ray_address or os.environ.get("RAY_ADDRESS") or "local"
         self._is_local = address == "local"
         self._shipment: Any = None
@@ -60,7 +59,10 @@ class RayBackend:
             self._gpus = float(has_gpus) if share is None else share
             self.capacity = self._capacity(nodes)
             if not self.capacity:
-                raise UsageError(f"{self._shortage(nodes)}. Ask for less, or add such a node.")
+                raise UsageError(
+                    f"{self._shortage(nodes)}. Ask for less, or add such a node.",
+                    kind="unsupported",
+                )
             self._actor_class = self._ray.remote(NodeJob)
             self._threads = stack.enter_context(futures.ThreadPoolExecutor(_MAX_JOBS))
             self._resources = stack.pop_all()
@@ -110,7 +112,8 @@ class RayBackend:
             elif now - self._fitted_at > _WAIT_FOR_NODE_S:
                 raise SkellyError(
                     f"{self._shortage(nodes)}, and none has joined in {_WAIT_FOR_NODE_S:g} s. "
-                    "Add one, then run the same command again."
+                    "Add one, then run the same command again.",
+                    kind="external",
                 )
         if not self._running:
             time.sleep(timeout_s)
@@ -140,16 +143,14 @@ class RayBackend:
 
     def _run_on_node(self, job: Job) -> Exit:
         errors = self._ray.exceptions
-        trial_dir = self._project / TRIALS / job.trial_id
-        if status_of(self._project, job.trial_id) == "dead":
-            TrialDir(
-                trial_dir
-            ).mark_dead()  # The node cannot see that a process of this machine is gone.
+        trial = self._project.trial(job.trial_id)
+        if status_of(self._project.path, job.trial_id) == "dead":
+            trial.mark_dead()  # The node cannot see that a process of this machine is gone.
         request = {"num_cpus": self._cpus, "num_gpus": self._gpus and max(self._gpus, 1e-4)}
         actor = self._actor_class.options(**request).remote()
         try:
-            self._start(actor, job, trial_dir)
-            return self._follow(actor, trial_dir)
+            self._start(actor, job, trial)
+            return self._follow(actor, trial)
         except futures.CancelledError:
             return Exit(job.trial_id, _STOPPED)
         except errors.RayError as error:
@@ -162,7 +163,7 @@ class RayBackend:
         finally:
             self._ray.kill(actor)
 
-    def _start(self, actor: Any, job: Job, trial_dir: Path) -> None:
+    def _start(self, actor: Any, job: Job, trial: TrialDir) -> None:
         environment = dict.fromkeys(THREAD_VARIABLES, str(self._cpus))
         if self._is_local:
             environment["HOME"] = str(Path.home())  # Ray itself was given another.
@@ -171,14 +172,14 @@ class RayBackend:
         dataroot = shipment.dataroot_of(job)
         setup = Setup(job, Path.cwd(), dataroot, environment, self._options.time_limit_s)
         self._get(actor.prepare.remote(setup, self._shipment), unless=self._closing)
-        for batch in Sender(trial_dir).batches():
+        for batch in Sender(trial).batches():
             self._get(actor.receive.remote(batch), unless=self._closing)
         self._get(actor.start.remote(), unless=self._closing)
 
-    def _follow(self, actor: Any, trial_dir: Path) -> Exit:
-        receiver = Receiver(trial_dir, self._notes / trial_dir.name)
+    def _follow(self, actor: Any, trial: TrialDir) -> Exit:
+        receiver = Receiver(trial, self._notes / trial.id)
         while True:
-            call = actor.poll.remote((trial_dir / STOP).exists(), self._closing.is_set())
+            call = actor.poll.remote(trial.is_asked_to_stop(), self._closing.is_set())
             batch, end = self._get(call, unless=self._abandoning)
             if batch is not None:
                 receiver.receive(batch)
@@ -200,15 +201,15 @@ class RayBackend:
             except (LookupError, TypeError, ValueError):  # Not written yet, or damaged.
                 alive = None
             if alive is None:
-                is_recent = time.time() - note.stat().st_mtime < liveness.STALE_AFTER_S
-                alive = is_recent or status_of(self._project, note.stem) == "running"
+                is_recent = liveness.is_recent(note.stat().st_mtime)
+                alive = is_recent or status_of(self._project.path, note.stem) == "running"
             if not alive:
                 self._release(note.stem)
 
     def _release(self, trial_id: str) -> None:
         """Stop standing for a job whose process is gone."""
         with contextlib.suppress(UnreadableTrial):
-            TrialDir(self._project / TRIALS / trial_id).mark_dead()
+            self._project.trial(trial_id).mark_dead()
         files.remove(self._notes / trial_id)
         files.remove(self._notes / f"{trial_id}.json")
 

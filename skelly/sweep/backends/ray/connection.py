@@ -70,7 +70,7 @@ def connected(address: str | None) -> Iterator[Any]:
                 ray.init(address=address or "local", **options)
             except (ImportError, OSError, RuntimeError, ValueError) as error:
                 goal = f"join the Ray cluster at {address!r}" if address else "start Ray"
-                raise SkellyError(f"Cannot {goal}: {error}") from None
+                raise SkellyError(f"Cannot {goal}: {error}", kind="external") from None
         yield ray
 
 
@@ -103,5 +103,6 @@ def _check_reachable(address: str) -> None:
     except OSError as error:
         raise SkellyError(
             f"No Ray cluster answers at {address!r} ({error.strerror or error}). Check the address "
-            "with `ray status`, or leave out --ray_address and $RAY_ADDRESS to start a local one."
+            "with `ray status`, or leave out --ray_address and $RAY_ADDRESS to start a local one.",
+            kind="external",
         ) from None

@@ -9,19 +9,18 @@ from __future__ import annotations
 import contextlib
 import io
 import os
-import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from skelly.base import files
-from skelly.folder.names import BEST_CHECKPOINT, RECORDS, STOP, TRIAL_FILE
-from skelly.folder.pinning import Pinned, pinning
+from skelly.folder.checkpoints.pinning import Pinned, pinning
+from skelly.folder.kinds import copy_order, kind_of, travels
+from skelly.folder.names import BEST_CHECKPOINT, TRIAL_FILE
 from skelly.folder.trial_dir import TrialDir
 
 BATCH_BYTES = 2**23
-_APPENDED = re.compile(r"(metrics|machine)(\.[^/]+)?\.jsonl|log(\.[^/]+)?\.txt")
 
 
 class _Version(NamedTuple):
@@ -53,15 +52,6 @@ class Batch(NamedTuple):
     round: Round | None = None
 
 
-def _rank(name: str) -> int:
-    """Order files so that each comes after those it vouches for."""
-    if name == TRIAL_FILE:
-        return 3
-    if name.startswith(f"{RECORDS}/"):
-        return 2
-    return 1 if name == BEST_CHECKPOINT else 0
-
-
 def _version(stat: os.stat_result) -> _Version:
     return _Version(stat.st_ino, stat.st_size, stat.st_mtime_ns)
 
@@ -71,7 +61,7 @@ def _scan(folder: Path, prefix: str = "") -> dict[str, _Version]:
     with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
         for entry in entries:
             name = prefix + entry.name
-            if files.is_draft(entry.name) or name == STOP:
+            if not travels(name):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 found |= _scan(Path(entry), f"{name}/")
@@ -84,13 +74,13 @@ def _scan(folder: Path, prefix: str = "") -> dict[str, _Version]:
 class Sender:
     """Reads a trial directory, which its process may be writing."""
 
-    def __init__(self, trial_dir: Path, *, already_there: bool = False) -> None:
-        self._dir = trial_dir
-        self._sent = _scan(trial_dir) if already_there else {}
+    def __init__(self, trial: files.StrPath, *, already_there: bool = False) -> None:
+        self._dir = Path(trial)
+        self._sent = _scan(self._dir) if already_there else {}
 
     def batches(self) -> Iterator[Batch]:
         """Yield the next round, or nothing if the trial is absent or changed under the reading."""
-        record = self._read(TRIAL_FILE)
+        record = self._record()
         if record is None:
             return
         # Checkpoints are pinned first, so that the scan sees all the rows that they vouch for.
@@ -98,7 +88,7 @@ class Sender:
             now = {name: v for name, v in self._sent.items() if pinned.must_stay(name)}
             now |= {name: v for name, v in _scan(self._dir).items() if not pinned.governs(name)}
             now |= {name: _version(held.stat) for name, held in pinned.stand_ins.items()}
-            if TRIAL_FILE not in now or self._read(TRIAL_FILE) != record:
+            if TRIAL_FILE not in now or self._record() != record:
                 return
             changes = self._changes(now)
             chunks: list[tuple[str, bytes]] = []
@@ -115,19 +105,19 @@ class Sender:
                 except FileNotFoundError:
                     changes.remove(change)
                     del now[change.name]
-        deleted = sorted(self._sent.keys() - now.keys(), key=_rank, reverse=True)
+        deleted = sorted(self._sent.keys() - now.keys(), key=copy_order, reverse=True)
         self._sent = now
         yield Batch(chunks, Round(changes, deleted))
 
-    def _read(self, name: str) -> bytes | None:
+    def _record(self) -> bytes | None:
         try:
-            return (self._dir / name).read_bytes()
+            return (self._dir / TRIAL_FILE).read_bytes()
         except FileNotFoundError:
             return None
 
     def _changes(self, now: dict[str, _Version]) -> list[Change]:
         changes = []
-        for name in sorted(now, key=_rank):
+        for name in sorted(now, key=copy_order):
             version, before = now[name], self._sent.get(name)
             if version == before:
                 continue
@@ -135,7 +125,7 @@ class Sender:
             if name == BEST_CHECKPOINT:
                 twins = (other for other in now if other != name and now[other] == version)
                 change = change._replace(twin=next(twins, None))
-            elif before and _APPENDED.fullmatch(name) and before.inode == version.inode:
+            elif before and kind_of(name).grows and before.inode == version.inode:
                 change = change._replace(offset=before.size if before.size < version.size else 0)
             changes.append(change)
         return changes
@@ -149,7 +139,7 @@ class Sender:
 
 def _contents(stream: BinaryIO, change: Change, version: _Version) -> Iterator[bytes]:
     # A growing file is cut where the next round will go on. Any other is sent whole.
-    end = version.size if _APPENDED.fullmatch(change.name) else stream.seek(0, os.SEEK_END)
+    end = version.size if kind_of(change.name).grows else stream.seek(0, os.SEEK_END)
     stream.seek(change.offset)
     for start in range(change.offset, max(end, change.offset + 1), BATCH_BYTES):
         yield stream.read(min(BATCH_BYTES, end - start))
@@ -158,8 +148,8 @@ def _contents(stream: BinaryIO, change: Change, version: _Version) -> Iterator[b
 class Receiver:
     """Writes the copy. `staging` is a folder to make and remove, on the same filesystem."""
 
-    def __init__(self, trial_dir: Path, staging: Path) -> None:
-        self._dir = trial_dir
+    def __init__(self, trial: files.StrPath, staging: Path) -> None:
+        self._dir = Path(trial)
         self._staging = staging
         files.remove(staging)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from skelly.folder.names import STOP, TRIALS
+from skelly.folder.project_dir import ProjectDir
 from skelly.sweep.backends.base import Exit
 from skelly.sweep.backends.ray.mirror import Batch, Receiver, Sender
 from skelly.sweep.backends.ray.shipment import Shipment
@@ -57,9 +57,9 @@ class NodeJob:
         self._folder = setup.folder
         if shipment is not None:
             self._folder = shipment.unpack(scratch / "code", setup.dataroot)
-        self._project = scratch / "proj"
-        self._dir = self._project / TRIALS / setup.job.trial_id
-        self._receiver = Receiver(self._dir, scratch / "incoming")
+        self._project = ProjectDir(scratch / "proj")
+        self._trial = self._project.trial(setup.job.trial_id)
+        self._receiver = Receiver(self._trial, scratch / "incoming")
 
     def receive(self, batch: Batch) -> None:
         """Take a part of the trial as earlier attempts left it."""
@@ -67,13 +67,13 @@ class NodeJob:
 
     def start(self) -> None:
         """Start the process."""
-        self._sender = Sender(self._dir, already_there=True)
+        self._sender = Sender(self._trial, already_there=True)
         self._round: Iterator[Batch] | None = None
         # Ray blocks it in its processes, and a child would inherit that.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
         self._process = JobProcess(
             self._setup.job,
-            self._project,
+            self._project.path,
             cwd=self._folder,
             environment=self._setup.environment,
             time_limit_s=self._setup.time_limit_s,
@@ -82,8 +82,8 @@ class NodeJob:
 
     def poll(self, prune: bool, terminate: bool) -> tuple[Batch | None, Exit | None]:
         """Return the next changes. The exit comes with the last of them."""
-        if prune and self._dir.is_dir():
-            (self._dir / STOP).touch()
+        if prune and self._trial.path.is_dir():
+            self._trial.ask_to_stop()
         if terminate:
             self._process.terminate()
         end = self._process.poll()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -11,15 +12,15 @@ from typing import NamedTuple
 
 from skelly.base import files
 from skelly.errors import SkellyError, UsageError
-from skelly.folder.names import DATABASE, SWEEPS, TRIALS
+from skelly.folder.project_dir import ProjectDir
 from skelly.sweep.work import Job
 
 MAX_BYTES = 100_000_000
 MAX_FILES = 20_000
 IGNORE_FILE = ".rayignore"
 
-_NEVER = (".git", SWEEPS, "__pycache__", ".*_cache", "node_modules", f"{DATABASE}*")
-_MARKS_OF_NO_CODE = ("pyvenv.cfg", "conda-meta", DATABASE, SWEEPS)
+_NEVER = (".git", "__pycache__", ".*_cache", "node_modules")
+_MARKS_OF_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 
 
 class Shipment(NamedTuple):
@@ -58,13 +59,14 @@ def dataroot_of(job: Job) -> Path:
     return files.absolute(job.payload.get("dataroot") or given)
 
 
-def pack(origin: Path, project: Path, dataroots: Collection[Path]) -> Shipment:
+def pack(origin: Path, project: ProjectDir, dataroots: Collection[Path]) -> Shipment:
     """Read a folder, except its projects, data, environments and what `.rayignore` lists."""
     shipment, sizes = Shipment(origin, {}, {}), {}
     total = 0
-    left_out = {path.resolve() for path in (project, project / TRIALS, *dataroots)}
+    left_out = {path.resolve() for path in (project.path, project.trials, *dataroots)}
+    ours = (project.sweeps.name, f"{project.database.name}*")
     try:
-        for path in _walk(origin, origin, left_out, [*_NEVER, *_ignored(origin)]):
+        for path in _walk(origin, origin, left_out, [*_NEVER, *ours, *_ignored(origin)]):
             name = path.relative_to(origin).as_posix()
             if path.is_dir():
                 shipment.links[name] = str(path.resolve())
@@ -80,7 +82,8 @@ def pack(origin: Path, project: Path, dataroots: Collection[Path]) -> Shipment:
     except OSError as error:
         raise SkellyError(
             f"Cannot send {error.filename} to Ray's nodes: {error.strerror}. "
-            f"If trials do not need it, list it in {origin / IGNORE_FILE}."
+            f"If trials do not need it, list it in {origin / IGNORE_FILE}.",
+            kind="io",
         ) from None
     return shipment
 
@@ -105,20 +108,24 @@ def _walk(folder: Path, origin: Path, left_out: set[Path], patterns: list[str]) 
                 yield path
         elif path.is_symlink():
             yield path
-        elif path.resolve() not in left_out and not any(
-            (path / mark).exists() for mark in _MARKS_OF_NO_CODE
-        ):
+        elif path.resolve() not in left_out and not _holds_no_code(path):
             yield from _walk(path, origin, left_out, patterns)
 
 
+def _holds_no_code(folder: Path) -> bool:
+    project = ProjectDir(folder)
+    marks = (project.database, project.sweeps, *(folder / mark for mark in _MARKS_OF_ENVIRONMENT))
+    return any(mark.exists() for mark in marks)
+
+
 def _too_big(origin: Path, sizes: dict[str, int], *, by_size: bool) -> UsageError:
-    weights: dict[str, int] = {}
+    weights: Counter[str] = Counter()
     for name, size in sizes.items():
-        top = name.partition("/")[0]
-        weights[top] = weights.get(top, 0) + (size if by_size else 1)
+        weights[name.partition("/")[0]] += size if by_size else 1
     limit = f"{MAX_BYTES // 10**6} MB" if by_size else f"{MAX_FILES:,} files"
     return UsageError(
         f"{origin} is sent to Ray's nodes, and holds over {limit}, above all in "
-        f"{max(weights, key=weights.__getitem__)!r}. List what trials do not need in "
-        f"{IGNORE_FILE} there, a pattern a line, or name the data folder with --dataroot."
+        f"{weights.most_common(1)[0][0]!r}. List what trials do not need in "
+        f"{IGNORE_FILE} there, a pattern a line, or name the data folder with --dataroot.",
+        kind="too_large",
     )

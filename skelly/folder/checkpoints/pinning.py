@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skelly.base import files
-from skelly.folder import checkpoint_records as records
-from skelly.folder.checkpoint_records import CheckpointRecord
+from skelly.folder.checkpoints import records
+from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.kinds import lies_in, places_of
 from skelly.folder.names import BEST_CHECKPOINT
 from skelly.folder.project_dir import ProjectDir
@@ -75,8 +75,13 @@ def pinning(trial: TrialDir, sent: Collection[str]) -> Iterator[Pinned]:
     try:
         pinned = _Pinner(trial, holder, sent).pin()
         for delay_s in _RETRY_DELAYS_S:
-            if not pinned.is_settled:
-                time.sleep(delay_s)
+            if pinned.is_settled:
+                break
+            time.sleep(delay_s)
+            # Until there is a new record, another copy of the file would have none to match.
+            if any(
+                record.file not in (pinned.places or ()) for record in records.read_records(trial)
+            ):
                 files.remove(holder)
                 pinned = _Pinner(trial, holder, sent).pin()
         yield pinned

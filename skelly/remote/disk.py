@@ -11,43 +11,48 @@ from pathlib import Path
 
 from skelly.base import files
 from skelly.errors import SkellyError, warn
-from skelly.folder.names import TRIAL_FILE, TRIALS
-from skelly.folder.pinning import Pinned, pinning
+from skelly.folder.checkpoints.pinning import Pinned, pinning
+from skelly.folder.names import TRIAL_FILE
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
-from skelly.remote.side import File, travels
+from skelly.remote.side import File, is_synced
 
 
-class Folder:
+class Disk:
     """A project folder, which is created by the first trial that it receives."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: files.StrPath) -> None:
+        self.project = ProjectDir(path)
 
     def __str__(self) -> str:
-        return str(self.path)
+        return str(self.project)
 
     def trial_ids(self) -> list[str]:
         """List the trials."""
         try:
-            if (self.path / TRIAL_FILE).exists():
-                raise SkellyError(f"{self} is one trial. Its project is {self.path.parent.parent}.")
-            return ProjectDir(self.path).trial_ids()
+            if (trial := TrialDir(self.project.path)).exists():
+                raise SkellyError(
+                    f"{self} is one trial. Its project is {ProjectDir.of(trial)}.",
+                    kind="no_project",
+                )
+            return self.project.trial_ids()
         except OSError as error:
-            raise SkellyError(f"Cannot use {self} as a project: {error.strerror}.") from None
+            raise SkellyError(
+                f"Cannot use {self} as a project: {error.strerror}.", kind="io"
+            ) from None
 
-    def trial(self, trial_id: str) -> FolderTrial:
+    def trial(self, trial_id: str) -> DiskTrial:
         """Return its copy of a trial."""
-        return FolderTrial(self.path.resolve(), trial_id)
+        return DiskTrial(ProjectDir(self.project.path.resolve()), trial_id)
 
 
-class FolderTrial:
+class DiskTrial:
     """A trial's directory. Nothing is read or written through a link that leaves the project."""
 
-    def __init__(self, project: Path, trial_id: str) -> None:
+    def __init__(self, project: ProjectDir, trial_id: str) -> None:
         self._project = project
         self._pinned = Pinned()
-        self._home = self._dir = self._inside(project / TRIALS / trial_id)
+        self._home = self._dir = self._inside(project.trial(trial_id).path)
         if not self._home.exists():
             # Readers never see half a trial, and the fixed name lets an interrupted copy go on.
             self._dir = self._inside(self._home.with_name(f".tmp-sync-{trial_id}"))
@@ -55,7 +60,8 @@ class FolderTrial:
     def _inside(self, path: Path) -> Path:
         if not files.is_inside(path, self._project):
             raise SkellyError(
-                f"{path} leads out of the project by a link, which a sync does not follow."
+                f"{path} leads out of the project by a link, which a sync does not follow.",
+                kind="unsupported",
             )
         return path
 
@@ -67,11 +73,11 @@ class FolderTrial:
                 name = path.relative_to(self._dir).as_posix()
                 if path.is_dir() and not path.is_symlink():
                     pending += [] if path.name.startswith(".") else [path]
-                elif travels(name) and (file := self._measure(path)):
+                elif is_synced(name) and (file := self._measure(path)):
                     found[name] = file
         found = {name: file for name, file in found.items() if not self._pinned.governs(name)}
         for name, (_, status) in self._pinned.stand_ins.items():
-            found |= {name: File(status.st_size, status.st_mtime_ns)} if travels(name) else {}
+            found |= {name: File(status.st_size, status.st_mtime_ns)} if is_synced(name) else {}
         return found
 
     def _measure(self, path: Path) -> File | None:
@@ -112,7 +118,9 @@ class FolderTrial:
     def store(self, name: str, fill: Callable[[Path], object], modified_ns: int | None) -> None:
         path = self._inside(self._dir / name)
         if path.is_dir():
-            raise SkellyError(f"{path} is a folder here but a file in the source. Rename one.")
+            raise SkellyError(
+                f"{path} is a folder here but a file in the source. Rename one.", kind="diverged"
+            )
         path.parent.mkdir(parents=True, exist_ok=True)
         with files.replacing(path) as draft:
             fill(draft)

@@ -1,0 +1,1 @@
+"""Checkpoints as they are stored: their records, which must stay, and holding them for a copy."""

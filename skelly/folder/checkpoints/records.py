@@ -1,0 +1,282 @@
+"""The small file that makes a checkpoint count, written once the checkpoint is whole."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+import orjson
+
+from skelly.base import files
+from skelly.base.metric_names import Mode
+from skelly.base.values import decode, encode
+from skelly.errors import warn
+from skelly.folder.history import History
+from skelly.folder.kinds import Kind, kind_of
+from skelly.folder.names import BEST_CHECKPOINT, RECORDS, SET_ASIDE
+from skelly.folder.trial_dir import TrialDir
+
+_HASH_CHUNK_BYTES = 2**20
+
+
+@dataclasses.dataclass(frozen=True)
+class CheckpointRecord:
+    """What was saved, and which rows it belongs to. See docs/reference/format.md for the fields."""
+
+    attempt: int
+    number: int
+    iteration: int
+    path: str
+    registered: bool
+    size: int
+    modified_ns: int
+    sha256: str
+    lines: dict[str, int]
+    follows_other_weights: bool = False
+    monitor: str | None = None
+    value: float | None = None
+    logged_at: float | None = None
+
+    @property
+    def name(self) -> str:
+        """The record's file name."""
+        return f"checkpoint-{self.attempt}-{self.number}.json"
+
+    @property
+    def file(self) -> str:
+        """The record's path in its trial."""
+        return f"{RECORDS}/{self.name}"
+
+    @property
+    def order(self) -> tuple[int, int]:
+        """What sorts records from the oldest to the newest."""
+        return self.attempt, self.number
+
+    @property
+    def is_named_best(self) -> bool:
+        """Whether the script itself saved it as `best.ckpt`."""
+        return self.path == BEST_CHECKPOINT
+
+    def home(self, trial: TrialDir) -> Path:
+        """Return where its weights belong: a sync sets them aside if it brings others here."""
+        aside = trial.path / set_aside_path(self.path, self.sha256)
+        return aside if aside.exists() else trial.path / self.path
+
+    @property
+    def scored_nan(self) -> bool:
+        """Whether the monitored value was NaN."""
+        return self.value != self.value
+
+    @contextlib.contextmanager
+    def writing(self, trial: TrialDir) -> Iterator[None]:
+        """Store the record, which makes the checkpoint visible, once the block has placed its file.
+
+        The record's draft comes first, so that a file left by a kill can be told from a user's.
+        """
+        trial.records.mkdir(exist_ok=True)
+        with files.replacing(trial.records / self.name) as draft:
+            draft.write_bytes(orjson.dumps(encode(vars(self)), option=orjson.OPT_APPEND_NEWLINE))
+            yield
+        files.sync(trial.records)
+
+    def overlaps(self, other: CheckpointRecord) -> bool:
+        """Say whether two checkpoints share a path, or one lies inside the other."""
+        ours, theirs = f"{PurePosixPath(self.path)}/", f"{PurePosixPath(other.path)}/"
+        return ours.startswith(theirs) or theirs.startswith(ours)
+
+    def matches(self, path: Path, *, thorough: bool = False) -> bool:
+        """Say whether `path` holds what was saved. Unless `thorough`, size and time settle it."""
+        try:
+            size, modified_ns = measure(path)
+            if size != self.size:
+                return False
+            # A script can overwrite a small file of its own within one tick of the file clock.
+            trusted = not self.registered or size > _HASH_CHUNK_BYTES
+            if modified_ns == self.modified_ns and trusted and not thorough:
+                return True
+            return digest(path) == self.sha256
+        except OSError:
+            return False
+
+    def locate(
+        self, trial: TrialDir, *, thorough: bool = False, quick: bool = False
+    ) -> Path | None:
+        """Return where the saved bytes are now: `best.ckpt` outlives an overwritten original.
+
+        `quick` takes a file of skelly's own on its size alone, so that listing a copied project,
+        whose file times are new, does not read every checkpoint.
+        """
+        home, best = self.home(trial), trial.best_checkpoint
+        if quick and not self.registered and self.has_size_of(home):
+            return home
+        if self.matches(home, thorough=thorough):
+            return home
+        return best if self.monitor and self.matches(best, thorough=True) else None
+
+    def has_size_of(self, path: Path) -> bool:
+        """Say whether `path` exists, and is as large as what was saved."""
+        try:
+            return measure(path)[0] == self.size
+        except OSError:
+            return False
+
+
+def set_aside_path(name: str, sha256: str) -> str:
+    """Return where a sync keeps a trial's file or folder that it replaces."""
+    return f"{SET_ASIDE}/{sha256[:16]}/{PurePosixPath(name).name}"
+
+
+def is_record(name: str) -> bool:
+    """Say whether a trial's file is a checkpoint's record."""
+    return kind_of(name) is Kind.CHECKPOINT_RECORD
+
+
+def order_of(name: str) -> tuple[int, int]:
+    """Return the attempt and the number of the record in a trial's file."""
+    attempt, number = re.findall(r"\d+", name)
+    return int(attempt), int(number)
+
+
+def is_own_file(name: str) -> bool:
+    """Say whether a trial's file is named as skelly names the checkpoints that it writes."""
+    return kind_of(name) is Kind.CHECKPOINT
+
+
+def link_or_copy(source: Path, target: Path, *, may_link: bool) -> None:
+    """Scripts overwrite their own files in place, which a hard link would follow."""
+    try:
+        if may_link and not source.is_dir():
+            os.link(source, target)
+            return
+    except OSError:  # The filesystem has no hard links.
+        pass
+    files.copy(source, target)
+
+
+def files_of(path: Path) -> list[Path]:
+    """Return a file itself, or the files in a folder."""
+    if not path.is_dir():
+        return [path]
+    return sorted((file for file in path.rglob("*") if file.is_file()), key=Path.as_posix)
+
+
+def measure(path: Path) -> tuple[int, int]:
+    """Return the size and the latest change of a file, or of all files in a folder."""
+    stats = [file.stat() for file in files_of(path)]
+    return sum(s.st_size for s in stats), max((s.st_mtime_ns for s in stats), default=0)
+
+
+def digest(path: Path) -> str:
+    """Return the SHA-256 of a file, or of a folder's file names, sizes and contents."""
+    import hashlib
+
+    sha256 = hashlib.sha256()
+    for file in files_of(path):
+        if file != path:
+            name = file.relative_to(path).as_posix()
+            sha256.update(os.fsencode(f"{name}\0{file.stat().st_size}\0"))
+        with open(file, "rb") as stream:
+            while chunk := stream.read(_HASH_CHUNK_BYTES):
+                sha256.update(chunk)
+    return sha256.hexdigest()
+
+
+def fingerprint(path: Path) -> dict[str, Any]:
+    """Return the fields by which a record knows its file or folder again."""
+    size, modified_ns = measure(path)
+    return {"size": size, "modified_ns": modified_ns, "sha256": digest(path)}
+
+
+def record_files(trial: TrialDir) -> list[Path]:
+    """List a trial's checkpoint record files, in no order."""
+    folder = trial.records
+    names = os.listdir(folder) if folder.is_dir() else []
+    return [folder / name for name in names if is_record(f"{RECORDS}/{name}")]
+
+
+def parse_record(path: Path) -> CheckpointRecord:
+    """Read one record, or its draft. Raises OSError, TypeError or ValueError if it is damaged."""
+    return parse_text(path.read_bytes(), path.name)
+
+
+def parse_text(text: bytes, file: str) -> CheckpointRecord:
+    """Check the text of a record's file. Raises TypeError or ValueError if it is damaged."""
+    fields, name = dict(decode(orjson.loads(text))), file.rpartition("/")[2]
+    known = {field.name for field in dataclasses.fields(CheckpointRecord)}
+    record = CheckpointRecord(**{key: value for key, value in fields.items() if key in known})
+    numbers = (record.attempt, record.number, record.iteration, *dict(record.lines).values())
+    is_misnamed = record.name != name and not files.is_draft(name)
+    if is_misnamed or not all(type(number) is int for number in numbers):
+        raise ValueError("its numbers are wrong")
+    if record.monitor is not None and not isinstance(record.value, int | float):
+        raise ValueError("its value is not a number")
+    # Checkpoints get deleted by this path, so a project from elsewhere must not point outside.
+    as_windows = PureWindowsPath(record.path)
+    if as_windows.anchor or ".." in as_windows.parts or not PurePosixPath(record.path).parts:
+        raise ValueError("its path leaves the trial")
+    if not isinstance(record.sha256, str) or not record.sha256.isalnum():
+        raise ValueError("its hash is not one")
+    return record
+
+
+def sort_out_records(
+    trial: TrialDir, known: Iterable[CheckpointRecord] = ()
+) -> tuple[list[CheckpointRecord], dict[Path, Exception]]:
+    """Return the sound records, oldest first, and what is wrong with each of the others.
+
+    Records never change, so `known` ones are not read again.
+    """
+    cached = {record.name: record for record in known}
+    records = []
+    damaged: dict[Path, Exception] = {}
+    for path in record_files(trial):
+        try:
+            records.append(cached.get(path.name) or parse_record(path))
+        except FileNotFoundError:  # Pruned since the listing.
+            continue
+        except (OSError, TypeError, ValueError) as error:
+            damaged[path] = error
+    return sorted(records, key=lambda record: record.order), damaged
+
+
+def read_records(trial: TrialDir, known: Iterable[CheckpointRecord] = ()) -> list[CheckpointRecord]:
+    """Return the sound records, oldest first, with a warning for each of the others."""
+    records, damaged = sort_out_records(trial, known)
+    for path, error in damaged.items():
+        warn(f"{path} is damaged ({error}), so its checkpoint is not listed.")
+    return records
+
+
+def in_history(records: Iterable[CheckpointRecord], history: History) -> list[CheckpointRecord]:
+    """Leave out the checkpoints of abandoned work."""
+    kept = set(history.kept["checkpoints"])
+    return [r for r in records if r.attempt == history.attempt or r.name in kept]
+
+
+def current_records(trial: TrialDir) -> list[CheckpointRecord]:
+    """Return the records that count, oldest first."""
+    records = read_records(trial)
+    return in_history(records, History.of(trial)) if records else []
+
+
+def ranked(records: Iterable[CheckpointRecord], monitor: str, mode: Mode) -> list[CheckpointRecord]:
+    """Return a monitor's checkpoints, best first. Of equals the earlier wins; NaN never does."""
+    scored = [record for record in records if record.monitor == monitor and not record.scored_nan]
+    return sorted(scored, key=lambda record: record.value or 0, reverse=mode == "max")
+
+
+def due_at_best(
+    current: list[CheckpointRecord], monitors: Mapping[str, Mode]
+) -> CheckpointRecord | None:
+    """Return what `best.ckpt` should hold: the best by the trial's first monitor.
+
+    None if there is no such checkpoint, or if the script keeps that name for itself.
+    """
+    if not monitors or any(record.is_named_best for record in current):
+        return None
+    return next(iter(ranked(current, *next(iter(monitors.items())))), None)
