@@ -10,9 +10,8 @@ from pathlib import Path
 
 from skelly.base.terminal import exiting_on_sigterm
 from skelly.errors import SkellyError
-from skelly.folder.names import STOP, TRIALS
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import DONE, Status, UnreadableTrial
-from skelly.folder.trial_dir import TrialDir
 from skelly.sweep.backends.base import Backend, Exit
 from skelly.sweep.options import Options
 from skelly.sweep.reservations import status_of, trial_for
@@ -26,7 +25,7 @@ _MAX_LOSSES = 5
 
 
 @dataclass
-class _Task:
+class _OpenTrial:
     """An unfinished trial. Several points share it if their parameters come out the same."""
 
     job: Job
@@ -38,35 +37,39 @@ class _Task:
     early_exit: Exit | None = None  # Of a job that ended while its trial still read as running.
 
 
-def run_sweep(project: Path, search: Search, prepare: Prepare, options: Options) -> bool:
+def run_sweep(
+    project: ProjectDir | Path, search: Search, prepare: Prepare, options: Options
+) -> bool:
     """Run whatever is missing; return whether every point completed or was pruned."""
+    project = ProjectDir(project)
     with contextlib.ExitStack() as stack:
-        view = View(project, search.total, options)
+        view = View(project.path, search.total, options)
         if options.remote:
             from skelly.remote.pushing import check_remote, pushing
 
             check_remote(options.remote)
-            stack.enter_context(pushing(project, options.remote, lambda: list(view.trial_ids)))
+            stack.enter_context(pushing(project.path, options.remote, lambda: list(view.trial_ids)))
         stack.enter_context(exiting_on_sigterm())
         backend = _build_backend(project, options)
         stack.enter_context(view)
         stack.enter_context(_closing(backend, view.trial_ids))
         try:
-            (project / TRIALS).mkdir(parents=True, exist_ok=True)
+            project.trials.mkdir(parents=True, exist_ok=True)
             _Driver(project, search, prepare, options, backend, view).run()
         except OSError as error:
             raise SkellyError(
                 f"The sweep in {project} cannot go on: {error}. Mend that, then run the same "
-                "command again."
+                "command again.",
+                kind="io",
             ) from None
     return not view.failures
 
 
-def _build_backend(project: Path, options: Options) -> Backend:
+def _build_backend(project: ProjectDir, options: Options) -> Backend:
     if options.backend == "ray":
         from skelly.sweep.backends.ray.cluster import RayBackend
 
-        return RayBackend(project, options)
+        return RayBackend(project.path, options)
     if options.backend == "slurm":
         from skelly.sweep.backends.slurm.arrays import SlurmBackend
 
@@ -92,7 +95,7 @@ def _closing(backend: Backend, trial_ids: Collection[str]) -> Iterator[None]:
 class _Driver:
     def __init__(
         self,
-        project: Path,
+        project: ProjectDir,
         search: Search,
         prepare: Prepare,
         options: Options,
@@ -103,7 +106,7 @@ class _Driver:
         self._options, self._backend, self._view = options, backend, view
         self._recovered = backend.recover()
         self._ids: dict[str, str] = {}
-        self._tasks: dict[str, _Task] = {}
+        self._tasks: dict[str, _OpenTrial] = {}
         self._ended: dict[str, Outcome] = {}
         self._to_submit: list[Job] = []
         self._look_at = 0.0
@@ -148,12 +151,12 @@ class _Driver:
         elif trial_id in self._tasks:
             self._tasks[trial_id].points.append(work.point)
         else:
-            task = _Task(Job(trial_id, work.arguments, work.payload), [work.point])
+            task = _OpenTrial(Job(trial_id, work.arguments, work.payload), [work.point])
             self._tasks[trial_id] = task
             if trial_id not in self._recovered:
                 self._take_up(task)
 
-    def _take_up(self, task: _Task) -> None:
+    def _take_up(self, task: _OpenTrial) -> None:
         """Submit a task, unless its trial is done, or is running and has to be waited for."""
         status = status_of(self._project, task.job.trial_id)
         if status is not None and status in DONE:
@@ -169,7 +172,7 @@ class _Driver:
             task.early_exit = None
             self._to_submit.append(task.job)
 
-    def _after_exit(self, task: _Task, end: Exit) -> None:
+    def _after_exit(self, task: _OpenTrial, end: Exit) -> None:
         status = status_of(self._project, end.trial_id)
         if status is not None and status in DONE:
             self._finish(task, status)
@@ -192,14 +195,14 @@ class _Driver:
         """Prefer the trial's own exception to whatever its process printed last."""
         if status == "failed":
             with contextlib.suppress(UnreadableTrial):
-                error = TrialDir(self._dir(end.trial_id)).read().latest.error or ""
+                error = self._project.trial(end.trial_id).read().latest.error or ""
                 frames_end = error.rpartition("\n  File ")[2].splitlines()[1:]
                 if said := [line for line in frames_end if line and not line.startswith(" ")]:
                     return said[0]
         return end.reason or f"the script exited with its trial {status or 'not started'}"
 
     def _finish(
-        self, task: _Task, status: Status, *, reason: str | None = None, earlier: bool = False
+        self, task: _OpenTrial, status: Status, *, reason: str | None = None, earlier: bool = False
     ) -> None:
         trial_id = task.job.trial_id
         del self._tasks[trial_id]
@@ -208,14 +211,11 @@ class _Driver:
             self._report(point, self._ended[trial_id])
 
     def _report(self, point: Point, outcome: Outcome) -> None:
-        self._search.finished(point, self._dir(outcome.trial_id), outcome.status)
+        self._search.finished(point, self._project.trial(outcome.trial_id), outcome.status)
         self._view.show_outcome(point, outcome)
 
-    def _prune_if_hopeless(self, task: _Task) -> None:
-        trial_dir = self._dir(task.job.trial_id)
-        if not task.is_stopping and self._search.should_stop(task.points[0], trial_dir):
+    def _prune_if_hopeless(self, task: _OpenTrial) -> None:
+        trial = self._project.trial(task.job.trial_id)
+        if not task.is_stopping and self._search.should_stop(task.points[0], trial):
             task.is_stopping = True
-            (trial_dir / STOP).touch()
-
-    def _dir(self, trial_id: str) -> Path:
-        return self._project / TRIALS / trial_id
+            trial.ask_to_stop()

@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from skelly.base.secrets import scrub
+from skelly.folder.project_dir import ProjectDir
 from skelly.sweep.backends.base import Exit
 from skelly.sweep.work import Job
 
@@ -28,7 +29,7 @@ class JobProcess:
     def __init__(
         self,
         job: Job,
-        project: Path,
+        project: ProjectDir | Path,
         *,
         cwd: Path | str | None = None,
         environment: Mapping[str, str] | None = None,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from skelly.folder.record import Status
-from skelly.sweep.curve import Curve
+from skelly.sweep.objective import CostCurve
 from skelly.sweep.studies import new_study
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _HALVING_FACTOR = 3
 
 
 @dataclass
-class _Entry:
+class _Reported:
     """What Optuna has been told of one curve."""
 
     trial: optuna.Trial
@@ -39,17 +39,17 @@ class Pruner:
         self._rule = rule
         self._study: optuna.Study | None = None
         self._longest = 0
-        self._entries: dict[Curve, _Entry] = {}
-        self._ended: list[tuple[Curve, Status]] = []
+        self._entries: dict[CostCurve, _Reported] = {}
+        self._ended: list[tuple[CostCurve, Status]] = []
 
-    def should_stop(self, curve: Curve) -> bool:
+    def should_stop(self, curve: CostCurve) -> bool:
         """Say whether a running trial has fallen behind."""
         if self._study is None:
             return False
         is_behind = self._report(self._study, curve, is_running=True).is_behind
         return is_behind and curve.count < _NEARLY_DONE * self._longest
 
-    def finished(self, curve: Curve, status: Status) -> None:
+    def finished(self, curve: CostCurve, status: Status) -> None:
         """Add a trial that has ended to those that others are compared with."""
         from optuna.trial import TrialState
 
@@ -80,10 +80,10 @@ class Pruner:
             pruner=SuccessiveHalvingPruner(min_resource=grace, reduction_factor=_HALVING_FACTOR)
         )
 
-    def _report(self, study: optuna.Study, curve: Curve, *, is_running: bool) -> _Entry:
+    def _report(self, study: optuna.Study, curve: CostCurve, *, is_running: bool) -> _Reported:
         entry = self._entries.get(curve)
         if entry is None or entry.marks is not curve.marks:
-            entry = self._entries[curve] = _Entry(study.ask(), curve.marks)
+            entry = self._entries[curve] = _Reported(study.ask(), curve.marks)
         for count, best in curve.marks[entry.reported :]:
             entry.trial.report(best, count)
             entry.reported += 1

@@ -7,36 +7,27 @@ import os
 from pathlib import Path
 
 from skelly.base import files
-from skelly.folder.names import SWEEPS, TRIALS
-from skelly.folder.record import (
-    DONE,
-    Status,
-    UnreadableTrial,
-    new_trial_id,
-    timestamp,
-)
-from skelly.folder.trial_dir import TrialDir
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import DONE, Status, UnreadableTrial, new_trial_id, timestamp
 from skelly.sweep.work import Work
 
-_FOLDER = Path(SWEEPS, "points")
 
-
-def status_of(project: Path, trial_id: str) -> Status | None:
+def status_of(project: ProjectDir | Path, trial_id: str) -> Status | None:
     """Return a trial's status, or None if it has not been created or cannot be read."""
     try:
-        return TrialDir(project / TRIALS / trial_id).status()
+        return ProjectDir(project).trial(trial_id).status()
     except UnreadableTrial:
         return None
 
 
-def trial_for(project: Path, work: Work) -> str:
+def trial_for(project: ProjectDir, work: Work) -> str:
     """Return the id of the trial that did this work, is doing it, can go on with it, or will."""
     statuses = {trial_id: status_of(project, trial_id) for trial_id in work.existing}
     for wanted in (DONE, ("running",), ("interrupted", "dead", "failed")):
         if found := [trial_id for trial_id, status in statuses.items() if status in wanted]:
             return max(found)
     # A killed driver's job may be queued, or starting, with no trial to show for it yet.
-    note = project / _FOLDER / work.key
+    note = project.sweeps / "points" / work.key
     note.parent.mkdir(parents=True, exist_ok=True)
     fresh = new_trial_id(timestamp())
     with contextlib.suppress(FileExistsError), open(note, "x", encoding="ascii") as file:
@@ -48,13 +39,13 @@ def trial_for(project: Path, work: Work) -> str:
     return reserved
 
 
-def _is_usable(project: Path, trial_id: str) -> bool:
+def _is_usable(project: ProjectDir, trial_id: str) -> bool:
     """A reserved trial is no use once it is damaged, or was resumed with other parameters."""
     if not trial_id.replace("-", "").isalnum():
         return False
-    trial_dir = project / TRIALS / trial_id
+    trial = project.trial(trial_id)
     try:
-        attempts = TrialDir(trial_dir).read().attempts
+        attempts = trial.read().attempts
     except UnreadableTrial:
-        return not os.path.exists(trial_dir)
+        return not os.path.exists(trial)
     return not any(attempt.changed_params for attempt in attempts)

@@ -7,17 +7,13 @@ import math
 import statistics
 import zlib
 from collections import defaultdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from skelly.errors import UsageError
-from skelly.folder.names import TRIALS
 from skelly.folder.project_dir import ProjectDir
-from skelly.folder.record import UnreadableTrial
-from skelly.folder.trial_dir import TrialDir
-from skelly.sweep.curve import WORST
+from skelly.sweep.objective import WORST
 from skelly.sweep.space import Range
 from skelly.sweep.studies import new_study
 
@@ -116,7 +112,7 @@ def _distribution(span: Range) -> optuna.distributions.BaseDistribution:
     return distributions.FloatDistribution(low, high, log=span.kind == "loguniform")
 
 
-class Sampler:
+class CellSampler:
     """The numbered samples of one cell of the grid: those on record, then new ones."""
 
     def __init__(self, ranges: Ranges, recorded: dict[int, Draw], *, tpe: bool, seeds: int) -> None:
@@ -162,15 +158,13 @@ class Sampler:
             self._study.tell(self._trial_numbers[sample], mean)
 
 
-def recorded_draws(project: Path, identity: str, ranges: Ranges) -> dict[int, dict[int, Draw]]:
+def recorded_draws(
+    project: ProjectDir, identity: str, ranges: Ranges
+) -> dict[int, dict[int, Draw]]:
     """Return the draws that earlier runs of a sweep started, by cell and then by sample."""
     cells: dict[int, dict[int, Draw]] = defaultdict(dict)
-    for trial_id in ProjectDir(project).trial_ids():
-        try:
-            note = TrialDir(project / TRIALS / trial_id).read().launch.raw.get("sweep")
-        except UnreadableTrial:
-            continue
-        match note:
+    for _, record in sorted(project.records().items()):  # By id: in the order they were drawn.
+        match record.launch.sweep:
             case {"space": space, "cell": int(cell), "sample": int(sample), "draw": draw} if (
                 space == identity and ranges.holds(draw) and tuple(draw) not in cells[cell].values()
             ):

@@ -13,11 +13,13 @@ import orjson
 from skelly.base.extras import require
 from skelly.base.metric_names import guess_mode, warn_if_contrary
 from skelly.errors import SkellyError, UsageError, suggest, warn
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import DONE, Status
-from skelly.sweep.curve import Curve, Objective
+from skelly.folder.trial_dir import TrialDir
+from skelly.sweep.objective import CostCurve, Objective
 from skelly.sweep.options import Options
 from skelly.sweep.pruning import Pruner
-from skelly.sweep.sampling import TPE_STARTUP_SAMPLES, Ranges, Sampler, recorded_draws
+from skelly.sweep.sampling import TPE_STARTUP_SAMPLES, CellSampler, Ranges, recorded_draws
 from skelly.sweep.space import Space
 from skelly.sweep.work import Point, Search
 
@@ -25,24 +27,27 @@ DEFAULT_SAMPLES = 20
 _TPE_ROUNDS = 4
 
 
-def build_search(space: Space, options: Options, project: Path) -> Search:
+def build_search(space: Space, options: Options, project: ProjectDir | Path) -> Search:
     """Return the search that the options ask for, going on from the project's trials."""
     _check(space, options)
     objective = _objective(options)
     if space.ranges or options.prune:
         purpose = "Sampling from a range" if space.ranges else "--prune"
         require("optuna", extra="search", purpose=purpose)
-    return _Search(space, options, project, objective)
+    return _Search(space, options, ProjectDir(project), objective)
 
 
 def _check(space: Space, options: Options) -> None:
     if options.seeds and ("seed" in space.grid or "seed" in space.ranges):
-        raise UsageError("--seeds sets seed, which the sweep also varies. Keep one of the two.")
+        raise UsageError(
+            "--seeds sets seed, which the sweep also varies. Keep one of the two.", kind="conflict"
+        )
     if not space.ranges and (options.samples or options.search == "tpe"):
         flag = "--samples" if options.samples else "--search tpe"
         raise UsageError(
             f"{flag} needs a range to draw from, such as `lr: {{loguniform: [1e-4, 1]}}` in the "
-            "config file. To repeat each point of a grid, use --seeds."
+            "config file. To repeat each point of a grid, use --seeds.",
+            kind="conflict",
         )
 
 
@@ -59,7 +64,8 @@ def _objective(options: Options) -> Objective | None:
     if mode is None:
         raise UsageError(
             f"Cannot tell whether {options.metric!r} is better high or low. "
-            "Add --mode max or --mode min."
+            "Add --mode max or --mode min.",
+            kind="no_direction",
         )
     warn_if_contrary(options.metric, mode, "The sweep", "use --mode {mode}")
     return Objective(options.metric, mode)
@@ -81,13 +87,13 @@ class _Search:
     """With ranges, each cell of the grid is searched and pruned by itself."""
 
     def __init__(
-        self, space: Space, options: Options, project: Path, objective: Objective | None
+        self, space: Space, options: Options, project: ProjectDir, objective: Objective | None
     ) -> None:
         self._space, self._options, self._objective = space, options, objective
         self._seeds = [{"seed": n + 1} for n in range(options.seeds or 0)] or [{}]
-        self._samplers: dict[int, Sampler] = {}
+        self._samplers: dict[int, CellSampler] = {}
         self._pruners: dict[int | None, Pruner] = {}
-        self._curves: dict[bytes, Curve] = {}
+        self._curves: dict[bytes, CostCurve] = {}
         self._has_seen_metric = False
         self.total = math.prod(map(len, space.grid.values())) * len(self._seeds)
         if space.ranges:
@@ -112,26 +118,26 @@ class _Search:
                 return points
         return []
 
-    def finished(self, point: Point, trial_dir: Path, status: Status) -> None:
+    def finished(self, point: Point, trial: TrialDir, status: Status) -> None:
         self._room += 1
         if self._objective is None:
             return
-        curve = self._curves.pop(_key(point), None) or Curve(self._objective)
-        curve.update(trial_dir, closed=True)
+        curve = self._curves.pop(_key(point), None) or CostCurve(self._objective)
+        curve.update(trial, closed=True)
         self._has_seen_metric |= curve.count > 0
         if status == "completed" and not curve.count:
-            self._report_missing(self._objective.metric, curve, trial_dir)
+            self._report_missing(self._objective.metric, curve, trial)
         if self._options.prune:
             self._pruner(point).finished(curve, status)
         if self._space.ranges:
             cost = curve.best if status in DONE else None
             self._samplers[point.note["cell"]].tell(point.note["sample"], cost)
 
-    def should_stop(self, point: Point, trial_dir: Path) -> bool:
+    def should_stop(self, point: Point, trial: TrialDir) -> bool:
         if self._objective is None or not self._options.prune:
             return False
-        curve = self._curves.setdefault(_key(point), Curve(self._objective))
-        curve.update(trial_dir, closed=False)
+        curve = self._curves.setdefault(_key(point), CostCurve(self._objective))
+        curve.update(trial, closed=False)
         self._has_seen_metric |= curve.count > 0
         return self._pruner(point).should_stop(curve)
 
@@ -139,21 +145,24 @@ class _Search:
         assert self._options.prune
         return self._pruners.setdefault(point.note.get("cell"), Pruner(self._options.prune))
 
-    def _report_missing(self, metric: str, curve: Curve, trial_dir: Path) -> None:
-        problem = f"Trial {trial_dir.name} completed without logging a number as {metric!r}"
+    def _report_missing(self, metric: str, curve: CostCurve, trial: TrialDir) -> None:
+        problem = f"Trial {trial.id} completed without logging a number as {metric!r}"
         if self._has_seen_metric:
             warn(f"{problem}, so the search counts it as the worst.", key="missing objective")
             return
         raise SkellyError(
             f"{problem}, which --metric names. {suggest(metric, curve.other_names - {metric})} "
-            "Finished trials are kept, so correct it and run the sweep again."
+            "Finished trials are kept, so correct it and run the sweep again.",
+            kind="unknown_name",
         )
 
     def _cells(self) -> Iterator[dict[str, Any]]:
         grid = self._space.grid
         return (dict(zip(grid, row, strict=True)) for row in itertools.product(*grid.values()))
 
-    def _sampled_phases(self, ranges: Ranges, samples: int, project: Path) -> list[Iterator[Point]]:
+    def _sampled_phases(
+        self, ranges: Ranges, samples: int, project: ProjectDir
+    ) -> list[Iterator[Point]]:
         recorded = recorded_draws(project, self._space.identity, ranges)
 
         def points(*, are_recorded: bool) -> Iterator[Point]:
@@ -161,7 +170,9 @@ class _Search:
                 for cell, values in enumerate(self._cells()):
                     if cell not in self._samplers:
                         tpe, seeds = self._options.search == "tpe", len(self._seeds)
-                        self._samplers[cell] = Sampler(ranges, recorded[cell], tpe=tpe, seeds=seeds)
+                        self._samplers[cell] = CellSampler(
+                            ranges, recorded[cell], tpe=tpe, seeds=seeds
+                        )
                     if (sample in recorded[cell]) != are_recorded:
                         continue
                     draw = self._samplers[cell].draw(sample)

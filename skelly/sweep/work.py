@@ -10,9 +10,12 @@ from typing import Any, Protocol
 
 import orjson
 
+from skelly.base import settings
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Status
+from skelly.folder.trial_dir import TrialDir
 
-JOB_VARIABLE = "SKELLY_SWEEP_JOB"
+JOB_VARIABLE = settings.SWEEP_JOB
 
 
 @dataclass(frozen=True)
@@ -61,10 +64,10 @@ class Job:
         """Return the command line, for this machine's interpreter."""
         return [sys.executable, *self.arguments]
 
-    def environment(self, project: Path) -> dict[str, str]:
+    def environment(self, project: ProjectDir | Path) -> dict[str, str]:
         """Return the variables to add. They may hold secrets, which is why they are no file."""
         job = {"trial_id": self.trial_id, "project": str(project), "payload": self.payload}
-        return {JOB_VARIABLE: orjson.dumps(job).decode()}
+        return {settings.SWEEP_JOB: orjson.dumps(job).decode()}
 
 
 class Search(Protocol):
@@ -79,8 +82,8 @@ class Search(Protocol):
     def propose(self, count: int) -> list[Point]:
         """Return up to `count` further points. With none unfinished, none means the end."""
 
-    def finished(self, point: Point, trial_dir: Path, status: Status) -> None:
+    def finished(self, point: Point, trial: TrialDir, status: Status) -> None:
         """Learn how a point ended, now or in an earlier run. The directory may not exist."""
 
-    def should_stop(self, point: Point, trial_dir: Path) -> bool:
+    def should_stop(self, point: Point, trial: TrialDir) -> bool:
         """Say whether to prune a running trial. It is asked many times a second."""

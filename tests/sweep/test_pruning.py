@@ -7,7 +7,7 @@ from skelly.folder.journal import encode_row
 from skelly.folder.record import Attempt, Record
 from skelly.folder.trial_dir import TrialDir
 from skelly.index import cursor
-from skelly.sweep.curve import Curve, Objective
+from skelly.sweep.objective import CostCurve, Objective
 from skelly.sweep.options import Options
 from skelly.sweep.search import build_search
 from skelly.sweep.space import Range, Space
@@ -17,9 +17,9 @@ pytestmark = pytest.mark.parametrize("rule", ["median", "halving"])
 
 def log(trial_dir, losses, journal="metrics.jsonl"):
     if not trial_dir.exists():
-        trial_dir.mkdir()
-        TrialDir(trial_dir).write(Record.new(Attempt.new(1, None)))
-    with open(trial_dir / journal, "ab") as file:
+        trial_dir.path.mkdir()
+        trial_dir.write(Record.new(Attempt.new(1, None)))
+    with open(trial_dir.path / journal, "ab") as file:
         file.writelines(encode_row(n, 1.0, {"loss": loss}) for n, loss in enumerate(losses))
     return trial_dir
 
@@ -37,14 +37,14 @@ def after(rule, curves, **options):
     """Return a search that has only been told of finished trials, as after a restart."""
     search = search_of(rule, **options)
     for number, losses in enumerate(curves):
-        search.finished(*search.propose(1), log(Path(f"done{number}"), losses), "completed")
+        search.finished(*search.propose(1), log(TrialDir(f"done{number}"), losses), "completed")
     return search
 
 
 def stopped_after(search, losses, batch=1):
     """Log a new trial's losses; return how many it took to be stopped, or None."""
     (point,) = search.propose(1)
-    trial_dir = Path(f"trial{point.values['n']}")
+    trial_dir = TrialDir(f"trial{point.values['n']}")
     assert not search.should_stop(point, trial_dir)
     for start in range(0, len(losses), batch):
         if search.should_stop(point, log(trial_dir, losses[start : start + batch])):
@@ -92,8 +92,8 @@ def test_logging_every_step_parses_each_row_once(rule, monkeypatch):
     count = stopped_after(search, falling(2, 10_000), batch=50)
     assert 1000 <= count <= 1200
     assert len(parsed) == count
-    curve = Curve(Objective("loss", "min"))
-    curve.update(Path("done0"), closed=True)
+    curve = CostCurve(Objective("loss", "min"))
+    curve.update(TrialDir("done0"), closed=True)
     assert curve.count == 10_000
     assert len(curve.marks) < 100
 
@@ -101,9 +101,9 @@ def test_logging_every_step_parses_each_row_once(rule, monkeypatch):
 def test_a_resumed_trial_is_judged_by_the_rows_that_still_count(rule):
     search = after(rule, [falling(1)] * 3)
     (point,) = search.propose(1)
-    trial_dir = log(Path("resumed"), [1.5, 0, 0, 0])
+    trial_dir = log(TrialDir("resumed"), [1.5, 0, 0, 0])
     assert not search.should_stop(point, trial_dir)
-    with TrialDir(trial_dir).updating() as record:
+    with trial_dir.updating() as record:
         kept = {"lines": {"metrics.jsonl": 1}, "checkpoints": []}
         record.add_attempt(Attempt.new(2, None))
         record.latest.kept = kept
@@ -113,9 +113,9 @@ def test_a_resumed_trial_is_judged_by_the_rows_that_still_count(rule):
 def test_with_ranges_a_cell_is_compared_only_with_itself(rule):
     search = search_of(rule, Space({"floor": [1, 9]}, {"x": Range("uniform", [0, 1])}, "a"))
     for number, point in enumerate(search.propose(12)):
-        trial_dir = log(Path(f"done{number}"), falling(point.values["floor"]))
+        trial_dir = log(TrialDir(f"done{number}"), falling(point.values["floor"]))
         search.finished(point, trial_dir, "completed")
     easy, hard = search.propose(2)
-    trial_dir = log(Path("running"), falling(8, 5))
+    trial_dir = log(TrialDir("running"), falling(8, 5))
     assert search.should_stop(easy, trial_dir)
     assert not search.should_stop(hard, trial_dir)

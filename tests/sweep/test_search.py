@@ -28,9 +28,9 @@ def values_of(search):
 def record(point, **row):
     with skelly.trial(PROJECT, point.values):
         skelly.metric(**row)
-        trial_dir = skelly.trial_dir()
-    with TrialDir(trial_dir).updating() as trial:
-        trial["launch"]["sweep"] = point.note
+        trial_dir = TrialDir(skelly.trial_dir())
+    with trial_dir.updating() as stored:
+        stored.launch.sweep = point.note
     return trial_dir
 
 
@@ -137,7 +137,7 @@ def test_tpe_leaves_values_that_diverge_or_fail(fails):
     while points := search.propose(1):
         tried.append(x := points[0].values["x"])
         if fails and x > 0.5:
-            search.finished(points[0], Path("never-started"), "failed")
+            search.finished(points[0], TrialDir("never-started"), "failed")
         else:
             trial_dir = record(points[0], loss=math.nan if x > 0.5 else abs(x - 0.2))
             search.finished(points[0], trial_dir, "completed")
@@ -169,21 +169,23 @@ def test_tpe_holds_points_back_from_a_cluster_unless_told_how_many():
 def test_a_metric_that_is_never_logged_ends_the_search():
     search = search_of({"a": [1, 2]}, prune="median", metric="val_ac", mode="max")
     (point,) = search.propose(1)
-    with pytest.raises(SkellyError, match=r"'val_ac'.*Did you mean 'val_acc'"):
+    with pytest.raises(SkellyError, match=r"'val_ac'.*'val_acc'") as raised:
         search.finished(point, record(point, val_acc=0.5), "completed")
+    assert raised.value.kind == "unknown_name"
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("options", "kind", "message"),
     [
-        ({"samples": 3}, "--samples needs a range"),
-        (TPE, "--search tpe needs a range"),
-        ({"ranges": X, "search": "tpe"}, "--search tpe needs a metric"),
-        ({"prune": "median"}, "--prune needs a metric"),
-        ({"prune": "median", "metric": "score"}, "'score' is better high or low"),
-        ({"grid": {"seed": [1, 2]}, "seeds": 2}, "--seeds sets seed"),
+        ({"samples": 3}, "conflict", "--samples needs a range"),
+        (TPE, "conflict", "--search tpe needs a range"),
+        ({"ranges": X, "search": "tpe"}, "invalid", "--search tpe needs a metric"),
+        ({"prune": "median"}, "invalid", "--prune needs a metric"),
+        ({"prune": "median", "metric": "score"}, "no_direction", "'score'"),
+        ({"grid": {"seed": [1, 2]}, "seeds": 2}, "conflict", "--seeds"),
     ],
 )
-def test_options_that_do_not_fit_are_refused(options, message):
-    with pytest.raises(UsageError, match=message):
+def test_options_that_do_not_fit_are_refused(options, kind, message):
+    with pytest.raises(UsageError, match=message) as raised:
         search_of(**options)
+    assert raised.value.kind == kind

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import signal
 import subprocess
 import tempfile
@@ -12,10 +13,11 @@ import pytest
 
 import skelly
 from skelly.errors import SkellyError, UsageError
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import new_trial_id, timestamp
-from skelly.folder.trial_dir import TrialDir
 from skelly.sweep.backends.slurm import commands
 from skelly.sweep.backends.slurm.arrays import SlurmBackend
+from skelly.sweep.backends.slurm.task import Task
 from skelly.sweep.options import Options
 from skelly.sweep.reservations import status_of
 from skelly.sweep.work import Job
@@ -115,7 +117,7 @@ def on_cluster(cluster, monkeypatch, eventually):
 def build(on_cluster, script, tmp_path):
     script(SCRIPT, "job.py")
     (tmp_path / "proj" / "trials").mkdir(parents=True)
-    return lambda **options: SlurmBackend(tmp_path / "proj", Options(backend="slurm", **options))
+    return lambda **options: SlurmBackend(ProjectDir("proj"), Options(backend="slurm", **options))
 
 
 @pytest.mark.system
@@ -168,10 +170,10 @@ class TestCluster:
         eventually(lambda: job_id in queue(states="PENDING"))
         assert statuses(job) == ["interrupted"]
         # What a node that died would have left.
-        with TrialDir(Path("proj/trials", job.trial_id)).updating() as record:
+        with ProjectDir("proj").trial(job.trial_id).updating() as record:
             record.status = record.attempts[0].status = "running"
             record.attempts[0].process["machine"] = "another"
-        assert status_of(Path("proj"), job.trial_id) == "running"
+        assert status_of(ProjectDir("proj"), job.trial_id) == "running"
         Path("released").touch()
         assert exits(backend, 1)[0].reason is None
         assert statuses(job) == ["dead", "completed"]
@@ -274,6 +276,11 @@ class TestCluster:
         assert build().recover() == set()
 
 
+def test_a_job_that_the_first_release_queued_still_finds_its_task():
+    assert pickle.loads(b"cskelly.sweep.backends.slurm_task\nTask\n.") is Task
+    assert list(Task.__annotations__) == ["project", "folder", "submitted_at", "time_limit_s"]
+
+
 def test_options_become_those_of_sbatch():
     options = Options(
         slurm_partition="gpu",
@@ -309,4 +316,4 @@ def test_options_become_those_of_sbatch():
 def test_what_cannot_work_is_refused_before_slurm_is_asked(options, message, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(UsageError, match=message):
-        SlurmBackend(tmp_path, Options(**options))
+        SlurmBackend(ProjectDir(tmp_path), Options(**options))

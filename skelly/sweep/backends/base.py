@@ -25,7 +25,7 @@ class Backend(Protocol):
     """Runs jobs. Each back end is built as `Class(project, options)`.
 
     By the time it reports an exit, the trial's directory in the driver's project is whole, and
-    does not read as running. The driver prunes by creating `paths.STOP` in that directory.
+    does not read as running. The driver prunes with that directory's `ask_to_stop`.
 
     Attributes:
         capacity: How many jobs to hand over at a time.

@@ -8,9 +8,9 @@ import subprocess
 import time
 from collections import Counter
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 from skelly.errors import UsageError
+from skelly.folder.project_dir import ProjectDir
 from skelly.sweep.backends.base import Exit
 from skelly.sweep.options import Options
 from skelly.sweep.process import GRACE_S, THREAD_VARIABLES, JobProcess
@@ -38,7 +38,7 @@ def _cores() -> int:
 class LocalBackend:
     """Runs jobs as child processes. They outlive a killed driver; the next waits for them."""
 
-    def __init__(self, project: Path, options: Options) -> None:
+    def __init__(self, project: ProjectDir, options: Options) -> None:
         self._project, self._options = project, options
         self._gpus = visible_gpus()
         self._running: dict[JobProcess, list[str]] = {}
@@ -56,7 +56,8 @@ class LocalBackend:
         if not fit or (self._options.jobs or 0) > fit:
             raise UsageError(
                 f"With --gpus_per_trial {share:g}, this machine's {count} GPU(s) fit {fit} at "
-                f"once. Lower --gpus_per_trial{' or --jobs' if fit else ', or leave it out'}."
+                f"once. Lower --gpus_per_trial{' or --jobs' if fit else ', or leave it out'}.",
+                kind="unsupported",
             )
         return self._options.jobs or fit
 

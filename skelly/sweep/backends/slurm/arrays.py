@@ -16,18 +16,17 @@ from pathlib import Path
 
 import orjson
 
-from skelly.base import files
+from skelly.base import files, settings
 from skelly.base.extras import require
 from skelly.errors import SkellyError, UsageError, warn
-from skelly.folder.names import SWEEPS, TRIALS
+from skelly.folder.project_dir import ProjectDir
 from skelly.sweep.backends.base import Exit
 from skelly.sweep.backends.slurm import commands
 from skelly.sweep.backends.slurm.commands import Queued
-from skelly.sweep.backends.slurm.task import EXIT_SUFFIX, JOBS_VARIABLE, Task, pack, release
+from skelly.sweep.backends.slurm.task import EXIT_SUFFIX, Task, pack, release
 from skelly.sweep.options import Options
 from skelly.sweep.work import Job
 
-_FOLDER = Path(SWEEPS, "slurm")
 _RECORD = "trials.json"
 _DEFAULT_TPE_JOBS = 4
 _MAX_PACKED_BYTES = 100_000  # Linux refuses an environment variable past 128 KiB.
@@ -78,7 +77,7 @@ class _Array:
 class SlurmBackend:
     """Queues jobs on the cluster that `sbatch` reaches, whose nodes must see the project."""
 
-    def __init__(self, project: Path, options: Options) -> None:
+    def __init__(self, project: ProjectDir, options: Options) -> None:
         self._sbatch_options = commands.sbatch_options(options)
         self._submitit = require("submitit", extra="slurm", purpose="--backend slurm")
         for command in ("sbatch", "squeue", "scancel", "scontrol", "srun"):
@@ -86,14 +85,17 @@ class SlurmBackend:
                 raise UsageError(
                     f"--backend slurm needs {command}, which is not on PATH. Run the sweep on the "
                     "cluster's login node (perhaps after `module load slurm`), or use "
-                    "--backend local."
+                    "--backend local.",
+                    kind="unsupported",
                 )
         if "%" in str(project) or not str(project).isprintable():
             raise UsageError(
                 f"Slurm cannot write its logs under {project}, which has a % or a control "
-                "character. Choose another project folder."
+                "character. Choose another project folder.",
+                kind="unsupported",
             )
         self._project, self._options = project, options
+        self._folder = project.sweeps / "slurm"
         self._array_size = commands.max_array_size()
         self._arrays: list[_Array] = []
         self._unsubmitted: list[Job] = []
@@ -105,14 +107,15 @@ class SlurmBackend:
 
     def recover(self) -> set[str]:
         """Follow the project's tasks that are still queued or running."""
-        for record in (self._project / _FOLDER).glob(f"*/{_RECORD}"):
+        for record in self._folder.glob(f"*/{_RECORD}"):
             try:
                 trial_ids = orjson.loads(record.read_bytes())
                 self._arrays.append(_Array(record.parent, dict(enumerate(map(str, trial_ids)))))
             except (OSError, TypeError, ValueError) as error:
                 raise SkellyError(
                     f"Cannot read {record} ({error}). Run `scancel --name {record.parent.name}`, "
-                    "delete that file, and run the same command again."
+                    "delete that file, and run the same command again.",
+                    kind="damaged",
                 ) from None
         self._collect_exits()
         return {trial_id for array in self._arrays for trial_id in array.unfinished.values()}
@@ -140,7 +143,7 @@ class SlurmBackend:
                 self._array_size = size // 2
 
     def _submit_array(self, jobs: Sequence[Job], packed: str) -> None:
-        folder = self._project / _FOLDER / f"skelly-{os.urandom(5).hex()}"
+        folder = self._folder / f"skelly-{os.urandom(5).hex()}"
         executor = self._submitit.SlurmExecutor(
             # With exec and no srun, the task is the process that Slurm warns and waits for.
             folder,
@@ -155,14 +158,14 @@ class SlurmBackend:
             array_parallelism=self._options.jobs or len(jobs),
             additional_parameters=self._options_for(len(jobs)),
         )
-        task = Task(self._project, folder, time.time(), self._options.time_limit_s)
+        task = Task(self._project.path, folder, time.time(), self._options.time_limit_s)
         array = _Array(folder, {index: job.trial_id for index, job in enumerate(jobs)})
         # Before sbatch, so that no job exists that a later driver cannot find.
         folder.mkdir(parents=True, exist_ok=True)
         with files.replacing(folder / _RECORD) as draft:
             draft.write_bytes(orjson.dumps(list(array.unfinished.values())))
         variables = commands.sbatch_variables(self._sbatch_options)
-        variables |= {JOBS_VARIABLE: packed, "SBATCH_JOB_NAME": folder.name}
+        variables |= {settings.SLURM_JOBS: packed, "SBATCH_JOB_NAME": folder.name}
         utils = self._submitit.core.utils
         try:
             # submitit prints a refusal as well as raising it.
@@ -177,7 +180,9 @@ class SlurmBackend:
                 shutil.rmtree(folder, ignore_errors=True)
             raise (_QueueFull if _SUBMIT_LIMIT.search(said) else SkellyError)(
                 f"Slurm refused the jobs: {said}\n"
-                "Check the --slurm_ options, --gpus_per_trial and --cpus_per_trial against `sinfo`."
+                "Check the --slurm_ options, --gpus_per_trial and --cpus_per_trial against "
+                "`sinfo`.",
+                kind="external",
             ) from None
         except BaseException:
             # Ctrl-C, most likely. Jobs that were accepted would wait in vain for their pickles.
@@ -263,7 +268,7 @@ class SlurmBackend:
         except FileNotFoundError:
             reason = f"its job ended without a word: see the logs in {array.folder}"
             if queued:  # If Slurm has forgotten it, the trial may since have found another job.
-                release(self._project / TRIALS / trial_id)
+                release(self._project.trial(trial_id))
         reason = _REASONS.get(state, reason)
         array.has_failures |= bool(reason)
         return Exit(trial_id, reason or None, lost=state in _LOST)

@@ -150,4 +150,6 @@ def _run(*command: str) -> str:
         if done.returncode == 0:
             return done.stdout
         cause = " ".join(done.stderr.split())
-    raise SkellyError(f"{command[0]} failed ({cause}). See whether `sinfo` reaches the cluster.")
+    raise SkellyError(
+        f"{command[0]} failed ({cause}). See whether `sinfo` reaches the cluster.", kind="external"
+    )

@@ -16,18 +16,16 @@ from pathlib import Path
 
 import orjson
 
-from skelly.base import files
+from skelly.base import files, settings
 from skelly.folder.checkpoint_records import record_files
 from skelly.folder.liveness import is_alive
-from skelly.folder.names import TRIALS
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import DONE, UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
 from skelly.sweep.process import THREAD_VARIABLES, JobProcess
 from skelly.sweep.reservations import status_of
 from skelly.sweep.work import Job
 
-# Jobs may hold secrets, so they travel in the environment and not in submitit's pickles.
-JOBS_VARIABLE = "SKELLY_SLURM_JOBS"
 WARNING_SIGNAL = "USR2"
 EXIT_SUFFIX = ".exit"
 
@@ -37,7 +35,7 @@ _SIGNALLED_GRACE_S = 20.0  # Slurm's SIGKILL follows its SIGTERM by 30 seconds, 
 
 
 def pack(jobs: Sequence[Job]) -> str:
-    """Return an array's jobs as the value of `JOBS_VARIABLE`."""
+    """Return an array's jobs as text for the environment: they may hold secrets, so no pickle."""
     return base64.b64encode(zlib.compress(orjson.dumps(list(jobs)))).decode()
 
 
@@ -46,16 +44,18 @@ def _unpack(packed: str, index: int) -> Job:
     return Job(job["trial_id"], tuple(job["arguments"]), job["payload"])
 
 
-def release(trial_dir: Path) -> None:
+def release(trial: TrialDir) -> None:
     """Mark dead a trial whose job vanished, unless its process can be seen to live."""
     with contextlib.suppress(UnreadableTrial):
-        if not is_alive(TrialDir(trial_dir).read().latest.process):
-            TrialDir(trial_dir).mark_dead()
+        if not is_alive(trial.read().latest.process):
+            trial.mark_dead()
 
 
 @dataclass(frozen=True)
 class Task:
     """The function that submitit maps over an array's indices.
+
+    Queued jobs hold it pickled and may start after an upgrade, so its name and fields must last.
 
     Attributes:
         folder: The array's folder, where each task leaves the reason for its end.
@@ -75,26 +75,26 @@ class Task:
             signal.signal(number, lambda number, _: received.add(number))
         exit_file = self.folder / f"{index}{EXIT_SUFFIX}"
         exit_file.unlink(missing_ok=True)
-        job = _unpack(os.environ.pop(JOBS_VARIABLE), index)
-        reason = self._run(job, received)
+        job = _unpack(os.environ.pop(settings.SLURM_JOBS), index)
+        trial = ProjectDir(self.project).trial(job.trial_id)
+        reason = self._run(job, trial, received)
         if status_of(self.project, job.trial_id) == "dead":  # Only this node can tell at once.
-            TrialDir(self.project / TRIALS / job.trial_id).mark_dead()
+            trial.mark_dead()
         with files.replacing(exit_file) as draft:
             draft.write_text(reason or "", encoding="utf-8", errors="replace")
         if reason:
             sys.exit(reason)
 
-    def _run(self, job: Job, received: set[int]) -> str | None:
-        trial_dir = self.project / TRIALS / job.trial_id
+    def _run(self, job: Job, trial: TrialDir, received: set[int]) -> str | None:
         if int(os.environ.get("SLURM_RESTART_COUNT") or 0):
             # Slurm has given up on the earlier run, whose heartbeat may still look fresh.
-            release(trial_dir)
-        saved = set(record_files(TrialDir(trial_dir)))
+            release(trial)
+        saved = set(record_files(trial))
         process = JobProcess(
             job,
             self.project,
             environment=_thread_limits(),
-            time_limit_s=self._time_left_s(trial_dir),
+            time_limit_s=self._time_left_s(trial),
         )
         while (ended := process.poll()) is None and not received:
             time.sleep(_POLL_S)
@@ -108,18 +108,18 @@ class Task:
         process.stop(_GRACE_S)
         if status_of(self.project, job.trial_id) in DONE:
             return None
-        if saved.issuperset(record_files(TrialDir(trial_dir))):  # It would go round for ever.
+        if saved.issuperset(record_files(trial)):  # It would go round for ever.
             return "no checkpoint within Slurm's time limit: save sooner or raise --slurm_time"
         return _requeue()
 
-    def _time_left_s(self, trial_dir: Path) -> float | None:
+    def _time_left_s(self, trial: TrialDir) -> float | None:
         if self.time_limit_s is None:
             return None
         try:
-            record = TrialDir(trial_dir).read()
+            record = trial.read()
         except UnreadableTrial:
             return self.time_limit_s
-        spent_s = TrialDir(trial_dir).duration_s(record, since=self.submitted_at)
+        spent_s = trial.duration_s(record, since=self.submitted_at)
         return max(_POLL_S, self.time_limit_s - spent_s)
 
 

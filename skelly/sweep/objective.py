@@ -1,11 +1,10 @@
-"""One metric of a trial, followed through its journals while they grow."""
+"""What a search is after, and how each trial does by it while its journals grow."""
 
 from __future__ import annotations
 
 import contextlib
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from skelly.base.metric_names import Mode
@@ -36,7 +35,7 @@ class Objective:
         return WORST if isinstance(value, float) and math.isnan(value) else float(cost)
 
 
-class Curve:
+class CostCurve:
     """A trial's lowest cost so far, by how many values of the metric it has logged.
 
     Values are counted, rather than placed by iteration, so that epochs line up between trials
@@ -62,15 +61,15 @@ class Curve:
         self._next_mark = 1
         self._cursor = Cursor()
 
-    def update(self, trial_dir: Path, *, closed: bool) -> None:
+    def update(self, trial: TrialDir, *, closed: bool) -> None:
         """Read the rows that are new. A trial that has not arrived yet has none."""
         with contextlib.suppress(UnreadableTrial, OSError):
-            history = History.of(TrialDir(trial_dir))
-            if not self._cursor.still_holds(TrialDir(trial_dir), history):
+            history = History.of(trial)
+            if not self._cursor.still_holds(trial, history):
                 self._start_over()
             has_more = True
             while has_more:
-                rows, has_more = self._cursor.read(TrialDir(trial_dir), history, closed=closed)
+                rows, has_more = self._cursor.read(trial, history, closed=closed)
                 for row in rows:
                     self._add(row["values"])
 
