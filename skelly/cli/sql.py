@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import sys
 
 import click
 
+from skelly.base.encodings import decoded
 from skelly.cli.arguments import takes_project_and
 from skelly.errors import UsageError
 from skelly.index.user_sql import Result, querying
@@ -38,12 +38,10 @@ def sql(project: Project, query: str, output_format: str) -> None:
 
 
 def _standard_input() -> str:
-    data = sys.stdin.buffer.read() if sys.stdin else b""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UsageError(f"The query is not valid text ({error}). Save it as UTF-8.") from None
+    query = decoded(sys.stdin.buffer.read() if sys.stdin else b"")
+    if query is None or query.is_guess:  # A wrong guess would quietly match other rows.
+        raise UsageError("The query is not valid text. Save it as UTF-8.", kind="bad_file")
+    return query.text
 
 
 def _print_json(result: Result) -> None:

@@ -118,14 +118,8 @@ def best_at(
     )
 
 
-def default_metric(
-    trials: Sequence[TrialEntry], logged: list[str], has_number: Callable[[str], bool]
-) -> tuple[str, str]:
-    """Pick the metric to rank some trials by, from those `logged` in the project, and say why."""
-    monitors = Counter(next(iter(trial.monitors)) for trial in trials if trial.monitors)
-    for name, _ in monitors.most_common():
-        if name in logged:
-            return name, "the trials' monitor"
+def default_metric(logged: list[str], has_number: Callable[[str], bool]) -> tuple[str, str]:
+    """Pick the metric to rank by where no monitor does, and say why."""
     for name, reason in metric_names.ranking_candidates(logged):
         if has_number(name):
             return name, reason
@@ -181,7 +175,11 @@ def choose_metric(
         summaries = table.summaries(name)
         return any(t.id in summaries and summaries[t.id].last is not None for t in trials)
 
-    return default_metric(trials, table.metric_names, is_scored)
+    monitors = Counter(next(iter(trial.monitors)) for trial in trials if trial.monitors)
+    for name, _ in monitors.most_common():
+        if table.summaries(name):
+            return name, "the trials' monitor"
+    return default_metric(table.metric_names, is_scored)
 
 
 def choose_mode(

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import math
 import os
-from collections.abc import Callable, Container, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Container, Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -155,17 +156,23 @@ class View:
         return list(filter(self.whole._has_number, self.metric_names))
 
     def _has_number(self, metric: str) -> bool:
-        summaries = self.summaries(metric)
-        return any(t.id in summaries and summaries[t.id].last is not None for t in self.trials)
+        summaries = self.summaries(metric).items()
+        return any(each.last is not None and key in self._by_id for key, each in summaries)
 
-    def check_metrics(self, names: Iterable[object]) -> None:
+    def check_metrics(self, names: Collection[str]) -> None:
         """Raise for a name that no trial of the project logged."""
+        known = set(self.metric_names if names else ())
         for name in names:
-            if name not in self.metric_names:
-                hint = suggest(str(name), self.metric_names)
-                raise SkellyError(
-                    f"No trial logged a metric named {name!r}. {hint}", kind="unknown_name"
-                )
+            if name not in known:
+                raise self._unknown_metric(name)
+
+    def _unknown_metric(self, name: object) -> SkellyError:
+        hint = suggest(str(name), self.metric_names)
+        return SkellyError(f"No trial logged a metric named {name!r}. {hint}", kind="unknown_name")
+
+    def _is_logged(self, name: object) -> bool:
+        """For a name whose summaries are wanted anyway, this spares the listing of all names."""
+        return isinstance(name, str) and bool(self.summaries(name))
 
     def columns(self, metrics: Iterable[str]) -> dict[str, catalog.Getter]:
         """Return the built-in columns, the parameters, the statistics of `metrics`, and tags."""
@@ -201,9 +208,14 @@ class View:
     def choose_metric(self, metric: str | None) -> tuple[str, str | None]:
         """Check the metric that was asked for, or pick one and say why."""
         if metric is not None:
-            self.check_metrics([metric])
+            if not self._is_logged(metric):
+                raise self._unknown_metric(metric)
             return metric, None
-        return selection.default_metric(self.trials, self.metric_names, self._has_number)
+        monitors = Counter(next(iter(trial.monitors)) for trial in self.trials if trial.monitors)
+        for name, _ in monitors.most_common():
+            if self._is_logged(name):
+                return name, "the trials' monitor"
+        return selection.default_metric(self.metric_names, self._has_number)
 
     def choose_mode(self, metric: str, mode: str | None) -> tuple[Mode, str | None]:
         """Check the direction that was asked for, or work it out and say how."""
@@ -314,7 +326,7 @@ class View:
                     f"at_mode is for when `at` names another metric, not {at!r}.", kind="conflict"
                 )
             return Criterion(metric, mode, "last" if at == "last" else "best")
-        if at not in self.metric_names:
+        if not self._is_logged(at):
             hint = suggest(str(at), [*OWN_VALUES, *self.metric_names])
             raise SkellyError(
                 f"`at` must be 'last', 'best' or a logged metric, not {at!r}. {hint}",

@@ -38,3 +38,9 @@ def test_tags_are_shown_once_a_trial_has_one(command, logged):
     assert "tags" not in command("ls").out
     logged("loss", [1.0], tags=["paper", "v2"])
     assert "paper, v2" in command("ls").out
+
+
+def test_the_columns_are_the_parameters_that_tell_configurations_apart(command, record):
+    record([0.5], {"same": 1, "flags": [1]})
+    record([0.5], {"same": 1.0, "flags": [True]})
+    assert command("ls").lines[2].split()[-2:] == ["time", "flags"]

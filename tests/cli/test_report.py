@@ -138,3 +138,14 @@ def test_the_checkpoint_hint_knows_that_a_trial_was_imported(command):
         file.write("step,val_acc\n0,0.5\n1,0.75\n")
     assert command("import", "history.csv").code == 0
     assert "was imported. In runs that you track with skelly" in command("report").prose
+
+
+def test_the_page_of_some_trials_takes_the_direction_that_their_report_does(command, record):
+    record([0.1], {"old": True}, metric="loss_margin")
+    with skelly.trial("proj", params={"old": False}) as trial:
+        skelly.metric(loss_margin=0.5, iteration=0)
+        (weights := trial.dir / "weights").write_text("w")
+        skelly.save_checkpoint(weights, iteration=0, monitor="loss_margin", mode="max")
+    assert command("report", "--where", "old", "--format", "json").json()["mode"] == "max"
+    assert command("report", "--where", "old", "--html", "page.html").code == 0
+    assert '"metric":"loss_margin","mode":"max"' in Path("page.html").read_text()

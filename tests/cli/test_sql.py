@@ -79,6 +79,16 @@ def test_a_query_on_standard_input(command, record, monkeypatch, encoding):
     assert command("sql", "-", "--format", "json").json() == [{"e": "é"}]
 
 
+@pytest.mark.parametrize(
+    ("data", "problem"), [("SELECT 'é'".encode("cp1252"), "UTF-8"), (b"", "asks for nothing")]
+)
+def test_standard_input_that_is_no_query(command, record, monkeypatch, data, problem):
+    record([0.5])
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+    result = command("sql", "-")
+    assert result.code and problem in result.err
+
+
 WRITES = [
     "DELETE FROM trials",
     "DELETE FROM metrics",

@@ -27,10 +27,43 @@ def test_a_trial_is_found_by_id_part_name_best_or_last(logged):
     for reference in (first.id, first.id[-6:], "baseline", "best"):
         assert project.trial(reference).id == first.id
     assert project.trial("last").id == last.id
-    with pytest.raises(skelly.SkellyError, match="any of 2 trials"):
+    with pytest.raises(skelly.SkellyError, match="'twin'") as raised:
         project.trial("twin")
+    assert raised.value.kind == "ambiguous"
     with pytest.raises(skelly.SkellyError, match="Did you mean 'baseline'"):
         project.trial("baselin3")
+
+
+ASKERS = {
+    "trial": lambda project, reference: project.trial(reference).id,
+    "metrics": lambda project, reference: project.metrics(trials=[reference])["trial_id"].item(),
+}
+
+
+@pytest.mark.parametrize("ask", ASKERS.values(), ids=ASKERS)
+def test_another_projects_directory_never_stands_for_a_trial_of_this_one(logged, ask):
+    own, foreign = logged("acc", [0.1]), logged("acc", [0.9], project="other")
+    namesake = shutil.copytree(foreign.dir, Path("other/trials", own.id))
+    project = skelly.Project("proj")
+    for directory in (foreign.dir, namesake):
+        with pytest.raises(skelly.SkellyError, match=r"own project.*other") as raised:
+            ask(project, directory)
+        assert raised.value.kind == "no_trial"
+    Path("alias").symlink_to("proj")
+    assert ask(project, f"alias/trials/{own.id}") == own.id
+    Path("proj/trials", foreign.id).symlink_to(foreign.dir)
+    assert ask(project, foreign.dir) == foreign.id
+
+
+@pytest.mark.parametrize("ask", ASKERS.values(), ids=ASKERS)
+def test_a_reference_to_an_unreadable_trial_says_what_is_wrong(logged, ask):
+    logged("acc", [0.1])
+    broken = logged("acc", [0.9])
+    (broken.dir / "trial.json").write_text("{")
+    for reference in (broken.id, broken.id[-6:], broken.dir):
+        with pytest.raises(skelly.SkellyError, match=broken.id) as raised:
+            ask(skelly.Project("proj"), reference)
+        assert raised.value.kind == "damaged"
 
 
 def test_projects_merge_and_shrink_by_moving_folders(logged, sql):
