@@ -14,7 +14,6 @@ import skelly
 from skelly.cli.main import main
 from skelly.index.migration import upgrade
 from skelly.index.private_index import private_index_path
-from skelly.interop.loggers.checkpoints import Checkpoints
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.postprocess.parquet import save_project
 
@@ -92,7 +91,7 @@ def test_all_that_commands_make_is_shared(shared, script, cli, monkeypatch):
 
 def test_copies_of_private_checkpoints_are_shared(shared):
     with skelly.trial() as trial:
-        checkpoints = Checkpoints(TrialLink("any", None))
+        checkpoints = TrialLink("any", None).checkpoints()
         checkpoints.scored("weights", {"acc": 1}, 0)
         checkpoints.saved("weights", private_folder(Path("out")), 0)
         (trial.dir / "own").touch(0o600)
