@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import json
 import math
 import os
 import re
@@ -9,10 +10,14 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pytest
 
 import skelly
+from skelly.dashboard.export import write_html
+from skelly.postprocess.curves import TIME, mean_curve, trial_curve
 
 IS_OFFLINE = "BROWSER_TESTS_OFFLINE" in os.environ
 FLAGS = [
@@ -28,6 +33,7 @@ HOSTILE_FILE = "<img src=x onerror=window.ran=1>#?%"
 PIXEL = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
+NAN = math.nan
 ROWS = "#trials tr[data-trial]"
 
 if IS_OFFLINE:
@@ -185,6 +191,103 @@ def tick(page, name):
     page.locator(ROWS, has_text=name).get_by_role("checkbox").check()
 
 
+class Case(NamedTuple):
+    """Each seed's rows, and the points to draw by ascending x: (x, y) or (x, y, deviation)."""
+
+    seeds: list[list[dict]]
+    points: list[tuple]
+    x: str = "iteration"
+    smooth: float = 0
+
+
+def rows(iterations, **columns):
+    """None stands for a value that a row lacks."""
+    cells = zip(iterations, *columns.values(), strict=True)
+    named = (zip(["iteration", *columns], row, strict=True) for row in cells)
+    return [{name: value for name, value in row if value is not None} for row in named]
+
+
+# `skelly plot` computes a curve in Python and the page in JavaScript. Both must draw these.
+CURVES = {
+    "gaps": Case(
+        [rows(range(5), loss=[1, NAN, math.inf, "text", 1e200])],
+        [(0, 1), (1, NAN), (2, NAN), (3, NAN), (4, NAN)],
+    ),
+    "smoothing starts at the first value and passes over gaps": Case(
+        [rows(range(3), loss=[3, NAN, 6])], [(0, 3), (1, NAN), (2, 5)], smooth=0.5
+    ),
+    "a row that was logged late takes its place before smoothing": Case(
+        [rows([0, 2, 1], loss=[3, 11, 6])], [(0, 3), (1, 5), (2, 59 / 7)], smooth=0.5
+    ),
+    "time starts at the first row": Case(
+        [rows([0, 5, 9], loss=[None, 2, 1], other=[0, 0, 0])], [(1, 2), (2, 1)], x="time"
+    ),
+    "rows of one iteration keep their own times": Case(
+        [rows([0, 0, 1], loss=[3, 2, 1])], [(0, 3), (1, 2), (2, 1)], x="time"
+    ),
+    "an axis is interpolated and never extended": Case(
+        [rows(range(5), loss=[9, 8, 7, 6, 5], seen=[None, 10, None, 30, None])],
+        [(10, 8), (20, 7), (30, 6)],
+        x="seen",
+    ),
+    "an axis that was logged twice counts as last logged": Case(
+        [rows([0, 0, 1], loss=[None, 2, 1], seen=[5, 10, 20])], [(10, 2), (20, 1)], x="seen"
+    ),
+    "the steps of an epoch are one point, or one gap": Case(
+        [rows(range(7), loss=[1, 3, 4, 5, 9, 2, NAN], epoch=[1, 1, 2, 2, 2, 3, 3])],
+        [(1, 2), (2, 6), (3, NAN)],
+        x="epoch",
+    ),
+    "iterations may start again in each epoch": Case(
+        [rows([0, 1, 0, 1], loss=[8, 6, 4, 2], epoch=[1, 1, 2, 2])], [(1, 7), (2, 3)], x="epoch"
+    ),
+    "smoothing runs forward in time along an axis that falls": Case(
+        [rows(range(2), loss=[3, 6], lr=[0.2, 0.1])], [(0.1, 5), (0.2, 3)], x="lr", smooth=0.5
+    ),
+    "seeds are interpolated, and one alone has no band": Case(
+        [rows([0, 2, 4], loss=[0, 2, 4]), rows([0, 1, 2], loss=[2, 3, NAN])],
+        [(0, 1, 2**0.5), (1, 2, 2**0.5), (2, 2, NAN), (4, 4, NAN)],
+    ),
+    "a seed with two values at an iteration counts once": Case(
+        [rows([0, 0], loss=[1, 3]), rows([0], loss=[4]), rows([0], loss=[6])], [(0, 4, 2)]
+    ),
+    "seeds are smoothed, then pooled, then averaged": Case(
+        [rows(range(2), loss=loss, epoch=[1, 1]) for loss in ([3, 6], [6, 12])],
+        [(1, 6, 8**0.5)],
+        x="epoch",
+        smooth=0.5,
+    ),
+}
+
+
+@pytest.fixture(params=CURVES)
+def case(request):
+    """Record a case's trials in ./proj, with their rows a second apart."""
+    case = CURVES[request.param]
+    for seed, logged in enumerate(case.seeds):
+        with skelly.trial("proj", {"seed": seed}) as trial:
+            for row in logged:
+                skelly.metric(**row)
+        journal = trial.dir / "metrics.jsonl"
+        stored = enumerate(map(json.loads, journal.read_text().splitlines()), start=10**9)
+        journal.write_text("".join(json.dumps(row | {TIME: at}) + "\n" for at, row in stored))
+    for database in Path("proj").glob("skelly.db*"):
+        database.unlink()
+    return case
+
+
+def test_the_plot_draws_each_curve(case):
+    curves = skelly.Project("proj").index.read(
+        lambda reader: [
+            trial_curve(reader, trial.id, "loss", case.x, case.smooth) for trial in reader.trials()
+        ]
+    )
+    curve = mean_curve(curves) if len(curves) > 1 else curves[0]
+    points = np.column_stack([curve.x, curve.y, *([] if curve.spread is None else [curve.spread])])
+    placed = points[~np.isnan(curve.x)]
+    np.testing.assert_allclose(placed[placed[:, 0].argsort(kind="stable")], case.points)
+
+
 @pytest.mark.system
 class TestInChromium:
     __test__ = IS_OFFLINE
@@ -287,6 +390,21 @@ class TestInChromium:
                 Math.max(...top.data.slice(at - 3, at)) - Math.min(...top.data.slice(at - 3, at)) > 60);
         }"""  # noqa: E501
         assert chart(page).locator("canvas").evaluate(coloured)
+
+    def test_the_page_draws_each_curve(self, tab, case):
+        address = write_html(skelly.Project("proj"), "report.html").as_uri()
+        axis = TIME if case.x == "time" else case.x
+        page = tab(address, f"seeds=mean&x={axis}&smooth={case.smooth}")
+        expect(chart(page)).to_have_attribute("data-points", re.compile(r"\d"))
+        line = page.evaluate("""() => new Promise((resolve, reject) => {
+            setTimeout(reject, 10_000, "nothing was painted");
+            Skelly.paint = (plot, [line]) =>
+                plot.root.closest(".chart").dataset.metric === "loss" && resolve(line);
+            Skelly.refreshCurves();
+        })""")
+        x, y = (np.array(line[name], float) for name in ("x", "y"))
+        spread = [np.array(line["high"], float) - y] if "high" in line else []
+        np.testing.assert_allclose(np.column_stack([x, y, *spread]), case.points)
 
     def test_no_page_is_wider_than_a_phone(self, visit):
         for view, last_drawn in [

@@ -47,5 +47,5 @@
     return { node, show };
   }
 
-  Skelly.curveControls = { settings, toolbar };
+  Skelly.curveControls = { TIME, settings, toolbar };
 })();

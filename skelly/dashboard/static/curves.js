@@ -13,7 +13,7 @@
       ? items
       : Array.from({ length: most }, (_, i) => items[Math.floor((i * items.length) / most)]);
 
-  /** A loader of a metric's curves by trial id, which asks only for what has changed. */
+  /** A loader, by trial id, of functions from smoothing to a line. It asks only for what changed. */
   function loader(metric) {
     let cache = new Map();
     return async (trials, axis, options) => {
@@ -24,36 +24,38 @@
         Skelly.data.curves(metric, ids, options),
         axis ? Skelly.data.curves(axis, ids, options) : null,
       ]);
+      const isTime = axis === Skelly.curveControls.TIME;
       const fresh = ({ trial_id: id }) =>
-        axis && curves[id] ? axes[id] && Skelly.series.against(curves[id], axes[id]) : curves[id];
+        curves[id] && (!axis || axes[id])
+          ? (weight) => Skelly.series.line(curves[id], { axis: axes?.[id], isTime, weight })
+          : null;
       cache = new Map(trials.map((trial) => [key(trial), known.get(key(trial)) ?? fresh(trial)]));
       return new Map(trials.map((trial) => [trial.trial_id, cache.get(key(trial))]));
     };
   }
 
   function groupLayers(group, curves, weight, overview) {
-    const { series } = Skelly;
     const found = group.map((trial) => curves.get(trial.trial_id)).filter(Boolean);
     if (!found.length) return [];
     const [first] = group;
     const color = Skelly.color(first.trial_id);
-    const smoothed = found.map((curve) => (weight ? series.smooth(curve, weight) : curve));
+    const smoothed = found.map((line) => line(weight));
     if (group.length === 1) {
       const line = { ...smoothed[0], color, label: Skelly.label(first) };
-      return weight ? [line, { ...found[0], color, faint: true }] : [line];
+      return weight ? [line, { ...found[0](0), color, faint: true }] : [line];
     }
     const shared = overview.params
       .filter((name) => Object.hasOwn(first.params, name))
       .map((name) => [name, first.params[name]])
       .filter(([name, value]) => group.every((trial) => trial.params[name] === value));
     const label = `${Skelly.describe(Object.fromEntries(shared))} (n=${found.length})`;
-    return [{ ...series.meanAndDeviation(smoothed), color, label }];
+    return [{ ...Skelly.series.meanAndDeviation(smoothed), color, label }];
   }
 
   function backdrop(curves, weight) {
     const found = [...curves.values()].filter(Boolean);
     if (!found.length) return [];
-    const band = Skelly.series.quartiles(found.map((curve) => Skelly.series.smooth(curve, weight)));
+    const band = Skelly.series.quartiles(found.map((line) => line(weight)));
     const color = Skelly.cssColor("--muted");
     return [
       { ...band, color, opacity: 0.13, dashed: true, backdrop: true, label: "others (median)" },

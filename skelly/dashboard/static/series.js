@@ -1,4 +1,5 @@
 // Arithmetic on curves. A curve is {x, y}, with x ascending and null in y for a gap.
+// One table of cases holds it to postprocess/curves.py.
 (() => {
   "use strict";
 
@@ -17,9 +18,10 @@
     return low;
   }
 
-  /** The curve's value at a position, or null outside it and in its gaps. */
+  /** The curve's value at a position, or null outside it and in its gaps. Of ties, the last. */
   function interpolate({ x, y }, position) {
-    const i = bisect(x, position);
+    let i = bisect(x, position);
+    while (x[i + 1] === position) i++;
     if (x[i] === position) return y[i];
     if (i === 0 || i === x.length || y[i - 1] === null || y[i] === null) return null;
     return y[i - 1] + ((y[i] - y[i - 1]) * (position - x[i - 1])) / (x[i] - x[i - 1]);
@@ -37,31 +39,46 @@
     return { x, y: averaged };
   }
 
-  /** The curve against another of the same trial, matched by iteration. */
-  function against(curve, axis) {
-    if (!axis?.x.length) return { x: [], y: [] };
-    const points = curve.x
-      .map((iteration, i) => [interpolate(axis, iteration), curve.y[i]])
-      .filter(([position]) => position !== null)
-      .sort((a, b) => a[0] - b[0]);
-    return { x: points.map(([x]) => x), y: points.map(([, y]) => y) };
+  const picked = ({ x, y }, indices) => ({
+    x: indices.map((i) => x[i]),
+    y: indices.map((i) => y[i]),
+  });
+  const ascending = (values) => [...values.keys()].sort((a, b) => values[a] - values[b]);
+  const asLogged = (curve) => (curve.order ? picked(curve, ascending(curve.order)) : curve);
+
+  /** An axis' values at some iterations: row for row if they are its own. */
+  function matched(iterations, axis) {
+    const { x, y } = asLogged(axis);
+    if (x.length === iterations.length && x.every((at, i) => at === iterations[i])) return y;
+    return iterations.map((iteration) => interpolate(axis, iteration));
   }
 
-  /** One point per position: against an axis such as the epoch, many share one. */
-  function averageTies({ x, y }) {
+  /** Replace neighbours that share an x, as the steps of one epoch do, with their mean. */
+  function pooled({ x, y }) {
     const curve = { x: [], y: [] };
     for (let start = 0, end = 0; start < x.length; start = end) {
       while (x[end] === x[start]) end++;
-      const values = y.slice(start, end).filter((value) => value !== null);
+      const values = y.slice(start, end);
       curve.x.push(x[start]);
-      curve.y.push(values.length ? mean(values) : null);
+      curve.y.push(values.includes(null) ? null : mean(values));
     }
     return curve;
   }
 
+  /** A trial's line, by iteration or against another of its curves, as the server sent them. */
+  function line(curve, { axis, isTime, weight }) {
+    if (!axis) return smooth(curve, weight);
+    const { x, y } = smooth(asLogged(curve), weight);
+    const placed = { x: matched(x, axis), y };
+    // Thinning keeps the extremes, and their mean is not that of the stretch.
+    const points = isTime || curve.total > x.length ? placed : pooled(placed);
+    const known = picked(points, [...points.x.keys()].filter((i) => points.x[i] !== null));
+    return picked(known, ascending(known.x));
+  }
+
   /** Summarise several curves at common positions, as {x, y, low, high}. */
   function across(given, summarise) {
-    const curves = given.map(averageTies);
+    const curves = given.map(pooled);
     const all = [...new Set(curves.flatMap((curve) => curve.x))].sort((a, b) => a - b);
     const step = Math.ceil(all.length / GRID_POINTS);
     const x = all.filter((_, i) => i % step === 0 || i === all.length - 1);
@@ -76,8 +93,9 @@
   const meanAndDeviation = (curves) =>
     across(curves, (values) => {
       const centre = mean(values);
+      if (values.length === 1) return [null, centre, null];
       const squares = values.reduce((sum, value) => sum + (value - centre) ** 2, 0);
-      const deviation = Math.sqrt(squares / Math.max(1, values.length - 1));
+      const deviation = Math.sqrt(squares / (values.length - 1));
       return [centre - deviation, centre, centre + deviation];
     });
 
@@ -87,5 +105,5 @@
       return [0.25, 0.5, 0.75].map((share) => values[Math.round(share * (values.length - 1))]);
     });
 
-  Skelly.series = { mean, bisect, interpolate, smooth, against, meanAndDeviation, quartiles };
+  Skelly.series = { mean, bisect, interpolate, line, meanAndDeviation, quartiles };
 })();
