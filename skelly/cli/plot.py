@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -12,9 +11,8 @@ import click
 
 from skelly.cli import completers
 from skelly.cli.arguments import mode_option, takes_project, where_option
-from skelly.folder.names import TRIAL_FILE
-from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.project import Project
+from skelly.postprocess.view import View
 from skelly.report.terminal.screen import Screen
 from skelly.report.wording import path_text
 
@@ -23,11 +21,6 @@ def _checked_weight(_context: click.Context, _option: click.Parameter, weight: f
     if not 0 <= weight < 1:
         raise click.BadParameter(f"{weight:g} is not from 0 to below 1. Try 0.9.")
     return weight
-
-
-def _id_if_directory(reference: str) -> str:
-    is_directory = os.path.isfile(os.path.join(reference, TRIAL_FILE))
-    return Path(reference).resolve().name if is_directory else reference
 
 
 _CURVE_OPTIONS = [
@@ -60,7 +53,7 @@ _CURVE_OPTIONS = [
 
 
 def curve_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options that `plot` and `watch` share, named as in `Request`."""
+    """Give a command the options that `plot` and `watch` share, named as in `PlotRequest`."""
     for option in reversed(_CURVE_OPTIONS):
         command = option(command)
     return command
@@ -96,29 +89,19 @@ def curve_options(command: Callable[..., None]) -> Callable[..., None]:
     metavar="FILE",
     help="Write a .png, .svg or .pdf instead. Needs matplotlib.",
 )
-def plot(
-    project: Project, references: tuple[str, ...], output: Path | None, **options: Any
-) -> None:
+def plot(project: Project, output: Path | None, **options: Any) -> None:
     """Draw curves in the terminal, or as a figure for a paper."""
+    from skelly.postprocess.plots import PlotRequest, read_plot
+    from skelly.report import caption
     from skelly.report.figure import write_figure
-    from skelly.report.plotting import Request, build_plot
     from skelly.report.terminal.plot import plot_lines
 
-    ids = [
-        project.best(
-            next(iter(options["metrics"]), None), options["mode"], options["where"]
-        ).trial_id
-        if reference == "best"
-        else project.trial(_id_if_directory(reference)).id
-        for reference in references
-    ]
-    request = Request(trial_ids=ids, **options)
-    built = project.index.read(lambda reader: build_plot(TrialTable(reader), project.path, request))
+    found = View.read(project.index, lambda view: read_plot(view, PlotRequest(**options)))
     screen = Screen()
     if output is None:
         # Two lines are left for the command and the next prompt.
-        screen.write(plot_lines(screen, built, shutil.get_terminal_size().lines - 2))
+        screen.write(plot_lines(screen, found, shutil.get_terminal_size().lines - 2))
         return
-    write_figure(built, output)
-    notes = [line for note in built.notes for line in screen.prose(note, "dim")]
+    write_figure(found, output)
+    notes = [line for note in caption.notes(found) for line in screen.prose(note, "dim")]
     screen.write([*notes, [screen.span("Wrote "), screen.span(path_text(output), "cyan")]])

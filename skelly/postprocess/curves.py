@@ -38,6 +38,10 @@ class Curve:
     y: Floats
     spread: Floats | None = None
 
+    def is_drawn(self, *, log: bool) -> NDArray[np.bool_]:
+        """Say of each point whether it has a place on a linear or a logarithmic y-axis."""
+        return ~np.isnan(self.x) & (self.y > (0 if log else -np.inf))
+
     def thinned(self, points: int) -> Curve:
         """Return about as many points, among them every spike."""
         kept = thin(self.y, points)
@@ -79,8 +83,8 @@ def excerpt(
     order = _ascending(x)
     x, y = x[order], (np.round(y, 3) if metric == TIME else y)[order]
     # One point past each end, so that the line reaches the chart's edges.
-    shown = slice(max(0, x.searchsorted(span[0]) - 1), x.searchsorted(span[1], "right") + 1)
-    kept = shown.start + thin(y[shown], points)
+    start = max(0, int(x.searchsorted(span[0])) - 1)
+    kept = start + thin(y[start : x.searchsorted(span[1], "right") + 1], points)
     found = {"x": x[kept], "y": y[kept], "total": len(x)}
     return found if isinstance(order, slice) else found | {"order": order[kept]}
 

@@ -14,7 +14,8 @@ import numpy as np
 from skelly.base.extras import require
 from skelly.base.text import printable
 from skelly.errors import SkellyError, UsageError, warn
-from skelly.report.chart import Chart, Plot
+from skelly.postprocess.plots import Chart, Plot
+from skelly.report import caption
 
 # By format, the metadata that would make two runs' files differ.
 _FORMATS: dict[str, dict[str, None]] = {
@@ -70,18 +71,21 @@ def write_figure(plot: Plot, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(image.getvalue())
     except OSError as error:
-        raise SkellyError(f"Cannot write {path}: {error.strerror}. Name another file.") from None
+        raise SkellyError(
+            f"Cannot write {path}: {error.strerror}. Name another file.", kind="io"
+        ) from None
 
 
 def _figure(plot: Plot) -> Any:
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
+    names = caption.legend(plot)
     labels = [
         textwrap.fill(printable(label), _LEGEND_CHARACTERS, max_lines=3, placeholder=" …")
-        for label in plot.legend[:_MAX_LEGEND_ENTRIES]
+        for label in names[:_MAX_LEGEND_ENTRIES]
     ]
-    if len(labels) < len(plot.legend):
+    if len(labels) < len(names):
         warn(f"The legend names the first {len(labels)} curves. Draw fewer with --top or --by.")
     # A column's sample of its line, with the gaps, is about as wide as ten characters.
     across = min(max(_LEGEND_CHARACTERS // (max(map(len, labels)) + 10), 1), len(labels))
@@ -106,9 +110,10 @@ def _stroke(key: int) -> dict[str, Any]:
 
 
 def _draw(axes: Any, chart: Chart, plot: Plot) -> None:
-    for curve in reversed(chart.curves):
-        stroke = _stroke(curve.key)
-        is_drawn = ~np.isnan(curve.x) & (curve.y > (0 if plot.log else -np.inf))
+    log = plot.request.log
+    for key, curve in reversed(list(enumerate(chart.curves))):
+        stroke = _stroke(key)
+        is_drawn = curve.is_drawn(log=log)
         y = np.where(is_drawn, curve.y, np.nan)
         axes.plot(curve.x, y, **stroke)
         padded = np.pad(is_drawn, 1)
@@ -117,8 +122,8 @@ def _draw(axes: Any, chart: Chart, plot: Plot) -> None:
         if curve.spread is not None:
             edges = y - curve.spread, y + curve.spread
             axes.fill_between(curve.x, *edges, color=stroke["color"], alpha=0.18, linewidth=0)
-    if plot.log and any((curve.y > 0).any() for curve in chart.curves):
+    if log and any((curve.y > 0).any() for curve in chart.curves):
         axes.set_yscale("log")
     axes.set_axisbelow(True)
-    axes.set_xlabel(printable(plot.x_label), parse_math=False)
+    axes.set_xlabel(printable(plot.request.x_label), parse_math=False)
     axes.set_ylabel(printable(chart.metric), parse_math=False)

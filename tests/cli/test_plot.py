@@ -47,9 +47,20 @@ def test_trials_are_chosen_by_name_and_twins_get_their_ids(command, record):
     assert legend(chosen) == [first.id[-6:], "baseline"]
 
 
+def test_best_goes_by_the_plotted_metric_and_a_directory_names_a_trial(command, record):
+    record([0.9], name="short")
+    other = record([0.1, 0.2], name="long")
+    assert legend(command("plot", "--trial", "best")) == ["short"]
+    assert legend(command("plot", "--trial", "best", "--metric", "seen", "--mode", "max")) == [
+        "long"
+    ]
+    assert legend(command("plot", "--trial", other.dir)) == ["long"]
+
+
 def test_by_draws_means_and_says_what_else_it_averaged(command, study):
     result = command("plot", "--by", "config")
     assert legend(result) == ["lr=0.2 (n=2)", "lr=0.1 (n=2)"]
+    assert "Lines are means" in result.prose
     assert "also average" not in result.prose
     assert "They also average over lr" in command("plot", "--by", "arch").prose
 

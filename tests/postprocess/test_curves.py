@@ -1,12 +1,13 @@
 import math
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import skelly
 from skelly.index.arrays import read_curve
-from skelly.postprocess.curves import thin
+from skelly.postprocess.curves import Curve, mean_curve, pooled, smoothed, thin
 
 
 def test_a_curve_is_numbers_with_text_as_nan():
@@ -29,3 +30,30 @@ def test_thinning_keeps_the_ends_and_the_extremes_within_its_budget(values, poin
         assert {finite.min(), finite.max()} <= set(values[kept])
     if len(values) <= points:
         assert len(kept) == len(values)
+
+
+def curve(x, y):
+    return Curve(np.array(x, float), np.array(y, float))
+
+
+def test_the_band_is_the_sample_deviation():
+    values = np.random.default_rng(0).normal(1e6, 1, (5, 20))
+    mean = mean_curve([curve(range(20), row) for row in values])
+    assert mean.y == pytest.approx(values.mean(axis=0), abs=1e-6)
+    assert mean.spread == pytest.approx(values.std(axis=0, ddof=1))
+
+
+def test_curves_are_interpolated_but_never_extended():
+    mean = mean_curve([curve([0, 2, 4], [0, 2, 4]), curve([0, 1, 2], [2, 3, np.nan])])
+    np.testing.assert_array_equal(mean.x, [0, 1, 2, 4])
+    np.testing.assert_array_equal(mean.y, [1, 2, 2, 4])
+    np.testing.assert_array_equal(np.isnan(mean.spread), [False, False, True, True])
+
+
+def test_the_steps_of_an_epoch_become_one_point():
+    epochs = pooled(curve([1, 1, 2, 2, 2], [1, 3, 4, 5, 9]))
+    assert (epochs.x.tolist(), epochs.y.tolist()) == ([1, 2], [2, 6])
+
+
+def test_smoothing_starts_at_the_first_value_and_keeps_gaps():
+    np.testing.assert_allclose(smoothed(np.array([3, np.nan, 6]), 0.5), [3, np.nan, 5])

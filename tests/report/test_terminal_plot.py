@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skelly.report.chart import Chart, Curve
+from skelly.postprocess.curves import Curve
+from skelly.postprocess.plots import Chart
 from skelly.report.terminal.plot import chart_lines
 from skelly.report.terminal.screen import Screen
 
@@ -11,10 +12,7 @@ from skelly.report.terminal.screen import Screen
 def draw(*series, log=False):
     screen = Screen()
     screen.width, screen.unicode = 60, True
-    curves = [
-        Curve(key, np.arange(len(y), dtype=float), np.array(y, float))
-        for key, y in enumerate(series)
-    ]
+    curves = [Curve(np.arange(len(y), dtype=float), np.array(y, float)) for y in series]
     lines = chart_lines(screen, Chart("loss", curves), 13, "iteration", log)
     return ["".join(segment.text for segment in line) for line in lines]
 

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from skelly.report.chart import Floats
+from skelly.postprocess.curves import Floats
 from skelly.report.terminal.screen import Line, Screen
 
 _BRAILLE_BLANK = 0x2800

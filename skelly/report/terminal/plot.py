@@ -8,7 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skelly.report.chart import Chart, Floats, Plot
+from skelly.postprocess.curves import Floats
+from skelly.postprocess.plots import Chart, Plot
+from skelly.report import caption
 from skelly.report.terminal.canvas import Canvas
 from skelly.report.terminal.screen import Line, Screen
 
@@ -33,13 +35,15 @@ def colour(key: int) -> str:
 def plot_lines(screen: Screen, plot: Plot, height: int) -> list[Line]:
     """Lay out the charts, the legend and the notes, within `height` lines if that is legible."""
     below: list[Line] = []
-    for key, label in enumerate(plot.legend):
+    for key, label in enumerate(caption.legend(plot)):
         lead = [screen.span(f" {mark(key)} ", f"bold {colour(key)}")]
         below += screen.flow([[screen.span(word)] for word in label.split(" ")], " ", lead)
-    below += screen.prose(" ".join(plot.notes), "dim") if plot.notes else []
+    if notes := caption.notes(plot):
+        below += screen.prose(" ".join(notes), "dim")
     each = (height - len(below)) // len(plot.charts)
     each = min(max(each, MIN_CHART_HEIGHT + 4), _MAX_CHART_HEIGHT)
-    charts = (chart_lines(screen, chart, each, plot.x_label, plot.log) for chart in plot.charts)
+    x_label, log = plot.request.x_label, plot.request.log
+    charts = (chart_lines(screen, chart, each, x_label, log) for chart in plot.charts)
     return [line for lines in charts for line in lines] + below
 
 
@@ -50,7 +54,7 @@ def chart_lines(screen: Screen, chart: Chart, height: int, x_label: str, log: bo
     title.append(screen.span(against, "dim"))
     xs, ys = [], []
     for curve in chart.curves:
-        is_drawn = ~np.isnan(curve.x) & (curve.y > (0 if log else -np.inf))
+        is_drawn = curve.is_drawn(log=log)
         xs.append(curve.x[is_drawn])
         ys.append(curve.y[is_drawn])
         if curve.spread is not None:
@@ -59,8 +63,8 @@ def chart_lines(screen: Screen, chart: Chart, height: int, x_label: str, log: bo
     if not any(map(len, xs)):
         return [title, [screen.span("  No values to draw.", "dim")]]
     rows = height - _FRAME_HEIGHT
-    y_axis = _Axis(np.concatenate(ys), max(rows // 3, 2), log=log)
-    x_axis = _Axis(np.concatenate(xs), max(screen.width // 12, 2), log=False)
+    y_axis = _Scale(np.concatenate(ys), max(rows // 3, 2), log=log)
+    x_axis = _Scale(np.concatenate(xs), max(screen.width // 12, 2), log=False)
     margin = max(map(len, y_axis.ticks.values()))
     width = screen.width - margin - 2
     canvas = Canvas(screen, width, rows)
@@ -82,23 +86,24 @@ def chart_lines(screen: Screen, chart: Chart, height: int, x_label: str, log: bo
     return lines + [[screen.span(text, "dim")] for text in footer]
 
 
-def _draw(canvas: Canvas, chart: Chart, x_axis: _Axis, y_axis: _Axis) -> None:
-    placed = [(curve, x_axis.place(curve.x), y_axis.place(curve.y)) for curve in chart.curves]
+def _draw(canvas: Canvas, chart: Chart, x_axis: _Scale, y_axis: _Scale) -> None:
+    placed = [(key, x_axis.place(c.x), y_axis.place(c.y)) for key, c in enumerate(chart.curves)]
     # Backwards, so that the leader lies on top.
-    for curve, x, _ in reversed(placed):
+    for key, x, _ in reversed(placed):
+        curve = chart.curves[key]
         if curve.spread is not None and len(x):
             low = y_axis.place(np.maximum(curve.y - curve.spread, y_axis.lowest))
-            canvas.band(x, low, y_axis.place(curve.y + curve.spread), colour(curve.key))
-    for curve, x, y in reversed(placed):
-        canvas.line(x, y, colour(curve.key))
-    for curve, x, y in placed:
+            canvas.band(x, low, y_axis.place(curve.y + curve.spread), colour(key))
+    for key, x, y in reversed(placed):
+        canvas.line(x, y, colour(key))
+    for key, x, y in placed:
         # Staggered, because curves tend to start and to end together.
-        stagger = (curve.key % len(_COLOURS) + 1) / (len(_COLOURS) + 1) / 3
+        stagger = (key % len(_COLOURS) + 1) / (len(_COLOURS) + 1) / 3
         for near in (1, 1 / 3 + stagger, stagger):
-            canvas.mark(x, y, near, mark(curve.key), colour(curve.key))
+            canvas.mark(x, y, near, mark(key), colour(key))
 
 
-class _Axis:
+class _Scale:
     """A scale that spans some values, with the text of about `count` ticks by their place."""
 
     def __init__(self, values: Floats, count: int, *, log: bool) -> None:

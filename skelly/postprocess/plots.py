@@ -1,0 +1,178 @@
+"""Choosing the trials of a plot, and reading their curves into charts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from skelly.errors import UsageError, suggest
+from skelly.index.queries import TrialEntry
+from skelly.postprocess.curves import AXES, Curve, mean_curve
+from skelly.postprocess.selection import NothingToRank
+from skelly.postprocess.view import View
+
+DEFAULT_CURVES = 6
+_MAX_POINTS = 100_000  # Far more than any picture can tell apart.
+
+Groups = Sequence[Sequence[TrialEntry]]
+
+
+@dataclass(frozen=True)
+class PlotRequest:
+    """The flags of `skelly plot`. A `top` of 0 means all."""
+
+    metrics: Sequence[str] = ()
+    mode: str | None = None
+    where: str | None = None
+    top: int | None = None
+    references: Sequence[str] = ()
+    by: Sequence[str] = ()
+    x: str = "iteration"
+    smooth: float = 0.0
+    log: bool = False
+
+    @property
+    def x_label(self) -> str:
+        """The title of the x-axis."""
+        return "time (s)" if self.x == "time" else self.x
+
+
+@dataclass(frozen=True)
+class Standings:
+    """The metrics to draw, and each trial's best value of the first.
+
+    Attributes:
+        mode: None if nothing says which end is best. Then `best` is empty.
+    """
+
+    metrics: list[str]
+    mode: str | None
+    best: dict[str, float]
+
+    def rank(self, trials: Sequence[TrialEntry]) -> float:
+        """Return a sort key that puts the best mean first, and trials without a score last."""
+        values = [self.best[trial.id] for trial in trials if trial.id in self.best]
+        mean = sum(values) / len(values) if values else math.nan
+        return math.inf if math.isnan(mean) else -mean if self.mode == "max" else mean
+
+
+@dataclass(frozen=True)
+class Chart:
+    """One metric's curves, in the order of the legend.
+
+    Attributes:
+        gaps: The number of trials that the chart cannot show whole, by what befell the metric.
+    """
+
+    metric: str
+    curves: list[Curve]
+    gaps: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Charts that share an x-axis and a legend.
+
+    Attributes:
+        groups: The trials behind each curve.
+        group_count: How many groups there are, drawn or not.
+        by: The parameters in which a group's trials agree.
+        ranked_by: The metric that ordered the groups, or None if the newest come first.
+    """
+
+    request: PlotRequest
+    charts: list[Chart]
+    groups: Groups
+    group_count: int
+    by: list[str]
+    ranked_by: str | None
+    short_ids: dict[str, str]
+
+
+def read_plot(view: View, request: PlotRequest) -> Plot:
+    """Return the plot of the best trials, or of the best groups of them."""
+    view = view.where(request.where)
+    if request.references:
+        metric = next(iter(request.metrics), None)
+        view = view.only({view.resolve(r, metric, request.mode).id for r in request.references})
+    if not view.trials:
+        raise NothingToRank(
+            f"No trial matches {request.where!r}, so there is nothing to plot."
+            if view.whole.trials
+            else f"The project {view.project} has no trials yet, so there is nothing to plot."
+        )
+    scores = standings(view, request)
+    by = _grouping(view, request.by)
+    groups = _grouped(view, by) if request.by else [[trial] for trial in view.trials]
+    groups = sorted(groups, key=scores.rank) if scores.mode else groups[::-1]
+    top = DEFAULT_CURVES if request.top is None and not request.references else request.top
+    shown = groups[: top or None]
+    charts = read_charts(view, shown, scores.metrics, request)
+    ranked_by = scores.metrics[0] if scores.mode else None
+    return Plot(request, charts, shown, len(groups), by, ranked_by, view.short_ids)
+
+
+def standings(view: View, request: PlotRequest) -> Standings:
+    """Check or choose the metrics as the report does, and score the trials."""
+    names: list[str | None] = [*dict.fromkeys(request.metrics)] or [None]
+    metrics = [view.choose_metric(name)[0] for name in names]
+    if not (mode := view.direction(metrics[0], request.mode)):
+        return Standings(metrics, None, {})
+    points = {key: summary.best(mode) for key, summary in view.summaries(metrics[0]).items()}
+    return Standings(metrics, mode, {key: point.value for key, point in points.items() if point})
+
+
+def read_charts(
+    view: View, groups: Groups, metrics: Sequence[str], request: PlotRequest
+) -> list[Chart]:
+    """Return a chart for each metric, with a curve for each group."""
+    axes = [*AXES, *view.metric_names]
+    if request.x not in axes:
+        raise UsageError(
+            f"--x takes iteration, time or a metric, not {request.x!r}. {suggest(request.x, axes)}",
+            kind="unknown_name",
+        )
+    return [_chart(view, groups, metric, request) for metric in metrics]
+
+
+def _chart(view: View, groups: Groups, metric: str, request: PlotRequest) -> Chart:
+    members = [
+        [view.curve(trial.id, metric, request.x, request.smooth) for trial in group]
+        for group in groups
+    ]
+    curves = [mean_curve(group) if len(group) > 1 else group[0] for group in members]
+    if request.x in AXES:
+        curves = [curve.thinned(_MAX_POINTS) for curve in curves]
+    each = [curve for group in members for curve in group]
+    gaps = {
+        "is NaN or infinite somewhere": sum(np.isnan(c.y).any() for c in each),
+        f"has points with no {request.x}": sum(np.isnan(c.x).any() for c in each),
+        "is too low for --log somewhere": sum(request.log and (c.y <= 0).any() for c in each),
+        "is missing": sum(not len(c.y) for c in each),
+    }
+    return Chart(metric, curves, {gap: int(count) for gap, count in gaps.items() if count})
+
+
+def _grouping(view: View, by: Sequence[str]) -> list[str]:
+    names = []
+    for name in (part.strip() for given in by for part in given.split(",")):
+        if name in view.params.names:
+            names.append(name)
+        elif name == "config":
+            names += view.params.defining
+        else:
+            hint = suggest(name, [*view.params.names, "config"])
+            raise UsageError(
+                f"--by takes parameters, and none is named {name!r}. {hint}", kind="unknown_name"
+            )
+    return list(dict.fromkeys(names))
+
+
+def _grouped(view: View, by: Sequence[str]) -> list[list[TrialEntry]]:
+    groups: dict[object, list[TrialEntry]] = {}
+    for trial, key in zip(view.trials, view.params.keys(by), strict=True):
+        groups.setdefault(key, []).append(trial)
+    return list(groups.values())
