@@ -154,7 +154,7 @@ def whole_frame(project: Path):
 
 
 def saved_frame(project: Path) -> Path:
-    from skelly.postprocess.parquet import save_project
+    from skelly.postprocess.tables.parquet import save_project
 
     return save_project(skelly.Project(project))
 
@@ -167,14 +167,17 @@ def exported(project: Path, name: str, *flags: str) -> str:
 def dashboard_data(project: Path) -> dict:
     """Gather what the dashboard asks for before its first chart."""
     from skelly.dashboard import data
+    from skelly.dashboard.confinement import confined
+    from skelly.postprocess.curves import excerpt
+    from skelly.postprocess.view import View
 
-    def gather(reader) -> dict:
-        table = data.table_of(reader, project)
-        data.to_json(data.overview(table, project, "loss"))
-        data.to_json(data.verdict(table, project, "loss", None))
-        return data.curve(reader, table.trials[0].id, "loss", 1000)
+    def gather(whole: View) -> dict:
+        view = confined(whole)
+        data.to_json(data.overview(view, "loss"))
+        data.to_json(data.verdict(view, "loss", None))
+        return excerpt(view.reader, view.trials[0].id, "loss", 1000)
 
-    return skelly.Project(project).index.read(gather)
+    return View.read(skelly.Project(project).index, gather)
 
 
 def holds(frame, found: dict, name: str = "loss") -> bool:
@@ -218,7 +221,11 @@ class Work(NamedTuple):
     imports: tuple[str, ...] = ("skelly.postprocess.project",)
 
 
-FRAMES = ("skelly.postprocess.parquet", "skelly.postprocess.frames", "pyarrow.parquet")
+FRAMES = (
+    "skelly.postprocess.tables.parquet",
+    "skelly.postprocess.tables.frames",
+    "pyarrow.parquet",
+)
 WORKS = {
     "index": Work(indexed, is_indexed),
     "metrics()": Work(whole_frame, is_whole, FRAMES),

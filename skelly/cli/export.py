@@ -14,9 +14,8 @@ from skelly.cli import completers
 from skelly.cli.arguments import takes_project_and, where_option
 from skelly.cli.progress import progress_bar
 from skelly.errors import SkellyError, UsageError
-from skelly.folder.names import DATABASE, SAVED_FRAME, TRIAL_FILE, TRIALS
-from skelly.postprocess.catalog import list_trials
 from skelly.postprocess.project import Project
+from skelly.postprocess.view import View
 from skelly.report.wording import counted
 
 _TABLE_FORMATS = ("csv", "tsv", "jsonl", "parquet")
@@ -59,7 +58,8 @@ def export(
         if trials or metrics or file == "-":
             raise UsageError(
                 "--format tensorboard writes whole trials into a folder, so it takes no --trials, "
-                "--metric or -. Choose trials with --where."
+                "--metric or -. Choose trials with --where.",
+                kind="conflict",
             )
         _export_events(project, file, where)
         return
@@ -82,7 +82,7 @@ def export(
         ):
             count = write_table(table, kind, output, update)
     except OSError as error:
-        raise SkellyError(f"Cannot write {file}: {error.strerror or error}.") from None
+        raise SkellyError(f"Cannot write {file}: {error.strerror or error}.", kind="io") from None
     rows = "" if trials else f"{counted(count, 'row')} of "
     print(printable(f"Wrote {rows}{counted(table.trial_count, 'trial')} to {file}."))
 
@@ -103,20 +103,16 @@ def _table_target(project: Project, file: str) -> Path:
     if file.endswith(("/", os.sep)) or (os.path.exists(target) and not os.path.isfile(target)):
         raise UsageError(f"{file} is a folder or a device. Name a file, or - for standard output.")
     if not os.path.isdir(target.parent):
-        raise SkellyError(f"Cannot write {file}: there is no folder {target.parent}. Create it.")
+        raise SkellyError(
+            f"Cannot write {file}: there is no folder {target.parent}. Create it.", kind="io"
+        )
     return target
 
 
 def _outside_records(project: Project, file: str) -> Path:
     """Follow links to where the export would land, and refuse a place that skelly keeps."""
-    target, home = Path(os.path.realpath(files.absolute(file))), project.path.resolve()
-    top = target.relative_to(home).parts[0].lower() if home in target.parents else ""
-    in_a_trial = any(
-        folder.parent.name == TRIALS and os.path.isfile(folder / TRIAL_FILE)
-        for folder in (target, *target.parents)
-    )
-    is_kept = top in (TRIALS, SAVED_FRAME) or top.startswith(DATABASE)
-    if target == home or is_kept or in_a_trial:
+    target = Path(os.path.realpath(files.absolute(file)))
+    if project.index.project.keeps(target):
         raise UsageError(f"{file} is among a project's own files. Export to another place.")
     return target
 
@@ -127,7 +123,7 @@ def _export_events(project: Project, folder: str, where: str | None) -> None:
     target = _outside_records(project, folder)
     if os.path.exists(target) and not os.path.isdir(target):
         raise UsageError(f"{folder} is a file. TensorBoard's events go in a folder.")
-    trial_ids = [trial.id for trial in list_trials(project.index, where)]
+    trials = View.read(project.index, lambda view: view.where(where).trials)
     with progress_bar("Exporting trials") as update:
-        write_events(project, target, trial_ids, on_progress=update)
-    print(printable(f"Wrote {counted(len(trial_ids), 'trial')} to {folder}."))
+        write_events(project.index, target, trials, on_progress=update)
+    print(printable(f"Wrote {counted(len(trials), 'trial')} to {folder}."))

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import copy
-import functools
 import json
 import math
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -17,10 +14,10 @@ from typing import Any
 from skelly.base import files
 from skelly.base.values import Value
 from skelly.errors import SkellyError
-from skelly.index.index import Index
-from skelly.index.queries import Reader, TrialEntry
+from skelly.exporters.stretches import read_stretches
+from skelly.index.index import Index, OnProgress
+from skelly.index.queries import TrialEntry
 from skelly.interop.event_files import TEXT_SUFFIX, frame, messages
-from skelly.postprocess.project import Project
 
 _FILE_PREFIX = "events.out.tfevents.skelly."
 _ROWS_AT_ONCE = 4096
@@ -35,10 +32,7 @@ _STATUSES = {
 
 
 def write_events(
-    project: Project,
-    folder: Path,
-    trial_ids: list[str],
-    on_progress: Callable[[int, int], None] | None = None,
+    index: Index, folder: Path, trials: Sequence[TrialEntry], on_progress: OnProgress | None = None
 ) -> int:
     """Write a run folder per trial, replacing what an earlier export wrote for that trial.
 
@@ -51,10 +45,6 @@ def write_events(
         How many values were written.
     """
     messages("compat.proto.event_pb2")
-    wanted = set(trial_ids)
-    trials = [trial for trial in project.index.read(Reader.trials) if trial.id in wanted]
-    index = copy.copy(project.index)
-    index.max_age_s = math.inf  # Or each batch would look at every trial's files again.
     count = 0
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -66,9 +56,13 @@ def write_events(
             if on_progress:
                 on_progress(done, len(trials))
     except FileExistsError as error:
-        raise SkellyError(f"{error.filename} is a file. Event files need a folder.") from None
+        raise SkellyError(
+            f"{error.filename} is a file. Event files need a folder.", kind="io"
+        ) from None
     except OSError as error:
-        raise SkellyError(f"Cannot write in {folder}: {error.strerror or error}.") from None
+        raise SkellyError(
+            f"Cannot write in {folder}: {error.strerror or error}.", kind="io"
+        ) from None
     return count
 
 
@@ -100,34 +94,17 @@ def _write_run(path: Path, index: Index, trial: TrialEntry) -> int:
         version = new_event(wall_time=started_at, file_version="brain.Event:2")
         file.write(frame(version.SerializeToString()))
         file.write(_session_event(started_at, "session_start_info", _start(trial, started_at)))
-        for step, time, values in _rows(index, trial):
-            event = new_event(wall_time=time, step=step)
-            for name, value in values.items():
-                _add_value(event.summary.value, name, value)
-            file.write(frame(event.SerializeToString()))
-            count += len(values)
+        for (stretch,) in read_stretches(index, [trial], _ROWS_AT_ONCE):
+            for values in stretch.records():
+                event = new_event(wall_time=values.pop("logged_at"), step=values.pop("iteration"))
+                for name, value in values.items():
+                    _add_value(event.summary.value, name, value)
+                file.write(frame(event.SerializeToString()))
+                count += len(values)
         ended_at = started_at + trial.duration_s
         end = {"status": _STATUSES.get(trial.status), "end_time_secs": ended_at}
         file.write(_session_event(ended_at, "session_end_info", end))
     return count
-
-
-def _rows(index: Index, trial: TrialEntry) -> Iterator[tuple[Value, Value, dict[str, Value]]]:
-    for first in range(0, trial.row_count, _ROWS_AT_ONCE):
-        numbers = range(first, min(first + _ROWS_AT_ONCE, trial.row_count))
-        # A read for each batch, so that the database is free while the files are written.
-        for values in index.read(functools.partial(_batch, trial_id=trial.id, numbers=numbers)):
-            yield values.pop("iteration"), values.pop("logged_at"), values
-
-
-def _batch(reader: Reader, trial_id: str, numbers: range) -> list[dict[str, Value]]:
-    rows: defaultdict[int, dict[str, Value]] = defaultdict(dict)
-    for name, series_id in reader.series_ids(trial_id).items():
-        for number, value in reader.values_in(series_id, numbers).items():
-            rows[number][name] = value
-    if len(rows) < len(numbers):
-        raise SkellyError(f"Trial {trial_id} was resumed or deleted meanwhile. Export again.")
-    return [rows[number] for number in numbers]
 
 
 def _add_value(items: Any, name: str, value: Value) -> None:

@@ -1,41 +1,36 @@
-"""A project's rows or trials as plain values, a bounded batch at a time.
-
-The columns are those of `df_from_proj` and `Project.trials`. A frame is not used, since it holds
-everything at once and cannot tell a logged NaN from a gap.
-"""
+"""The tables of `df_from_proj` and `Project.trials` as plain values, ready to be written."""
 
 from __future__ import annotations
 
-import functools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from skelly.base.values import RESERVED_NAMES
-from skelly.errors import SkellyError, suggest
+from skelly.exporters.stretches import Stretch, read_stretches
 from skelly.index.index import Index
-from skelly.index.queries import Reader, TrialEntry
-from skelly.postprocess.catalog import TrialTable, column_names, param_names
+from skelly.index.queries import TrialEntry
+from skelly.postprocess.tables.layout import ROW_AXES, RowLayout
+from skelly.postprocess.view import View
 
 _CELLS_PER_BATCH = 250_000
 _MIN_ROWS_PER_BATCH = 1_000
 
 # Each column's values, with None for a gap.
-Batch = dict[str, list[Any]]
+Cells = dict[str, list[Any]]
 # Each row's values. Gaps are left out, so they cost nothing.
 Records = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Table:
+class ExportTable:
     """What to export. `batches` can be called again, and yields the same rows.
 
     Attributes:
         time_column: The column that holds ISO 8601 times.
-        batches: Yields the rows read so far, the rows to read, and a batch.
+        total: The rows to read, of which some may be left out.
+        batches: Yields how many rows it read, and the batch that they gave.
         records: Does the same, row by row.
         tags_column: The column that holds each trial's tags, if there is one.
     """
@@ -43,163 +38,96 @@ class Table:
     columns: list[str]
     time_column: str
     trial_count: int
-    batches: Callable[[], Iterator[tuple[int, int, Batch]]]
-    records: Callable[[], Iterator[tuple[int, int, Records]]]
+    total: int
+    batches: Callable[[], Iterator[tuple[int, Cells]]]
+    records: Callable[[], Iterator[tuple[int, Records]]]
     tags_column: str | None = None
 
 
-def trials_table(index: Index, where: str | None, metrics: Sequence[str]) -> Table:
+def trials_table(index: Index, where: str | None, metrics: Sequence[str]) -> ExportTable:
     """Return a row per trial, with the statistics of `metrics`, or else of every numeric one."""
 
-    def read(reader: Reader) -> tuple[Batch, str]:
-        table = TrialTable(reader)
-        _check_names(table, metrics)
-        trials = table.select(where)
-        columns = table.columns(metrics or table.numeric_metric_names)
-        cells = {name: list(map(column, trials)) for name, column in columns.items()}
-        return cells, table.tags_column
+    def read(view: View) -> tuple[Cells, str]:
+        view.check_metrics(metrics)
+        trials = view.where(where).trials
+        columns = view.columns(metrics or view.numeric_metric_names)
+        return {name: list(map(get, trials)) for name, get in columns.items()}, view.tags_column
 
-    batch, tags = index.read(read)
-    count = len(batch["trial_id"])
+    cells, tags = View.read(index, read)
+    count = len(cells["trial_id"])
 
-    def records() -> Iterator[tuple[int, int, Records]]:
-        rows = (zip(batch, row, strict=True) for row in zip(*batch.values(), strict=True))
-        yield count, count, [{name: v for name, v in row if v is not None} for row in rows]
+    def batches() -> Iterator[tuple[int, Cells]]:
+        yield count, cells
 
-    return Table(
-        list(batch), "started_at", count, lambda: iter([(count, count, batch)]), records, tags
-    )
+    def records() -> Iterator[tuple[int, Records]]:
+        rows = (zip(cells, row, strict=True) for row in zip(*cells.values(), strict=True))
+        yield count, [{name: v for name, v in row if v is not None} for row in rows]
+
+    return ExportTable(list(cells), "started_at", count, count, batches, records, tags)
 
 
-def rows_table(index: Index, where: str | None, metrics: Sequence[str]) -> Table:
+def rows_table(index: Index, where: str | None, metrics: Sequence[str]) -> ExportTable:
     """Return a row per `metric()` call so far; given `metrics`, only those that logged one."""
 
-    def read(reader: Reader) -> tuple[list[TrialEntry], list[str]]:
-        table = TrialTable(reader)
-        _check_names(table, metrics)
-        trials = table.select(where)
-        logged = (name for trial in trials for name in reader.series_ids(trial.id))
-        return trials, [n for n in dict.fromkeys(metrics or logged) if n not in RESERVED_NAMES]
+    def read(view: View) -> tuple[Sequence[TrialEntry], RowLayout]:
+        view.check_metrics(metrics)
+        view = view.where(where)
+        logged = (name for trial in view.trials for name in view.reader.series_ids(trial.id))
+        return view.trials, RowLayout(metrics or logged, view.params.names)
 
-    trials, names = index.read(read)
-    index.max_age_s = math.inf  # Or each batch would look at every trial's files again.
-    params = column_names(param_names(trials), RESERVED_NAMES, "param.")
-    series = {"iteration": "iteration", "logged_at": "logged_at"}
-    series |= column_names(names, params.values(), "metric.")
-    columns = ["trial_id", *series.values(), *params.values()]
-    size = max(_CELLS_PER_BATCH // len(columns), _MIN_ROWS_PER_BATCH)
+    trials, layout = View.read(index, read)
+
+    def batches() -> Iterator[tuple[int, Cells]]:
+        size = max(_CELLS_PER_BATCH // len(layout.columns), _MIN_ROWS_PER_BATCH)
+        for stretches in read_stretches(index, trials, size, layout.series):
+            yield _length(stretches), _cells(stretches, layout, narrowed=bool(metrics))
+
+    def records() -> Iterator[tuple[int, Records]]:
+        width = View.read(index, lambda view: max((_width(view, t) for t in trials), default=1))
+        size = max(_CELLS_PER_BATCH // width, 1)
+        for stretches in read_stretches(index, trials, size, layout.series):
+            yield _length(stretches), _records(stretches, layout, narrowed=bool(metrics))
+
     total = sum(trial.row_count for trial in trials)
-
-    def batches() -> Iterator[tuple[int, int, Batch]]:
-        done = 0
-        for spans in _cut(trials, size):
-            # A read for each batch, so that the database is free while the output blocks.
-            batch = index.read(functools.partial(_read, spans=spans, series=series, params=params))
-            done += len(batch["trial_id"])
-            if metrics:
-                batch = _rows_with_any(batch, [series[name] for name in names])
-            batch["logged_at"] = _times(batch["logged_at"])
-            yield done, total, batch
-
-    def records() -> Iterator[tuple[int, int, Records]]:
-        width = index.read(lambda reader: max((_width(reader, t) for t in trials), default=1))
-        done = 0
-        for spans in _cut(trials, max(_CELLS_PER_BATCH // width, 1)):
-            read = functools.partial(
-                _read_records, spans=spans, series=series, params=params, narrowed=bool(metrics)
-            )
-            done += sum(len(span.rows) for span in spans)
-            yield done, total, index.read(read)
-
-    return Table(columns, "logged_at", len(trials), batches, records)
+    return ExportTable(layout.columns, "logged_at", len(trials), total, batches, records)
 
 
-def _check_names(table: TrialTable, metrics: Sequence[str]) -> None:
-    for name in metrics:
-        if name not in table.metric_names:
-            hint = suggest(name, table.metric_names)
-            raise SkellyError(f"No trial logged a metric named {name!r}. {hint}")
+def _length(stretches: list[Stretch]) -> int:
+    return sum(len(stretch.rows) for stretch in stretches)
 
 
-class _Span(NamedTuple):
-    trial: TrialEntry
-    rows: range
-
-
-def _cut(trials: list[TrialEntry], size: int) -> Iterator[list[_Span]]:
-    """Group short trials and split long ones, into batches of `size` rows."""
-    spans, room = [], size
-    for trial in trials:
-        rows = range(trial.row_count)
-        while rows:
-            taken, rows = rows[:room], rows[room:]
-            spans.append(_Span(trial, taken))
-            room -= len(taken)
-            if not room:
-                yield spans
-                spans, room = [], size
-    if spans:
-        yield spans
-
-
-def _read(
-    reader: Reader, spans: list[_Span], series: dict[str, str], params: dict[str, str]
-) -> Batch:
-    batch: Batch = {column: [] for column in ("trial_id", *series.values(), *params.values())}
-    for trial, rows in spans:
-        ids = reader.series_ids(trial.id)
-        batch["trial_id"] += [trial.id] * len(rows)
-        for name, column in series.items():
-            batch[column] += _values(reader, ids.get(name), rows)
-        for name, column in params.items():
-            batch[column] += [trial.params.get(name)] * len(rows)
-        if batch["iteration"][-1] is None:
-            raise _changed(trial)
-    return batch
-
-
-def _width(reader: Reader, trial: TrialEntry) -> int:
+def _width(view: View, trial: TrialEntry) -> int:
     """Return how many values a trial's rows have, on average."""
-    values = sum(map(reader.length, reader.series_ids(trial.id).values()))
+    values = sum(map(view.reader.length, view.reader.series_ids(trial.id).values()))
     return 1 + values // max(trial.row_count, 1) + len(trial.params)
 
 
-def _read_records(
-    reader: Reader,
-    spans: list[_Span],
-    series: dict[str, str],
-    params: dict[str, str],
-    narrowed: bool,
-) -> Records:
+def _cells(stretches: list[Stretch], layout: RowLayout, *, narrowed: bool) -> Cells:
+    cells: Cells = {column: [] for column in layout.columns}
+    for stretch in stretches:
+        trial, count = stretch.trial, len(stretch.rows)
+        cells["trial_id"] += [trial.id] * count
+        for column in layout.series.values():
+            cells[column] += stretch.column(column)
+        for name, column in layout.params.items():
+            cells[column] += [trial.params.get(name)] * count
+    if narrowed:
+        rows = zip(*(cells[layout.series[name]] for name in layout.metrics), strict=True)
+        kept = [at for at, row in enumerate(rows) if row.count(None) < len(row)]
+        cells = {column: [values[at] for at in kept] for column, values in cells.items()}
+    return cells | {"logged_at": _times(cells["logged_at"])}
+
+
+def _records(stretches: list[Stretch], layout: RowLayout, *, narrowed: bool) -> Records:
     records: Records = []
-    for trial, rows in spans:
-        ids = reader.series_ids(trial.id)
-        found: Records = [{"trial_id": trial.id} for _ in rows]
-        for name, column in series.items():
-            for row, value in reader.values_in(ids[name], rows).items() if name in ids else ():
-                found[row - rows.start][column] = value
-        if "iteration" not in found[-1]:
-            raise _changed(trial)
-        own = {column: v for n, column in params.items() if (v := trial.params.get(n)) is not None}
-        records += [r | own for r in found if not narrowed or len(r) > len(RESERVED_NAMES)]
+    for stretch in stretches:
+        trial = stretch.trial
+        params = {c: v for n, c in layout.params.items() if (v := trial.params.get(n)) is not None}
+        rows = (row for row in stretch.records() if not narrowed or len(row) > len(ROW_AXES))
+        records += [{"trial_id": trial.id, **row, **params} for row in rows]
     for record, time in zip(records, _times([r["logged_at"] for r in records]), strict=True):
         record["logged_at"] = time
     return records
-
-
-def _changed(trial: TrialEntry) -> SkellyError:
-    return SkellyError(f"Trial {trial.id} was resumed or deleted meanwhile. Export again.")
-
-
-def _values(reader: Reader, series_id: int | None, rows: range) -> list[Any]:
-    found = {} if series_id is None else dict(reader.numbered(series_id, rows[0], rows[-1]))
-    return list(map(found.get, rows)) if found else [None] * len(rows)
-
-
-def _rows_with_any(batch: Batch, columns: list[str]) -> Batch:
-    cells = zip(*(batch[column] for column in columns), strict=True)
-    kept = [at for at, row in enumerate(cells) if row.count(None) < len(row)]
-    return {column: [values[at] for at in kept] for column, values in batch.items()}
 
 
 def _times(seconds: list[float]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skelly.base.values import Value
 from skelly.index.queries import Reader
 from skelly.index.series import FLOATS, JSON, Block
 
@@ -47,6 +49,18 @@ def stretches(reader: Reader, series_id: int) -> Iterator[tuple[NDArray[np.uint3
     """Yield a series' row numbers and values, a stretch of one type at a time."""
     for block in _joined(reader.blocks(series_id)):
         yield _row_numbers(block), _unpacked(block)
+
+
+def values_between(reader: Reader, series_id: int, rows: range) -> tuple[list[int], list[Value]]:
+    """Return those of some rows that have a value in a series, and those values."""
+    found: list[int] = []
+    values: list[Value] = []
+    for block in reader.blocks(series_id, rows[0], rows[-1]):
+        held = block.rows()
+        part = slice(bisect.bisect_left(held, rows.start), bisect.bisect_left(held, rows.stop))
+        found += held[part]
+        values += block.values()[part]
+    return found, values
 
 
 def rows_of_any(reader: Reader, series_ids: Iterable[int]) -> NDArray[np.uint32]:

@@ -34,7 +34,7 @@ class Block(NamedTuple):
     data: bytes
 
     @classmethod
-    def pack(cls, column: Column) -> Block:
+    def pack(cls, column: LoggedValues) -> Block:
         """Pack a column as tightly as its types allow."""
         rows, values = column.rows, column.values
         row_numbers = _packed_run(rows) if type(rows) is range else array("I", rows).tobytes()
@@ -71,7 +71,7 @@ def _packed_json(values: Sequence[Value]) -> bytes:
     return exact_json(list(values))[1:-1] + b","
 
 
-class Column:
+class LoggedValues:
     """The decoded values of one name in a batch of rows.
 
     Attributes:
@@ -92,12 +92,12 @@ class Column:
             self.has_wide_integers = min(whole) not in INT64 or max(whole) not in INT64
 
 
-def columns_of(rows: list[Row], first_row: int) -> dict[str, Column]:
+def columns_of(rows: list[Row], first_row: int) -> dict[str, LoggedValues]:
     """Transpose rows, in the order that names first appear, after `iteration` and `logged_at`."""
     numbers = range(first_row, first_row + len(rows))
     columns = {
-        "iteration": Column(numbers, [row["iteration"] for row in rows]),
-        "logged_at": Column(numbers, [float(row["logged_at"]) for row in rows]),
+        "iteration": LoggedValues(numbers, [row["iteration"] for row in rows]),
+        "logged_at": LoggedValues(numbers, [float(row["logged_at"]) for row in rows]),
     }
     for name, column in _transposed([row["values"] for row in rows], numbers):
         if column.values and name not in RESERVED_NAMES:
@@ -105,16 +105,18 @@ def columns_of(rows: list[Row], first_row: int) -> dict[str, Column]:
     return columns
 
 
-def _transposed(rows: list[dict[str, Any]], numbers: range) -> Iterator[tuple[str, Column]]:
+def _transposed(rows: list[dict[str, Any]], numbers: range) -> Iterator[tuple[str, LoggedValues]]:
     names = list(rows[0])
     if all(list(row) == names for row in rows):  # As most loops log.
         flat = list(itertools.chain.from_iterable(map(dict.values, rows)))
-        return ((name, Column(numbers, flat[at :: len(names)])) for at, name in enumerate(names))
+        return (
+            (name, LoggedValues(numbers, flat[at :: len(names)])) for at, name in enumerate(names)
+        )
     found: defaultdict[str, list[Any]] = defaultdict(list)
     for number, row in zip(numbers, rows, strict=True):
         for name, value in row.items():
             found[name] += number, value
-    return ((name, Column(pairs[::2], pairs[1::2])) for name, pairs in found.items())
+    return ((name, LoggedValues(pairs[::2], pairs[1::2])) for name, pairs in found.items())
 
 
 class Extreme(NamedTuple):
@@ -125,7 +127,7 @@ class Extreme(NamedTuple):
     iteration: int
 
 
-def _extreme(value: float, row: int, iterations: Column) -> Extreme:
+def _extreme(value: float, row: int, iterations: LoggedValues) -> Extreme:
     return Extreme(value, row, iterations.values[row - iterations.rows[0]])
 
 
@@ -169,7 +171,7 @@ class Summary:
         """Return the best value, or None if there is only NaN or text."""
         return self.low if mode == "min" else self.high
 
-    def add(self, column: Column, iterations: Column) -> None:
+    def add(self, column: LoggedValues, iterations: LoggedValues) -> None:
         """Take in a batch. The result does not depend on where batches were cut."""
         rows, values = column.rows, column.values
         if not column.types <= _NUMBERS:
@@ -196,7 +198,7 @@ class Summary:
         if self.high is None or high > self.high.value:
             self.high = _extreme(high, rows[values.index(high)], iterations)
 
-    def place(self, block: Block, column: Column) -> int:
+    def place(self, block: Block, column: LoggedValues) -> int:
         """Return the first row of the stored block that this one starts or extends."""
         if block.kind != self.tail_kind or self.tail_size >= _FULL_BLOCK:
             self.tail_row, self.tail_kind, self.tail_size = column.rows[0], block.kind, 0

@@ -1,140 +1,21 @@
-"""Building DataFrames from the index, a whole column at a time."""
+"""Moved to `tables`."""
 
-from __future__ import annotations
-
-import sys
-from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from skelly.base.values import RESERVED_NAMES
-from skelly.errors import SkellyError
-from skelly.index.arrays import axis_at, rows_of_any, stretches
-from skelly.index.queries import Reader, TrialEntry
-from skelly.postprocess.catalog import TrialTable, column_names, param_names
-from skelly.postprocess.columns import Piece, assembled, exact_array, repeated
-
-_AXES = ("iteration", "logged_at")
-_TIME = pd.DatetimeTZDtype("us", "UTC")
-_SURELY_FITS_BYTES = 2**28
+from skelly.folder.project_dir import ProjectDir
+from skelly.postprocess.tables import frames
+from skelly.postprocess.view import View
 
 
-class _Tags(list[str]):
-    """A list that can be hashed, as `nunique` and `drop_duplicates` need of every cell."""
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(tuple(self))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (list(self),)  # A pickled frame opens without skelly.
+def _view(reader: Any, trials: Any) -> View:
+    return View(reader, ProjectDir(), reader.summaries).only({trial.id for trial in trials})
 
 
-def trials_frame(table: TrialTable, trials: list[TrialEntry]) -> pd.DataFrame:
-    """Return a row per trial."""
-    frame = {}
-    metrics = table.numeric_metric_names
-    known = set(table.metric_names)
-    for name, column in table.columns(metrics).items():
-        cells = list(map(column, trials))
-        if name.rpartition(".")[0] in known and all(cell is None for cell in cells):
-            cells = [float("nan")] * len(cells)
-        frame[name] = exact_array(cells)
-    frame[table.tags_column] = np.fromiter((_Tags(t.tags) for t in trials), object, len(trials))
-    frame["started_at"] = pd.to_datetime(
-        [trial.started_at for trial in trials], utc=True, format="ISO8601"
-    ).astype(_TIME)
-    return pd.DataFrame(frame)
+def trials_frame(table: Any, trials: Any) -> pd.DataFrame:
+    return frames.trials_frame(_view(table.reader, trials))
 
 
-class _Part:
-    """The rows that one trial gives to a frame, from the frame's row `start` on."""
-
-    def __init__(
-        self, reader: Reader, trial: TrialEntry, names: list[str] | None, start: int
-    ) -> None:
-        self._reader, self._trial, self._start = reader, trial, start
-        self._rows: NDArray[np.uint32] | None = None
-        if names is None:
-            self.series = reader.series_ids(trial.id)
-        else:
-            found = ((name, reader.series_id(trial.id, name)) for name in [*_AXES, *names])
-            self.series = {name: key for name, key in found if key is not None}
-            chosen = [key for name, key in self.series.items() if name not in _AXES]
-            if not any(reader.length(key) == trial.row_count for key in chosen):
-                self._rows = rows_of_any(reader, chosen)
-        self.length = trial.row_count if self._rows is None else len(self._rows)
-
-    def pieces(self, name: str) -> Iterator[Piece]:
-        """Yield the values of one name with their places in the frame."""
-        if self._rows is not None and name in _AXES:
-            end = self._start
-            for values in axis_at(self._reader, self._trial.id, name, self._rows):
-                start, end = end, end + len(values)
-                yield slice(start, end), values
-            return
-        for numbers, values in stretches(self._reader, self.series[name]):
-            rows: NDArray[Any] = numbers if self._rows is None else self._rows.searchsorted(numbers)
-            first, last = self._start + rows.item(0), self._start + rows.item(-1)
-            is_unbroken = last - first < len(rows)
-            places = slice(first, last + 1) if is_unbroken else rows.astype(np.int64) + self._start
-            yield places, values
-
-
-def metrics_frame(
-    reader: Reader, trials: list[TrialEntry], names: list[str] | None, *, with_params: bool = False
-) -> pd.DataFrame:
-    """Return a row per `metric()` call; given `names`, only the calls that logged one of them."""
-    reader.expect_one_pass()
-    holders: defaultdict[str, list[_Part]] = defaultdict(list)
-    counts, length = [], 0
-    for trial in trials:
-        part = _Part(reader, trial, names, length)
-        counts.append(part.length)
-        length += part.length
-        for name in part.series:
-            holders[name].append(part)
-    params = column_names(param_names(trials), RESERVED_NAMES, "param.") if with_params else {}
-    metrics = [name for name in holders if name not in RESERVED_NAMES] if names is None else names
-    _check_fits(length, len(RESERVED_NAMES) + len(metrics) + len(params))
-
-    def logged(name: str) -> Any:
-        return assembled(lambda: (p for part in holders[name] for p in part.pieces(name)), length)
-
-    frame = {
-        "trial_id": repeated([trial.id for trial in trials], counts),
-        "iteration": logged("iteration") if length else np.zeros(0, np.int64),
-        "logged_at": _times(logged("logged_at")),
-    }
-    for name, column in column_names(metrics, params.values(), "metric.").items():
-        frame[column] = logged(name)
-    for name, column in params.items():
-        frame[column] = repeated([trial.params.get(name) for trial in trials], counts)
-    return pd.DataFrame(frame, copy=False)
-
-
-def _times(seconds: NDArray[np.float64]) -> Any:
-    microseconds = seconds.view(np.int64)  # In place.
-    microseconds[:] = np.rint(np.multiply(seconds, 1e6, out=seconds), out=seconds)
-    return pd.DatetimeIndex(microseconds, dtype=_TIME, copy=False).array
-
-
-def _check_fits(rows: int, columns: int) -> None:
-    """Refuse a frame before the system ends the process for it, without a word."""
-    needed = 8 * rows * columns
-    if needed <= _SURELY_FITS_BYTES:
-        return
-    import psutil
-
-    memory = psutil.virtual_memory()
-    # Other systems make more swap when they need it.
-    room = memory.available + psutil.swap_memory().free if sys.platform == "linux" else memory.total
-    if needed > room:
-        raise SkellyError(
-            f"A frame of {rows:,} rows and {columns:,} columns needs {needed / 1e9:,.1f} GB, "
-            f"gaps included, and this machine has room for {room / 1e9:,.1f} GB. Read a part, "
-            "with Project.metrics(names=[...]) or metrics(trials=[...])."
-        )
+def metrics_frame(reader: Any, trials: Any, names: Any, *, with_params: bool = False) -> pd.DataFrame:
+    return frames.metrics_frame(_view(reader, trials), names, with_params=with_params)

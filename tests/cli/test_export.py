@@ -1,21 +1,17 @@
 import csv
-import io
 import json
 import math
 import os
-import sqlite3
 from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import skelly
-from skelly.base.values import decode, same
+from skelly.base.values import decode
+from skelly.exporters import stretches
 from skelly.exporters import tables as export_tables
-from skelly.exporters.formats import write_table
 
 WIDE = 2**70 + 1
 ROWS = [
@@ -71,7 +67,7 @@ def test_csv_has_the_frames_columns_and_every_digit(command, awkward, name, deli
 
 
 def test_parquet_is_the_saved_frame_but_keeps_nan_apart_from_a_gap(command, awkward):
-    from skelly.postprocess.parquet import save_project
+    from skelly.postprocess.tables.parquet import save_project
 
     assert command("export", "out.parquet").code == 0
     pd.testing.assert_frame_equal(
@@ -161,31 +157,17 @@ def test_a_refusal_changes_nothing(command, record, arguments, message):
 def test_a_trial_deleted_meanwhile_leaves_the_earlier_file(command, record, monkeypatch):
     trial = record([0.5])
     Path("out.csv").write_text("earlier")
-    cut = export_tables._cut
+    cut = stretches._cut
 
     def delete_then_cut(*arguments):
         os.rename(trial.dir, "proj/.gone")
         skelly.Project().trials()
         return cut(*arguments)
 
-    monkeypatch.setattr(export_tables, "_cut", delete_then_cut)
+    monkeypatch.setattr(stretches, "_cut", delete_then_cut)
     assert "Export again" in command("export", "out.csv").err
     assert Path("out.csv").read_text() == "earlier"
     assert sorted(os.listdir()) == ["out.csv", "proj"]
-
-
-def test_the_database_is_free_while_the_output_waits(record):
-    record([0.5])
-
-    class Output(io.BytesIO):
-        def write(self, data):
-            other = sqlite3.connect("proj/skelly.db", timeout=0)
-            other.execute("BEGIN EXCLUSIVE")
-            other.close()
-            return super().write(data)
-
-    table = export_tables.rows_table(skelly.Project().index, None, ())
-    assert write_table(table, "csv", Output(), lambda *_: None) == 1
 
 
 def test_tensorboard_reads_the_events(command, record):
@@ -197,26 +179,3 @@ def test_tensorboard_reads_the_events(command, record):
     runs = loader.EventMultiplexer().AddRunsFromDirectory("tb").Reload()
     (run,) = runs.Runs()
     assert [event.value for event in runs.Scalars(run, "val_acc")] == [0.5, 0.75]
-
-
-LEAVES = st.one_of(
-    st.booleans(), st.integers(-(2**70), 2**70), st.floats(), st.sampled_from(["", "a", 1, 0.5])
-)
-PARAMS = st.one_of(LEAVES, st.lists(LEAVES | st.lists(LEAVES, max_size=2), max_size=2))
-
-
-@given(st.lists(st.none() | PARAMS, max_size=4))
-def test_parquet_takes_any_mix_of_values(values):
-    times = ["2025-01-01T00:00:00.000001+00:00"] * len(values)
-    batch = {"trial_id": ["t"] * len(values), "at": times, "value": values}
-    halves = [{name: v[part] for name, v in batch.items()} for part in (slice(2), slice(2, None))]
-    table = export_tables.Table(list(batch), "at", 1, lambda: ((0, 0, h) for h in halves), None)
-    output = io.BytesIO()
-    assert write_table(table, "parquet", output, lambda *_: None) == len(values)
-    read = pyarrow.parquet.read_table(output)["value"].to_pylist()
-    for value, found in zip(values, read, strict=True):
-        if isinstance(found, str) and not isinstance(value, str):
-            is_list = isinstance(value, list)
-            assert same(decode(json.loads(found)), value) if is_list else found == str(value)
-        else:
-            assert same(found, value)

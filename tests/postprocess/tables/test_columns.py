@@ -3,7 +3,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skelly.postprocess.columns import assembled, exact_array, repeated
+from skelly.postprocess.tables.columns import assembled, exact_array, repeated
 
 KINDS = [
     st.floats(),

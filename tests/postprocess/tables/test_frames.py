@@ -8,7 +8,7 @@ import pytest
 
 import skelly
 from skelly.index.queries import Reader
-from skelly.postprocess.parquet import save_project
+from skelly.postprocess.tables.parquet import save_project
 
 
 def test_metrics_has_a_row_per_call_in_order(logged):
@@ -132,17 +132,18 @@ def test_names_keep_each_row_that_has_any_of_them():
 
 def test_a_frame_that_cannot_fit_is_refused_with_the_way_out(logged, monkeypatch):
     logged("loss", [1.0] * 10)
-    monkeypatch.setattr("skelly.postprocess.frames._SURELY_FITS_BYTES", 0)
+    monkeypatch.setattr("skelly.postprocess.tables.frames._SURELY_FITS_BYTES", 0)
     project = skelly.Project("proj")
     assert len(project.metrics()) == 10
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=99, total=99))
     monkeypatch.setattr("psutil.swap_memory", lambda: SimpleNamespace(free=0))
-    with pytest.raises(skelly.SkellyError, match=r"10 rows and 4 columns.*names="):
+    with pytest.raises(skelly.SkellyError, match=r"10 rows and 4 columns.*names=") as caught:
         project.metrics()
+    assert caught.value.kind == "too_large"
 
 
 def test_the_saved_frame_keeps_its_types_across_row_groups(logged, monkeypatch):
-    monkeypatch.setattr("skelly.postprocess.parquet._ROWS_PER_GROUP", 2)
+    monkeypatch.setattr("skelly.postprocess.tables.parquet._ROWS_PER_GROUP", 2)
     logged("x", [1, 2, 3])
     logged("ok", [True, False], params={"sizes": [1, 2], "arch": "a"})
     project = skelly.Project("proj")

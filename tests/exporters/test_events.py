@@ -16,16 +16,18 @@ from tensorboard.plugins.base_plugin import TBContext
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 
 import skelly
-from skelly.exporters import events as tensorboard_export
+from skelly.cli.main import main
+from skelly.exporters import events
 from skelly.exporters.events import write_events
 from skelly.folder.trial_dir import TrialDir
+from skelly.index.queries import Reader
 
 PARAMS = {"lr": 0.1, "depth": 3, "amp": True, "arch": "网"}
 
 
 def export(folder="board", **options):
     project = skelly.Project("source")
-    return write_events(project, Path(folder), list(project.trials()["trial_id"]), **options)
+    return write_events(project.index, Path(folder), project.index.read(Reader.trials), **options)
 
 
 def loaded(folder):
@@ -38,7 +40,7 @@ def log(name=None, params=PARAMS, loss=0.5):
 
 
 def test_tensorboard_reads_every_value_with_its_step_and_time(monkeypatch):
-    monkeypatch.setattr(tensorboard_export, "_ROWS_AT_ONCE", 3)
+    monkeypatch.setattr(events, "_ROWS_AT_ONCE", 3)
     losses = [0.1, 0, math.nan, -math.inf, True, 2**70, 0.5]
     with skelly.trial("source", name="a"):
         for index, loss in enumerate(losses):
@@ -88,12 +90,14 @@ def test_the_hparams_tab_lists_every_trial():
     ]
 
 
-def test_a_round_trip_keeps_rows_parameters_and_times(imported):
+def test_a_round_trip_keeps_rows_parameters_and_times():
     with skelly.trial("source", PARAMS, name="a"):
         for step in range(4):
             skelly.metric(iteration=step // 2, loss=step / 4, note=f"step {step}")
     export()
-    before, after = skelly.Project("source"), imported("board").project
+    assert main(["import", "board", "--project", "proj"]) == 0
+    before, after = skelly.Project("source"), skelly.Project("proj")
+    assert len(after.metrics()) == 4
     assert after.metrics().iloc[:, 1:].equals(before.metrics().iloc[:, 1:])
     assert after.trial("last").params == PARAMS
     assert after.trial("last").started_at == before.trial("last").started_at
@@ -125,8 +129,9 @@ def test_a_renamed_trial_is_not_shown_twice():
 def test_a_file_in_the_way_is_named():
     log()
     Path("board").write_text("mine")
-    with pytest.raises(skelly.SkellyError, match="board is a file"):
+    with pytest.raises(skelly.SkellyError, match="board") as caught:
         export()
+    assert caught.value.kind == "io"
     assert Path("board").read_text() == "mine"
 
 

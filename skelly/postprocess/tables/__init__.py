@@ -1,0 +1,1 @@
+"""Rows and trials as tables: their columns' names and types, DataFrames, Parquet and CSV cells."""
