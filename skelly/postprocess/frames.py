@@ -17,5 +17,7 @@ def trials_frame(table: Any, trials: Any) -> pd.DataFrame:
     return frames.trials_frame(_view(table.reader, trials))
 
 
-def metrics_frame(reader: Any, trials: Any, names: Any, *, with_params: bool = False) -> pd.DataFrame:
+def metrics_frame(
+    reader: Any, trials: Any, names: Any, *, with_params: bool = False
+) -> pd.DataFrame:
     return frames.metrics_frame(_view(reader, trials), names, with_params=with_params)
