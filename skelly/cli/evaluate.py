@@ -10,8 +10,7 @@ from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.project import Project
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.report.documents import strict_json
-from skelly.report.terminal.fields import path_fields
-from skelly.report.terminal.screen import Screen
+from skelly.report.terminal.screen import Screen, path_fields
 from skelly.report.terminal.table import Column, lay_out
 from skelly.report.wording import value_text
 
@@ -34,17 +33,19 @@ def evaluate(
 
     TRIAL is an id or part of one, a name, `best`, `last`, or the path of a trial's directory.
     """
-    if TrialDir(trial.dir).read().launch.raw.get("module") != "skelly.recipes.classifier":
+    if TrialDir(trial.dir).read().launch.module != "skelly.recipes.classifier":
         raise SkellyError(
             f"Trial {trial.id} was not trained by the built-in classifier, so skelly does not know "
-            "its model. Load Project(...).best().checkpoint in your own script instead."
+            "its model. Load Project(...).best().checkpoint in your own script instead.",
+            kind="unsupported",
         )
     where = f"trial_id == {trial.id!r}"
     best = project.best("val_acc", where=where) if trial.checkpoints else None
     if best is None or best.checkpoint is None:
         raise SkellyError(
             f"Trial {trial.id} has no checkpoint of its best epoch. If it stopped early, go on "
-            f"with `skelly run --resume {trial.id}`."
+            f"with `skelly run --resume {trial.id}`.",
+            kind="no_checkpoint",
         )
     from skelly.recipes import evaluation
 

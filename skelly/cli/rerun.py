@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import click
 
 from skelly.cli.arguments import takes_trial
 from skelly.errors import SkellyError, print_error, warn
 from skelly.folder.record import DONE
+from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.project import Project
 from skelly.postprocess.stored_trial import StoredTrial
 
@@ -56,21 +56,23 @@ def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None
     again, since those are never recorded. Exit status 0 means that the metrics match, and 3 that
     they differ.
     """
-    from skelly.harness.replay.rerun import run_again
+    from skelly.harness.rerun import run_again
     from skelly.postprocess.comparison import compare_metrics
     from skelly.report.terminal.reproduction import verdict_lines
 
     context = click.get_current_context()
-    new_dir, status, others = run_again(trial.dir, context.meta[_SCRIPT_FLAGS])
+    new_dir, status, others = run_again(TrialDir(trial.dir), context.meta[_SCRIPT_FLAGS])
     if new_dir is None and not status:
-        raise SkellyError(f"The script of trial {trial.id} ended without starting a trial.")
+        raise SkellyError(
+            f"The script of trial {trial.id} ended without starting a trial.", kind="not_repeatable"
+        )
     if new_dir is None:
         if others:
             print_error(f"The script stopped before it reached the block of trial {trial.id}.")
         context.exit(_failure(status))  # The script's process has said why.
     if others:
         _discard(project, others)
-    new = StoredTrial(new_dir)
+    new = StoredTrial(new_dir.path)
     if new.status not in DONE and not new.status == trial.status == "failed":
         click.echo(f"The rerun {new.id} is {new.status}, so nothing is compared.")
         context.exit(_failure(status))
@@ -79,14 +81,15 @@ def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None
     if not comparison.equal and not comparison.partings:
         besides = f" besides the ignored {', '.join(comparison.ignored)}" * bool(comparison.ignored)
         raise SkellyError(
-            f"The rerun is {new.id}, but {trial.id} has no metrics to compare{besides}."
+            f"The rerun is {new.id}, but {trial.id} has no metrics to compare{besides}.",
+            kind="no_result",
         )
     for line in verdict_lines(trial, new, comparison):
         click.echo(line)
     context.exit(_EXIT_DIFFERENT if comparison.partings else 0)
 
 
-def _discard(project: Project, trial_dirs: Sequence[Path]) -> None:
+def _discard(project: Project, trial_dirs: Sequence[TrialDir]) -> None:
     """Delete the repeats that nobody asked for, which would count as further seeds."""
     from skelly.report.wording import counted
     from skelly.upkeep import editing

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from skelly.cli.run import PassThrough, run_classifier
+from skelly.cli.run import PassThrough, start
 
 
 @click.command(
@@ -19,13 +19,4 @@ def sweep(ctx: click.Context) -> None:
 
     `skelly sweep train.py --help` lists the sweep's flags with the script's.
     """
-    from skelly.harness import execution, failures
-
-    execution.supplied.sweeps = True
-    with failures.shown_as_the_scripts():
-        if ctx.args and not ctx.args[0].startswith("-"):
-            from skelly.harness.scripts import run_script
-
-            run_script(ctx.args[0], ctx.args[1:])
-        else:
-            run_classifier(ctx)
+    start(ctx, sweeps=True)

@@ -15,13 +15,14 @@ from skelly.base.signatures import signature_of
 from skelly.base.text import brief
 from skelly.errors import SkellyError, UsageError
 from skelly.folder.project_dir import ProjectDir
-from skelly.harness.environment import origin_of
-from skelly.harness.flags.command_line import CommandLine, is_seed
+from skelly.harness.flags.command_line import CommandLine
+from skelly.harness.flags.harness_flags import is_seed
 from skelly.harness.flags.signature import add_flags, params_of
-from skelly.harness.plan import Plan, choose_seed, run_in
-from skelly.harness.replay import rerunning
+from skelly.harness.invocation import Rerun, claim_rerun, handed_over
+from skelly.harness.origin import origin_of
+from skelly.harness.plan import TrialPlan, choose_seed, run_and_exit, run_in
+from skelly.harness.replay.arguments import recorded_call
 from skelly.harness.replay.recorded import Recorded
-from skelly.harness.replay.recorded_call import recorded_call
 from skelly.tracking.launch import start_folder
 
 Result = TypeVar("Result")
@@ -59,10 +60,8 @@ class Experiment:
         if _already_tracked.get() is self:
             _already_tracked.set(None)
             return self.function(*args, **kwargs)
-        if (rerun := rerunning.claim(self.function)) is not None:
-            plan = self._rerun_plan(rerun, args, kwargs)
-            run_in(plan.trial(), plan)
-            raise SystemExit(0)
+        if (rerun := claim_rerun(handed_over(), self.function)) is not None:
+            run_and_exit(self._rerun_plan(rerun, args, kwargs))
         own = signature_of(self.function).parameters
         options = {
             name: kwargs.pop(name) for name in _OPTIONS if name in kwargs and name not in own
@@ -78,7 +77,7 @@ class Experiment:
         seed: Any = None,
         resume: Any = None,
         allow_changes: bool = False,
-    ) -> Plan:
+    ) -> TrialPlan:
         if seed is not None and not is_seed(seed):
             raise UsageError(f"seed must be a whole number, 0 or more, not {brief(seed)}.")
         if not isinstance(resume, str | os.PathLike | None):
@@ -87,7 +86,7 @@ class Experiment:
             )
         recorded = None
         if resume not in (None, "auto"):
-            recorded = Recorded.find(ProjectDir(self.project).path, resume)
+            recorded = Recorded.find(ProjectDir(self.project), resume)
             recorded.require_origin(origin_of(self.function))
         bound = self._bind(args, kwargs, partly=recorded is not None)
         if recorded is not None:
@@ -100,9 +99,7 @@ class Experiment:
         target: Recorded | Literal["auto"] | None = recorded or ("auto" if resume else None)
         return plan._replace(resume=target, allow_changes=allow_changes)
 
-    def _rerun_plan(
-        self, rerun: rerunning.Rerun, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Plan:
+    def _rerun_plan(self, rerun: Rerun, args: tuple[Any, ...], kwargs: dict[str, Any]) -> TrialPlan:
         """Plan the recorded call. The script's own call lends objects that only it can make."""
         own = signature_of(self.function).parameters
         kwargs = {key: value for key, value in kwargs.items() if key in own or key not in _OPTIONS}
@@ -128,19 +125,19 @@ class Experiment:
 
     def _plan_call(
         self, bound: inspect.BoundArguments, seed: int | None, recorded: Recorded | None
-    ) -> Plan:
+    ) -> TrialPlan:
         params = params_of(bound)
         if seed is None and recorded and ("skelly_seed" in recorded.params or "seed" not in params):
             seed = recorded.seed
-        origin: dict[str, Any] = origin_of(self.function) | start_folder()
+        origin = origin_of(self.function).updated(**start_folder())
         if marks := dataclass_marks(bound.arguments):  # `params` has only their fields.
-            origin["dataclasses"] = marks
-        return Plan(
+            origin.dataclasses = marks
+        return TrialPlan(
             call=lambda: self.function(*bound.args, **bound.kwargs),
             params=params,
             seed=choose_seed(seed, params.get("seed")),
-            project=recorded.dir.parents[1] if recorded else ProjectDir(self.project).path,
-            launch={**origin, "style": "call", "argv": [], "config": {}},
+            project=recorded.project if recorded else ProjectDir(self.project),
+            launch=origin.updated(style="call", argv=[], config={}),
         )
 
 
@@ -192,5 +189,7 @@ def refuse_deferred(function: Callable[..., Any]) -> None:
     if any(test(function) for test in tests):
         raise SkellyError(
             f"{getattr(function, '__name__', function)} is a generator or async, so it returns "
-            "before it has run. Call it from a plain function, or use `with skelly.trial():` in it."
+            "before it has run. Call it from a plain function, or use `with skelly.trial():` in "
+            "it.",
+            kind="unsupported",
         )

@@ -7,45 +7,30 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from skelly.base.secrets import masked_argv
+from skelly.base import settings
 from skelly.base.text import brief
 from skelly.errors import SkellyError, UsageError, print_error
+from skelly.folder.project_dir import ProjectDir
 from skelly.harness import failures
-from skelly.harness.environment import is_interactive, origin_of
-from skelly.harness.plan import Plan, run_in
-from skelly.harness.program import AddArgs, Check, Program
-from skelly.harness.replay import rerunning
+from skelly.harness.invocation import (
+    AddArgs,
+    Check,
+    Invocation,
+    claim_rerun,
+    hand_over,
+    handed_over,
+)
+from skelly.harness.origin import is_interactive, origin_of
+from skelly.harness.plan import TrialPlan, run_and_exit, run_in
+from skelly.harness.program import Program
 from skelly.harness.sweep.job import take_assignment
-from skelly.sweep.work import JOB_VARIABLE
 from skelly.tracking.lifecycle import generators_kept
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from skelly.harness.config.reading import Config
     from skelly.postprocess.project import Project
 
 Result = TypeVar("Result")
-
-
-class Supplied:
-    """What the script has told the harness. It lasts, so a notebook can execute again."""
-
-    def __init__(self) -> None:
-        self.add_args: AddArgs | None = None
-        self.check: Check | None = None
-        self.postprocess: Callable[[Project], object] | None = None
-        self.save_proj = False
-        # For `skelly run`: the function that `script.py:name` picks, and whether any has run.
-        self.picked: Callable[[], Callable[..., Any]] | None = None
-        self.executed = False
-        # For sweeps: whether `skelly sweep` was the command, and what to append to the script's
-        # path for `skelly run`, or None if Python alone gets to the function.
-        self.sweeps = False
-        self.target: str | None = None
-
-
-supplied = Supplied()
 
 
 def supply_args(add_args: AddArgs, check: Check | None = None) -> None:
@@ -57,7 +42,7 @@ def supply_args(add_args: AddArgs, check: Check | None = None) -> None:
             changes are recorded, or raise `SkellyError` to refuse them.
     """
     _require_function("supply_args", add_args)
-    supplied.add_args, supplied.check = add_args, check
+    hand_over(add_args=add_args, check=check)
 
 
 def supply_postprocess(
@@ -71,7 +56,7 @@ def supply_postprocess(
     """
     if postprocess is not None:
         _require_function("supply_postprocess", postprocess)
-    supplied.postprocess, supplied.save_proj = postprocess, save_proj
+    hand_over(postprocess=postprocess, save_proj=save_proj)
 
 
 def execute(function: Callable[..., Result], argv: Sequence[str] | None = None) -> Result:
@@ -85,11 +70,13 @@ def execute(function: Callable[..., Result], argv: Sequence[str] | None = None) 
         function: One that takes the parsed flags, or one decorated with `@skelly.experiment`.
         argv: The flags. By default the command line's, and none in a notebook.
     """
-    supplied.executed = True
+    invocation = hand_over(has_executed=True)
     if is_interactive():
-        return _execute(function, [] if argv is None else argv)
+        return cast("Result", _execute(invocation, function, [] if argv is None else argv))
     try:
-        return _execute(function, sys.argv[1:] if argv is None else argv)
+        return cast(
+            "Result", _execute(invocation, function, sys.argv[1:] if argv is None else argv)
+        )
     except UsageError as error:
         print_error(str(error))
         raise SystemExit(2) from None
@@ -101,45 +88,48 @@ def execute(function: Callable[..., Result], argv: Sequence[str] | None = None) 
         raise
 
 
-def _execute(function: Callable[..., Result], argv: Sequence[str]) -> Result:
+def _execute(invocation: Invocation, function: Callable[..., Any], argv: Sequence[str]) -> Any:
     if isinstance(argv, str):
         raise UsageError(f"argv must be a list, such as {brief(argv.split())}, not one string.")
-    if supplied.picked is not None:
-        function = supplied.picked()
+    if invocation.pick is not None:
+        function = invocation.pick.find(invocation.pick.name)
     words = [os.fsdecode(word) if isinstance(word, bytes) else str(word) for word in argv]
-    if JOB_VARIABLE in os.environ:
-        return cast("Result", _run_job(function))
-    rerun = rerunning.claim(function)
+    if settings.SWEEP_JOB in os.environ:
+        return _run_job(invocation, function)
+    rerun = claim_rerun(invocation, function)
     if rerun is not None:
         words = rerun.flags
-    program = Program(function, words, supplied.add_args, supplied.check)
+    program = Program(function, words, invocation.add_args, invocation.check)
     config = program.command_line.read_config(words)
-    if supplied.sweeps or _asks_for_sweep(config, program):
+    if invocation.sweeps or _asks_for_sweep(config, program):
         if rerun is not None:
-            raise UsageError("a rerun is one trial, so its config cannot hold a sweep.")
-        return cast("Result", _sweep(function, program, words, config))
-    plan = _noting_pick(program.plan(words, config, rerun.recorded if rerun else None))
-    trial = plan.trial()
+            raise UsageError(
+                "a rerun is one trial, so its config cannot hold a sweep.", kind="conflict"
+            )
+        from skelly.harness.sweep import command
+
+        return command.run(invocation, program, words, config, _postprocess)
+    plan = _noting_pick(invocation, program.plan(words, config, rerun.recorded if rerun else None))
     if rerun is not None:
-        run_in(trial, plan)
-        raise SystemExit(0)
+        run_and_exit(plan)
+    trial = plan.trial()
     with generators_kept(trial):
         try:
-            result: Result = run_in(trial, plan)
+            result = run_in(trial, plan)
         except SystemExit as stop:
             if not stop.code and trial.is_owner:
-                _postprocess(trial.project_dir)
+                _postprocess(plan.project)
             raise
         if trial.is_owner and not trial.already_completed:
-            _postprocess(trial.project_dir)
+            _postprocess(plan.project)
     return result
 
 
-def _noting_pick(plan: Plan) -> Plan:
+def _noting_pick(invocation: Invocation, plan: TrialPlan) -> TrialPlan:
     """Record the name in `script.py:name`, without which a resume would run the script's choice."""
-    if supplied.picked is None or not supplied.target:
+    if invocation.pick is None:
         return plan
-    return plan._replace(launch={**plan.launch, "picked": supplied.target.removeprefix(":")})
+    return plan._replace(launch=plan.launch.updated(picked=invocation.pick.name))
 
 
 def _asks_for_sweep(config: Config | None, program: Program) -> bool:
@@ -150,47 +140,27 @@ def _asks_for_sweep(config: Config | None, program: Program) -> bool:
     return holds_axes(config, program.command_line)
 
 
-def _sweep(
-    function: Callable[..., Any], program: Program, words: list[str], config: Config | None
-) -> None:
-    from skelly.harness.sweep import command, flags, sweeping
-    from skelly.sweep.options import Options
-
-    arguments = command.job_arguments(function, supplied.target)
-    options, is_whole_line = Options(), words == sys.argv[1:]
-    if supplied.sweeps:
-        options, words = flags.take_options(program.command_line, words)
-    # Only for a script that looks at `sys.argv` itself: a job is planned from its payload.
-    arguments += masked_argv(words if is_whole_line else sys.argv[1:])
-    sweep = sweeping.Sweep(program, words, config, options, arguments)
-    if not command.run(sweep, _postprocess):
-        raise SystemExit(1)
-    if supplied.sweeps:
-        raise SystemExit(0)
-
-
-def _run_job(function: Callable[..., Any]) -> None:
+def _run_job(invocation: Invocation, function: Callable[..., Any]) -> None:
     """Run the trial that a sweep started this process for, and end. Skip any other function."""
-    assignment = take_assignment(origin_of(function)["function"])
+    assignment = take_assignment(origin_of(function).function)
     if assignment is not None:
-        program = Program(function, assignment.argv, supplied.add_args, supplied.check)
-        plan = _noting_pick(assignment.plan(program))
-        run_in(plan.trial(), plan)
-        raise SystemExit(0)
+        program = Program(function, assignment.argv, invocation.add_args, invocation.check)
+        run_and_exit(_noting_pick(invocation, assignment.plan(program)))
 
 
-def _postprocess(path: Path) -> None:
-    if supplied.postprocess is None and not supplied.save_proj:
+def _postprocess(folder: ProjectDir) -> None:
+    invocation = handed_over()  # Anew, since the trial's own function may have supplied this stage.
+    if invocation.postprocess is None and not invocation.save_proj:
         return
     from skelly.postprocess.project import Project
 
-    project = Project(path)
-    if supplied.save_proj:
-        from skelly.postprocess.parquet import save_project
+    project = Project(folder.path)
+    if invocation.save_proj:
+        from skelly.postprocess.tables.parquet import save_project
 
         save_project(project)
-    if supplied.postprocess is not None:
-        supplied.postprocess(project)
+    if invocation.postprocess is not None:
+        invocation.postprocess(project)
 
 
 def _require_function(caller: str, given: object) -> None:

@@ -1,4 +1,4 @@
-"""One trial, with everything about it decided, and running it."""
+"""One trial with everything about it decided, and running it: where harness flags take effect."""
 
 from __future__ import annotations
 
@@ -7,33 +7,30 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
-from skelly.base.secrets import masked_argv, masked_params
 from skelly.base.text import printable
-from skelly.base.values import encode
 from skelly.errors import SkellyError, warn
 from skelly.folder.earlier_forms import Given
 from skelly.folder.launch import Launch
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
-from skelly.harness.flags.command_line import DEFAULT_SEED, is_seed
-from skelly.harness.replay.recorded import Recorded, replayed_part
+from skelly.harness.flags.harness_flags import DEFAULT_SEED, is_seed
+from skelly.harness.replay.recorded import Recorded
 from skelly.harness.replay.value_types import describe
 from skelly.tracking import current, resuming
 from skelly.tracking.lifecycle import Trial
 from skelly.tracking.recorder import Observer
 
-_PROFILE_FILES = {"cprofile": "run.prof", "torch": "trace.json"}
 
-
-class Plan(NamedTuple):
+class TrialPlan(NamedTuple):
     """A call and how to record it. Making a plan runs nothing and writes nothing."""
 
     call: Callable[[], Any]
     params: dict[str, Any]
     seed: int
-    project: Path
-    launch: dict[str, Any]
+    project: ProjectDir
+    launch: Launch
     name: str | None = None
     tags: Sequence[str] = ()
     resume: Recorded | Literal["auto"] | None = None
@@ -54,11 +51,11 @@ class Plan(NamedTuple):
         """Raise if this resumes a trial with other parameters, and nobody asked for that."""
         if isinstance(self.resume, Recorded) and not self.allow_changes:
             changed = resuming.changes(self.resume.record, Given.of(self.recorded_params()))
-            resuming.refuse_changes(self.resume.dir.name, changed, remedy)
+            resuming.refuse_changes(self.resume.trial.id, changed, remedy)
 
     def trial(self) -> Trial:
         """Return the trial, not yet started."""
-        resume = self.resume.dir if isinstance(self.resume, Recorded) else self.resume
+        resume = self.resume.trial if isinstance(self.resume, Recorded) else self.resume
         return Trial(
             self.project,
             self.recorded_params(),
@@ -68,13 +65,13 @@ class Plan(NamedTuple):
             resume=None if self.reserved_id else resume,
             reserved_id=self.reserved_id,
             allow_changes=self.allow_changes,
-            launch=self.full_launch(),
+            launch=self.full_launch().raw,
         )
 
-    def full_launch(self) -> dict[str, Any]:
+    def full_launch(self) -> Launch:
         """Return the launch, with the types that the parameters lose when they are stored."""
         types = {name: kind for name, value in self.params.items() if (kind := describe(value))}
-        return {**self.launch, **({"types": types} if types else {})}
+        return self.launch.updated(types=types) if types else self.launch
 
 
 def choose_seed(given: int | None, own: Any) -> int:
@@ -84,7 +81,7 @@ def choose_seed(given: int | None, own: Any) -> int:
     return int(own) if is_seed(own) else DEFAULT_SEED
 
 
-def run_in(trial: Trial, plan: Plan) -> Any:
+def run_in(trial: Trial, plan: TrialPlan) -> Any:
     """Make the call inside the trial, saying where that is as it starts and as it ends."""
     place = None
     try:
@@ -94,17 +91,24 @@ def run_in(trial: Trial, plan: Plan) -> Any:
                     _say(f"nothing to do: {_short_path(trial.dir)} has completed this work")
                 return None
             if trial.is_owner:
-                place = _short_path(trial.dir)
-                _say(f"started {place}" if plan.resume is None else _beginning(trial, plan, place))
-            if plan.profile is None or not trial.is_owner:
+                place = TrialDir(trial.dir)
+                shown = _short_path(trial.dir)
+                _say(f"started {shown}" if plan.resume is None else _beginning(place, plan, shown))
+            if plan.profile is None or place is None:
                 return plan.call()
             from skelly.base.profiling import profile
 
-            with profile(plan.profile, trial.dir / _PROFILE_FILES[plan.profile]):
+            with profile(plan.profile, place.profile(plan.profile)):
                 return plan.call()
     finally:
         if place is not None:
-            _say(f"{_status(trial)} {place}")
+            _say(f"{_status(place)} {shown}")
+
+
+def run_and_exit(plan: TrialPlan) -> NoReturn:
+    """Run the one trial that this process was started for, and skip the rest of the script."""
+    run_in(plan.trial(), plan)
+    raise SystemExit(0)
 
 
 def _pushing(trial: Trial, url: str | None) -> contextlib.AbstractContextManager[object]:
@@ -131,25 +135,23 @@ def _is_done(trial: Trial) -> bool:
     return attempt > TrialDir(trial_dir).read().latest.number
 
 
-def _beginning(trial: Trial, plan: Plan, place: str) -> str:
+def _beginning(trial: TrialDir, plan: TrialPlan, place: str) -> str:
     """Note a resumed attempt's flags, which later resumes read again; return what to say of it."""
-    attempt = TrialDir(trial.dir).read().latest
+    attempt = trial.read().latest
     if attempt.number == 1:
         return f"started {place}"
-    launch = replayed_part(plan.full_launch())
-    launch["argv"], launch["config"] = masked_argv(launch["argv"]), masked_params(launch["config"])
     try:
-        with TrialDir(trial.dir).updating() as record:
-            record.latest.launch = Launch(encode(launch))
+        with trial.updating() as record:
+            record.latest.launch = plan.full_launch().replayed_part().masked().encoded()
     except OSError as error:
-        warn(f"Cannot record this attempt's flags in {trial.dir}: {error.strerror}.")
+        warn(f"Cannot record this attempt's flags in {trial}: {error.strerror}.")
     changed = printable(", ".join(attempt.changed_params))
     return f"resumed {place}, attempt {attempt.number}{changed and f', with new {changed}'}"
 
 
-def _status(trial: Trial) -> str:
+def _status(trial: TrialDir) -> str:
     try:
-        status = TrialDir(trial.dir).read().status
+        status = trial.read().status
     except (SkellyError, OSError):
         return "ended"
     return "ended" if status == "running" else status  # The end could not be recorded.

@@ -6,7 +6,6 @@ import argparse
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from skelly.base.params import dataclass_marks, flatten_params
@@ -18,15 +17,14 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.harness.config.reading import Config
 from skelly.harness.config.tree import replayable
 from skelly.harness.decorator import Experiment, refuse_deferred
-from skelly.harness.environment import origin_of
 from skelly.harness.flags import signature
-from skelly.harness.flags.command_line import DEFAULT_DATAROOT, CommandLine
-from skelly.harness.plan import Plan, choose_seed
-from skelly.harness.replay.filling import Replay
+from skelly.harness.flags.command_line import CommandLine
+from skelly.harness.flags.harness_flags import DEFAULT_DATAROOT
+from skelly.harness.invocation import AddArgs, Check
+from skelly.harness.origin import origin_of
+from skelly.harness.plan import TrialPlan, choose_seed
+from skelly.harness.replay.arguments import RecordedFlags
 from skelly.harness.replay.recorded import Recorded
-
-AddArgs = Callable[[argparse.ArgumentParser], object]
-Check = Callable[[argparse.Namespace], object]
 
 
 class Program:
@@ -39,7 +37,7 @@ class Program:
         add_args: AddArgs | None = None,
         check: Check | None = None,
     ) -> None:
-        self._function = function
+        self.function = function
         self._experiment = Experiment.of(function)
         self._check = check
         description = None
@@ -56,54 +54,50 @@ class Program:
         config: Config | None = None,
         rerun_of: Recorded | None = None,
         *,
-        project: Path | None = None,
-    ) -> Plan:
+        project: ProjectDir | None = None,
+    ) -> TrialPlan:
         """Check these values against the flags, and return the trial that they ask for."""
         # A rerun is a new trial, even if the script resumes by default.
         resumed = None if rerun_of else self._resumed(argv, config)
         recorded = rerun_of or resumed
-        defaults = signature.defaults(self._function) if self._experiment else {}
-        replay = None if recorded is None else Replay(recorded, self.command_line)
+        defaults = signature.defaults(self.function) if self._experiment else {}
+        replay = None if recorded is None else RecordedFlags(recorded, self.command_line)
         if replay is None:
             args, harness, *_ = self.command_line.parse(argv, config)
         else:
             args, harness, *_ = replay.parse(argv, config, defaults)
         if harness.get("allow_changes") and resumed is None:
             raise UsageError(
-                "--allow_changes needs --resume TRIAL, which names the trial to change."
+                "--allow_changes needs --resume TRIAL, which names the trial to change.",
+                kind="conflict",
             )
         if (name := harness.get("name")) in ("best", "last"):
             warn(f"{name!r} already means a trial on the command line, so name this one by its id.")
-        if recorded is not None:
-            project = recorded.dir.parents[1]
-        if project is not None:
-            harness["project"] = project
+        if home := recorded.project if recorded else project:
+            harness["project"] = home
         before = {name: flatten_params({name: v}) for name, v in (defaults | vars(args)).items()}
         if self._experiment is None:
             call, params = self._with_args(args, harness, replay)
             marks = {}
         else:
-            bound = signature.bind(self._function, vars(args))
+            bound = signature.bind(self.function, vars(args))
             call, params = self._with_signature(self._experiment, bound, harness)
             marks = dataclass_marks(bound.arguments)
         own_seed = params.get(self.command_line.claimed.get("seed", "seed"))
-        launch = {
-            **origin_of(self._function),
-            "style": "decorator" if self._experiment else "argparse",
-            "argv": list(argv),
-            "config": replayable(config.values) if config else {},
-        }
+        launch = origin_of(self.function).updated(
+            style="decorator" if self._experiment else "argparse",
+            argv=list(argv),
+            config=replayable(config.values) if config else {},
+        )
         if marks:
-            launch["dataclasses"] = marks
+            launch.dataclasses = marks
         if checked := _changed(before, params):
-            launch["checked"] = checked
-        plan = Plan(
+            launch.checked = checked
+        plan = TrialPlan(
             call=call,
             params=params,
             seed=choose_seed(harness.get("seed"), own_seed),
-            project=recorded.dir.parents[1]
-            if recorded
-            else ProjectDir(harness.get("project")).path,
+            project=recorded.project if recorded else ProjectDir(harness.get("project")),
             name=harness.get("name"),
             tags=harness.get("tag", ()),
             launch=rerun_of.as_rerun(launch) if rerun_of else launch,
@@ -122,18 +116,18 @@ class Program:
             return None
         given = self.command_line.peek("project", argv, config)
         own = self._experiment.project if self._experiment else None
-        recorded = Recorded.find(ProjectDir(given or own).path, reference)
-        recorded.require_origin(origin_of(self._function))
+        recorded = Recorded.find(ProjectDir(given or own), reference)
+        recorded.require_origin(origin_of(self.function))
         return recorded
 
     def _with_args(
-        self, args: argparse.Namespace, harness: dict[str, Any], replay: Replay | None
+        self, args: argparse.Namespace, harness: dict[str, Any], replay: RecordedFlags | None
     ) -> tuple[Callable[[], Any], dict[str, Any]]:
         own_seed = vars(args).get(self.command_line.claimed.get("seed", "seed"))
         offered = {
             "seed": choose_seed(harness.get("seed"), own_seed),
             "dataroot": harness.get("dataroot", DEFAULT_DATAROOT),
-            "project": str(ProjectDir(harness.get("project")).path),
+            "project": str(ProjectDir(harness.get("project"))),
         }
         offered = {name: value for name, value in offered.items() if name not in args}
         vars(args).update(offered)
@@ -141,7 +135,7 @@ class Program:
             try:
                 self._check(args)
             except SkellyError as error:
-                raise UsageError(str(error)) from None
+                raise UsageError(str(error), kind=error.kind) from None
             if replay is not None:
                 replay.undo_drift(vars(args))
         params = dict(vars(args))
@@ -149,7 +143,7 @@ class Program:
             harness["project"] = params.pop("project", None)
         if "seed" in offered and "seed" not in self.command_line.claimed:
             harness.pop("seed", None)  # It is in `args` now, where `check` may have changed it.
-        return functools.partial(self._function, args), params
+        return functools.partial(self.function, args), params
 
     def _with_signature(
         self, experiment: Experiment, bound: inspect.BoundArguments, harness: dict[str, Any]
@@ -158,7 +152,7 @@ class Program:
         if "dataroot" in harness:
             params.setdefault("dataroot", harness["dataroot"])
         harness.setdefault("project", experiment.project)
-        return functools.partial(experiment.call_untracked, self._function, bound), params
+        return functools.partial(experiment.call_untracked, self.function, bound), params
 
 
 def _changed(before: dict[str, Any], params: dict[str, Any]) -> list[str]:

@@ -13,41 +13,85 @@ from pathlib import Path
 from typing import Any
 
 from skelly.errors import SkellyError, UsageError, suggest
+from skelly.folder.launch import Launch
+from skelly.folder.project_dir import ProjectDir
 from skelly.harness import execution, failures
 from skelly.harness.config.reading import is_config_name
 from skelly.harness.decorator import Experiment
+from skelly.harness.flags.command_line import words_after
+from skelly.harness.invocation import Pick, hand_over, handed_over
+from skelly.harness.replay.recorded import Recorded
 
 
 def run_script(target: str, argv: Sequence[str]) -> None:
     """Run `path` or `path:function` with these flags. The script becomes this process's main."""
     path, name = _split(target)
-    _refuse_other_files(path)
+    sweeps = handed_over().sweeps
+    _refuse_other_files(path, "sweep" if sweeps else "run")
     script = _start(path, argv)
     if name is not None:
-        execution.supplied.picked = lambda: script.function(name)
-    execution.supplied.target = f":{name}" if name else None
+        hand_over(pick=Pick(name, script.function))
     is_blocks = script.calls("trial") and not (
         name or script.calls("execute") or script.decorates()
     )
-    if execution.supplied.sweeps and is_blocks:
+    if sweeps and is_blocks:
         raise UsageError(
             f"{path} uses only skelly.trial(), so it has no flags for a sweep to set. Decorate a "
-            "function with @skelly.experiment, or call skelly.execute(train)."
+            "function with @skelly.experiment, or call skelly.execute(train).",
+            kind="unsupported",
         )
     script.load()
     # A main block that does not call `execute` would ignore the flags, so it is passed over.
     directly = not script.calls("execute") and bool(name or script.experiments())
     script.finish(with_main_block=not directly)
-    if execution.supplied.executed:
+    if handed_over().has_executed:
         return
     if name or script.experiments():
-        execution.supplied.target = f":{name}" if name else ""
+        hand_over(is_run_directly=True)
         execution.execute(script.function(name) if name else script.only_experiment())
     elif not script.calls("trial"):
         raise UsageError(
             f"{path} has nothing for skelly to run. Decorate a function with "
-            "@skelly.experiment, or call skelly.execute(train)."
+            "@skelly.experiment, or call skelly.execute(train).",
+            kind="unsupported",
         )
+
+
+def resume_script(args: list[str]) -> bool:
+    """Run the script behind `--resume TRIAL`, if a script is behind it."""
+    references = words_after({"resume", "skelly_resume"}, args)
+    if not references or references[-1] in ("", "auto") or references[-1].startswith("--"):
+        return False
+    projects = words_after({"project", "skelly_project"}, args)
+    recorded = Recorded.find(ProjectDir(projects[-1] if projects else None), references[-1])
+    launch = recorded.launch
+    if launch.is_built_in:
+        return False
+    about = f"Trial {recorded.trial.id} belongs to {launch.origin_text()}"
+    if not launch.function or not launch.script:
+        raise UsageError(
+            f"{about}. Resume it there, by passing resume={recorded.trial.id!r}.",
+            kind="unsupported",
+        )
+    if not os.path.isfile(launch.script):
+        raise UsageError(
+            f"{about}, which is gone. Name it: skelly run SCRIPT --resume TRIAL.",
+            kind="not_repeatable",
+        )
+    # The script may have a project of its own, and its own meaning for these two flags.
+    words = [*_without(("resume", "project"), args), "--skelly-resume", str(recorded.trial)]
+    if module := launch.module:
+        sys.path.insert(0, str(Path(launch.script).parents[module.count(".")]))
+        run_module(module, words)
+    else:
+        run_script(target_of(launch, launch.script), words)
+    return True
+
+
+def _without(names: tuple[str, ...], args: list[str]) -> list[str]:
+    flags = {f"--{name}" for name in names}
+    pairs = zip(["", *args], args, strict=False)
+    return [word for flag, word in pairs if not flags & {flag, word.partition("=")[0]}]
 
 
 def run_module(name: str, argv: Sequence[str]) -> dict[str, Any]:
@@ -71,19 +115,18 @@ def _start(path: str, argv: Sequence[str]) -> _Script:
     return script
 
 
-def target_of(launch: dict[str, Any], path: str) -> str:
+def target_of(launch: Launch, path: str) -> str:
     """Return what `run_script` takes to run a launch's function, found in the script at `path`."""
-    if picked := launch.get("picked"):
+    if picked := launch.picked:
         return f"{path}:{picked}"
-    name = launch.get("function") or ""
-    is_picked = launch.get("style") in ("decorator", "call") and name.isidentifier()
+    name = launch.function or ""
+    is_picked = launch.style in ("decorator", "call") and name.isidentifier()
     return f"{path}:{name}" if is_picked else path
 
 
-def _refuse_other_files(path: str) -> None:
+def _refuse_other_files(path: str, command: str) -> None:
     """Python would run JSON and much YAML, and fail in ways that explain nothing."""
     if is_config_name(path):
-        command = "sweep" if execution.supplied.sweeps else "run"
         raise UsageError(
             f"{path} is a config file, not a script. It goes after its flag: "
             f"skelly {command} [SCRIPT] --config {path}"
@@ -122,7 +165,7 @@ class _Script:
             self._run(self._tree.body[: self._split_at])
         except Exception as error:
             is_training = self.calls("trial") and not isinstance(error, ImportError | SyntaxError)
-            if execution.supplied.executed or is_training:
+            if handed_over().has_executed or is_training:
                 raise
             raise self._does_not_import(error) from None
 
@@ -160,7 +203,8 @@ class _Script:
         if len(set(found.values())) > 1:
             raise UsageError(
                 f"{self._path} has several experiments: {', '.join(found)}. "
-                f"Pick one: skelly run {self._path}:{next(iter(found))}"
+                f"Pick one: skelly run {self._path}:{next(iter(found))}",
+                kind="ambiguous",
             )
         return next(iter(found.values()))
 
@@ -170,7 +214,7 @@ class _Script:
         if not callable(found):
             functions = (k for k, v in names.items() if isinstance(v, types.FunctionType))
             hint = suggest(name, self.experiments() or functions)
-            raise UsageError(f"{self._path} has no function {name!r}. {hint}")
+            raise UsageError(f"{self._path} has no function {name!r}. {hint}", kind="unknown_name")
         return found
 
     def _parse(self) -> ast.Module:
@@ -180,10 +224,10 @@ class _Script:
             folder = Path(self._path).parent
             nearby = [str(path) for path in folder.glob("*.py")]
             hint = suggest(self._path, nearby) if nearby else "Give the path of a Python file."
-            raise UsageError(f"there is no script {self._path!r}. {hint}") from None
+            raise UsageError(f"there is no script {self._path!r}. {hint}", kind="io") from None
         except OSError as error:
             raise UsageError(
-                f"the script {self._path!r} cannot be read: {error.strerror}."
+                f"the script {self._path!r} cannot be read: {error.strerror}.", kind="io"
             ) from None
         except (SyntaxError, ValueError) as error:
             raise self._does_not_import(error) from None
@@ -197,7 +241,7 @@ class _Script:
     def _does_not_import(self, error: Exception) -> SkellyError:
         cause = f"{type(error).__name__}: {error}"
         place = "" if isinstance(error, SyntaxError) else failures.user_location(error)
-        return SkellyError(f"{self._path} does not import: {cause}{place}")
+        return SkellyError(f"{self._path} does not import: {cause}{place}", kind="bad_file")
 
 
 def _is_main_block(statement: ast.stmt) -> bool:

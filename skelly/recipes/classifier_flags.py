@@ -139,7 +139,8 @@ def _check_numbers(args: Namespace) -> None:
     if args.batch_size < _LEAST["batch_size"] * world_size():
         raise UsageError(
             f"--batch_size {args.batch_size} is shared by {world_size()} ranks, and each needs two "
-            "samples. Raise it."
+            "samples. Raise it.",
+            kind="conflict",
         )
     if not 0 < args.val_fraction < 1:
         raise UsageError(f"--val_fraction must be between 0 and 1, not {args.val_fraction}.")
@@ -155,12 +156,14 @@ def choose_device(args: Namespace) -> None:
         cause = "finds no GPU" if torch.backends.cuda.is_built() else "was built without CUDA"
         raise UsageError(
             f"--cuda was given, but torch {torch.__version__} {cause}. "
-            "Leave the flag out to use the CPU."
+            "Leave the flag out to use the CPU.",
+            kind="unsupported",
         )
     if args.cuda and int(os.environ.get("LOCAL_WORLD_SIZE") or 1) > torch.cuda.device_count():
         raise UsageError(
             f"torchrun started {os.environ['LOCAL_WORLD_SIZE']} processes on a machine with "
-            f"{torch.cuda.device_count()} GPU(s). Lower --nproc-per-node, or pass --no-cuda."
+            f"{torch.cuda.device_count()} GPU(s). Lower --nproc-per-node, or pass --no-cuda.",
+            kind="unsupported",
         )
 
 

@@ -30,7 +30,9 @@ def evaluate(
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:
-        raise SkellyError(f"{checkpoint} does not fit today's {args.arch}: {error}") from None
+        raise SkellyError(
+            f"{checkpoint} does not fit today's {args.arch}: {error}", kind="changed"
+        ) from None
     for split, loader in zip(("val", "test"), loaders, strict=True):
         loss, metrics = pass_epoch(
             model,

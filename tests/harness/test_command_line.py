@@ -224,16 +224,16 @@ def test_a_script_may_peek_at_its_flags(values):
 
 def test_harness_flags(plan, tmp_path):
     found = plan(None, "--project p --seed 3 --dataroot d --name n --tag a --tag b")
-    assert (found.project, found.seed, found.name) == (tmp_path / "p", 3, "n")
+    assert (found.project.path, found.seed, found.name) == (tmp_path / "p", 3, "n")
     assert (found.tags, found.params) == (["a", "b"], {"seed": 3, "dataroot": "d"})
     assert vars(found.call()) == {"seed": 3, "dataroot": "d", "project": str(tmp_path / "p")}
 
 
 def test_the_project_defaults_to_the_environment_then_proj(plan, tmp_path, monkeypatch):
-    assert plan().project == tmp_path / "proj"
+    assert plan().project.path == tmp_path / "proj"
     monkeypatch.setenv("SKELLY_PROJECT", "runs")
-    assert plan().project == tmp_path / "runs"
-    assert plan(config="project: file").project == tmp_path / "file"
+    assert plan().project.path == tmp_path / "runs"
+    assert plan(config="project: file").project.path == tmp_path / "file"
 
 
 def test_set_defaults_changes_a_harness_default(plan):
@@ -251,7 +251,7 @@ def test_the_scripts_meaning_of_a_name_wins(plan, tmp_path):
 
     Path("c.yaml").write_text("{project: mine, skelly_project: ours}")
     found = plan(add_args, "own --config absent.py --skelly_name label --skelly-config c.yaml")
-    assert (found.name, found.project) == ("label", tmp_path / "ours")
+    assert (found.name, found.project.path) == ("label", tmp_path / "ours")
     own = [found.params[name] for name in ("name", "project", "config")]
     assert own == ["own", "mine", "absent.py"]
 

@@ -131,7 +131,7 @@ def test_an_unreadable_file(path, message):
 
 def test_the_recorded_config_gives_the_same_values_again(plan):
     first = plan(add_args, "", "{lr: .inf, steps: 0x10, note: 012}")
-    recorded = json.dumps(first.launch["config"], allow_nan=False)
+    recorded = json.dumps(first.launch.config, allow_nan=False)
     assert plan(add_args, "", recorded, name="again.json").params == first.params
 
 

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 import skelly
 from skelly.errors import SkellyError, UsageError
+from skelly.harness.flags.sweep_flags import seconds
 from skelly.harness.plan import run_in
 from skelly.harness.program import Program
 from skelly.harness.sweep.axes import holds_axes
-from skelly.harness.sweep.flags import seconds, take_options
+from skelly.harness.sweep.command import take_options
 from skelly.harness.sweep.job import take_assignment
-from skelly.harness.sweep.sweeping import Sweep
+from skelly.harness.sweep.points import Sweep
 from skelly.sweep.options import Options
 from skelly.sweep.search import build_search
 from skelly.sweep.space import Range
@@ -53,7 +54,7 @@ def sweep_of(line="", config=None, **script):
 
 
 def work_of(sweep):
-    search = build_search(sweep.space, sweep.options, sweep.project)
+    search = build_search(sweep.space, sweep.options, sweep.project.path)
     return [sweep.prepare(point) for point in search.propose(search.total)]
 
 

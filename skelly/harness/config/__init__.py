@@ -1,1 +1,1 @@
-"""Config files, from their bytes to the flags that they fill."""
+"""Config files, from their bytes to a tree of values. `flags` gives those to a script."""

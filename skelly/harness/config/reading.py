@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 import sys
@@ -10,9 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from skelly.base.text import brief, printable, wide_encoding
-from skelly.errors import UsageError, warn
-from skelly.harness.config.tree import MAX_BYTES, Scalar, Tree, too_deep, tree_of
+from skelly.base.encodings import decoded
+from skelly.base.text import brief, printable
+from skelly.errors import warn
+from skelly.harness.config.tree import MAX_BYTES, BadConfig, Scalar, Tree, too_deep, tree_of
 
 _YAML, _JSON, _TOML = (".yaml", ".yml"), (".json", ".jsonc"), (".toml",)
 # Both end at the end of the text if they are never closed, which keeps the search linear.
@@ -31,18 +31,19 @@ class Config(NamedTuple):
 
 
 def read_config(given: str) -> Config:
-    """Read a YAML, JSON or TOML file, or raise a `UsageError` that names it."""
+    """Read a YAML, JSON or TOML file, or raise a `BadConfig` that names it."""
     source = f"config {printable(given)}"
     path = Path(given)
     try:
         data = _read(path)
         values = _parser_for(path)(_tidy(_decode(data, source)))
         if not isinstance(values, dict):
-            raise UsageError("it must give names their values, such as 'lr: 0.1' in YAML.")
+            raise BadConfig("it must give names their values, such as 'lr: 0.1' in YAML.")
     except RecursionError:
-        raise UsageError(f"{source}: {too_deep()}") from None
-    except (UsageError, ValueError) as error:
-        raise UsageError(f"{source}: {printable(str(error))}") from None
+        raise BadConfig(f"{source}: {too_deep()}") from None
+    except (BadConfig, ValueError) as error:
+        kind = getattr(error, "kind", None)
+        raise BadConfig(f"{source}: {printable(str(error))}", kind=kind) from None
     if not values:
         warn(f"{source} holds no values, so it changes nothing.")
     return Config(source, values)
@@ -58,13 +59,18 @@ def _read(path: Path) -> bytes:
         with path.expanduser().open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
-        raise UsageError(f"there is no such file (looked for {path.absolute()}).") from None
+        raise BadConfig(
+            f"there is no such file (looked for {path.absolute()}).", kind="io"
+        ) from None
     except (OSError, RuntimeError) as error:  # RuntimeError: `~name` is nobody's home.
-        raise UsageError(f"it cannot be read: {getattr(error, 'strerror', error)}.") from None
+        raise BadConfig(
+            f"it cannot be read: {getattr(error, 'strerror', error)}.", kind="io"
+        ) from None
     if len(data) > MAX_BYTES:
-        raise UsageError(
+        raise BadConfig(
             f"it is over the limit of {MAX_BYTES >> 20} MiB. "
-            "Keep data in a file of its own and give that file's path."
+            "Keep data in a file of its own and give that file's path.",
+            kind="too_large",
         )
     return data
 
@@ -79,19 +85,16 @@ def _parser_for(path: Path) -> Callable[[str], Tree]:
         return _parse_json
     if name.endswith(_TOML):
         return _parse_toml
-    raise UsageError("its format is unknown. End its name with .yaml, .yml, .json or .toml.")
+    raise BadConfig("its format is unknown. End its name with .yaml, .yml, .json or .toml.")
 
 
 def _decode(data: bytes, source: str) -> str:
-    encoding = wide_encoding(data)
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError:
-        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
-        if encoding or "\N{REPLACEMENT CHARACTER}" in text or "\0" in text:
-            raise UsageError("it is not text in a known encoding. Save it as UTF-8.") from None
+    read = decoded(data)
+    if read is None:
+        raise BadConfig("it is not text in a known encoding. Save it as UTF-8.")
+    if read.is_guess:
         warn(f"{source} is not UTF-8, so it is read as Windows-1252. Saving it as UTF-8 is safer.")
-    return text
+    return read.text
 
 
 def _tidy(text: str) -> str:
@@ -111,7 +114,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, value in pairs:
         if key in values:
-            raise UsageError(f"{brief(key)} is given twice. Remove one.")
+            raise BadConfig(f"{brief(key)} is given twice. Remove one.")
         values[key] = value
     return values
 
@@ -122,6 +125,7 @@ def _blank_outside_strings(pattern: str, text: str) -> str:
 
 
 def _parse_json(text: str) -> Tree:
+    # The libraries for JSON with comments refuse `#`, and JSON5 reads "C:\Users" as "C:Users".
     text = _blank_outside_strings(f"{_JSON_COMMENT}|\xa0", text)
     text = _blank_outside_strings(r",(?=\s*[]}])", text)
     try:
@@ -130,7 +134,7 @@ def _parse_json(text: str) -> Tree:
         if not text.strip():
             return {}
         place = f"line {error.lineno}, column {error.colno}"
-        raise UsageError(f"{place}: it is not JSON: {error.msg.removesuffix(' at')}.") from None
+        raise BadConfig(f"{place}: it is not JSON: {error.msg.removesuffix(' at')}.") from None
 
 
 def _parse_toml(text: str) -> Tree:
@@ -147,4 +151,4 @@ def _parse_toml(text: str) -> Tree:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
         cause = str(error).replace("Cannot overwrite a value", "A key is given twice")
-        raise UsageError(f"it is not TOML: {cause}: {brief(line.strip())}.") from None
+        raise BadConfig(f"it is not TOML: {cause}: {brief(line.strip())}.") from None

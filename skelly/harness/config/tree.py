@@ -13,6 +13,12 @@ MAX_VALUES = 20_000
 MAX_DEPTH = 32
 
 
+class BadConfig(UsageError):
+    """A config that cannot be read as values."""
+
+    kind = "bad_file"
+
+
 class Scalar(NamedTuple):
     """One value: as it was typed, and as its format reads it.
 
@@ -39,14 +45,15 @@ class Budget:
         if depth > MAX_DEPTH:
             raise too_deep()
         if self._values > MAX_VALUES or self._characters > 2 * MAX_BYTES:
-            raise UsageError(
+            raise BadConfig(
                 f"it holds over {MAX_VALUES:,} values or {2 * MAX_BYTES >> 20} MiB of text, with "
-                "aliases expanded. Keep data in a file of its own and give that file's path."
+                "aliases expanded. Keep data in a file of its own and give that file's path.",
+                kind="too_large",
             )
 
 
-def too_deep() -> UsageError:
-    return UsageError(f"it is nested over {MAX_DEPTH} levels deep, or an alias contains itself.")
+def too_deep() -> BadConfig:
+    return BadConfig(f"it is nested over {MAX_DEPTH} levels deep, or an alias contains itself.")
 
 
 def natural(tree: Tree) -> Any:

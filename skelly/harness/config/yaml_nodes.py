@@ -11,8 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from skelly.base.text import brief
-from skelly.errors import UsageError
-from skelly.harness.config.tree import Budget, Scalar, Tree
+from skelly.harness.config.tree import BadConfig, Budget, Scalar, Tree
 
 _CORE = "tag:yaml.org,2002:"
 _TYPED = {"null", "bool", "int", "float"}
@@ -45,9 +44,9 @@ def parse_yaml(text: str) -> Tree:
             warnings.simplefilter("ignore", YAMLWarning)  # An anchor may be defined again.
             nodes = [node for node in yaml.compose_all(text) if node.tag != f"{_CORE}null"]
     except MarkedYAMLError as error:
-        raise UsageError(_explain(error, text)) from None
+        raise BadConfig(_explain(error, text)) from None
     except (YAMLError, AssertionError) as error:  # ruamel asserts on an unknown %YAML version.
-        raise UsageError(f"it is not YAML: {str(error).splitlines()[0]}.") from None
+        raise BadConfig(f"it is not YAML: {str(error).splitlines()[0]}.") from None
     if len(nodes) > 1:
         raise _at(nodes[1], "a second YAML document starts here. Remove the '---' before it.")
     return _Walker().tree(nodes[0], 0) if nodes else {}
@@ -65,8 +64,8 @@ def _explain(error: MarkedYAMLError, text: str) -> str:
     return f"line {mark.line + 1}: {cause}."
 
 
-def _at(node: Node, message: str) -> UsageError:
-    return UsageError(f"line {node.start_mark.line + 1}: {message}")
+def _at(node: Node, message: str) -> BadConfig:
+    return BadConfig(f"line {node.start_mark.line + 1}: {message}")
 
 
 def _text(node: ScalarNode) -> Scalar:

@@ -1,1 +1,1 @@
-"""A script's command line: from its signature or parser to parsed values."""
+"""A script's flags and skelly's own, and the values that a command line and a config give them."""

@@ -12,83 +12,17 @@ from typing import Any, NamedTuple
 
 from skelly.base.text import brief
 from skelly.errors import UsageError, suggest
-from skelly.harness.config.keys import ConfigKeys, keys_of, overruled
 from skelly.harness.config.reading import Config, is_config_name, read_config
 from skelly.harness.config.tree import Scalar
-from skelly.harness.config.values import reread_value
+from skelly.harness.flags import harness_flags, sweep_flags
+from skelly.harness.flags.config_keys import ConfigKeys, keys_of, overruled
+from skelly.harness.flags.config_values import reread_value
 from skelly.harness.flags.parser import FlagParser, Preset
 from skelly.harness.flags.spelling import canonical
-
-DEFAULT_SEED = 1
-DEFAULT_DATAROOT = "./data"
 
 _SEVERAL_NUMBERS = re.compile(
     r"argument --([\w.-]+): invalid (?:int|float) value: '([\d.e-]+(?:,[\d.e-]+)+)'"
 )
-
-
-def is_seed(value: object) -> bool:
-    return hasattr(value, "__index__") and not isinstance(value, bool) and value.__index__() >= 0
-
-
-def _seed(text: str) -> int:
-    if not text.strip().removeprefix("+").isdecimal():
-        raise argparse.ArgumentTypeError(f"expected a whole number, 0 or more, not {brief(text)}")
-    return int(text)
-
-
-def _path(text: str) -> str:
-    if not text.strip():
-        raise argparse.ArgumentTypeError("the path is empty. Is a shell variable unset?")
-    return text
-
-
-def _trial(text: str) -> str:
-    if not text.strip():
-        raise argparse.ArgumentTypeError("no trial is named. Is a shell variable unset?")
-    return text
-
-
-_HARNESS_FLAGS: dict[str, dict[str, Any]] = {
-    "project": {
-        "metavar": "DIR",
-        "type": _path,
-        "help": "where trials are kept (default: $SKELLY_PROJECT, else ./proj)",
-    },
-    "seed": {
-        "metavar": "N",
-        "type": _seed,
-        "help": f"seed for random, numpy and torch (default: {DEFAULT_SEED})",
-    },
-    "dataroot": {
-        "metavar": "DIR",
-        "type": _path,
-        "help": f"where data sets are kept (default: {DEFAULT_DATAROOT})",
-    },
-    "config": {"metavar": "FILE", "help": "YAML, JSON or TOML file with values for any flag"},
-    "name": {"metavar": "TEXT", "help": "a name for the trial"},
-    "tag": {"metavar": "TEXT", "action": "append", "help": "a tag for the trial; may be repeated"},
-    "resume": {
-        "metavar": "TRIAL",
-        "type": _trial,
-        "help": "go on with a trial, with its recorded parameters; `auto` looks for one that has "
-        "these parameters",
-    },
-    "allow_changes": {
-        "action": "store_true",
-        "help": "let --resume change parameters, such as the number of epochs",
-    },
-    "remote": {
-        "metavar": "URL",
-        "type": _path,
-        "help": "push trials to this remote project while they run, such as s3://bucket/path",
-    },
-    "profile": {
-        "choices": ["cprofile", "torch"],
-        "type": str.lower,
-        "help": "leave run.prof, or a Chrome trace of the first steps, in the trial",
-    },
-}
 
 
 class Parsed(NamedTuple):
@@ -129,17 +63,9 @@ class CommandLine:
         if add_args is not None:
             add_args(self._root)
         self.claimed = _claimed(self._root)
-        self._mentioned: list[argparse.Action] = []
+        self._sweep_actions: Sequence[argparse.Action] = []
         for parser in self._root.family():
             self._add_harness_flags(parser)
-
-    def declares(self, name: str) -> bool:
-        """Say whether the script has a flag or a `dest` with this name."""
-        return name in self.dests()
-
-    def has_positionals(self) -> bool:
-        """Say whether the script takes any word that is not a flag's."""
-        return any(not action.option_strings for action in _actions(self._root))
 
     def dests(self) -> dict[str, str]:
         """Map each key that a config may have to the `dest` that it sets."""
@@ -151,10 +77,19 @@ class CommandLine:
         used = self._root.survey(argv)
         return {dest for parser in self._root.family() for dest in overruled(parser, used)}
 
-    def mention(self, group: argparse._ArgumentGroup) -> None:
-        """List another parser's flags in `--help`, and among the hints for a misspelt flag."""
-        self._root._action_groups.append(group)
-        self._mentioned += group._group_actions
+    def take_sweep_flags(self, argv: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
+        """Return the values of a sweep's flags, and the other words. `--help` now lists both."""
+        parser = FlagParser(add_help=False)
+        parser.add_skelly_flags("sweep", sweep_flags.FLAGS, self.dests(), prefix="")
+        self._root.list_in_help(parser)
+        self._sweep_actions = parser.own_actions()
+        words = _before_separator(argv)
+        separated = argv[len(words) :]
+        if any(not action.option_strings for action in _actions(self._root)):
+            words = sweep_flags.prune_spelt_out(parser, words)
+        given, rest = parser.parse_known_args(words)
+        values = {k: tuple(v) if isinstance(v, list) else v for k, v in vars(given).items()}
+        return values, [*rest, *separated]
 
     def peek(self, name: str, argv: Sequence[str], config: Config | None) -> str | None:
         """Return the text of a harness flag that decides how the others are parsed."""
@@ -174,12 +109,16 @@ class CommandLine:
         flags = self._spellings("config")
         paths = words_after(flags, argv)
         if len(paths) > 1:
-            raise UsageError("--config is given more than once. Put the values in one file.")
+            raise UsageError(
+                "--config is given more than once. Put the values in one file.", kind="conflict"
+            )
         if paths and (not paths[0] or paths[0].startswith("--")):
             raise UsageError("--config needs the path of a file.")
         config = read_config(paths[0]) if paths else None
         if config and flags & {canonical(key) for key in config.values}:
-            raise UsageError(f"{config.source}: it cannot name another config. Remove 'config'.")
+            raise UsageError(
+                f"{config.source}: it cannot name another config. Remove 'config'.", kind="bad_file"
+            )
         return config
 
     def parse(
@@ -215,7 +154,7 @@ class CommandLine:
                 stack.enter_context(parser.preset(presets))
             args = self._parse(argv)
         harness = {}
-        for name in _HARNESS_FLAGS:
+        for name in harness_flags.FLAGS:
             # `set_defaults(seed=7)` with no such flag changes the harness's default.
             default = None if name in self.claimed else vars(args).pop(name, None)
             value = vars(args).pop(f"skelly_{name}", default)
@@ -234,14 +173,7 @@ class CommandLine:
                 parser.is_lenient = False
 
     def _add_harness_flags(self, parser: FlagParser) -> None:
-        group = parser.add_argument_group("skelly")
-        for name, options in _HARNESS_FLAGS.items():
-            # With a default, a subcommand would overwrite what was given before its name.
-            shared = {**options, "dest": f"skelly_{name}", "default": argparse.SUPPRESS}
-            if name not in self.claimed:
-                group.add_argument(f"--{name}", **shared).nullable = True  # type: ignore[attr-defined]
-                shared["help"] = argparse.SUPPRESS
-            group.add_argument(f"--skelly-{name}", **shared).nullable = True  # type: ignore[attr-defined]
+        parser.add_skelly_flags("skelly", harness_flags.FLAGS, self.claimed, prefix="skelly_")
         free = [flag for flag in ("-h", "--help") if not parser.spelling_of(flag)]
         if free:
             parser.add_argument(*free, action="help", help="show this help and exit")
@@ -285,26 +217,28 @@ class CommandLine:
 
     def _stray_hint(self, word: str) -> str:
         name, equals, value = word.partition("=")
-        if equals and self.declares(canonical(name)):  # As Hydra and Sacred write it.
-            grid = f", or --grid {word} to sweep it" if self._mentioned else ""
+        if equals and canonical(name) in self.dests():  # As Hydra and Sacred write it.
+            grid = f", or --grid {word} to sweep it" if self._sweep_actions else ""
             return f"Write --{name} {value} to set it{grid}."
         if is_config_name(word):
             return f"A config file goes after its flag: --config {word}"
-        commas = " The values of a --grid are separated by commas." if self._mentioned else ""
+        commas = " The values of a --grid are separated by commas." if self._sweep_actions else ""
         return f"See --help for the flags.{commas}"
 
     def _refuse_unknown_flags(self, words: Sequence[str]) -> None:
         for word in _before_separator(words):
             if _is_foreign(word, self._root.family()):
                 flag = word.partition("=")[0]
-                known = [*_actions(self._root), *self._mentioned]
+                known = [*_actions(self._root), *self._sweep_actions]
                 shown = (a for a in known if a.help is not argparse.SUPPRESS)
                 names = [name for action in shown for name in action.option_strings]
                 hint = suggest(flag, names)
-                if not self._mentioned and _is_sweep_flag(flag):
+                if not self._sweep_actions and canonical(flag) in sweep_flags.FLAGS:
                     near = f" {hint}" if any(flag[:-1] in name for name in names) else ""
                     hint = f"It is a flag of `skelly sweep`, which runs many trials.{near}"
-                raise UsageError(f"unknown flag {brief(flag)}. {hint}") from None
+                raise UsageError(
+                    f"unknown flag {brief(flag)}. {hint}", kind="unknown_name"
+                ) from None
 
 
 def words_after(flags: Collection[str], argv: Sequence[str]) -> list[str]:
@@ -318,19 +252,13 @@ def words_after(flags: Collection[str], argv: Sequence[str]) -> list[str]:
     return values
 
 
-def _is_sweep_flag(flag: str) -> bool:
-    from skelly.harness.sweep.flags import FLAGS  # That module builds on this one.
-
-    return canonical(flag) in FLAGS
-
-
 def _script_flags(parser: FlagParser) -> list[argparse.Action]:
-    others = (action for action in parser._actions if action is not parser.commands)
+    others = (action for action in parser.own_actions() if action is not parser.commands)
     return [action for action in others if not action.dest.startswith("skelly_")]
 
 
 def _actions(root: FlagParser) -> list[argparse.Action]:
-    return [action for parser in root.family() for action in parser._actions]
+    return [action for parser in root.family() for action in parser.own_actions()]
 
 
 def _before_separator(argv: Sequence[str]) -> list[str]:
@@ -351,6 +279,6 @@ def _claimed(root: FlagParser) -> dict[str, str]:
     return {
         name: action.dest
         for action in _actions(root)
-        for name in _HARNESS_FLAGS
+        for name in harness_flags.FLAGS
         if name == action.dest or f"--{name}" in action.option_strings
     }

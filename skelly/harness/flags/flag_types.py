@@ -23,7 +23,7 @@ _LISTS = (list, abc.Sequence, abc.Iterable, abc.Collection)
 _NOT_READ = (ValueError, argparse.ArgumentTypeError)
 
 
-class Kind(NamedTuple):
+class FlagType(NamedTuple):
     """How a flag reads: each word through `read`, then several words through `collect`."""
 
     read: Callable[[str], Any]
@@ -49,7 +49,7 @@ def members(hint: Any) -> tuple[Any, ...]:
     return typing.get_args(hint) if is_union else (hint,)
 
 
-def kind_of(hint: Any, default: object = None) -> Kind | None:
+def flag_type(hint: Any, default: object = None) -> FlagType | None:
     """Return how to read such a value, or None if a command line cannot give one."""
     if hint is Any:
         hint = Any if default is None else type(default)
@@ -61,11 +61,11 @@ def kind_of(hint: Any, default: object = None) -> Kind | None:
     kinds.sort(key=lambda kind: (kind.nargs is None, kind.read in (str, Path), kind.read is float))
     kind = kinds[0]
     if len(kinds) > 1 and kind.nargs is None:
-        kind = Kind(_first_of(kinds), "|".join(each.metavar for each in kinds))
+        kind = FlagType(_first_of(kinds), "|".join(each.metavar for each in kinds))
     return kind._replace(optional=type(None) in options)
 
 
-def means_none(kind: Kind, text: str) -> bool:
+def means_none(kind: FlagType, text: str) -> bool:
     """Say whether this word is None to an optional flag. As text or a choice, `none` is a word."""
     if text == "None":
         return True
@@ -78,49 +78,49 @@ def means_none(kind: Kind, text: str) -> bool:
     return False
 
 
-def _single_kind(hint: Any, default: object) -> Kind | None:
+def _single_kind(hint: Any, default: object) -> FlagType | None:
     hint = getattr(hint, "__supertype__", hint)  # NewType
     origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
     if hint is Any:
-        return Kind(_literal, "VALUE")
+        return FlagType(_literal, "VALUE")
     if origin is typing.Literal:
         return _choice({str(getattr(value, "name", value)): value for value in arguments})
     if origin in (*_LISTS, tuple):
         return _sequence(tuple if origin is tuple else list, arguments, default)
     if origin in (dict, abc.Mapping):
-        return Kind(_json_object, "JSON")
+        return FlagType(_json_object, "JSON")
     if not isinstance(origin, type):
         return None
     if issubclass(origin, enum.Enum):
         return _choice(dict(origin.__members__), {str(member.value): member for member in origin})
     if issubclass(origin, PurePath) or origin is os.PathLike:
-        return Kind(Path, "PATH")
+        return FlagType(Path, "PATH")
     if origin is bool:
-        return Kind(boolean, "BOOL")
-    return Kind(origin, origin.__name__.upper()) if origin in (int, float, str) else None
+        return FlagType(boolean, "BOOL")
+    return FlagType(origin, origin.__name__.upper()) if origin in (int, float, str) else None
 
 
-def _sequence(collect: type, arguments: tuple[Any, ...], default: object) -> Kind | None:
+def _sequence(collect: type, arguments: tuple[Any, ...], default: object) -> FlagType | None:
     fixed = collect is tuple and bool(arguments) and Ellipsis not in arguments
     hints = [hint for hint in arguments if hint is not Ellipsis]
     if not hints:
         items = default if isinstance(default, list | tuple) else ()
         hints = [type(item) for item in items] or [Any]
-    kinds = [kind for hint in dict.fromkeys(hints) if (kind := kind_of(hint))]
+    kinds = [kind for hint in dict.fromkeys(hints) if (kind := flag_type(hint))]
     if len(kinds) < len(set(hints)) or any(kind.nargs for kind in kinds):
         return None
     nargs = len(arguments) if fixed else "*"
     if len(kinds) == 1:
-        return Kind(kinds[0].read, kinds[0].metavar, nargs, collect)
+        return FlagType(kinds[0].read, kinds[0].metavar, nargs, collect)
     if not fixed:
-        return Kind(_literal, "VALUE", nargs, collect)
+        return FlagType(_literal, "VALUE", nargs, collect)
     readers = [kinds[list(dict.fromkeys(hints)).index(hint)].read for hint in hints]
-    return Kind(
+    return FlagType(
         str, "VALUE", nargs, lambda words: tuple(f(w) for f, w in zip(readers, words, strict=True))
     )
 
 
-def _choice(named: dict[str, Any], aliases: dict[str, Any] | None = None) -> Kind:
+def _choice(named: dict[str, Any], aliases: dict[str, Any] | None = None) -> FlagType:
     known = (aliases or {}) | named
 
     def choice(text: str) -> Any:
@@ -133,10 +133,10 @@ def _choice(named: dict[str, Any], aliases: dict[str, Any] | None = None) -> Kin
             raise argparse.ArgumentTypeError(f"invalid choice: {brief(text)}. {hint}")
         return values[0]
 
-    return Kind(choice, "{" + ",".join(named) + "}")
+    return FlagType(choice, "{" + ",".join(named) + "}")
 
 
-def _first_of(kinds: Sequence[Kind]) -> Callable[[str], Any]:
+def _first_of(kinds: Sequence[FlagType]) -> Callable[[str], Any]:
     def read(text: str) -> Any:
         for kind in kinds:
             with contextlib.suppress(*_NOT_READ):

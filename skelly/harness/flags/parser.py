@@ -1,7 +1,7 @@
 """An argparse parser with skelly's spelling rules, whose flags can be given values in advance.
 
-argparse has no public hook for either, so this overrides a few private methods whose signatures
-are the same from Python 3.10 to 3.14.
+argparse has no public hook for either, and no public way to look into a parser. Every private name
+of argparse's that skelly uses is in this file, and each is the same from Python 3.10 to 3.14.
 """
 
 from __future__ import annotations
@@ -9,13 +9,19 @@ from __future__ import annotations
 import argparse
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from skelly.base.secrets import MASK
 from skelly.base.text import brief
 from skelly.errors import UsageError, suggest
 from skelly.harness.flags.spelling import boolean, canonical
+
+AppendAction = argparse._AppendAction
+AppendConstAction = argparse._AppendConstAction
+CountAction = argparse._CountAction
+StoreConstAction = argparse._StoreConstAction
+PRINTING_ACTIONS = (argparse._HelpAction, argparse._VersionAction)
 
 _NEGATIVE_NUMBER = re.compile(r"-(\.?\d|inf(inity)?$)", re.IGNORECASE)
 
@@ -54,6 +60,47 @@ class FlagParser(argparse.ArgumentParser):
     def commands(self) -> argparse._SubParsersAction[FlagParser] | None:
         """The action that chooses a subcommand, if there is one."""
         return next((a for a in self._actions if isinstance(a, argparse._SubParsersAction)), None)
+
+    def own_actions(self) -> Sequence[argparse.Action]:
+        """Return this parser's flags and positionals, without those of its subcommands."""
+        return self._actions
+
+    def own_defaults(self) -> Mapping[str, Any]:
+        """Return what `set_defaults` was given."""
+        return self._defaults
+
+    def exclusive_sets(self) -> list[set[argparse.Action]]:
+        """Return the flags of each mutually exclusive group."""
+        return [set(group._group_actions) for group in self._mutually_exclusive_groups]
+
+    def read_word(self, action: argparse.Action, word: str) -> Any:
+        """Return what a flag's type makes of a word, or raise `argparse.ArgumentError`."""
+        return self._get_value(action, word)
+
+    def require_choice(self, action: argparse.Action, value: Any) -> None:
+        """Raise `argparse.ArgumentError` if a flag has choices, and this is none of them."""
+        self._check_value(action, value)
+
+    def add_skelly_flags(
+        self, title: str, flags: Mapping[str, dict[str, Any]], taken: Container[str], prefix: str
+    ) -> None:
+        """Add each as `--skelly-NAME`, and as `--NAME` unless the script has taken that name.
+
+        Args:
+            prefix: What goes before a name to make its `dest`.
+        """
+        group = self.add_argument_group(title)
+        for name, options in flags.items():
+            # With a default, a subcommand would overwrite what was given before its name.
+            shared = {"dest": prefix + name, **options, "default": argparse.SUPPRESS}
+            if name not in taken:
+                group.add_argument(f"--{name}", **shared).nullable = True  # type: ignore[attr-defined]
+                shared["help"] = argparse.SUPPRESS
+            group.add_argument(f"--skelly-{name}", **shared).nullable = True  # type: ignore[attr-defined]
+
+    def list_in_help(self, other: FlagParser) -> None:
+        """Show the flags of another parser in this one's `--help`."""
+        self._action_groups += other._action_groups
 
     def family(self) -> list[FlagParser]:
         """Return this parser and those of its subcommands, at every depth."""

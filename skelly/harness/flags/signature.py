@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from skelly.base.signatures import signature_of
 from skelly.errors import SkellyError, UsageError
-from skelly.harness.flags.flag_types import Kind, kind_of, means_none, members, resolve
+from skelly.harness.flags.flag_types import FlagType, flag_type, means_none, members, resolve
 from skelly.harness.flags.spelling import boolean, canonical
 
 _REQUIRED = inspect.Parameter.empty
@@ -33,9 +33,9 @@ class _Field(NamedTuple):
         return next((h for h in hints if isinstance(h, type) and dataclasses.is_dataclass(h)), None)
 
 
-class _Store(argparse.Action):
+class _TypedAction(argparse.Action):
     def __init__(
-        self, *args: Any, kind: Kind, nullable: bool | None = None, **options: Any
+        self, *args: Any, kind: FlagType, nullable: bool | None = None, **options: Any
     ) -> None:
         super().__init__(*args, **options)
         self.nullable = nullable  # Whether a config may say `null`, if the signature tells.
@@ -58,15 +58,17 @@ def add_flags(function: Callable[..., Any], parser: argparse.ArgumentParser) -> 
         if flags.count(field.flag) > 1:
             raise SkellyError(
                 f"{function.__name__}() has two values that would both be --{field.flag}, "
-                "counting the fields of its dataclass. Rename one."
+                "counting the fields of its dataclass. Rename one.",
+                kind="conflict",
             )
-        kind = kind_of(field.hint, None if field.default is _REQUIRED else field.default)
+        kind = flag_type(field.hint, None if field.default is _REQUIRED else field.default)
         if kind is not None:
             _add_flag(parser, field, kind, negatable=f"no_{field.flag}" not in flags)
         elif field.default is _REQUIRED:
             raise SkellyError(
                 f"{function.__name__}() needs {field.flag!r}, but a flag cannot give a value of "
-                f"type {inspect.formatannotation(field.hint)}. Give it a default."
+                f"type {inspect.formatannotation(field.hint)}. Give it a default.",
+                kind="unsupported",
             )
 
 
@@ -182,7 +184,9 @@ def _build(cls: type, default: Any, changes: dict[str, Any]) -> Any:
         raise UsageError(f"{cls.__name__} refuses these values: {error!r}") from None
 
 
-def _add_flag(parser: argparse.ArgumentParser, field: _Field, kind: Kind, negatable: bool) -> None:
+def _add_flag(
+    parser: argparse.ArgumentParser, field: _Field, kind: FlagType, negatable: bool
+) -> None:
     required = field.default is _REQUIRED
     nullable = kind.optional or field.default is None
 
@@ -193,7 +197,7 @@ def _add_flag(parser: argparse.ArgumentParser, field: _Field, kind: Kind, negata
     shown = getattr(field.default, "name", None) if kind.metavar[0] == "{" else None
     note = "required" if required else f"default: {shown or field.default}".replace("%", "%%")
     shared: dict[str, Any] = {"dest": field.flag, "default": argparse.SUPPRESS}
-    options = {"action": _Store, "kind": kind, "type": read, **shared}
+    options = {"action": _TypedAction, "kind": kind, "type": read, **shared}
     if nullable or field.hint is not Any:
         options["nullable"] = nullable
     options |= {"metavar": kind.metavar, "help": note}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+from collections.abc import Callable
 
 _BOOLEANS = {
     **dict.fromkeys(("true", "yes", "on", "y", "t", "1"), True),
@@ -25,6 +26,17 @@ def boolean(text: str) -> bool:
         return _BOOLEANS[text.strip().casefold()]
     except KeyError:
         raise argparse.ArgumentTypeError(f"expected true or false, not {text!r}") from None
+
+
+def not_empty(complaint: str) -> Callable[[str], str]:
+    """Return an argparse type for text that must not be blank."""
+
+    def read(text: str) -> str:
+        if not text.strip():
+            raise argparse.ArgumentTypeError(f"{complaint}. Is a shell variable unset?")
+        return text
+
+    return read
 
 
 def several_numbers(text: str) -> list[str]:

@@ -1,1 +1,1 @@
-"""Running an earlier trial again, or going on with it, from what it recorded."""
+"""An earlier trial's parameters, given to its function again for a resume or a rerun."""

@@ -7,24 +7,20 @@ may have the same ones. Nor can the block's place, since a loop's order may have
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import skelly
 from skelly.base.secrets import masked_params
 from skelly.base.values import same
 from skelly.errors import SkellyError
 from skelly.folder.earlier_forms import Given
-from skelly.folder.names import TRIALS
-from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.harness.replay.recorded import Recorded
+from skelly.tracking import runtime
 from skelly.tracking.lifecycle import Trial
 
 
-class Block(NamedTuple):
+class NewBlock(NamedTuple):
     """A trial of the rerun's process, beside the trial that is to be repeated.
 
     Attributes:
@@ -32,29 +28,29 @@ class Block(NamedTuple):
         offset: How many blocks later in the script this one is, if both record their place.
     """
 
-    dir: Path
+    trial: TrialDir
     changed: dict[str, Any]
     offset: int | None
     is_running: bool
 
     @classmethod
     def read(
-        cls, trial_dir: Path, recorded: Recorded, old: Mapping[str, Any] | None = None
-    ) -> Block:
-        record = TrialDir(trial_dir).read()
-        own, wanted = record.launch.raw.get("block"), recorded.launch.get("block")
+        cls, trial: TrialDir, recorded: Recorded, old: Mapping[str, Any] | None = None
+    ) -> NewBlock:
+        record = trial.read()
+        own, wanted = record.launch.block, recorded.launch.block
         offset = own - wanted if own and wanted else None
         changed = _changed(record.starting_params(), old or recorded.params)
-        return cls(trial_dir, changed, offset, record.status == "running")
+        return cls(trial, changed, offset, record.status == "running")
 
 
-def closest(blocks: Sequence[Block]) -> Block:
+def closest(blocks: Sequence[NewBlock]) -> NewBlock:
     """Return the block with the fewest other parameters, and of those the nearest in place."""
     # In a tie the last, since the script was stopped after the one that it found to match.
     return min(blocks[::-1], key=lambda block: (len(block.changed), abs(block.offset or 0)))
 
 
-def stop_short(blocks: Iterable[Block]) -> bool:
+def stop_short(blocks: Iterable[NewBlock]) -> bool:
     """Say whether these blocks all come before the trial's."""
     return all(block.offset is not None and block.offset < 0 for block in blocks)
 
@@ -62,42 +58,42 @@ def stop_short(blocks: Iterable[Block]) -> bool:
 def redirect(recorded: Recorded) -> None:
     """Make `skelly.trial` start new trials beside the old one, until that one is repeated."""
     started: list[tuple[Trial, dict[str, Any]]] = []
-    original = skelly.trial
-    home = recorded.dir.parents[1]
-    earlier = [home / TRIALS / each for each in ProjectDir(home).trial_ids()]
+    home = recorded.project
+    earlier = list(map(home.trial, home.trial_ids()))
 
-    @functools.wraps(original)
-    def trial(project: object = None, params: object = None, **options: Any) -> Trial:
+    def open_block(project: object, params: object, **options: Any) -> Trial:
         # Its name would make the old trial's ambiguous.
         options |= {"resume": None, "name": None}
-        upcoming = original(home, params, **options)
+        upcoming = Trial(home, params, **options)
         given = Given(masked_params(upcoming.params), params)
         old = given.restate(recorded.params).params  # They may be stored in an earlier form.
         blocks = []
         for each, its_old in started:
             with contextlib.suppress(SkellyError):  # Made, and not started yet.
-                blocks.append(Block.read(each.dir, recorded, its_old))
+                blocks.append(NewBlock.read(TrialDir(each.dir), recorded, its_old))
         if _has_repeated(blocks, _changed(given.masked, old), earlier):
             raise SystemExit(0)  # The rest of a loop's trials were not asked for.
         started.append((upcoming, old))
         return upcoming
 
-    vars(skelly)["trial"] = trial
+    runtime.block_hook = open_block
 
 
-def _has_repeated(blocks: list[Block], upcoming: Mapping[str, Any], earlier: list[Path]) -> bool:
+def _has_repeated(
+    blocks: list[NewBlock], upcoming: Mapping[str, Any], earlier: list[TrialDir]
+) -> bool:
     if stop_short(blocks) or (best := closest(blocks)).is_running:
         return False
     if not best.changed:
         return True
     is_likely = best.offset == 0 and len(best.changed) <= len(upcoming)
-    return is_likely and not any(_shares(trial_dir, best.changed) for trial_dir in earlier)
+    return is_likely and not any(_shares(trial, best.changed) for trial in earlier)
 
 
-def _shares(trial_dir: Path, params: Mapping[str, Any]) -> bool:
+def _shares(trial: TrialDir, params: Mapping[str, Any]) -> bool:
     """Say whether a trial has one of these values, which is then a setting and no fresh name."""
     try:
-        given = TrialDir(trial_dir).read().starting_params()
+        given = trial.read().starting_params()
     except SkellyError:
         return False
     return any(name in given and same(given[name], value) for name, value in params.items())

@@ -12,10 +12,10 @@ from skelly.base import files
 from skelly.base.params import flatten_params, hides_settings
 from skelly.base.secrets import has_mask, masked_params
 from skelly.base.text import brief
-from skelly.base.values import decode
 from skelly.errors import SkellyError, UsageError
 from skelly.folder.earlier_forms import Given, Restated, warn_of_unsure
 from skelly.folder.launch import Launch
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.harness.replay import value_types
 from skelly.tracking import resuming
@@ -23,6 +23,8 @@ from skelly.tracking import resuming
 
 class Unrecoverable(UsageError):
     """A parameter whose value the record does not hold in full."""
+
+    kind = "not_repeatable"
 
 
 class Recorded:
@@ -34,29 +36,29 @@ class Recorded:
         checked: The names whose values the script changed between the flags and the trial.
     """
 
-    def __init__(self, trial_dir: Path) -> None:
-        self.dir = trial_dir
-        self.record = TrialDir(trial_dir).read()
-        if "imported" in self.record.launch.raw:
+    def __init__(self, trial: TrialDir) -> None:
+        self.trial, self.project = trial, ProjectDir.of(trial)
+        self.record = trial.read()
+        if self.record.launch.imported is not None:
             raise SkellyError(
-                f"Trial {trial_dir.name} was imported from another tool's files, which hold no "
-                "code to run. Start a new trial with its parameters, which `skelly show` lists."
+                f"Trial {trial.id} was imported from another tool's files, which hold no "
+                "code to run. Start a new trial with its parameters, which `skelly show` lists.",
+                kind="not_repeatable",
             )
         self.params = self.record.starting_params()
-        self.launch: dict[str, Any] = decode(self.record.launch.raw)
-        self.launches: list[dict[str, Any]] = [
-            *self.launch.get("earlier", ()),
-            replayed_part(self.launch),
-            *(decode(attempt.launch.raw) for attempt in self.record.attempts if attempt.launch),
+        self.launch = self.record.launch.decoded()
+        self.launches = [
+            *self.launch.earlier,
+            self.launch.replayed_part(),
+            *(attempt.launch.decoded() for attempt in self.record.attempts if attempt.launch),
         ]
-        self.checked: list[str] = self.launches[-1].get("checked", [])
-        self._types: dict[str, Any] = self.launches[-1].get("types", {})
+        self.checked = self.launches[-1].checked
 
     @classmethod
-    def find(cls, project: Path, reference: files.StrPath) -> Recorded:
+    def find(cls, project: ProjectDir, reference: files.StrPath) -> Recorded:
         """Read the trial meant by an id or part of one, a name, a directory, `best` or `last`."""
         try:
-            return cls(resuming.locate(project, reference))
+            return cls(TrialDir(resuming.locate(project, reference)))
         except SkellyError as error:
             raise UsageError(f"Cannot resume in {project}: {error}", kind=error.kind) from None
 
@@ -65,34 +67,36 @@ class Recorded:
         """The seed that skelly used."""
         return self.params.get("skelly_seed", self.params.get("seed"))
 
-    def as_rerun(self, launch: dict[str, Any]) -> dict[str, Any]:
-        """Return the launch of a rerun, which keeps this trial's flags behind its own."""
-        own = {"rerun_of": self.dir.name, "script_argv": self.script_argv()}
-        return {**launch, **own, "earlier": self.launches}
+    def as_rerun(self, launch: Launch) -> Launch:
+        """Return a launch as that of this trial's rerun."""
+        return launch.as_rerun(self.trial.id, self.script_argv(), self.launches)
 
     def warn_before_rerun(self) -> None:
         """Name the parameters that a rerun cannot be sure to repeat."""
         unsure = [name for name, value in self.params.items() if hides_settings(name, value)]
-        warn_of_unsure(self.dir.name, unsure, "The rerun has the values that it is given now.")
+        warn_of_unsure(self.trial.id, unsure, "The rerun has the values that it is given now.")
 
     def script_argv(self) -> list[str]:
         """Return the words that followed the script on its command line."""
         launch = self.launch
-        if "script_argv" in launch or "function" not in launch:
-            return list(launch.get("script_argv", launch.get("argv", [])))
+        if launch.script_argv is not None:
+            return list(launch.script_argv)
+        if launch.function is None:
+            return list(launch.argv)
         words: list[str] = self.record.provenance.get("command", [])
-        names = {Path(launch.get("script") or "").name, launch.get("module")}
+        names = {Path(launch.script or "").name, launch.module}
         for index, word in enumerate(words):
             if {word, Path(word).name, Path(word.rpartition(":")[0]).name} & names - {""}:
                 return words[index + 1 :]
         return []
 
-    def require_origin(self, origin: dict[str, Any]) -> None:
+    def require_origin(self, origin: Launch) -> None:
         """Refuse to go on with the work of another script or function."""
-        if not Launch(self.launch).is_same_script(Launch(origin)):
+        if not self.launch.is_same_script(origin):
             raise UsageError(
-                f"Trial {self.dir.name} belongs to {origin_text(self.launch)}, not to "
-                f"{origin_text(origin)}. Resume it with that, or choose another trial."
+                f"Trial {self.trial.id} belongs to {self.launch.origin_text()}, not to "
+                f"{origin.origin_text()}. Resume it with that, or choose another trial.",
+                kind="conflict",
             )
 
     def stored(self, name: str) -> dict[str, Any]:
@@ -120,12 +124,12 @@ class Recorded:
 
     def value(self, name: str, candidates: Iterable[Any] = ()) -> Any:
         """Return a parameter as an object: the first candidate that fits, or one made anew."""
-        description = self._types.get(name)
+        description = self.launches[-1].types.get(name)
         rebuilt = []
         with contextlib.suppress(LookupError, TypeError, ValueError):
             rebuilt.append(value_types.rebuild(name, self.stored(name), description))
         # Stored forms can be equal where types are not, as with a Path and its text.
-        typed = any("style" in launch for launch in self.launches)
+        typed = any(launch.style for launch in self.launches)
         for candidate in itertools.chain(candidates, rebuilt):
             is_plain = value_types.describe(candidate) is None
             fits = (
@@ -140,21 +144,6 @@ class Recorded:
         else:
             cause = f"was an object, which cannot be made again from {brief(self.stored(name))}"
         raise Unrecoverable(
-            f"The parameter {name!r} of trial {self.dir.name} {cause}. Give it again: "
+            f"The parameter {name!r} of trial {self.trial.id} {cause}. Give it again: "
             f"--{name} VALUE on a command line, or {name}=... in a call."
         )
-
-
-def replayed_part(launch: dict[str, Any]) -> dict[str, Any]:
-    """Return what a launch says of the parameters, without what it says of the script."""
-    keys = ("style", "argv", "config", "types", "checked")
-    return {key: launch[key] for key in keys if key in launch}
-
-
-def origin_text(launch: dict[str, Any]) -> str:
-    """Name the code that a launch ran."""
-    if str(launch.get("module")).startswith("skelly.recipes."):
-        return "the built-in classifier"
-    place = launch.get("script") or launch.get("module") or "a notebook or prompt"
-    function = launch.get("function")
-    return f"{function}() in {place}" if function else f"a skelly.trial() block in {place}"

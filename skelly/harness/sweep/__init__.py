@@ -1,1 +1,1 @@
-"""A script as a sweep: its axes, its flags and the job that each trial is given."""
+"""A script as a sweep: its axes, its points and the job that each trial is given."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, cast, get_args
 
@@ -11,18 +12,19 @@ from skelly.base.text import brief
 from skelly.errors import UsageError, suggest
 from skelly.harness.config.reading import Config
 from skelly.harness.config.tree import Scalar, Tree, natural, replayable, tree_of
-from skelly.harness.config.values import warn_if_several
 from skelly.harness.flags.command_line import CommandLine
+from skelly.harness.flags.config_values import warn_if_several
 from skelly.harness.flags.spelling import canonical, respell_number
-from skelly.harness.sweep.grid_flag import grid_values
 from skelly.sweep.options import Options
 from skelly.sweep.space import Range, RangeKind
 
 _GRID = "grid_search"
 _Path = tuple[Any, ...]  # A flag's key, then keys and indices within that flag's value.
+# A quote opens only where a value starts. Elsewhere it is an apostrophe.
+_TOKEN = re.compile(r"""(?<![^,\[{:]) *(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')|[][{}(),]""")
 
 
-class _Axis(NamedTuple):
+class _WrittenAxis(NamedTuple):
     path: _Path
     kind: str
     items: Tree
@@ -46,7 +48,12 @@ class Template:
         self._dests = command_line.dests()
         self._source = config.source if config else "--grid"
         self._values: dict[str, Tree] = {}
-        self._flatten(config.values if config else {})
+        for key, tree in _by_flag(config.values if config else {}, self._dests):
+            if key in self._values:
+                raise UsageError(
+                    f"{self._source}: {brief(key)} is given twice. Remove one.", kind="conflict"
+                )
+            self._values[key] = tree
         given = command_line.given(argv)
         for key in list(self._values):
             if self._dests.get(key) in given and any(_axes(self._values[key], (key,))):
@@ -68,16 +75,6 @@ class Template:
             tree = _with(tree, self._paths[name], tree_of(value) if typed is None else typed)
         return Config(self._source, cast("dict[str, Tree]", tree))
 
-    def _flatten(self, values: dict[str, Tree], prefix: str = "") -> None:
-        for name, tree in values.items():
-            key = canonical(prefix + name.strip())
-            if isinstance(tree, dict) and _is_section(key, tree, self._dests):
-                self._flatten(tree, f"{key}.")
-            elif key in self._values:
-                raise UsageError(f"{self._source}: {brief(key)} is given twice. Remove one.")
-            else:
-                self._values[key] = tree
-
     def _lay_over(self, options: Options, given: set[str]) -> None:
         """Put `--grid` and `--seeds` in place of what the file says of the same flags."""
         seen = set()
@@ -85,15 +82,21 @@ class Template:
             name, _, listed = text.partition("=")
             key, *inner = self._locate(name.strip())
             if (place := (self._dests[key], *inner)) in seen or self._dests[key] in given:
-                raise UsageError(f"{brief(name)} is given by --grid and by another flag. Keep one.")
+                raise UsageError(
+                    f"{brief(name)} is given by --grid and by another flag. Keep one.",
+                    kind="conflict",
+                )
             seen.add(place)
             if not inner:
                 self._forget(key)
-            axis: Tree = {_GRID: grid_values(name, listed)}
+            axis: Tree = {_GRID: _grid_values(name, listed)}
             self._values[key] = _with(self._values.get(key), tuple(inner), axis)
         if options.seeds is not None:
             if (self._dests["seed"],) in seen or self._dests["seed"] in given:
-                raise UsageError("--seeds chooses the seeds, and so does another flag. Keep one.")
+                raise UsageError(
+                    "--seeds chooses the seeds, and so does another flag. Keep one.",
+                    kind="conflict",
+                )
             self._forget("seed")
 
     def _forget(self, key: str) -> None:
@@ -107,9 +110,11 @@ class Template:
             if (key := canonical(".".join(parts[:cut]))) in self._dests:
                 return [key, *parts[cut:]]
         hint = suggest(name, (key for key in self._dests if not key.startswith("skelly_")))
-        raise UsageError(f"--grid: the script has no flag {brief(name)}. {hint}")
+        raise UsageError(
+            f"--grid: the script has no flag {brief(name)}. {hint}", kind="unknown_name"
+        )
 
-    def _add(self, axis: _Axis) -> None:
+    def _add(self, axis: _WrittenAxis) -> None:
         name = ".".join(map(str, axis.path))
         self._paths[name] = axis.path
         try:
@@ -130,7 +135,7 @@ class Template:
                 ends = [_end(name, item, whole=axis.kind == "randint") for item in axis.items]
                 self.ranges[name] = Range(cast("RangeKind", axis.kind), ends)
         except UsageError as error:
-            raise UsageError(f"{self._source}: {name}: {error}") from None
+            raise UsageError(f"{self._source}: {name}: {error}", kind=error.kind) from None
 
     def _listed(self, name: str, items: list[Tree]) -> list[Any]:
         """Return the distinct values as JSON, and remember how each was written."""
@@ -141,18 +146,19 @@ class Template:
 
 def holds_axes(config: Config, command_line: CommandLine) -> bool:
     """Say whether a config asks for a sweep."""
-    dests = command_line.dests()
+    return any(any(_axes(tree, ())) for _, tree in _by_flag(config.values, command_line.dests()))
 
-    def within(values: dict[str, Tree], prefix: str) -> bool:
-        named = ((canonical(prefix + name), tree) for name, tree in values.items())
-        return any(
-            within(tree, f"{key}.")
-            if isinstance(tree, dict) and _is_section(key, tree, dests)
-            else any(_axes(tree, ()))
-            for key, tree in named
-        )
 
-    return within(config.values, "")
+def _by_flag(
+    values: dict[str, Tree], dests: dict[str, str], prefix: str = ""
+) -> Iterator[tuple[str, Tree]]:
+    """Yield a config's values under their flags' keys, with its sections taken apart."""
+    for name, tree in values.items():
+        key = canonical(prefix + name.strip())
+        if isinstance(tree, dict) and _is_section(key, tree, dests):
+            yield from _by_flag(tree, dests, f"{key}.")
+        else:
+            yield key, tree
 
 
 def _is_section(key: str, tree: dict[str, Tree], dests: dict[str, str]) -> bool:
@@ -169,9 +175,9 @@ def _kind(tree: dict[str, Tree]) -> str | None:
     return next(kinds, None) if len(tree) == 1 else None
 
 
-def _axes(tree: Tree, path: _Path) -> Iterator[_Axis]:
+def _axes(tree: Tree, path: _Path) -> Iterator[_WrittenAxis]:
     if isinstance(tree, dict) and (kind := _kind(tree)):
-        yield _Axis(path, kind, tree[kind] if len(tree) == 1 else tree)
+        yield _WrittenAxis(path, kind, tree[kind] if len(tree) == 1 else tree)
     elif not isinstance(tree, Scalar):
         for step, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
             yield from _axes(item, (*path, step))
@@ -195,3 +201,37 @@ def _end(name: str, tree: Tree, *, whole: bool) -> Any:
             warn_if_several(name, tree.text, text)
             return end
     return natural(tree)
+
+
+def _grid_values(name: str, listed: str) -> list[Tree]:
+    """Read the `A,B` of `--grid NAME=A,B`, split at commas outside brackets and quotes."""
+    items, start, depth = [], 0, 0
+    for token in _TOKEN.finditer(listed):
+        if token[0] in ("[", "{", "("):
+            depth += 1
+        elif token[0] in ("]", "}", ")"):
+            depth = max(depth - 1, 0)
+        elif token[0] == "," and not depth:
+            items.append(listed[start : token.start()])
+            start = token.end()
+    return [_grid_value(name, item.strip()) for item in (*items, listed[start:])]
+
+
+def _grid_value(name: str, text: str) -> Tree:
+    """Keep text as it was typed, with YAML for lists and quotes."""
+    from skelly.harness.config.yaml_nodes import parse_yaml
+
+    if not text:
+        raise UsageError(f"--grid {name}: a value is empty. Remove it, or write '' for empty text.")
+    is_yaml = text[0] in "[{'\""
+    try:
+        tree = parse_yaml(f"[{text}]")
+    except UsageError as error:
+        if is_yaml:
+            cause = str(error).removeprefix("line 1: ")
+            raise UsageError(f"--grid {name}: cannot read {brief(text)}: {cause}") from None
+        return Scalar(text, text)
+    first = tree[0] if isinstance(tree, list) and len(tree) == 1 else None
+    if first is not None and (is_yaml or (isinstance(first, Scalar) and first.text == text)):
+        return first
+    return Scalar(text, text)

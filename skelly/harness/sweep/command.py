@@ -6,65 +6,95 @@ import collections
 import itertools
 import json
 import os
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from skelly.base.secrets import masked_params
+from skelly.base.secrets import masked_argv, masked_params
 from skelly.base.text import printable
 from skelly.base.values import encode
 from skelly.errors import UsageError
-from skelly.folder.names import TRIALS
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import DONE
-from skelly.folder.trial_dir import TrialDir
-from skelly.harness.environment import origin_of
-from skelly.harness.sweep.sweeping import Sweep
+from skelly.harness.config.reading import Config
+from skelly.harness.flags.command_line import CommandLine
+from skelly.harness.invocation import Invocation
+from skelly.harness.origin import origin_of
+from skelly.harness.program import Program
+from skelly.harness.sweep.points import Sweep
 from skelly.sweep.options import Options
 from skelly.sweep.search import build_search
 from skelly.sweep.work import Point, Search, Work
 from skelly.tracking import ranks
 
 
-def job_arguments(function: Callable[..., Any], target: str | None) -> list[str]:
-    """Return what follows `python` to reach this function again.
+def run(
+    invocation: Invocation,
+    program: Program,
+    words: list[str],
+    config: Config | None,
+    postprocess: Callable[[ProjectDir], None],
+) -> None:
+    """Run the sweep that these words and this config ask for. Exit if a point is left undone."""
+    arguments = _job_arguments(invocation, program.function)
+    options, is_whole_line = Options(), words == sys.argv[1:]
+    if invocation.sweeps:
+        options, words = take_options(program.command_line, words)
+    # Only for a script that looks at `sys.argv` itself: a job is planned from its payload.
+    arguments += masked_argv(words if is_whole_line else sys.argv[1:])
+    if not _run_points(Sweep(program, words, config, options, arguments), postprocess):
+        raise SystemExit(1)
+    if invocation.sweeps:
+        raise SystemExit(0)
 
-    Args:
-        function: The one that is swept.
-        target: What `skelly run` must be given, if the script does not get there by itself.
-    """
+
+def take_options(command_line: CommandLine, argv: Sequence[str]) -> tuple[Options, list[str]]:
+    """Return the sweep's options, and the words that are left for the script."""
+    values, words = command_line.take_sweep_flags(argv)
+    return Options(**values), words
+
+
+def _job_arguments(invocation: Invocation, function: Callable[..., Any]) -> list[str]:
+    """Return what follows `python` to reach this function again."""
     origin = origin_of(function)
-    script, module = origin["script"], origin["module"]
+    script, module = origin.script, origin.module
     if ranks.is_distributed():
-        raise UsageError("a sweep starts its own processes. Run it without torchrun.")
-    if script is None and module is not None and module.startswith("skelly.recipes."):
+        raise UsageError(
+            "a sweep starts its own processes. Run it without torchrun.", kind="unsupported"
+        )
+    if script is None and origin.is_built_in:
         return ["-m", "skelly", "run"]
     if script is None:
         raise UsageError(
             "a sweep runs a script once for each trial, and this code is in no file. Put it in "
-            "one, then: skelly sweep train.py --config FILE"
+            "one, then: skelly sweep train.py --config FILE",
+            kind="unsupported",
         )
     if module is not None:
         return ["-m", module]
     # A cluster may run a copy of the current folder.
     if Path(script).is_relative_to(os.getcwd()):
         script = os.path.join(".", os.path.relpath(script))
-    return [script] if target is None else ["-m", "skelly", "run", f"{script}{target}"]
+    if invocation.pick is not None:
+        return ["-m", "skelly", "run", f"{script}:{invocation.pick.name}"]
+    return ["-m", "skelly", "run", script] if invocation.is_run_directly else [script]
 
 
-def run(sweep: Sweep, postprocess: Callable[[Path], None]) -> bool:
+def _run_points(sweep: Sweep, postprocess: Callable[[ProjectDir], None]) -> bool:
     """Run what is missing, then the postprocess stage; say whether every point is done."""
     _refuse_foreign_options(sweep.options)
     if sweep.options.remote is not None:
         from skelly.remote.pushing import check_remote
 
         check_remote(sweep.options.remote)
-    search = build_search(sweep.space, sweep.options, sweep.project)
+    search = build_search(sweep.space, sweep.options, sweep.project.path)
     if sweep.options.dry_run:
         _print_plan(sweep, search)
         return True
     from skelly.sweep.driver import run_sweep
 
-    succeeded = run_sweep(sweep.project, search, sweep.prepare, sweep.options)
+    succeeded = run_sweep(sweep.project.path, search, sweep.prepare, sweep.options)
     if sweep.has_completed_trial():
         postprocess(sweep.project)
     return succeeded
@@ -74,7 +104,8 @@ def _refuse_foreign_options(options: Options) -> None:
     if options.format and not options.dry_run:
         raise UsageError(
             "--format is for the plan that --dry_run prints. For a sweep's results, run "
-            "`skelly report --format json` afterwards."
+            "`skelly report --format json` afterwards.",
+            kind="conflict",
         )
     slurm = (options.slurm_partition, options.slurm_time_min, options.slurm_memory_gb)
     asked = {"ray": options.ray_address, "slurm": any(slurm) or options.slurm_options}
@@ -82,7 +113,8 @@ def _refuse_foreign_options(options: Options) -> None:
         if is_asked and options.backend != backend:
             raise UsageError(
                 f"a --{backend}_ flag is given, but the back end is {options.backend}. Add "
-                f"--backend {backend}, or remove the flag."
+                f"--backend {backend}, or remove the flag.",
+                kind="conflict",
             )
 
 
@@ -122,8 +154,7 @@ def _plan(sweep: Sweep, search: Search) -> Iterator[tuple[str, Point]]:
 
 
 def _state(sweep: Sweep, work: Work) -> str:
-    trials = sweep.project / TRIALS
-    statuses = {TrialDir(trials / each).status() for each in work.existing}
+    statuses = {sweep.project.trial(each).status() for each in work.existing}
     if statuses.intersection(DONE):
         return "done"
     return "running" if "running" in statuses else "resume" if statuses else "new"

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import json
 import os
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from skelly.base import settings
 from skelly.base.text import storable
 from skelly.errors import UsageError
+from skelly.folder.project_dir import ProjectDir
 from skelly.harness.config.reading import Config
 from skelly.harness.config.tree import Scalar, Tree
-from skelly.harness.plan import Plan
+from skelly.harness.plan import TrialPlan
 from skelly.harness.program import Program
-from skelly.sweep.work import JOB_VARIABLE
 
 # Linux refuses an environment variable of 128 KiB.
 _MAX_PAYLOAD_BYTES = 100_000
@@ -23,23 +23,23 @@ class Assignment(NamedTuple):
     """The trial that this process is to run.
 
     Attributes:
-        origin: The script and function, as the sweep's own process knows them.
+        script: Where the sweep's own process found it.
     """
 
     trial_id: str
-    project: Path
+    project: ProjectDir
     argv: list[str]
     config: Config
-    origin: dict[str, Any]
+    script: str | None
     note: dict[str, Any]
 
-    def plan(self, program: Program) -> Plan:
+    def plan(self, program: Program) -> TrialPlan:
         """Return the trial, which leaves pushing to the sweep."""
         plan = program.plan(self.argv, self.config, project=self.project)
-        launch = {**plan.launch, "sweep": self.note}
+        launch = plan.launch.updated(sweep=self.note)
         # A cluster may run a copy of the script, and the trial belongs to the original.
-        if os.path.isfile(self.origin["script"] or ""):
-            launch["script"] = self.origin["script"]
+        if os.path.isfile(self.script or ""):
+            launch.script = self.script
         return plan._replace(
             project=self.project,
             launch=launch,
@@ -49,15 +49,16 @@ class Assignment(NamedTuple):
         )
 
 
-def payload(plan: Plan, config: Config, note: dict[str, Any]) -> dict[str, Any]:
+def payload(plan: TrialPlan, config: Config, note: dict[str, Any]) -> dict[str, Any]:
     """Return what `take_assignment` needs to make the same plan in another process."""
-    origin = {key: plan.launch[key] for key in ("script", "function")}
+    origin = {"script": plan.launch.script, "function": plan.launch.function}
     # As text, since strict JSON has no NaN, no huge integer and no undecodable file name.
-    text = json.dumps([plan.launch["argv"], config.source, _packed(config.values), origin, note])
+    text = json.dumps([plan.launch.argv, config.source, _packed(config.values), origin, note])
     if len(json.dumps(text)) > _MAX_PAYLOAD_BYTES:
         raise UsageError(
             f"the flags and config of one trial take over {_MAX_PAYLOAD_BYTES // 1000} kB, the "
-            "limit in a sweep. Keep data in a file of its own and give that file's path."
+            "limit in a sweep. Keep data in a file of its own and give that file's path.",
+            kind="too_large",
         )
     # A back end that ships the current folder leaves the data out of it.
     return {"plan": text, "dataroot": storable(str(plan.params.get("dataroot") or ""))}
@@ -65,13 +66,14 @@ def payload(plan: Plan, config: Config, note: dict[str, Any]) -> dict[str, Any]:
 
 def take_assignment(function_name: object) -> Assignment | None:
     """Return this process's trial if it is this function's, and hide it from child processes."""
-    job = json.loads(os.environ[JOB_VARIABLE])
+    job = json.loads(os.environ[settings.SWEEP_JOB])
     argv, source, packed, origin, note = json.loads(job["payload"]["plan"])
     if origin["function"] != function_name:
         return None
-    del os.environ[JOB_VARIABLE]
+    del os.environ[settings.SWEEP_JOB]
     config = Config(source, {key: _unpacked(item) for key, item in packed.items()})
-    return Assignment(job["trial_id"], Path(job["project"]), argv, config, origin, note)
+    project = ProjectDir(job["project"])
+    return Assignment(job["trial_id"], project, argv, config, origin["script"], note)
 
 
 def _packed(tree: Tree) -> Any:

@@ -7,17 +7,15 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from skelly.base.text import brief
-from skelly.errors import UsageError, suggest, warn
+from skelly.errors import ErrorKind, UsageError, suggest, warn
 from skelly.harness.config.reading import Config
 from skelly.harness.config.tree import Scalar, Tree
-from skelly.harness.config.values import give, untyped
-from skelly.harness.flags.parser import FlagParser, Preset
+from skelly.harness.flags.config_values import give, untyped
+from skelly.harness.flags.parser import PRINTING_ACTIONS, AppendConstAction, FlagParser, Preset
 from skelly.harness.flags.spelling import canonical
 
-_NOT_VALUES = (argparse._HelpAction, argparse._VersionAction)
 
-
-class _Entry(NamedTuple):
+class _Setting(NamedTuple):
     written: str
     tree: Tree
 
@@ -28,7 +26,7 @@ class ConfigKeys:
     def __init__(self, config: Config, root: FlagParser) -> None:
         self._source = config.source
         self._known = {key for parser in root.family() for key in keys_of(parser)}
-        self._entries: dict[str, _Entry] = {}
+        self._entries: dict[str, _Setting] = {}
         for entry in self._flatten(config.values):
             key = canonical(entry.written.strip())
             if key in self._entries:
@@ -37,7 +35,7 @@ class ConfigKeys:
         for key, entry in self._entries.items():
             if key not in self._known:
                 hint = suggest(key, (k for k in self._known if not k.startswith("skelly_")))
-                raise self._error(f"unknown key {brief(entry.written)}. {hint}")
+                raise self._error(f"unknown key {brief(entry.written)}. {hint}", "unknown_name")
 
     def command(self, parser: FlagParser) -> str | None:
         """Return the subcommand of this parser that the config chooses, if it chooses one."""
@@ -47,7 +45,9 @@ class ConfigKeys:
         name = entry.tree.text if isinstance(entry.tree, Scalar) else ""
         if name not in parser.commands.choices:
             hint = suggest(name, parser.commands.choices)
-            raise self._error(f"{entry.written}: unknown command {brief(name)}. {hint}")
+            raise self._error(
+                f"{entry.written}: unknown command {brief(name)}. {hint}", "unknown_name"
+            )
         return name
 
     def presets(self, parser: FlagParser, given: Collection[argparse.Action]) -> list[Preset]:
@@ -70,17 +70,22 @@ class ConfigKeys:
         for key in self._entries.keys() - used:
             warn(f"{self._source}: {brief(key)} is not used: it belongs to another subcommand.")
 
-    def _flatten(self, values: dict[str, Tree], prefix: str = "") -> Iterator[_Entry]:
+    def _flatten(self, values: dict[str, Tree], prefix: str = "") -> Iterator[_Setting]:
         for name, tree in values.items():
             key = canonical(prefix + name)
             section = any(known.startswith(f"{key}.") for known in self._known)
             if isinstance(tree, dict) and section:
                 yield from self._flatten(tree, f"{prefix}{name}.")
             else:
-                yield _Entry(prefix + name, tree)
+                yield _Setting(prefix + name, tree)
 
     def _preset(
-        self, parser: FlagParser, dest: str, actions: list[argparse.Action], key: str, entry: _Entry
+        self,
+        parser: FlagParser,
+        dest: str,
+        actions: list[argparse.Action],
+        key: str,
+        entry: _Setting,
     ) -> Preset:
         def apply(namespace: argparse.Namespace) -> None:
             try:
@@ -101,26 +106,30 @@ class ConfigKeys:
         for index, key in enumerate(active):
             for earlier in active[:index]:
                 pair = (presets[earlier], presets[key])
-                appends = all(isinstance(a, argparse._AppendConstAction) for a in pair[1].actions)
+                appends = all(isinstance(a, AppendConstAction) for a in pair[1].actions)
                 if pair[0].dest == pair[1].dest and not appends:
                     raise self._twice(earlier, key)
-                for group in parser._mutually_exclusive_groups:
-                    if all(set(preset.actions) & set(group._group_actions) for preset in pair):
-                        raise self._error(f"{earlier!r} and {key!r} exclude each other. Keep one.")
+                for group in parser.exclusive_sets():
+                    if all(set(preset.actions) & group for preset in pair):
+                        raise self._error(
+                            f"{earlier!r} and {key!r} exclude each other. Keep one.", "conflict"
+                        )
 
     def _twice(self, first: str, second: str) -> UsageError:
-        return self._error(f"{brief(first)} and {brief(second)} set the same value. Remove one.")
+        return self._error(
+            f"{brief(first)} and {brief(second)} set the same value. Remove one.", "conflict"
+        )
 
-    def _error(self, message: str) -> UsageError:
-        return UsageError(f"{self._source}: {message}")
+    def _error(self, message: str, kind: ErrorKind = "invalid") -> UsageError:
+        return UsageError(f"{self._source}: {message}", kind=kind)
 
 
 def overruled(parser: FlagParser, given: Collection[argparse.Action]) -> set[str]:
     """Return the `dest` of these flags, and of those that they exclude."""
     dests = {action.dest for action in given}
-    for group in parser._mutually_exclusive_groups:
-        if any(action in given for action in group._group_actions):
-            dests.update(action.dest for action in group._group_actions)
+    for group in parser.exclusive_sets():
+        if any(action in given for action in group):
+            dests.update(action.dest for action in group)
     return dests
 
 
@@ -132,12 +141,12 @@ def keys_of(parser: FlagParser) -> dict[str, tuple[str, list[argparse.Action]]]:
     """Map each key that this parser takes to a `dest` and the actions that the key stands for."""
     actions = [
         action
-        for action in parser._actions
-        if action.dest is not argparse.SUPPRESS and not isinstance(action, _NOT_VALUES)
+        for action in parser.own_actions()
+        if action.dest is not argparse.SUPPRESS and not isinstance(action, PRINTING_ACTIONS)
     ]
     keys: dict[str, tuple[str, list[argparse.Action]]] = {
         canonical(dest): (dest, [])
-        for dest, value in parser._defaults.items()
+        for dest, value in parser.own_defaults().items()
         if not callable(value)
     }
     for action in actions:

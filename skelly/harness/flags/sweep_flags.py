@@ -1,4 +1,4 @@
-"""The flags of `skelly sweep`, and telling them from the script's."""
+"""The flags that `skelly sweep` adds. Each sets the field of `sweep.Options` named by its dest."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from skelly.base.text import brief
-from skelly.harness.flags.command_line import CommandLine
 from skelly.harness.flags.parser import FlagParser
-from skelly.sweep.options import Options
+from skelly.harness.flags.spelling import not_empty
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _PRUNERS = ("median", "halving")
 _MAX_NUMBER = 1e9
+_text = not_empty("it is empty")
 
 
 def _expected(what: str, text: str) -> argparse.ArgumentTypeError:
@@ -61,12 +61,6 @@ def _minutes(text: str) -> int:
     return math.ceil(seconds(text) / 60)
 
 
-def _text(text: str) -> str:
-    if not text.strip():
-        raise argparse.ArgumentTypeError("it is empty. Is a shell variable unset?")
-    return text
-
-
 def _pair(text: str) -> str:
     if not re.match(r"[^=\s]+ *=", text.strip()):
         raise _expected("a name, '=' and its value", text)
@@ -108,27 +102,7 @@ FLAGS: dict[str, dict[str, Any]] = {
 }
 
 
-def take_options(command_line: CommandLine, argv: Sequence[str]) -> tuple[Options, list[str]]:
-    """Return the sweep's options and the remaining words. The script's `--help` now lists both."""
-    parser = FlagParser(add_help=False)
-    group = parser.add_argument_group("sweep")
-    for name, flag in FLAGS.items():
-        shared = {"dest": name, **flag, "default": argparse.SUPPRESS}
-        if not command_line.declares(name):
-            group.add_argument(f"--{name}", **shared)
-            shared["help"] = argparse.SUPPRESS
-        group.add_argument(f"--skelly-{name}", **shared)
-    command_line.mention(group)
-    end = argv.index("--") if "--" in argv else len(argv)
-    words = list(argv[:end])
-    if command_line.has_positionals():
-        words = _prune_spelt_out(parser, words)
-    given, rest = parser.parse_known_args(words)
-    values = {k: tuple(v) if isinstance(v, list) else v for k, v in vars(given).items()}
-    return Options(**values), [*rest, *argv[end:]]  # type: ignore[arg-type]
-
-
-def _prune_spelt_out(parser: FlagParser, words: list[str]) -> list[str]:
+def prune_spelt_out(parser: FlagParser, words: list[str]) -> list[str]:
     """Keep a bare `--prune` from taking the script's positional argument for its value."""
     return [
         f"{word}=median"

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from skelly.folder.launch import Launch
+
 
 def is_interactive() -> bool:
     """Say whether this is a notebook or a prompt, whose `sys.argv` is not meant for the script."""
@@ -20,7 +22,7 @@ def is_interactive() -> bool:
     return hasattr(sys, "ps1") or (ipython is not None and ipython.get_ipython() is not None)
 
 
-def origin_of(function: Callable[..., Any]) -> dict[str, str | None]:
+def origin_of(function: Callable[..., Any]) -> Launch:
     """Return what it takes to find this function again: a script or a module, and its name."""
     home = getattr(function, "__module__", None) or ""
     main = sys.modules.get("__main__")
@@ -32,4 +34,4 @@ def origin_of(function: Callable[..., Any]) -> dict[str, str | None]:
         script = os.path.abspath(path) if path and path != "<stdin>" else None
         module = getattr(getattr(main, "__spec__", None), "name", None)
     name = getattr(function, "__qualname__", type(function).__qualname__)
-    return {"script": script, "module": module, "function": name}
+    return Launch({"script": script, "module": module, "function": name})

@@ -1,22 +1,25 @@
-"""Filling in, from an earlier trial, the flags that a command line leaves out."""
+"""Filling in, from an earlier trial, what a command line or a call leaves out."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from skelly.base.params import flatten_params
+from skelly.base.signatures import signature_of
 from skelly.base.values import same
 from skelly.errors import UsageError
-from skelly.folder.identity import MACHINE_PARAMS
+from skelly.folder.identity import MACHINE_PARAMS, SEEDS
 from skelly.harness.config.reading import Config
 from skelly.harness.config.tree import tree_of
+from skelly.harness.flags import signature
 from skelly.harness.flags.command_line import CommandLine, Parsed
 from skelly.harness.replay.recorded import Recorded, Unrecoverable
 
 
-class Replay:
+class RecordedFlags:
     """A trial's command lines, read again by the script's flags as they are today.
 
     Only the flags' own types and actions can make some of the objects, so those run again. The
@@ -29,12 +32,12 @@ class Replay:
         self._earlier: list[Parsed] = []  # Newest first.
         self._has_new_values = False
         for launch in recorded.launches:
-            values = {key: tree_of(value) for key, value in launch.get("config", {}).items()}
+            values = {key: tree_of(value) for key, value in launch.config.items()}
             # A config that the script no longer accepts must not take the flags down with it.
             for config in (Config("the recorded config", values), None):
                 with contextlib.suppress(UsageError):
-                    argv = launch.get("argv", [])
-                    self._earlier.insert(0, command_line.reread(argv, config, self._commands()))
+                    parsed = command_line.reread(launch.argv, config, self._commands())
+                    self._earlier.insert(0, parsed)
                     break
 
     def parse(
@@ -118,3 +121,62 @@ class Replay:
         yield from (vars(each.args)[name] for each in self._earlier if name in each.args)
         if name in self._recorded.params and name in parsed.flags:
             yield from parsed.flags[name](self._recorded.params[name])
+
+
+def recorded_call(
+    function: Callable[..., Any],
+    recorded: Recorded,
+    arguments: Mapping[str, Any],
+    flags: Mapping[str, Any] | None = None,
+    lent: Mapping[str, Any] | None = None,
+) -> inspect.BoundArguments:
+    """Return the call with the recorded value of everything that is not given anew.
+
+    Args:
+        function: The decorated function.
+        recorded: The trial.
+        arguments: New values, by parameter.
+        flags: New values, by flag.
+        lent: Objects to use wherever they fit the record, by flag.
+    """
+    values, lent = dict(flags or {}), lent or {}
+    for name, default in signature.defaults(function, besides=arguments).items():
+        is_required = default is inspect.Parameter.empty
+        if name in values:
+            continue
+        if recorded.stored(name):
+            offers = [*([lent[name]] if name in lent else []), *([] if is_required else [default])]
+            if (value := recorded.value(name, offers)) is not default:
+                values[name] = value
+        elif is_required:
+            raise UsageError(
+                f"Trial {recorded.trial.id} has no parameter {name!r}. Give it one.",
+                kind="not_repeatable",
+            )
+    arguments = {**arguments, **_variadic(function, recorded, arguments, lent)}
+    return signature.bind(function, values, arguments)
+
+
+def _variadic(
+    function: Callable[..., Any],
+    recorded: Recorded,
+    arguments: Mapping[str, Any],
+    lent: Mapping[str, Any],
+) -> dict[str, Any]:
+    """Return `*args` and `**kwargs`. The latter are recorded beside the other parameters."""
+
+    def value(name: str) -> Any:
+        return recorded.value(name, [lent[name]] if name in lent else [])
+
+    parameters = signature_of(function).parameters
+    known = {name.partition(".")[0] for name in (*signature.defaults(function), *parameters)}
+    found = {}
+    for name, parameter in parameters.items():
+        if parameter.kind is parameter.VAR_POSITIONAL and recorded.stored(name):
+            found[name] = arguments.get(name) or value(name)
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            given = arguments.get(name, {})
+            keys = dict.fromkeys(key.partition(".")[0] for key in recorded.params)
+            missing = (key for key in keys if key not in {*known, *given, *SEEDS})
+            found[name] = {key: value(key) for key in missing} | given
+    return found

@@ -9,7 +9,6 @@ import itertools
 import json
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from skelly.base.params import dataclass_marks, flatten_params
@@ -22,7 +21,7 @@ from skelly.folder.identity import PLACEMENT, EarlierWork, Match, comparable
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
 from skelly.harness.config.reading import Config
-from skelly.harness.plan import Plan
+from skelly.harness.plan import TrialPlan
 from skelly.harness.program import Program
 from skelly.harness.sweep import job
 from skelly.harness.sweep.axes import Template
@@ -51,12 +50,13 @@ class Sweep:
         if program.command_line.peek("resume", argv, config) not in (None, "auto"):
             raise UsageError(
                 "--resume names one trial, and this is a sweep. Leave it out: running a sweep "
-                "again resumes whatever is unfinished."
+                "again resumes whatever is unfinished.",
+                kind="conflict",
             )
         self._template = Template(program.command_line, argv, config, options)
         grid, ranges = self._template.grid, self._template.ranges
         self._ignored = PLACEMENT - {*grid, *ranges}
-        self._plans: dict[str, Plan] = {}
+        self._plans: dict[str, TrialPlan] = {}
         self._seed = {} if options.seeds is None else {"seed": 1}
         space = Space(grid, ranges, identity="")
         space.refuse_too_large(options.seeds, options.samples or DEFAULT_SAMPLES)
@@ -65,18 +65,19 @@ class Sweep:
         plans = map(self._plan, self._examples())
         first = next(plans)
         for plan in plans:
-            if plan.project != first.project:
+            if plan.project.path != first.project.path:
                 raise UsageError(
                     f"the trials would go to both {first.project} and {plan.project}. A sweep "
-                    "has one project: give it with --project."
+                    "has one project: give it with --project.",
+                    kind="conflict",
                 )
         # A config that is too large for a job is refused before anything starts.
         job.payload(first, self._template.config(next(self._examples())), {})
         self.project = first.project
         self.options = dataclasses.replace(options, remote=first.remote)
         self._script = _script_name(first.launch, self.project)
-        self._launch = Launch(first.launch)
-        self._earlier = EarlierWork(ProjectDir(self.project), self._launch, self._ignored)
+        self._launch = first.launch
+        self._earlier = EarlierWork(self.project, self._launch, self._ignored)
         self._prepared: set[str] = set()
         self._found: set[str] = set()
         given = _given(first)
@@ -88,7 +89,7 @@ class Sweep:
         plan = self._plan(point.values)
         given = _given(plan)
         key = self._key(given.masked)
-        marks = plan.launch.get("dataclasses") or dataclass_marks(plan.params)
+        marks = plan.launch.dataclasses or dataclass_marks(plan.params)
         matches = self._earlier.find(given, marks, lambda match: self._has_rival(point, key, match))
         if matches and not any(match.is_done for match in matches):
             warn_of_unsure(matches[0].trial.id, matches[0].unsure, "It is taken for this point.")
@@ -102,7 +103,7 @@ class Sweep:
 
     def has_completed_trial(self) -> bool:
         """Say whether any point that was prepared has completed, now or in an earlier run."""
-        records = EarlierWork(ProjectDir(self.project), self._launch).records
+        records = EarlierWork(self.project, self._launch).records
         return any(
             trial_id in self._found or self._key(record.starting_params()) in self._prepared
             for trial_id, record in records.items()
@@ -122,7 +123,7 @@ class Sweep:
         for combination in itertools.product(*grid.values()):
             yield first | dict(zip(grid, combination, strict=True))
 
-    def _plan(self, values: dict[str, Any]) -> Plan:
+    def _plan(self, values: dict[str, Any]) -> TrialPlan:
         # A script's `check` may be slow, as when it builds the model.
         if (text := json.dumps(values, sort_keys=True)) in self._plans:
             return self._plans[text]
@@ -135,7 +136,7 @@ class Sweep:
             hint = ""
             if "int value" in str(error) and self._template.ranges:
                 hint = " To draw whole numbers, use randint or choice."
-            raise UsageError(f"{error}\nThe point was {shown}.{hint}") from None
+            raise UsageError(f"{error}\nThe point was {shown}.{hint}", kind=error.kind) from None
         return plan
 
     def _identity(self, given: Given) -> str:
@@ -164,17 +165,17 @@ class Sweep:
         return _digest([self._script, encode(kept)])
 
 
-def _given(plan: Plan) -> Given:
+def _given(plan: TrialPlan) -> Given:
     return Given.of(plan.recorded_params())
 
 
-def _script_name(launch: dict[str, Any], project: Path) -> list[str]:
+def _script_name(launch: Launch, project: ProjectDir) -> list[str | None]:
     """Name a script in a way that survives moving it together with its project."""
-    name = launch["module"] or os.path.realpath(launch["script"] or "")
-    if not launch["module"]:
+    name = launch.module or os.path.realpath(launch.script or "")
+    if not launch.module:
         with contextlib.suppress(ValueError):  # On Windows, they may be on different drives.
             name = os.path.relpath(name, os.path.realpath(project))
-    return [name, launch["function"]]
+    return [name, launch.function]
 
 
 def _refuse_secrets(name: str, values: list[Any]) -> None:
@@ -182,7 +183,8 @@ def _refuse_secrets(name: str, values: list[Any]) -> None:
         raise UsageError(
             f"the values of {name} differ only in secrets, which are never recorded, so their "
             "trials could not be told apart. Sweep a label, and look the secret up in the script. "
-            f"If it is no secret, call skelly.mark_secret({name!r}, False) at the script's top."
+            f"If it is no secret, call skelly.mark_secret({name!r}, False) at the script's top.",
+            kind="ambiguous",
         )
 
 

@@ -10,7 +10,13 @@ from typing import Any
 from skelly.base.text import brief
 from skelly.errors import warn
 from skelly.harness.config.tree import Scalar, Tree, natural, tree_of
-from skelly.harness.flags.parser import FlagParser
+from skelly.harness.flags.parser import (
+    AppendAction,
+    AppendConstAction,
+    CountAction,
+    FlagParser,
+    StoreConstAction,
+)
 from skelly.harness.flags.spelling import boolean, canonical, respell_number, several_numbers
 
 Invalid = argparse.ArgumentTypeError
@@ -60,7 +66,7 @@ def _store(
     parser: FlagParser, action: argparse.Action, tree: Tree, namespace: argparse.Namespace
 ) -> None:
     uses = [tree]
-    if isinstance(action, argparse._AppendAction):
+    if isinstance(action, AppendAction):
         setattr(namespace, action.dest, [])  # The file replaces the default.
         if isinstance(tree, list) and (_takes_one(action) or _all_lists(tree)):
             uses = tree
@@ -153,13 +159,13 @@ def _convert(parser: FlagParser, action: argparse.Action, tree: Tree) -> Any:
         value = untyped(parser, action.dest, tree, action.default)
     else:
         value = _scalar(parser, action, tree.text)
-    parser._check_value(action, value)
+    parser.require_choice(action, value)
     return value
 
 
 def _scalar(parser: FlagParser, action: argparse.Action, text: str) -> Any:
     try:
-        return parser._get_value(action, text)
+        return parser.read_word(action, text)
     except argparse.ArgumentError as error:
         is_list = not _takes_one(action)
         if is_list and "," in text and (several := several_numbers(text)):
@@ -167,7 +173,7 @@ def _scalar(parser: FlagParser, action: argparse.Action, text: str) -> Any:
         integer = getattr(action.type, "__name__", "") == "int"
         if (number := respell_number(text, integer=integer)) is not None:
             with contextlib.suppress(argparse.ArgumentError):
-                value = parser._get_value(action, number)
+                value = parser.read_word(action, number)
                 if not parser.is_lenient:  # A recorded config is past mending.
                     warn_if_several(action.dest, text, number, is_list=is_list)
                 return value
@@ -181,7 +187,7 @@ def _structure(parser: FlagParser, action: argparse.Action, tree: Tree) -> Any:
     wanted = natural(tree)
     # The script's type may fail in any way on text that was never meant for it.
     with contextlib.suppress(Exception):
-        value = parser._get_value(action, json.dumps(wanted))
+        value = parser.read_word(action, json.dumps(wanted))
         if (list(value) if isinstance(value, tuple) else value) == wanted:
             return value
     raise Invalid(f"expected a single value, not {brief(wanted)}")
@@ -197,21 +203,21 @@ def _switch(
     """Set a flag that takes no value. Its `dest` names the outcome; the flag, whether it is on."""
     action = actions[0]
     by_dest = canonical(action.dest) == key
-    if isinstance(action, argparse._AppendConstAction) and by_dest and isinstance(tree, list):
+    if isinstance(action, AppendConstAction) and by_dest and isinstance(tree, list):
         setattr(namespace, action.dest, [_constant(actions, item) for item in tree])
         return
     if not isinstance(tree, Scalar):
         raise Invalid(f"expected a single value, not {brief(natural(tree))}")
     option = next((name for name in action.option_strings if canonical(name) == key), None)
     value: object
-    if isinstance(action, argparse._CountAction):
+    if isinstance(action, CountAction):
         value = int(tree.text) if tree.text.isdecimal() else _once(tree)
     elif isinstance(action, argparse.BooleanOptionalAction):
         negated = not by_dest and option is not None and option.startswith("--no-")
         value = boolean(tree.text) != negated
-    elif isinstance(action, argparse._StoreConstAction) and isinstance(action.const, bool):
+    elif isinstance(action, StoreConstAction) and isinstance(action.const, bool):
         value = boolean(tree.text) if by_dest else boolean(tree.text) == action.const
-    elif isinstance(action, argparse._StoreConstAction) and by_dest and not _is_boolean(tree):
+    elif isinstance(action, StoreConstAction) and by_dest and not _is_boolean(tree):
         value = _constant(actions, tree)
     else:
         if boolean(tree.text):
