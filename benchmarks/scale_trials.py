@@ -41,7 +41,7 @@ BEST = TIMED.format(
     imports="skelly.Project", work="found = skelly.Project(sys.argv[1]).best('val_acc').trial_id"
 )
 FRAME = TIMED.format(
-    imports="import skelly.postprocess.frames; skelly.Project",
+    imports="import skelly.postprocess.tables.frames; skelly.Project",
     work="found = len(skelly.Project(sys.argv[1]).trials())",
 )
 START = """import sys, skelly

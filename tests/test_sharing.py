@@ -15,7 +15,7 @@ from skelly.cli.main import main
 from skelly.index.migration import upgrade
 from skelly.index.private_index import private_index_path
 from skelly.interop.loggers.trial_link import TrialLink
-from skelly.postprocess.parquet import save_project
+from skelly.postprocess.tables.parquet import save_project
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's setgid folders")
 
