@@ -59,7 +59,9 @@ class SkellyLogger:
         if type(every) is not int or every < 1:
             raise SkellyError(f"every must be a whole number, 1 or more, not {brief(every)}.")
         if self._trainer is not None:
-            raise SkellyError("This logger follows a trainer already. Make one for each trainer.")
+            raise SkellyError(
+                "This logger follows a trainer already. Make one for each trainer.", kind="conflict"
+            )
         self._trainer = trainer
         events, saves = _ignite.engine.Events, _ignite.handlers.checkpoint.CheckpointEvents
         trainer.add_event_handler(events.ITERATION_COMPLETED(every=every), self._log_output)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from skelly.base import files
 from skelly.base.text import storable
@@ -59,9 +58,8 @@ def refuse_unless_removable(trial: TrialDir) -> None:
         )
 
 
-def remove_trial(folder: TrialDir | Path) -> None:
+def remove_trial(trial: TrialDir) -> None:
     """Hide a trial with one rename, then delete it. Of a linked trial only the link goes."""
-    trial = TrialDir(folder)
     hidden = files.aside(trial.path)
     try:
         with trial.locked():  # A resume needs this lock to begin.

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from skelly.base import files
 from skelly.folder.checkpoints import records
 from skelly.folder.checkpoints.records import CheckpointRecord
-from skelly.folder.kinds import lies_in, places_of
+from skelly.folder.kinds import Kind, kind_of, lies_in, places_of
 from skelly.folder.names import BEST_CHECKPOINT
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
@@ -55,7 +55,7 @@ class Pinned:
         """Say whether a listed file is passed over, so that only a stand-in can be copied."""
         if self.places is None or lies_in(name, self.loose):
             return False
-        is_ours = records.is_record(name) or records.is_own_file(name)
+        is_ours = kind_of(name) in (Kind.CHECKPOINT, Kind.CHECKPOINT_RECORD)
         return is_ours or lies_in(name, self.places)
 
     def must_stay(self, name: str) -> bool:

@@ -142,11 +142,6 @@ def order_of(name: str) -> tuple[int, int]:
     return int(attempt), int(number)
 
 
-def is_own_file(name: str) -> bool:
-    """Say whether a trial's file is named as skelly names the checkpoints that it writes."""
-    return kind_of(name) is Kind.CHECKPOINT
-
-
 def link_or_copy(source: Path, target: Path, *, may_link: bool) -> None:
     """Scripts overwrite their own files in place, which a hard link would follow."""
     try:

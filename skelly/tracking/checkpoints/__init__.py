@@ -1,1 +1,1 @@
-"""Saving, adopting and restoring a trial's checkpoints."""
+"""Saving and restoring a trial's checkpoints, and taking in those of a framework."""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from skelly.base import files
 from skelly.errors import warn
+from skelly.folder.checkpoints.records import files_of
 
 _CLOCK_TICK_NS = 20_000_000  # File times come from a coarser clock.
 
@@ -46,8 +47,7 @@ class WriteWatch:
 
 def _versions(path: Path, is_weights: Callable[[Path], bool]) -> set[tuple[int, ...]]:
     try:
-        files = [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
-        found = [file.stat() for file in files if is_weights(file)]
+        found = [file.stat() for file in files_of(path) if is_weights(file)]
     except OSError:  # Not there yet, or being moved about.
         return set()
     return {(each.st_mtime_ns, each.st_ino, each.st_size) for each in found}

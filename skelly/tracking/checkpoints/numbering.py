@@ -1,4 +1,8 @@
-"""Noticing, at a save, that a script numbers its rows and its checkpoints differently."""
+"""Noticing, at a save, that a script numbers its rows and its checkpoints differently.
+
+This only warns, and sees only the journal's end. `postprocess.timeline` decides, from all the rows,
+which checkpoint is named for a value.
+"""
 
 from __future__ import annotations
 

@@ -16,6 +16,7 @@ from typing import BinaryIO, NamedTuple
 
 from skelly.base import files
 from skelly.folder.checkpoints.pinning import Pinned, pinning
+from skelly.folder.checkpoints.records import link_or_copy
 from skelly.folder.kinds import copy_order, kind_of, travels
 from skelly.folder.names import BEST_CHECKPOINT, TRIAL_FILE
 from skelly.folder.trial_dir import TrialDir
@@ -187,10 +188,7 @@ class Receiver:
             return
         if change.twin is not None:
             self._staging.mkdir(exist_ok=True)
-            try:
-                os.link(root / change.twin, staged)
-            except OSError:
-                shutil.copyfile(root / change.twin, staged)
+            link_or_copy(root / change.twin, staged, may_link=True)
         # A checkpoint's record holds its time, which spares readers from hashing it.
         os.utime(staged, ns=(change.modified_ns, change.modified_ns))
         files.sync(staged)

@@ -110,19 +110,20 @@ def test_objects_load_in_place_and_the_generators_go_on():
 
 
 @pytest.mark.parametrize(
-    ("state", "message"),
+    ("state", "kind", "named"),
     [
-        ({"modle": torch.nn.Linear(2, 1)}, "Did you mean 'model'"),
-        ({"model": torch.nn.Linear(3, 1)}, "'model' in .* does not fit"),
-        (torch.nn.Linear(2, 1), "takes the dict"),
+        ({"modle": torch.nn.Linear(2, 1)}, "unknown_name", "'model'"),
+        ({"model": torch.nn.Linear(3, 1)}, "changed", "'model'"),
+        (torch.nn.Linear(2, 1), "invalid", "Linear"),
     ],
 )
-def test_a_state_that_does_not_fit_is_explained_and_supersedes_nothing(state, message):
+def test_a_state_that_does_not_fit_is_explained_and_supersedes_nothing(state, kind, named):
     with skelly.trial("proj"):
         skelly.metric(acc=1)
         skelly.save_checkpoint({"model": torch.nn.Linear(2, 1)}, iteration=0)
-    with skelly.trial("proj", resume="last"), pytest.raises(skelly.SkellyError, match=message):
+    with skelly.trial("proj", resume="last"), pytest.raises(skelly.SkellyError, match=named) as e:
         skelly.restore_checkpoint(state)
+    assert e.value.kind == kind
     assert history() == [1]
 
 

@@ -98,27 +98,28 @@ def test_best_ckpt_is_copied_where_there_are_no_hard_links(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("state", "options", "message"),
+    ("state", "options", "kind", "named"),
     [
-        ({}, {"iteration": 1, "monitor": "val_acc"}, "last logged at iteration 0"),
-        ({}, {"iteration": 0, "monitor": "val_ac", "mode": "max"}, "Did you mean 'val_acc'"),
-        ({}, {"iteration": 0, "monitor": "odd"}, "better high or low"),
-        ({}, {"iteration": 0, "monitor": "note", "mode": "max"}, "not a number"),
-        ({}, {"iteration": 0, "monitor": "val_acc", "mode": "up"}, "'min' or 'max'"),
-        ({}, {"iteration": 0, "mode": "max"}, "Pass monitor="),
-        ({}, {"iteration": 0, "keep_last": 0}, "1 or more"),
-        ({"_skelly": 1}, {"iteration": 0}, "skelly's own"),
-        (nn.Linear(1, 1), {"iteration": 0}, "a dict or a path"),
-        ("missing.pt", {"iteration": 0}, "does not exist"),
-        (__file__, {"iteration": 0}, "not inside"),
-        ("trial.json", {"iteration": 0}, "cannot be a checkpoint's name"),
+        ({}, {"iteration": 1, "monitor": "val_acc"}, "unknown_name", "at iteration 0"),
+        ({}, {"monitor": "val_ac", "mode": "max"}, "unknown_name", "'val_acc'"),
+        ({}, {"monitor": "odd"}, "no_direction", "'odd'"),
+        ({}, {"monitor": "note", "mode": "max"}, "invalid", "'text'"),
+        ({}, {"monitor": "val_acc", "mode": "up"}, "invalid", "'up'"),
+        ({}, {"mode": "max"}, "conflict", "monitor="),
+        ({}, {"keep_last": 0}, "invalid", "keep_last"),
+        ({"_skelly": 1}, {}, "invalid", "'_skelly'"),
+        (nn.Linear(1, 1), {}, "invalid", "Linear"),
+        ("missing.pt", {}, "no_checkpoint", "'missing.pt'"),
+        (__file__, {}, "invalid", "not inside"),
+        ("trial.json", {}, "invalid", "'trial.json'"),
     ],
 )
-def test_bad_saves_are_explained(state, options, message):
+def test_bad_saves_are_explained(state, options, kind, named):
     with skelly.trial("proj"):
         skelly.metric(val_acc=0.5, odd=1, note="text")
-        with pytest.raises(skelly.SkellyError, match=message):
-            skelly.save_checkpoint(state, **options)
+        with pytest.raises(skelly.SkellyError, match=named) as raised:
+            skelly.save_checkpoint(state, **{"iteration": 0, **options})
+    assert raised.value.kind == kind
     assert kept() == []
 
 
