@@ -19,7 +19,9 @@ def test_a_short_trial_loads_nothing_that_it_does_not_use(python):
 import sys, skelly
 with skelly.trial("proj"):
     skelly.metric(loss=1.0)
-unused = {"skelly.tracking.checkpoints.saving", "skelly.folder.checkpoint_records", "shutil"}
+unused = {"skelly.tracking.checkpoints.saving", "skelly.folder.checkpoints.records", "shutil"}
+unused |= {"skelly.tracking.resuming", "skelly.folder.earlier_forms", "skelly.folder.references"}
+unused |= {"queue", "skelly.tracking.gauges"}
 print(unused & set(sys.modules))
 """
     assert python("-c", code).stdout.splitlines()[-1] == "set()"

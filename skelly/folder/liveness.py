@@ -109,3 +109,13 @@ def _is_alive_by_psutil(process: Process, seen_at: float) -> bool | None:
 def is_recent(seen_at: float) -> bool:
     """Say whether a process that this machine cannot see, last seen then, still counts as alive."""
     return time.time() - seen_at < STALE_AFTER_S
+
+
+def may_have_children() -> bool:
+    """Say False only if this process is known to have no child, which is quick to find out."""
+    if hasattr(os, "waitid"):
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # Looks, and reaps none.
+        except ChildProcessError:
+            return False
+    return True

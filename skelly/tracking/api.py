@@ -11,13 +11,12 @@ from typing import Any
 from skelly.base import files
 from skelly.errors import SkellyError
 from skelly.folder.history import History
-from skelly.folder.names import TRIAL_FILE, TRIALS
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import current, ranks, runtime
 from skelly.tracking.background import Indexer, Keeper
-from skelly.tracking.handle import TrialHandle, fill
-from skelly.tracking.lifecycle import Trial
-from skelly.tracking.recorder import Recorder
+from skelly.tracking.handover import workers
+from skelly.tracking.lifecycle import Trial, TrialHandle
+from skelly.tracking.recorder import Observer, Recorder
 
 
 def trial(
@@ -62,7 +61,7 @@ def metric(
 
 def debug(message: object, *args: object) -> None:
     """Print a timestamped line and keep it in `log.txt`. Any `args` fill the message's `{}`."""
-    current.target().debug(fill(message, args))
+    current.target().debug(message, args)
 
 
 def trial_dir() -> Path:
@@ -124,22 +123,25 @@ def reopen(trial_dir: files.StrPath) -> Iterator[TrialHandle]:
     Args:
         trial_dir: The trial's directory, such as `Project("proj").trial("best").dir`.
     """
+    from skelly.folder.references import trial_at
     from skelly.tracking.randomness import Loan
 
-    folder = files.absolute(trial_dir)
-    if not (folder / TRIAL_FILE).is_file() or folder.parent.name != TRIALS:
+    stored = trial_at(trial_dir)
+    if stored is None:
         raise SkellyError(
-            f"{folder} is not a trial's directory. Pass one such as "
-            "skelly.Project('proj').trial('best').dir."
+            f"{files.absolute(trial_dir)} is not a trial's directory. Pass one such as "
+            "skelly.Project('proj').trial('best').dir.",
+            kind="no_trial",
         )
-    record, status = TrialDir(folder).read_with_status()
-    running = status == "running"
-    attempt = record.latest.number if running else History.of(TrialDir(folder), record).attempt
+    record, status = stored.read_with_status()
+    attempt = record.latest.number if status == "running" else History.of(stored, record).attempt
+    workers.install()
     with contextlib.ExitStack() as stack:
+        recorder: current.Target
         if ranks.is_follower():
-            recorder = current.join(f"observer:{attempt + 1}:{folder}")
+            recorder = Observer.of(stored, attempt + 1)
         else:
-            recorder = stack.enter_context(_writing_to(folder, attempt))
+            recorder = stack.enter_context(_writing_to(stored, attempt))
         current.push(recorder)
         stack.callback(current.pop, recorder)
         stack.callback(Loan(None).end)
@@ -147,11 +149,13 @@ def reopen(trial_dir: files.StrPath) -> Iterator[TrialHandle]:
 
 
 @contextlib.contextmanager
-def _writing_to(trial_dir: Path, attempt: int) -> Iterator[Recorder]:
-    if not os.access(trial_dir, os.W_OK):
-        raise SkellyError(f"Cannot reopen {trial_dir}: it is read-only. Reopen a writable copy.")
-    recorder = Recorder.for_guest(trial_dir, attempt, reopened=True)
-    keeper, indexer = Keeper(recorder), Indexer(trial_dir)
+def _writing_to(stored: TrialDir, attempt: int) -> Iterator[Recorder]:
+    if not os.access(stored, os.W_OK):
+        raise SkellyError(
+            f"Cannot reopen {stored}: it is read-only. Reopen a writable copy.", kind="io"
+        )
+    recorder = Recorder.for_guest(stored, attempt, reopened=True)
+    keeper, indexer = Keeper(recorder), Indexer(stored)
     keeper.start()
     indexer.start()
     opener = os.getpid()
@@ -164,6 +168,7 @@ def _writing_to(trial_dir: Path, attempt: int) -> Iterator[Recorder]:
             indexer.finish()
     if recorder.rows.lost_rows:
         raise SkellyError(
-            f"{recorder.rows.lost_rows:,} row(s) could not be written to {trial_dir}. Free some "
-            "space, then log them again."
+            f"{recorder.rows.lost_rows:,} row(s) could not be written to {stored}. Free some "
+            "space, then log them again.",
+            kind="io",
         )

@@ -10,15 +10,14 @@ from typing import Any
 from skelly.base import files
 from skelly.base.text import brief
 from skelly.errors import SkellyError
-from skelly.folder.names import ARTIFACTS
 from skelly.folder.replacements import note_replacement
 from skelly.folder.trial_dir import TrialDir
 
 
-def store_artifact(trial_dir: Path, source: Any, name: str | None) -> Path:
+def store_artifact(trial: TrialDir, source: Any, name: str | None) -> Path:
     """Put a copy of `source` under `artifacts/`, replacing one of the same name."""
     is_path = isinstance(source, str | os.PathLike)
-    target = artifact_path(trial_dir, source, name)
+    target = artifact_path(trial, source, name)
     if is_path:
         source = files.absolute(source)
         _check_source(source, target)
@@ -33,15 +32,15 @@ def store_artifact(trial_dir: Path, source: Any, name: str | None) -> Path:
             else:
                 shutil.copyfile(source, draft)
         if is_replaced:
-            note_replacement(TrialDir(trial_dir), target)
+            note_replacement(trial, target)
     except OSError as error:
         raise SkellyError(
-            f"Cannot write the artifact {target}: {error.strerror or error}."
+            f"Cannot write the artifact {target}: {error.strerror or error}.", kind="io"
         ) from None
     return target
 
 
-def artifact_path(trial_dir: Path, source: Any, name: str | None) -> Path:
+def artifact_path(trial: TrialDir, source: Any, name: str | None) -> Path:
     """Return where an artifact goes."""
     is_path = isinstance(source, str | os.PathLike)
     if not is_path and not (hasattr(source, "savefig") or hasattr(source, "getbands")):
@@ -60,12 +59,14 @@ def artifact_path(trial_dir: Path, source: Any, name: str | None) -> Path:
         )
     # In "epoch-0.5", ".5" is no file type.
     has_type = Path(text).suffix[1:2].isalpha()
-    return trial_dir / ARTIFACTS / (text if is_path or has_type else f"{text}.png")
+    return trial.artifacts / (text if is_path or has_type else f"{text}.png")
 
 
 def _check_source(source: Path, target: Path) -> None:
     if not source.exists():
-        raise SkellyError(f"The artifact {source} does not exist. Write it before artifact().")
+        raise SkellyError(
+            f"The artifact {source} does not exist. Write it before artifact().", kind="io"
+        )
     if source.resolve() in target.resolve().parents:
         raise SkellyError(
             f"The artifact {source} contains the trial itself. Give a folder that does not."

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from skelly.base import mounts
+from skelly.base import mounts, settings
 from skelly.errors import SkellyError, warn
-from skelly.folder import liveness
-from skelly.folder.names import DATABASE, STOP
+from skelly.folder import liveness, machine_use
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import seconds
 from skelly.folder.trial_dir import TrialDir
 from skelly.index import database
 from skelly.index.ingest import ingest_into, stamp_of
+from skelly.tracking import runtime
 from skelly.tracking.recorder import Recorder
+
+if TYPE_CHECKING:
+    from skelly.tracking.gauges import Gauges
 
 _FLUSH_INTERVAL_S = 0.5
 # Each batch has a fixed cost. Rows still reach the database within two seconds.
@@ -22,6 +28,11 @@ _INDEX_INTERVAL_S = 1.25
 _INDEX_RETRY_S = 0.25
 _STOP_INTERVAL_S = 0.05
 _SYNC_INTERVAL_S = 3.0
+
+_FIRST_SAMPLE_S = 2.0
+_FIRST_WINDOW_S = 0.5
+_MAX_CPU_SHARE = 0.005
+_LAST_WAIT_S = 0.2
 
 
 class Repeater:
@@ -67,7 +78,7 @@ class Keeper(Repeater):
             recorder.rows.sync()
         if not recorder.journal.is_reopened and now - self._beat_at >= liveness.BEAT_INTERVAL_S:
             self._beat_at = now
-            TrialDir(recorder.dir).beat()
+            recorder.trial.beat()
 
 
 class StopFileWatch(Repeater):
@@ -78,18 +89,18 @@ class StopFileWatch(Repeater):
         self._recorder = recorder
 
     def _look(self) -> None:
-        if (self._recorder.dir / STOP).exists():
+        if self._recorder.trial.is_asked_to_stop():
             self._recorder.prune_at_next_row()
 
 
 class Indexer(Repeater):
     """Moves a trial's new rows into `skelly.db`. Whatever it misses, the next reader catches up."""
 
-    def __init__(self, trial_dir: Path) -> None:
+    def __init__(self, trial: TrialDir) -> None:
         super().__init__("indexer", _INDEX_INTERVAL_S, self._keep_up)
-        self._dir = trial_dir
-        self._database = trial_dir.parents[1] / DATABASE
-        self._enabled = not mounts.is_shared(trial_dir)
+        self._trial = trial
+        self._database = ProjectDir.of(trial).database
+        self._enabled = not mounts.is_shared(trial.path)
         self._indexed_stamp = ""
 
     def start(self) -> None:
@@ -114,7 +125,7 @@ class Indexer(Repeater):
 
     def _catch_up(self, step: Callable[[], bool]) -> None:
         try:
-            stamp = stamp_of(self._dir)
+            stamp = stamp_of(self._trial)
             while stamp != self._indexed_stamp and step():
                 time.sleep(0.001)  # Lets a fork, or a reader in this process, have the lock.
             self._indexed_stamp = "" if self.stopping.is_set() else stamp
@@ -129,4 +140,49 @@ class Indexer(Repeater):
                 )
 
     def _batch(self) -> bool:
-        return ingest_into(self._database, TrialDir(self._dir))
+        return ingest_into(self._database, self._trial)
+
+
+def sample_interval_s(age_s: float, cost_s: float) -> float:
+    """Return the wait after a sample that took `cost_s` of CPU, in an attempt of this age."""
+    return max(_FIRST_SAMPLE_S, math.sqrt(age_s) / 2, cost_s / _MAX_CPU_SHARE)
+
+
+class UseSampler(Repeater):
+    """Samples machine use, ever more sparsely. It loads and reads nothing before its turn."""
+
+    def __init__(self, trial: TrialDir, attempt: int) -> None:
+        super().__init__("sampler", _FIRST_SAMPLE_S, self._sample)
+        self._trial, self._attempt = trial, attempt
+        self._began = time.monotonic()
+        self._trial_started_at = 0.0
+        self._gauges: Gauges | None = None
+
+    def start(self) -> None:
+        """Start sampling, unless `SKELLY_MACHINE_USE` turns it off."""
+        if settings.is_on(settings.MACHINE_USE):
+            super().start()
+
+    def stop(self, timeout_s: float = _LAST_WAIT_S) -> None:
+        """Give up a sample in progress rather than hold up the trial's end."""
+        super().stop(timeout_s)
+
+    def _sample(self) -> None:
+        gauges = self._gauges or self._set_up()
+        used = time.thread_time()
+        sample = gauges.read()
+        self._interval_s = sample_interval_s(
+            time.monotonic() - self._began, time.thread_time() - used
+        )
+        if not self.stopping.is_set():
+            age_s = time.time() - self._trial_started_at
+            machine_use.append_sample(self._trial, self._attempt, {"time": age_s, **sample})
+
+    def _set_up(self) -> Gauges:
+        with runtime.no_fork:
+            from skelly.tracking.gauges import Gauges
+
+        self._trial_started_at = seconds(self._trial.read().started_at)
+        self._gauges = Gauges()
+        self.stopping.wait(_FIRST_WINDOW_S)  # CPU use is measured between two readings.
+        return self._gauges

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 import time
 from collections.abc import Collection
 from typing import Any
 
 import psutil
+
+from skelly.folder.liveness import may_have_children
 
 try:
     import pynvml
@@ -42,17 +43,8 @@ class Gauges:
 
     def _family(self) -> list[psutil.Process]:
         # psutil finds descendants by reading about every process of the machine.
-        descendants = self._process.children(recursive=True) if _may_have_children() else []
+        descendants = self._process.children(recursive=True) if may_have_children() else []
         return [self._process, *descendants]
-
-
-def _may_have_children() -> bool:
-    if hasattr(os, "waitid"):
-        try:
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # Looks, and reaps none.
-        except ChildProcessError:
-            return False
-    return True
 
 
 def _cpu_seconds(family: list[psutil.Process]) -> float:

@@ -1,41 +1,118 @@
-"""`Trial`: what `skelly.trial(...)` returns, and what the harness runs a function in."""
+"""`Trial`, which `skelly.trial(...)` returns and the harness runs a function in, and its handle."""
 
 from __future__ import annotations
 
 import contextlib
-import itertools
 import numbers
 import os
 import sys
-import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
-from skelly.base import files, mounts, secrets, settings
+from skelly.base import files, secrets, settings
 from skelly.base.params import dataclass_marks, flatten_params
-from skelly.base.text import brief, storable
+from skelly.base.text import brief
 from skelly.base.values import decode, encode, same
 from skelly.errors import SkellyError, warn
 from skelly.folder import liveness
+from skelly.folder.labels import label, relabel
 from skelly.folder.launch import Launch
-from skelly.folder.names import TRIALS
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt, Record, Status
 from skelly.folder.trial_dir import TrialDir
-from skelly.tracking import crashes, current, ranks, resuming
-from skelly.tracking.handle import TrialHandle, masked_launch, record_params
-from skelly.tracking.launch import block_launch
-from skelly.tracking.ownership import OwnedAttempt, create_trial
+from skelly.tracking import block_launch, current, ranks, runtime
+from skelly.tracking.ending.attempt import OwnedAttempt
+from skelly.tracking.ending.crashes import CrashWatch
+from skelly.tracking.handover import workers
 from skelly.tracking.provenance.capture import Provenance
-from skelly.tracking.recorder import Pruned
+from skelly.tracking.recorder import Observer, Pruned, Recorder
 
+# Resuming and seeding load their code on first use, which many trials never come to.
 if TYPE_CHECKING:
+    from skelly.folder.earlier_forms import Given
     from skelly.tracking.randomness import Loan
 
-_turns = itertools.count()
-_started_without_block = threading.local()
+
+class TrialHandle:
+    """The calls that write to one trial, whichever is current. See the functions in `skelly`.
+
+    It cannot start or end its trial. `reopen` gives one, and a `Trial` becomes one in a child
+    process.
+    """
+
+    def __init__(self, recorder: current.Target | None = None) -> None:
+        self._recorder = recorder
+
+    @property
+    def _target(self) -> current.Target:
+        if self._recorder is None:
+            raise SkellyError(
+                "This trial has not started. Use it in a `with`, or call start().",
+                kind="outside_trial",
+            )
+        return self._recorder
+
+    @property
+    def dir(self) -> Path:
+        """The trial's absolute directory."""
+        return self._target.dir
+
+    @property
+    def id(self) -> str:
+        """The trial's id, which is its directory's name."""
+        return self.dir.name
+
+    def metric(
+        self,
+        values: Mapping[str, Any] | None = None,
+        /,
+        *,
+        iteration: int | None = None,
+        **named: Any,
+    ) -> None:
+        """Log one row, as `skelly.metric` does."""
+        self._target.log_row(values, iteration, named)
+
+    def update_params(self, params: object) -> None:
+        """Add parameters, or replace their values."""
+        added = flatten_params(params)
+        masked = secrets.masked_params(added)
+        if isinstance(self._target, Recorder):
+            secrets.announce(added, masked)
+            self._target.add_params(masked)
+
+    def debug(self, message: object, *args: object) -> None:
+        """Log a line of text, as `skelly.debug` does."""
+        self._target.debug(message, args)
+
+    def artifact(self, path: Any, name: str | None = None) -> Path:
+        """Keep a file, as `skelly.artifact` does."""
+        return self._target.artifact(path, name)
+
+    def save_checkpoint(
+        self,
+        state: Mapping[str, Any] | files.StrPath,
+        *,
+        iteration: int,
+        monitor: str | None = None,
+        mode: str | None = None,
+        keep_last: int | None = None,
+    ) -> Path:
+        """Save a checkpoint, as `skelly.save_checkpoint` does."""
+        return self._target.save_checkpoint(state, iteration, monitor, mode, keep_last)
+
+    def restore_checkpoint(self, state: MutableMapping[str, Any] | Callable[[Path], object]) -> int:
+        """Load the last checkpoint, as `skelly.restore_checkpoint` does."""
+        return self._target.restore_checkpoint(state)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _handle_in_child, (self._target.address,)
+
+
+def _handle_in_child(address: str) -> TrialHandle:
+    return TrialHandle(current.join(address))
 
 
 class Trial(TrialHandle):
@@ -56,7 +133,7 @@ class Trial(TrialHandle):
         seed: int | None = None,
         resume: files.StrPath | None = None,
         allow_changes: bool = False,
-        launch: Mapping[str, Any] | None = None,
+        launch: Launch | Mapping[str, Any] | None = None,
         reserved_id: str | None = None,
     ) -> None:
         super().__init__()
@@ -78,11 +155,12 @@ class Trial(TrialHandle):
         self._reserved_id = reserved_id
         secrets.masked_argv(sys.argv)  # A secret from a flag may be a parameter of another name.
         self._masked = secrets.masked_params(self._params)
-        self._launch = masked_launch(_plain(launch or block_launch()))
-        if marks := dataclass_marks(params):
-            self._launch.setdefault("dataclasses", marks)
-        self._name = None if name is None else _label(name)
-        self._tags = [_label(tag) for tag in ([tags] if isinstance(tags, str) else tags or ())]
+        launch = Launch(dict(launch)) if isinstance(launch, Mapping) else launch
+        self._launch = _plain(launch or block_launch.next_block()).masked()
+        if not self._launch.dataclasses and (marks := dataclass_marks(params)):
+            self._launch.dataclasses = marks
+        self._name = None if name is None else label(name)
+        self._tags = [label(tag) for tag in ([tags] if isinstance(tags, str) else tags or ())]
         self._provenance: Provenance | None = None
         self._attempt: OwnedAttempt | None = None
         self._loan: Loan | None = None
@@ -101,7 +179,7 @@ class Trial(TrialHandle):
 
     def start(self) -> Trial:
         """Begin without a block. A trial begun this way and still open is closed as interrupted."""
-        previous: Trial | None = getattr(_started_without_block, "trial", None)
+        previous: Trial | None = getattr(runtime.started, "trial", None)
         if previous is not None and previous is not self:
             is_seeded = previous._seed is not None and current.is_open(previous._target)
             if is_seeded and self._params.keys() - {"seed"}:
@@ -114,10 +192,10 @@ class Trial(TrialHandle):
                 reason = "Another trial was started before finish() was called."
                 previous._attempt.end_unfinished(reason)
             previous.__exit__(None, None, None)
-        _started_without_block.trial = self.__enter__()
-        current.hold_for_thread(self._target)
+        runtime.started.trial = self.__enter__()
+        runtime.places.hold_for_thread(self._target)
         if self._attempt is not None:
-            self._attempt.crash_watch = crashes.CrashWatch()
+            self._attempt.crash_watch = CrashWatch()
         return self
 
     def finish(self) -> None:
@@ -131,10 +209,10 @@ class Trial(TrialHandle):
         masked = secrets.masked_params(added)
         self._masked |= masked
         self._source = None  # It no longer tells what the parameters are.
-        if self._recorder is None or not self.is_owner or self.already_completed:
+        if not self.is_owner or not isinstance(self._recorder, Recorder):
             return
         secrets.announce(added, masked)
-        record_params(self.dir, masked)
+        self._recorder.add_params(masked)
         if self._provenance is not None and not same(masked, added):
             self._provenance.refresh()
 
@@ -142,21 +220,26 @@ class Trial(TrialHandle):
         if self._recorder is not None:
             raise SkellyError(
                 "This trial has been started already. Call skelly.trial(...) again for a new one, "
-                "with resume= to go on with this one."
+                "with resume= to go on with this one.",
+                kind="conflict",
             )
-        turn = next(_turns) if ranks.is_distributed() else None
+        workers.install()  # Before any thread of ours can import a library that it wraps.
+        turn = next(runtime.turns) if ranks.is_distributed() else None
         if self.is_owner:
             try:
                 self._begin(turn)
             except OSError as error:
                 raise SkellyError(
                     f"Cannot write to the project {self.project_dir}: {error.strerror}. Choose "
-                    "another folder with --project, or mend this one."
+                    "another folder with --project, or mend this one.",
+                    kind="io",
                 ) from None
         else:
             # Where rank 0 starts the other ranks itself, as in Lightning, they inherit its trial.
-            inherited = None if "TORCHELASTIC_RUN_ID" in os.environ else current.inherited_address()
-            self._recorder = current.join(inherited or f"rank:{turn}:{self.project_dir}")
+            parent = runtime.places.parent
+            inherits = parent.names_a_trial and "TORCHELASTIC_RUN_ID" not in os.environ
+            address = parent.address if inherits else f"rank:{turn}:{self.project_dir}"
+            self._recorder = current.join(address)
         current.push(self._target)
         if self._seed is not None:
             from skelly.tracking.randomness import Loan
@@ -184,10 +267,9 @@ class Trial(TrialHandle):
             self._loan.end()
 
     def _begin(self, turn: int | None) -> None:
-        mounts.is_shared(self.project_dir)  # A bad switch is refused before anything is made.
         secrets.announce(self._params, self._masked)
         provenance = Provenance(self._launch, self._seed)
-        trial_dir, record = self._resumed() or self._created(provenance)
+        trial, record = self._resumed() or self._created(provenance)
         self._params = {
             name: self._params[name] if self._stands_for_given(name, value) else value
             for name, value in decode(record.params).items()
@@ -195,68 +277,83 @@ class Trial(TrialHandle):
         number = record.latest.number
         if self.already_completed:
             number += 1
-            self._recorder = current.join(f"observer:{number}:{trial_dir}")
+            self._recorder = Observer.of(trial, number)
         else:
-            self._attempt = OwnedAttempt(trial_dir, number)
+            self._attempt = OwnedAttempt(trial, number)
             self._recorder, self._provenance = self._attempt.recorder, provenance
             self._attempt.before_end.append(provenance.finish)
-            provenance.begin(trial_dir, record)
+            provenance.begin(trial, record)
             if self._reserved_id is not None:
                 self._attempt.obey_stop_file()
         if turn is not None:
-            ranks.announce(trial_dir, number, turn)
+            ranks.announce(trial, number, turn)
 
     def _stands_for_given(self, name: str, recorded: object) -> bool:
         return name in self._masked and same(recorded, self._masked[name])
 
-    def _created(self, provenance: Provenance) -> tuple[Path, Record]:
+    def _created(self, provenance: Provenance) -> tuple[TrialDir, Record]:
         record = Record.new(Attempt.new(1, liveness.this_process()))
-        record.name, record.tags = self._name, list(dict.fromkeys(self._tags))
-        record.params, record.launch = encode(self._masked), Launch(encode(self._launch))
+        record.name = self._name
+        relabel(record, add=self._tags)
+        record.params, record.launch = encode(self._masked), self._launch.encoded()
         record.provenance = provenance.at_start
         record.id = self._reserved_id or record.id
-        return create_trial(self.project_dir, record), record
+        return ProjectDir(self.project_dir).create_trial(record), record
 
-    def _resumed(self) -> tuple[Path, Record] | None:
+    def _resumed(self) -> tuple[TrialDir, Record] | None:
+        project = ProjectDir(self.project_dir)
         if self._reserved_id is not None:
-            reserved = self.project_dir / TRIALS / self._reserved_id
-            return (
-                self._done([reserved]) or self._continued(reserved) if reserved.exists() else None
-            )
+            reserved = project.trial(self._reserved_id)
+            if not reserved.path.exists():
+                return None
+            return self._done([reserved]) or self._continued(reserved)
         if self._resume is None:
             return None
+        from skelly.tracking import resuming
+
         if self._resume != "auto":
-            return self._continued(resuming.locate(self.project_dir, self._resume))
-        candidates = resuming.same_work(self.project_dir, self._launch, self._masked, self._source)
+            return self._continued(TrialDir(resuming.locate(project, self._resume)))
+        candidates = resuming.earlier_trials(project, self._launch, self._given())
         if done := self._done(candidates):
             return done
-        for trial_dir in candidates:
+        for trial in candidates:
             with contextlib.suppress(resuming.TrialBusy):
-                return self._continued(trial_dir)
+                return self._continued(trial)
         return None
 
-    def _done(self, candidates: list[Path]) -> tuple[Path, Record] | None:
-        for trial_dir in candidates:
-            if (record := TrialDir(trial_dir).read()).is_done:
+    def _given(self) -> Given:
+        from skelly.folder.earlier_forms import Given
+
+        return Given(self._masked, self._source)
+
+    def _done(self, candidates: list[TrialDir]) -> tuple[TrialDir, Record] | None:
+        for trial in candidates:
+            if (record := trial.read()).is_done:
                 self.already_completed = True
-                return trial_dir, record
+                return trial, record
         return None
 
-    def _continued(self, trial_dir: Path) -> tuple[Path, Record]:
-        self.project_dir = trial_dir.parents[1]
+    def _continued(self, trial: TrialDir) -> tuple[TrialDir, Record]:
+        from skelly.tracking import resuming
+
+        self.project_dir = ProjectDir.of(trial).path
         is_auto = self._resume == "auto" or self._reserved_id is not None
-        record = resuming.begin_attempt(
-            trial_dir,
-            self._masked,
-            allow_changes=self._allow_changes,
-            unless_done=is_auto,
-            source=self._source,
+        record = resuming.claim_attempt(
+            trial, self._given(), allow_changes=self._allow_changes, unless_done=is_auto
         )
         if self._name is not None or self._tags:
-            with TrialDir(trial_dir).updating() as record:
-                record.name = self._name or record.name
-                record.tags = list(dict.fromkeys([*record.tags, *self._tags]))
-        return trial_dir, record
+            with trial.updating() as record:
+                relabel(record, name=self._name or None, add=self._tags)
+        return trial, record
+
+
+def found_done(trial: Trial) -> bool:
+    """Say whether `resume="auto"` found a started trial's work done. Other ranks know it too."""
+    if trial.is_owner or not isinstance(trial._target, Observer):
+        return trial.already_completed
+    # For finished work, rank 0 announces an attempt that it never begins.
+    stored, attempt = trial._target.place
+    return attempt > stored.read().latest.number
 
 
 def end_as(trial: Trial, status: Status, reason: str | None) -> None:
@@ -285,11 +382,6 @@ def _checked_seed(seed: Any) -> int | None:
     return int(seed)
 
 
-def _label(text: object) -> str:
-    return storable(secrets.scrub(str(text)))
-
-
-def _plain(launch: Mapping[str, Any]) -> dict[str, Any]:
+def _plain(launch: Launch) -> Launch:
     """Inside a list, a mapping becomes plain values without being flattened."""
-    plain: dict[str, Any] = flatten_params({"launch": [launch]})["launch"][0]
-    return plain
+    return Launch(flatten_params({"launch": [launch.raw]})["launch"][0])

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from skelly.errors import warn
-from skelly.tracking import imports
+from skelly.tracking import runtime
 
 _PutBack = Callable[[], object]
 
@@ -75,14 +75,14 @@ class Loan:
         self._borrower = os.getpid(), threading.get_ident()
         self._put_backs: dict[str, _PutBack] = {}
         for name in _LIBRARIES:
-            imports.when_loaded(name, _lend)
-        with _lock:
-            if seed is not None and any(map(self._competes_with, _loans)):
+            runtime.imports.when_loaded(name, _lend)
+        with runtime.loans_lock:
+            if seed is not None and any(map(self._competes_with, runtime.loans)):
                 warn(
                     "Seeded trials that run side by side in threads share the global random "
                     "generators, so their seeds do not reproduce them. Give each a process."
                 )
-            _loans.append(self)
+            runtime.loans.append(self)
             for module in _loaded():
                 self.take(module)
 
@@ -104,11 +104,11 @@ class Loan:
 
     def end(self) -> None:
         """Give the generators back. Calling it again does nothing."""
-        with _lock:
-            if self not in _loans:
+        with runtime.loans_lock:
+            if self not in runtime.loans:
                 return
-            later = _loans[_loans.index(self) + 1 :]
-            _loans.remove(self)
+            later = runtime.loans[runtime.loans.index(self) + 1 :]
+            runtime.loans.remove(self)
             if later:  # It is using them, and gives them back in this one's place.
                 later[0]._put_backs |= self._put_backs
             else:
@@ -116,30 +116,17 @@ class Loan:
                     put_back()
 
 
-_loans: list[Loan] = []
-_ready: set[str] = set()
-_lock = threading.RLock()
-
-
 def _loaded() -> list[Any]:
-    return [sys.modules[name] for name in _ready if sys.modules.get(name) is not None]
+    modules = map(sys.modules.get, runtime.loaded_generators)
+    return [module for module in modules if module is not None]
 
 
 def _lend(module: Any) -> None:
     """Bring a library to where it would be, had it been loaded before the open loans began."""
-    with _lock:
-        _ready.add(module.__name__)
-        for loan in _loans:
+    with runtime.loans_lock:
+        runtime.loaded_generators.add(module.__name__)
+        for loan in runtime.loans:
             loan.take(module)
-
-
-def _after_fork() -> None:
-    global _lock
-    _lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
 
 
 def capture() -> dict[str, Any]:
@@ -165,9 +152,9 @@ def restore(states: dict[str, Any]) -> None:
     import torch
 
     numpy_random = importlib.import_module("numpy.random") if "numpy" in states else None
-    with _lock:
-        if _loans:
-            _loans[-1].remember(_loaded())
+    with runtime.loans_lock:
+        if runtime.loans:
+            runtime.loans[-1].remember(_loaded())
     random.setstate(states["python"])
     torch.set_rng_state(states["torch"])
     if numpy_random is not None:

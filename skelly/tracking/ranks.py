@@ -17,10 +17,10 @@ import orjson
 from skelly.base import files
 from skelly.errors import SkellyError
 from skelly.folder import liveness
-from skelly.folder.names import TRIALS
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Process
+from skelly.folder.trial_dir import TrialDir
 
-NOTES = ".launches"
 _WAIT_S = 600.0
 _TICKET_LIFE_S = 30 * 86_400
 _LAUNCH_VARIABLES = (
@@ -50,16 +50,16 @@ def is_follower() -> bool:
     return is_distributed() and any(map(_number, ranks))
 
 
-def _ticket(project: Path, turn: int) -> Path:
+def _ticket(project: ProjectDir, turn: int) -> Path:
     launch = "\0".join(os.environ.get(variable, "") for variable in _LAUNCH_VARIABLES)
-    return project / NOTES / f"{zlib.crc32(os.fsencode(launch)):08x}-{turn}.json"
+    return project.launches / f"{zlib.crc32(os.fsencode(launch)):08x}-{turn}.json"
 
 
-def announce(trial_dir: Path, attempt: int, turn: int) -> None:
+def announce(trial: TrialDir, attempt: int, turn: int) -> None:
     """As rank 0, say where the launch's trial number `turn` is."""
-    ticket = _ticket(trial_dir.parents[1], turn)
+    ticket = _ticket(ProjectDir.of(trial), turn)
     ticket.parent.mkdir(exist_ok=True)
-    content = [trial_dir.name, attempt, liveness.this_process(), time.time()]
+    content = [trial.id, attempt, liveness.this_process(), time.time()]
     with files.replacing(ticket) as draft:
         draft.write_bytes(orjson.dumps(content))
     for old in ticket.parent.iterdir():
@@ -68,7 +68,7 @@ def announce(trial_dir: Path, attempt: int, turn: int) -> None:
                 old.unlink()
 
 
-def await_trial(project: Path, turn: int) -> tuple[Path, int]:
+def await_trial(project: ProjectDir, turn: int) -> tuple[TrialDir, int]:
     """As another rank, wait for rank 0's word; return the trial's directory and attempt."""
     ticket = _ticket(project, turn)
     deadline = time.monotonic() + _WAIT_S
@@ -77,11 +77,12 @@ def await_trial(project: Path, turn: int) -> tuple[Path, int]:
             os.listdir(ticket.parent)  # Makes an NFS client forget that the file was missing.
             trial_id, attempt, process, written_at = orjson.loads(ticket.read_bytes())
             if _is_of_this_launch(process, written_at):
-                return project / TRIALS / trial_id, attempt
+                return project.trial(trial_id), attempt
         time.sleep(0.05)
     raise SkellyError(
         f"Rank 0 started no trial in {project} within {_WAIT_S / 60:.0f} minutes. Every rank must "
-        "use the same project, on a filesystem that all of them can see."
+        "use the same project, on a filesystem that all of them can see.",
+        kind="no_trial",
     )
 
 

@@ -11,18 +11,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skelly.base import files
-from skelly.base.values import iteration_number
+from skelly.base.values import encode, iteration_number
 from skelly.errors import SkellyError, warn
 from skelly.folder.history import History, next_iteration
 from skelly.folder.journal import Journal
-from skelly.folder.names import CHECKPOINTS
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import console
 from skelly.tracking.rows import RowWriter
 
 # Artifacts and checkpoints load their code on first use, which many trials never come to.
 if TYPE_CHECKING:
-    from skelly.folder.checkpoint_records import CheckpointRecord
     from skelly.tracking.checkpoints.saving import CheckpointSaver
 
 
@@ -33,29 +31,27 @@ class Pruned(BaseException):
 class Recorder:
     """Writes one process's rows, checkpoints, artifacts and messages into a trial."""
 
-    def __init__(self, trial_dir: Path, journal: Journal, next_iteration: int = 0) -> None:
-        self.dir = trial_dir
+    def __init__(self, trial: TrialDir, journal: Journal, next_iteration: int = 0) -> None:
+        self.trial, self.dir = trial, trial.path
+        role = "reopened" if journal.is_reopened else "guest"
+        # The text with which another process can join this trial.
+        self.address = f"{role}:{journal.attempt}:{trial}"
         self._open(journal, next_iteration)
 
     @classmethod
-    def for_guest(cls, trial_dir: Path, attempt: int, *, reopened: bool = False) -> Recorder:
+    def for_guest(cls, trial: TrialDir, attempt: int, *, reopened: bool = False) -> Recorder:
         """Return a recorder with a journal of its own, which numbers rows on from the trial's."""
-        journal = Journal.of_guest(attempt, reopened=reopened)
-        history = History.of(TrialDir(trial_dir))
-        first = (
-            next_iteration(TrialDir(trial_dir), history.journals)
-            if history.attempt == attempt
-            else 0
-        )
-        return cls(trial_dir, journal, first)
+        history = History.of(trial)
+        first = next_iteration(trial, history.journals) if history.attempt == attempt else 0
+        return cls(trial, Journal.of_guest(attempt, reopened=reopened), first)
 
     def _open(self, journal: Journal, next_iteration: int) -> None:
         self.journal = journal
         self.rows = RowWriter(
-            self.dir / journal.name, next_iteration, is_reopened=journal.is_reopened
+            self.trial.journal(journal), next_iteration, is_reopened=journal.is_reopened
         )
         self.log_row: Callable[[Any, Any, Any], None] = self.rows.log
-        self.log = console.TrialLog(self.dir, journal.writer)
+        self.log = console.TrialLog(self.trial, journal.writer)
         self._recorded_as_lost = 0
         self._made_saver: CheckpointSaver | None = None
 
@@ -64,7 +60,7 @@ class Recorder:
         if self._made_saver is None:
             from skelly.tracking.checkpoints.saving import CheckpointSaver
 
-            self._made_saver = CheckpointSaver(self.dir, self.journal.attempt, self.rows)
+            self._made_saver = CheckpointSaver(self.trial, self.journal, self.rows)
         return self._made_saver
 
     def after_fork(self) -> None:
@@ -83,21 +79,42 @@ class Recorder:
 
         self.log_row = log_then_stop
 
-    def debug(self, text: str) -> None:
+    def debug(self, message: object, args: tuple[object, ...]) -> None:
         """Print a timestamped line and add it to `log.txt`."""
-        line = f"[{time.strftime('%Y-%m-%d %H:%M:%S')}] {text}\n"
+        line = f"[{time.strftime('%Y-%m-%d %H:%M:%S')}] {_filled(message, args)}\n"
         console.show(line)
         self.log.write(line)
+
+    def add_params(self, masked: dict[str, Any]) -> None:
+        """Add flat parameters, their secrets masked, to those that the trial started with."""
+        try:
+            with self.trial.updating() as record:
+                if record.given_params is None:
+                    record.given_params = dict(record.params)
+                record.params |= encode(masked)
+                record.launch = record.launch.masked()
+                for attempt in record.attempts:
+                    if attempt.launch:
+                        attempt.launch = attempt.launch.masked()
+        except OSError as error:
+            warn(f"Cannot record the parameters {', '.join(masked)} in {self.dir}: {error}")
 
     def record_gap(self) -> None:
         """Add newly lost rows to the attempt's count, if the disk allows that yet."""
         lost = self.rows.lost_rows
         if lost > self._recorded_as_lost:
             with contextlib.suppress(OSError, SkellyError):
-                with TrialDir(self.dir).updating() as trial:
-                    attempt = trial.attempt(self.journal.attempt)
+                with self.trial.updating() as record:
+                    attempt = record.attempt(self.journal.attempt)
                     attempt.lost_rows += lost - self._recorded_as_lost
                 self._recorded_as_lost = lost
+
+    def leave(self) -> None:
+        """As a guest whose process exits, write what is held back. Later rows are still taken."""
+        self.rows.flush(wait=True)
+        self.rows.sync()
+        self.log.finish()
+        self.record_gap()
 
     def close(self) -> None:
         """Write what is held back, and refuse further rows."""
@@ -111,7 +128,7 @@ class Recorder:
         """Copy something into `artifacts/`."""
         from skelly.tracking.artifacts import store_artifact
 
-        return store_artifact(self.dir, source, name)
+        return store_artifact(self.trial, source, name)
 
     def save_checkpoint(
         self, state: Any, iteration: Any, monitor: str | None, mode: str | None, keep_last: Any
@@ -121,30 +138,9 @@ class Recorder:
 
     def restore_checkpoint(self, state: Any) -> int:
         """Load the last checkpoint, and take over the history that led to it."""
-        from skelly.tracking.checkpoints.restoring import load_latest
+        from skelly.tracking.checkpoints.restoring import restore
 
-        restored = load_latest(self.dir, state, up_to_attempt=self.journal.attempt)
-        if restored is None:
-            return 0
-        self.go_on_from(restored)
-        return restored.iteration + 1
-
-    def go_on_from(self, restored: CheckpointRecord) -> None:
-        """Take over the rows and checkpoints that led to an earlier attempt's checkpoint."""
-        from skelly.folder import checkpoint_records
-        from skelly.tracking.checkpoints.restoring import inheritance
-
-        if restored.attempt < self.journal.attempt and not self.journal.is_reopened:
-            with TrialDir(self.dir).updating() as trial:
-                kept = inheritance(self.dir, trial, restored)
-                trial.attempt(self.journal.attempt).kept = kept
-            history = History.of(TrialDir(self.dir), trial)
-            records = checkpoint_records.read_records(TrialDir(self.dir))
-            with TrialDir(self.dir).locked():
-                current = checkpoint_records.in_history(records, history)
-                self._saver.link_best(current, trial.monitors)
-            earlier = {j: n for j, n in history.journals.items() if n and not j.is_reopened}
-            self.rows.next_iteration = next_iteration(TrialDir(self.dir), earlier)
+        return restore(self._saver, state)
 
 
 class Observer:
@@ -156,46 +152,68 @@ class Observer:
             it is called only when needed.
     """
 
-    def __init__(self, address: str, locate: Callable[[], tuple[Path, int]]) -> None:
+    def __init__(self, address: str, locate: Callable[[], tuple[TrialDir, int]]) -> None:
         self.address = address
         self._locate = locate
-        self._found: tuple[Path, int] | None = None
+        self._found: tuple[TrialDir, int] | None = None
         self._has_saved = False
 
+    @classmethod
+    def of(cls, trial: TrialDir, attempt: int) -> Observer:
+        """Return one for a trial that is known already."""
+        return cls(f"observer:{attempt}:{trial}", lambda: (trial, attempt))
+
     @property
-    def place(self) -> tuple[Path, int]:
+    def place(self) -> tuple[TrialDir, int]:
         """The trial's directory and its running attempt."""
         self._found = self._found or self._locate()
         return self._found
 
     @property
+    def trial(self) -> TrialDir:
+        """The trial that it observes."""
+        return self.place[0]
+
+    @property
     def dir(self) -> Path:
         """The trial's directory."""
-        return self.place[0]
+        return self.trial.path
 
     def log_row(self, values: Mapping[str, Any] | None, iteration: Any, named: Any) -> None:
         """Drop the row."""
 
-    def debug(self, text: str) -> None:
+    def debug(self, message: object, args: tuple[object, ...]) -> None:
         """Drop the message."""
 
     def artifact(self, source: Any, name: str | None) -> Path:
         """Return where the owner puts this artifact."""
         from skelly.tracking.artifacts import artifact_path
 
-        return artifact_path(self.dir, source, name)
+        return artifact_path(self.trial, source, name)
 
     def save_checkpoint(self, state: Any, iteration: Any, *options: Any) -> Path:
         """Return where the owner puts this iteration's checkpoint."""
         self._has_saved = True
         if isinstance(state, str | os.PathLike):
             return files.absolute(state)
-        return self.dir / CHECKPOINTS / f"{iteration_number(iteration):06d}.ckpt"
+        return self.trial.checkpoint(iteration_number(iteration))
 
     def restore_checkpoint(self, state: Any) -> int:
         """Load what the owner loads, even if the owner has run ahead and saved again."""
         from skelly.tracking.checkpoints.restoring import load_latest
 
-        trial_dir, attempt = self.place
-        restored = load_latest(trial_dir, state, up_to_attempt=attempt - (not self._has_saved))
+        trial, attempt = self.place
+        restored = load_latest(trial, state, up_to_attempt=attempt - (not self._has_saved))
         return restored.iteration + 1 if restored else 0
+
+
+def _filled(message: object, args: tuple[object, ...]) -> str:
+    """Fill a message's `{}` from `args`. A message that does not fit them is not worth a crash."""
+    if not args:
+        return str(message)
+    try:
+        if (filled := str(message).format(*args)) != str(message):
+            return filled
+    except (AttributeError, LookupError, TypeError, ValueError):
+        pass
+    return " ".join(map(str, (message, *args)))

@@ -1,9 +1,13 @@
-"""The hot path: turning a `metric()` call into one write to a journal."""
+"""The hot path: turning a `metric()` call into one write to a journal.
+
+A row with tensors on a GPU waits in a queue, so that the host need not wait for the device.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import threading
 import time
 from collections import deque
@@ -14,10 +18,15 @@ from typing import Any
 import orjson
 
 from skelly.base.text import brief
-from skelly.base.values import Value, iteration_number, metric_items, metric_value
+from skelly.base.values import (
+    Value,
+    check_one_element,
+    iteration_number,
+    metric_items,
+    metric_value,
+)
 from skelly.errors import SkellyError, warn
 from skelly.folder.journal import MAX_ROW_BYTES, encode_row
-from skelly.tracking.snapshots import PendingRow, is_on_accelerator
 
 MAX_BACKLOG_BYTES = 64 * 2**20
 
@@ -29,6 +38,8 @@ _SMALL_ITERATION = 2**30 - 1  # Python compares integers up to here without a ca
 _LOW, _HIGH = float("-inf"), float("inf")  # orjson would write these, and NaN, as null.
 _PLAIN = frozenset({int, bool, str})
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+# Where a non-blocking copy and an event are dependable. Other devices are read at once.
+_ASYNCHRONOUS_DEVICES = ("cuda", "xpu")
 
 
 class RowWriter:
@@ -99,7 +110,7 @@ class RowWriter:
         on_device = {}
         for name, value in metric_items(named):
             if name in values:
-                raise SkellyError(_given_twice(name))
+                raise _given_twice(name)
             if type(value) is float:
                 values[name] = value
             elif is_on_accelerator(value):
@@ -112,7 +123,8 @@ class RowWriter:
             largest = max(values, key=lambda name: len(str(values[name])))
             raise SkellyError(
                 f"This row takes {len(line):,} bytes, most of all {brief(largest)}; the limit is "
-                f"{MAX_ROW_BYTES:,}. Save large data with skelly.artifact()."
+                f"{MAX_ROW_BYTES:,}. Save large data with skelly.artifact().",
+                kind="too_large",
             )
         if len(self._checked_names) < _MAX_REMEMBERED_NAMES:
             self._checked_names.update(values)
@@ -156,7 +168,8 @@ class RowWriter:
         if self._closed:
             raise SkellyError(
                 f"Trial {self.path.parent.name} has finished. To add rows to it, use "
-                "`with skelly.reopen(trial_dir):`."
+                "`with skelly.reopen(trial_dir):`.",
+                kind="outside_trial",
             )
         if time.monotonic() >= self._retry_at:
             self._write_backlog()
@@ -217,6 +230,56 @@ class RowWriter:
                 os.close(descriptor)
 
 
+def is_on_accelerator(value: Any) -> bool:
+    """Say whether a value is a torch tensor whose reading would wait for a device."""
+    if getattr(value, "is_cpu", True):  # Several times quicker than asking for the device.
+        return False
+    kind = getattr(getattr(value, "device", None), "type", None)
+    return kind in _ASYNCHRONOUS_DEVICES and isinstance(value, sys.modules["torch"].Tensor)
+
+
+class PendingRow:
+    """A row whose tensors are being copied to the host, behind the work that computes them."""
+
+    def __init__(
+        self,
+        iteration: int,
+        logged_at: float,
+        values: dict[str, Value],
+        tensors: dict[str, Any],
+        unnumbered: bool = False,
+    ) -> None:
+        for name, tensor in tensors.items():
+            check_one_element(name, tensor)
+            if tensor.is_complex():
+                metric_value(name, tensor)  # Raises now, while the caller can still be told.
+        self._iteration, self._logged_at, self._values = iteration, logged_at, values
+        self._unnumbered = unnumbered
+        # The copy is queued now, so a later in-place change of the tensor cannot reach it.
+        self._copies = {n: t.detach().to("cpu", non_blocking=True) for n, t in tensors.items()}
+        self._events = [
+            getattr(sys.modules["torch"], device.type).current_stream(device).record_event()
+            for device in {tensor.device for tensor in tensors.values()}
+        ]
+
+    def is_ready(self) -> bool:
+        """Say whether `line` would return at once."""
+        try:
+            return all(event.query() for event in self._events)
+        except RuntimeError:  # The device has failed; line() says how.
+            return True
+
+    def line(self) -> bytes:
+        """Wait for the copies and return the row's journal line."""
+        for event in self._events:
+            if not event.query():
+                event.synchronize()
+        arrived = {name: metric_value(name, copy) for name, copy in self._copies.items()}
+        return encode_row(
+            self._iteration, self._logged_at, self._values | arrived, self._unnumbered
+        )
+
+
 def _merged(values: object, named: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(values, Mapping):
         raise SkellyError(
@@ -224,9 +287,12 @@ def _merged(values: object, named: dict[str, Any]) -> dict[str, Any]:
             "metric(loss=0.5, iteration=3) or metric({'train/loss': 0.5})."
         )
     for name in named.keys() & values.keys():
-        raise SkellyError(_given_twice(name))
+        raise _given_twice(name)
     return {**values, **named}
 
 
-def _given_twice(name: str) -> str:
-    return f"The metric {name!r} is given twice in one call. Rename one, or log two rows."
+def _given_twice(name: str) -> SkellyError:
+    return SkellyError(
+        f"The metric {name!r} is given twice in one call. Rename one, or log two rows.",
+        kind="conflict",
+    )

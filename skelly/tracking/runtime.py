@@ -1,22 +1,195 @@
-"""All that tracking keeps for a whole process, and the hooks that it sets there."""
+"""All that tracking keeps for a whole process, and the hooks that it sets there.
+
+- From this module's import on, there are hooks for a fork and for the process's exit.
+- While a trial is open, skelly hears of signals, and `console` copies what is printed. For a trial
+  with no block to catch an exception, `sys.exit` is wrapped as well.
+- From the first trial on, an import hook tells `randomness` of each generator to seed, and
+  `handover` of each library whose threads, pools and queues must carry a trial along.
+
+The rest of tracking imports this module, so it holds their objects as `Any`.
+"""
 
 from __future__ import annotations
 
+import atexit
+import collections
+import functools
+import itertools
+import os
+import sys
+import threading
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from types import TracebackType
+from typing import Any, NoReturn
+
+from skelly.tracking.process.imports import ImportWatch
+from skelly.tracking.process.places import Places
+from skelly.tracking.process.signals import TERMINATING, SignalWatch
 
 # What `skelly run`, `supply_args` or a rerun leaves for the script's `execute`. Only the harness
 # looks inside.
 invocation: Any = None
 # If set, `skelly.trial` passes its arguments to this, and returns the `Trial` that it makes.
 block_hook: Callable[..., Any] | None = None
+
+# How many blocks the script has made, in each job of a Hydra multirun or in none.
+blocks_by_job: collections.Counter[int | None] = collections.Counter()
+# Numbers the trials of a distributed launch, which every rank opens in the same order.
+turns = itertools.count()
 # What each trial with an unsure match was taken for. It cannot also be the next setting of a loop.
-taken_for: dict[Path, dict[str, Any]] = {}
+taken_for: dict[Any, dict[str, Any]] = {}
+# Its `trial` is the one that the calling thread last began with `start()`.
+started = threading.local()
+
+# Which trial each thread, task and child process belongs to.
+places = Places()
+# Each `Recorder` with which this process writes to another's trial.
+guests: list[Any] = []
+# Each `OwnedAttempt` that is running, and each that was finished while an exception was being
+# handled, which may yet be raised again.
+running: list[Any] = []
+in_doubt: list[Any] = []
+# The `CrashWatch` of each open trial that has no block.
+crash_watches: list[Any] = []
+# The signals that have told this process to stop, and how many values the stopped trial logged.
+stopped_by: dict[str, int] = {}
+
+# Each open `Loan` of the random generators, and the libraries whose generators have loaded.
+loans: list[Any] = []
+loaded_generators: set[str] = set()
+loans_lock = threading.RLock()
+
+# By a stream's id: the stream, the `write` that copies its output, and the one it had before.
+tapped_streams: dict[int, tuple[Any, Callable[[str], Any], Any]] = {}
+# While output is copied, this returns the `TrialLog` of the code that prints.
+find_log: Callable[[], Any] | None = None
+# Its `is_uncaptured` is set while the calling thread's output must not be copied.
+printing = threading.local()
+
+# Installed modules are looked at once for their versions, since torch alone brings thousands.
+settled_modules: set[str] = set()
+package_versions: dict[str, str] = {}
+# A repository and a question that git has failed at: a loop of trials must not wait each time.
+unanswered: set[tuple[str, str]] = set()
+
+# A thread of skelly's holds this to import or to start a program. A child forked in the middle of
+# that would wait for ever for the module, or keep the program's pipes open.
+no_fork = threading.Lock()
 
 
 def start_afresh() -> None:
-    """Forget what earlier scripts and trials left, as a process that runs many tests must."""
+    """Forget what earlier scripts left for later ones, as a process that runs many tests must."""
     global invocation, block_hook
     invocation = block_hook = None
-    taken_for.clear()
+    for left in (blocks_by_job, taken_for, in_doubt, stopped_by, unanswered):
+        left.clear()
+    signals.uninstall()
+
+
+def _in_forked_child() -> None:
+    """The child is a guest in its parent's trials, and ends none. All else it inherits as it is."""
+    global loans_lock
+    no_fork.release()
+    loans_lock = threading.RLock()
+    running.clear()
+    in_doubt.clear()
+    signals.uninstall()
+    guests.extend(each.recorder for each in places.open if each.is_written_here)
+    places.after_fork()
+    for guest in guests:
+        guest.after_fork()
+
+
+def _note_signal(name: str) -> None:
+    if name in TERMINATING:
+        stopped_by[name] = 0
+    for attempt in running:
+        attempt.note_signal(name)
+
+
+def _end_attempts_by_signal(name: str) -> None:
+    for attempt in running[::-1]:
+        attempt.end("interrupted", f"Stopped by {name}.", dying=True)
+
+
+def _end_attempts_at_exit() -> None:
+    for attempt in in_doubt:
+        attempt.settle_doubt()
+    for attempt in running[::-1]:
+        attempt.end_at_exit()
+
+
+def _leave_others_trials() -> None:
+    for guest in guests:
+        guest.leave()
+    places.remove_notes()
+
+
+class _NotingExit:
+    def __init__(self) -> None:
+        self.original = sys.exit
+        functools.update_wrapper(self, sys.exit)
+
+    def __call__(self, status: Any = None, /) -> NoReturn:
+        if status not in (None, 0):
+            note_failing_exit()
+        self.original(status)
+
+
+def note_failing_exit() -> None:
+    """Blame the exception that is being handled, if any, for the trials that are left open."""
+    handled = sys.exc_info()[1]
+    if handled is not None and not isinstance(handled, SystemExit):
+        for watch in crash_watches:
+            watch.note_exit(handled)
+
+
+def watch_exits(watch: Any) -> None:
+    """Tell a `CrashWatch` of each call of `sys.exit` that reports a failure."""
+    if not crash_watches and not isinstance(sys.exit, _NotingExit):
+        sys.exit = _NotingExit()
+    crash_watches.append(watch)
+
+
+def unwatch_exits(watch: Any) -> None:
+    """Undo `watch_exits`. Calling it again does nothing."""
+    if watch in crash_watches:
+        crash_watches.remove(watch)
+    if not crash_watches and isinstance(sys.exit, _NotingExit):
+        sys.exit = sys.exit.original
+
+
+_Edit = Callable[[TracebackType | None], TracebackType | None]
+
+
+class _EditingExceptHook:
+    # Not the error itself, whose frames would keep a failed trial's tensors alive.
+    error_id: int
+    edit: _Edit
+
+    def __init__(self) -> None:
+        self._previous = sys.excepthook
+
+    def __call__(
+        self, kind: type[BaseException], error: BaseException, entry: TracebackType | None
+    ) -> None:
+        if id(error) == self.error_id:
+            entry = error.__traceback__ = self.edit(entry)
+        self._previous(kind, error, entry)
+
+
+def edit_traceback_if_uncaught(error: BaseException, edit: _Edit) -> None:
+    """Change this error's traceback if it ends the program. The script may still catch it."""
+    if not isinstance(sys.excepthook, _EditingExceptHook):
+        sys.excepthook = _EditingExceptHook()
+    sys.excepthook.error_id, sys.excepthook.edit = id(error), edit
+
+
+imports = ImportWatch()
+signals = SignalWatch(_note_signal, _end_attempts_by_signal)
+atexit.register(_leave_others_trials)
+atexit.register(_end_attempts_at_exit)  # Registered last, so it runs first.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=no_fork.acquire, after_in_parent=no_fork.release, after_in_child=_in_forked_child
+    )

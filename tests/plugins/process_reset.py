@@ -1,12 +1,10 @@
 import pytest
 
-from skelly.tracking import ownership, runtime
+from skelly.tracking import runtime
 
 
 @pytest.fixture(autouse=True)
 def as_a_new_process():
-    """Forget that a signal told this process to stop: after each test, and when called."""
-    yield ownership._stopped_by.clear
-    ownership._stopped_by.clear()
-    ownership._signals.uninstall()
+    """Forget what a test left in the process, such as a signal to stop: after it, and if called."""
+    yield runtime.start_afresh
     runtime.start_afresh()

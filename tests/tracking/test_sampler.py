@@ -9,15 +9,15 @@ import pytest
 import skelly
 from skelly.folder.machine_use import read_samples
 from skelly.folder.trial_dir import TrialDir
-from skelly.tracking import gauges, sampler
+from skelly.tracking import background, gauges
 
 BUSY_CHILD = "held = b'x' * 100_000_000; print(flush=True)\nwhile True: pass"
 
 
 @pytest.fixture
 def hurried(monkeypatch):
-    monkeypatch.setattr(sampler, "_FIRST_INTERVAL_S", 0.01)
-    monkeypatch.setattr(sampler, "_FIRST_WINDOW_S", 0.01)
+    monkeypatch.setattr(background, "_FIRST_SAMPLE_S", 0.01)
+    monkeypatch.setattr(background, "_FIRST_WINDOW_S", 0.01)
 
 
 def test_a_running_trial_is_sampled(hurried, eventually):
@@ -29,8 +29,8 @@ def test_a_running_trial_is_sampled(hurried, eventually):
 
 def test_nothing_is_imported_before_the_first_turn(python):
     code = """
-import sys, skelly, skelly.tracking.sampler
-skelly.tracking.sampler._FIRST_INTERVAL_S = 600
+import sys, skelly, skelly.tracking.background
+skelly.tracking.background._FIRST_SAMPLE_S = 600
 with skelly.trial("proj") as trial:
     skelly.metric(loss=1)
 print({"psutil", "pynvml"} & set(sys.modules), list(trial.dir.glob("machine*")))
@@ -64,9 +64,9 @@ def test_a_fault_costs_one_warning(hurried, monkeypatch, eventually, capsys):
 def test_a_month_stays_small_and_a_costly_sample_is_rare():
     age_s, count = 0.0, 0
     while age_s < 30 * 86_400:
-        age_s, count = age_s + sampler.interval_s(age_s, 0), count + 1
+        age_s, count = age_s + background.sample_interval_s(age_s, 0), count + 1
     assert 6_000 < count < 6_500
-    assert sampler.interval_s(10, cost_s=1) == 200
+    assert background.sample_interval_s(10, cost_s=1) == 200
 
 
 def test_children_count():

@@ -5,37 +5,34 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any, cast
+from collections.abc import Iterator
+from typing import Any
 
 from skelly.base import files, secrets, settings
 from skelly.base.text import storable
 from skelly.base.values import encode
 from skelly.errors import warn
-from skelly.folder.names import SOURCE
+from skelly.folder.launch import Launch
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Record
 from skelly.folder.trial_dir import TrialDir
+from skelly.tracking import runtime
 from skelly.tracking.provenance import git, machine, modules
-from skelly.tracking.provenance.child import ChildFailed
-from skelly.tracking.provenance.layout import Layout
+from skelly.tracking.provenance.layout import CodeLayout
 from skelly.tracking.provenance.source import SourceCopy, encoded, rescrub, scrubbed
 
 _REFRESH_INTERVAL_S = 2.0
 _WAIT_AT_END_S = 2.0
 _MAX_NAMED_CHANGES = 5
 
-# Repositories where git has failed: a loop of trials must not wait for it again and again.
-_unanswered: set[str] = set()
-
 
 class Provenance:
     """One attempt's provenance. Past the constructor, a failure costs only a warning."""
 
-    def __init__(self, launch: Mapping[str, Any], seed: int | None) -> None:
+    def __init__(self, launch: Launch, seed: int | None) -> None:
         self._keeps_code = settings.is_on(settings.SNAPSHOT)
         self._facts: dict[str, Any] = {}
-        self._layout: Layout | None = None
+        self._layout: CodeLayout | None = None
         self._copy: SourceCopy | None = None
         self._repository: str | None = None
         self._lock = threading.RLock()
@@ -51,17 +48,16 @@ class Provenance:
         """What a new trial's record starts with: everything that needs no file written."""
         return self._published
 
-    def begin(self, trial_dir: Path, record: Record) -> None:
+    def begin(self, trial: TrialDir, record: Record) -> None:
         """Copy the source before any of the trial's code runs, and start asking git."""
-        self._dir, self._number = trial_dir, record.latest.number
+        self._trial, self._number = trial, record.latest.number
         self._is_resumed = len(record.attempts) > 1
-        suffix = f".{self._number}" if self._is_resumed else ""
-        self._diff = trial_dir / f"uncommitted{suffix}.diff"
+        self._diff = trial.diff(self._number)
         if self._is_resumed:
             self._published = {}
         with _only_warning():
             if self._layout is not None and self._keeps_code:
-                self._copy = SourceCopy(self._layout, trial_dir / f"{SOURCE}{suffix}")
+                self._copy = SourceCopy(self._layout, trial.source(self._number))
                 self._copy.take(modules.imported().own)
                 self._facts["source"] |= self._copy.described()
             self._publish()
@@ -98,13 +94,13 @@ class Provenance:
             self._thread.join(_WAIT_AT_END_S)
         self.refresh()
 
-    def _survey(self, launch: Mapping[str, Any], seed: int | None) -> None:
+    def _survey(self, launch: Launch, seed: int | None) -> None:
         self._facts |= machine.describe_process(seed)
         found = modules.imported()
         self._facts["packages"] = found.packages
-        self._layout = layout = Layout(launch, found.own)
+        self._layout = layout = CodeLayout(launch.script, found.own)
         self._repository = git.find_repository(os.path.dirname(layout.script or "") or layout.root)
-        self._facts["git"] = self._repository and git.read_head(self._repository)
+        self._facts["git"] = self._repository and dict.fromkeys(git.FACTS)
         script = layout.script and layout.name_of(layout.script)
         skipped = {script: f"{settings.SNAPSHOT} is off"} if script and not self._keeps_code else {}
         source = {"root": layout.root, "script": script, "files": {}, "skipped": skipped}
@@ -117,23 +113,30 @@ class Provenance:
             self.refresh()
 
     def _ask_git(self) -> None:
-        if self._repository is None or self._layout is None or self._repository in _unanswered:
+        if self._repository is None or self._layout is None:
             return
-        tree = git.WorkingTree(self._repository, self._dir.parents[1], self._cancelled)
+        tree = git.WorkingTree(self._repository, ProjectDir.of(self._trial), self._cancelled)
         used = [os.path.join(self._layout.root, name) for name in self._facts["source"]["files"]]
-        try:
-            status = tree.status([*used, self._layout.script or ""])
-            self._facts["git"] |= status
-            patch = self._keeps_code and status["dirty"] and status["commit"] and tree.diff()
-        except ChildFailed as error:
-            _unanswered.add(self._repository)
-            warn(f"Uncommitted changes in {self._repository} are not recorded. From git: {error}.")
-            return
+        with contextlib.suppress(git.GitFailed):
+            # The commit comes first and alone, since the rest is slow in a large repository.
+            with _unless_failed_before(tree, "The commit and uncommitted changes"):
+                self._learn(tree.head())
+            with _unless_failed_before(tree, "Uncommitted changes"):
+                status = tree.status([*used, self._layout.script or ""])
+                self._learn(status)
+                if self._keeps_code and status["dirty"] and status["commit"]:
+                    self._keep_diff(tree.diff())
+
+    def _learn(self, from_git: dict[str, Any]) -> None:
         with self._lock:
-            if patch:
-                with files.replacing(self._diff) as draft:
-                    draft.write_bytes(encoded(scrubbed(patch)))
-            self._publish()
+            self._facts["git"] |= from_git
+            if not self._stopping.is_set():  # Else `finish` is waiting to do so.
+                self._publish()
+
+    def _keep_diff(self, patch: bytes) -> None:
+        if patch:
+            with self._lock, files.replacing(self._diff) as draft:
+                draft.write_bytes(encoded(scrubbed(patch)))
 
     def _document(self) -> dict[str, Any]:
         document: dict[str, Any] = encode(_storable(self._facts))
@@ -142,7 +145,7 @@ class Provenance:
     def _publish(self) -> None:
         document = self._document()
         if document != self._published:
-            with TrialDir(self._dir).updating() as record:
+            with self._trial.updating() as record:
                 holder = record.attempt(self._number) if self._is_resumed else record
                 holder.provenance = document
             self._published = document
@@ -156,6 +159,19 @@ def _only_warning() -> Iterator[None]:
         warn(f"The trial's provenance is incomplete: {error}", key="provenance")
 
 
+@contextlib.contextmanager
+def _unless_failed_before(tree: git.WorkingTree, subject: str) -> Iterator[None]:
+    """Warn if git fails in the block, and from then on fail at once in its place."""
+    if (tree.top, subject) in runtime.unanswered:
+        raise git.GitFailed
+    try:
+        yield
+    except git.GitFailed as error:
+        runtime.unanswered.add((tree.top, subject))
+        warn(f"{subject} in {tree.top} are not recorded. From git: {error}.")
+        raise
+
+
 def _storable(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
         return {storable(name): _storable(item, key or name) for name, item in value.items()}
@@ -167,8 +183,8 @@ def _storable(value: Any, key: str = "") -> Any:
 
 
 def _warn_of_changes(record: Record, files: dict[str, str]) -> None:
-    holders = cast(list[dict[str, Any]], [record, *record.attempts[:-1]])
-    earlier = [holder.get("provenance", {}).get("source", {}).get("files") for holder in holders]
+    recorded = [record.provenance, *(attempt.provenance for attempt in record.attempts[:-1])]
+    earlier = [facts.get("source", {}).get("files") for facts in recorded if facts]
     before: dict[str, str] = next(filter(None, reversed(earlier)), {})
     # By content, since another way of launching the same code may give it another root.
     unchanged = set(before.values())

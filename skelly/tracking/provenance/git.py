@@ -7,14 +7,18 @@ import fnmatch
 import itertools
 import os
 import re
+import signal
 import threading
+import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from skelly.folder.project_dir import ProjectDir
+from skelly.tracking import runtime
 from skelly.tracking.provenance import patches
-from skelly.tracking.provenance.child import ChildFailed, output_of
 
+FACTS = ("commit", "branch", "remote", "dirty")
 MAX_DIFF_BYTES = 1_000_000
 _MAX_READ_BYTES = 10_000_000
 _MAX_FILES_NAMED = 100  # On one command line.
@@ -22,6 +26,10 @@ _MAX_STATUS_BYTES = 5_000_000
 # In `git status`, for a changed file and an unmerged one.
 _FIELDS_BEFORE_NAME = {"1 ": 8, "u ": 10}
 _TIMEOUT_S = 20.0
+_POLL_S = 0.05
+_GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.quotePath=false")
+# Inside a git hook these name another repository's files.
+_UNWANTED_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_LITERAL_PATHSPECS")
 # Files of secrets, whose values have no shape to be known by.
 _NEVER_DIFFED = (".env", ".env.*", "*.env", ".netrc", "*.pem", "*.key", "secrets.y*ml")
 
@@ -35,44 +43,57 @@ def find_repository(folder: str) -> str | None:
     return folder
 
 
-def read_head(top: str) -> dict[str, Any]:
-    """Read the commit, branch and remote from `.git`, which is quicker than starting git."""
-    own = Path(top, ".git")
-    if link := _text(own).removeprefix("gitdir: "):  # A worktree or a submodule.
-        own = Path(top, link)
-    common = own / _text(own / "commondir")
-    commit, branch = _text(own / "HEAD"), None
-    if commit.startswith("ref: "):
-        ref = commit.removeprefix("ref: ")
-        branch = ref.removeprefix("refs/heads/")
-        commit = _text(common / ref) or _packed(common, ref)
-    return {
-        "commit": commit if len(commit) in (40, 64) and commit.isalnum() else None,
-        "branch": branch,
-        "remote": _remote(_text(common / "config")),
-        "dirty": None,
-    }
+class GitFailed(Exception):
+    """Git gave no answer. The message says why."""
 
 
-def _text(file: Path) -> str:
-    with contextlib.suppress(OSError, ValueError):
-        return os.fsdecode(file.read_bytes()).strip()
-    return ""
+def run(words: list[str], limit: int, cancelled: threading.Event) -> bytes:
+    """Return git's output. Once that is longer than `limit`, git is stopped."""
+    environment = {k: v for k, v in os.environ.copy().items() if k not in _UNWANTED_VARIABLES}
+    deadline = time.monotonic() + _TIMEOUT_S
+    with runtime.no_fork:
+        from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
+
+        try:
+            git = Popen(
+                [*_GIT, *words],
+                env=environment,
+                stdin=DEVNULL,
+                stdout=PIPE,
+                stderr=PIPE,
+                start_new_session=True,  # So that whatever it starts can be stopped with it.
+            )
+        except OSError as error:
+            raise GitFailed(f"it cannot be run: {error.strerror}") from None
+    with git:
+        try:
+            while True:
+                try:
+                    output, errors = git.communicate(timeout=_POLL_S)
+                    break
+                except TimeoutExpired as so_far:
+                    if len(output := so_far.stdout or b"") > limit:
+                        return output
+                    is_late = cancelled.is_set() or time.monotonic() > deadline
+                    if is_late or len(so_far.stderr or b"") > limit:
+                        raise GitFailed("it took too long") from None
+        finally:
+            if git.returncode is None:
+                with contextlib.suppress(OSError):
+                    os.killpg(git.pid, signal.SIGKILL) if hasattr(os, "killpg") else git.kill()
+    if git.returncode:
+        first_line = errors.decode(errors="replace").strip().partition("\n")[0]
+        raise GitFailed(first_line or f"it exited with status {git.returncode}")
+    return output
 
 
-def _packed(folder: Path, ref: str) -> str:
-    before, found, _ = f"{_text(folder / 'packed-refs')}\n".partition(f" {ref}\n")
-    return before.rpartition("\n")[2] if found else ""
-
-
-def _remote(config: str) -> str | None:
+def _remote(settings: str) -> str | None:
     urls: dict[str, str] = {}
-    for section in config.split('[remote "')[1:]:
-        for line in section.partition("\n[")[0].splitlines():
-            key, _, value = line.partition("=")
-            if key.strip().lower() == "url":
-                urls.setdefault(section.partition('"')[0], value.strip().strip('"'))
-    url = urls.get("origin") or next(iter(urls.values()), None)
+    for setting in settings.split("\0"):
+        key, _, value = setting.partition("\n")
+        if key.startswith("remote.") and key.endswith(".url"):
+            urls.setdefault(key, value)
+    url = urls.get("remote.origin.url") or next(iter(urls.values()), None)
     # Hosts take a token as the user's name too, so neither half is kept.
     return re.sub(r"(?i)^(https?://).*@", r"\1***@", url) if url and "@" in url else url
 
@@ -88,16 +109,32 @@ def _is_large(file: str) -> bool:
 
 
 class WorkingTree:
-    """Asks git what is uncommitted. Each question raises `ChildFailed` if git cannot answer."""
+    """Asks git about a repository. Each question raises `GitFailed` if git cannot answer."""
 
-    def __init__(self, top: str, project: Path, cancelled: threading.Event) -> None:
-        self._top, self._cancelled = top, cancelled
+    def __init__(self, top: str, project: ProjectDir, cancelled: threading.Event) -> None:
+        self.top, self._cancelled = top, cancelled
         self._paths = ["."]
         self._changed: list[str] = []
-        trials_home = Path(os.path.realpath(project))
-        if Path(top) in trials_home.parents:  # Committed results are not code.
-            inside = trials_home.relative_to(top).as_posix()
-            self._paths += [f":(exclude,literal){inside}/{n}" for n in ("trials", "skelly.db")]
+        real = ProjectDir(os.path.realpath(project))
+        if Path(top) in real.path.parents:  # Committed results are not code.
+            results = (path.relative_to(top).as_posix() for path in (real.trials, real.database))
+            self._paths += [f":(exclude,literal){name}" for name in results]
+
+    def head(self) -> dict[str, Any]:
+        """Return `commit`, `branch` and `remote`, which git knows without looking at any file."""
+        names = self._look_up("rev-parse", "--revs-only", "HEAD", "--symbolic-full-name", "HEAD")
+        commit, _, ref = names.strip().partition("\n")
+        return {
+            "commit": commit or None,
+            "branch": None if ref in ("", "HEAD") else ref.removeprefix("refs/heads/"),
+            "remote": _remote(self._look_up("config", "--local", "--list", "-z")),
+        }
+
+    def _look_up(self, *command: str) -> str:
+        # A repository that is named is read even if another user owns it, as in many containers.
+        # That is safe for these commands, which run nothing that its settings name.
+        named = f"--git-dir={os.path.join(self.top, '.git')}"
+        return os.fsdecode(run([named, *command], _MAX_STATUS_BYTES, self._cancelled))
 
     def status(self, used_files: Collection[str]) -> dict[str, Any]:
         """Return `commit`, `branch` and `dirty`. An untracked file counts if the trial uses it."""
@@ -107,14 +144,14 @@ class WorkingTree:
         headers = dict(line[2:].split(" ", 1) for line in listing if line.startswith("# branch."))
         commit, branch = headers.get("branch.oid"), headers.get("branch.head")
         if commit is None:
-            raise ChildFailed("its answer names no commit")
+            raise GitFailed("its answer names no commit")
         self._changed = [
             line.split(" ", _FIELDS_BEFORE_NAME[line[:2]])[-1]
             for line in listing
             if line[:2] in _FIELDS_BEFORE_NAME
         ]
         untracked = tuple(
-            os.path.join(self._top, line[2:].replace("/", os.sep), "")
+            os.path.join(self.top, line[2:].replace("/", os.sep), "")
             for line in listing
             if line.startswith("? ")
         )
@@ -129,7 +166,7 @@ class WorkingTree:
         """Return the changes that `status` found in tracked files, with their secrets masked."""
         secret = [name for name in self._changed if _is_never_diffed(name)]
         notes = [patches.note("as it may hold secrets", os.fsencode(name)) for name in secret]
-        large = {name for name in self._changed if _is_large(os.path.join(self._top, name))}
+        large = {name for name in self._changed if _is_large(os.path.join(self.top, name))}
         small = [name for name in self._changed if name not in large]
         found = self._in_batches(small, _MAX_FILES_NAMED) if large else self._patches(None)
 
@@ -138,7 +175,7 @@ class WorkingTree:
             for name in sorted(large):
                 try:
                     yield from self._patches([name])
-                except ChildFailed as error:
+                except GitFailed as error:
                     notes.append(patches.note(f"as git failed ({error})", os.fsencode(name)))
 
         kept = patches.assemble(itertools.chain(found, of_large_files()), MAX_DIFF_BYTES)
@@ -163,9 +200,4 @@ class WorkingTree:
             yield from self._patches(names[start : start + size])
 
     def _git(self, command: list[str], paths: list[str], limit: int) -> bytes:
-        # Inside a git hook these name another repository's files.
-        unwanted = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_LITERAL_PATHSPECS")
-        environment = {k: v for k, v in os.environ.copy().items() if k not in unwanted}
-        git = ["git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.quotePath=false"]
-        words = [*git, "-C", self._top, *command, "--", *paths]
-        return output_of(words, environment, limit, _TIMEOUT_S, self._cancelled)
+        return run(["-C", self.top, *command, "--", *paths], limit, self._cancelled)

@@ -8,9 +8,8 @@ import re
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
-from typing import Any
 
-from skelly.folder.names import TRIAL_FILE
+from skelly.folder.trial_dir import TrialDir
 from skelly.tracking.provenance.git import find_repository
 from skelly.tracking.provenance.machine import working_folder
 from skelly.tracking.provenance.modules import is_installed
@@ -18,7 +17,7 @@ from skelly.tracking.provenance.modules import is_installed
 MAX_ENTRIES = 5_000
 _MAX_CLIMB = 2
 _FOREIGN_NAMES = ("__pycache__", "node_modules", "site-packages", "mlruns", "wandb")
-_FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta", TRIAL_FILE)
+_FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta")
 _IMPORT = (
     r"(?m)(?:^|[;:])[ \t]*"
     r"(?:from[ \t]+([\w.]+)[ \t]+import[ \t]*(\([^)]*|(?:\\\r?\n|[^\n#;])*)"
@@ -27,7 +26,7 @@ _IMPORT = (
 _COMPUTED_IMPORT = ("import_module", "__import__", "sys.path", "spec_from_file", "runpy", "hydra")
 
 
-class Layout:
+class CodeLayout:
     """The user's code as one process sees it.
 
     Attributes:
@@ -36,8 +35,8 @@ class Layout:
         script: The script's absolute path, or None in a notebook or under an installed tool.
     """
 
-    def __init__(self, launch: Mapping[str, Any], own_modules: Mapping[str, str]) -> None:
-        self.script = _own_script(launch.get("script"))
+    def __init__(self, script: str | None, own_modules: Mapping[str, str]) -> None:
+        self.script = _own_script(script)
         self.root = working_folder() or os.sep
         if self.script is not None:
             self.root = os.path.dirname(self.script)
@@ -126,7 +125,8 @@ def python_files(top: str) -> tuple[list[str], bool]:
 
 def _is_foreign(folder: str) -> bool:
     marks = (os.path.join(folder, mark) for mark in _FOREIGN_MARKS)
-    return os.path.basename(folder) in _FOREIGN_NAMES or any(map(os.path.exists, marks))
+    is_named = os.path.basename(folder) in _FOREIGN_NAMES
+    return is_named or any(map(os.path.exists, marks)) or TrialDir(folder).exists()
 
 
 def _is_within(path: str, folder: str) -> bool:

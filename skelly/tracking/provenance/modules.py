@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import skelly
+from skelly.tracking.runtime import package_versions, settled_modules
 
 _SITE_FOLDERS = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _NOT_THE_USERS = tuple(
@@ -28,12 +29,8 @@ _NOT_THE_USERS = tuple(
     }
 )
 
-# Installed modules are looked at once, since torch alone brings thousands.
-_settled: set[str] = set()
-_versions: dict[str, str] = {}
 
-
-class Imported(NamedTuple):
+class LoadedModules(NamedTuple):
     """Versions by distribution, and the files of the user's own modules by module name."""
 
     packages: dict[str, str]
@@ -46,11 +43,11 @@ def is_installed(path: str) -> bool:
     return path.startswith(_NOT_THE_USERS) or any(site in path for site in _SITE_FOLDERS)
 
 
-def imported() -> Imported:
+def imported() -> LoadedModules:
     """Survey what has been imported so far."""
     own = {}
     modules = sys.modules.copy()
-    for name in modules.keys() - _settled:
+    for name in modules.keys() - settled_modules:
         file = _file_of(modules[name])
         if file is not None and not is_installed(file):
             own[name] = file
@@ -59,8 +56,8 @@ def imported() -> Imported:
             # Distributions share namespace packages such as `google`, which have no file.
             if file is not None and not (parent and _file_of(modules.get(parent))):
                 _note_version(file)
-            _settled.add(name)
-    return Imported(dict(sorted(_versions.copy().items())), own)
+            settled_modules.add(name)
+    return LoadedModules(dict(sorted(package_versions.copy().items())), own)
 
 
 def _file_of(module: object) -> str | None:
@@ -76,7 +73,7 @@ def _note_version(file: str) -> None:
         before, found, inside = file.rpartition(marker)
         if found and not inside.startswith("_"):
             site = _site(before + found, _modified(before + found))
-            _versions.update(site.owner_of(inside.replace(os.sep, "/")))
+            package_versions.update(site.owner_of(inside.replace(os.sep, "/")))
 
 
 def _modified(folder: str) -> int:

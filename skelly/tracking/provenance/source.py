@@ -13,7 +13,7 @@ from typing import Any
 from skelly.base import files, secrets
 from skelly.base.text import storable
 from skelly.errors import warn
-from skelly.tracking.provenance.layout import Layout, computes_imports, python_files
+from skelly.tracking.provenance.layout import CodeLayout, computes_imports, python_files
 from skelly.tracking.provenance.literals import scrub_code
 
 MAX_FILES = 500
@@ -25,7 +25,7 @@ _MAX_LISTED_SKIPS = 30
 class SourceCopy:
     """Copies files into `folder`, with secrets masked, until a limit is reached."""
 
-    def __init__(self, layout: Layout, folder: Path) -> None:
+    def __init__(self, layout: CodeLayout, folder: Path) -> None:
         self._layout, self._folder = layout, folder
         self._started_ns = time.time_ns()
         self._seen: set[str] = set()

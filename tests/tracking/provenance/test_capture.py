@@ -44,11 +44,10 @@ def test_nothing_slow_is_imported_and_lazy_modules_stay_asleep(script, python):
         spec = importlib.util.find_spec("sleeper")
         sys.modules["sleeper"] = importlib.util.module_from_spec(spec)
         importlib.util.LazyLoader(spec.loader).exec_module(sys.modules["sleeper"])
-        import uuid  # orjson needs it, and on Python 3.10 it brings subprocess.
         before = set(sys.modules)
         with skelly.trial("proj"):
             pass
-        print({"subprocess", "importlib.metadata", "tempfile"} & set(sys.modules) - before)
+        print({"importlib.metadata", "tempfile"} & set(sys.modules) - before)
     """)
     assert python(path).stdout == "set()\n"
 

@@ -7,7 +7,6 @@ import pytest
 
 import skelly
 from skelly.tracking.provenance import git
-from skelly.tracking.provenance.child import ChildFailed, output_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
@@ -76,12 +75,12 @@ def test_the_largest_changes_go_first(restored, monkeypatch, read_at_once):
 
 
 def test_a_large_file_that_git_cannot_finish_costs_only_itself(restored, monkeypatch):
-    def impatient(words, *rest):
+    def impatient(words, *rest, run=git.run):
         if ":(literal)a.csv" in words:
-            raise ChildFailed("it took too long")
-        return output_of(words, *rest)
+            raise git.GitFailed("it took too long")
+        return run(words, *rest)
 
-    monkeypatch.setattr(git, "output_of", impatient)
+    monkeypatch.setattr(git, "run", impatient)
     applied, diff = restored({"a.csv": (b"", b"row\n" * 300_000), "c.yaml": SMALL})
     assert (applied, named(diff)) == ({"c.yaml"}, ["a.csv"])
 

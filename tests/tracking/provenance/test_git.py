@@ -1,11 +1,14 @@
 import os
 import shutil
 import subprocess
+import threading
 from pathlib import Path
 
+import psutil
 import pytest
 
 import skelly
+from skelly.folder.project_dir import ProjectDir
 from skelly.tracking.provenance import capture, git
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -52,10 +55,7 @@ def test_a_clean_tree_has_no_diff_and_the_remote_no_credentials(commit):
     assert not (trial.dir / "uncommitted.diff").exists()
 
 
-@pytest.mark.parametrize("can_spawn", [True, False])
-def test_the_diff_applies_and_the_repository_is_untouched(commit, monkeypatch, can_spawn):
-    if not can_spawn:
-        monkeypatch.delattr(os, "posix_spawnp")
+def test_the_diff_applies_and_the_repository_is_untouched(commit):
     Path("settings.txt").write_bytes(b"lr = \xe9\r\n")
     os.utime(".env", (1, 1))  # Gives git a reason to refresh its index.
     before = {file: file.stat().st_mtime_ns for file in [Path(".git"), *Path(".git").rglob("*")]}
@@ -84,11 +84,15 @@ def test_an_untracked_script_makes_the_tree_dirty(commit, script, traced):
     assert traced(path).provenance["git"]["dirty"] is True
 
 
-def test_the_head_is_read_as_git_reads_it(commit, tmp_path):
+def test_a_worktree_and_a_detached_head_are_known(commit, tmp_path):
     run_git("worktree", "add", "-q", "-b", "topic/x", "linked")
     run_git("pack-refs", "--all")
     run_git("checkout", "-q", "--detach")
-    heads = [git.read_head(str(top)) for top in (tmp_path, tmp_path / "linked")]
+    trees = [
+        git.WorkingTree(str(top), ProjectDir("proj"), threading.Event())
+        for top in (tmp_path, tmp_path / "linked")
+    ]
+    heads = [tree.head() for tree in trees]
     assert [(h["commit"], h["branch"]) for h in heads] == [(commit, None), (commit, "topic/x")]
 
 
@@ -110,7 +114,7 @@ def test_git_is_not_run_outside_a_repository(fake_git, tmp_path):
     [
         (None, "cannot be run"),
         ("sleep 600", "took too long"),
-        ("echo 'fatal: detected dubious ownership' >&2; exit 128", "dubious ownership"),
+        ("echo 'fatal: bad config line 1' >&2; exit 128", "bad config"),
     ],
 )
 def test_a_failing_git_costs_one_warning(commit, fake_git, monkeypatch, capfd, body, cause):
@@ -121,8 +125,45 @@ def test_a_failing_git_costs_one_warning(commit, fake_git, monkeypatch, capfd, b
     monkeypatch.setattr(capture, "_WAIT_AT_END_S", 1.0)
     for trial in (one_trial(), one_trial()):
         assert trial.status == "completed"
-        assert (trial.provenance["git"]["commit"], trial.provenance["git"]["dirty"]) == (
-            commit,
-            None,
-        )
+        assert trial.provenance["git"] == dict.fromkeys(["commit", "branch", "remote", "dirty"])
     assert capfd.readouterr().err.count(cause) == 1
+
+
+@pytest.mark.parametrize("cause", ["dubious ownership", "took too long"])
+def test_the_commit_is_recorded_where_git_does_not_list_the_changes(
+    commit, fake_git, monkeypatch, capfd, cause
+):
+    if cause == "dubious ownership":
+        monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+        monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    else:
+        fake_git(f'case "$*" in *" status "*) sleep 600;; esac; exec {shutil.which("git")} "$@"')
+    monkeypatch.setattr(capture, "_WAIT_AT_END_S", 1.0)
+    expected = {"commit": commit, "branch": "main", "remote": None, "dirty": None}
+    assert [one_trial().provenance["git"] for _ in range(2)] == [expected, expected]
+    assert capfd.readouterr().err.count(cause) == 1
+
+
+def test_a_running_trial_has_its_commit_while_git_looks_for_changes(
+    commit, fake_git, eventually, monkeypatch
+):
+    fake_git(f'case "$*" in *" status "*) sleep 600;; esac; exec {shutil.which("git")} "$@"')
+    monkeypatch.setattr(capture, "_WAIT_AT_END_S", 0.1)
+    with skelly.trial("proj") as trial:
+        eventually(lambda: commit in (trial.dir / "trial.json").read_text())
+
+
+def test_a_git_that_prints_without_end_is_stopped_with_all_that_it_started(fake_git, eventually):
+    fake_git("sleep 600 & echo $$ $!; while :; do echo more and more; done")
+    output = git.run([], 1000, threading.Event())
+    assert len(output) > 1000
+    own, started = map(int, output.split()[:2])
+    assert not psutil.pid_exists(own)
+
+    def has_ended():
+        try:
+            return psutil.Process(started).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    eventually(has_ended)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import skelly
-from skelly.tracking import snapshots
+from skelly.tracking import rows as rows_module
 
 
 class Event:
@@ -23,7 +23,7 @@ class Event:
 def events(monkeypatch):
     recorded = []
     stream = types.SimpleNamespace(record_event=lambda: recorded.append(Event()) or recorded[-1])
-    monkeypatch.setattr(snapshots, "_ASYNCHRONOUS_DEVICES", ("cpu",))
+    monkeypatch.setattr(rows_module, "_ASYNCHRONOUS_DEVICES", ("cpu",))
     monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     monkeypatch.setattr(torch.cpu, "current_stream", lambda device: stream)
     return recorded

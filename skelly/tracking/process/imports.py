@@ -11,15 +11,27 @@ from types import ModuleType
 from typing import Any
 
 
-class _Hook:
+class ImportWatch:
+    """A finder on `sys.meta_path`, from its first listener on, that finds nothing itself."""
+
     def __init__(self) -> None:
-        self.listeners: dict[str, Callable[[Any], None]] = {}
+        self._listeners: dict[str, Callable[[Any], None]] = {}
         self._searching = threading.local()
+
+    def when_loaded(self, name: str, listener: Callable[[Any], None]) -> None:
+        """Call `listener` with a module, once: now if it is loaded, else as soon as it is."""
+        self._listeners[name] = listener
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+        if sys.modules.get(name) is not None:
+            module = importlib.import_module(name)  # Waits, if another thread is importing it.
+            if self._listeners.pop(name, None):
+                listener(module)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in self.listeners or name in vars(self._searching):
+        if name not in self._listeners or name in vars(self._searching):
             return None
         vars(self._searching)[name] = True  # So that the search below passes this hook by.
         try:
@@ -33,22 +45,8 @@ class _Hook:
 
         def execute_then_tell(module: ModuleType) -> None:
             execute(module)
-            if module.__name__ == name and (listener := self.listeners.pop(name, None)):
+            if module.__name__ == name and (listener := self._listeners.pop(name, None)):
                 listener(module)
 
         loader.exec_module = execute_then_tell
         return spec
-
-
-_hook = _Hook()
-
-
-def when_loaded(name: str, listener: Callable[[Any], None]) -> None:
-    """Call `listener` with a module, once: now if it is loaded, else as soon as it is."""
-    _hook.listeners[name] = listener
-    if _hook not in sys.meta_path:
-        sys.meta_path.insert(0, _hook)
-    if sys.modules.get(name) is not None:
-        module = importlib.import_module(name)  # Waits, if another thread is still importing it.
-        if _hook.listeners.pop(name, None):
-            listener(module)

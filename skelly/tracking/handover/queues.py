@@ -13,7 +13,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from skelly.tracking import current
+from skelly.tracking.process.places import Place
+from skelly.tracking.runtime import places
 
 _SENDERS = "_skelly_senders"
 
@@ -22,12 +23,12 @@ class _Senders:
     """Who put each item of one queue. Items are known by id, so that none is kept alive."""
 
     def __init__(self) -> None:
-        self._places: dict[int, deque[current.Place | None]] = {}
+        self._places: dict[int, deque[Place | None]] = {}
         self._count = 0
-        self._latest: current.Place | None = None
+        self._latest: Place | None = None
         self._has_dropped = False
         # By thread: the item that it took last, and where it belonged before that.
-        self._taken: dict[int, tuple[int, current.Place]] = {}
+        self._taken: dict[int, tuple[int, Place]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Senders, ()
@@ -40,23 +41,23 @@ class _Senders:
         taken, before = self._taken.pop(threading.get_ident(), (0, None))
         place = None
         if taken == id(item) and before is not None:
-            current.go_back(before)
+            places.go_back(before)
         elif item is not None and taken != id(None):
-            place = self._latest = current.belonging()
+            place = self._latest = places.belonging()
         self._places.setdefault(id(item), deque()).append(place)
         self._count += 1
 
     def note_get(self, item: object, newest_first: bool) -> None:
-        self._taken[threading.get_ident()] = id(item), current.belonging()
-        if places := self._places.get(id(item)):
-            place = places.pop() if newest_first else places.popleft()
+        self._taken[threading.get_ident()] = id(item), places.belonging()
+        if senders := self._places.get(id(item)):
+            place = senders.pop() if newest_first else senders.popleft()
             self._count -= 1
-            if not places:
+            if not senders:
                 del self._places[id(item)]
             if place is not None:
-                current.follow(place, self._latest)
+                places.follow(place, self._latest)
         elif self._has_dropped and item is not None and self._latest is not None:
-            current.follow(self._latest, self._latest)
+            places.follow(self._latest, self._latest)
 
 
 def _put(method: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,28 +12,29 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from skelly.tracking import current, imports, queues
+from skelly.tracking.process.places import Place
+from skelly.tracking.runtime import imports, places
 
 _Wrapper = Callable[..., Any]
 
 
-class _Task:
+class _PlacedTask:
     """A function that runs for the trial of the code that made this, in whichever process."""
 
-    def __init__(self, function: Callable[..., Any], place: current.Place) -> None:
+    def __init__(self, function: Callable[..., Any], place: Place) -> None:
         self._function, self._place = function, place
-        self._address = current.resolved(place).address
+        self._address = places.resolved(place).address
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return current.call_in(self._place, self._function, *args, **kwargs)
+        return places.call_in(self._place, self._function, *args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _task_in_worker, (self._function, self._address)
 
 
-def _task_in_worker(function: Callable[..., Any], address: str) -> _Task:
+def _task_in_worker(function: Callable[..., Any], address: str) -> _PlacedTask:
     install()  # The task may start threads of its own.
-    return _Task(function, current.Place(address))
+    return _PlacedTask(function, Place(address))
 
 
 class _Unpickled:
@@ -50,13 +51,13 @@ def _as_tasks(**positions: int) -> _Wrapper:
     """Wrap a method that takes functions, at these positions or by these keywords."""
 
     def wrapper(method: _Wrapper, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        place, listed = current.belonging(), list(args)
+        place, listed = places.belonging(), list(args)
         for name, position in positions.items():
             if position < len(listed):
                 if listed[position] is not None:
-                    listed[position] = _Task(listed[position], place)
+                    listed[position] = _PlacedTask(listed[position], place)
             elif kwargs.get(name) is not None:
-                kwargs[name] = _Task(kwargs[name], place)
+                kwargs[name] = _PlacedTask(kwargs[name], place)
         return method(owner, *listed, **kwargs)
 
     return wrapper
@@ -69,20 +70,24 @@ def _submit_to_threads(method: _Wrapper, executor: Any, /, *args: Any, **kwargs:
 
 
 def _start_thread(start: _Wrapper, thread: Any, /) -> Any:
-    current.bequeath(thread)
+    places.bequeath(thread)
     return start(thread)
 
 
 def _start_process(start: _Wrapper, process: Any, /) -> Any:
     """A fork server's children have the environment that it had, whenever it was started."""
-    place = current.resolved(current.belonging())
-    process._skelly_place = _Unpickled(current.adopt, place.address, place.note)
+    place = places.resolved()
+    process._skelly_place = _Unpickled(_adopt, place.address, place.note)
     return start(process)
+
+
+def _adopt(address: str, note: str) -> None:
+    places.adopt(address, note)
 
 
 def _start_program(start: _Wrapper, popen: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The environment has room for one trial, and threads may each have their own."""
-    wanted = current.resolved(current.belonging()).environment()
+    wanted = places.resolved().environment()
     advertised = {name: os.environ.get(name, "") for name in wanted}
     given = os.environ if kwargs.get("env") is None else kwargs["env"]
     is_inherited = all(given.get(name, "") == value for name, value in advertised.items())
@@ -93,7 +98,7 @@ def _start_program(start: _Wrapper, popen: Any, /, *args: Any, **kwargs: Any) ->
 
 def _put(put: _Wrapper, queue: Any, /, obj: Any, *args: Any, **kwargs: Any) -> Any:
     """A child that takes its work from a queue, as a DataLoader's does, follows the sender."""
-    place = current.resolved(current.belonging())
+    place = places.resolved()
     # Subclasses look into what they carry, and None is the usual word to stop.
     is_plain = type(queue).__module__ == "multiprocessing.queues"
     if is_plain and obj is not None and place.recorder is not None:
@@ -105,7 +110,7 @@ def _call_manager(call: _Wrapper, proxy: Any, /, *args: Any, **kwargs: Any) -> A
     """Only this process's own manager is known to keep items as they are, and to have skelly."""
     is_own = type(proxy._manager) is sys.modules["multiprocessing.managers"].SyncManager
     if is_own and args[:1] in (("put",), ("put_nowait",)) and args[1:] and args[1]:
-        place, (item, *options) = current.resolved(current.belonging()), args[1]
+        place, (item, *options) = places.resolved(), args[1]
         is_plain = proxy._token.typeid in ("Queue", "JoinableQueue")
         if is_plain and hasattr(proxy._manager, "shutdown") and place.recorder is not None:
             # It is unpickled twice: by the manager, and then by the process that takes it.
@@ -114,14 +119,14 @@ def _call_manager(call: _Wrapper, proxy: Any, /, *args: Any, **kwargs: Any) -> A
     return call(proxy, *args, **kwargs)
 
 
-def _postmark(place: current.Place) -> tuple[int, str, list[str]]:
-    return os.getpid(), place.address, [each.address for each in current.nested_with(place)]
+def _postmark(place: Place) -> tuple[int, str, list[str]]:
+    return os.getpid(), place.address, [each.address for each in places.nested_with(place)]
 
 
 def _receive(message: Any, sender: int, address: str, nested: list[str]) -> Any:
     parent = sys.modules["multiprocessing"].parent_process()
     if parent is not None and parent.pid == sender:
-        current.follow_parent(address, nested)
+        places.follow_parent(address, nested)
     return message
 
 
@@ -155,9 +160,15 @@ _WRAPPERS: dict[str, dict[str, _Wrapper]] = {
 @functools.cache
 def install() -> None:
     """Wrap the methods of each library, now or when it loads. Calling it again does nothing."""
-    queues.install()
+    imports.when_loaded("queue", _follow_queues)
     for name in _WRAPPERS:
         imports.when_loaded(name, _wrap_methods)
+
+
+def _follow_queues(module: Any) -> None:
+    from skelly.tracking.handover import queues
+
+    queues.install()
 
 
 def _wrap_methods(module: Any) -> None:

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skelly.tracking.transcript import Transcript
+from skelly.tracking.console import Screen
 
 
 def shown(*writes):
-    transcript = Transcript()
-    return "".join(map(transcript.feed, writes)) + transcript.finish()
+    screen = Screen()
+    return "".join(map(screen.feed, writes)) + screen.finish()
 
 
 @pytest.mark.parametrize(
@@ -27,8 +27,8 @@ def test_the_log_holds_what_the_terminal_showed(writes, expected):
 
 
 def test_a_finished_line_is_handed_over_at_once_and_an_endless_one_is_cut():
-    assert Transcript().feed("done\nnot yet") == "done\n"
-    assert Transcript().feed("x" * 70_000) == "x" * 70_000 + "\n"
+    assert Screen().feed("done\nnot yet") == "done\n"
+    assert Screen().feed("x" * 70_000) == "x" * 70_000 + "\n"
 
 
 @given(st.lists(st.text(st.sampled_from("ab \r\n\b\x1b[]12AK\x07\x9b"))))

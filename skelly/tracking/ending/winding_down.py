@@ -9,18 +9,18 @@ from __future__ import annotations
 import contextlib
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 from skelly.errors import warn
 from skelly.folder.journal import rows_after
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 
 # A loop that has just looked at its flag finishes this round and the next.
 _ROUNDS_TO_STOP = 2
 
 
-class Logged(NamedTuple):
+class MetricCounts(NamedTuple):
     """How often an attempt logged each metric, before a moment and after it."""
 
     before: Counter[str]
@@ -32,19 +32,19 @@ class Logged(NamedTuple):
         return self.before.total() + self.after.total()
 
 
-def logged_around(trial_dir: Path, attempt: int, moment: float) -> Logged:
+def logged_around(trial: TrialDir, attempt: int, moment: float) -> MetricCounts:
     """Count an attempt's values on either side of a Unix time."""
-    logged = Logged(Counter(), Counter())
+    logged = MetricCounts(Counter(), Counter())
     with contextlib.suppress(OSError):
-        for journal in TrialDir(trial_dir).journals():
+        for journal in trial.journals():
             if journal.attempt == attempt:
-                for row in filter(None, rows_after(trial_dir / journal.name, 0)):
+                for row in filter(None, rows_after(trial.journal(journal), 0)):
                     side = logged.after if row["logged_at"] > moment else logged.before
                     side.update(row["values"].keys())
     return logged
 
 
-def ran_on(logged: Logged, saved_at: Mapping[int, float], since: float) -> bool:
+def ran_on(logged: MetricCounts, saved_at: Mapping[int, float], since: float) -> bool:
     """Say whether an attempt did more after the Unix time `since` than stopping would take.
 
     Args:
@@ -64,17 +64,17 @@ def ran_on(logged: Logged, saved_at: Mapping[int, float], since: float) -> bool:
     return rounds > _ROUNDS_TO_STOP and is_long
 
 
-def warn_of_guess(trial_dir: Path, signal: str, *, was_stopped: bool) -> None:
+def warn_of_guess(trial: TrialDir, signal: str, *, was_stopped: bool) -> None:
     """Say what was guessed, and how to put a wrong guess right."""
-    resume = f"resume={trial_dir.name!r}"
+    resume = f"resume={trial.id!r}"
     if was_stopped:
         warn(
-            f"Trial {trial_dir.name} did little after {signal}, so skelly guesses that the signal "
+            f"Trial {trial.id} did little after {signal}, so skelly guesses that the signal "
             "interrupted it. If it had done all its work, this completes it, in a new process: "
-            f"`skelly.trial({str(trial_dir.parents[1])!r}, {resume}).start().finish()`"
+            f"`skelly.trial({str(ProjectDir.of(trial))!r}, {resume}).start().finish()`"
         )
     else:
         warn(
-            f"Trial {trial_dir.name} went on long after {signal}, so skelly guesses that the "
+            f"Trial {trial.id} went on long after {signal}, so skelly guesses that the "
             f"signal did not interrupt it. If it did stop early, go on with {resume}."
         )

@@ -1,0 +1,1 @@
+"""How an attempt ends, and which status that gives it."""
