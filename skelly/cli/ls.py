@@ -20,9 +20,10 @@ from skelly.report.terminal.screen import Screen
 def ls(project: Project, where: str | None, output_format: str) -> None:
     """List the trials, oldest first."""
     with one_pass(project.index):
-        listing = View.read(project.index, lambda view: view.where(where).listing())
         if output_format == "json":
-            print(strict_json(list(map(trial_document, listing.trials))))
+            trials = View.read(project.index, lambda view: view.where(where).trials)
+            print(strict_json(list(map(trial_document, trials))))
         else:
+            listing = View.read(project.index, lambda view: view.where(where).listing())
             screen = Screen()
             screen.write(listing_lines(screen, listing))

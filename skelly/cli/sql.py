@@ -12,7 +12,7 @@ from skelly.cli.arguments import takes_project_and
 from skelly.errors import UsageError
 from skelly.index.user_sql import Result, querying
 from skelly.postprocess.project import Project
-from skelly.postprocess.spreadsheet import csv_cell
+from skelly.postprocess.tables.spreadsheet import csv_cell
 from skelly.report.documents import strict_json
 from skelly.report.terminal.screen import Screen
 from skelly.report.terminal.table import print_whole

@@ -17,8 +17,8 @@ from skelly.cli.arguments import takes_project
 from skelly.cli.plot import curve_options
 from skelly.errors import SkellyError
 from skelly.folder.project_dir import ProjectDir
-from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.project import Project
+from skelly.postprocess.view import View
 from skelly.report.terminal.screen import Line, Screen
 
 _POLL_S = 0.2
@@ -54,16 +54,18 @@ def watch(project: Project, **options: Any) -> None:
 
     It waits for a project that does not exist yet. When piped, it prints one frame and ends.
     """
-    from skelly.report.plotting import Request
+    from skelly.postprocess.plots import PlotRequest
+    from skelly.postprocess.watch import read_watched
     from skelly.report.terminal.full_screen import can_redraw, show_until_quit
+    from skelly.report.terminal.plot import MIN_CHART_HEIGHT
     from skelly.report.terminal.watching import frame_lines
 
-    request = Request(**options)
+    request = PlotRequest(**options)
 
     def frame(screen: Screen, height: int) -> list[Line]:
-        return project.index.read(
-            lambda reader: frame_lines(screen, TrialTable(reader), project.path, request, height)
-        )
+        charts = height // MIN_CHART_HEIGHT
+        watched = View.read(project.index, lambda view: read_watched(view, request, charts))
+        return frame_lines(screen, watched, request, height)
 
     def patient_frame(screen: Screen, height: int) -> list[Line]:
         try:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from skelly.base.values import Value
-from skelly.folder.checkpoint_records import CheckpointRecord, current_records
+from skelly.folder.checkpoints.records import CheckpointRecord, current_records
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.queries import Reader
 from skelly.index.series import Extreme
@@ -16,8 +16,8 @@ from skelly.postprocess.timeline import LoggedValue, Timeline
 class Attribution:
     """Links the values of one metric in one trial to their rows and checkpoints."""
 
-    def __init__(self, reader: Reader, trial: TrialDir | Path, metric: str) -> None:
-        self.trial, self.metric = TrialDir(trial), metric
+    def __init__(self, reader: Reader, trial: TrialDir, metric: str) -> None:
+        self.trial, self.metric = trial, metric
         records = current_records(self.trial)
         self._timeline = Timeline(reader, self.trial, records)
         self._records: dict[int, list[CheckpointRecord]] = defaultdict(list)

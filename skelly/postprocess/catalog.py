@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from itertools import chain
 from typing import Any
 
-from skelly.index.index import Index
-from skelly.index.queries import Reader, TrialEntry
+from skelly.index.queries import TrialEntry
 from skelly.index.series import Summary
-from skelly.postprocess.where import compile_where
 
 Getter = Callable[[TrialEntry], object]
 
@@ -80,52 +77,3 @@ def statistics_of(summaries: dict[str, Summary]) -> dict[str, dict[str, Any]]:
         name: {title: pick(summary) for title, pick in STATISTICS.items()}
         for name, summary in summaries.items()
     }
-
-
-# Superseded by `View`, and kept until the last caller has moved.
-
-
-def param_names(trials: Iterable[TrialEntry]) -> list[str]:
-    """Return every parameter's name, in the order first seen."""
-    return list(dict.fromkeys(chain.from_iterable(trial.params for trial in trials)))
-
-
-class TrialTable:
-    """The trials of a project with their columns."""
-
-    def __init__(self, reader: Reader) -> None:
-        self.reader = reader
-        self.trials = reader.trials()
-        self.summaries = functools.cache(reader.summaries)
-        self.metric_names = reader.metric_names()
-        self.tags_column = tags_column(param_names(self.trials))
-
-    @property
-    def numeric_metric_names(self) -> list[str]:
-        """The metrics that have a number in some trial."""
-        return [
-            name
-            for name in self.metric_names
-            if any(summary.last is not None for summary in self.summaries(name).values())
-        ]
-
-    def columns(self, metrics: Iterable[str]) -> dict[str, Getter]:
-        """Return the columns."""
-        return trial_columns(param_names(self.trials), metrics, self.summaries)
-
-    def select(self, where: str | None) -> list[TrialEntry]:
-        """Return the trials that match an expression, by start time."""
-        if where is None or not self.trials:
-            return self.trials
-        columns = self.columns(self.metric_names)
-        matches = compile_where(where, columns)
-        return [t for t in self.trials if matches(functools.partial(_cell, columns, t))]
-
-
-def _cell(columns: dict[str, Getter], trial: TrialEntry, column: str) -> object:
-    return columns[column](trial)
-
-
-def list_trials(index: Index, where: str | None = None) -> list[TrialEntry]:
-    """Return the trials that match `where`, by start time."""
-    return index.read(lambda reader: TrialTable(reader).select(where))

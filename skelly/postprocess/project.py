@@ -11,7 +11,6 @@ from skelly.errors import SkellyError
 from skelly.folder.project_dir import ProjectDir
 from skelly.index.index import Index
 from skelly.postprocess import notebook
-from skelly.postprocess.catalog import TrialTable
 from skelly.postprocess.findings import Question
 from skelly.postprocess.selection import Best
 from skelly.postprocess.stored_trial import StoredTrial
@@ -55,12 +54,9 @@ class Project:
         Args:
             where: Only the trials that match, as in `lr < 0.1 and status == 'completed'`.
         """
-        from skelly.postprocess.frames import trials_frame
+        from skelly.postprocess.tables.frames import trials_frame
 
-        return View.read(
-            self.index,
-            lambda view: trials_frame(TrialTable(view.reader), list(view.where(where).trials)),
-        )
+        return View.read(self.index, lambda view: trials_frame(view.where(where)))
 
     def metrics(
         self, names: Iterable[str] | str | None = None, trials: Iterable[str] | str | None = None
@@ -71,7 +67,7 @@ class Project:
             names: Only these metrics, and only the rows that have one of them.
             trials: Only these trials, each as `trial()` takes it.
         """
-        from skelly.postprocess.frames import metrics_frame
+        from skelly.postprocess.tables.frames import metrics_frame
 
         wanted, references = _listed(names), _listed(trials)
 
@@ -79,7 +75,7 @@ class Project:
             view.check_metrics(wanted or ())
             if references is not None:
                 view = view.only({view.resolve(each).id for each in references})
-            return metrics_frame(view.reader, list(view.trials), wanted)
+            return metrics_frame(view, wanted)
 
         return View.read(self.index, build)
 
@@ -136,10 +132,10 @@ class Project:
 
 def df_from_proj(proj: Project | files.StrPath) -> pd.DataFrame:
     """Return `Project.metrics()` with each trial's parameters beside its rows."""
-    from skelly.postprocess.frames import metrics_frame
+    from skelly.postprocess.tables.frames import metrics_frame
 
     index = (proj if isinstance(proj, Project) else Project(proj)).index
-    return index.read(lambda reader: metrics_frame(reader, reader.trials(), None, with_params=True))
+    return View.read(index, lambda view: metrics_frame(view, None, with_params=True))
 
 
 def _listed(items: Iterable[str] | str | None) -> list[str] | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,6 @@ from skelly.index.queries import TrialEntry
 from skelly.index.series import Extreme, Summary
 from skelly.postprocess import notebook
 from skelly.postprocess.attribution import Attribution
-from skelly.postprocess.catalog import TrialTable
 
 
 @dataclass(frozen=True)
@@ -156,36 +154,3 @@ def default_mode(
     raise SkellyError(
         f"Cannot tell whether {metric!r} is better high or low. {remedy}", kind="no_direction"
     )
-
-
-# Superseded by `View`, and kept until the last caller has moved.
-
-
-def choose_metric(
-    table: TrialTable, trials: list[TrialEntry], metric: str | None
-) -> tuple[str, str | None]:
-    """Check the metric that was asked for, or pick one and say why."""
-    if metric is not None:
-        if metric not in table.metric_names:
-            hint = suggest(str(metric), table.metric_names)
-            raise SkellyError(f"No trial logged a metric named {metric!r}. {hint}")
-        return metric, None
-
-    def is_scored(name: str) -> bool:
-        summaries = table.summaries(name)
-        return any(t.id in summaries and summaries[t.id].last is not None for t in trials)
-
-    monitors = Counter(next(iter(trial.monitors)) for trial in trials if trial.monitors)
-    for name, _ in monitors.most_common():
-        if table.summaries(name):
-            return name, "the trials' monitor"
-    return default_metric(table.metric_names, is_scored)
-
-
-def choose_mode(
-    everyone: list[TrialEntry], trials: list[TrialEntry], metric: str, mode: str | None
-) -> tuple[Mode, str | None]:
-    """Check the direction that was asked for, or work it out and say how."""
-    if mode is not None:
-        return metric_names.checked_mode(mode), None
-    return default_mode(metric, trials, everyone)

@@ -11,7 +11,7 @@ from typing import Any
 from skelly.base import files
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode
-from skelly.folder.checkpoint_records import current_records, read_records
+from skelly.folder.checkpoints.records import current_records, read_records
 from skelly.folder.kinds import Kind, kind_of
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir

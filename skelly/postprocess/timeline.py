@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from skelly.base.metric_names import Mode, guess_mode
 from skelly.base.values import RESERVED_NAMES, Value, same
-from skelly.folder.checkpoint_records import CheckpointRecord
+from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.journal import Journal, unnumbered_rows
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.queries import Reader

@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 from skelly.base.text import printable
 from skelly.postprocess.catalog import column_names
-from skelly.postprocess.spreadsheet import csv_cell
 from skelly.postprocess.statistics.summary import COLUMNS, Study
 from skelly.postprocess.statistics.verdict import Verdict
+from skelly.postprocess.tables.spreadsheet import csv_cell
 from skelly.report.terminal.configurations import count_columns, number_texts
 from skelly.report.terminal.listing import param_columns
 from skelly.report.terminal.table import Column

@@ -6,8 +6,8 @@ import pandas as pd
 
 from skelly.errors import warn
 from skelly.postprocess.catalog import column_names
-from skelly.postprocess.columns import exact_array
 from skelly.postprocess.statistics.summary import COLUMNS, LEFT_OUT, Study
+from skelly.postprocess.tables.columns import exact_array
 
 
 def summary_frame(study: Study, by: list[str] | None, trial_count: int) -> pd.DataFrame:
