@@ -96,6 +96,16 @@ def test_postprocess_after_sys_exit(code, runs):
     assert (stop.value.code, len(seen)) == (code, runs)
 
 
+def test_the_trials_own_function_may_supply_the_postprocess_stage():
+    seen = []
+
+    def train(args):
+        skelly.supply_postprocess(lambda project: seen.append(args.seed))
+
+    skelly.execute(train, ["--seed", "7"])
+    assert seen == [7]
+
+
 def test_a_notebook_executes_twice_and_gets_exceptions(monkeypatch, trials):
     monkeypatch.setattr(sys, "argv", ["/env/ipykernel_launcher.py", "-f", "kernel-1.json"])
     monkeypatch.delattr(sys.modules["__main__"], "__file__", raising=False)

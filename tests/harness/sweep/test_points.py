@@ -258,3 +258,13 @@ def test_only_a_sweep_that_does_not_vary_the_device_ignores_it():
     again = program_of(add_args=own).plan(["--resume", "auto"])
     run_in(resumed := again.trial(), again)
     assert resumed.id != first.id
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [("--grid lrr=1", "unknown_name"), ("--seeds 2 --seed 2", "conflict"), ("--jobs 0", "invalid")],
+)
+def test_a_refusal_has_its_kind(line, kind):
+    with pytest.raises(UsageError) as caught:
+        sweep_of(line)
+    assert caught.value.kind == kind

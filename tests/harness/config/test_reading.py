@@ -92,6 +92,11 @@ def test_comment_marks_inside_json_strings_are_text():
     assert natural(found) == {"a": "http://x/#y,}", "b": '"/*'}
 
 
+def test_json_takes_comments_as_python_writes_them():
+    found = read('# rates\n{"lr": 0.5, # half\n"note": "#1"}', "c.json")
+    assert natural(found) == {"lr": 0.5, "note": "#1"}
+
+
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
 BAD = [
     ("c.yaml", "lr: 1\nlr: 2", "line 2: 'lr' is given twice"),
@@ -101,6 +106,8 @@ BAD = [
     ("c.yaml", "a:\n\tb: 1", "line 2: YAML does not allow a tab"),
     ("c.yaml", r'path: "C:\Users"', "single quotes"),
     ("c.json", '{\n"lr": }', "line 2, column 7"),
+    ("c.json", '/* a\nb */ {\n"lr": }', "line 3, column 7"),
+    ("c.json", r'{"path": "C:\Users"}', "line 1, column 13.*escape"),
     ("c.toml", "lr: 1", "not TOML"),
     ("c.yaml", "lr=0.1", "names their values"),
     ("c.yaml", "a: 1\n---\na: 2", "second YAML document"),
@@ -119,14 +126,17 @@ BAD = [
 
 @pytest.mark.parametrize(("name", "text", "message"), BAD, ids=[case[2] for case in BAD])
 def test_a_bad_file_gets_a_message(name, text, message):
-    with pytest.raises(UsageError, match=f"^config {name}: .*{message}"):
+    with pytest.raises(UsageError, match=f"^config {name}: .*{message}") as caught:
         read(text, name)
+    is_size = "MiB" in str(caught.value)
+    assert caught.value.kind == ("too_large" if is_size else "bad_file")
 
 
 @pytest.mark.parametrize(("path", "message"), [("absent.yaml", "no such file"), (".", "be read")])
 def test_an_unreadable_file(path, message):
-    with pytest.raises(UsageError, match=message):
+    with pytest.raises(UsageError, match=message) as caught:
         read_config(path)
+    assert caught.value.kind == "io"
 
 
 def test_the_recorded_config_gives_the_same_values_again(plan):
