@@ -23,7 +23,7 @@ from skelly.harness.origin import origin_of
 from skelly.harness.plan import TrialPlan, choose_seed, run_and_exit, run_in
 from skelly.harness.replay.arguments import recorded_call
 from skelly.harness.replay.recorded import Recorded
-from skelly.tracking.launch import start_folder
+from skelly.tracking.block_launch import start_folder
 
 Result = TypeVar("Result")
 _Project = str | os.PathLike[str] | None

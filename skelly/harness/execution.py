@@ -24,6 +24,7 @@ from skelly.harness.origin import is_interactive, origin_of
 from skelly.harness.plan import TrialPlan, run_and_exit, run_in
 from skelly.harness.program import Program
 from skelly.harness.sweep.job import take_assignment
+from skelly.tracking import runtime
 from skelly.tracking.lifecycle import generators_kept
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ def execute(function: Callable[..., Result], argv: Sequence[str] | None = None) 
         print_error(f"{error}{failures.user_location(error)}")
         raise SystemExit(1) from None
     except (Exception, KeyboardInterrupt) as error:
-        failures.hide_plumbing_if_uncaught(error)
+        runtime.edit_traceback_if_uncaught(error, failures.user_traceback)
         raise
 
 

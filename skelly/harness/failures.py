@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from types import TracebackType
 
 from skelly.errors import SkellyError
-from skelly.tracking.crashes import note_failing_exit
+from skelly.tracking import runtime
 
 # Frames that only carry the call to the user's function.
 _PLUMBING = (
@@ -30,7 +30,7 @@ def shown_as_the_scripts() -> Iterator[None]:
     except (SkellyError, BrokenPipeError):
         raise
     except Exception as error:  # noqa: BLE001  The script's own, which is shown here.
-        note_failing_exit()
+        runtime.note_failing_exit()
         entry = error.__traceback__ = user_traceback(error.__traceback__)
         sys.excepthook(type(error), error, entry)
         raise SystemExit(1) from None
@@ -57,27 +57,6 @@ def user_location(error: BaseException) -> str:
         ):
             return f" ({os.path.basename(path)}, line {entry.tb_lineno})"
     return ""
-
-
-def hide_plumbing_if_uncaught(error: BaseException) -> None:
-    """Shorten this error's traceback if it ends the program. The script may still catch it."""
-    if not isinstance(sys.excepthook, _ShortTraceback):
-        sys.excepthook = _ShortTraceback()
-    sys.excepthook.identity = id(error)
-
-
-class _ShortTraceback:
-    def __init__(self) -> None:
-        self._previous = sys.excepthook
-        # Not the error itself, whose frames would keep a failed trial's tensors alive.
-        self.identity = 0
-
-    def __call__(
-        self, kind: type[BaseException], error: BaseException, entry: TracebackType | None
-    ) -> None:
-        if id(error) == self.identity:
-            entry = error.__traceback__ = user_traceback(entry)
-        self._previous(kind, error, entry)
 
 
 def _entries(entry: TracebackType | None) -> list[TracebackType]:

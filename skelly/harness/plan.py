@@ -18,9 +18,8 @@ from skelly.folder.trial_dir import TrialDir
 from skelly.harness.flags.harness_flags import DEFAULT_SEED, is_seed
 from skelly.harness.replay.recorded import Recorded
 from skelly.harness.replay.value_types import describe
-from skelly.tracking import current, resuming
-from skelly.tracking.lifecycle import Trial
-from skelly.tracking.recorder import Observer
+from skelly.tracking import resuming
+from skelly.tracking.lifecycle import Trial, found_done
 
 
 class TrialPlan(NamedTuple):
@@ -65,7 +64,7 @@ class TrialPlan(NamedTuple):
             resume=None if self.reserved_id else resume,
             reserved_id=self.reserved_id,
             allow_changes=self.allow_changes,
-            launch=self.full_launch().raw,
+            launch=self.full_launch(),
         )
 
     def full_launch(self) -> Launch:
@@ -86,7 +85,7 @@ def run_in(trial: Trial, plan: TrialPlan) -> Any:
     place = None
     try:
         with _pushing(trial, plan.remote), trial:
-            if plan.resume == "auto" and _is_done(trial):
+            if plan.resume == "auto" and found_done(trial):
                 if trial.is_owner:
                     _say(f"nothing to do: {_short_path(trial.dir)} has completed this work")
                 return None
@@ -124,15 +123,6 @@ def _pushing(trial: Trial, url: str | None) -> contextlib.AbstractContextManager
 
     check_remote(url)
     return pushing(trial.project_dir, url, trial_ids=trial_ids)
-
-
-def _is_done(trial: Trial) -> bool:
-    target = current.target()
-    if trial.is_owner or not isinstance(target, Observer):
-        return trial.already_completed
-    # For finished work, rank 0 announces an attempt that it never begins.
-    trial_dir, attempt = target.place
-    return attempt > TrialDir(trial_dir).read().latest.number
 
 
 def _beginning(trial: TrialDir, plan: TrialPlan, place: str) -> str:

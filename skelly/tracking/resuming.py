@@ -43,7 +43,7 @@ class TrialBusy(SkellyError):
         )
 
 
-def locate(project: ProjectDir | Path, reference: files.StrPath) -> Path:
+def locate(project: ProjectDir, reference: files.StrPath) -> TrialDir:
     """Return the trial to resume."""
 
     def best() -> str:
@@ -51,7 +51,7 @@ def locate(project: ProjectDir | Path, reference: files.StrPath) -> Path:
 
         return Project(project).best().trial_id
 
-    return resolve(ProjectDir(project), reference, best=best).path
+    return resolve(project, reference, best=best)
 
 
 def earlier_trials(project: ProjectDir, launch: Launch, given: Given) -> list[TrialDir]:
@@ -63,19 +63,6 @@ def earlier_trials(project: ProjectDir, launch: Launch, given: Given) -> list[Tr
     # No parameter is ignored: the script may be one of a loop over devices.
     matches = EarlierWork(project, launch).find(given, launch.dataclasses, is_taken)
     return [match.trial for match in matches]
-
-
-def same_work(
-    project: Path, launch: dict[str, Any], params: dict[str, Any], source: object = None
-) -> list[Path]:
-    found = earlier_trials(ProjectDir(project), Launch(launch), Given(params, source))
-    return [trial.path for trial in found]
-
-
-def begin_attempt(
-    trial_dir: Path, params: dict[str, Any], *, source: object = None, **options: bool
-) -> Record:
-    return claim_attempt(TrialDir(trial_dir), Given(params, source), **options)
 
 
 def changes(record: Record, now: Given) -> dict[str, dict[str, Any]]:

@@ -58,7 +58,7 @@ class Recorded:
     def find(cls, project: ProjectDir, reference: files.StrPath) -> Recorded:
         """Read the trial meant by an id or part of one, a name, a directory, `best` or `last`."""
         try:
-            return cls(TrialDir(resuming.locate(project, reference)))
+            return cls(resuming.locate(project, reference))
         except SkellyError as error:
             raise UsageError(f"Cannot resume in {project}: {error}", kind=error.kind) from None
 

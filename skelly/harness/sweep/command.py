@@ -88,13 +88,13 @@ def _run_points(sweep: Sweep, postprocess: Callable[[ProjectDir], None]) -> bool
         from skelly.remote.pushing import check_remote
 
         check_remote(sweep.options.remote)
-    search = build_search(sweep.space, sweep.options, sweep.project.path)
+    search = build_search(sweep.space, sweep.options, sweep.project)
     if sweep.options.dry_run:
         _print_plan(sweep, search)
         return True
     from skelly.sweep.driver import run_sweep
 
-    succeeded = run_sweep(sweep.project.path, search, sweep.prepare, sweep.options)
+    succeeded = run_sweep(sweep.project, search, sweep.prepare, sweep.options)
     if sweep.has_completed_trial():
         postprocess(sweep.project)
     return succeeded

@@ -54,7 +54,7 @@ def sweep_of(line="", config=None, **script):
 
 
 def work_of(sweep):
-    search = build_search(sweep.space, sweep.options, sweep.project.path)
+    search = build_search(sweep.space, sweep.options, sweep.project)
     return [sweep.prepare(point) for point in search.propose(search.total)]
 
 
