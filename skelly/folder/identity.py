@@ -108,21 +108,31 @@ class EarlierWork:
     Args:
         ignored: Parameters that make no difference. Only a sweep knows of any: the `PLACEMENT`
             that it does not vary.
+        indexed: Whether to index the trials, which pays for a sweep but not for one question.
 
     Attributes:
         records: Those trials' records by id, in the order that they started.
-        masks: Each distinct set of masked parameters among them.
     """
 
-    def __init__(self, project: ProjectDir, launch: Launch, ignored: Collection[str] = ()) -> None:
-        self._project, self._ignored = project, ignored
+    def __init__(
+        self,
+        project: ProjectDir,
+        launch: Launch,
+        *,
+        ignored: Collection[str] = (),
+        indexed: bool = False,
+    ) -> None:
+        self._project, self._ignored, self._indexed = project, ignored, indexed
         records = project.records().items()
         self.records = {key: each for key, each in records if each.launch.is_same_script(launch)}
         self._params = {key: each.starting_params() for key, each in self.records.items()}
-        masks = ({k: v for k, v in each.items() if has_mask(v)} for each in self._params.values())
-        self.masks = list({value_key(mask): mask for mask in masks}.values())
-        self._unreliable = set(ignored).union(*self.masks)
         self._by_values: dict[tuple[str, ...], dict[Hashable, list[str]]] = {}
+
+    @functools.cached_property
+    def masks(self) -> list[dict[str, Any]]:
+        """Each distinct set of masked parameters among the trials."""
+        masks = ({k: v for k, v in each.items() if has_mask(v)} for each in self._params.values())
+        return list({value_key(mask): mask for mask in masks}.values())
 
     def find(
         self, given: Given, marks: Mapping[str, list[str]], is_contested: Callable[[Match], bool]
@@ -148,7 +158,7 @@ class EarlierWork:
         return given.match(self._stored(trial.id, given)) is not None
 
     def _matches(self, given: Given, marks: Mapping[str, list[str]]) -> Iterator[Match]:
-        for trial_id in reversed(self._candidates(given)):
+        for trial_id in reversed(self._candidates(given) if self._indexed else self.records):
             record, stored = self.records[trial_id], self._stored(trial_id, given)
             if (restated := given.match(stored)) is None:
                 continue
@@ -157,8 +167,9 @@ class EarlierWork:
                 yield Match(trial, record.is_done, unsure, given.guesses(stored))
 
     def _candidates(self, given: Given) -> list[str]:
-        """Narrow the trials by the values that have one form, since a sweep asks for each point."""
-        names = tuple(name for name in given.plain_names() if name not in self._unreliable)
+        """Narrow the trials by the values that have had only one form."""
+        unreliable = set(self._ignored).union(*self.masks)
+        names = tuple(name for name in given.plain_names() if name not in unreliable)
 
         def key(params: Mapping[str, Any]) -> Hashable:
             return value_key([params.get(name) for name in names])
@@ -171,6 +182,8 @@ class EarlierWork:
 
     def _stored(self, trial_id: str, given: Given) -> dict[str, Any]:
         """Return a trial's parameters, with the ignored ones as they are given."""
+        if not self._ignored:
+            return self._params[trial_id]
         stored = {k: v for k, v in self._params[trial_id].items() if k not in self._ignored}
         return stored | {k: v for k, v in given.masked.items() if k in self._ignored}
 

@@ -97,6 +97,8 @@ class Launch(Document):
             return True
         if not self.script or not now.script:
             return self.script == now.script and self.module == now.module
+        if self.script == now.script:  # The usual case, which is asked of every trial.
+            return True
         # A script that is no longer where it was has moved with its folder, or to another machine.
         old, new = Path(self.script), Path(now.script)
         return old.name == new.name and (not old.exists() or old.samefile(new))

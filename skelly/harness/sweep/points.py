@@ -77,7 +77,7 @@ class Sweep:
         self.options = dataclasses.replace(options, remote=first.remote)
         self._script = _script_name(first.launch, self.project)
         self._launch = first.launch
-        self._earlier = EarlierWork(self.project, self._launch, self._ignored)
+        self._earlier = EarlierWork(self.project, self._launch, ignored=self._ignored, indexed=True)
         self._prepared: set[str] = set()
         self._found: set[str] = set()
         given = _given(first)
