@@ -55,16 +55,17 @@ class Provenance:
         self._diff = trial.diff(self._number)
         if self._is_resumed:
             self._published = {}
-        with _only_warning():
-            if self._layout is not None and self._keeps_code:
-                self._copy = SourceCopy(self._layout, trial.source(self._number))
-                self._copy.take(modules.imported().own)
-                self._facts["source"] |= self._copy.described()
-            self._publish()
-            if self._is_resumed:
-                _warn_of_changes(record, self._facts["source"]["files"])
-        with _only_warning():
-            self._thread.start()
+        with self._lock:  # Git names the commit meanwhile, and its answer waits for the copy.
+            with _only_warning():
+                self._thread.start()
+            with _only_warning():
+                if self._layout is not None and self._keeps_code:
+                    self._copy = SourceCopy(self._layout, trial.source(self._number))
+                    self._copy.take(modules.imported().own)
+                    self._facts["source"] |= self._copy.described()
+                self._publish()
+                if self._is_resumed:
+                    _warn_of_changes(record, self._facts["source"]["files"])
 
     def refresh(self) -> None:
         """Record packages and modules imported since, and mask secrets learnt since."""
@@ -116,12 +117,13 @@ class Provenance:
         if self._repository is None or self._layout is None:
             return
         tree = git.WorkingTree(self._repository, ProjectDir.of(self._trial), self._cancelled)
-        used = [os.path.join(self._layout.root, name) for name in self._facts["source"]["files"]]
         with contextlib.suppress(git.GitFailed):
             # The commit comes first and alone, since the rest is slow in a large repository.
             with _unless_failed_before(tree, "The commit and uncommitted changes"):
                 self._learn(tree.head())
             with _unless_failed_before(tree, "Uncommitted changes"):
+                copied = self._facts["source"]["files"]
+                used = [os.path.join(self._layout.root, name) for name in copied]
                 status = tree.status([*used, self._layout.script or ""])
                 self._learn(status)
                 if self._keeps_code and status["dirty"] and status["commit"]:

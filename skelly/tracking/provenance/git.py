@@ -8,6 +8,7 @@ import itertools
 import os
 import re
 import signal
+import sys
 import threading
 import time
 from collections.abc import Collection, Iterator
@@ -80,7 +81,10 @@ def run(words: list[str], limit: int, cancelled: threading.Event) -> bytes:
         finally:
             if git.returncode is None:
                 with contextlib.suppress(OSError):
-                    os.killpg(git.pid, signal.SIGKILL) if hasattr(os, "killpg") else git.kill()
+                    if sys.platform == "win32":
+                        git.kill()
+                    else:
+                        os.killpg(git.pid, signal.SIGKILL)
     if git.returncode:
         first_line = errors.decode(errors="replace").strip().partition("\n")[0]
         raise GitFailed(first_line or f"it exited with status {git.returncode}")
