@@ -1,26 +1,97 @@
-"""Importing, logging and reporting need nothing that Windows lacks."""
+"""Importing, logging and reporting take their Windows branches, and need nothing that it lacks."""
 
 import json
+import shutil
+import subprocess
+from pathlib import Path
 
-WITHOUT_POSIX = """
-import os, select, signal, sys
-import numpy, psutil  # Their builds for this system may use what it has.
+import pytest
+
+# Python and its libraries must know the real platform, so only skelly's modules are told that this
+# is Windows. Their `os` also refuses what Windows refuses.
+AS_WINDOWS = """
+import builtins, errno, os, select, signal, sys
+import filelock, numpy, psutil, subprocess  # Their builds for this system may use what it has.
+from fcntl import F_GETFL, fcntl
 
 for name in "fcntl resource termios tty pty pwd grp readline syslog".split():
     sys.modules[name] = None
 for module, names in {
     os: "fork forkpty register_at_fork uname getuid geteuid getgid getegid getpgid setsid killpg "
     "posix_spawn posix_spawnp sched_getaffinity getloadavg statvfs fdatasync fchmod chown pread "
-    "pwrite mkfifo nice wait lockf O_NOFOLLOW O_DIRECTORY O_NONBLOCK O_CLOEXEC",
-    signal: "SIGHUP SIGUSR1 SIGUSR2 SIGKILL SIGPIPE SIGALRM SIGCHLD SIGQUIT SIGWINCH alarm "
+    "pwrite mkfifo nice wait waitid lockf",
+    signal: "SIGHUP SIGUSR1 SIGUSR2 SIGPIPE SIGALRM SIGCHLD SIGQUIT SIGWINCH SIGXCPU alarm "
     "setitimer pthread_sigmask",
     select: "poll epoll",
 }.items():
     for name in names.split():
         vars(module).pop(name, None)
+os.environ["COMPUTERNAME"] = "DESKTOP"
 
+
+class StandIn:
+    def __getattr__(self, name):
+        # These stay in the real modules, where filelock and subprocess need them.
+        if name in ("O_NOFOLLOW", "O_DIRECTORY", "O_NONBLOCK", "O_CLOEXEC", "SIGKILL"):
+            raise AttributeError(name)
+        return getattr(self.real, name)
+
+    def __setattr__(self, name, value):
+        setattr(self.real, name, value)
+
+
+class WindowsSignal(StandIn):
+    real = signal
+
+
+class WindowsSys(StandIn):
+    real, platform = sys, "win32"
+
+
+class WindowsOs(StandIn):
+    real, name, O_BINARY = os, "nt", 1 << 30
+    refused = set()
+
+    def open(self, path, flags, *rest):
+        if os.path.isdir(path):
+            raise PermissionError(errno.EACCES, "A folder cannot be opened")
+        assert flags & self.O_BINARY or not flags & os.O_WRONLY, "text mode changes line ends"
+        return os.open(path, flags & ~self.O_BINARY, *rest)
+
+    def fsync(self, descriptor):
+        if fcntl(descriptor, F_GETFL) & os.O_ACCMODE == os.O_RDONLY:
+            raise OSError(errno.EBADF, "A file that is only read cannot be synced")
+        os.fsync(descriptor)
+
+    def replace(self, source, target):
+        if os.path.exists(target) and source not in self.refused:
+            self.refused.add(source)
+            raise PermissionError(errno.EACCES, "A reader has the file open just now")
+        os.replace(source, target)
+
+    def kill(self, pid, number):
+        assert number, "signal 0 is Ctrl-C"
+        os.kill(pid, number)
+
+
+def refuse_link(*args, **options):
+    raise OSError(errno.EPERM, "Only an administrator may make a link")
+
+
+def import_for_skelly(name, names=None, *args, real=builtins.__import__, **options):
+    stand_in = {"os": WindowsOs, "signal": WindowsSignal, "sys": WindowsSys}.get(name)
+    if stand_in and (names or {}).get("__name__", "").startswith("skelly"):
+        return stand_in()
+    return real(name, names, *args, **options)
+
+
+os.symlink, builtins.__import__ = refuse_link, import_for_skelly
+"""
+
+TRIAL_AND_COMMANDS = """
 import skelly
 from skelly.cli.main import main
+from skelly.folder.trial_dir import TrialDir
 
 with skelly.trial("proj", params={"lr": 0.1}, seed=1) as trial:
     skelly.metric(iteration=0, loss=0.5)
@@ -28,6 +99,9 @@ with skelly.trial("proj", params={"lr": 0.1}, seed=1) as trial:
     (trial.dir / "weights.bin").write_text("w")
     skelly.save_checkpoint(trial.dir / "weights.bin", iteration=0, monitor="loss")
     skelly.artifact(__file__)
+    assert skelly.Project("proj").trial("last").status == "running"
+    with TrialDir(trial.dir).locked():
+        assert list(trial.dir.parent.glob(".*.lock"))
 with open("history.csv", "w") as file:
     file.write("epoch,loss\\n0,0.9\\n1,0.7\\n")
 
@@ -44,10 +118,37 @@ for line in [
 """
 
 
-def test_a_trial_and_the_commands_run_without_posix(python, script):
-    done = python(script(WITHOUT_POSIX))
+def test_a_trial_and_the_commands_run_as_on_windows(python, script):
+    done = python(script(AS_WINDOWS + TRIAL_AND_COMMANDS))
     assert done.returncode == 0, done.stderr
     assert "warning" not in done.stderr.lower()
     report = json.loads(done.stdout.splitlines()[-1])
     assert [trial["status"] for trial in report["trials"]] == ["completed", "completed"]
-    assert report["best"]["checkpoint"].endswith("weights.bin")
+    weights = Path(report["best"]["checkpoint"])
+    assert weights.name == "weights.bin"
+    assert (weights.parent / "best.ckpt").read_text() == "w"
+    process = json.loads((weights.parent / "trial.json").read_text())["attempts"][0]["process"]
+    assert (process["host"], process["start"], "created" in process) == ("DESKTOP", None, True)
+
+
+ASKING_GIT = """
+import threading, skelly
+from skelly.tracking.provenance import git
+
+with skelly.trial("proj"):
+    pass
+print(skelly.Project("proj").trial("last").provenance["git"]["branch"])
+cancelled = threading.Event()
+cancelled.set()
+try:
+    git.run(["-c", "alias.slow=!sleep 2", "slow"], 1000, cancelled)
+except git.GitFailed as error:
+    print(error)
+"""
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_git_is_asked_and_stopped_as_on_windows(python, script):
+    subprocess.run(["git", "init", "-q", "-b", "topic"], check=True)
+    done = python(script(AS_WINDOWS + ASKING_GIT))
+    assert (done.stdout.splitlines(), done.stderr) == (["topic", "it took too long"], "")
