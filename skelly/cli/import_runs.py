@@ -13,12 +13,12 @@ import click
 
 from skelly.base import files
 from skelly.base.text import printable, storable
-from skelly.cli import completers, mistakes
+from skelly.cli import completers
 from skelly.cli.arguments import format_option
 from skelly.cli.progress import progress_bar, showing_progress
 from skelly.errors import SkellyError, UsageError, print_error
-from skelly.folder.names import DATABASE
 from skelly.folder.project_dir import ProjectDir
+from skelly.folder.references import is_project
 from skelly.index.index import Index
 from skelly.report.documents import strict_json
 from skelly.report.wording import counted, path_text
@@ -68,26 +68,26 @@ def import_runs(
     Exits with 1 if anything could not be read; the rest still comes in.
     """
     from skelly.importers import importing
-    from skelly.importers.runs import Request
+    from skelly.importers.runs import ImportRequest
 
     if project is None and len(sources) > 1:
         _refuse_project_among(sources)
-    folder = ProjectDir(project).path
+    folder = ProjectDir(project)
     flags = (step, _checked_encoding(encoding), _checked_separator(separator), decimal)
-    requests = [Request(_source_path(source), *flags) for source in sources]
+    requests = [ImportRequest(_source_path(source), *flags) for source in sources]
     with progress_bar("Importing rows") as update:
         account = importing.import_runs(requests, folder, lambda rows: update(rows, None))
     failures = list(dict.fromkeys(skip.why for skip in account.skipped if skip.is_failure))
     if not account.trials and not account.skipped:
-        raise SkellyError(f"Found no run in {', '.join(sources)}. {_KNOWN}")
+        raise SkellyError(f"Found no run in {', '.join(sources)}. {_KNOWN}", kind="bad_file")
     if account.trials:
         index = Index(folder)
         with showing_progress(index):
             index.read(lambda _: None)
     if output_format == "json":
-        print(strict_json(_document(account, folder)))
+        print(strict_json(_document(account, folder.path)))
     else:
-        for line in _lines(account, folder, len(failures)):
+        for line in _lines(account, folder.path, len(failures)):
             print(printable(line))
     sys.stdout.flush()
     for why in failures:
@@ -100,7 +100,7 @@ def _refuse_project_among(sources: tuple[str, ...]) -> None:
     """Other commands take the project as an argument, so people try that here."""
     for word in sources:
         # `track` keeps its runs in trials/ too, but has no such database.
-        if mistakes.is_project(word) and Path(word, DATABASE).is_file():
+        if is_project(word) and ProjectDir(word).database.is_file():
             others = shlex.join(source for source in sources if source != word)
             raise UsageError(
                 f"{word} is a skelly project already. To import into it: skelly import {others} "
@@ -114,7 +114,10 @@ def _source_path(source: str) -> Path:
         if source.startswith(scheme):
             return files.absolute(source.removeprefix(scheme))
     if "://" in source:
-        raise UsageError(f"{source} is not on this machine. Copy its files here, and import those.")
+        raise UsageError(
+            f"{source} is not on this machine. Copy its files here, and import those.",
+            kind="unsupported",
+        )
     if not source:
         raise UsageError("SOURCE is empty. Name a file or a folder.")
     return files.absolute(source)

@@ -9,27 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skelly.errors import Unreadable
-from skelly.folder.names import DATABASE, TRIAL_FILE, TRIALS
-from skelly.importers import track, trainer_state
-from skelly.importers.lightning import versions as lightning
-from skelly.importers.mlflow import stores as mlflow
-from skelly.importers.ray_tune import results as ray_tune
-from skelly.importers.runs import Importer, Request, Run, Skipped
-from skelly.importers.tables import history
-from skelly.importers.tensorboard import event_folders as tensorboard
-from skelly.importers.wandb import exports as wandb
+from skelly.folder.project_dir import ProjectDir
+from skelly.importers.catalog import IMPORTERS
+from skelly.importers.runs import ImportRequest, Skipped, SourceRun
 
-# Tools that also write another tool's format come before it, so that a run is imported once.
-IMPORTERS: tuple[Importer, ...] = (
-    track,
-    mlflow,
-    ray_tune,
-    lightning,
-    trainer_state,
-    tensorboard,
-    wandb,
-    history,
-)
 # An installed package's sample data is nobody's run.
 _NOT_ENTERED = frozenset({"__pycache__", "node_modules", "site-packages"})
 
@@ -38,10 +21,10 @@ class Found(NamedTuple):
     """A run, with the tool that wrote it."""
 
     tool: str
-    run: Run
+    run: SourceRun
 
 
-def discover(request: Request) -> Iterator[Found | Skipped | Path]:
+def discover(request: ImportRequest) -> Iterator[Found | Skipped | Path]:
     """Yield the runs under a source, what was skipped, and the files that nobody recognised."""
     source, used = request.source, set[Path]()
     if source.is_dir():
@@ -52,13 +35,8 @@ def discover(request: Request) -> Iterator[Found | Skipped | Path]:
             yield source
 
 
-def is_project(folder: Path) -> bool:
-    """Say whether a folder is a skelly project."""
-    return (folder / DATABASE).is_file() or any(folder.glob(f"{TRIALS}/*/{TRIAL_FILE}"))
-
-
 def _walk(
-    top: Path, request: Request, used: set[Path], seen: set[Path]
+    top: Path, request: ImportRequest, used: set[Path], seen: set[Path]
 ) -> Iterator[Found | Skipped | Path]:
     # Links are followed last, so that a run is named after its folder and not a `latest` link.
     folders, links = [top], list[Path]()
@@ -68,7 +46,7 @@ def _walk(
             continue
         seen.add(real)
         try:
-            if is_project(folder) or (folder / "pyvenv.cfg").exists():
+            if ProjectDir(folder).holds_trials() or (folder / "pyvenv.cfg").exists():
                 continue
             names = sorted(os.listdir(folder), key=_natural)
         except OSError as error:
@@ -92,7 +70,7 @@ def _is_file_or_folder(path: Path) -> bool:
 
 
 def _offer(
-    folder: Path, entries: list[Path], request: Request, used: set[Path]
+    folder: Path, entries: list[Path], request: ImportRequest, used: set[Path]
 ) -> Iterator[Found | Skipped]:
     for importer in IMPORTERS:
         entries = [entry for entry in entries if entry not in used]
@@ -104,15 +82,7 @@ def _offer(
                 for run in claim.runs:
                     yield run if isinstance(run, Skipped) else Found(importer.TOOL, run)
         except (OSError, Unreadable) as error:
-            yield failure(entries[0] if len(entries) == 1 else folder, error)
-
-
-def failure(path: Path, error: OSError | Unreadable) -> Skipped:
-    """Describe a source that could not be read."""
-    if isinstance(error, OSError):
-        why = f"Cannot read {error.filename or path}: {error.strerror or error}."
-        return Skipped(str(path), why, is_failure=True)
-    return Skipped(str(path), str(error), is_failure=True)
+            yield Skipped.failure(entries[0] if len(entries) == 1 else folder, error)
 
 
 def _natural(name: str) -> list[str | int]:

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skelly.errors import SkellyError, Unreadable, UsageError
-from skelly.folder.names import TRIALS
-from skelly.folder.trial_dir import TrialDir
-from skelly.importers.discovery import discover, failure, is_project
-from skelly.importers.runs import Request, Skipped
+from skelly.folder.locking import locked
+from skelly.folder.project_dir import ProjectDir
+from skelly.importers.discovery import discover
+from skelly.importers.runs import ImportRequest, Skipped
 from skelly.importers.writing import Change, Writer
 
 
-class Imported(NamedTuple):
+class ImportedTrial(NamedTuple):
     """A run that is now in the project. `rows` is how many this import added."""
 
     trial_id: str
@@ -32,7 +32,7 @@ class Imported(NamedTuple):
 class Account:
     """What came in, and what did not."""
 
-    trials: list[Imported] = field(default_factory=list)
+    trials: list[ImportedTrial] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
     unrecognised: list[Path] = field(default_factory=list)
@@ -40,7 +40,7 @@ class Account:
 
 
 def import_runs(
-    requests: Sequence[Request], project: Path, on_rows: Callable[[int], None]
+    requests: Sequence[ImportRequest], project: ProjectDir, on_rows: Callable[[int], None]
 ) -> Account:
     """Bring every run under the sources into a project. One bad run does not stop the others.
 
@@ -51,19 +51,20 @@ def import_runs(
     """
     for request in requests:
         _check(request.source, project)
-    trials = project / TRIALS
+    trials = project.trials
     missing = [folder for folder in (trials, *trials.parents) if not folder.exists()]
     account = Account()
     try:
         trials.mkdir(parents=True, exist_ok=True)
-        with TrialDir(trials).locked():  # Two imports at once would each find a run new.
+        with locked(trials):  # Two imports at once would each find a run new.
             writer = Writer(project, requests[0].flags, lambda rows: on_rows(account.rows + rows))
             for request in requests:
                 _import_source(request, writer, account, on_rows)
     except OSError as error:
         raise SkellyError(
             f"Cannot write to the project {project}: {error.strerror}. Mend that and import again, "
-            "or choose another folder with --project."
+            "or choose another folder with --project.",
+            kind="io",
         ) from None
     finally:
         with contextlib.suppress(OSError):  # Fails, as it should, if a trial came in.
@@ -72,22 +73,24 @@ def import_runs(
     return account
 
 
-def _check(source: Path, project: Path) -> None:
+def _check(source: Path, project: ProjectDir) -> None:
     if not source.exists():
-        raise UsageError(f"There is no file or folder {source}. Check the path.")
+        raise UsageError(f"There is no file or folder {source}. Check the path.", kind="io")
     if not source.is_dir() and not source.is_file():
         raise UsageError(f"{source} is not a file or a folder. Save it as a file, and import that.")
-    if source.is_dir() and is_project(source):
+    if source.is_dir() and ProjectDir(source).holds_trials():
         raise UsageError(
             f"{source} is a skelly project already. To merge it into another, copy the folders "
-            f"in its {TRIALS}/ there."
+            "in its trials/ there."
         )
-    if source.resolve() == project.resolve():
-        raise UsageError(f"{source} is also the project. Choose another folder with --project.")
+    if source.resolve() == project.path.resolve():
+        raise UsageError(
+            f"{source} is also the project. Choose another folder with --project.", kind="conflict"
+        )
 
 
 def _import_source(
-    request: Request, writer: Writer, account: Account, on_rows: Callable[[int], None]
+    request: ImportRequest, writer: Writer, account: Account, on_rows: Callable[[int], None]
 ) -> None:
     for item in discover(request):
         if isinstance(item, Path):
@@ -99,12 +102,14 @@ def _import_source(
         try:
             outcome = writer.bring(item.tool, item.run)
         except Unreadable as error:
-            outcome = failure(item.run.origin, error)
+            outcome = Skipped.failure(item.run.origin, error)
         if isinstance(outcome, Skipped):
             account.skipped.append(outcome)
         else:
             about = (item.run.name, item.tool, str(item.run.origin))
-            account.trials.append(Imported(outcome.trial_id, *about, outcome.change, outcome.rows))
+            account.trials.append(
+                ImportedTrial(outcome.trial_id, *about, outcome.change, outcome.rows)
+            )
             account.rows += outcome.rows
         if isinstance(outcome, Skipped) or outcome.change != "unchanged":
             account.left_out.update(item.run.left_out)

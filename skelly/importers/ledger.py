@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skelly.folder.journal import Journal
-from skelly.folder.names import TRIALS
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import UnreadableTrial, seconds
 from skelly.folder.trial_dir import TrialDir
@@ -43,7 +42,7 @@ class Note(NamedTuple):
 class Earlier(NamedTuple):
     """A trial that an import made."""
 
-    dir: Path
+    dir: TrialDir
     note: Note
     started_at: float
     was_resumed: bool
@@ -51,28 +50,29 @@ class Earlier(NamedTuple):
     @property
     def journal(self) -> Path:
         """The imported rows."""
-        return self.dir / Journal(self.note.attempt).name
+        return self.dir.journal(Journal(self.note.attempt))
 
 
 class Ledger:
     """Finds the trial that a run has already become."""
 
-    def __init__(self, project: Path) -> None:
+    def __init__(self, project: ProjectDir) -> None:
         self._by_key: dict[tuple[str, ...], Earlier] = {}
-        self._by_likeness: defaultdict[tuple[str, str, int], list[Path]] = defaultdict(list)
-        self._by_dir: dict[Path, Earlier] = {}
-        for trial_id in ProjectDir(project).trial_ids():
-            self.learn(project / TRIALS / trial_id)
+        self._by_likeness: defaultdict[tuple[str, str, int], list[TrialDir]] = defaultdict(list)
+        self._by_dir: dict[TrialDir, Earlier] = {}
+        for trial_id in project.trial_ids():
+            self.learn(project.trial(trial_id))
         # Twins within one command are separate runs, so this is not added to later.
         for earlier in self._by_dir.values():
             if earlier.note.own_id is None:
                 self._by_likeness[earlier.note.likeness].append(earlier.dir)
 
-    def learn(self, trial_dir: Path) -> None:
+    def learn(self, trial_dir: TrialDir) -> None:
         """Take note of a trial, if an import made it."""
         with contextlib.suppress(KeyError, TypeError, UnreadableTrial):
-            record = TrialDir(trial_dir).read()
-            note = Note(*(record.launch.raw["imported"][field] for field in Note._fields))
+            record = trial_dir.read()
+            stored = record.launch.imported or {}
+            note = Note(*(stored[field] for field in Note._fields))
             was_resumed = record.latest.number != note.attempt
             earlier = Earlier(trial_dir, note, seconds(record.started_at), was_resumed)
             self._by_dir[trial_dir] = earlier

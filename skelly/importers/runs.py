@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from skelly.base.metric_names import Mode
 from skelly.base.values import Value
+from skelly.errors import Unreadable
 from skelly.folder.record import Status
 
 # An iteration, a Unix time (None if the source keeps none) and the values by name.
 SourceRow = tuple[int, float | None, dict[str, Value]]
+# A Unix time (0 if there is none), a step, a name and its value.
+SourcePoint = tuple[float, int, str, Value]
 
 
 @dataclass(frozen=True)
@@ -27,16 +31,22 @@ class Skipped:
     why: str
     is_failure: bool = False
 
+    @classmethod
+    def failure(cls, what: object, error: OSError | Unreadable) -> Skipped:
+        """Report what could not be read, so that what comes after it still is."""
+        why = cannot_read(what, error) if isinstance(error, OSError) else error
+        return cls(str(what), str(why), is_failure=True)
+
 
 @dataclass
-class Run:
+class SourceRun:
     """One run of another tool, which becomes one trial.
 
     Everything below `rows` is read only once the rows are exhausted, so `rows` may fill it in.
 
     Attributes:
         origin: The file or folder that it comes from.
-        stamp: Text that changes whenever the run does, such as `stamp_of(files)`. A run whose
+        stamp: Text that changes whenever the run does, such as `file_stamps(files)`. A run whose
             stamp is that of its last import is not read again.
         rows: Streams the rows in order. May be called twice, and may raise `Unreadable`.
         own_id: The tool's own unique id, by which the run is known wherever it moves. Without
@@ -67,7 +77,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Request:
+class ImportRequest:
     """The command line's SOURCE, as an absolute path, and its flags for reading tables."""
 
     source: Path
@@ -99,23 +109,35 @@ class Claim:
         used: The files and folders that no other importer, and no further look, should get.
     """
 
-    runs: Iterator[Run | Skipped]
+    runs: Iterator[SourceRun | Skipped]
     used: Iterable[Path]
 
 
-class Importer(Protocol):
-    """A module that reads one tool's files."""
-
-    TOOL: str
-
-    def claim(self, folder: Path, entries: list[Path], request: Request) -> Claim | None:
-        """Recognise the tool's files among a folder's unused entries, cheaply.
-
-        `entries` is in natural order. If SOURCE is a file, it is the only entry.
-        """
+def cannot_read(source: object, error: OSError) -> Unreadable:
+    """Tell a source that cannot be read from a project that cannot be written."""
+    return Unreadable(
+        f"Cannot read {error.filename or source}: {error.strerror or error}.", kind="io"
+    )
 
 
-def stamp_of(files: Iterable[Path]) -> str:
+def joined_rows(
+    points: Iterable[SourcePoint], max_pause_s: float = math.inf
+) -> Iterator[SourceRow]:
+    """Join a step's consecutive points at the first one's time, until a name repeats or a pause."""
+    row_step, row_time, latest = 0, 0.0, 0.0
+    values: dict[str, Value] = {}
+    for time, step, name, value in points:
+        if values and (step != row_step or name in values or abs(time - latest) > max_pause_s):
+            yield row_step, row_time or None, values
+            values = {}
+        if not values:
+            row_step, row_time = step, time
+        values[name], latest = value, time
+    if values:
+        yield row_step, row_time or None, values
+
+
+def file_stamps(files: Iterable[Path]) -> str:
     """Return text that changes whenever one of these files does."""
     stats = ((file.name, file.stat()) for file in files if file.exists())
     return " ".join(f"{name}:{stat.st_size}:{stat.st_mtime_ns}" for name, stat in stats)

@@ -14,7 +14,6 @@ from typing import IO, cast
 
 from skelly.base.encodings import decoded
 from skelly.errors import Unreadable, warn
-from skelly.importers.runs import Skipped
 
 MAX_LINE_CHARS = 16 << 20
 MAX_WHOLE_CHARS = 100 << 20
@@ -29,20 +28,7 @@ _CONTROL = re.compile("[\0-\x08\x0e-\x19\x1c-\x1f]")
 _MARKUP = re.compile(r"\s*<(!doctype|html|\?xml|head|body|table|!--)", re.IGNORECASE)
 
 
-class BadFile(Unreadable):
-    """A file that cannot be read, with the cause and the fix."""
-
-    def __init__(self, path: Path, why: str, line: int | None = None) -> None:
-        self.path = path
-        self.why = f"line {line}: {why}" if line else why
-        super().__init__(f"{path}: {self.why}")
-
-    def skipped(self, *, is_failure: bool = True) -> Skipped:
-        """Report it, so that the files after it are still read."""
-        return Skipped(str(self.path), str(self) if is_failure else self.why, is_failure)
-
-
-class NotAHistory(BadFile):
+class NotAHistory(Unreadable):
     """A sound file that holds something else, such as a config or a data set."""
 
 
@@ -66,9 +52,9 @@ class TextFile:
         if not kind and _MARKUP.match(self.start):
             kind = "a web page or XML"
         if kind:
-            raise NotAHistory(path, f"it is {kind}. Save the history as CSV or JSON Lines.")
+            raise NotAHistory.at(path, f"it is {kind}. Save the history as CSV or JSON Lines.")
         if not self.start.strip():
-            raise NotAHistory(path, "it is empty.")
+            raise NotAHistory.at(path, "it is empty.")
 
     def lines(self, limit: int = MAX_LINE_CHARS) -> Generator[str, None, None]:
         """Yield each line, ended by a line feed unless the file stops short of one."""
@@ -77,7 +63,7 @@ class TextFile:
             for number, line in enumerate(iter(functools.partial(text.readline, limit), ""), 1):
                 if len(line) == limit:
                     why = f"it is longer than the limit of {limit >> 20} MiB. Write a row a line."
-                    raise BadFile(self.path, why, number)
+                    raise Unreadable.at(self.path, why, number)
                 line = line.replace("\0", "")
                 if not self._encoding and not line.isascii():
                     line = self._decoded(line.encode("latin-1"), number)
@@ -89,7 +75,7 @@ class TextFile:
         for line in self.lines(MAX_WHOLE_CHARS):
             text.write(line)
             if max(size, text.tell()) > MAX_WHOLE_CHARS:
-                raise BadFile(
+                raise Unreadable.at(
                     self.path,
                     f"it must be parsed whole, and is over the limit of {MAX_WHOLE_CHARS >> 20} "
                     "MiB for that. CSV and JSON Lines may be of any size.",
@@ -100,7 +86,7 @@ class TextFile:
         read = decoded(line)
         if read is None:
             why = "it is neither UTF-8 nor Windows-1252. Name its encoding with --encoding."
-            raise BadFile(self.path, why, number)
+            raise Unreadable.at(self.path, why, number)
         if read.is_guess:
             warn(
                 f"{self.path}: line {number} is not UTF-8, so it is read as Windows-1252. "
@@ -117,12 +103,12 @@ class TextFile:
                 yield cast("IO[bytes]", gzip.GzipFile(fileobj=file)) if is_packed else file
         except (EOFError, gzip.BadGzipFile, zlib.error):
             why = "its compressed data is cut short or damaged. Copy it again."
-            raise BadFile(self.path, why) from None
+            raise Unreadable.at(self.path, why) from None
         except OSError as error:
-            raise BadFile(self.path, f"it cannot be read: {error.strerror}.") from None
+            raise Unreadable.at(self.path, f"it cannot be read: {error.strerror}.") from None
         except UnicodeError:
             why = f"it is cut short, or is not {self._encoding}. Name its encoding with --encoding."
-            raise BadFile(self.path, why) from None
+            raise Unreadable.at(self.path, why) from None
 
 
 def _encoding_throughout(start: bytes) -> str | None:

@@ -15,13 +15,14 @@ from skelly.base.values import encode
 from skelly.errors import SkellyError, Unreadable
 from skelly.folder.history import History
 from skelly.folder.journal import Journal, count_lines, is_valid_time
+from skelly.folder.labels import label, relabel
 from skelly.folder.launch import Launch
-from skelly.folder.names import HEARTBEAT, TRIALS
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt, Kept, Record, new_trial_id, seconds, timestamp
 from skelly.folder.trial_dir import TrialDir
 from skelly.importers.ledger import Earlier, Ledger, Note
-from skelly.importers.runs import Run, Skipped
-from skelly.importers.transcribing import Relation, Transcript, compare, transcribe
+from skelly.importers.rows import Relation, WrittenRows, compare, write_rows
+from skelly.importers.runs import Skipped, SourceRun
 
 Change = Literal["new", "updated", "unchanged"]
 
@@ -29,7 +30,7 @@ Change = Literal["new", "updated", "unchanged"]
 _STRANGERS = (Relation.SHORTER, Relation.OTHER)
 
 
-class Outcome(NamedTuple):
+class Arrival(NamedTuple):
     """What became of a run. `rows` is how many the project gained."""
 
     change: Change
@@ -40,51 +41,45 @@ class Outcome(NamedTuple):
 class Writer:
     """Brings runs into one project, which the caller has locked."""
 
-    def __init__(self, project: Path, flags: str, on_rows: Callable[[int], None]) -> None:
-        self._trials = project / TRIALS
+    def __init__(self, project: ProjectDir, flags: str, on_rows: Callable[[int], None]) -> None:
+        self._project = project
         self._ledger = Ledger(project)
         self._flags, self._on_rows = flags, on_rows
         self._starts: dict[float, int] = {}
 
-    def bring(self, tool: str, run: Run) -> Outcome | Skipped:
+    def bring(self, tool: str, run: SourceRun) -> Arrival | Skipped:
         """Import a run. Raises `Unreadable` for its faults, and OSError for the project's."""
         origin, own_id = storable(str(run.origin.resolve())), run.own_id and storable(run.own_id)
         stamp = hashlib.sha256(storable(run.stamp).encode()).hexdigest()[:32]
         note = Note(tool, origin, storable(run.part), own_id, stamp, self._flags, timestamp())
         known = self._ledger.latest(note)
         if known and known.note.stamp == stamp and self._flags in ("", known.note.flags):
-            return Outcome("unchanged", known.dir.name)
-        draft = files.aside(self._trials / "import")
-        draft.mkdir()
+            return Arrival("unchanged", known.dir.id)
+        draft = TrialDir(files.aside(self._project.trials / "import"))
+        draft.path.mkdir()
         try:
             outcome = self._bring_changed(run, note, known, draft)
         finally:
-            files.remove(draft)
-        if isinstance(outcome, Outcome):
-            self._ledger.learn(self._trials / outcome.trial_id)
+            files.remove(draft.path)
+        if isinstance(outcome, Arrival):
+            self._ledger.learn(self._project.trial(outcome.trial_id))
         return outcome
 
     def _bring_changed(
-        self, run: Run, note: Note, known: Earlier | None, draft: Path
-    ) -> Outcome | Skipped:
-        journal = draft / Journal(1).name
+        self, run: SourceRun, note: Note, known: Earlier | None, draft: TrialDir
+    ) -> Arrival | Skipped:
+        journal = draft.journal(Journal(1))
         clock = known.started_at if known else self._start_of(run)
-        written = transcribe(run, journal, clock, self._on_rows)
-        if not written.rows and not run.params:
-            return Skipped(run.name or str(run.origin), "it has no metrics and no parameters")
+        written = write_rows(run, journal, clock, self._on_rows)
         mark = run.mark and storable(run.mark)
         note = note._replace(mark=mark, opening=written.opening, rows=written.rows)
         earlier, relation = self._match(run, note, known, journal, written)
-        if earlier and relation is Relation.SHORTER:
-            why = f"trial {earlier.dir.name} already holds all of it, and more"
-            return Skipped(run.name or str(run.origin), why)
-        if earlier and earlier.was_resumed:
-            why = f"it changed, but its trial {earlier.dir.name} has since been resumed here"
+        if why := _reason_to_skip(run, written, earlier, relation):
             return Skipped(run.name or str(run.origin), why)
         if earlier is not known:
             clock = earlier.started_at if earlier else self._start_of(run)
             if written.first_time is None:
-                written = transcribe(run, journal, clock, self._on_rows)
+                written = write_rows(run, journal, clock, self._on_rows)
         files.sync(journal)
         if earlier:
             return _update(earlier, relation, run, note, journal, written)
@@ -92,15 +87,15 @@ class Writer:
         record = Record.new(Attempt.new(1, None))
         record.started_at = timestamp(self._in_order(started_at))
         record.id = new_trial_id(record.started_at)
-        record.name = storable(run.name) if run.name else None
+        record.name = label(run.name) if run.name else None
         _describe(record, run, note, written)
         _mark_activity(draft, run, written)
-        TrialDir(draft).write(record)
-        draft.rename(self._trials / record.id)
-        return Outcome("new", record.id, written.rows)
+        draft.write(record)
+        draft.path.rename(self._project.trial(record.id))
+        return Arrival("new", record.id, written.rows)
 
     def _match(
-        self, run: Run, note: Note, known: Earlier | None, journal: Path, written: Transcript
+        self, run: SourceRun, note: Note, known: Earlier | None, journal: Path, written: WrittenRows
     ) -> tuple[Earlier | None, Relation]:
         """Find the trial that this run is. A file that another run overwrote is a new one."""
         timed = written.first_time is not None
@@ -114,19 +109,31 @@ class Writer:
         for other in self._ledger.alike(note) if written.rows and not run.own_id else ():
             has_moved = not os.path.exists(other.note.origin)
             is_namesake = Path(other.note.origin).name == run.origin.name
-            if (has_moved or is_namesake) and TrialDir(other.dir).read().params == _params(run):
+            if (has_moved or is_namesake) and other.dir.read().params == _params(run):
                 relation = _relation(other, journal, timed)
                 if relation is Relation.SAME or (has_moved and relation not in _STRANGERS):
                     return other, relation
         return None, Relation.OTHER
 
-    def _start_of(self, run: Run) -> float:
+    def _start_of(self, run: SourceRun) -> float:
         return _valid(run.started_at) or _valid(run.origin.stat().st_mtime) or 0.0
 
     def _in_order(self, started_at: float) -> float:
         """Keep runs that start at the same moment in the order that they were found."""
         self._starts[started_at] = twins = self._starts.get(started_at, -1) + 1
         return started_at + twins * 1e-6
+
+
+def _reason_to_skip(
+    run: SourceRun, written: WrittenRows, earlier: Earlier | None, relation: Relation
+) -> str | None:
+    if not written.rows and not run.params:
+        return "it has no metrics and no parameters"
+    if earlier and relation is Relation.SHORTER:
+        return f"trial {earlier.dir.id} already holds all of it, and more"
+    if earlier and earlier.was_resumed:
+        return f"it changed, but its trial {earlier.dir.id} has since been resumed here"
+    return None
 
 
 def _relation(earlier: Earlier, journal: Path, timed: bool) -> Relation:
@@ -136,16 +143,21 @@ def _relation(earlier: Earlier, journal: Path, timed: bool) -> Relation:
 
 
 def _update(
-    earlier: Earlier, relation: Relation, run: Run, note: Note, journal: Path, written: Transcript
-) -> Outcome:
+    earlier: Earlier,
+    relation: Relation,
+    run: SourceRun,
+    note: Note,
+    journal: Path,
+    written: WrittenRows,
+) -> Arrival:
     """Place the journal, then the record: a kill between them is mended by the next import."""
-    with TrialDir(earlier.dir).updating() as record:
+    with earlier.dir.updating() as record:
         before = (record.status, record.params, record.tags)
         if relation in (Relation.FULLER, Relation.OTHER):
             _supersede(earlier, record)
         note = note._replace(attempt=record.latest.number)
         if relation is not Relation.SAME:
-            os.replace(journal, earlier.dir / Journal(note.attempt).name)
+            os.replace(journal, earlier.dir.journal(Journal(note.attempt)))
         elif note.origin != earlier.note.origin and os.path.exists(earlier.note.origin):
             note = note if run.own_id else earlier.note  # A copy: go on following the original.
         _describe(record, run, note, written)
@@ -154,21 +166,21 @@ def _update(
     if relation is Relation.FULLER:
         earlier.journal.write_bytes(b"")  # Every value of it is in the new journal.
     change: Change = "unchanged" if relation is Relation.SAME and before == after else "updated"
-    return Outcome(change, earlier.dir.name, max(0, written.rows - earlier.note.rows))
+    return Arrival(change, earlier.dir.id, max(0, written.rows - earlier.note.rows))
 
 
 def _supersede(earlier: Earlier, record: Record) -> None:
     """Start an attempt that replaces the imported rows, and keeps those added by `reopen`."""
-    reopened = [j.name for j in History.of(TrialDir(earlier.dir), record).journals if j.is_reopened]
+    reopened = [j for j in History.of(earlier.dir, record).journals if j.is_reopened]
     old = record.latest
     old.status, old.ended_at = "interrupted", old.started_at
     attempt = Attempt.new(old.number + 1, None)
-    lines = {name: count_lines(earlier.dir / name)[0] for name in reopened}
+    lines = {j.name: count_lines(earlier.dir.journal(j))[0] for j in reopened}
     attempt.kept = Kept(lines=lines, checkpoints=[])
     record.add_attempt(attempt)
 
 
-def _describe(record: Record, run: Run, note: Note, written: Transcript) -> None:
+def _describe(record: Record, run: SourceRun, note: Note, written: WrittenRows) -> None:
     """Fill in what the source says. A name or tags given in skelly stay."""
     started_at = seconds(record.started_at)
     ended_at = timestamp(max(started_at, _valid(run.ended_at) or written.latest_time))
@@ -178,14 +190,13 @@ def _describe(record: Record, run: Run, note: Note, written: Transcript) -> None
     record.ended_at = attempt.ended_at = None if run.status == "running" else ended_at
     record.params = _params(run)
     attempt.error = run.error and storable(secrets.scrub(run.error))
-    tags = [storable(secrets.scrub(tag)) for tag in run.tags if tag]
-    record.tags = list(dict.fromkeys([*record.tags, *tags]))
+    relabel(record, add=(label(tag) for tag in run.tags if tag))
     record.monitors = record.monitors | run.monitors
     record.launch = Launch({"imported": note._asdict()})
     record.provenance["imported"] = {"tool": note.tool, "source": note.origin, "id": note.own_id}
 
 
-def _params(run: Run) -> dict[str, Any]:
+def _params(run: SourceRun) -> dict[str, Any]:
     try:
         encoded: dict[str, Any] = encode(secrets.masked_params(flatten_params(run.params)))
     except SkellyError as error:
@@ -193,12 +204,12 @@ def _params(run: Run) -> dict[str, Any]:
     return encoded
 
 
-def _mark_activity(trial_dir: Path, run: Run, written: Transcript) -> None:
+def _mark_activity(trial_dir: TrialDir, run: SourceRun, written: WrittenRows) -> None:
     """Let readers tell, as for any trial, whether a run that says it is running is dead."""
     if run.status == "running":
-        TrialDir(trial_dir).beat(at=written.latest_time)
+        trial_dir.beat(at=written.latest_time)
     else:
-        files.remove(trial_dir / HEARTBEAT)
+        trial_dir.clear_signs_of_life()
 
 
 def _valid(time: float | None) -> float | None:

@@ -28,7 +28,7 @@ def messages(module: str) -> Any:
             f"tensorboard.{module}", extra="tensorboard", purpose="Working with event files"
         )
     except SkellyError as error:
-        raise Unreadable(str(error)) from None
+        raise Unreadable(str(error), kind=error.kind) from None
 
 
 def is_event_file(path: Path) -> bool:
@@ -133,7 +133,7 @@ class EventFile:
             raise self._unopened(error) from None
 
     def _unopened(self, error: OSError) -> Unreadable:
-        return Unreadable(f"Cannot read {self.path}: {error.strerror or error}.")
+        return Unreadable(f"Cannot read {self.path}: {error.strerror or error}.", kind="io")
 
     def _damaged(self, offset: int) -> Unreadable:
         if offset == 0:

@@ -6,6 +6,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from skelly.base.metric_names import is_score, is_setting
+
 # What pandas calls the index that it wrote without a name.
 INDEX = "Unnamed: 0"
 # The finest count comes first.
@@ -22,15 +24,6 @@ RUNS = ("trialid", "runid", "runuuid", "run", "runname", "trial", "trialname", "
 PHASES = ("phase", "split", "mode", "stage", "set", "subset", "dataset")
 METRIC_NAMES = ("tag", "key", "metric", "metricname", "variable", "name")
 
-_SCORE = re.compile(
-    r"loss(es)?|acc|accuracy|err|error|score|reward|return|auc|auroc|f1|precision|recall|m?iou|map|"
-    r"dice|bleu|rouge\w*|wer|cer|ppl|perplexity|r?mse|mae|mape|r2|nll|logloss|elbo|psnr|ssim|fid|top[15]"
-)
-_SETTING = re.compile(
-    r"lr|rate|decay|weight|coef|lambda|scale|alpha|beta|gamma|eps|epsilon|momentum|dropout|"
-    r"temperature|threshold|smoothing|seed|size|fn|type"
-)
-
 
 def plain(name: str) -> str:
     """Reduce "Global Step", "Époque" and "Time (s)" to bare letters and digits."""
@@ -44,11 +37,6 @@ def named(columns: Iterable[str], names: Iterable[str]) -> list[str]:
     return [column for name in names for column, own in plain_names.items() if own == name]
 
 
-def is_score(name: str) -> bool:
-    """Recognise a name such as val_loss or mAP@0.5, but not loss_weight."""
-    return any(map(_SCORE.fullmatch, _words(name))) and not _SETTING.fullmatch(_words(name)[-1])
-
-
 def is_result(name: str, values: Iterable[object]) -> bool:
     """Tell a run's result from its setting, where a table has one value of each for a run.
 
@@ -58,12 +46,7 @@ def is_result(name: str, values: Iterable[object]) -> bool:
     numbers = [
         value for value in values if isinstance(value, int | float) and not isinstance(value, bool)
     ]
-    if not numbers or any(map(_SETTING.fullmatch, _words(name)[-1:])):
+    if not numbers or is_setting(name):
         return False
     is_measured = any(isinstance(x, float) and float(f"{x:.5g}") != x for x in numbers)
     return is_measured or is_score(name)
-
-
-def _words(name: str) -> list[str]:
-    spaced = re.sub("(?<=[a-z]{2})(?=[A-Z])", " ", name)
-    return re.findall("[a-z0-9]+", spaced.lower())

@@ -1,4 +1,4 @@
-"""The rows of CSV and its kin, as people, loggers and spreadsheets save them."""
+"""CSV and its kin as people, loggers and spreadsheets save them: separator, header and rows."""
 
 from __future__ import annotations
 
@@ -6,26 +6,25 @@ import contextlib
 import csv
 import itertools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from skelly.base.text import brief
+from skelly.errors import Unreadable
 from skelly.importers.tables.cells import readings
 from skelly.importers.tables.column_names import STEPS, named, plain
-from skelly.importers.tables.header import (
-    REMARKS,
-    Row,
-    find_header,
-    unique_names,
-    with_levels,
-)
-from skelly.importers.text_file import MAX_LINE_CHARS, BadFile, NotAHistory, TextFile
+from skelly.importers.text_file import MAX_LINE_CHARS, NotAHistory, TextFile
 
 _SEPARATORS = ",\t;| "
 _SAMPLE_LINES = 300
 _SAMPLE_CHARS = 100_000
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t]*$', re.IGNORECASE)
 _RULE = re.compile(r"[-=:]{3,}")
+
+REMARKS = ("#", "//", "```")
+_ROWS_RATED = 20
 
 
 class DelimitedTable:
@@ -49,7 +48,7 @@ class DelimitedTable:
                 "it has no header. Add a first row that names the columns; "
                 "or, if each row is a metric, swap the rows and columns."
             )
-            raise NotAHistory(self.path, why)
+            raise NotAHistory.at(self.path, why)
         self.separator, header = found
         self._header = with_levels(header, splits[self.separator])
         self.columns = unique_names(self._header.cells)[: self._header.width]
@@ -68,7 +67,7 @@ class DelimitedTable:
             line, cells = row
             if lines.are_exhausted:
                 why = "a quote is never closed, so the file may be cut short. Copy it again."
-                raise BadFile(self.path, why, line)
+                raise Unreadable.at(self.path, why, line)
             if self._is_header(row, known, has_step):  # A logger that appends began again.
                 if not cells[0].startswith("#"):
                     names, width = unique_names([known.get(x.lower(), x) for x in cells]), row.width
@@ -86,22 +85,22 @@ class DelimitedTable:
                 yield line, {name: cell for name, cell in zip(names, cells, strict=False) if cell}
         # Some loggers leave off empty cells, but then many rows are short, and all are ended.
         if short_line and (short_rows == 1 or not lines.last.endswith("\n")):
-            raise BadFile(
+            raise Unreadable.at(
                 self.path,
                 f"the last row has fewer than {width} cells, so the file is cut short. "
                 "Copy it again, or complete or delete that row.",
                 short_line,
             )
 
-    def _is_header(self, row: Row, known: dict[str, str], has_step: bool) -> bool:
+    def _is_header(self, row: NumberedRow, known: dict[str, str], has_step: bool) -> bool:
         if any(map(readings, filter(None, row.cells))):
             return False
         repeated = known.keys() & map(str.lower, row.cells)
         is_new = has_step and row.width > 1 and bool(named(row.cells, self._steps))
         return is_new or len(repeated) >= min(2, len(known))
 
-    def _too_long(self, row: Row, width: int) -> BadFile:
-        return BadFile(
+    def _too_long(self, row: NumberedRow, width: int) -> Unreadable:
+        return Unreadable.at(
             self.path,
             f"{brief(self.separator.join(row.cells))} has {row.width} cells under a header of "
             f"{width}. Name every column, quote any value that holds {self.separator!r}, "
@@ -109,7 +108,7 @@ class DelimitedTable:
             row.line,
         )
 
-    def _rows(self, lines: Iterable[str], separator: str, above: int = 0) -> Iterator[Row]:
+    def _rows(self, lines: Iterable[str], separator: str, above: int = 0) -> Iterator[NumberedRow]:
         if separator == " ":
             lines = (line.strip(" ") for line in lines)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -118,10 +117,10 @@ class DelimitedTable:
             for row in reader:
                 cells = list(map(str.strip, row))
                 if any(cells):
-                    yield Row(line, cells)
+                    yield NumberedRow(line, cells)
                 line = above + reader.line_num + 1
         except csv.Error as error:
-            raise BadFile(self.path, f"{error}. Is a quote left open?", line) from None
+            raise Unreadable.at(self.path, f"{error}. Is a quote left open?", line) from None
 
 
 class _Lines:
@@ -156,3 +155,121 @@ def _sample(file: TextFile) -> list[str]:
             if size > _SAMPLE_CHARS and len(sample) > 5:
                 break
     return sample or ["\n"]
+
+
+class NumberedRow(NamedTuple):
+    """A row that is not empty, with the number of its first line."""
+
+    line: int
+    cells: list[str]
+
+    @property
+    def width(self) -> int:
+        """How many cells it has, without empty ones at the end."""
+        return max(place for place, cell in enumerate(self.cells, 1) if cell)
+
+    @property
+    def numbers(self) -> int:
+        """How many of its cells are numbers."""
+        return sum(bool(readings(cell)) for cell in self.cells if cell)
+
+
+def find_header(
+    splits: dict[str, list[NumberedRow]], steps: tuple[str, ...]
+) -> tuple[str, NumberedRow] | None:
+    """Choose the separator that makes most sense of a file's first rows, and their header.
+
+    Args:
+        splits: The rows as each separator splits them, the likeliest separator first.
+        steps: The plain names that a step column may have.
+    """
+    rated = []
+    for separator, rows in splits.items():
+        place = _place_by_step(rows, steps)
+        place = _place_by_width(rows) if place is None else place
+        if place is None:
+            continue
+        header = _uncommented(rows[place], separator)
+        body = rows[place + 1 : place + 1 + _ROWS_RATED]
+        fitting = [x for x in body if x.width <= len(header.cells) and len(x.cells) >= header.width]
+        is_table = header.width > 1
+        if is_table or not any(map(readings, re.split(r"[,;|\t]", header.cells[0]))):
+            merit = (
+                is_table and separator != " " and bool(named(header.cells, steps)),
+                is_table and 2 * len(fitting) >= len(body),
+                sum(row.numbers for row in fitting),
+            )
+            rated.append((merit, separator, header))
+    return max(rated, key=lambda each: each[0])[1:] if rated else None
+
+
+def with_levels(header: NumberedRow, rows: list[NumberedRow]) -> NumberedRow:
+    """Join the levels of names that pandas writes above a row that names only the index."""
+    width = header.width
+    above = reversed([row.cells for row in rows if row.line < header.line])
+    levels = list(
+        itertools.takewhile(lambda x: len(x) == len(header.cells) and all(x[width:]), above)
+    )
+    if len(levels) < 2:
+        return header
+    names = ["/".join(parts) for parts in zip(*reversed(levels), strict=True)]
+    return NumberedRow(header.line, header.cells[:width] + names[width:])
+
+
+def unique_names(cells: list[str]) -> list[str]:
+    """Name blank and repeated columns as pandas does."""
+    names: dict[str, None] = {}
+    given = set(cells)
+    for place, cell in enumerate(cells):
+        name = unicodedata.normalize("NFC", cell) or f"Unnamed: {place}"
+        if name in names:
+            name = _free_name(name, names.keys() | given)
+        names[name] = None
+    return list(names)
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    return next(x for count in itertools.count(1) if (x := f"{name}.{count}") not in taken)
+
+
+def _place_by_step(rows: list[NumberedRow], steps: tuple[str, ...]) -> int | None:
+    """Find a step's name with a number under it, perhaps past a row of units."""
+    for place, row in enumerate(rows):
+        for step in named(row.cells, steps):
+            column = row.cells.index(step)
+            for below in rows[place + 1 : place + 3]:
+                if not below.numbers and named(below.cells, steps):
+                    break
+                if any(map(readings, below.cells[column : column + 1])):
+                    return place
+    return None
+
+
+def _place_by_width(rows: list[NumberedRow]) -> int | None:
+    """Find the fullest row of words above the numbers, looking past lines such as `lr,0.1`."""
+    if not rows:
+        return None
+    lengths = sorted(len(row.cells) for row in rows[len(rows) // 2 :])
+    usual = lengths[len(lengths) // 2]
+    merits: dict[int, tuple[bool, bool, int, int]] = {}
+    for place, row in enumerate(rows):
+        is_remark = row.cells[0].startswith(REMARKS)
+        if not row.numbers:
+            # With one column, a title is as full as the header, which comes after it.
+            fullness = len(set(row.cells) - {""})
+            merits[place] = len(row.cells) == usual, not is_remark, fullness, place * (usual == 1)
+        elif (
+            not is_remark
+            and merits
+            and max(merits.values())[2] >= max(row.width - 1, min(usual, 2))
+        ):
+            break
+    return max(merits, key=merits.__getitem__, default=None)
+
+
+def _uncommented(row: NumberedRow, separator: str) -> NumberedRow:
+    """Undo the `# ` that numpy.savetxt puts before a header."""
+    first, *rest = row.cells
+    if first == "#" and separator == " " and any(rest):
+        return NumberedRow(row.line, rest)
+    return NumberedRow(row.line, [first.removeprefix("# "), *rest])

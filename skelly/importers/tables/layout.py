@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Iterator, Mapping
 
+from skelly.base.metric_names import is_split
 from skelly.base.text import brief
 from skelly.base.values import Value
-from skelly.errors import suggest, warn
+from skelly.errors import Unreadable, suggest, warn
 from skelly.importers.runs import SourceRow
 from skelly.importers.tables.column_names import (
     INDEX,
@@ -21,16 +21,16 @@ from skelly.importers.tables.column_names import (
     plain,
 )
 from skelly.importers.tables.survey import Columns, Table, is_whole
-from skelly.importers.text_file import BadFile, NotAHistory
+from skelly.importers.text_file import NotAHistory
 
 # What --step takes to number the rows, unless a column has this name.
 ROW_ORDER = "row"
-_PHASE = re.compile(r"train(ing)?|val(id|idation)?|dev|eval(uation)?|test(ing)?", re.IGNORECASE)
+_LONG_PHASES = ("evaluation", "testing")
 
 Numbered = Iterator[tuple[int, Mapping[str, Value]]]
 
 
-class Layout:
+class TableLayout:
     """A table's step and time columns. The rest are metrics.
 
     Attributes:
@@ -64,7 +64,7 @@ class Layout:
         """Look for a column of `train` and `val`, whose rows must not share one curve."""
         for name in named(self._columns, PHASES):
             words = self._columns[name].words
-            if words and all(map(_PHASE.fullmatch, words)):
+            if words and all(is_split(x) or x.lower() in _LONG_PHASES for x in words):
                 self._phase, self._counts = name, named(self._columns, STEPS)
                 self.apart.add(name)
                 return
@@ -148,10 +148,10 @@ class Layout:
             return None
         if name is None:
             why = f"it has no column {step!r} for --step. {suggest(step, self._columns)}"
-            raise NotAHistory(self._table.path, why)
+            raise NotAHistory.at(self._table.path, why)
         column = self._columns[name]
         if column.is_filled and not (column.is_whole and column.is_numeric):
-            raise BadFile(
+            raise Unreadable.at(
                 self._table.path,
                 f"{name!r} is not all whole numbers, so it cannot be the step. Choose another "
                 f"column, or number the rows with --step {ROW_ORDER}, which keeps it as a metric.",

@@ -9,22 +9,64 @@ import sqlite3
 from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
+from skelly.base.metric_names import is_score
 from skelly.base.values import RESERVED_NAMES, Value
+from skelly.errors import Unreadable
 from skelly.folder.record import Status
 from skelly.importers.literals import parameter_from_text
-from skelly.importers.runs import Run, SourceRow
-from skelly.importers.tables.column_names import RUNS, is_result, is_score, named
-from skelly.importers.tables.layout import Layout
+from skelly.importers.runs import SourceRow, SourceRun
+from skelly.importers.tables.column_names import INDEX, RUNS, is_result, named, plain
+from skelly.importers.tables.layout import TableLayout
 from skelly.importers.tables.moments import unix_time
 from skelly.importers.tables.survey import Columns, Table
-from skelly.importers.text_file import BadFile
 from skelly.postprocess.spreadsheet import cell_text
 
 MAX_RUNS = 100_000
 
 _TRIALS_TABLE = frozenset({"trial_id", "status", "started_at", "duration_s"})
 
-Record = Mapping[str, Value]
+Cells = Mapping[str, Value]
+
+_CHOICES = (
+    *("model", "modelname", "arch", "architecture", "method", "algorithm", "algo", "variant"),
+    *("config", "optimizer", "dataset", "env", "seed", "fold"),
+)
+_SIZES = ("batchsize", "hiddensize", "numlayers", "nlayers", "maxdepth", "nestimators")
+# A schedule may change these within one run.
+_RATES = ("lr", "learningrate", "weightdecay", "momentum", "dropout")
+
+
+def id_column(columns: Columns, layout: TableLayout) -> str | None:
+    """Return the column of run ids, if there is one."""
+    names = (x for x in named(columns, RUNS) if x != layout.step and columns[x].is_filled)
+    return next((x for x in names if columns[x].is_whole or not columns[x].is_numeric), None)
+
+
+def setting_columns(table: Table, columns: Columns, layout: TableLayout) -> list[str]:
+    """Return the settings, such as `model` and `seed`, that differ among runs that have no ids."""
+    known = named(columns, (*_CHOICES, *_SIZES, *_RATES))
+    varying = [x for x in known if columns[x].varies and x not in layout.apart]
+    if layout.step is None or layout.step == INDEX or not columns[layout.step].varies:
+        return varying if any(plain(x) not in _RATES for x in varying) else []
+    step = columns[layout.step]
+    if not (varying and (step.goes_back or step.repeats)):
+        return []
+    if _start_together(table, varying, step.name):
+        return varying
+    # A column that only follows the steps, as each episode's seed does, starts no run again.
+    return named(varying, _CHOICES) if step.goes_back else []
+
+
+def _start_together(table: Table, settings: list[str], step: str) -> bool:
+    """Tell whether every combination of these settings first appears at the same step."""
+    starts: dict[tuple[Value | None, ...], Value] = {}
+    for _, record in table.records():
+        key = tuple(map(record.get, settings))
+        if step in record and key not in starts and any(x is not None for x in key):
+            starts[key] = record[step]
+            if record[step] != next(iter(starts.values())):
+                return False
+    return len(starts) > 1
 
 
 def is_export(table: Table) -> bool:
@@ -39,18 +81,20 @@ class LongTable:
         keys: The column of run ids, or the settings that tell the runs apart.
     """
 
-    def __init__(self, table: Table, columns: Columns, layout: Layout, keys: list[str]) -> None:
+    def __init__(
+        self, table: Table, columns: Columns, layout: TableLayout, keys: list[str]
+    ) -> None:
         self._table, self._columns, self._layout = table, columns, layout
         self._keys = keys
         self._has_ids = bool(named(keys, RUNS))
         self._is_export = is_export(table)
-        self._firsts: dict[str, Record] = {}
+        self._firsts: dict[str, Cells] = {}
         self._varying: set[str] = set()
         self._repeated: set[str] = set()
         self._names = {name: self._own_name(name) for name in columns}
         layout.apart.update(keys)
 
-    def runs(self, name: str, stamp: str) -> Iterator[Run]:
+    def runs(self, name: str, stamp: str) -> Iterator[SourceRun]:
         """Yield a run for each id, to be read before the next. One with no id gets `name`."""
         # With no name, SQLite makes a temporary file and deletes it.
         with contextlib.closing(sqlite3.connect("")) as spool:
@@ -62,7 +106,7 @@ class LongTable:
                 why = (
                     f"its rows cannot be sorted by run: {error}. Set TMPDIR to a folder with room."
                 )
-                raise BadFile(self._table.path, why) from None
+                raise Unreadable.at(self._table.path, why) from None
             settings = [name for name in self._columns if self._is_setting(name)]
             self._layout.apart.update(settings)
             left_out = dict(self._table.left_out)
@@ -70,7 +114,7 @@ class LongTable:
                 params = {
                     self._own_name(x): self._setting(x, first[x]) for x in settings if x in first
                 }
-                run = Run(
+                run = SourceRun(
                     self._table.path,
                     stamp,
                     functools.partial(self._rows, spool, run_id, left_out),
@@ -102,7 +146,7 @@ class LongTable:
             elif len(self._firsts) > MAX_RUNS:
                 keys = " with ".join(map(repr, self._keys))
                 why = f"{keys} names over {MAX_RUNS:,} runs, the limit. Split the file."
-                raise BadFile(self._table.path, why)
+                raise Unreadable.at(self._table.path, why)
             yield _key(run_id), marshal.dumps(dict(record))
 
     def _is_setting(self, name: str) -> bool:
@@ -159,7 +203,7 @@ class LongTable:
         return self._text(name if is_prefixed else column)
 
 
-def _describe_trial(run: Run) -> None:
+def _describe_trial(run: SourceRun) -> None:
     """Take a trial's own columns in an export of the trials table out of its parameters."""
     run.name = cell_text(str(run.params.pop("name", run.name)))
     status, duration = run.params.pop("status", None), run.params.pop("duration_s", None)

@@ -10,12 +10,11 @@ from typing import Any, Protocol
 
 from skelly.base.text import brief
 from skelly.base.values import INT64, Value
-from skelly.errors import warn
+from skelly.errors import Unreadable, warn
 from skelly.importers.literals import parameter_from_text
 from skelly.importers.tables import moments
 from skelly.importers.tables.cells import BOOLEANS, Number, differ, is_gap, readings
 from skelly.importers.tables.column_names import TIMES, plain
-from skelly.importers.text_file import BadFile
 
 MAX_COLUMNS = 100_000
 # Most cells are like this, and need no closer look.
@@ -44,7 +43,7 @@ class Table(Protocol):
         """Yield each row's line number and its cells, without the empty ones."""
 
 
-class Column:
+class SurveyedColumn:
     """What one column holds, and so how to read its cells.
 
     Attributes:
@@ -186,11 +185,11 @@ class Column:
         return BOOLEANS.get(cell.lower(), parameter_from_text(cell))
 
 
-class Columns(dict[str, Column]):
+class Columns(dict[str, SurveyedColumn]):
     """A table's columns by name. One that a growing file gains later is read as it comes."""
 
-    def __missing__(self, name: str) -> Column:
-        return self.setdefault(name, Column(name))
+    def __missing__(self, name: str) -> SurveyedColumn:
+        return self.setdefault(name, SurveyedColumn(name))
 
     def values_in(self, record: Mapping[str, Value], names: Iterable[str]) -> dict[str, Value]:
         """Read some of a record's cells, leaving out the gaps."""
@@ -203,12 +202,14 @@ class Columns(dict[str, Column]):
 
 def survey(table: Table, decimal: str | None) -> Columns:
     """Read a table once, and raise if it is damaged or a number in it is ambiguous."""
-    columns = Columns({name: Column(name) for name in table.columns})
+    columns = Columns({name: SurveyedColumn(name) for name in table.columns})
     for line, record in table.records():
         for name, cell in record.items():
             columns[name].see(line, cell)
         if len(columns) > MAX_COLUMNS:
-            raise BadFile(table.path, f"it has over {MAX_COLUMNS:,} columns, which is the limit.")
+            raise Unreadable.at(
+                table.path, f"it has over {MAX_COLUMNS:,} columns, which is the limit."
+            )
     numeric = [column for column in columns.values() if column.is_numeric]
     marks = {mark for column in numeric for mark in column.marks}
     for column in numeric:
@@ -223,7 +224,7 @@ def is_whole(number: object) -> bool:
     return type(number) is int and number in INT64
 
 
-def _mark(table: Table, column: Column, marks: set[str]) -> str:
+def _mark(table: Table, column: SurveyedColumn, marks: set[str]) -> str:
     if len(marks) == 1:
         return next(iter(marks))
     if column.doubtful is None:
@@ -233,7 +234,7 @@ def _mark(table: Table, column: Column, marks: set[str]) -> str:
     if "." in text and not marks and table.separator != ";":
         return "."
     numbers = readings(text.strip())
-    raise BadFile(
+    raise Unreadable.at(
         table.path,
         f"{brief(text)} under {column.name!r} is {numbers['.']} with a decimal point and "
         f"{numbers[',']} with a decimal comma. Choose with --decimal . or --decimal ,",

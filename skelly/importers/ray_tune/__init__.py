@@ -1,1 +1,0 @@
-"""Importing from Ray Tune."""

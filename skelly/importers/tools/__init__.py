@@ -1,0 +1,1 @@
+"""One importer for each tool, as `importers.catalog` lists them."""

@@ -1,1 +1,0 @@
-"""Importing from Weights & Biases."""
