@@ -14,8 +14,8 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import DONE, Status, UnreadableTrial
 from skelly.sweep.backends.base import Backend, Exit
 from skelly.sweep.options import Options
+from skelly.sweep.progress import PointOutcome, SweepProgress
 from skelly.sweep.reservations import status_of, trial_for
-from skelly.sweep.view import Outcome, View
 from skelly.sweep.work import Job, Point, Prepare, Search, Work
 
 _TICK_S = 0.05
@@ -43,26 +43,28 @@ def run_sweep(
     """Run whatever is missing; return whether every point completed or was pruned."""
     project = ProjectDir(project)
     with contextlib.ExitStack() as stack:
-        view = View(project.path, search.total, options)
+        progress = SweepProgress(project, search.total, options)
         if options.remote:
             from skelly.remote.pushing import check_remote, pushing
 
             check_remote(options.remote)
-            stack.enter_context(pushing(project.path, options.remote, lambda: list(view.trial_ids)))
+            stack.enter_context(
+                pushing(project.path, options.remote, lambda: list(progress.trial_ids))
+            )
         stack.enter_context(exiting_on_sigterm())
         backend = _build_backend(project, options)
-        stack.enter_context(view)
-        stack.enter_context(_closing(backend, view.trial_ids))
+        stack.enter_context(progress)
+        stack.enter_context(_closing(backend, progress.trial_ids))
         try:
             project.trials.mkdir(parents=True, exist_ok=True)
-            _Driver(project, search, prepare, options, backend, view).run()
+            _Driver(project, search, prepare, options, backend, progress).run()
         except OSError as error:
             raise SkellyError(
                 f"The sweep in {project} cannot go on: {error}. Mend that, then run the same "
                 "command again.",
                 kind="io",
             ) from None
-    return not view.failures
+    return not progress.failures
 
 
 def _build_backend(project: ProjectDir, options: Options) -> Backend:
@@ -100,14 +102,14 @@ class _Driver:
         prepare: Prepare,
         options: Options,
         backend: Backend,
-        view: View,
+        progress: SweepProgress,
     ) -> None:
         self._project, self._search, self._prepare = project, search, prepare
-        self._options, self._backend, self._view = options, backend, view
+        self._options, self._backend, self._progress = options, backend, progress
         self._recovered = backend.recover()
         self._ids: dict[str, str] = {}
         self._tasks: dict[str, _OpenTrial] = {}
-        self._ended: dict[str, Outcome] = {}
+        self._ended: dict[str, PointOutcome] = {}
         self._to_submit: list[Job] = []
         self._look_at = 0.0
 
@@ -116,7 +118,7 @@ class _Driver:
             if self._to_submit:
                 jobs, self._to_submit = self._to_submit, []
                 self._backend.submit(jobs)
-            self._view.show_unfinished(list(self._tasks))
+            self._progress.show_unfinished(list(self._tasks))
             for end in self._backend.wait(_TICK_S):
                 if task := self._tasks.get(end.trial_id):
                     self._after_exit(task, end)
@@ -188,7 +190,7 @@ class _Driver:
             self._finish(task, status or "failed", reason=reason)
             return
         if status != "running":
-            self._view.show_retry(end.trial_id, task.points[0], reason)
+            self._progress.show_retry(end.trial_id, task.points[0], reason)
         self._take_up(task)
 
     def _reason(self, end: Exit, status: Status | None) -> str:
@@ -206,13 +208,13 @@ class _Driver:
     ) -> None:
         trial_id = task.job.trial_id
         del self._tasks[trial_id]
-        self._ended[trial_id] = Outcome(trial_id, status, reason, earlier)
+        self._ended[trial_id] = PointOutcome(trial_id, status, reason, earlier)
         for point in task.points:
             self._report(point, self._ended[trial_id])
 
-    def _report(self, point: Point, outcome: Outcome) -> None:
+    def _report(self, point: Point, outcome: PointOutcome) -> None:
         self._search.finished(point, self._project.trial(outcome.trial_id), outcome.status)
-        self._view.show_outcome(point, outcome)
+        self._progress.show_outcome(point, outcome)
 
     def _prune_if_hopeless(self, task: _OpenTrial) -> None:
         trial = self._project.trial(task.job.trial_id)
