@@ -2,16 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _CONTROLS = [*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
 _ESCAPES = {code: chr(code).encode("unicode_escape").decode() for code in _CONTROLS}
 
@@ -44,14 +36,6 @@ def duration_text(seconds: float | None) -> str:
     if days:
         return f"{days}d{hours:02}h"
     return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
-
-
-def wide_encoding(start: bytes) -> str | None:
-    """Return the form of UTF-16 or UTF-32 that a file's first bytes show, if any."""
-    marked = next((name for mark, name in _MARKS if start.startswith(mark)), None)
-    if marked is None and b"\0" in start[:2]:
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return marked
 
 
 def words_of(name: str) -> list[str]:

@@ -48,9 +48,7 @@ def run_sweep(
             from skelly.remote.pushing import check_remote, pushing
 
             check_remote(options.remote)
-            stack.enter_context(
-                pushing(project.path, options.remote, lambda: list(progress.trial_ids))
-            )
+            stack.enter_context(pushing(project, options.remote, lambda: list(progress.trial_ids)))
         stack.enter_context(exiting_on_sigterm())
         backend = _build_backend(project, options)
         stack.enter_context(progress)
@@ -71,7 +69,7 @@ def _build_backend(project: ProjectDir, options: Options) -> Backend:
     if options.backend == "ray":
         from skelly.sweep.backends.ray.cluster import RayBackend
 
-        return RayBackend(project.path, options)
+        return RayBackend(project, options)
     if options.backend == "slurm":
         from skelly.sweep.backends.slurm.arrays import SlurmBackend
 

@@ -15,8 +15,6 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Status
 from skelly.folder.trial_dir import TrialDir
 
-JOB_VARIABLE = settings.SWEEP_JOB
-
 
 @dataclass(frozen=True)
 class Point:

@@ -19,7 +19,7 @@ from skelly.importers.tables.column_names import INDEX, RUNS, is_result, named, 
 from skelly.importers.tables.layout import TableLayout
 from skelly.importers.tables.moments import unix_time
 from skelly.importers.tables.survey import Columns, Table
-from skelly.postprocess.spreadsheet import cell_text
+from skelly.postprocess.tables.spreadsheet import cell_text
 
 MAX_RUNS = 100_000
 

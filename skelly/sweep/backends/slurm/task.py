@@ -17,7 +17,7 @@ from pathlib import Path
 import orjson
 
 from skelly.base import files, settings
-from skelly.folder.checkpoint_records import record_files
+from skelly.folder.checkpoints.records import record_files
 from skelly.folder.liveness import is_alive
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import DONE, UnreadableTrial
