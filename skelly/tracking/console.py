@@ -33,7 +33,7 @@ _UP = re.compile(r"\x1b\[(\d{0,4})[AF]")
 _UNFINISHED_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,32})?\Z")
 
 
-class Screen:
+class ShownLines:
     """The lines that a stream ends up showing: a progress bar leaves one, and colours none."""
 
     def __init__(self) -> None:
@@ -101,21 +101,21 @@ class TrialLog:
     def __init__(self, trial: TrialDir, writer: str) -> None:
         self._trial, self._writer = trial, writer
         self._path: Path | None = None
-        self._screens: dict[int, Screen] = {}
+        self._shown: dict[int, ShownLines] = {}
         self._lock = threading.RLock()
 
     def capture(self, stream: object, text: str) -> None:
         """Take in what was written to a stream."""
         with self._lock:
-            if id(stream) not in self._screens:
-                self._screens[id(stream)] = Screen()
-            self.write(self._screens[id(stream)].feed(text))
+            if id(stream) not in self._shown:
+                self._shown[id(stream)] = ShownLines()
+            self.write(self._shown[id(stream)].feed(text))
 
     def finish(self) -> None:
         """Write unfinished lines, such as a progress bar's last state."""
         with self._lock:
-            for screen in list(self._screens.values()):
-                self.write(screen.finish())
+            for shown in list(self._shown.values()):
+                self.write(shown.finish())
 
     def write(self, lines: str) -> None:
         """Append whole lines, with secrets masked."""

@@ -133,7 +133,7 @@ class Trial(TrialHandle):
         seed: int | None = None,
         resume: files.StrPath | None = None,
         allow_changes: bool = False,
-        launch: Launch | Mapping[str, Any] | None = None,
+        launch: Launch | None = None,
         reserved_id: str | None = None,
     ) -> None:
         super().__init__()
@@ -155,7 +155,6 @@ class Trial(TrialHandle):
         self._reserved_id = reserved_id
         secrets.masked_argv(sys.argv)  # A secret from a flag may be a parameter of another name.
         self._masked = secrets.masked_params(self._params)
-        launch = Launch(dict(launch)) if isinstance(launch, Mapping) else launch
         self._launch = _plain(launch or block_launch.next_block()).masked()
         if not self._launch.dataclasses and (marks := dataclass_marks(params)):
             self._launch.dataclasses = marks
@@ -312,7 +311,7 @@ class Trial(TrialHandle):
         from skelly.tracking import resuming
 
         if self._resume != "auto":
-            return self._continued(TrialDir(resuming.locate(project, self._resume)))
+            return self._continued(resuming.locate(project, self._resume))
         candidates = resuming.earlier_trials(project, self._launch, self._given())
         if done := self._done(candidates):
             return done

@@ -25,8 +25,9 @@ def last():
     ],
 )
 def test_outside_a_trial_the_error_says_how_to_start_one(call):
-    with pytest.raises(skelly.SkellyError, match=r"with skelly\.trial"):
+    with pytest.raises(skelly.SkellyError, match=r"with skelly\.trial") as raised:
         call()
+    assert raised.value.kind == "outside_trial"
 
 
 @pytest.mark.parametrize(
@@ -83,8 +84,9 @@ def test_the_project_defaults_to_the_environment_then_proj(monkeypatch, tmp_path
 
 def test_a_project_that_cannot_be_written_is_explained():
     Path("file").touch()
-    with pytest.raises(skelly.SkellyError, match="Cannot write to the project"):
+    with pytest.raises(skelly.SkellyError, match="file/proj") as raised:
         skelly.trial("file/proj").start()
+    assert raised.value.kind == "io"
 
 
 def test_the_innermost_trial_is_current_and_a_handle_keeps_its_own():
@@ -118,10 +120,11 @@ def test_a_second_start_interrupts_the_first():
     second.finish()
     second.finish()
     assert skelly.Project("proj").trials()["status"].tolist() == ["interrupted", "completed"]
-    with pytest.raises(skelly.SkellyError, match="reopen"):
+    with pytest.raises(skelly.SkellyError, match="reopen") as finished:
         first.metric(x=2)
-    with pytest.raises(skelly.SkellyError, match="started already"):
+    with pytest.raises(skelly.SkellyError) as restarted:
         second.start()
+    assert (finished.value.kind, restarted.value.kind) == ("outside_trial", "conflict")
 
 
 @pytest.mark.parametrize(("ending", "status"), [("", "interrupted"), ("1 / 0", "failed")])
@@ -172,3 +175,13 @@ def test_a_finished_trial_leaves_the_process_as_it_was():
     with skelly.trial("proj"):
         assert state() != before
     assert state() == before
+
+
+def test_a_trial_is_reopened_through_a_link_as_it_is_resumed(logged):
+    Path("latest").symlink_to(logged("x", [1]).dir)
+    with skelly.reopen("latest"):
+        skelly.metric(y=2)
+    assert skelly.Project("proj").metrics()["y"].dropna().tolist() == [2]
+    with pytest.raises(skelly.SkellyError, match="proj") as raised, skelly.reopen("proj"):
+        pass
+    assert raised.value.kind == "no_trial"

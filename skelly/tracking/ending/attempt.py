@@ -12,7 +12,6 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-import skelly
 from skelly.base.secrets import scrub
 from skelly.base.text import storable
 from skelly.base.values import iteration_number
@@ -26,7 +25,7 @@ from skelly.tracking.ending import crashes, winding_down
 from skelly.tracking.process.signals import AMBIGUOUS, TERMINATING, came_from_handler
 from skelly.tracking.recorder import Pruned, Recorder
 
-_PACKAGE = os.path.dirname(skelly.__file__) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(runtime.__file__)) + os.sep
 _INDEX_WHEN_DYING_S = 2.0
 # An attribute of an exception: holding the exception itself would keep its tensors alive.
 _MARK = "_skelly_finished"

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skelly.tracking.console import Screen
+from skelly.tracking.console import ShownLines
 
 
 def shown(*writes):
-    screen = Screen()
+    screen = ShownLines()
     return "".join(map(screen.feed, writes)) + screen.finish()
 
 
@@ -27,8 +27,8 @@ def test_the_log_holds_what_the_terminal_showed(writes, expected):
 
 
 def test_a_finished_line_is_handed_over_at_once_and_an_endless_one_is_cut():
-    assert Screen().feed("done\nnot yet") == "done\n"
-    assert Screen().feed("x" * 70_000) == "x" * 70_000 + "\n"
+    assert ShownLines().feed("done\nnot yet") == "done\n"
+    assert ShownLines().feed("x" * 70_000) == "x" * 70_000 + "\n"
 
 
 @given(st.lists(st.text(st.sampled_from("ab \r\n\b\x1b[]12AK\x07\x9b"))))
