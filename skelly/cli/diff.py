@@ -9,8 +9,8 @@ from skelly.postprocess.comparison import diff_trials
 from skelly.postprocess.project import Project
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.postprocess.view import View
-from skelly.report.documents import diff_document, strict_json
-from skelly.report.terminal.differences import difference_lines
+from skelly.report.documents import strict_json
+from skelly.report.terminal.differences import diff_document, difference_lines
 from skelly.report.terminal.screen import Screen
 
 

@@ -5,7 +5,6 @@ Colours are inherited or translucent, so that they suit any theme, and every tex
 
 from __future__ import annotations
 
-import html
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -75,6 +74,8 @@ def score(value: object) -> str:
 
 def text(value: object, width: int = _MAX_CHARACTERS) -> str:
     """Show a value, cut if it is long."""
+    import html  # Every command loads this module, and none shows markup.
+
     whole = str(value)
     escaped = html.escape(printable(whole if len(whole) <= width else f"{whole[: width - 1]}…"))
     # Notebooks typeset what stands between dollar signs, unless a tag parts them.

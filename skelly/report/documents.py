@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from skelly.base.values import encode
-from skelly.postprocess.comparison import Difference, TrialDiff, differences
 from skelly.postprocess.findings import Findings, TrialEntry
 from skelly.postprocess.selection import Best
 from skelly.postprocess.stored_trial import StoredTrial
 
 Document = dict[str, Any]
-
-SIDES = ("a", "b")
 
 
 def strict_json(document: Document | list[Document]) -> str:
@@ -90,42 +87,4 @@ def detail_document(trial: StoredTrial, statistics: Document) -> Document:
         "artifacts": list(map(str, trial.artifacts)),
         "attempts": trial.attempts,
         "provenance": trial.provenance,
-    }
-
-
-def diff_document(diff: TrialDiff, statistics: Sequence[Document]) -> Document:
-    """Return what differs, given the statistics of each trial's metrics."""
-    return {
-        "a": trial_document(diff.first),
-        "b": trial_document(diff.second),
-        "params": _params(diff.first.params, diff.second.params),
-        "metrics": {
-            name: {
-                "iteration": iteration,
-                "a": statistics[0].get(name),
-                "b": statistics[1].get(name),
-            }
-            for name, iteration, *_ in diff.metrics.partings
-        },
-        "timings": diff.metrics.ignored,
-        "packages": _by_name(diff.packages),
-        "environment": _by_name(diff.environment),
-        "source": diff.source,
-    }
-
-
-def _params(first: Mapping[str, Any], second: Mapping[str, Any]) -> Document:
-    """Unlike other settings, a parameter can be None, which is not the same as absent."""
-    changed = {each.name for each in differences(first, second)} | (first.keys() ^ second.keys())
-    return {
-        name: {side: p[name] for side, p in zip(SIDES, (first, second), strict=True) if name in p}
-        for name in {**first, **second}
-        if name in changed
-    }
-
-
-def _by_name(found: list[Difference]) -> Document:
-    return {
-        name: {side: value for side, value in zip(SIDES, pair, strict=True) if value is not None}
-        for name, *pair in found
     }

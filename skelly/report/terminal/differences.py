@@ -1,15 +1,17 @@
-"""`skelly diff`: what differs between two trials."""
+"""`skelly diff`: what differs between two trials, as a document and as lines."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from skelly.report.documents import SIDES, Document
+from skelly.postprocess.comparison import Difference, TrialDiff, differences
+from skelly.report.documents import Document, trial_document
 from skelly.report.terminal.screen import Line, Screen, status_style
 from skelly.report.terminal.table import ABSENT, Column, lay_out
 from skelly.report.wording import EXACT_DIGITS, distinct_texts
 
+_SIDES = ("a", "b")
 _SUBJECTS = {
     "parameters": "params",
     "metrics": "metrics",
@@ -18,6 +20,44 @@ _SUBJECTS = {
     "source": "source",
 }
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def diff_document(diff: TrialDiff, statistics: Sequence[Document]) -> Document:
+    """Return what differs, given each trial's statistics of its metrics. The keys are public."""
+    return {
+        "a": trial_document(diff.first),
+        "b": trial_document(diff.second),
+        "params": _params(diff.first.params, diff.second.params),
+        "metrics": {
+            name: {
+                "iteration": iteration,
+                "a": statistics[0].get(name),
+                "b": statistics[1].get(name),
+            }
+            for name, iteration, *_ in diff.metrics.partings
+        },
+        "timings": diff.metrics.ignored,
+        "packages": _by_name(diff.packages),
+        "environment": _by_name(diff.environment),
+        "source": diff.source,
+    }
+
+
+def _params(first: Mapping[str, Any], second: Mapping[str, Any]) -> Document:
+    """Unlike other settings, a parameter can be None, which is not the same as absent."""
+    changed = {each.name for each in differences(first, second)} | (first.keys() ^ second.keys())
+    return {
+        name: {side: p[name] for side, p in zip(_SIDES, (first, second), strict=True) if name in p}
+        for name in {**first, **second}
+        if name in changed
+    }
+
+
+def _by_name(found: list[Difference]) -> Document:
+    return {
+        name: {side: value for side, value in zip(_SIDES, pair, strict=True) if value is not None}
+        for name, *pair in found
+    }
 
 
 def difference_lines(screen: Screen, document: Document) -> list[Line]:
@@ -37,7 +77,7 @@ def difference_lines(screen: Screen, document: Document) -> list[Line]:
     if document["source"] is None:
         notes.append("The source is not compared: one of the trials kept no copy of it.")
     sections.append([line for note in notes for line in screen.prose(note, "dim")])
-    lines = [line for side in SIDES for line in _title(screen, side, document[side])]
+    lines = [line for side in _SIDES for line in _title(screen, side, document[side])]
     return lines + [line for section in sections if section for line in ([], *section)]
 
 
@@ -49,7 +89,7 @@ def _title(screen: Screen, side: str, trial: Document) -> list[Line]:
 
 def _texts(pair: Mapping[str, Any], digits: int) -> list[str]:
     texts = dict(zip(pair, distinct_texts(list(pair.values()), digits), strict=True))
-    return [texts.get(side, ABSENT) for side in SIDES]
+    return [texts.get(side, ABSENT) for side in _SIDES]
 
 
 def _settings(screen: Screen, title: str, found: Document) -> list[Line]:
@@ -72,12 +112,12 @@ def _metrics(screen: Screen, found: Document) -> list[Line]:
     ]
     for statistic in ("last", "min", "max"):
         pairs = [
-            _texts({s: v for s in SIDES if (v := (m[s] or {}).get(statistic)) is not None}, 4)
+            _texts({s: v for s in _SIDES if (v := (m[s] or {}).get(statistic)) is not None}, 4)
             for m in found.values()
         ]
         columns += [
             Column(f"{statistic} {side.upper()}", cells, right=True)
-            for side, cells in zip(SIDES, zip(*pairs, strict=True), strict=True)
+            for side, cells in zip(_SIDES, zip(*pairs, strict=True), strict=True)
         ]
     return lay_out(screen, columns[:4], columns[4:], max_blocks=3)[0]
 
