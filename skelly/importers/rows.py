@@ -81,7 +81,8 @@ def _renamed(values: dict[str, Value]) -> dict[str, Value]:
 def _line(run: SourceRun, iteration: int, time: float, values: dict[str, Value]) -> bytes:
     if not INT64.start <= iteration < INT64.stop:
         raise Unreadable(f"{run.origin} has the step {brief(iteration)}, which is past 64 bits.")
-    line = encode_row(iteration, time, {name: _fitted(value) for name, value in values.items()})
+    fitted = {name: x if type(x) is float else _fitted(x) for name, x in values.items()}
+    line = encode_row(iteration, time, fitted)
     if len(line) > MAX_ROW_BYTES:
         raise Unreadable(
             f"{run.origin} has a row of {len(line):,} bytes at step {iteration}; the limit is "
