@@ -72,7 +72,7 @@ def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None
         context.exit(_failure(status))  # The script's process has said why.
     if others:
         _discard(project, others)
-    new = StoredTrial(new_dir.path)
+    new = StoredTrial(new_dir)
     if new.status not in DONE and not new.status == trial.status == "failed":
         click.echo(f"The rerun {new.id} is {new.status}, so nothing is compared.")
         context.exit(_failure(status))

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from skelly.base.params import flatten_params
 from skelly.base.secrets import masked_params
 from skelly.base.values import decode, encode
 from skelly.folder.document import Document, Key
@@ -50,6 +51,11 @@ class Launch(Document):
     def earlier(self) -> list[Launch]:
         """The replayed parts of the trial that this one repeats, oldest first."""
         return list(map(Launch, self.raw.get("earlier", ())))
+
+    def plain(self) -> Launch:
+        """Return a copy whose objects have become plain values, as parameters do."""
+        # Inside a list, a mapping is not flattened.
+        return Launch(flatten_params({"launch": [self.raw]})["launch"][0])
 
     def encoded(self) -> Launch:
         """Return a copy to store, with its values as JSON can hold them."""
