@@ -21,7 +21,7 @@ with skelly.trial("proj"):
     skelly.metric(loss=1.0)
 unused = {"skelly.tracking.checkpoints.saving", "skelly.folder.checkpoints.records", "shutil"}
 unused |= {"skelly.tracking.resuming", "skelly.folder.earlier_forms", "skelly.folder.references"}
-unused |= {"queue", "skelly.tracking.gauges"}
+unused |= {"queue", "heapq", "traceback", "skelly.tracking.gauges"}
 print(unused & set(sys.modules))
 """
     assert python("-c", code).stdout.splitlines()[-1] == "set()"

@@ -18,6 +18,7 @@ from skelly.tracking.runtime import guests, places
 Target = Recorder | Observer
 
 _MAX_GUESTS = 32
+_place_here = places.here.get  # Looked up once, and not for every row.
 
 _REMEDY = (
     "Log through the trial's own object (`with skelly.trial(...) as t`, then `t.metric(...)`), "
@@ -32,7 +33,7 @@ _REMEDY_FOR_THREADS = (
 
 def target() -> Target:
     """Return the trial that the calling code belongs to."""
-    place = places.here.get()
+    place = _place_here()
     if place is not None and place.recorder is not None and not place.is_contested:
         usual: Target = place.recorder  # For nearly every row.
         return usual

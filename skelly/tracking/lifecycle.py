@@ -24,12 +24,11 @@ from skelly.folder.record import Attempt, Record, Status
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import block_launch, current, ranks, runtime
 from skelly.tracking.ending.attempt import OwnedAttempt
-from skelly.tracking.ending.crashes import CrashWatch
 from skelly.tracking.handover import workers
 from skelly.tracking.provenance.capture import Provenance
 from skelly.tracking.recorder import Observer, Pruned, Recorder
 
-# Resuming and seeding load their code on first use, which many trials never come to.
+# Resuming, seeding and `start()` load their code on first use, which many trials never come to.
 if TYPE_CHECKING:
     from skelly.folder.earlier_forms import Given
     from skelly.tracking.randomness import Loan
@@ -178,6 +177,8 @@ class Trial(TrialHandle):
 
     def start(self) -> Trial:
         """Begin without a block. A trial begun this way and still open is closed as interrupted."""
+        from skelly.tracking.ending.crashes import CrashWatch
+
         previous: Trial | None = getattr(runtime.started, "trial", None)
         if previous is not None and previous is not self:
             is_seeded = previous._seed is not None and current.is_open(previous._target)

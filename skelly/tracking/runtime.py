@@ -119,6 +119,11 @@ def _end_attempts_at_exit() -> None:
         attempt.end_at_exit()
 
 
+def uncaught() -> BaseException | None:
+    """Return the exception that nothing caught. At a prompt it may be long past, and is ignored."""
+    return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+
+
 def _leave_others_trials() -> None:
     for guest in guests:
         guest.leave()

@@ -6,11 +6,10 @@ import contextlib
 import os
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skelly.base.secrets import scrub
 from skelly.base.text import storable
@@ -21,9 +20,12 @@ from skelly.folder.record import Status, timestamp
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import current, runtime
 from skelly.tracking.background import Indexer, Keeper, StopFileWatch, UseSampler
-from skelly.tracking.ending import crashes, winding_down
+from skelly.tracking.ending import winding_down
 from skelly.tracking.process.signals import AMBIGUOUS, TERMINATING, came_from_handler
 from skelly.tracking.recorder import Pruned, Recorder
+
+if TYPE_CHECKING:
+    from skelly.tracking.ending.crashes import CrashWatch
 
 _PACKAGE = os.path.dirname(os.path.dirname(runtime.__file__)) + os.sep
 _INDEX_WHEN_DYING_S = 2.0
@@ -50,7 +52,7 @@ class OwnedAttempt:
     def __init__(self, trial: TrialDir, number: int) -> None:
         self.recorder = _OwnersRecorder(trial, Journal(number))
         self._signalled_at: dict[str, float] = {}
-        self.crash_watch: crashes.CrashWatch | None = None
+        self.crash_watch: CrashWatch | None = None
         self.before_end: list[Callable[[], None]] = []
         self._pid = os.getpid()
         self._status: Status = "running"
@@ -100,7 +102,7 @@ class OwnedAttempt:
 
     def end_at_exit(self) -> None:
         """End an attempt that was started and never finished."""
-        if (uncaught := crashes.uncaught()) is not None:
+        if (uncaught := runtime.uncaught()) is not None:
             self.end_by(uncaught)
         else:
             self.end_unfinished("The process exited before finish() was called.")
@@ -112,7 +114,7 @@ class OwnedAttempt:
         handled = self.crash_watch.handled()
         if handled is None:
             return self.crash_watch.fatal()
-        if crashes.goes_on(handled):
+        if self.crash_watch.is_passed_on(handled):
             return handled
         runtime.in_doubt.append(self)
         vars(handled).setdefault(_MARK, []).append(self.recorder.address)
@@ -120,7 +122,7 @@ class OwnedAttempt:
 
     def settle_doubt(self) -> None:
         """At exit, correct a completed attempt if the exception under way at its end was fatal."""
-        uncaught = crashes.uncaught()
+        uncaught = runtime.uncaught()
         for error in filter(None, (uncaught, uncaught and uncaught.__cause__)):
             if self._status == "completed" and self.recorder.address in vars(error).get(_MARK, ()):
                 self._record_end(*_outcome_of(error))
@@ -225,6 +227,8 @@ def _outcome_of(error: BaseException) -> tuple[Status, str]:
     """Return the status that an exception gives, and why: a traceback from the user's frames on."""
     if isinstance(error, KeyboardInterrupt):
         return "interrupted", "Stopped by Ctrl-C."
+    import traceback  # Slow to load, and most trials end without one.
+
     frames: TracebackType | None = error.__traceback__
     while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
         frames = frames.tb_next

@@ -45,12 +45,24 @@ class CrashWatch:
 
     def fatal(self) -> BaseException | None:
         """Return the exception of which the process is exiting, if there is one."""
-        error = uncaught()
+        error = runtime.uncaught()
         return error if error is not None and id(error) != self._uncaught_before else self._at_exit
 
     def handled(self) -> BaseException | None:
         """Return the exception that is being handled, unless the trial began in its handler."""
         return None if _handled_now() == self._handled_before else sys.exc_info()[1]
+
+    def is_passed_on(self, handled: BaseException) -> bool:
+        """Say whether the clause or `__exit__` that has this exception is bound to pass it on."""
+        if not (frames := _frames_of(handled)):
+            return False
+        steps = {step.offset: step for step in dis.get_instructions(frames[0].f_code)}
+        now = max(offset for offset in steps if offset <= frames[0].f_lasti)
+        if steps[now].opname != "WITH_EXCEPT_START":
+            return _always_raises(steps, now)
+        callers = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        exiting = next((frame for frame in callers if frame.f_back is frames[0]), None)
+        return exiting is not None and not _may_suppress(exiting)
 
     def note_exit(self, handled: BaseException) -> None:
         """Hear that the program is about to exit with a failure, while it handles an exception."""
@@ -75,27 +87,9 @@ class CrashWatch:
         return all(map(self._knows, passed)) and any(frame is not frames[0] for frame in passed)
 
 
-def uncaught() -> BaseException | None:
-    """Return the exception that nothing caught. At a prompt it may be long past, and is ignored."""
-    return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
-
-
 def _handled_now() -> tuple[int, int]:
     _, error, entry = sys.exc_info()
     return id(error), entry.tb_lasti if entry else -1
-
-
-def goes_on(handled: BaseException) -> bool:
-    """Say whether the clause or `__exit__` that has this exception now is bound to pass it on."""
-    if not (frames := _frames_of(handled)):
-        return False
-    steps = {step.offset: step for step in dis.get_instructions(frames[0].f_code)}
-    now = max(offset for offset in steps if offset <= frames[0].f_lasti)
-    if steps[now].opname != "WITH_EXCEPT_START":
-        return _always_raises(steps, now)
-    callers = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    exiting = next((frame for frame in callers if frame.f_back is frames[0]), None)
-    return exiting is not None and not _may_suppress(exiting)
 
 
 def _always_raises(steps: dict[int, dis.Instruction], start: int) -> bool:

@@ -8,7 +8,6 @@ import inspect
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Callable, Collection
 from types import FrameType
 from typing import Any
@@ -76,6 +75,8 @@ def _only_reports(handler: Callable[..., object]) -> bool:
 
 def came_from_handler(error: BaseException | None) -> bool:
     """Say whether a handler of the script's raised this exception."""
+    import traceback
+
     frames = traceback.walk_tb(error.__traceback__ if error else None)
     return any(frame.f_code is _Relay.__call__.__code__ for frame, _ in frames)
 

@@ -127,7 +127,7 @@ class Provenance:
                 status = tree.status([*used, self._layout.script or ""])
                 self._learn(status)
                 if self._keeps_code and status["dirty"] and status["commit"]:
-                    self._keep_diff(tree.diff())
+                    self._keep_diff(tree)
 
     def _learn(self, from_git: dict[str, Any]) -> None:
         with self._lock:
@@ -135,8 +135,11 @@ class Provenance:
             if not self._stopping.is_set():  # Else `finish` is waiting to do so.
                 self._publish()
 
-    def _keep_diff(self, patch: bytes) -> None:
-        if patch:
+    def _keep_diff(self, tree: git.WorkingTree) -> None:
+        with runtime.no_fork:
+            from skelly.tracking.provenance import patches
+
+        if patch := patches.diff(tree):
             with self._lock, files.replacing(self._diff) as draft:
                 draft.write_bytes(encoded(scrubbed(patch)))
 

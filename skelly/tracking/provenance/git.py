@@ -3,26 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import fnmatch
-import itertools
 import os
 import re
 import signal
 import sys
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from skelly.folder.project_dir import ProjectDir
 from skelly.tracking import runtime
-from skelly.tracking.provenance import patches
 
 FACTS = ("commit", "branch", "remote", "dirty")
-MAX_DIFF_BYTES = 1_000_000
-_MAX_READ_BYTES = 10_000_000
-_MAX_FILES_NAMED = 100  # On one command line.
 _MAX_STATUS_BYTES = 5_000_000
 # In `git status`, for a changed file and an unmerged one.
 _FIELDS_BEFORE_NAME = {"1 ": 8, "u ": 10}
@@ -31,8 +25,6 @@ _POLL_S = 0.05
 _GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.quotePath=false")
 # Inside a git hook these name another repository's files.
 _UNWANTED_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_LITERAL_PATHSPECS")
-# Files of secrets, whose values have no shape to be known by.
-_NEVER_DIFFED = (".env", ".env.*", "*.env", ".netrc", "*.pem", "*.key", "secrets.y*ml")
 
 
 def find_repository(folder: str) -> str | None:
@@ -102,27 +94,22 @@ def _remote(settings: str) -> str | None:
     return re.sub(r"(?i)^(https?://).*@", r"\1***@", url) if url and "@" in url else url
 
 
-def _is_never_diffed(name: str) -> bool:
-    return any(fnmatch.fnmatchcase(name.rpartition("/")[2], pattern) for pattern in _NEVER_DIFFED)
-
-
-def _is_large(file: str) -> bool:
-    with contextlib.suppress(OSError):  # It was deleted.
-        return os.lstat(file).st_size > MAX_DIFF_BYTES
-    return False
-
-
 class WorkingTree:
-    """Asks git about a repository. Each question raises `GitFailed` if git cannot answer."""
+    """Asks git about a repository. Each question raises `GitFailed` if git cannot answer.
+
+    Attributes:
+        paths: What counts as code, in git's terms.
+        changed: The tracked files in which `status` found changes.
+    """
 
     def __init__(self, top: str, project: ProjectDir, cancelled: threading.Event) -> None:
         self.top, self._cancelled = top, cancelled
-        self._paths = ["."]
-        self._changed: list[str] = []
+        self.paths = ["."]
+        self.changed: list[str] = []
         real = ProjectDir(os.path.realpath(project))
         if Path(top) in real.path.parents:  # Committed results are not code.
             results = (path.relative_to(top).as_posix() for path in (real.trials, real.database))
-            self._paths += [f":(exclude,literal){name}" for name in results]
+            self.paths += [f":(exclude,literal){name}" for name in results]
 
     def head(self) -> dict[str, Any]:
         """Return `commit`, `branch` and `remote`, which git knows without looking at any file."""
@@ -143,13 +130,13 @@ class WorkingTree:
     def status(self, used_files: Collection[str]) -> dict[str, Any]:
         """Return `commit`, `branch` and `dirty`. An untracked file counts if the trial uses it."""
         options = ["--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-unormal"]
-        output = self._git(["status", *options, "-z"], self._paths, _MAX_STATUS_BYTES)
+        output = self.ask(["status", *options, "-z"], self.paths, _MAX_STATUS_BYTES)
         listing = os.fsdecode(output).split("\0")
         headers = dict(line[2:].split(" ", 1) for line in listing if line.startswith("# branch."))
         commit, branch = headers.get("branch.oid"), headers.get("branch.head")
         if commit is None:
             raise GitFailed("its answer names no commit")
-        self._changed = [
+        self.changed = [
             line.split(" ", _FIELDS_BEFORE_NAME[line[:2]])[-1]
             for line in listing
             if line[:2] in _FIELDS_BEFORE_NAME
@@ -162,46 +149,10 @@ class WorkingTree:
         return {
             "commit": None if commit == "(initial)" else commit,
             "branch": None if branch == "(detached)" else branch,
-            "dirty": bool(self._changed)
+            "dirty": bool(self.changed)
             or any(os.path.join(file, "").startswith(untracked) for file in used_files),
         }
 
-    def diff(self) -> bytes:
-        """Return the changes that `status` found in tracked files, with their secrets masked."""
-        secret = [name for name in self._changed if _is_never_diffed(name)]
-        notes = [patches.note("as it may hold secrets", os.fsencode(name)) for name in secret]
-        large = {name for name in self._changed if _is_large(os.path.join(self.top, name))}
-        small = [name for name in self._changed if name not in large]
-        found = self._in_batches(small, _MAX_FILES_NAMED) if large else self._patches(None)
-
-        def of_large_files() -> Iterator[bytes]:
-            """These come last and alone, since git may take too long over one."""
-            for name in sorted(large):
-                try:
-                    yield from self._patches([name])
-                except GitFailed as error:
-                    notes.append(patches.note(f"as git failed ({error})", os.fsencode(name)))
-
-        kept = patches.assemble(itertools.chain(found, of_large_files()), MAX_DIFF_BYTES)
-        return b"".join([*notes, kept])
-
-    def _patches(self, names: list[str] | None) -> Iterator[bytes]:
-        """Yield the patch of each of these files, or of all. That of a huge one is cut short."""
-        # Unlike `git diff`, this never refreshes the index, and ignores the user's diff settings.
-        command = ["diff-index", "--patch", "--no-ext-diff", "--no-textconv", "HEAD"]
-        chosen = self._paths if names is None else [f":(literal){name}" for name in names]
-        left_out = [f":(exclude,glob)**/{pattern}" for pattern in _NEVER_DIFFED]
-        names = self._changed if names is None else names
-        limit = _MAX_READ_BYTES if names[1:] else MAX_DIFF_BYTES
-        output = self._git(command, [*chosen, *left_out], limit)
-        if len(output) <= limit or not names[1:]:
-            yield from patches.by_file(output)
-        else:  # Git was stopped, and the later files have not had their turn.
-            yield from self._in_batches(names, min(len(names) // 2, _MAX_FILES_NAMED))
-
-    def _in_batches(self, names: list[str], size: int) -> Iterator[bytes]:
-        for start in range(0, len(names), size):
-            yield from self._patches(names[start : start + size])
-
-    def _git(self, command: list[str], paths: list[str], limit: int) -> bytes:
+    def ask(self, command: list[str], paths: list[str], limit: int) -> bytes:
+        """Run a command on some of the working tree's paths."""
         return run(["-C", self.top, *command, "--", *paths], limit, self._cancelled)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import skelly
-from skelly.tracking.provenance import git
+from skelly.tracking.provenance import git, patches
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
@@ -59,8 +59,8 @@ def test_a_large_notebook_does_not_crowd_out_a_config(restored):
 
 @pytest.mark.parametrize("read_at_once", [10**7, 3000])
 def test_the_largest_changes_go_first(restored, monkeypatch, read_at_once):
-    monkeypatch.setattr(git, "MAX_DIFF_BYTES", 2500)
-    monkeypatch.setattr(git, "_MAX_READ_BYTES", read_at_once)
+    monkeypatch.setattr(patches, "MAX_DIFF_BYTES", 2500)
+    monkeypatch.setattr(patches, "_MAX_READ_BYTES", read_at_once)
     changes = {
         "a b.csv": (b"row\n" * 5000, None),
         "b*.txt": (b"", b"row\n" * 300),
