@@ -9,15 +9,18 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skelly.folder.project_dir import ProjectDir
 from skelly.tracking import runtime
 
+if TYPE_CHECKING:
+    import subprocess
+
 FACTS = ("commit", "branch", "remote", "dirty")
-_MAX_STATUS_BYTES = 5_000_000
+_MAX_LISTING_BYTES = 5_000_000
 # In `git status`, for a changed file and an unmerged one.
 _FIELDS_BEFORE_NAME = {"1 ": 8, "u ": 10}
 _TIMEOUT_S = 20.0
@@ -42,34 +45,31 @@ class GitFailed(Exception):
 
 def run(words: list[str], limit: int, cancelled: threading.Event) -> bytes:
     """Return git's output. Once that is longer than `limit`, git is stopped."""
+    with _started(words) as git:
+        return _output(git, limit, cancelled)
+
+
+@contextlib.contextmanager
+def _started(words: list[str]) -> Iterator[subprocess.Popen[bytes]]:
+    """Run git during the block. If it has not ended by then, stop it and all that it started."""
     environment = {k: v for k, v in os.environ.copy().items() if k not in _UNWANTED_VARIABLES}
-    deadline = time.monotonic() + _TIMEOUT_S
     with runtime.no_fork:
-        from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
+        import subprocess  # Here, a trial's start does not wait for it.
 
         try:
-            git = Popen(
+            git = subprocess.Popen(
                 [*_GIT, *words],
                 env=environment,
-                stdin=DEVNULL,
-                stdout=PIPE,
-                stderr=PIPE,
-                start_new_session=True,  # So that whatever it starts can be stopped with it.
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
             )
         except OSError as error:
             raise GitFailed(f"it cannot be run: {error.strerror}") from None
     with git:
         try:
-            while True:
-                try:
-                    output, errors = git.communicate(timeout=_POLL_S)
-                    break
-                except TimeoutExpired as so_far:
-                    if len(output := so_far.stdout or b"") > limit:
-                        return output
-                    is_late = cancelled.is_set() or time.monotonic() > deadline
-                    if is_late or len(so_far.stderr or b"") > limit:
-                        raise GitFailed("it took too long") from None
+            yield git
         finally:
             if git.returncode is None:
                 with contextlib.suppress(OSError):
@@ -77,6 +77,22 @@ def run(words: list[str], limit: int, cancelled: threading.Event) -> bytes:
                         git.kill()
                     else:
                         os.killpg(git.pid, signal.SIGKILL)
+
+
+def _output(git: subprocess.Popen[bytes], limit: int, cancelled: threading.Event) -> bytes:
+    from subprocess import TimeoutExpired
+
+    deadline = time.monotonic() + _TIMEOUT_S
+    while True:
+        try:
+            output, errors = git.communicate(timeout=_POLL_S)
+            break
+        except TimeoutExpired as so_far:
+            if len(output := so_far.stdout or b"") > limit:
+                return output
+            is_late = cancelled.is_set() or time.monotonic() > deadline
+            if is_late or len(so_far.stderr or b"") > limit:
+                raise GitFailed("it took too long") from None
     if git.returncode:
         first_line = errors.decode(errors="replace").strip().partition("\n")[0]
         raise GitFailed(first_line or f"it exited with status {git.returncode}")
@@ -113,24 +129,25 @@ class WorkingTree:
 
     def head(self) -> dict[str, Any]:
         """Return `commit`, `branch` and `remote`, which git knows without looking at any file."""
-        names = self._look_up("rev-parse", "--revs-only", "HEAD", "--symbolic-full-name", "HEAD")
+        # A repository that is named is read even if another user owns it, as in many containers.
+        # That is safe for these two commands, which run nothing that its settings name.
+        named = f"--git-dir={os.path.join(self.top, '.git')}"
+        of_head = ["rev-parse", "--revs-only", "HEAD", "--symbolic-full-name", "HEAD"]
+        of_settings = ["config", "--local", "--list", "-z"]
+        with _started([named, *of_head]) as first, _started([named, *of_settings]) as second:
+            names = os.fsdecode(_output(first, _MAX_LISTING_BYTES, self._cancelled))
+            settings = os.fsdecode(_output(second, _MAX_LISTING_BYTES, self._cancelled))
         commit, _, ref = names.strip().partition("\n")
         return {
             "commit": commit or None,
             "branch": None if ref in ("", "HEAD") else ref.removeprefix("refs/heads/"),
-            "remote": _remote(self._look_up("config", "--local", "--list", "-z")),
+            "remote": _remote(settings),
         }
-
-    def _look_up(self, *command: str) -> str:
-        # A repository that is named is read even if another user owns it, as in many containers.
-        # That is safe for these commands, which run nothing that its settings name.
-        named = f"--git-dir={os.path.join(self.top, '.git')}"
-        return os.fsdecode(run([named, *command], _MAX_STATUS_BYTES, self._cancelled))
 
     def status(self, used_files: Collection[str]) -> dict[str, Any]:
         """Return `commit`, `branch` and `dirty`. An untracked file counts if the trial uses it."""
         options = ["--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-unormal"]
-        output = self.ask(["status", *options, "-z"], self.paths, _MAX_STATUS_BYTES)
+        output = self.ask(["status", *options, "-z"], self.paths, _MAX_LISTING_BYTES)
         listing = os.fsdecode(output).split("\0")
         headers = dict(line[2:].split(" ", 1) for line in listing if line.startswith("# branch."))
         commit, branch = headers.get("branch.oid"), headers.get("branch.head")
