@@ -154,7 +154,7 @@ class Trial(TrialHandle):
         self._reserved_id = reserved_id
         secrets.masked_argv(sys.argv)  # A secret from a flag may be a parameter of another name.
         self._masked = secrets.masked_params(self._params)
-        self._launch = _plain(launch or block_launch.next_block()).masked()
+        self._launch = (launch or block_launch.next_block()).plain().masked()
         if not self._launch.dataclasses and (marks := dataclass_marks(params)):
             self._launch.dataclasses = marks
         self._name = None if name is None else label(name)
@@ -380,8 +380,3 @@ def _checked_seed(seed: Any) -> int | None:
     if isinstance(seed, bool) or not isinstance(seed, numbers.Integral) or int(seed) < 0:
         raise SkellyError(f"seed must be a whole number, 0 or more, not {brief(seed)}.")
     return int(seed)
-
-
-def _plain(launch: Launch) -> Launch:
-    """Inside a list, a mapping becomes plain values without being flattened."""
-    return Launch(flatten_params({"launch": [launch.raw]})["launch"][0])
