@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import skelly
 from skelly.errors import SkellyError, UsageError
+from skelly.folder.project_dir import ProjectDir
 from skelly.harness.flags.sweep_flags import seconds
 from skelly.harness.plan import run_in
 from skelly.harness.program import Program
@@ -67,7 +68,7 @@ def swept(monkeypatch):
         for work in work_of(sweep_of(line, config)):
             Path("c.yaml").unlink(missing_ok=True)
             job = Job("id", work.arguments, work.payload)
-            monkeypatch.setenv(*job.environment(Path("proj")).popitem())
+            monkeypatch.setenv(*job.environment(ProjectDir("proj")).popitem())
             assignment = take_assignment("train")
             found.append(assignment.plan(program_of(assignment.argv)).recorded_params()[name])
         return found
