@@ -6,7 +6,6 @@ import contextlib
 import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from skelly.base.terminal import exiting_on_sigterm
 from skelly.errors import SkellyError
@@ -37,11 +36,8 @@ class _OpenTrial:
     early_exit: Exit | None = None  # Of a job that ended while its trial still read as running.
 
 
-def run_sweep(
-    project: ProjectDir | Path, search: Search, prepare: Prepare, options: Options
-) -> bool:
+def run_sweep(project: ProjectDir, search: Search, prepare: Prepare, options: Options) -> bool:
     """Run whatever is missing; return whether every point completed or was pruned."""
-    project = ProjectDir(project)
     with contextlib.ExitStack() as stack:
         progress = SweepProgress(project, search.total, options)
         if options.remote:
