@@ -1,13 +1,9 @@
-"""The errors that skelly raises, and its one way to warn."""
+"""The errors that skelly raises."""
 
 from __future__ import annotations
 
-import contextlib
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
-
-from skelly.base.text import printable
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -39,7 +35,6 @@ ErrorKind = Literal[
 ]
 
 _MAX_LISTED_NAMES = 12
-_warned: set[str] = set()
 
 
 class SkellyError(Exception):
@@ -88,32 +83,3 @@ def suggest(name: str, known: Iterable[str]) -> str:
     listed = ", ".join(map(repr, names[:_MAX_LISTED_NAMES]))
     unlisted = len(names) - _MAX_LISTED_NAMES
     return f"Choose from {listed}{f' and {unlisted} more' if unlisted > 0 else ''}."
-
-
-def print_error(message: str) -> None:
-    """Print an error for a command line, keeping any user text in it inert."""
-    lines = "\n".join(map(printable, message.split("\n")))
-    print(f"skelly: error: {lines}", file=sys.stderr)
-
-
-def warn(message: str, *, key: str | None = None) -> None:
-    """Print a warning, once per process for each `key` (by default, each message).
-
-    The `warnings` module is not used: under `-W error` it would end the training run that the
-    warning exists to keep alive.
-    """
-    key = key or message
-    if key not in _warned and sys.stderr is not None:
-        _warned.add(key)
-        with contextlib.suppress(OSError, ValueError):
-            sys.stderr.write(f"skelly: warning: {printable(message)}\n")
-            sys.stderr.flush()
-
-
-@contextlib.contextmanager
-def only_warning() -> Iterator[None]:
-    """Keep training alive when something cannot be recorded."""
-    try:
-        yield
-    except (SkellyError, OSError) as error:
-        warn(f"Training goes on, but this is not recorded: {error}")

@@ -10,9 +10,8 @@ import pytest
 from hypothesis import settings
 
 import skelly
-from skelly import errors
-
-pytest_plugins = ["harness_reset", "process_reset"]
+from skelly.base import messages
+from skelly.tracking import runtime
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -68,7 +67,21 @@ def cli():
 @pytest.fixture(autouse=True)
 def fresh_warnings():
     """A warning shows once per process, and here one process runs many tests."""
-    errors._warned.clear()
+    messages._warned.clear()
+
+
+@pytest.fixture(autouse=True)
+def fresh_harness(monkeypatch):
+    """What a script supplies to the harness lasts for its process, which here runs many."""
+    monkeypatch.setattr(runtime, "invocation", None)
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
+
+
+@pytest.fixture(autouse=True)
+def as_a_new_process():
+    """Forget what a test left in the process, such as a signal to stop: after it, and if called."""
+    yield runtime.start_afresh
+    runtime.start_afresh()
 
 
 @pytest.fixture

@@ -17,10 +17,10 @@ from typing import Any
 
 from skelly.base import objects
 from skelly.base.attributes import changed_variables
+from skelly.base.messages import warn
 from skelly.base.objects import IN_PART, SCALARS, Hidden, is_a, readable
 from skelly.base.secrets import MASK, is_secret, scrub
 from skelly.base.values import MAX_NESTING
-from skelly.errors import warn
 
 MAX_ELEMENTS = 2**27
 MAX_VALUES = 50_000

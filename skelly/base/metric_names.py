@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from skelly.base.messages import warn
 from skelly.base.text import words_of
-from skelly.errors import SkellyError, warn
+from skelly.errors import SkellyError
 
 Mode = Literal["min", "max"]
 Split = Literal["train", "validation", "test"]

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from skelly.base import files
-from skelly.errors import SkellyError, suggest, warn
+from skelly.base.messages import warn
+from skelly.errors import SkellyError, suggest
 
 if TYPE_CHECKING:
     import cProfile

@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
+from skelly.base.messages import warn
 from skelly.base.text import brief, words_of
-from skelly.errors import SkellyError, warn
+from skelly.errors import SkellyError
 
 MASK = "***"
 

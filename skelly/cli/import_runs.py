@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING
 import click
 
 from skelly.base import files
+from skelly.base.messages import print_error
 from skelly.base.text import printable, storable
 from skelly.cli import completers
 from skelly.cli.arguments import format_option
 from skelly.cli.progress import progress_bar, showing_progress
-from skelly.errors import SkellyError, UsageError, print_error
+from skelly.errors import SkellyError, UsageError
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.references import is_project
 from skelly.index.index import Index

@@ -13,8 +13,9 @@ from collections.abc import Sequence
 import click
 
 from skelly import __version__
+from skelly.base.messages import print_error
 from skelly.cli.mistakes import unknown_command
-from skelly.errors import SkellyError, UsageError, print_error
+from skelly.errors import SkellyError, UsageError
 
 # In the order of `--help`, which imports them all: import torch and pandas inside a command.
 COMMANDS = {

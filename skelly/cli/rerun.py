@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import click
 
+from skelly.base.messages import print_error, warn
 from skelly.cli.arguments import takes_trial
-from skelly.errors import SkellyError, print_error, warn
+from skelly.errors import SkellyError
 from skelly.folder.record import DONE
 from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.project import Project
@@ -77,7 +78,9 @@ def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None
         click.echo(f"The rerun {new.id} is {new.status}, so nothing is compared.")
         context.exit(_failure(status))
     is_partial = trial.status != "completed"
-    comparison = compare_metrics(trial.dir, new.dir, ignore=ignore, first_is_partial=is_partial)
+    comparison = compare_metrics(
+        project.trial(trial.id), new_dir, ignore=ignore, first_is_partial=is_partial
+    )
     if not comparison.equal and not comparison.partings:
         besides = f" besides the ignored {', '.join(comparison.ignored)}" * bool(comparison.ignored)
         raise SkellyError(

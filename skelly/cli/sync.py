@@ -6,12 +6,13 @@ import contextlib
 
 import click
 
+from skelly.base.messages import print_error
 from skelly.base.text import printable, storable
 from skelly.cli import completers
 from skelly.cli.arguments import format_option
 from skelly.cli.changing import documenting, size_text
 from skelly.cli.progress import progress_bar
-from skelly.errors import SkellyError, print_error
+from skelly.errors import SkellyError
 from skelly.remote import syncing
 from skelly.remote.side import Side
 from skelly.report.documents import Document

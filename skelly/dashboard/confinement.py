@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from skelly.base import files
-from skelly.errors import warn
+from skelly.base.messages import warn
 from skelly.folder.kinds import kind_of
 from skelly.folder.project_dir import ProjectDir
 from skelly.postprocess.view import View

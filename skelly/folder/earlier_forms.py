@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from skelly.base import secrets
+from skelly.base.messages import warn
 from skelly.base.params import FullText, flatten_as_text, flatten_params, hides_settings
 from skelly.base.secrets import MASK, has_mask, masked_params
 from skelly.base.values import same
-from skelly.errors import warn
 
 _ABSENT: Any = object()
 

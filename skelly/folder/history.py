@@ -34,7 +34,7 @@ class Abandoned(NamedTuple):
 
 
 @dataclass(frozen=True)
-class History:
+class RowHistory:
     """One attempt's work together with what it inherited.
 
     Attributes:
@@ -51,7 +51,7 @@ class History:
     reopened: Mapping[Journal, Abandoned] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, trial: TrialDir, record: Record | None = None) -> History:
+    def of(cls, trial: TrialDir, record: Record | None = None) -> RowHistory:
         """Return the history of the last attempt that restored or wrote anything.
 
         A resumed job that crashes while loading its data must not hide the work before it.

@@ -13,8 +13,8 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from itertools import chain
 from typing import Any, NamedTuple
 
+from skelly.base.messages import warn
 from skelly.base.secrets import has_mask
-from skelly.errors import warn
 from skelly.folder.earlier_forms import Given, warn_of_unsure
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir

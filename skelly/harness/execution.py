@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from skelly.base import settings
+from skelly.base.messages import print_error
 from skelly.base.text import brief
-from skelly.errors import SkellyError, UsageError, print_error
+from skelly.errors import SkellyError, UsageError
 from skelly.folder.project_dir import ProjectDir
 from skelly.harness import failures
 from skelly.harness.invocation import (

@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, NoReturn
 
+from skelly.base.messages import warn
 from skelly.base.text import printable
-from skelly.errors import SkellyError, warn
+from skelly.errors import SkellyError
 from skelly.folder.earlier_forms import Given
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir

@@ -8,11 +8,12 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from skelly.base.messages import warn
 from skelly.base.params import dataclass_marks, flatten_params
 from skelly.base.signatures import signature_of
 from skelly.base.text import brief
 from skelly.base.values import same
-from skelly.errors import SkellyError, UsageError, warn
+from skelly.errors import SkellyError, UsageError
 from skelly.folder.project_dir import ProjectDir
 from skelly.harness.config.reading import Config
 from skelly.harness.config.tree import replayable

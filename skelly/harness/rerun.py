@@ -20,8 +20,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from skelly.base import settings
+from skelly.base.messages import print_error, warn
 from skelly.base.secrets import MASK
-from skelly.errors import SkellyError, UsageError, print_error, warn
+from skelly.errors import SkellyError, UsageError
 from skelly.folder.record import UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
 from skelly.harness import failures, scripts
@@ -57,7 +58,7 @@ def run_again(trial: TrialDir, flags: Sequence[str] = ()) -> RerunResult:
     earlier = set(project.trial_ids())
     with tempfile.TemporaryDirectory(prefix="skelly-rerun-") as scratch:
         # A copy, because Python and the script both write beside the source.
-        copy = Path(scratch).resolve() / "source"
+        copy = Path(scratch).resolve() / "code"
         copy.mkdir()
         for name, sha256 in source.get("files", {}).items():
             _copy_file(trial.source(), copy, name, sha256)

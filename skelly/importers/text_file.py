@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import IO, cast
 
 from skelly.base.encodings import decoded
-from skelly.errors import Unreadable, warn
+from skelly.base.messages import warn
+from skelly.errors import Unreadable
 
 MAX_LINE_CHARS = 16 << 20
 MAX_WHOLE_CHARS = 100 << 20

@@ -13,7 +13,7 @@ from skelly.base.params import flatten_params
 from skelly.base.text import storable
 from skelly.base.values import encode
 from skelly.errors import SkellyError, Unreadable
-from skelly.folder.history import History
+from skelly.folder.history import RowHistory
 from skelly.folder.journal import Journal, count_lines, is_valid_time
 from skelly.folder.labels import label, relabel
 from skelly.folder.launch import Launch
@@ -171,7 +171,7 @@ def _update(
 
 def _supersede(earlier: Earlier, record: Record) -> None:
     """Start an attempt that replaces the imported rows, and keeps those added by `reopen`."""
-    reopened = [j for j in History.of(earlier.dir, record).journals if j.is_reopened]
+    reopened = [j for j in RowHistory.of(earlier.dir, record).journals if j.is_reopened]
     old = record.latest
     old.status, old.ended_at = "interrupted", old.started_at
     attempt = Attempt.new(old.number + 1, None)

@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from skelly.folder.history import Abandoned, History
+from skelly.folder.history import Abandoned, RowHistory
 from skelly.folder.journal import MAX_ROW_BYTES, Journal, Row, parse_lines, read_lines
 from skelly.folder.trial_dir import TrialDir
 
@@ -136,7 +136,7 @@ class Cursor:
         saved = vars(self) | {"positions": positions, "later": later}
         return orjson.dumps(saved, default=list).decode()
 
-    def still_holds(self, trial: TrialDir, history: History) -> bool:
+    def still_holds(self, trial: TrialDir, history: RowHistory) -> bool:
         """Say whether everything read so far still counts and is still on disk."""
         limits = {journal.name: limit for journal, limit in history.to_read.items()}
         return (
@@ -148,7 +148,7 @@ class Cursor:
             and all(self._fits(trial, journal, history) for journal in history.to_read)
         )
 
-    def _fits(self, trial: TrialDir, journal: Journal, history: History) -> bool:
+    def _fits(self, trial: TrialDir, journal: Journal, history: RowHistory) -> bool:
         """Say whether a reopened journal was read by today's rule, and has no rows to slot in."""
         position, abandoned = self._position(journal), history.reopened.get(journal)
         if position.lines and position.abandoned != abandoned:
@@ -164,7 +164,7 @@ class Cursor:
             return False
 
     def read(
-        self, trial: TrialDir, history: History, *, closed: bool, names: int = 0
+        self, trial: TrialDir, history: RowHistory, *, closed: bool, names: int = 0
     ) -> tuple[list[Row], bool]:
         """Return the next rows of a trial with so many names, and whether more are waiting."""
         unread = [
@@ -195,7 +195,7 @@ class Cursor:
         return min(max(size, enough), size * _MAX_STRETCH)
 
     def _chunk(
-        self, trial: TrialDir, journal: Journal, history: History, size: int, closed: bool
+        self, trial: TrialDir, journal: Journal, history: RowHistory, size: int, closed: bool
     ) -> _Chunk:
         path, position = trial.journal(journal), self._position(journal)
         abandoned, stat = history.reopened.get(journal), path.stat()

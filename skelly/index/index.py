@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from skelly.base import files, mounts
+from skelly.base.messages import warn
 from skelly.base.text import storable
-from skelly.errors import SkellyError, warn
+from skelly.errors import SkellyError
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import UnreadableTrial
 from skelly.folder.trial_dir import TrialDir

@@ -12,7 +12,7 @@ import orjson
 from skelly.base.files import StrPath
 from skelly.base.text import storable
 from skelly.base.values import INT64, RESERVED_NAMES, decode
-from skelly.folder.history import History
+from skelly.folder.history import RowHistory
 from skelly.folder.journal import Row
 from skelly.folder.kinds import Kind, kind_of
 from skelly.folder.record import Record, Status
@@ -68,7 +68,7 @@ def ingest(connection: sqlite3.Connection, trial: TrialDir) -> bool:
     """
     stamp = stamp_of(trial)
     record, status = trial.read_with_status()
-    history = History.of(trial, record)
+    history = RowHistory.of(trial, record)
     closed = status != "running"
     key, row_count, saved_header, saved_cursor = connection.execute(
         "SELECT _key, row_count, header, cursor FROM trials JOIN _progress ON trial = _key "

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import sqlite3
 
-from skelly.folder.history import History
+from skelly.folder.history import RowHistory
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.cursor import Cursor
 from skelly.index.series import Block, Summary
@@ -39,7 +39,7 @@ def _is_kept(number: int, latest: int) -> bool:
     return latest - number < 2 * (number & -number)
 
 
-def last_good_mark(cursor: Cursor, trial: TrialDir, history: History) -> tuple[Cursor, int]:
+def last_good_mark(cursor: Cursor, trial: TrialDir, history: RowHistory) -> tuple[Cursor, int]:
     """Return the cursor and row count of the latest mark whose rows all count, or of the start."""
     if cursor.marks and cursor.is_on_disk(trial):
         for place, (row_count, saved, _) in reversed(list(enumerate(cursor.marks))):

@@ -11,8 +11,8 @@ from typing import Any
 
 from skelly.base import files
 from skelly.base.extras import require
+from skelly.base.messages import warn
 from skelly.base.metric_names import warn_if_contrary
-from skelly.errors import warn
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.tracking import ranks
 from skelly.tracking.checkpoints.pairing import Pairing

@@ -9,10 +9,11 @@ from typing import Any
 
 from skelly.base import files
 from skelly.base.extras import require
+from skelly.base.messages import warn
 from skelly.base.metric_names import Mode, contradicts_name, warn_if_contrary
 from skelly.base.text import brief
 from skelly.base.values import is_array, is_real
-from skelly.errors import SkellyError, warn
+from skelly.errors import SkellyError
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.tracking import ranks
 from skelly.tracking.checkpoints.pairing import Pairing

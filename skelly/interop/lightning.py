@@ -12,8 +12,8 @@ from typing import Any
 
 from skelly.base import files
 from skelly.base.extras import require
+from skelly.base.messages import only_warning, warn
 from skelly.base.metric_names import warn_if_contrary
-from skelly.errors import only_warning, warn
 from skelly.folder.checkpoints.records import digest
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.interop.tensorboard import BorrowedWriter, SummaryWriter

@@ -14,12 +14,12 @@ from types import TracebackType
 from typing import Any
 
 from skelly.base import files
+from skelly.base.messages import only_warning, warn
 from skelly.base.metric_names import is_split
 from skelly.base.params import flatten_params
 from skelly.base.secrets import scrub
 from skelly.base.text import storable
 from skelly.base.values import is_real, same, unwrapped
-from skelly.errors import only_warning, warn
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.interop.loggers.trial_link import TrialLink

@@ -15,7 +15,7 @@ from skelly.base import files
 from skelly.base.metric_names import is_timing
 from skelly.base.text import printable
 from skelly.base.values import decode, same
-from skelly.folder.history import History
+from skelly.folder.history import RowHistory
 from skelly.folder.journal import rows_after
 from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.stored_trial import StoredTrial
@@ -98,8 +98,8 @@ def _origin(trial: StoredTrial) -> dict[str, Any]:
 
 
 def compare_metrics(
-    first: TrialDir | Path,
-    second: TrialDir | Path,
+    first: TrialDir,
+    second: TrialDir,
     *,
     ignore: Collection[str] = (),
     first_is_partial: bool = False,
@@ -110,7 +110,6 @@ def compare_metrics(
         ignore: Names or shell patterns of metrics that may differ, as timings always may.
         first_is_partial: Whether the first was cut short, so that the second may go further.
     """
-    first, second = TrialDir(first), TrialDir(second)
     ours, theirs = _series(first), _series(second)
     equal, partings, ignored = 0, [], []
     for name in {**ours, **theirs}:
@@ -127,14 +126,14 @@ def compare_metrics(
 
 
 def _reopened_metrics(trial: TrialDir) -> list[str]:
-    journals = (each for each in History.of(trial).journals if each.is_reopened)
+    journals = (each for each in RowHistory.of(trial).journals if each.is_reopened)
     rows = (row for journal in journals for row in rows_after(trial.journal(journal), 0))
     return list(dict.fromkeys(name for row in filter(None, rows) for name in row["values"]))
 
 
 def _series(trial: TrialDir) -> dict[str, list[_ValueAt]]:
     series: dict[str, list[_ValueAt]] = {}
-    journals = {j: n for j, n in History.of(trial).journals.items() if not j.is_reopened}
+    journals = {j: n for j, n in RowHistory.of(trial).journals.items() if not j.is_reopened}
     for journal, lines in journals.items():
         for row in filter(None, itertools.islice(rows_after(trial.journal(journal), 0), lines)):
             for name, value in row["values"].items():

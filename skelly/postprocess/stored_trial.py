@@ -61,8 +61,8 @@ class StoredTrial:
         attempts: A dict per start or resume, as in `trial.json`.
     """
 
-    def __init__(self, trial: TrialDir | Path) -> None:
-        self._files = TrialDir(trial)
+    def __init__(self, trial: TrialDir) -> None:
+        self._files = trial
         record, self.status = self._files.read_with_status()
         self.id, self.dir = self._files.id, self._files.path
         self.name = record.name

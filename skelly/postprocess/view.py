@@ -312,7 +312,7 @@ class View:
         outlines = list(map(outline, series))
         saved = unsaved = None
         if ranking.best and not ranking.best.checkpoint:
-            unsaved = StoredTrial(ranking.best.trial_dir)
+            unsaved = StoredTrial(self.project.trial(ranking.best.trial_id))
             # A search for the best saved score would let a held-out metric pick after all.
             saved = None if verdict.study.criterion.at_mode else self.best_saved(ranking)
         return Report(question, top, self.listing(), ranking, verdict, outlines, unsaved, saved)

@@ -7,7 +7,8 @@ import math
 import os
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
-from skelly.errors import UsageError, warn
+from skelly.base.messages import warn
+from skelly.errors import UsageError
 
 _CIFAR = {"epochs": 50, "batch_size": 128, "val_fraction": 0.1}
 _DEFAULTS = {

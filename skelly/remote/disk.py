@@ -10,7 +10,8 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from skelly.base import files
-from skelly.errors import SkellyError, warn
+from skelly.base.messages import warn
+from skelly.errors import SkellyError
 from skelly.folder.checkpoints.pinning import Pinned, pinning
 from skelly.folder.names import TRIAL_FILE
 from skelly.folder.project_dir import ProjectDir

@@ -7,7 +7,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 
 from skelly.base import files
-from skelly.errors import SkellyError, warn
+from skelly.base.messages import warn
+from skelly.errors import SkellyError
 from skelly.remote.disk import Disk
 from skelly.remote.side import File, Side
 from skelly.remote.storage import masked

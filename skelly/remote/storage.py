@@ -15,8 +15,9 @@ import orjson
 
 from skelly.base import files
 from skelly.base.extras import require
+from skelly.base.messages import warn
 from skelly.base.secrets import MASK, scrub
-from skelly.errors import SkellyError, UsageError, suggest, warn
+from skelly.errors import SkellyError, UsageError, suggest
 from skelly.folder.names import TRIALS
 from skelly.remote.side import TIMES_FILE, File, is_synced, stays_inside
 

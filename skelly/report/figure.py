@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from skelly.base.extras import require
+from skelly.base.messages import warn
 from skelly.base.text import printable
-from skelly.errors import SkellyError, UsageError, warn
+from skelly.errors import SkellyError, UsageError
 from skelly.postprocess.plots import Chart, Plot
 from skelly.report import caption
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode
-from skelly.folder.history import History
+from skelly.folder.history import RowHistory
 from skelly.folder.record import UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.cursor import Cursor
@@ -64,7 +64,7 @@ class CostCurve:
     def update(self, trial: TrialDir, *, closed: bool) -> None:
         """Read the rows that are new. A trial that has not arrived yet has none."""
         with contextlib.suppress(UnreadableTrial, OSError):
-            history = History.of(trial)
+            history = RowHistory.of(trial)
             if not self._cursor.still_holds(trial, history):
                 self._start_over()
             has_more = True

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-from pathlib import Path
 
 from skelly.base import files
 from skelly.folder.project_dir import ProjectDir
@@ -12,10 +11,10 @@ from skelly.folder.record import DONE, Status, UnreadableTrial, new_trial_id, ti
 from skelly.sweep.work import Work
 
 
-def status_of(project: ProjectDir | Path, trial_id: str) -> Status | None:
+def status_of(project: ProjectDir, trial_id: str) -> Status | None:
     """Return a trial's status, or None if it has not been created or cannot be read."""
     try:
-        return ProjectDir(project).trial(trial_id).status()
+        return project.trial(trial_id).status()
     except UnreadableTrial:
         return None
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import orjson
 
 from skelly.base.extras import require
+from skelly.base.messages import warn
 from skelly.base.metric_names import guess_mode, warn_if_contrary
-from skelly.errors import SkellyError, UsageError, suggest, warn
+from skelly.errors import SkellyError, UsageError, suggest
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import DONE, Status
 from skelly.folder.trial_dir import TrialDir
@@ -27,14 +27,14 @@ DEFAULT_SAMPLES = 20
 _TPE_ROUNDS = 4
 
 
-def build_search(space: Space, options: Options, project: ProjectDir | Path) -> Search:
+def build_search(space: Space, options: Options, project: ProjectDir) -> Search:
     """Return the search that the options ask for, going on from the project's trials."""
     _check(space, options)
     objective = _objective(options)
     if space.ranges or options.prune:
         purpose = "Sampling from a range" if space.ranges else "--prune"
         require("optuna", extra="search", purpose=purpose)
-    return _Search(space, options, ProjectDir(project), objective)
+    return _Search(space, options, project, objective)
 
 
 def _check(space: Space, options: Options) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 import orjson
@@ -62,7 +61,7 @@ class Job:
         """Return the command line, for this machine's interpreter."""
         return [sys.executable, *self.arguments]
 
-    def environment(self, project: ProjectDir | Path) -> dict[str, str]:
+    def environment(self, project: ProjectDir) -> dict[str, str]:
         """Return the variables to add. They may hold secrets, which is why they are no file."""
         job = {"trial_id": self.trial_id, "project": str(project), "payload": self.payload}
         return {settings.SWEEP_JOB: orjson.dumps(job).decode()}

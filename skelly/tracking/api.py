@@ -10,7 +10,7 @@ from typing import Any
 
 from skelly.base import files
 from skelly.errors import SkellyError
-from skelly.folder.history import History
+from skelly.folder.history import RowHistory
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import current, ranks, runtime
 from skelly.tracking.background import Indexer, Keeper
@@ -134,7 +134,7 @@ def reopen(trial_dir: files.StrPath) -> Iterator[TrialHandle]:
             kind="no_trial",
         )
     record, status = stored.read_with_status()
-    attempt = record.latest.number if status == "running" else History.of(stored, record).attempt
+    attempt = record.latest.number if status == "running" else RowHistory.of(stored, record).attempt
     workers.install()
     with contextlib.ExitStack() as stack:
         recorder: current.Target

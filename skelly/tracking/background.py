@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from skelly.base import mounts, settings
-from skelly.errors import SkellyError, warn
+from skelly.base.messages import warn
+from skelly.errors import SkellyError
 from skelly.folder import liveness, machine_use
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import seconds

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from skelly.base import mounts, settings
+from skelly.base.messages import warn
 from skelly.base.secrets import scrub
 from skelly.base.text import storable
-from skelly.errors import warn
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import runtime
 from skelly.tracking.runtime import printing, tapped_streams

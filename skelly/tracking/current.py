@@ -7,7 +7,8 @@ import os
 from typing import cast
 
 from skelly.base import settings
-from skelly.errors import SkellyError, warn
+from skelly.base.messages import warn
+from skelly.errors import SkellyError
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import console, ranks

@@ -12,10 +12,11 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from skelly.base import files, secrets, settings
+from skelly.base.messages import warn
 from skelly.base.params import dataclass_marks, flatten_params
 from skelly.base.text import brief
 from skelly.base.values import decode, encode, same
-from skelly.errors import SkellyError, warn
+from skelly.errors import SkellyError
 from skelly.folder import liveness
 from skelly.folder.labels import label, relabel
 from skelly.folder.launch import Launch

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from skelly.errors import warn
+from skelly.base.messages import warn
 from skelly.tracking import runtime
 
 _PutBack = Callable[[], object]

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skelly.base import files
+from skelly.base.messages import warn
 from skelly.base.values import encode, iteration_number
-from skelly.errors import SkellyError, warn
-from skelly.folder.history import History, next_iteration
+from skelly.errors import SkellyError
+from skelly.folder.history import RowHistory, next_iteration
 from skelly.folder.journal import Journal
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import console
@@ -41,7 +42,7 @@ class Recorder:
     @classmethod
     def for_guest(cls, trial: TrialDir, attempt: int, *, reopened: bool = False) -> Recorder:
         """Return a recorder with a journal of its own, which numbers rows on from the trial's."""
-        history = History.of(trial)
+        history = RowHistory.of(trial)
         first = next_iteration(trial, history.journals) if history.attempt == attempt else 0
         return cls(trial, Journal.of_guest(attempt, reopened=reopened), first)
 

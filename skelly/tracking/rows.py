@@ -17,6 +17,7 @@ from typing import Any
 
 import orjson
 
+from skelly.base.messages import warn
 from skelly.base.text import brief
 from skelly.base.values import (
     Value,
@@ -25,7 +26,7 @@ from skelly.base.values import (
     metric_items,
     metric_value,
 )
-from skelly.errors import SkellyError, warn
+from skelly.errors import SkellyError
 from skelly.folder.journal import MAX_ROW_BYTES, encode_row
 
 MAX_BACKLOG_BYTES = 64 * 2**20

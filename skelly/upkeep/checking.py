@@ -16,7 +16,7 @@ from skelly.folder.checkpoints.records import (
     in_history,
     sort_out_records,
 )
-from skelly.folder.history import History
+from skelly.folder.history import RowHistory
 from skelly.folder.journal import Journal, parse_line, read_lines
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import DONE, Record, Status, UnreadableTrial
@@ -244,7 +244,7 @@ def _check_best(
     """Report a `best.ckpt` that is not the best checkpoint by the trial's monitor."""
     if status == "running" or not record.monitors:
         return
-    history = History.of(trial, record)
+    history = RowHistory.of(trial, record)
     current = in_history(records, history)
     best, link = due_at_best(current, record.monitors), trial.best_checkpoint
     if best is None:

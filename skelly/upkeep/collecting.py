@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skelly.base import files
+from skelly.base.messages import warn
 from skelly.base.metric_names import Mode
-from skelly.errors import SkellyError, warn
+from skelly.errors import SkellyError
 from skelly.folder.checkpoints import retention
 from skelly.folder.checkpoints.records import CheckpointRecord, sort_out_records
 from skelly.folder.checkpoints.retention import CannotTell

@@ -6,8 +6,9 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from skelly.base import files
+from skelly.base.messages import warn
 from skelly.base.text import storable
-from skelly.errors import SkellyError, warn
+from skelly.errors import SkellyError
 from skelly.folder import labels, liveness
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Record, UnreadableTrial

@@ -1,6 +1,7 @@
 import pytest
 
 import skelly
+from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.comparison import compare_metrics
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.report.terminal.reproduction import verdict_lines
@@ -26,7 +27,7 @@ def pair(first, second):
     for values in (first, second):
         with skelly.trial("proj") as trial:
             skelly.metric({"epoch": 0, **values})
-        trials.append(trial.dir)
+        trials.append(TrialDir(trial.dir))
     return trials
 
 

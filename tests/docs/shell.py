@@ -13,6 +13,7 @@ from skelly import datasets
 from skelly.cli.main import cli, main
 from skelly.datasets import build_dataset
 from skelly.harness import execution
+from skelly.tracking import runtime
 
 from .manual import ROOT
 
@@ -55,7 +56,7 @@ def status_of(words):
     if words[0] == "python":
         words = [str(ROOT / word) if word.startswith("experiments/") else word for word in words]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(execution, "supplied", execution.Supplied())
+        patch.setattr(runtime, "invocation", None)
         patch.setattr(sys, "path", sys.path[:])
         patch.setattr(sys, "argv", words[1:])
         for name in ("__main__", "__mp_main__"):

@@ -3,6 +3,7 @@ import math
 import pytest
 
 import skelly
+from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.comparison import Parting, compare_metrics
 
 
@@ -17,7 +18,7 @@ from skelly.postprocess.comparison import Parting, compare_metrics
 )
 def test_values_are_compared_exactly(logged, second, partings):
     old, new = logged("x", [1.0, math.nan]), logged("x", second)
-    assert compare_metrics(old.dir, new.dir).partings == partings
+    assert compare_metrics(TrialDir(old.dir), TrialDir(new.dir)).partings == partings
 
 
 def test_superseded_reopened_and_ignored_rows_do_not_count(logged):
@@ -25,8 +26,13 @@ def test_superseded_reopened_and_ignored_rows_do_not_count(logged):
     old = logged("x", [1, 2], resume="last")
     with skelly.reopen(old.dir):
         skelly.metric(test=1)
-    assert compare_metrics(old.dir, logged("x", [1, 2]).dir) == (2, [], [], ["test"])
-    assert compare_metrics(old.dir, logged("x", [1, 5]).dir, ignore=["x*"]) == (
+    assert compare_metrics(TrialDir(old.dir), TrialDir(logged("x", [1, 2]).dir)) == (
+        2,
+        [],
+        [],
+        ["test"],
+    )
+    assert compare_metrics(TrialDir(old.dir), TrialDir(logged("x", [1, 5]).dir), ignore=["x*"]) == (
         0,
         [],
         ["x"],

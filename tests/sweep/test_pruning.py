@@ -1,9 +1,9 @@
 import math
-from pathlib import Path
 
 import pytest
 
 from skelly.folder.journal import encode_row
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt, Record
 from skelly.folder.trial_dir import TrialDir
 from skelly.index import cursor
@@ -30,7 +30,7 @@ def falling(floor, length=20, sign=1):
 
 def search_of(rule, space=None, **options):
     space = space or Space({"n": list(range(20))}, {}, "a")
-    return build_search(space, Options(prune=rule, metric="loss", **options), Path("proj"))
+    return build_search(space, Options(prune=rule, metric="loss", **options), ProjectDir("proj"))
 
 
 def after(rule, curves, **options):

@@ -7,6 +7,7 @@ import pytest
 
 import skelly
 from skelly.errors import SkellyError, UsageError
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.sweep.options import Options
 from skelly.sweep.search import build_search
@@ -18,7 +19,9 @@ TPE = {"search": "tpe", "metric": "loss", "jobs": 1}
 
 
 def search_of(grid=None, ranges=None, identity="a", **options):
-    return build_search(Space(grid or {}, ranges or {}, identity), Options(**options), PROJECT)
+    return build_search(
+        Space(grid or {}, ranges or {}, identity), Options(**options), ProjectDir(PROJECT)
+    )
 
 
 def values_of(search):

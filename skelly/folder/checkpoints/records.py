@@ -13,10 +13,10 @@ from typing import Any
 import orjson
 
 from skelly.base import files
+from skelly.base.messages import warn
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode, encode
-from skelly.errors import warn
-from skelly.folder.history import History
+from skelly.folder.history import RowHistory
 from skelly.folder.kinds import Kind, kind_of
 from skelly.folder.names import BEST_CHECKPOINT, RECORDS, SET_ASIDE
 from skelly.folder.trial_dir import TrialDir
@@ -247,7 +247,7 @@ def read_records(trial: TrialDir, known: Iterable[CheckpointRecord] = ()) -> lis
     return records
 
 
-def in_history(records: Iterable[CheckpointRecord], history: History) -> list[CheckpointRecord]:
+def in_history(records: Iterable[CheckpointRecord], history: RowHistory) -> list[CheckpointRecord]:
     """Leave out the checkpoints of abandoned work."""
     kept = set(history.kept["checkpoints"])
     return [r for r in records if r.attempt == history.attempt or r.name in kept]
@@ -256,7 +256,7 @@ def in_history(records: Iterable[CheckpointRecord], history: History) -> list[Ch
 def current_records(trial: TrialDir) -> list[CheckpointRecord]:
     """Return the records that count, oldest first."""
     records = read_records(trial)
-    return in_history(records, History.of(trial)) if records else []
+    return in_history(records, RowHistory.of(trial)) if records else []
 
 
 def ranked(records: Iterable[CheckpointRecord], monitor: str, mode: Mode) -> list[CheckpointRecord]:

@@ -19,7 +19,7 @@ from skelly.folder.checkpoints.records import (
     in_history,
     ranked,
 )
-from skelly.folder.history import History
+from skelly.folder.history import RowHistory
 from skelly.folder.record import Record
 from skelly.folder.trial_dir import TrialDir
 
@@ -96,7 +96,7 @@ def _needed(trial: TrialDir, record: Record, records: _Records, iterations: set[
     def is_whole(checkpoint: CheckpointRecord) -> bool:
         return locate(checkpoint.name) is not None
 
-    current = in_history(records, History.of(trial, record))
+    current = in_history(records, RowHistory.of(trial, record))
     if next(filter(is_whole, reversed(records)), None) not in current:
         raise CannotTell("a resume would not go on from the work that counts now")
     if not iterations and not _bests(current, record.monitors, is_whole):

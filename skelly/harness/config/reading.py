@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from skelly.base.encodings import decoded
+from skelly.base.messages import warn
 from skelly.base.text import brief, printable
-from skelly.errors import warn
 from skelly.harness.config.tree import MAX_BYTES, BadConfig, Scalar, Tree, too_deep, tree_of
 
 _YAML, _JSON, _TOML = (".yaml", ".yml"), (".json", ".jsonc"), (".toml",)

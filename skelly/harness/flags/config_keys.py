@@ -6,8 +6,9 @@ import argparse
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from skelly.base.messages import warn
 from skelly.base.text import brief
-from skelly.errors import ErrorKind, UsageError, suggest, warn
+from skelly.errors import ErrorKind, UsageError, suggest
 from skelly.harness.config.reading import Config
 from skelly.harness.config.tree import Scalar, Tree
 from skelly.harness.flags.config_values import give, untyped

@@ -7,8 +7,8 @@ import contextlib
 import json
 from typing import Any
 
+from skelly.base.messages import warn
 from skelly.base.text import brief
-from skelly.errors import warn
 from skelly.harness.config.tree import Scalar, Tree, natural, tree_of
 from skelly.harness.flags.parser import (
     AppendAction,

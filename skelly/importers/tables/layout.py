@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping
 
+from skelly.base.messages import warn
 from skelly.base.metric_names import is_split
 from skelly.base.text import brief
 from skelly.base.values import Value
-from skelly.errors import Unreadable, suggest, warn
+from skelly.errors import Unreadable, suggest
 from skelly.importers.runs import SourceRow
 from skelly.importers.tables.column_names import (
     INDEX,

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
+from skelly.base.messages import warn
 from skelly.base.text import brief
 from skelly.base.values import INT64, Value
-from skelly.errors import Unreadable, warn
+from skelly.errors import Unreadable
 from skelly.importers.literals import parameter_from_text
 from skelly.importers.tables import moments
 from skelly.importers.tables.cells import BOOLEANS, Number, differ, is_gap, readings

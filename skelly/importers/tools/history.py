@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from skelly.base.messages import warn
 from skelly.base.metric_names import is_score
 from skelly.base.text import brief
-from skelly.errors import Unreadable, warn
+from skelly.errors import Unreadable
 from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRow, SourceRun, file_stamps
 from skelly.importers.tables.column_names import PLURAL_STEPS, STEPS, named, plain
 from skelly.importers.tables.layout import ROW_ORDER, TableLayout

@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from skelly.base.messages import warn
 from skelly.base.values import Value
-from skelly.errors import Unreadable, warn
+from skelly.errors import Unreadable
 from skelly.folder.record import Status
 from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRow, SourceRun, file_stamps
 from skelly.importers.tables.column_names import is_result, named, plain

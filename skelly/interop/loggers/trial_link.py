@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from skelly.base import files, secrets
+from skelly.base.messages import only_warning, warn
 from skelly.base.params import flatten_params
 from skelly.base.values import RESERVED_NAMES, metric_items, metric_value
-from skelly.errors import SkellyError, only_warning, warn
-from skelly.folder.history import History
+from skelly.errors import SkellyError
+from skelly.folder.history import RowHistory
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Status, new_trial_id, timestamp
 from skelly.folder.trial_dir import TrialDir
@@ -23,11 +24,10 @@ from skelly.tracking import api, current
 from skelly.tracking.checkpoints.adopting import Adopter
 from skelly.tracking.checkpoints.pairing import Pairing
 from skelly.tracking.checkpoints.restoring import everything_in
-from skelly.tracking.crashes import CrashWatch
-from skelly.tracking.handle import record_params
+from skelly.tracking.ending.crashes import CrashWatch
 from skelly.tracking.lifecycle import Trial, end_as
 from skelly.tracking.recorder import Recorder
-from skelly.tracking.snapshots import is_on_accelerator
+from skelly.tracking.rows import is_on_accelerator
 
 _owning: list[TrialLink] = []
 
@@ -99,7 +99,7 @@ class TrialLink:
         """Start its own trial, whatever else is open, or add an attempt to it if it has ended."""
         if self._own_dir.exists():
             own = TrialDir(self._own_dir)
-            history = History.of(own)
+            history = RowHistory.of(own)
             trial = Trial(self._project, resume=self._own_dir).__enter__()
             self._status_before = _keep_everything(own, history) if trial.is_owner else None
         else:
@@ -191,7 +191,7 @@ class TrialLink:
         """Begin to follow the checkpoints of one stretch of training."""
         target, adopter = self.open(), None
         if isinstance(target, Recorder):
-            adopter = Adopter(TrialDir(target.dir), target.journal, target.rows)
+            adopter = Adopter(target.trial, target.journal, target.rows)
         return Pairing(adopter, self.log, may_guess=may_guess)
 
     def add_params(self, params: object) -> None:
@@ -200,10 +200,10 @@ class TrialLink:
             if recorder is not None:
                 flat = flatten_params(params)
                 masked = secrets.masked_params(flat)
-                taken = TrialDir(recorder.dir).read().starting_params()
+                taken = recorder.trial.read().starting_params()
                 if added := {name: value for name, value in masked.items() if name not in taken}:
                     secrets.announce(flat, added)
-                    record_params(recorder.dir, added)
+                    recorder.add_params(added)
 
 
 def _loggable(values: Mapping[Any, Any]) -> dict[str, Any]:
@@ -219,7 +219,7 @@ def _loggable(values: Mapping[Any, Any]) -> dict[str, Any]:
     return row
 
 
-def _keep_everything(trial: TrialDir, history: History) -> tuple[Status, str | None]:
+def _keep_everything(trial: TrialDir, history: RowHistory) -> tuple[Status, str | None]:
     """Let a new attempt inherit all earlier work; return how the one before it ended."""
     with trial.updating() as record:
         *_, before, attempt = record.attempts

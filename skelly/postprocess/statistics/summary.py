@@ -9,8 +9,9 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from skelly.base.messages import warn
 from skelly.base.params import hides_settings
-from skelly.errors import SkellyError, suggest, warn
+from skelly.errors import SkellyError, suggest
 from skelly.folder.identity import SEEDS, ParamTable
 from skelly.postprocess.readings import Criterion, Reading
 

@@ -12,8 +12,8 @@ from collections.abc import Collection, Sequence
 from skelly.errors import UsageError
 from skelly.folder.project_dir import ProjectDir
 from skelly.sweep.backends.base import Exit
+from skelly.sweep.backends.process import GRACE_S, THREAD_VARIABLES, JobProcess
 from skelly.sweep.options import Options
-from skelly.sweep.process import GRACE_S, THREAD_VARIABLES, JobProcess
 from skelly.sweep.work import Job
 
 _POLL_S = 0.005

@@ -12,7 +12,7 @@ from skelly.base.metric_names import Mode
 from skelly.base.values import decode
 from skelly.folder.checkpoints import records, retention
 from skelly.folder.checkpoints.records import CheckpointRecord, link_or_copy
-from skelly.folder.history import History
+from skelly.folder.history import RowHistory
 from skelly.folder.journal import Row
 from skelly.tracking.checkpoints.saving import CheckpointSaver
 
@@ -93,7 +93,7 @@ class Adopter(CheckpointSaver):
 
     def _add(self, file: Path, path: Path, fields: dict[str, Any]) -> CheckpointRecord:
         self._settle_rows()
-        history = History.of(self.trial)
+        history = RowHistory.of(self.trial)
         fields |= {"lines": self._line_counts(history), "follows_other_weights": True}
         return self._publish(file, path, history, **fields)
 

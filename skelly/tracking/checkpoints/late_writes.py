@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from skelly.base import files
-from skelly.errors import warn
+from skelly.base.messages import warn
 from skelly.folder.checkpoints.records import files_of
 
 _CLOCK_TICK_NS = 20_000_000  # File times come from a coarser clock.

@@ -9,9 +9,9 @@ from __future__ import annotations
 import itertools
 from pathlib import Path
 
+from skelly.base.messages import warn
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode
-from skelly.errors import warn
 from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.journal import Row, rows_backwards
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from skelly.base import files
+from skelly.base.messages import only_warning
 from skelly.base.metric_names import Mode, guess_mode
 from skelly.base.values import decode
-from skelly.errors import only_warning
 from skelly.folder import journal
 from skelly.folder.checkpoints.records import CheckpointRecord, read_records
 from skelly.tracking.checkpoints.adopting import Adopter

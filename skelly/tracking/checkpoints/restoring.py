@@ -7,10 +7,11 @@ from collections.abc import MutableMapping
 from pathlib import Path
 from typing import Any
 
-from skelly.errors import SkellyError, warn
+from skelly.base.messages import warn
+from skelly.errors import SkellyError
 from skelly.folder.checkpoints import records
 from skelly.folder.checkpoints.records import CheckpointRecord
-from skelly.folder.history import History, next_iteration
+from skelly.folder.history import RowHistory, next_iteration
 from skelly.folder.journal import Journal, count_lines, rows_after
 from skelly.folder.record import Kept, Record
 from skelly.folder.trial_dir import TrialDir
@@ -26,16 +27,13 @@ def restore(saver: CheckpointSaver, state: Any) -> int:
     return restored.iteration + 1
 
 
-def load_latest(
-    trial: TrialDir | Path, state: Any, *, up_to_attempt: int
-) -> CheckpointRecord | None:
+def load_latest(trial: TrialDir, state: Any, *, up_to_attempt: int) -> CheckpointRecord | None:
     """Load the newest whole checkpoint into `state`, and return its record."""
     if not (isinstance(state, MutableMapping) or (callable(state) and not _is_model(state))):
         raise SkellyError(
             f"restore_checkpoint takes the dict given to save_checkpoint, or a function of the "
             f"path, not a {type(state).__name__}. Try restore_checkpoint({{'model': model}})."
         )
-    trial = TrialDir(trial)
     saved = [r for r in records.read_records(trial) if r.attempt <= up_to_attempt]
     if not saved:
         return None
@@ -81,14 +79,14 @@ def go_on_from(saver: CheckpointSaver, restored: CheckpointRecord) -> None:
         return
     with trial.updating() as record:
         record.attempt(own.attempt).kept = inheritance(trial, record, restored)
-    history = History.of(trial, record)
+    history = RowHistory.of(trial, record)
     with trial.locked():
         saver.link_best(records.in_history(records.read_records(trial), history), record.monitors)
     earlier = {j: lines for j, lines in history.journals.items() if lines and not j.is_reopened}
     saver.rows.next_iteration = next_iteration(trial, earlier)
 
 
-def everything_in(trial: TrialDir, history: History) -> Kept:
+def everything_in(trial: TrialDir, history: RowHistory) -> Kept:
     """Return what an attempt inherits if it goes on from the very end of the one before."""
     lines = {
         journal.name: count_lines(trial.journal(journal))[0] if limit is None else limit
@@ -98,9 +96,8 @@ def everything_in(trial: TrialDir, history: History) -> Kept:
     return {"lines": lines, "checkpoints": [each.name for each in saved]}
 
 
-def inheritance(trial: TrialDir | Path, record: Record, restored: CheckpointRecord) -> Kept:
+def inheritance(trial: TrialDir, record: Record, restored: CheckpointRecord) -> Kept:
     """Return the rows and checkpoints that led up to a checkpoint."""
-    trial = TrialDir(trial)
     lines = dict(restored.lines)
     for journal in trial.journals():
         if journal.attempt == restored.attempt:

@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from skelly.base import files
+from skelly.base.messages import warn
 from skelly.base.metric_names import Mode, checked_mode, guess_mode, warn_if_contrary
 from skelly.base.text import brief, storable
 from skelly.base.values import decode, iteration_number
-from skelly.errors import SkellyError, suggest, warn
+from skelly.errors import SkellyError, suggest
 from skelly.folder import journal
 from skelly.folder.checkpoints import records, retention
 from skelly.folder.checkpoints.records import CheckpointRecord, link_or_copy
-from skelly.folder.history import History
+from skelly.folder.history import RowHistory
 from skelly.folder.kinds import is_reserved
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking.checkpoints.numbering import warn_if_out_of_step
@@ -30,9 +31,8 @@ _ROWS_FOR_HINTS = 200
 class CheckpointSaver:
     """Saves one process's checkpoints into a trial."""
 
-    def __init__(self, trial: TrialDir | Path, own: journal.Journal | int, rows: RowWriter) -> None:
-        own = journal.Journal(own) if isinstance(own, int) else own
-        self.trial, self.journal, self.rows = TrialDir(trial), own, rows
+    def __init__(self, trial: TrialDir, own: journal.Journal, rows: RowWriter) -> None:
+        self.trial, self.journal, self.rows = trial, own, rows
         self._records: list[CheckpointRecord] = []
         self._counted: dict[str, tuple[int, int]] = {}
         self._linked: CheckpointRecord | None = None
@@ -48,7 +48,7 @@ class CheckpointSaver:
             if not self._settle_rows():
                 raise OSError(0, "the rows before it could not be written")
             record = self.trial.read()
-            history = History.of(self.trial, record)
+            history = RowHistory.of(self.trial, record)
             fields: dict[str, Any] = {"iteration": iteration, "lines": self._line_counts(history)}
             monitors = dict(record.monitors)
             if monitor is not None:
@@ -96,7 +96,7 @@ class CheckpointSaver:
             if draft.parent.is_dir():
                 files.remove(draft)
 
-    def _line_counts(self, history: History) -> dict[str, int]:
+    def _line_counts(self, history: RowHistory) -> dict[str, int]:
         counts = {}
         for source, limit in history.journals.items():
             if limit is None:
@@ -107,7 +107,7 @@ class CheckpointSaver:
             counts[source.name] = limit
         return counts
 
-    def _monitored(self, history: History, monitor: str, iteration: int) -> dict[str, Any]:
+    def _monitored(self, history: RowHistory, monitor: str, iteration: int) -> dict[str, Any]:
         """Find the latest row with the monitored value, in the journals rather than in memory."""
         # This process's own journal first: it nearly always ends with that row.
         sources = sorted(history.journals, key=lambda j: (j == self.journal, j))
@@ -169,7 +169,9 @@ class CheckpointSaver:
         options = (self.trial.checkpoint(iteration, copy) for copy in itertools.count(1))
         return next(path for path in options if path not in held and not path.exists())
 
-    def _publish(self, file: Path, path: Path, history: History, **fields: Any) -> CheckpointRecord:
+    def _publish(
+        self, file: Path, path: Path, history: RowHistory, **fields: Any
+    ) -> CheckpointRecord:
         self._records = records.read_records(self.trial, self._records)
         attempt = self.journal.attempt
         number = 1 + max((r.number for r in self._records if r.attempt == attempt), default=0)

@@ -11,10 +11,11 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
+from skelly.base.messages import warn
 from skelly.base.secrets import scrub
 from skelly.base.text import storable
 from skelly.base.values import iteration_number
-from skelly.errors import SkellyError, warn
+from skelly.errors import SkellyError
 from skelly.folder.journal import Journal
 from skelly.folder.record import Status, timestamp
 from skelly.folder.trial_dir import TrialDir

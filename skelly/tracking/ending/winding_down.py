@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from skelly.errors import warn
+from skelly.base.messages import warn
 from skelly.folder.journal import rows_after
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir

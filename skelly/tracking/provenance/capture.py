@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from skelly.base import files, secrets, settings
+from skelly.base.messages import warn
 from skelly.base.text import storable
 from skelly.base.values import encode
-from skelly.errors import warn
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Record

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from skelly.base import files, secrets
+from skelly.base.messages import warn
 from skelly.base.text import storable
-from skelly.errors import warn
 from skelly.tracking.provenance.layout import CodeLayout, computes_imports, python_files
 from skelly.tracking.provenance.literals import scrub_code
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from skelly.base.values import decode
-from skelly.folder.history import History
+from skelly.folder.history import RowHistory
 from skelly.folder.journal import rows_after
 from skelly.folder.trial_dir import TrialDir
 
@@ -26,7 +26,7 @@ def rows_of():
     def read(trial):
         return [
             (row["iteration"], row["logged_at"], decode(row["values"]))
-            for journal in History.of(TrialDir(trial.dir)).journals
+            for journal in RowHistory.of(TrialDir(trial.dir)).journals
             for row in rows_after(trial.dir / journal.name, 0)
         ]
 

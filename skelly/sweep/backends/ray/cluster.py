@@ -21,11 +21,11 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
 from skelly.sweep.backends.base import Exit
+from skelly.sweep.backends.process import THREAD_VARIABLES
 from skelly.sweep.backends.ray import connection, shipment
 from skelly.sweep.backends.ray.mirror import Receiver, Sender
 from skelly.sweep.backends.ray.node import NodeJob, Setup
 from skelly.sweep.options import Options
-from skelly.sweep.process import THREAD_VARIABLES
 from skelly.sweep.reservations import status_of
 from skelly.sweep.work import Job
 
@@ -144,7 +144,7 @@ class RayBackend:
     def _run_on_node(self, job: Job) -> Exit:
         errors = self._ray.exceptions
         trial = self._project.trial(job.trial_id)
-        if status_of(self._project.path, job.trial_id) == "dead":
+        if status_of(self._project, job.trial_id) == "dead":
             trial.mark_dead()  # The node cannot see that a process of this machine is gone.
         request = {"num_cpus": self._cpus, "num_gpus": self._gpus and max(self._gpus, 1e-4)}
         actor = self._actor_class.options(**request).remote()
@@ -202,7 +202,7 @@ class RayBackend:
                 alive = None
             if alive is None:
                 is_recent = liveness.is_recent(note.stat().st_mtime)
-                alive = is_recent or status_of(self._project.path, note.stem) == "running"
+                alive = is_recent or status_of(self._project, note.stem) == "running"
             if not alive:
                 self._release(note.stem)
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from skelly.folder.project_dir import ProjectDir
 from skelly.sweep.backends.base import Exit
+from skelly.sweep.backends.process import JobProcess
 from skelly.sweep.backends.ray.mirror import Batch, Receiver, Sender
 from skelly.sweep.backends.ray.shipment import Shipment
-from skelly.sweep.process import JobProcess
 from skelly.sweep.work import Job
 
 # It reads the job's process group, until the actor's end closes its input. Ray ends an actor with
@@ -73,7 +73,7 @@ class NodeJob:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
         self._process = JobProcess(
             self._setup.job,
-            self._project.path,
+            self._project,
             cwd=self._folder,
             environment=self._setup.environment,
             time_limit_s=self._setup.time_limit_s,

@@ -18,7 +18,8 @@ import orjson
 
 from skelly.base import files, settings
 from skelly.base.extras import require
-from skelly.errors import SkellyError, UsageError, warn
+from skelly.base.messages import warn
+from skelly.errors import SkellyError, UsageError
 from skelly.folder.project_dir import ProjectDir
 from skelly.sweep.backends.base import Exit
 from skelly.sweep.backends.slurm import commands

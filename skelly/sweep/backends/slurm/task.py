@@ -22,7 +22,7 @@ from skelly.folder.liveness import is_alive
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import DONE, UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
-from skelly.sweep.process import THREAD_VARIABLES, JobProcess
+from skelly.sweep.backends.process import THREAD_VARIABLES, JobProcess
 from skelly.sweep.reservations import status_of
 from skelly.sweep.work import Job
 
@@ -76,23 +76,24 @@ class Task:
         exit_file = self.folder / f"{index}{EXIT_SUFFIX}"
         exit_file.unlink(missing_ok=True)
         job = _unpack(os.environ.pop(settings.SLURM_JOBS), index)
-        trial = ProjectDir(self.project).trial(job.trial_id)
-        reason = self._run(job, trial, received)
-        if status_of(self.project, job.trial_id) == "dead":  # Only this node can tell at once.
-            trial.mark_dead()
+        project = ProjectDir(self.project)
+        reason = self._run(job, project, received)
+        if status_of(project, job.trial_id) == "dead":  # Only this node can tell at once.
+            project.trial(job.trial_id).mark_dead()
         with files.replacing(exit_file) as draft:
             draft.write_text(reason or "", encoding="utf-8", errors="replace")
         if reason:
             sys.exit(reason)
 
-    def _run(self, job: Job, trial: TrialDir, received: set[int]) -> str | None:
+    def _run(self, job: Job, project: ProjectDir, received: set[int]) -> str | None:
+        trial = project.trial(job.trial_id)
         if int(os.environ.get("SLURM_RESTART_COUNT") or 0):
             # Slurm has given up on the earlier run, whose heartbeat may still look fresh.
             release(trial)
         saved = set(record_files(trial))
         process = JobProcess(
             job,
-            self.project,
+            project,
             environment=_thread_limits(),
             time_limit_s=self._time_left_s(trial),
         )
@@ -106,7 +107,7 @@ class Task:
         if ended is not None:
             return ended.reason
         process.stop(_GRACE_S)
-        if status_of(self.project, job.trial_id) in DONE:
+        if status_of(project, job.trial_id) in DONE:
             return None
         if saved.issuperset(record_files(trial)):  # It would go round for ever.
             return "no checkpoint within Slurm's time limit: save sooner or raise --slurm_time"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-from skelly.errors import warn
+from skelly.base.messages import warn
 from skelly.postprocess.catalog import column_names
 from skelly.postprocess.statistics.summary import COLUMNS, LEFT_OUT, Study
 from skelly.postprocess.tables.columns import exact_array

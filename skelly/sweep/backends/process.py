@@ -29,7 +29,7 @@ class JobProcess:
     def __init__(
         self,
         job: Job,
-        project: ProjectDir | Path,
+        project: ProjectDir,
         *,
         cwd: Path | str | None = None,
         environment: Mapping[str, str] | None = None,

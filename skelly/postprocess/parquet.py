@@ -1,5 +1,0 @@
-"""Moved to `tables`."""
-
-from skelly.postprocess.tables.parquet import save_project
-
-__all__ = ["save_project"]

@@ -1,1 +1,0 @@
-from skelly.tracking.ending.crashes import CrashWatch as CrashWatch
