@@ -79,7 +79,7 @@ def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None
         context.exit(_failure(status))
     is_partial = trial.status != "completed"
     comparison = compare_metrics(
-        project.trial(trial.id), new_dir, ignore=ignore, first_is_partial=is_partial
+        TrialDir(trial.dir), new_dir, ignore=ignore, first_is_partial=is_partial
     )
     if not comparison.equal and not comparison.partings:
         besides = f" besides the ignored {', '.join(comparison.ignored)}" * bool(comparison.ignored)
