@@ -154,6 +154,25 @@ def test_which_trials_are_one_configuration(logged, command, params, configurati
     assert set(_counts(command).values()) == {configurations}, _counts(command)
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "count"),
+    [
+        (1, True, 2),
+        ([1, 0], [True, False], 2),
+        ([{"on": 1}], [{"on": True}], 2),
+        ([1, float("nan")], [1.0, float("nan")], 1),
+        (2**70, 2.0**70, 1),
+    ],
+)
+def test_a_resume_and_the_readers_agree_on_equal_values(logged, first, second, count):
+    for value in (first, second):
+        logged("acc", [0.5], params={"mask": value})
+        with skelly.trial("resumed", params={"mask": value}, resume="auto"):
+            pass
+    assert len(skelly.Project().summary("acc")) == count
+    assert len(skelly.Project("resumed").trials()) == count
+
+
 def test_readers_say_when_they_pool_devices_and_can_be_told_not_to(logged, command, capsys):
     for seed in (1, 2):
         logged("acc", [seed], params={"device": f"cuda:{seed}", "seed": seed})

@@ -9,7 +9,7 @@ import numbers
 import operator
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 from skelly.base.text import brief, storable
@@ -51,11 +51,18 @@ def decode(value: Any) -> Any:
     return {key: decode(item) for key, item in value.items()}
 
 
+def value_key(value: Any) -> Hashable:
+    """Return a key under which 1 is 1.0 but not True, and NaN is NaN."""
+    if isinstance(value, list):
+        return ("list", *map(value_key, value))
+    if isinstance(value, dict):
+        return frozenset((name, value_key(item)) for name, item in value.items())
+    return (repr(value),) if isinstance(value, bool) or value != value else value
+
+
 def same(first: Any, second: Any) -> bool:
-    """Compare two plain values: NaN equals NaN and 1 equals 1.0, but True is not 1."""
-    if isinstance(first, bool) != isinstance(second, bool):
-        return False
-    return bool(encode(first) == encode(second))
+    """Compare two plain values by their keys, as readers do when they group trials."""
+    return value_key(first) == value_key(second)
 
 
 def metric_items(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from skelly.base.messages import warn
 from skelly.base.secrets import has_mask
+from skelly.base.values import value_key
 from skelly.folder.earlier_forms import Given, warn_of_unsure
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
@@ -208,15 +209,6 @@ def param_values(params: Iterable[Mapping[str, Any]], names: list[str]) -> dict[
     # Trial by trial, which is several times as quick as a pass over all of them for each name.
     rows = [tuple(map(each.get, names)) for each in params]
     return dict(zip(names, zip(*rows, strict=True) if rows else [()] * len(names), strict=True))
-
-
-def value_key(value: Any) -> Hashable:
-    """Return a key under which 1 is 1.0 but not True, and NaN is NaN."""
-    if isinstance(value, list):
-        return ("list", *map(value_key, value))
-    if isinstance(value, dict):
-        return frozenset((name, value_key(item)) for name, item in value.items())
-    return (repr(value),) if isinstance(value, bool) or value != value else value
 
 
 def value_keys(values: Sequence[Any]) -> Sequence[Hashable]:
