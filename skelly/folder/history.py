@@ -6,7 +6,6 @@ import functools
 import itertools
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,8 +32,7 @@ class Abandoned(NamedTuple):
         return line >= self.kept_lines and self.first <= row["iteration"] <= self.last
 
 
-@dataclass(frozen=True)
-class RowHistory:
+class RowHistory(NamedTuple):
     """One attempt's work together with what it inherited.
 
     Attributes:
@@ -48,7 +46,7 @@ class RowHistory:
     attempt: int
     kept: Kept
     journals: Mapping[Journal, int | None]
-    reopened: Mapping[Journal, Abandoned] = field(default_factory=dict)
+    reopened: Mapping[Journal, Abandoned]
 
     @classmethod
     def of(cls, trial: TrialDir, record: Record | None = None) -> RowHistory:

@@ -15,20 +15,12 @@ from skelly.base.files import is_draft
 from skelly.folder import names
 from skelly.folder.journal import JOURNAL_NAME
 
-
-class Trait(enum.Flag):
-    """How a kind of file differs from one that is written once, and only ever copied."""
-
-    NONE = 0
-    GROWS = enum.auto()  # It is only appended to, so a longer copy is a later one.
-    INDEXED = enum.auto()  # The index must look at the trial again when it changes.
-    SHOWN = enum.auto()  # Readers show what it holds, so it must not link out of the project.
-    RESERVED = enum.auto()  # A script's own checkpoint may not have its name.
-    LOCAL = enum.auto()  # It is meant for one process, and is never copied.
-
-
-_GROWS, _INDEXED, _SHOWN, _RESERVED = Trait.GROWS, Trait.INDEXED, Trait.SHOWN, Trait.RESERVED
-
+# How a kind of file may differ from one that is written once, and only ever copied.
+_GROWS = "grows"  # It is only appended to, so a longer copy is a later one.
+_INDEXED = "indexed"  # The index must look at the trial again when it changes.
+_SHOWN = "shown"  # Readers show what it holds, so it must not link out of the project.
+_RESERVED = "reserved"  # A script's own checkpoint may not have its name.
+_LOCAL = "local"  # It is meant for one process, and is never copied.
 
 # What follows a name in each attempt but the first.
 _LATER = r"(\.([2-9]|[1-9][0-9]+))?"
@@ -45,43 +37,54 @@ class Kind(enum.Enum):
     so a copy that is cut short is still a valid trial.
     """
 
-    OTHER = ("(?!)", Trait.NONE)  # Whatever the script writes itself.
-    ARTIFACT = (_under(names.ARTIFACTS), Trait.NONE)
+    OTHER = "(?!)"  # Whatever the script writes itself.
+    ARTIFACT = _under(names.ARTIFACTS)
     SOURCE = (_under(names.SOURCE + _LATER), _RESERVED)
-    SET_ASIDE = (_under(names.SET_ASIDE), Trait.NONE)
-    CHECKPOINT = (rf"{names.CHECKPOINTS}/-?\d+(-\d+)?\.ckpt", Trait.NONE)
-    LOG = (r"log(\.(pid\d+|reopen)-[0-9a-f]+)?\.txt", _GROWS | _RESERVED)
+    SET_ASIDE = _under(names.SET_ASIDE)
+    CHECKPOINT = rf"{names.CHECKPOINTS}/-?\d+(-\d+)?\.ckpt"
+    LOG = (r"log(\.(pid\d+|reopen)-[0-9a-f]+)?\.txt", _GROWS, _RESERVED)
     SCRIPTS_LOG = (r"log\.[^/]+\.txt", _GROWS)
-    MACHINE_USE = (rf"machine{_LATER}\.jsonl", _GROWS | _SHOWN | _RESERVED)
-    BEST_CHECKPOINT = (_under(re.escape(names.BEST_CHECKPOINT)), Trait.NONE)
-    JOURNAL = (JOURNAL_NAME, _GROWS | _INDEXED | _SHOWN | _RESERVED)
+    MACHINE_USE = (rf"machine{_LATER}\.jsonl", _GROWS, _SHOWN, _RESERVED)
+    BEST_CHECKPOINT = _under(re.escape(names.BEST_CHECKPOINT))
+    JOURNAL = (JOURNAL_NAME, _GROWS, _INDEXED, _SHOWN, _RESERVED)
     CHECKPOINT_RECORD = (rf"{names.RECORDS}/checkpoint-\d+-\d+\.json", _RESERVED)
     REPLACEMENT = (rf"{names.RECORDS}/replaced-[0-9a-f]{{16}}-\d+", _RESERVED)
     OTHER_RECORD = (_under(names.RECORDS), _RESERVED)  # Claims on attempts, for one.
-    HEARTBEAT = (names.HEARTBEAT, _INDEXED | _RESERVED)
-    TRIAL_RECORD = (re.escape(names.TRIAL_FILE), _INDEXED | _SHOWN | _RESERVED)
-    STOP = (names.STOP, Trait.LOCAL | _RESERVED)
+    HEARTBEAT = (names.HEARTBEAT, _INDEXED, _RESERVED)
+    TRIAL_RECORD = (re.escape(names.TRIAL_FILE), _INDEXED, _SHOWN, _RESERVED)
+    STOP = (names.STOP, _LOCAL, _RESERVED)
 
-    def __init__(self, pattern: str, traits: Trait) -> None:
+    def __init__(self, pattern: str, *traits: str) -> None:
         self.pattern = pattern
         self.rank = len(type(self).__members__)
-        self.grows = Trait.GROWS in traits
-        self.is_indexed = Trait.INDEXED in traits
-        self.is_shown = Trait.SHOWN in traits
-        self.is_reserved = Trait.RESERVED in traits
-        self.is_local = Trait.LOCAL in traits
+        self.grows = _GROWS in traits
+        self.is_indexed = _INDEXED in traits
+        self.is_shown = _SHOWN in traits
+        self.is_reserved = _RESERVED in traits
+        self.is_local = _LOCAL in traits
 
 
 @functools.lru_cache(maxsize=4096)  # Every read asks of the same few names in each trial.
 def kind_of(name: str) -> Kind:
     """Return the kind of a file or folder, given its path inside a trial, with `/`."""
-    found = _any_kind().fullmatch(name)
+    return _match(name, only_indexed=False)
+
+
+@functools.lru_cache(maxsize=4096)
+def indexed_kind_of(name: str) -> Kind:
+    """Tell only the indexed kinds from `OTHER`, so that a trial need not compile every pattern."""
+    return _match(name, only_indexed=True)
+
+
+def _match(name: str, *, only_indexed: bool) -> Kind:
+    found = _pattern(only_indexed).fullmatch(name)
     return Kind[found.lastgroup] if found and found.lastgroup else Kind.OTHER
 
 
 @functools.cache
-def _any_kind() -> re.Pattern[str]:
-    return re.compile("|".join(f"(?P<{kind.name}>{kind.pattern})" for kind in Kind), re.DOTALL)
+def _pattern(only_indexed: bool) -> re.Pattern[str]:
+    kinds = (kind for kind in Kind if kind.is_indexed or not only_indexed)
+    return re.compile("|".join(f"(?P<{kind.name}>{kind.pattern})" for kind in kinds), re.DOTALL)
 
 
 def copy_order(name: str) -> tuple[int, str]:

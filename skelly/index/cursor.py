@@ -7,7 +7,7 @@ import os
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -25,7 +25,8 @@ _MAX_STRETCH = 8
 _LATER_FIELDS = ("inode", "tail", "rows", "leading_rows", "abandoned")
 
 
-@dataclass
+# Each method that a dataclass generates is compiled at every trial's start.
+@dataclass(eq=False, repr=False)
 class Position:
     """How much of one journal has been read.
 
@@ -86,8 +87,7 @@ class Position:
         return crc
 
 
-@dataclass
-class _Chunk:
+class _Chunk(NamedTuple):
     """Unread lines of one journal, each with the clock after it."""
 
     journal: Journal
@@ -99,7 +99,7 @@ class _Chunk:
     abandoned: Abandoned | None
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Cursor:
     """Merges journals by attempt, then time, then name, never reordering within a journal.
 

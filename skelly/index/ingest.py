@@ -14,7 +14,7 @@ from skelly.base.text import storable
 from skelly.base.values import INT64, RESERVED_NAMES, decode
 from skelly.folder.history import RowHistory
 from skelly.folder.journal import Row
-from skelly.folder.kinds import Kind, kind_of
+from skelly.folder.kinds import Kind, indexed_kind_of
 from skelly.folder.record import Record, Status
 from skelly.folder.trial_dir import TrialDir
 from skelly.index import database, rewinding
@@ -43,7 +43,7 @@ def stamp_of(trial: StrPath) -> str:
     stamps, journals = [], 0
     with os.scandir(trial) as entries:
         for entry in entries:
-            if (kind := kind_of(entry.name)).is_indexed:
+            if (kind := indexed_kind_of(entry.name)).is_indexed:
                 try:
                     stat = entry.stat()
                 except FileNotFoundError:  # The heartbeat goes when the trial ends.

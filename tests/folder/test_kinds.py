@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import skelly
 from skelly.folder.journal import Journal
-from skelly.folder.kinds import Kind, copy_order, kind_of, travels
+from skelly.folder.kinds import Kind, copy_order, indexed_kind_of, kind_of, travels
 
 
 def test_every_file_that_a_resumed_trial_writes_has_a_kind(script, python):
@@ -23,6 +23,8 @@ def test_every_file_that_a_resumed_trial_writes_has_a_kind(script, python):
     sometimes = {Kind.MACHINE_USE, Kind.SET_ASIDE, Kind.HEARTBEAT, Kind.STOP}
     sometimes.add(Kind.SCRIPTS_LOG)
     assert set(map(kind_of, names)) - sometimes == set(Kind) - sometimes - {Kind.OTHER}
+    for name in [*names, "heartbeat"]:
+        assert indexed_kind_of(name) is (kind_of(name) if kind_of(name).is_indexed else Kind.OTHER)
 
 
 @pytest.mark.parametrize(
