@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from skelly.base.document import Document, Key
 from skelly.base.params import flatten_params
 from skelly.base.secrets import masked_params
 from skelly.base.values import decode, encode
-from skelly.folder.document import Document, Key
 
 
 class Launch(Document):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
@@ -14,7 +15,6 @@ from skelly.folder.kinds import Kind, kind_of
 from skelly.folder.trial_dir import TrialDir
 
 _COLUMNS = ("time", "cpu_percent", "memory_mb", "gpu_percent", "gpu_memory_mb")
-_BOM = b"\xef\xbb\xbf"
 
 
 def append_sample(trial: TrialDir, attempt: int, sample: Mapping[str, float]) -> None:
@@ -57,5 +57,5 @@ def _lines(trial: TrialDir) -> list[bytes]:
         for entry in entries:
             if kind_of(entry.name) is Kind.MACHINE_USE and entry.is_file(follow_symlinks=False):
                 with contextlib.suppress(OSError):
-                    lines += Path(entry).read_bytes().removeprefix(_BOM).splitlines()
+                    lines += Path(entry).read_bytes().removeprefix(codecs.BOM_UTF8).splitlines()
     return lines

@@ -10,11 +10,11 @@ from typing import Any, Literal, TypedDict, get_args
 
 import orjson
 
+from skelly.base.document import Document, Key, Part
 from skelly.base.files import StrPath
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode
 from skelly.errors import SkellyError
-from skelly.folder.document import Document, Key, Part
 from skelly.folder.launch import Launch
 
 FORMAT = 1

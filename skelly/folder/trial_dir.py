@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from skelly.base import files
-from skelly.folder import liveness, locking, names
+from skelly.base import files, locking
+from skelly.folder import liveness, names
 from skelly.folder.journal import Journal, rows_backwards
 from skelly.folder.record import Record, Status, UnreadableTrial, seconds, timestamp
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from skelly.base.locking import locked
 from skelly.errors import SkellyError, Unreadable, UsageError
-from skelly.folder.locking import locked
 from skelly.folder.project_dir import ProjectDir
 from skelly.importers.discovery import discover
 from skelly.importers.runs import ImportRequest, Skipped

@@ -16,12 +16,13 @@ from skelly.base.metric_names import Mode
 from skelly.base.values import RESERVED_NAMES, Value, decode
 from skelly.folder.record import Status
 from skelly.index.cursor import Cursor
+from skelly.index.database import MAX_VARIABLES
 from skelly.index.series import Block, Summary
 
 _OF_TRIAL = "trial = (SELECT _key FROM trials WHERE trial_id = ?)"
 _LAST_ROW = 2**62
 _FEW_ROWS = 1000  # Scanning these is quicker than searching them.
-_ROWS_PER_QUERY = 500  # SQLite before 3.32 takes 999 variables.
+_ROWS_PER_QUERY = MAX_VARIABLES - 1  # One is the trial's id.
 
 
 class TrialEntry(NamedTuple):

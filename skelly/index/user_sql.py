@@ -12,8 +12,6 @@ from typing import IO, Any
 from skelly.errors import SkellyError, suggest
 from skelly.index.index import Index
 
-Row = tuple[Any, ...]
-
 PUBLIC_TABLES = ("trials", "params", "metrics")
 _ROWS_PER_BATCH = 5_000
 _IN_MEMORY_BYTES = 2**23
@@ -39,7 +37,7 @@ class Result:
         while rows := cursor.fetchmany(_ROWS_PER_BATCH):
             self._sizes.append(self._spool.write(marshal.dumps(rows)))
 
-    def batches(self) -> Iterator[list[Row]]:
+    def batches(self) -> Iterator[list[tuple[Any, ...]]]:
         """Yield the rows from the start, with a blob as its hexadecimal digits."""
         self._spool.seek(0)
         for size in self._sizes:

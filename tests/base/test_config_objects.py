@@ -18,8 +18,7 @@ import pytest
 import scipy.sparse
 
 import skelly
-from skelly.base import fingerprints
-from skelly.base.params import flatten_params
+from skelly.base.params import fingerprints, flatten_params
 
 
 class Model(pydantic.BaseModel):

@@ -36,7 +36,7 @@ def test_the_mount_decides_unless_the_switch_is_set(monkeypatch, tmp_path, kind,
 
 def test_a_bad_switch_leaves_no_trial(monkeypatch):
     monkeypatch.setenv("SKELLY_SHARED_FS", "maybe")
-    with pytest.raises(skelly.SkellyError, match="SKELLY_SHARED_FS is .maybe.") as raised:
+    with pytest.raises(skelly.SkellyError, match=r"SKELLY_SHARED_FS is .maybe.") as raised:
         skelly.trial("proj").start()
     assert raised.value.kind == "setting"
     assert os.listdir() == []

@@ -13,8 +13,8 @@ import pydantic
 import pytest
 
 import skelly
-from skelly.base import fingerprints, secrets
-from skelly.base.params import flatten_params, hides_settings
+from skelly.base import secrets
+from skelly.base.params import fingerprints, flatten_params, hides_settings
 
 
 class Scaler:

@@ -1,4 +1,4 @@
-"""Keeping other threads and processes from changing a trial's small files."""
+"""Keeping other threads and processes from changing the files in a folder."""
 
 from __future__ import annotations
 

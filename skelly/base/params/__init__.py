@@ -1,4 +1,8 @@
-"""Turning whatever holds a trial's parameters into dotted names and plain values."""
+"""Turning whatever holds a trial's parameters into dotted names and plain values.
+
+Other packages use only this module. `objects` reads an object's fields. `attributes` tells its
+settings from its state and `fingerprints` hashes it; most trials need neither, and load neither.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +14,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from skelly.base import objects
-from skelly.base.objects import IN_PART, Hidden, is_a, is_collection, readable, readable_items
+from skelly.base.params import objects
+from skelly.base.params.objects import (
+    IN_PART,
+    Hidden,
+    is_a,
+    is_collection,
+    readable,
+    readable_items,
+)
 from skelly.base.secrets import MASK, may_be_setting
 from skelly.base.text import brief
 from skelly.base.values import MAX_NAME_CHARS, MAX_NESTING, is_array, metric_value
@@ -48,7 +59,7 @@ def dataclass_marks(params: object, name: str = "", depth: int = 4) -> dict[str,
     marks = {}
     fields = objects.container_fields(params) if depth else None
     if dataclasses.is_dataclass(params) and fields is not None:
-        from skelly.base.fingerprints import short_hash
+        from skelly.base.params.fingerprints import short_hash
 
         # The class of all the parameters is no choice between methods, and may be renamed.
         kind = type(params).__name__ if name else ""
@@ -208,7 +219,9 @@ class _Flattener:
         return array.tolist()
 
     def _text(self, value: Any) -> str:
-        from skelly.base.fingerprints import identifying_text  # Most trials have no such parameter.
+        from skelly.base.params.fingerprints import (
+            identifying_text,  # Most trials have no such parameter.
+        )
 
         return identifying_text(value)
 
@@ -238,7 +251,7 @@ class _TextFlattener(_Flattener):
 
 
 def _unreadable(value: Any, error: Exception) -> str:
-    from skelly.base.fingerprints import unreadable_text
+    from skelly.base.params.fingerprints import unreadable_text
 
     if isinstance(error, SkellyError):  # A limit, and no fault of the object's.
         raise error

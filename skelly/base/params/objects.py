@@ -149,7 +149,7 @@ def settings(value: Any, *, with_state: bool = False) -> Settings | None:
 
 def _plain_settings(kind: Any, found: dict[str, Any], *, with_state: bool) -> Settings:
     """Keep the arguments of `__init__`, and the other attributes that are not running state."""
-    from skelly.base.attributes import arguments  # Most trials have no such parameter.
+    from skelly.base.params.attributes import arguments  # Most trials have no such parameter.
 
     taken = [names for base in kind.__mro__ if (names := arguments(base))]
     named = {name for names in taken for name in names}
@@ -196,7 +196,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def _usage(kind: Any, *, of_libraries: bool) -> Any:
-    from skelly.base.attributes import usage
+    from skelly.base.params.attributes import usage
 
     known = _usages.setdefault(kind, {})
     if of_libraries not in known:

@@ -51,14 +51,11 @@ class Key(Generic[_T]):
         document.raw[self._name] = value
 
 
-class Part(Generic[_D]):
+class Part(Key[_D]):
     """A field that is a `Document` itself. An absent one reads as empty."""
 
     def __init__(self, kind: type[_D]) -> None:
         self._kind = kind
-
-    def __set_name__(self, owner: type[Document], name: str) -> None:
-        self._name = name
 
     def __get__(self, document: Document, owner: type[Document]) -> _D:
         return self._kind(document.raw.get(self._name, {}))

@@ -15,10 +15,10 @@ import types
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from skelly.base import objects
-from skelly.base.attributes import changed_variables
 from skelly.base.messages import warn
-from skelly.base.objects import IN_PART, SCALARS, Hidden, is_a, readable
+from skelly.base.params import objects
+from skelly.base.params.attributes import changed_variables
+from skelly.base.params.objects import IN_PART, SCALARS, Hidden, is_a, readable
 from skelly.base.secrets import MASK, is_secret, scrub
 from skelly.base.values import MAX_NESTING
 
