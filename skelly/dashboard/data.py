@@ -12,6 +12,7 @@ import orjson
 from skelly.base import files, metric_names
 from skelly.base.values import encode
 from skelly.errors import SkellyError
+from skelly.folder.identity import SEEDS
 from skelly.postprocess.catalog import STATISTICS
 from skelly.postprocess.findings import Question
 from skelly.postprocess.view import View
@@ -55,6 +56,7 @@ def overview(view: View, metric: str | None = None, mode: str | None = None) -> 
             for name, direction in modes.items()
         ],
         "params": params.differing,
+        "seeds": list(SEEDS),
         "trials": [
             trial_document(trial)
             | {

@@ -1,7 +1,7 @@
 """A metric's curve: its x-axis, its smoothing, its mean over seeds, and its thinning for a chart.
 
-The dashboard's series.js does the same arithmetic in the browser, and one table of cases holds it
-to this module.
+The dashboard's series.js does the same arithmetic in the browser, and one table of cases in
+tests/dashboard/test_browser.py holds it to this module.
 """
 
 from __future__ import annotations
@@ -57,11 +57,11 @@ def trial_curve(
         x: "iteration", "time" or a metric. Along the last two, points stay as they were logged.
         smooth: The weight that a moving average gives to the past.
     """
-    iterations, values = _read(reader, trial_id, metric)
+    iterations, values = _read_drawable(reader, trial_id, metric)
     if x == "iteration":
         order = _ascending(iterations)
         return Curve(iterations[order].astype(float), smoothed(values[order], smooth))
-    axis = _read(reader, trial_id, TIME if x == "time" else x)
+    axis = _read_drawable(reader, trial_id, TIME if x == "time" else x)
     curve = Curve(_matched(iterations, *axis), smoothed(values, smooth))
     return curve if x in AXES else pooled(curve)
 
@@ -143,10 +143,15 @@ def thin(values: Floats, points: int) -> NDArray[np.intp]:
 
 
 def _read(reader: Reader, trial_id: str, name: str) -> tuple[NDArray[np.int64], Floats]:
-    """Return iterations and values as logged, with NaN for a gap and times from the first row."""
+    """Return iterations and values as logged, with times from the first row."""
     iterations, values = read_curve(reader, trial_id, name)
-    values[(values > _LARGEST) | (values < -_LARGEST)] = np.nan
     return iterations, values - values[:1] if name == TIME else values
+
+
+def _read_drawable(reader: Reader, trial_id: str, name: str) -> tuple[NDArray[np.int64], Floats]:
+    iterations, values = _read(reader, trial_id, name)
+    values[(values > _LARGEST) | (values < -_LARGEST)] = np.nan
+    return iterations, values
 
 
 def _ascending(iterations: NDArray[np.int64]) -> slice | NDArray[np.intp]:

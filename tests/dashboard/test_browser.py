@@ -210,8 +210,8 @@ def rows(iterations, **columns):
 # `skelly plot` computes a curve in Python and the page in JavaScript. Both must draw these.
 CURVES = {
     "gaps": Case(
-        [rows(range(5), loss=[1, NAN, math.inf, "text", 1e200])],
-        [(0, 1), (1, NAN), (2, NAN), (3, NAN), (4, NAN)],
+        [rows(range(5), loss=[1, NAN, math.inf, "text", 1e150])],
+        [(0, 1), (1, NAN), (2, NAN), (3, NAN), (4, 1e150)],
     ),
     "smoothing starts at the first value and passes over gaps": Case(
         [rows(range(3), loss=[3, NAN, 6])], [(0, 3), (1, NAN), (2, 5)], smooth=0.5

@@ -39,6 +39,23 @@ def test_when_room_is_short_the_best_trials_get_it_and_spikes_stay(logged, monke
     assert len(curves) < 3
 
 
+def test_a_curve_keeps_every_finite_value(logged):
+    trial = logged("loss", [1.0, 1e200, -1e300, float("inf")])
+    assert embedded()["curves"]["loss"][trial.id]["y"] == [1, 1e200, -1e300, None]
+
+
+def test_the_page_is_told_what_names_mean():
+    with skelly.trial("proj"):
+        skelly.metric(val_acc=0.5, test_loss=1.0, lr=0.1)
+    overview = embedded()["overview"]
+    assert overview["seeds"] == ["seed", "skelly_seed"]
+    assert {each["name"]: (each["mode"], each["split"]) for each in overview["metrics"]} == {
+        "val_acc": ("max", "validation"),
+        "test_loss": ("min", "test"),
+        "lr": (None, None),
+    }
+
+
 def test_where_narrows_and_mistakes_are_explained(logged):
     for lr in (1, 2):
         logged("acc", [lr], params={"lr": lr})

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import skelly
 from skelly.index.arrays import read_curve
-from skelly.postprocess.curves import Curve, mean_curve, pooled, smoothed, thin
+from skelly.postprocess.curves import Curve, mean_curve, pooled, smoothed, thin, trial_curve
 
 
 def test_a_curve_is_numbers_with_text_as_nan():
@@ -18,6 +18,12 @@ def test_a_curve_is_numbers_with_text_as_nan():
     x, y = skelly.Project("proj").index.read(lambda reader: read_curve(reader, trial.id, "x"))
     assert x.tolist() == [0, 10, 20, 30, 40]
     np.testing.assert_array_equal(y, [1, 2.5, math.nan, 1, 2.0**70])
+
+
+def test_a_plot_has_a_gap_where_a_square_would_overflow(logged):
+    trial = logged("loss", [1.0, 1e200, -1e200])
+    found = skelly.Project("proj").index.read(lambda reader: trial_curve(reader, trial.id, "loss"))
+    np.testing.assert_array_equal(found.y, [1, math.nan, math.nan])
 
 
 @given(st.lists(st.floats(), min_size=1, max_size=300), st.integers(4, 50))

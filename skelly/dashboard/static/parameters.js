@@ -114,7 +114,10 @@
   }
 
   // The seed is noise, not a choice, and its axis would hide which lines lead to which score.
-  const variedIn = ({ params }) => params.filter((name) => name !== "seed" || params.length === 1);
+  function variedIn({ params, seeds }) {
+    const choices = params.filter((name) => !seeds.includes(name));
+    return choices.length ? choices : params;
+  }
 
   function obstacle({ overview, trials, metric }) {
     if (!overview.params.length) return "No parameter varies yet. Run trials with different values, or try skelly sweep.";
