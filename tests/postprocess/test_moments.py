@@ -4,6 +4,7 @@ import pytest
 
 import skelly
 from skelly.cli.main import main
+from skelly.postprocess.view import View
 
 EPOCHS, STEPS = 6, 4
 
@@ -232,6 +233,19 @@ def test_one_save_at_the_end_of_rows_that_number_themselves_is_of_no_earlier_row
             skelly.metric(val_acc=score(epoch, peak))
         save(epoch, epoch)
     assert named("val_acc") in (peak, None)
+
+
+@pytest.mark.parametrize("kept", range(EPOCHS))
+def test_a_late_save_is_warned_of_exactly_when_it_is_not_named(kept, capsys):
+    """The save judges by the journal's end and the reader by the index, and they must agree."""
+    with skelly.trial("proj") as trial:
+        for epoch in range(EPOCHS):
+            skelly.metric(iteration=epoch, val_acc=score(epoch, 2))
+        save(kept, kept, monitor="val_acc")
+    is_warned = "counted differently" in capsys.readouterr().err
+    index = skelly.Project("proj").index
+    found = View.read(index, lambda view: view.attribution(trial.id, "val_acc").best_saved(-1))
+    assert is_warned == (found is None) == (kept not in (2, EPOCHS - 1))
 
 
 def test_each_fold_may_save_its_best_few_at_its_end(capsys):
