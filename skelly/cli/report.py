@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
@@ -23,6 +26,8 @@ from skelly.report.terminal.ranking import ranking_lines
 from skelly.report.terminal.screen import Line, Screen
 
 _DEFAULT_ROWS = 20
+
+_T = TypeVar("_T")
 
 
 @click.command()
@@ -98,37 +103,29 @@ def report(
 
         print(Screen().clean(f"Wrote {write_html(project, html, metric, mode, where)}"))
         return
+
+    def ask(query: Callable[[View, Question], _T]) -> _T:
+        def answer(whole: View) -> _T:
+            view, when = whole.where(where), "last" if at is None else at
+            return query(view, Question(metric, mode, _grouping(view, by), when, at_mode))
+
+        return View.read(project.index, answer)
+
+    rows = top or None
     with one_pass(project.index):
-        grouping = View.read(project.index, lambda view: _grouping(view, by)) if by else None
-        question = Question(metric, mode, grouping, "last" if at is None else at, at_mode)
-        rows = top or None
         if output_format in paper.WRITERS:
-            findings = View.read(project.index, lambda view: view.where(where).findings(question))
-            _print_for_paper(findings.verdict, output_format, rows)
+            _print_for_paper(ask(View.findings).verdict, output_format, rows)
         elif output_format == "json":
             summary = at is not None or bool(by)
-            document = View.read(
-                project.index, lambda view: _document(view.where(where), question, rows, summary)
-            )
-            print(strict_json(document))
+            print(strict_json(ask(partial(_document, rows=rows, summary=summary))))
         else:
             screen, rows = Screen(), _DEFAULT_ROWS if top is None else rows
-            lines = View.read(
-                project.index, lambda view: _lines(screen, view.where(where), question, rows)
-            )
-            screen.write(lines)
+            screen.write(ask(partial(_lines, screen, rows=rows)))
 
 
 def _grouping(view: View, by: tuple[str, ...]) -> list[str] | None:
-    """Split at commas, except in what is itself a parameter's name."""
-    if by == ("config",) and not view.has_param("config"):
-        return None
-    has_commas = any("," in text for text in by)
-    names: list[str] = []
-    for text in by:
-        is_list = has_commas and not view.has_param(text)
-        names += map(str.strip, text.split(",")) if is_list else [text]
-    return list(dict.fromkeys(names))
+    is_default = not by or (by == ("config",) and "config" not in view.params.names)
+    return None if is_default else view.grouping(by)
 
 
 def _print_for_paper(verdict: Verdict, kind: str, rows: int | None) -> None:

@@ -57,11 +57,6 @@ class Reader:
             entries.append(TrialEntry(*columns, *(decode(details) if '{"$' in header else details)))
         return entries
 
-    def has_param(self, name: str) -> bool:
-        """Say whether any trial has a parameter of this name."""
-        found = self.connection.execute("SELECT 1 FROM params WHERE name = ? LIMIT 1", [name])
-        return found.fetchone() is not None
-
     def cursor(self, trial_id: str) -> Cursor:
         """Return how far a trial's journals have been read."""
         found = self.connection.execute(

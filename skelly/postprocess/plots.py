@@ -157,18 +157,14 @@ def _chart(view: View, groups: Groups, metric: str, request: PlotRequest) -> Cha
 
 
 def _grouping(view: View, by: Sequence[str]) -> list[str]:
-    names = []
-    for name in (part.strip() for given in by for part in given.split(",")):
-        if name in view.params.names:
-            names.append(name)
-        elif name == "config":
-            names += view.params.defining
-        else:
+    names = view.grouping(by)
+    for name in names:
+        if name not in view.params.names:
             hint = suggest(name, [*view.params.names, "config"])
             raise UsageError(
                 f"--by takes parameters, and none is named {name!r}. {hint}", kind="unknown_name"
             )
-    return list(dict.fromkeys(names))
+    return names
 
 
 def _grouped(view: View, by: Sequence[str]) -> list[list[TrialEntry]]:

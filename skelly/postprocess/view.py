@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from skelly.base import files, metric_names
 from skelly.base.metric_names import Mode
-from skelly.base.text import storable
 from skelly.errors import SkellyError, suggest
 from skelly.folder import references
 from skelly.folder.identity import ParamTable
@@ -141,9 +140,13 @@ class View:
         """The trials' parameters."""
         return ParamTable([trial.params for trial in self.trials])
 
-    def has_param(self, name: str) -> bool:
-        """Say whether any trial of the project has a parameter, without reading them all."""
-        return self.reader.has_param(storable(name))
+    def grouping(self, by: Iterable[str]) -> list[str]:
+        """Read `--by`: names between commas, and `config`. A parameter's own name is just that."""
+        known, names = self.params.names, []
+        for text in by:
+            for name in [text] if text in known else map(str.strip, text.split(",")):
+                names += self.params.defining if name == "config" and name not in known else [name]
+        return list(dict.fromkeys(names))
 
     @functools.cached_property
     def metric_names(self) -> list[str]:

@@ -1,4 +1,5 @@
 import io
+import itertools
 import math
 import re
 import sys
@@ -149,3 +150,12 @@ def test_a_file_without_matplotlib_names_the_extra(command, study, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "[plot]" in command("plot", "--output", "a.png").err
     assert command("plot").code == 0
+
+
+@pytest.mark.parametrize(("by", "groups"), [("a,b", 2), ("lr, seed", 4), ("config,seed", 8)])
+def test_a_plot_and_a_report_read_by_alike(record, command, by, groups):
+    for comma, lr, seed in itertools.product((1, 2), repeat=3):
+        record([0.5], {"a,b": comma, "lr": lr, "seed": seed})
+    assert command("plot", "--by", by, "--top", 0).out.count("(n=") == groups
+    summary = command("report", "--by", by, "--format", "json").json()["summary"]
+    assert len(summary["configurations"]) == groups
