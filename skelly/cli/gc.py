@@ -13,7 +13,7 @@ from skelly.cli.arguments import format_option, mode_option, takes_project, wher
 from skelly.cli.changing import documenting, dry_run_option, may_delete, size_text, yes_option
 from skelly.cli.progress import progress_bar
 from skelly.postprocess.project import Project
-from skelly.report.wording import counted, path_text
+from skelly.report.wording import counted, first_few, path_text
 from skelly.upkeep.collecting import Garbage, collect, find_garbage
 from skelly.upkeep.sizes import freed_bytes
 
@@ -91,7 +91,5 @@ def _what_stays(garbage: Garbage) -> list[str]:
         if trial.spared_because:
             spared[trial.spared_because].append(trial.dir.id[-6:])
     for reason, ids in spared.items():
-        more = len(ids) - _MAX_LISTED_TRIALS
-        listed = ", ".join(ids[:_MAX_LISTED_TRIALS]) + (f" and {more:,} more" if more > 0 else "")
-        lines.append(f"All checkpoints stay in {listed}: {reason}.")
+        lines.append(f"All checkpoints stay in {first_few(ids, _MAX_LISTED_TRIALS)}: {reason}.")
     return lines

@@ -22,7 +22,7 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.references import is_project
 from skelly.index.index import Index
 from skelly.report.documents import strict_json
-from skelly.report.wording import counted, path_text
+from skelly.report.wording import counted, first_few, path_text
 
 if TYPE_CHECKING:
     from skelly.importers.importing import Account
@@ -174,11 +174,12 @@ def _lines(account: Account, project: Path, failures: int) -> list[str]:
     for skip in account.skipped:
         if not skip.is_failure:
             reasons[skip.why].append(skip.what)
-    lines += [f"Skipped {_some(whats)}: {why.rstrip('.')}." for why, whats in reasons.items()]
+    for why, whats in reasons.items():
+        lines.append(f"Skipped {first_few(whats, _MAX_NAMED)}: {why.rstrip('.')}.")
     if left_out := [f"{what} ({count:,})" for what, count in account.left_out.items() if count]:
         lines.append(f"Left out: {', '.join(left_out)}.")
     if account.unrecognised:
-        names = _some(list(map(path_text, account.unrecognised)))
+        names = first_few(list(map(path_text, account.unrecognised)), _MAX_NAMED)
         lines.append(f"Not recognised as a run: {names}.")
     if failures and account.trials:
         lines.append(f"{counted(failures, 'source')} could not be read.")
@@ -187,8 +188,3 @@ def _lines(account: Account, project: Path, failures: int) -> list[str]:
     elif not failures:
         lines.append(f"Nothing was imported. {_KNOWN}")
     return lines
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MAX_NAMED
-    return ", ".join(names[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -54,8 +54,7 @@ def watch(project: Project, **options: Any) -> None:
 
     It waits for a project that does not exist yet. When piped, it prints one frame and ends.
     """
-    from skelly.postprocess.plots import PlotRequest
-    from skelly.postprocess.watch import read_watched
+    from skelly.postprocess.plots import PlotRequest, read_watched
     from skelly.report.terminal.full_screen import can_redraw, show_until_quit
     from skelly.report.terminal.plot import MIN_CHART_HEIGHT
     from skelly.report.terminal.watching import frame_lines

@@ -11,7 +11,6 @@ import numpy as np
 from skelly.base import files
 from skelly.dashboard import data
 from skelly.dashboard.confinement import confined
-from skelly.dashboard.detail import IMAGE_TYPES, detail
 from skelly.dashboard.page import build_page
 from skelly.errors import SkellyError
 from skelly.folder.trial_dir import TrialDir
@@ -107,7 +106,7 @@ class _Details:
         details = {}
         for trial_dir in trial_dirs:
             with contextlib.suppress(OSError, SkellyError):  # Deleted since the overview.
-                found = detail(trial_dir, self._embed, _LOG_BYTES)
+                found = data.detail(trial_dir, self._embed, _LOG_BYTES)
                 # Each "<" becomes six characters in the page.
                 self._room -= len(text := data.to_json(found)) + 5 * text.count(b"<")
                 if self._room < 0:
@@ -116,7 +115,7 @@ class _Details:
         return details
 
     def _embed(self, file: Path) -> tuple[str | None, None]:
-        kind, size = IMAGE_TYPES.get(file.suffix.lower()), file.stat().st_size
+        kind, size = data.IMAGE_TYPES.get(file.suffix.lower()), file.stat().st_size
         if kind is None or size > min(_MAX_IMAGE_BYTES, self._image_room):
             return None, None
         address = f"data:{kind};base64,{base64.b64encode(file.read_bytes()).decode()}"

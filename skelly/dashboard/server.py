@@ -22,7 +22,6 @@ from starlette.routing import Route
 from skelly.base import files
 from skelly.dashboard import data
 from skelly.dashboard.confinement import confined, own_trials
-from skelly.dashboard.detail import IMAGE_TYPES, detail
 from skelly.dashboard.guard import Guard
 from skelly.dashboard.page import build_page
 from skelly.errors import SkellyError
@@ -85,10 +84,10 @@ class _Routes:
         def links(file: Path) -> tuple[str | None, str]:
             name = file.relative_to(trial_dir.artifacts).as_posix()
             href = f"files/{quote(trial_dir.id)}/{quote(name)}"
-            is_image = file.suffix.lower() in IMAGE_TYPES
+            is_image = file.suffix.lower() in data.IMAGE_TYPES
             return f"{href}?v={file.stat().st_mtime_ns}" if is_image else None, href
 
-        return _json(detail(trial_dir, links, _LOG_BYTES))
+        return _json(data.detail(trial_dir, links, _LOG_BYTES))
 
     def diff(self, request: Request) -> Response:
         first, second = (self._trial(_text(request, name)) for name in ("a", "b"))
@@ -104,7 +103,7 @@ class _Routes:
         # As a sandboxed download, an HTML or SVG artifact never runs as part of the dashboard.
         return FileResponse(
             file,
-            media_type=IMAGE_TYPES.get(file.suffix.lower(), "application/octet-stream"),
+            media_type=data.IMAGE_TYPES.get(file.suffix.lower(), "application/octet-stream"),
             filename=file.name,
             headers={"Content-Security-Policy": "sandbox; default-src 'none'"},
         )

@@ -11,7 +11,7 @@ import numpy as np
 from skelly.exporters.stretches import Stretch, read_stretches
 from skelly.index.index import Index
 from skelly.index.queries import TrialEntry
-from skelly.postprocess.tables.layout import ROW_AXES, RowLayout
+from skelly.postprocess.catalog import ROW_AXES, RowLayout
 from skelly.postprocess.view import View
 
 _CELLS_PER_BATCH = 250_000

@@ -1,4 +1,4 @@
-"""The columns that `Project.trials` has and a filter may name."""
+"""The columns of a table of trials, which a filter may name, and of a table of rows."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from skelly.base.values import RESERVED_NAMES
 from skelly.index.queries import TrialEntry
 from skelly.index.series import Summary
 
@@ -24,6 +25,7 @@ STATISTICS: dict[str, Callable[[Summary], object]] = {
     "max": lambda summary: summary.high and summary.high.value,
     "mean": lambda summary: summary.mean,
 }
+ROW_AXES = ("iteration", "logged_at")
 
 
 def column_names(names: list[str], taken: Iterable[str], prefix: str) -> dict[str, str]:
@@ -77,3 +79,20 @@ def statistics_of(summaries: dict[str, Summary]) -> dict[str, dict[str, Any]]:
         name: {title: pick(summary) for title, pick in STATISTICS.items()}
         for name, summary in summaries.items()
     }
+
+
+class RowLayout:
+    """The trial's id, the axes, the metrics and the parameters, with no two columns named alike.
+
+    Attributes:
+        series: The column of each axis and metric, by its name.
+        params: The same for parameters.
+        columns: Every column, in order.
+    """
+
+    def __init__(self, logged: Iterable[str], params: list[str]) -> None:
+        self.metrics = [name for name in dict.fromkeys(logged) if name not in RESERVED_NAMES]
+        self.params = column_names(params, RESERVED_NAMES, "param.")
+        self.series = {name: name for name in ROW_AXES}
+        self.series |= column_names(self.metrics, self.params.values(), "metric.")
+        self.columns = ["trial_id", *self.series.values(), *self.params.values()]

@@ -1,16 +1,19 @@
-"""Choosing the trials of a plot, and reading their curves into charts."""
+"""Choosing the trials of `skelly plot` and `skelly watch`, and reading their curves into charts."""
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from skelly.errors import UsageError, suggest
 from skelly.index.queries import TrialEntry
 from skelly.postprocess.curves import AXES, Curve, mean_curve
+from skelly.postprocess.findings import Listing
 from skelly.postprocess.selection import NothingToRank
 from skelly.postprocess.view import View
 
@@ -104,18 +107,18 @@ def read_plot(view: View, request: PlotRequest) -> Plot:
             if view.whole.trials
             else f"The project {view.project} has no trials yet, so there is nothing to plot."
         )
-    scores = standings(view, request)
+    scores = _standings(view, request)
     by = _grouping(view, request.by)
     groups = _grouped(view, by) if request.by else [[trial] for trial in view.trials]
     groups = sorted(groups, key=scores.rank) if scores.mode else groups[::-1]
     top = DEFAULT_CURVES if request.top is None and not request.references else request.top
     shown = groups[: top or None]
-    charts = read_charts(view, shown, scores.metrics, request)
+    charts = _read_charts(view, shown, scores.metrics, request)
     ranked_by = scores.metrics[0] if scores.mode else None
     return Plot(request, charts, shown, len(groups), by, ranked_by, view.short_ids)
 
 
-def standings(view: View, request: PlotRequest) -> Standings:
+def _standings(view: View, request: PlotRequest) -> Standings:
     """Check or choose the metrics as the report does, and score the trials."""
     names: list[str | None] = [*dict.fromkeys(request.metrics)] or [None]
     metrics = [view.choose_metric(name)[0] for name in names]
@@ -125,7 +128,7 @@ def standings(view: View, request: PlotRequest) -> Standings:
     return Standings(metrics, mode, {key: point.value for key, point in points.items() if point})
 
 
-def read_charts(
+def _read_charts(
     view: View, groups: Groups, metrics: Sequence[str], request: PlotRequest
 ) -> list[Chart]:
     """Return a chart for each metric, with a curve for each group."""
@@ -172,3 +175,41 @@ def _grouped(view: View, by: Sequence[str]) -> list[list[TrialEntry]]:
     for trial, key in zip(view.trials, view.params.keys(by), strict=True):
         groups.setdefault(key, []).append(trial)
     return list(groups.values())
+
+
+class Watched(NamedTuple):
+    """A project at one moment.
+
+    Attributes:
+        is_empty: Whether it has no trials, not even those that the filter leaves out.
+        trials: Those of the listing, in the order in which they are shown.
+        latest: Each metric's last value, by trial.
+        charts: Those of the first metrics, with a curve for each of the first trials.
+    """
+
+    listing: Listing
+    is_empty: bool
+    trials: list[TrialEntry]
+    standings: Standings
+    latest: dict[str, dict[str, float | None]]
+    charts: list[Chart]
+
+
+def read_watched(whole: View, request: PlotRequest, max_charts: int) -> Watched:
+    """Read what there is so far, which may be no trial or no metric."""
+    view = whole.where(request.where)
+    scores = Standings([], None, {})
+    if view.trials and view.metric_names:
+        with contextlib.suppress(NothingToRank):
+            scores = _standings(view, request)
+    # Running trials keep their order of start, so that their marks and colours hold still.
+    running = [trial for trial in view.trials if trial.status == "running"]
+    others = [trial for trial in reversed(view.trials) if trial.status != "running"]
+    trials = running + sorted(others, key=lambda trial: scores.rank([trial]))
+    latest = {
+        metric: {trial_id: summary.last for trial_id, summary in view.summaries(metric).items()}
+        for metric in scores.metrics
+    }
+    groups, drawn = [[trial] for trial in trials[:DEFAULT_CURVES]], scores.metrics[:max_charts]
+    charts = _read_charts(view, groups, drawn, request) if drawn else []
+    return Watched(view.listing(), not whole.trials, trials, scores, latest, charts)

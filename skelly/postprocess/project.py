@@ -114,7 +114,7 @@ class Project:
             mode: "min" or "max", if neither a monitor nor the metric's name tells.
             at_mode: The same for the metric that `at` names.
         """
-        from skelly.postprocess.tables.summary_frame import summary_frame
+        from skelly.postprocess.tables.frames import summary_frame
 
         question = Question(metric, mode, _listed(by), at, at_mode)
 

@@ -72,6 +72,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def first_few(names: Sequence[str], most: int) -> str:
+    """Write "a, b" or "a, b and 3 more"."""
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
+
+
 def status_counts(statuses: Iterable[str]) -> list[tuple[str, int]]:
     """Count trials by status, from the best outcome to the worst."""
     counts = Counter(statuses)

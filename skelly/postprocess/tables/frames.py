@@ -1,4 +1,4 @@
-"""Building DataFrames from the index, a whole column at a time."""
+"""The DataFrames of `Project`, each built a whole column at a time."""
 
 from __future__ import annotations
 
@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skelly.base.messages import warn
 from skelly.errors import SkellyError
 from skelly.index.arrays import axis_at, rows_of_any, stretches
 from skelly.index.queries import Reader, TrialEntry
+from skelly.postprocess.catalog import ROW_AXES, RowLayout, column_names
+from skelly.postprocess.statistics.summary import COLUMNS, LEFT_OUT, Study
 from skelly.postprocess.tables.columns import Piece, assembled, exact_array, repeated
-from skelly.postprocess.tables.layout import ROW_AXES, RowLayout
 from skelly.postprocess.view import View
 
 _TIME = pd.DatetimeTZDtype("us", "UTC")
@@ -139,3 +141,24 @@ def _check_fits(rows: int, columns: int) -> None:
             "with Project.metrics(names=[...]) or metrics(trials=[...]).",
             kind="too_large",
         )
+
+
+def summary_frame(study: Study, by: list[str] | None, trial_count: int) -> pd.DataFrame:
+    """Return a row per configuration that has a completed trial. `by` is as it was asked for."""
+    shown = [each for each in study.configurations if each.completed]
+    if lost := sum(each.left_out.total() for each in study.configurations if not each.completed):
+        warn(
+            f"The summary leaves out configurations with no completed trial ({lost:,} of "
+            f"{trial_count:,} trials). `skelly report` counts them."
+        )
+    if by is None and (pooled := ", ".join(study.pooled)):
+        warn(f"Seeds that differ in {pooled} count as one configuration. `by=` keeps them apart.")
+    columns = {
+        column: exact_array([each.params.get(name) for each in shown])
+        for name, column in column_names(by or study.by, COLUMNS, "param.").items()
+    }
+    rows = [each.statistics() for each in shown]
+    for name in COLUMNS:
+        dtype = "int64" if name in ("n", *LEFT_OUT) else "float64"
+        columns[name] = pd.Series([row[name] for row in rows], dtype=dtype)
+    return pd.DataFrame(columns)

@@ -8,9 +8,9 @@ from typing import Any
 from skelly.base.text import duration_text
 from skelly.folder.identity import ParamTable
 from skelly.postprocess.findings import Listing, TrialEntry
+from skelly.report import wording
 from skelly.report.terminal.screen import Line, Screen, status_style
 from skelly.report.terminal.table import ABSENT, Column, lay_out
-from skelly.report.wording import counted, distinct_texts, path_text, status_counts, time_text
 
 # No screen has room for more, and each costs a pass over every trial.
 MAX_PARAM_COLUMNS = 24
@@ -27,7 +27,7 @@ def listing_lines(screen: Screen, listing: Listing, limit: int | None = None) ->
     fixed = [
         *identity_columns(listing, trials),
         status_column(trials),
-        Column("started", [time_text(trial.started_at) for trial in trials]),
+        Column("started", [wording.time_text(trial.started_at) for trial in trials]),
         time_column(trials),
     ]
     params = [trial.params for trial in trials]
@@ -45,17 +45,17 @@ def _no_trials(screen: Screen, listing: Listing) -> list[Line]:
     if listing.condition:
         return screen.prose(f"No trial matches {listing.condition}. `skelly ls` lists them all.")
     return screen.prose(
-        f"{path_text(listing.project)} has no trials yet. Start one with `skelly run train.py`, or "
-        "try the built-in classifier with `skelly run`."
+        f"{wording.path_text(listing.project)} has no trials yet. Start one with "
+        "`skelly run train.py`, or try the built-in classifier with `skelly run`."
     )
 
 
 def heading(screen: Screen, listing: Listing) -> list[Line]:
     """Name the project and count its trials by status."""
     project, where, trials, _ = listing
-    counts = status_counts(trial.status for trial in trials)
-    total = counted(len(trials), "trial") + (f" where {where}" if where else "")
-    parts = [[screen.span(path_text(project), "bold")], [screen.span(total)]]
+    counts = wording.status_counts(trial.status for trial in trials)
+    total = wording.counted(len(trials), "trial") + (f" where {where}" if where else "")
+    parts = [[screen.span(wording.path_text(project), "bold")], [screen.span(total)]]
     parts += [
         [screen.span(f"{count:,} {status}", status_style(status))] for status, count in counts
     ]
@@ -87,7 +87,7 @@ def param_columns(names: Sequence[str], params: Sequence[Mapping[str, Any]]) -> 
     columns = []
     for name in names:
         values = [each.get(name) for each in params]
-        texts = zip(params, distinct_texts(values), strict=True)
+        texts = zip(params, wording.distinct_texts(values), strict=True)
         cells = [text if name in each else ABSENT for each, text in texts]
         is_numeric = all(type(value) in (int, float, type(None)) for value in values)
         columns.append(Column(name, cells, right=is_numeric))
@@ -98,8 +98,6 @@ def table_notes(screen: Screen, hidden: int, no_room: Sequence[str]) -> list[Lin
     """Say how many rows are below the last, and name the parameters that found no room."""
     notes = [f"{screen.ellipsis} and {hidden:,} more; --top 0 shows all."] if hidden else []
     if no_room:
-        listed = ", ".join(screen.cut(name, 30) for name in no_room[:_MAX_NAMED_COLUMNS])
-        if len(no_room) > _MAX_NAMED_COLUMNS:
-            listed += f" and {len(no_room) - _MAX_NAMED_COLUMNS:,} more"
+        listed = wording.first_few([screen.cut(name, 30) for name in no_room], _MAX_NAMED_COLUMNS)
         notes.append(f"No room for {listed}: widen the window, or use --format json.")
     return [line for note in notes for line in screen.prose(note, "dim")]

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from skelly.folder.identity import ParamTable
 from skelly.postprocess.findings import TrialEntry
-from skelly.postprocess.plots import DEFAULT_CURVES, PlotRequest
-from skelly.postprocess.watch import Watched
+from skelly.postprocess.plots import DEFAULT_CURVES, PlotRequest, Watched
 from skelly.report.terminal import listing
 from skelly.report.terminal.plot import MIN_CHART_HEIGHT, chart_lines, colour, mark
 from skelly.report.terminal.screen import Line, Screen
