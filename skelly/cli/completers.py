@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import click
 from click.shell_completion import CompletionItem
 
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.references import KEYWORDS, is_project
-from skelly.index.inspection import glance
 from skelly.index.queries import Reader
 
 # Bash puts a completion on the line unquoted, so users' text is offered only where that is safe.
@@ -30,7 +29,7 @@ def folders(_context: click.Context, _parameter: object, typed: str) -> list[Com
 
 def metrics(context: click.Context, _parameter: object, typed: str) -> list[CompletionItem]:
     """Offer the metrics that the project's database already knows."""
-    return _matching(glance(_project(context).database, Reader.metric_names), typed)
+    return _matching(_glance(_project(context), Reader.metric_names), typed)
 
 
 def trials(context: click.Context, parameter: object, typed: str) -> list[CompletionItem]:
@@ -38,9 +37,15 @@ def trials(context: click.Context, parameter: object, typed: str) -> list[Comple
     project, words = _project(context), []
     with contextlib.suppress(OSError):
         if ids := project.trial_ids():
-            names = glance(project.database, lambda reader: [t.name or "" for t in reader.trials()])
+            names = _glance(project, lambda reader: [t.name or "" for t in reader.trials()])
             words = [*KEYWORDS, *names, *ids]
     return _matching(words, typed) or folders(context, parameter, typed)
+
+
+def _glance(project: ProjectDir, query: Callable[[Reader], list[str]]) -> list[str]:
+    from skelly.index.inspection import glance  # Every command loads this module, and few complete.
+
+    return glance(project.database, query)
 
 
 def _project(context: click.Context) -> ProjectDir:

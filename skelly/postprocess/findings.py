@@ -8,12 +8,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skelly.index.queries import TrialEntry as TrialEntry  # For renderers, which see no index.
 from skelly.postprocess.selection import Best, Ranking
-from skelly.postprocess.statistics.verdict import Verdict
 from skelly.postprocess.stored_trial import StoredTrial
+
+if TYPE_CHECKING:
+    from skelly.postprocess.statistics.verdict import Verdict
 
 _OUTLINE_POINTS = 10
 

@@ -1,4 +1,7 @@
-"""`View`: some trials of a project at one moment, and every question that readers ask of them."""
+"""`View`: some trials of a project at one moment, and every question that readers ask of them.
+
+What only some questions need is imported when they are asked, so that a listing starts quickly.
+"""
 
 from __future__ import annotations
 
@@ -25,13 +28,11 @@ from skelly.postprocess.attribution import Attribution
 from skelly.postprocess.findings import Details, Findings, Listing, Question, Report, outline
 from skelly.postprocess.readings import OWN_VALUES, Criterion, Reading, read_scores
 from skelly.postprocess.selection import Best, NothingToRank, Ranked, Ranking
-from skelly.postprocess.statistics.summary import Study, summarize
-from skelly.postprocess.statistics.verdict import Verdict
 from skelly.postprocess.stored_trial import StoredTrial
-from skelly.postprocess.where import compile_where
 
 if TYPE_CHECKING:
     from skelly.postprocess.curves import Curve
+    from skelly.postprocess.statistics.summary import Study
 
 _T = TypeVar("_T")
 
@@ -77,6 +78,8 @@ class View:
         """Narrow to the trials that match a filter."""
         if condition is None:
             return self
+        from skelly.postprocess.where import compile_where
+
         chosen = self.trials
         if self.whole.trials:  # Until there is one, no column is known.
             columns = self.columns(self.metric_names)
@@ -202,7 +205,7 @@ class View:
 
     def curve(self, trial_id: str, metric: str, x: str = "iteration", smooth: float = 0.0) -> Curve:
         """Return a metric of one trial against `iteration`, `time` or another metric."""
-        from skelly.postprocess.curves import trial_curve  # A listing does without NumPy.
+        from skelly.postprocess.curves import trial_curve
 
         return trial_curve(self.reader, trial_id, metric, x, smooth)
 
@@ -288,6 +291,8 @@ class View:
 
     def study(self, question: Question) -> Study:
         """Group the trials' scores into configurations."""
+        from skelly.postprocess.statistics.summary import summarize
+
         metric = self.choose_metric(question.metric)[0]
         if question.mode is not None or question.at in ("best", metric):
             mode: Mode | None = self.choose_mode(metric, question.mode)[0]
@@ -298,6 +303,9 @@ class View:
 
     def findings(self, question: Question) -> Findings:
         """Rank the trials, and judge their configurations."""
+        from skelly.postprocess.statistics.summary import summarize
+        from skelly.postprocess.statistics.verdict import Verdict
+
         metric = question.metric
         if metric is None and question.at not in OWN_VALUES:
             metric = metric_names.held_out(question.at, self.metric_names)

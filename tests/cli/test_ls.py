@@ -44,3 +44,15 @@ def test_the_columns_are_the_parameters_that_tell_configurations_apart(command, 
     record([0.5], {"same": 1, "flags": [1]})
     record([0.5], {"same": 1.0, "flags": [True]})
     assert command("ls").lines[2].split()[-2:] == ["time", "flags"]
+
+
+def test_a_listing_loads_nothing_that_only_other_commands_use(record, python):
+    record([0.5])
+    code = """
+import sys
+from skelly.cli.main import main
+main(["ls"])
+unused = {"skelly.index.inspection", "skelly.postprocess.statistics", "skelly.postprocess.where"}
+print(unused & set(sys.modules))
+"""
+    assert python("-c", code).stdout.splitlines()[-1] == "set()"
