@@ -205,3 +205,26 @@ def test_a_rerun_finds_its_block_in_a_loop(script, python, cli):
         record.launch.raw.pop("block", None)
     again = cli("rerun", old.name)
     assert (again.returncode, "The metrics match" in again.stdout) == (0, True), again.stderr
+
+
+@pytest.mark.parametrize("has_finished_twin", [False, True])
+def test_a_sweep_resumes_a_probable_match_that_no_other_point_fits(
+    script, python, cli, has_finished_twin
+):
+    path, flags = script(SCRIPT), ("--readout_token", "mean")
+    for _ in range(1 + has_finished_twin):
+        python(path, *flags)
+    old, *twins = trial_dirs()
+    for each in (old, *twins):
+        as_released(each)
+    with TrialDir(old).updating() as record:
+        record.status = record.latest.status = "interrupted"
+    swept = cli("sweep", path, *flags, "--grid", "lr=0.1,0.2")
+    assert swept.returncode == 0, swept.stderr
+    assert f"Trial {old.name} does not record readout_token, num_secret, net in" in swept.stderr
+    assert "It is taken for this point." in swept.stderr
+    record = TrialDir(old).read()
+    assert (record.status, len(record.attempts)) == ("completed", 2)
+    assert (record.params["lr"], record.params["readout_token"]) == (0.1, "mean")
+    (new,) = set(trial_dirs()) - {old, *twins}
+    assert params_of(new)["lr"] == 0.2
