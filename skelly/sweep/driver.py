@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
@@ -36,14 +37,15 @@ class _OpenTrial:
     early_exit: Exit | None = None  # Of a job that ended while its trial still read as running.
 
 
-def run_sweep(project: ProjectDir, search: Search, prepare: Prepare, options: Options) -> bool:
-    """Run whatever is missing; return whether every point completed or was pruned."""
+def run_sweep(
+    project: ProjectDir, search: Search, prepare: Prepare, options: Options
+) -> Counter[str]:
+    """Run whatever is missing; count the points that are `completed`, `pruned` and `failed`."""
     with contextlib.ExitStack() as stack:
         progress = SweepProgress(project, search.total, options)
         if options.remote:
-            from skelly.remote.pushing import check_remote, pushing
+            from skelly.remote.pushing import pushing
 
-            check_remote(options.remote)
             stack.enter_context(pushing(project, options.remote, lambda: list(progress.trial_ids)))
         stack.enter_context(exiting_on_sigterm())
         backend = _build_backend(project, options)
@@ -58,7 +60,7 @@ def run_sweep(project: ProjectDir, search: Search, prepare: Prepare, options: Op
                 "command again.",
                 kind="io",
             ) from None
-    return not progress.failures
+    return progress.counts
 
 
 def _build_backend(project: ProjectDir, options: Options) -> Backend:

@@ -49,14 +49,14 @@ class SweepProgress:
 
     Attributes:
         trial_ids: The sweep's trials so far, in order.
-        failures: The points that neither completed nor were pruned.
+        counts: How many points are `completed`, `pruned` and `failed`, earlier runs included.
     """
 
     def __init__(self, project: ProjectDir, total: int, options: Options) -> None:
         self.trial_ids: dict[str, None] = {}
-        self.failures: list[tuple[Point, PointOutcome]] = []
+        self._failures: list[tuple[Point, PointOutcome]] = []
         self._project, self._total, self._options = project, total, options
-        self._counts: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter()
         self._earlier = 0
         self._console = new_console(stderr=True)
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
@@ -74,14 +74,14 @@ class SweepProgress:
         self._live.stop()
         if kind is not None and not issubclass(kind, KeyboardInterrupt | SystemExit):
             return
-        if self.failures:
+        if self._failures:
             self._console.print(self._failure_table())
         self._say(self._tally([]), "bold")
         if best := self._best():
             self._say(best)
         elif self._options.metric and kind is None:
             self._say(f"The trials could not be ranked by --metric {self._options.metric}.")
-        if kind is not None or self.failures:
+        if kind is not None or self._failures:
             self._say("Run the same command again to go on with what is missing.")
         if kind is None:
             self._say(f"Compare them with: skelly report {shlex.quote(self._place())}")
@@ -90,13 +90,13 @@ class SweepProgress:
         """Count a finished point."""
         self.trial_ids[outcome.trial_id] = None
         status = outcome.status if outcome.status in DONE else "failed"
-        self._counts[status] += 1
+        self.counts[status] += 1
         if status == "failed":
-            self.failures.append((point, outcome))
+            self._failures.append((point, outcome))
         if outcome.earlier:
             self._earlier += 1
             return
-        about = f"[{self._counts.total()}/{self._total}] {status} {_label(outcome.trial_id, point)}"
+        about = f"[{self.counts.total()}/{self._total}] {status} {_label(outcome.trial_id, point)}"
         self._say(f"{about}: {outcome.reason}" if outcome.reason else about, _STYLES[status])
 
     def show_retry(self, trial_id: str, point: Point, reason: str) -> None:
@@ -111,7 +111,7 @@ class SweepProgress:
             return
         tally, best = self._tally(trial_ids), self._best()
         if self._console.is_terminal:
-            bar = ProgressBar(self._total, self._counts.total(), width=40)
+            bar = ProgressBar(self._total, self.counts.total(), width=40)
             lines = [Text(printable(line)) for line in (tally, best) if line]
             self._live.update(Group(bar, Text(), *lines), refresh=True)
         else:
@@ -121,9 +121,9 @@ class SweepProgress:
         self._due_at = began + max(interval_s, 20 * (time.monotonic() - began))
 
     def _tally(self, unfinished: list[str]) -> str:
-        done = self._counts.total()
+        done = self.counts.total()
         running = sum(status_of(self._project, trial_id) == "running" for trial_id in unfinished)
-        counts = {**self._counts, "running": running}
+        counts = {**self.counts, "running": running}
         parts = [f"{count:,} {status}" for status, count in counts.items() if count]
         parts += [f"{self._earlier:,} of them done before"] if self._earlier else []
         if unfinished and done > self._earlier:
@@ -142,12 +142,12 @@ class SweepProgress:
         return f"Best {best.metric}: {best.value:.6g}, in trial {best.trial_id[-6:]}"
 
     def _failure_table(self) -> Table:
-        unlisted = len(self.failures) - _MAX_FAILURES_LISTED
+        unlisted = len(self._failures) - _MAX_FAILURES_LISTED
         caption = f"and {unlisted:,} more" if unlisted > 0 else None
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, caption=caption)
         for header in ("trial", "status", "values", "why"):
             table.add_column(header, overflow="fold", no_wrap=header in ("trial", "status"))
-        for point, outcome in self.failures[:_MAX_FAILURES_LISTED]:
+        for point, outcome in self._failures[:_MAX_FAILURES_LISTED]:
             cells = (outcome.trial_id[-6:], outcome.status, _values(point), outcome.reason or "")
             table.add_row(*(Text(printable(cell)) for cell in cells))
         return table

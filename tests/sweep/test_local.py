@@ -67,3 +67,15 @@ def test_more_gpus_than_the_machine_has_are_refused(cli, script):
     flags = ["--grid", "x=1", "--gpus_per_trial", "1"]
     done = cli("sweep", script(SHARES), *flags, env={"CUDA_VISIBLE_DEVICES": ""})
     assert (done.returncode, "0 GPU(s)" in done.stderr, os.path.exists("proj")) == (2, True, False)
+
+
+def test_postprocess_runs_though_a_parameter_differs_in_each_process(script, cli):
+    path = script("""
+        import os, skelly
+
+        skelly.supply_args(lambda parser: parser.add_argument("--out", default=f"{os.getpid()}"))
+        skelly.supply_postprocess(lambda project: print("postprocess", len(project.trials())))
+        skelly.execute(lambda args: skelly.metric(loss=1))
+    """)
+    swept = cli("sweep", path, "--seeds", 1)
+    assert (swept.returncode, swept.stdout) == (0, "postprocess 1\n"), swept.stderr

@@ -94,10 +94,10 @@ def _run_points(sweep: Sweep, postprocess: Callable[[ProjectDir], None]) -> bool
         return True
     from skelly.sweep.driver import run_sweep
 
-    succeeded = run_sweep(sweep.project, search, sweep.prepare, sweep.options)
-    if sweep.has_completed_trial():
+    counts = run_sweep(sweep.project, search, sweep.prepare, sweep.options)
+    if counts["completed"]:
         postprocess(sweep.project)
-    return succeeded
+    return not counts["failed"]
 
 
 def _refuse_foreign_options(options: Options) -> None:

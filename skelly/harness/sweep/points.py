@@ -76,10 +76,7 @@ class Sweep:
         self.project = first.project
         self.options = dataclasses.replace(options, remote=first.remote)
         self._script = _script_name(first.launch, self.project)
-        self._launch = first.launch
-        self._earlier = EarlierWork(self.project, self._launch, ignored=self._ignored, indexed=True)
-        self._prepared: set[str] = set()
-        self._found: set[str] = set()
+        self._earlier = EarlierWork(self.project, first.launch, ignored=self._ignored, indexed=True)
         given = _given(first)
         announce(flatten_params(first.recorded_params()), given.masked)
         self.space = dataclasses.replace(space, identity=self._identity(given))
@@ -94,21 +91,10 @@ class Sweep:
         if matches and not any(match.is_done for match in matches):
             warn_of_unsure(matches[0].trial.id, matches[0].unsure, "It is taken for this point.")
         existing = tuple(sorted(match.trial.id for match in matches))
-        self._prepared.add(key)
-        self._found.update(existing)
         payload = job.payload(plan, self._template.config(point.values), point.note)
         if classes := {name: kind for name, (kind, _) in marks.items()}:
             key = _digest([key, classes])
         return Work(point, key, existing, self._arguments, payload)
-
-    def has_completed_trial(self) -> bool:
-        """Say whether any point that was prepared has completed, now or in an earlier run."""
-        records = EarlierWork(self.project, self._launch).records
-        return any(
-            trial_id in self._found or self._key(record.starting_params()) in self._prepared
-            for trial_id, record in records.items()
-            if record.status == "completed"
-        )
 
     def _axes(self) -> dict[str, list[Any]]:
         samples = {name: each.examples() for name, each in self._template.ranges.items()}
