@@ -16,7 +16,8 @@ from skelly.sweep.backends.base import Backend, Exit
 from skelly.sweep.options import Options
 from skelly.sweep.progress import PointOutcome, SweepProgress
 from skelly.sweep.reservations import status_of, trial_for
-from skelly.sweep.work import Job, Point, Prepare, Search, Work
+from skelly.sweep.search import Search
+from skelly.sweep.work import Job, Point, Prepare, Work
 
 _TICK_S = 0.05
 _LOOKS_PER_S = 200

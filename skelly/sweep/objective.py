@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode
@@ -13,6 +13,9 @@ from skelly.folder.history import RowHistory
 from skelly.folder.record import UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.cursor import Cursor
+
+if TYPE_CHECKING:
+    import optuna
 
 # Stands for NaN and infinity. Finite, so that means and medians of it are numbers.
 WORST = 1e300
@@ -33,6 +36,22 @@ class Objective:
             return None
         cost = max(-WORST, min(value if self.mode == "min" else -value, WORST))
         return WORST if isinstance(value, float) and math.isnan(value) else float(cost)
+
+
+def new_study(
+    *, seed: int = 0, tpe: bool = False, pruner: optuna.pruners.BasePruner | None = None
+) -> optuna.Study:
+    """Return a study that minimises costs. Optuna's log is off, as a sweep has its own display."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    sampler = (
+        # The caller draws the first samples itself.
+        optuna.samplers.TPESampler(seed=seed, n_startup_trials=1, constant_liar=True)
+        if tpe
+        else optuna.samplers.RandomSampler(seed=seed)
+    )
+    return optuna.create_study(direction="minimize", sampler=sampler, pruner=pruner)
 
 
 class CostCurve:

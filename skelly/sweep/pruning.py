@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from skelly.folder.record import Status
-from skelly.sweep.objective import CostCurve
-from skelly.sweep.studies import new_study
+from skelly.sweep.objective import CostCurve, new_study
 
 if TYPE_CHECKING:
     import optuna

@@ -13,9 +13,8 @@ import orjson
 
 from skelly.errors import UsageError
 from skelly.folder.project_dir import ProjectDir
-from skelly.sweep.objective import WORST
+from skelly.sweep.objective import WORST, new_study
 from skelly.sweep.space import Range
-from skelly.sweep.studies import new_study
 
 if TYPE_CHECKING:
     import optuna

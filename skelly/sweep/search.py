@@ -21,20 +21,10 @@ from skelly.sweep.options import Options
 from skelly.sweep.pruning import Pruner
 from skelly.sweep.sampling import TPE_STARTUP_SAMPLES, CellSampler, Ranges, recorded_draws
 from skelly.sweep.space import Space
-from skelly.sweep.work import Point, Search
+from skelly.sweep.work import Point
 
 DEFAULT_SAMPLES = 20
 _TPE_ROUNDS = 4
-
-
-def build_search(space: Space, options: Options, project: ProjectDir) -> Search:
-    """Return the search that the options ask for, going on from the project's trials."""
-    _check(space, options)
-    objective = _objective(options)
-    if space.ranges or options.prune:
-        purpose = "Sampling from a range" if space.ranges else "--prune"
-        require("optuna", extra="search", purpose=purpose)
-    return _Search(space, options, project, objective)
 
 
 def _check(space: Space, options: Options) -> None:
@@ -83,13 +73,21 @@ def _sample_count(ranges: Ranges, options: Options) -> int:
     return count
 
 
-class _Search:
-    """With ranges, each cell of the grid is searched and pruned by itself."""
+class Search:
+    """Decides which points to try and which trials to give up on, going on from earlier runs.
 
-    def __init__(
-        self, space: Space, options: Options, project: ProjectDir, objective: Objective | None
-    ) -> None:
-        self._space, self._options, self._objective = space, options, objective
+    With ranges, each cell of the grid is searched and pruned by itself.
+
+    Attributes:
+        total: How many points it proposes in all, counting those that earlier runs finished.
+    """
+
+    def __init__(self, space: Space, options: Options, project: ProjectDir) -> None:
+        _check(space, options)
+        self._space, self._options, self._objective = space, options, _objective(options)
+        if space.ranges or options.prune:
+            purpose = "Sampling from a range" if space.ranges else "--prune"
+            require("optuna", extra="search", purpose=purpose)
         self._seeds = [{"seed": n + 1} for n in range(options.seeds or 0)] or [{}]
         self._samplers: dict[int, CellSampler] = {}
         self._pruners: dict[int | None, Pruner] = {}
@@ -111,6 +109,7 @@ class _Search:
             self._room = max(TPE_STARTUP_SAMPLES, self.total // _TPE_ROUNDS)
 
     def propose(self, count: int) -> list[Point]:
+        """Return up to `count` further points. With none unfinished, none means the end."""
         # Recorded points get batches of their own, so that TPE hears of them before it draws.
         for phase in self._phases:
             if points := list(itertools.islice(phase, min(count, self._room))):
@@ -119,6 +118,7 @@ class _Search:
         return []
 
     def finished(self, point: Point, trial: TrialDir, status: Status) -> None:
+        """Learn how a point ended, now or in an earlier run. The directory may not exist."""
         self._room += 1
         if self._objective is None:
             return
@@ -134,6 +134,7 @@ class _Search:
             self._samplers[point.note["cell"]].tell(point.note["sample"], cost)
 
     def should_stop(self, point: Point, trial: TrialDir) -> bool:
+        """Say whether to prune a running trial. It is asked many times a second."""
         if self._objective is None or not self._options.prune:
             return False
         curve = self._curves.setdefault(_key(point), CostCurve(self._objective))

@@ -5,14 +5,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import orjson
 
 from skelly.base import settings
 from skelly.folder.project_dir import ProjectDir
-from skelly.folder.record import Status
-from skelly.folder.trial_dir import TrialDir
 
 
 @dataclass(frozen=True)
@@ -65,22 +63,3 @@ class Job:
         """Return the variables to add. They may hold secrets, which is why they are no file."""
         job = {"trial_id": self.trial_id, "project": str(project), "payload": self.payload}
         return {settings.SWEEP_JOB: orjson.dumps(job).decode()}
-
-
-class Search(Protocol):
-    """Decides which points to try, and which trials to give up on.
-
-    Attributes:
-        total: How many points it proposes in all, counting those that earlier runs finished.
-    """
-
-    total: int
-
-    def propose(self, count: int) -> list[Point]:
-        """Return up to `count` further points. With none unfinished, none means the end."""
-
-    def finished(self, point: Point, trial: TrialDir, status: Status) -> None:
-        """Learn how a point ended, now or in an earlier run. The directory may not exist."""
-
-    def should_stop(self, point: Point, trial: TrialDir) -> bool:
-        """Say whether to prune a running trial. It is asked many times a second."""

@@ -10,7 +10,7 @@ from skelly.base import metric_names
 from skelly.cli.main import main
 from skelly.folder.project_dir import ProjectDir
 from skelly.sweep.options import Options
-from skelly.sweep.search import build_search
+from skelly.sweep.search import Search
 from skelly.sweep.space import Range, Space
 
 # A name, its direction, its split, and what it is.
@@ -108,9 +108,9 @@ def test_commands_that_rank_by_a_stored_monitor_warn(capsys, command):
 @pytest.mark.parametrize("use", [{"search": "tpe"}, {"prune": "median"}])
 def test_a_sweep_warns_before_it_searches_or_prunes(capsys, use):
     space = Space({}, {"x": Range("uniform", [0, 1])}, "a")
-    build_search(space, Options(metric="loss", mode="min", **use), ProjectDir("proj"))
+    Search(space, Options(metric="loss", mode="min", **use), ProjectDir("proj"))
     assert warnings(capsys) == []
-    build_search(space, Options(metric="loss", mode="max", **use), ProjectDir("proj"))
+    Search(space, Options(metric="loss", mode="max", **use), ProjectDir("proj"))
     (line,) = warnings(capsys)
     assert "--mode min" in line
 

@@ -9,7 +9,7 @@ from skelly.folder.trial_dir import TrialDir
 from skelly.index import cursor
 from skelly.sweep.objective import CostCurve, Objective
 from skelly.sweep.options import Options
-from skelly.sweep.search import build_search
+from skelly.sweep.search import Search
 from skelly.sweep.space import Range, Space
 
 pytestmark = pytest.mark.parametrize("rule", ["median", "halving"])
@@ -30,7 +30,7 @@ def falling(floor, length=20, sign=1):
 
 def search_of(rule, space=None, **options):
     space = space or Space({"n": list(range(20))}, {}, "a")
-    return build_search(space, Options(prune=rule, metric="loss", **options), ProjectDir("proj"))
+    return Search(space, Options(prune=rule, metric="loss", **options), ProjectDir("proj"))
 
 
 def after(rule, curves, **options):

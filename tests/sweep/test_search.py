@@ -10,7 +10,7 @@ from skelly.errors import SkellyError, UsageError
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.sweep.options import Options
-from skelly.sweep.search import build_search
+from skelly.sweep.search import Search
 from skelly.sweep.space import Range, Space
 
 PROJECT = Path("proj")
@@ -19,7 +19,7 @@ TPE = {"search": "tpe", "metric": "loss", "jobs": 1}
 
 
 def search_of(grid=None, ranges=None, identity="a", **options):
-    return build_search(
+    return Search(
         Space(grid or {}, ranges or {}, identity), Options(**options), ProjectDir(PROJECT)
     )
 

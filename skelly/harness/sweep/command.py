@@ -24,8 +24,8 @@ from skelly.harness.origin import origin_of
 from skelly.harness.program import Program
 from skelly.harness.sweep.points import Sweep
 from skelly.sweep.options import Options
-from skelly.sweep.search import build_search
-from skelly.sweep.work import Point, Search, Work
+from skelly.sweep.search import Search
+from skelly.sweep.work import Point, Work
 from skelly.tracking import ranks
 
 
@@ -88,7 +88,7 @@ def _run_points(sweep: Sweep, postprocess: Callable[[ProjectDir], None]) -> bool
         from skelly.remote.pushing import check_remote
 
         check_remote(sweep.options.remote)
-    search = build_search(sweep.space, sweep.options, sweep.project)
+    search = Search(sweep.space, sweep.options, sweep.project)
     if sweep.options.dry_run:
         _print_plan(sweep, search)
         return True

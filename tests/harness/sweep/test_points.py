@@ -19,7 +19,7 @@ from skelly.harness.sweep.command import take_options
 from skelly.harness.sweep.job import take_assignment
 from skelly.harness.sweep.points import Sweep
 from skelly.sweep.options import Options
-from skelly.sweep.search import build_search
+from skelly.sweep.search import Search
 from skelly.sweep.space import Range
 from skelly.sweep.work import Job
 
@@ -55,7 +55,7 @@ def sweep_of(line="", config=None, **script):
 
 
 def work_of(sweep):
-    search = build_search(sweep.space, sweep.options, sweep.project)
+    search = Search(sweep.space, sweep.options, sweep.project)
     return [sweep.prepare(point) for point in search.propose(search.total)]
 
 

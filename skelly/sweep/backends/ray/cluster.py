@@ -40,8 +40,8 @@ _GPU_UNITS = 10_000  # Ray counts in these parts of a GPU.
 class RayBackend:
     """Runs jobs on Ray's nodes, which need share no filesystem. They end with their driver."""
 
-    def __init__(self, project: files.StrPath, options: Options) -> None:
-        self._project, self._options = ProjectDir(project), options
+    def __init__(self, project: ProjectDir, options: Options) -> None:
+        self._project, self._options = project, options
         self._notes = self._project.sweeps / "ray"
         address = options.ray_address or os.environ.get("RAY_ADDRESS") or "local"
         self._is_local = address == "local"
