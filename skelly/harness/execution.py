@@ -21,10 +21,10 @@ from skelly.harness.invocation import (
     hand_over,
     handed_over,
 )
-from skelly.harness.origin import is_interactive, origin_of
-from skelly.harness.plan import TrialPlan, run_and_exit, run_in
+from skelly.harness.origin import is_interactive
+from skelly.harness.plan import run_and_exit, run_in
 from skelly.harness.program import Program
-from skelly.harness.sweep.job import take_assignment
+from skelly.harness.sweep.job import take_plan
 from skelly.tracking import runtime
 from skelly.tracking.lifecycle import generators_kept
 
@@ -97,11 +97,13 @@ def _execute(invocation: Invocation, function: Callable[..., Any], argv: Sequenc
         function = invocation.pick.find(invocation.pick.name)
     words = [os.fsdecode(word) if isinstance(word, bytes) else str(word) for word in argv]
     if settings.SWEEP_JOB in os.environ:
-        return _run_job(invocation, function)
+        if job := take_plan(function, invocation):
+            run_and_exit(job)
+        return None  # The sweep is over another of the script's functions.
     rerun = claim_rerun(invocation, function)
     if rerun is not None:
         words = rerun.flags
-    program = Program(function, words, invocation.add_args, invocation.check)
+    program = Program(function, words, invocation)
     config = program.command_line.read_config(words)
     if invocation.sweeps or _asks_for_sweep(config, program):
         if rerun is not None:
@@ -110,8 +112,8 @@ def _execute(invocation: Invocation, function: Callable[..., Any], argv: Sequenc
             )
         from skelly.harness.sweep import command
 
-        return command.run(invocation, program, words, config, _postprocess)
-    plan = _noting_pick(invocation, program.plan(words, config, rerun.recorded if rerun else None))
+        return command.run(program, words, config, _postprocess)
+    plan = program.plan(words, config, rerun.recorded if rerun else None)
     if rerun is not None:
         run_and_exit(plan)
     trial = plan.trial()
@@ -127,27 +129,12 @@ def _execute(invocation: Invocation, function: Callable[..., Any], argv: Sequenc
     return result
 
 
-def _noting_pick(invocation: Invocation, plan: TrialPlan) -> TrialPlan:
-    """Record the name in `script.py:name`, without which a resume would run the script's choice."""
-    if invocation.pick is None:
-        return plan
-    return plan._replace(launch=plan.launch.updated(picked=invocation.pick.name))
-
-
 def _asks_for_sweep(config: Config | None, program: Program) -> bool:
     if config is None:
         return False
     from skelly.harness.sweep.axes import holds_axes
 
     return holds_axes(config, program.command_line)
-
-
-def _run_job(invocation: Invocation, function: Callable[..., Any]) -> None:
-    """Run the trial that a sweep started this process for, and end. Skip any other function."""
-    assignment = take_assignment(origin_of(function).function)
-    if assignment is not None:
-        program = Program(function, assignment.argv, invocation.add_args, invocation.check)
-        run_and_exit(_noting_pick(invocation, assignment.plan(program)))
 
 
 def _postprocess(folder: ProjectDir) -> None:

@@ -21,7 +21,7 @@ from skelly.harness.decorator import Experiment, refuse_deferred
 from skelly.harness.flags import signature
 from skelly.harness.flags.command_line import CommandLine
 from skelly.harness.flags.harness_flags import DEFAULT_DATAROOT
-from skelly.harness.invocation import AddArgs, Check
+from skelly.harness.invocation import Invocation
 from skelly.harness.origin import origin_of
 from skelly.harness.plan import TrialPlan, choose_seed
 from skelly.harness.replay.arguments import RecordedFlags
@@ -32,16 +32,11 @@ class Program:
     """A decorated function, or one that takes `args`. It plans any number of trials, runs none."""
 
     def __init__(
-        self,
-        function: Callable[..., Any],
-        argv: Sequence[str],
-        add_args: AddArgs | None = None,
-        check: Check | None = None,
+        self, function: Callable[..., Any], argv: Sequence[str], invocation: Invocation
     ) -> None:
-        self.function = function
+        self.function, self.invocation = function, invocation
         self._experiment = Experiment.of(function)
-        self._check = check
-        description = None
+        add_args, description = invocation.add_args, None
         if self._experiment is None:
             _require_one_argument(function)
         else:
@@ -94,6 +89,8 @@ class Program:
             launch.dataclasses = marks
         if checked := _changed(before, params):
             launch.checked = checked
+        if pick := self.invocation.pick:  # Without it, a resume would run the script's choice.
+            launch.picked = pick.name
         plan = TrialPlan(
             call=call,
             params=params,
@@ -132,9 +129,9 @@ class Program:
         }
         offered = {name: value for name, value in offered.items() if name not in args}
         vars(args).update(offered)
-        if self._check is not None:
+        if self.invocation.check is not None:
             try:
-                self._check(args)
+                self.invocation.check(args)
             except SkellyError as error:
                 raise UsageError(str(error), kind=error.kind) from None
             if replay is not None:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from skelly.harness.invocation import Invocation
 from skelly.harness.program import Program
 
 
@@ -16,7 +17,7 @@ def plan():
         if config is not None:
             Path(name).write_bytes(config if isinstance(config, bytes) else config.encode())
             argv = ["--config", name, *argv]
-        program = Program(function or (lambda args: args), argv, add_args, check)
+        program = Program(function or (lambda args: args), argv, Invocation(add_args, check))
         return program.plan(argv, program.command_line.read_config(argv))
 
     return make

@@ -9,7 +9,6 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from skelly.base.secrets import masked_argv, masked_params
 from skelly.base.text import printable
@@ -19,7 +18,6 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import DONE
 from skelly.harness.config.reading import Config
 from skelly.harness.flags.command_line import CommandLine
-from skelly.harness.invocation import Invocation
 from skelly.harness.origin import origin_of
 from skelly.harness.program import Program
 from skelly.harness.sweep.points import Sweep
@@ -30,22 +28,21 @@ from skelly.tracking import ranks
 
 
 def run(
-    invocation: Invocation,
     program: Program,
     words: list[str],
     config: Config | None,
     postprocess: Callable[[ProjectDir], None],
 ) -> None:
     """Run the sweep that these words and this config ask for. Exit if a point is left undone."""
-    arguments = _job_arguments(invocation, program.function)
+    arguments = _job_arguments(program)
     options, is_whole_line = Options(), words == sys.argv[1:]
-    if invocation.sweeps:
+    if program.invocation.sweeps:
         options, words = take_options(program.command_line, words)
     # Only for a script that looks at `sys.argv` itself: a job is planned from its payload.
     arguments += masked_argv(words if is_whole_line else sys.argv[1:])
     if not _run_points(Sweep(program, words, config, options, arguments), postprocess):
         raise SystemExit(1)
-    if invocation.sweeps:
+    if program.invocation.sweeps:
         raise SystemExit(0)
 
 
@@ -55,9 +52,9 @@ def take_options(command_line: CommandLine, argv: Sequence[str]) -> tuple[Option
     return Options(**values), words
 
 
-def _job_arguments(invocation: Invocation, function: Callable[..., Any]) -> list[str]:
+def _job_arguments(program: Program) -> list[str]:
     """Return what follows `python` to reach this function again."""
-    origin = origin_of(function)
+    origin, invocation = origin_of(program.function), program.invocation
     script, module = origin.script, origin.module
     if ranks.is_distributed():
         raise UsageError(

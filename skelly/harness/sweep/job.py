@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 from skelly.base import settings
 from skelly.base.text import storable
@@ -12,6 +13,8 @@ from skelly.errors import UsageError
 from skelly.folder.project_dir import ProjectDir
 from skelly.harness.config.reading import Config
 from skelly.harness.config.tree import Scalar, Tree
+from skelly.harness.invocation import Invocation
+from skelly.harness.origin import origin_of
 from skelly.harness.plan import TrialPlan
 from skelly.harness.program import Program
 
@@ -19,38 +22,8 @@ from skelly.harness.program import Program
 _MAX_PAYLOAD_BYTES = 100_000
 
 
-class Assignment(NamedTuple):
-    """The trial that this process is to run.
-
-    Attributes:
-        script: Where the sweep's own process found it.
-    """
-
-    trial_id: str
-    project: ProjectDir
-    argv: list[str]
-    config: Config
-    script: str | None
-    note: dict[str, Any]
-
-    def plan(self, program: Program) -> TrialPlan:
-        """Return the trial, which leaves pushing to the sweep."""
-        plan = program.plan(self.argv, self.config, project=self.project)
-        launch = plan.launch.updated(sweep=self.note)
-        # A cluster may run a copy of the script, and the trial belongs to the original.
-        if os.path.isfile(self.script or ""):
-            launch.script = self.script
-        return plan._replace(
-            project=self.project,
-            launch=launch,
-            resume="auto",
-            reserved_id=self.trial_id,
-            remote=None,
-        )
-
-
 def payload(plan: TrialPlan, config: Config, note: dict[str, Any]) -> dict[str, Any]:
-    """Return what `take_assignment` needs to make the same plan in another process."""
+    """Return what `take_plan` needs to make the same plan in another process."""
     origin = {"script": plan.launch.script, "function": plan.launch.function}
     # As text, since strict JSON has no NaN, no huge integer and no undecodable file name.
     text = json.dumps([plan.launch.argv, config.source, _packed(config.values), origin, note])
@@ -64,16 +37,24 @@ def payload(plan: TrialPlan, config: Config, note: dict[str, Any]) -> dict[str, 
     return {"plan": text, "dataroot": storable(str(plan.params.get("dataroot") or ""))}
 
 
-def take_assignment(function_name: object) -> Assignment | None:
+def take_plan(function: Callable[..., Any], invocation: Invocation) -> TrialPlan | None:
     """Return this process's trial if it is this function's, and hide it from child processes."""
     job = json.loads(os.environ[settings.SWEEP_JOB])
     argv, source, packed, origin, note = json.loads(job["payload"]["plan"])
-    if origin["function"] != function_name:
+    if origin["function"] != origin_of(function).function:
         return None
     del os.environ[settings.SWEEP_JOB]
     config = Config(source, {key: _unpacked(item) for key, item in packed.items()})
     project = ProjectDir(job["project"])
-    return Assignment(job["trial_id"], project, argv, config, origin["script"], note)
+    plan = Program(function, argv, invocation).plan(argv, config, project=project)
+    launch = plan.launch.updated(sweep=note)
+    # A cluster may run a copy of the script, and the trial belongs to the original.
+    if os.path.isfile(origin["script"] or ""):
+        launch.script = origin["script"]
+    # Pushing to a remote is left to the sweep.
+    return plan._replace(
+        project=project, launch=launch, resume="auto", reserved_id=job["trial_id"], remote=None
+    )
 
 
 def _packed(tree: Tree) -> Any:

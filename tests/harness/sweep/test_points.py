@@ -12,11 +12,12 @@ import skelly
 from skelly.errors import SkellyError, UsageError
 from skelly.folder.project_dir import ProjectDir
 from skelly.harness.flags.sweep_flags import seconds
+from skelly.harness.invocation import Invocation
 from skelly.harness.plan import run_in
 from skelly.harness.program import Program
 from skelly.harness.sweep.axes import holds_axes
 from skelly.harness.sweep.command import take_options
-from skelly.harness.sweep.job import take_assignment
+from skelly.harness.sweep.job import take_plan
 from skelly.harness.sweep.points import Sweep
 from skelly.sweep.options import Options
 from skelly.sweep.search import Search
@@ -41,7 +42,7 @@ def train(args):
 
 
 def program_of(argv=(), add_args=flags, check=None):
-    return Program(train, argv, add_args, check)
+    return Program(train, argv, Invocation(add_args, check))
 
 
 def sweep_of(line="", config=None, **script):
@@ -69,8 +70,7 @@ def swept(monkeypatch):
             Path("c.yaml").unlink(missing_ok=True)
             job = Job("id", work.arguments, work.payload)
             monkeypatch.setenv(*job.environment(ProjectDir("proj")).popitem())
-            assignment = take_assignment("train")
-            found.append(assignment.plan(program_of(assignment.argv)).recorded_params()[name])
+            found.append(take_plan(train, Invocation(flags)).recorded_params()[name])
         return found
 
     return collect
