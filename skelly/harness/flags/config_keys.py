@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from skelly.base.messages import warn
@@ -16,9 +16,37 @@ from skelly.harness.flags.parser import PRINTING_ACTIONS, AppendConstAction, Fla
 from skelly.harness.flags.spelling import canonical
 
 
-class _Setting(NamedTuple):
+class Setting(NamedTuple):
+    """A config's value for one flag, and its key as the file has it."""
+
     written: str
     tree: Tree
+
+
+def settings_of(
+    config: Config,
+    known: Collection[str],
+    is_value: Callable[[str, dict[str, Tree]], bool] = lambda key, tree: False,
+) -> dict[str, Setting]:
+    """Return a config's values under their flags' keys, with its sections taken apart.
+
+    A section groups flags, such as `--optim.lr`. A mapping that `is_value` is never one.
+    """
+    settings: dict[str, Setting] = {}
+
+    def add(values: dict[str, Tree], prefix: str) -> None:
+        for name, tree in values.items():
+            key = canonical(written := prefix + name.strip())
+            is_section = any(each.startswith(f"{key}.") for each in known)
+            if isinstance(tree, dict) and is_section and not is_value(key, tree):
+                add(tree, f"{written}.")
+            elif key in settings:
+                raise _twice(config.source, settings[key].written, written)
+            else:
+                settings[key] = Setting(written, tree)
+
+    add(config.values, "")
+    return settings
 
 
 class ConfigKeys:
@@ -26,16 +54,11 @@ class ConfigKeys:
 
     def __init__(self, config: Config, root: FlagParser) -> None:
         self._source = config.source
-        self._known = {key for parser in root.family() for key in keys_of(parser)}
-        self._entries: dict[str, _Setting] = {}
-        for entry in self._flatten(config.values):
-            key = canonical(entry.written.strip())
-            if key in self._entries:
-                raise self._twice(self._entries[key].written, entry.written)
-            self._entries[key] = entry
+        known = {key for parser in root.family() for key in keys_of(parser)}
+        self._entries = settings_of(config, known)
         for key, entry in self._entries.items():
-            if key not in self._known:
-                hint = suggest(key, (k for k in self._known if not k.startswith("skelly_")))
+            if key not in known:
+                hint = suggest(key, (k for k in known if not k.startswith("skelly_")))
                 raise self._error(f"unknown key {brief(entry.written)}. {hint}", "unknown_name")
 
     def command(self, parser: FlagParser) -> str | None:
@@ -71,22 +94,13 @@ class ConfigKeys:
         for key in self._entries.keys() - used:
             warn(f"{self._source}: {brief(key)} is not used: it belongs to another subcommand.")
 
-    def _flatten(self, values: dict[str, Tree], prefix: str = "") -> Iterator[_Setting]:
-        for name, tree in values.items():
-            key = canonical(prefix + name)
-            section = any(known.startswith(f"{key}.") for known in self._known)
-            if isinstance(tree, dict) and section:
-                yield from self._flatten(tree, f"{prefix}{name}.")
-            else:
-                yield _Setting(prefix + name, tree)
-
     def _preset(
         self,
         parser: FlagParser,
         dest: str,
         actions: list[argparse.Action],
         key: str,
-        entry: _Setting,
+        entry: Setting,
     ) -> Preset:
         def apply(namespace: argparse.Namespace) -> None:
             try:
@@ -109,20 +123,22 @@ class ConfigKeys:
                 pair = (presets[earlier], presets[key])
                 appends = all(isinstance(a, AppendConstAction) for a in pair[1].actions)
                 if pair[0].dest == pair[1].dest and not appends:
-                    raise self._twice(earlier, key)
+                    raise _twice(self._source, earlier, key)
                 for group in parser.exclusive_sets():
                     if all(set(preset.actions) & group for preset in pair):
                         raise self._error(
                             f"{earlier!r} and {key!r} exclude each other. Keep one.", "conflict"
                         )
 
-    def _twice(self, first: str, second: str) -> UsageError:
-        return self._error(
-            f"{brief(first)} and {brief(second)} set the same value. Remove one.", "conflict"
-        )
-
     def _error(self, message: str, kind: ErrorKind = "invalid") -> UsageError:
         return UsageError(f"{self._source}: {message}", kind=kind)
+
+
+def _twice(source: str, first: str, second: str) -> UsageError:
+    return UsageError(
+        f"{source}: {brief(first)} and {brief(second)} set the same value. Remove one.",
+        kind="conflict",
+    )
 
 
 def overruled(parser: FlagParser, given: Collection[argparse.Action]) -> set[str]:

@@ -13,6 +13,7 @@ from skelly.errors import UsageError, suggest
 from skelly.harness.config.reading import Config
 from skelly.harness.config.tree import Scalar, Tree, natural, replayable, tree_of
 from skelly.harness.flags.command_line import CommandLine
+from skelly.harness.flags.config_keys import settings_of
 from skelly.harness.flags.config_values import warn_if_several
 from skelly.harness.flags.spelling import canonical, respell_number
 from skelly.sweep.options import Options
@@ -47,13 +48,7 @@ class Template:
     ) -> None:
         self._dests = command_line.dests()
         self._source = config.source if config else "--grid"
-        self._values: dict[str, Tree] = {}
-        for key, tree in _by_flag(config.values if config else {}, self._dests):
-            if key in self._values:
-                raise UsageError(
-                    f"{self._source}: {brief(key)} is given twice. Remove one.", kind="conflict"
-                )
-            self._values[key] = tree
+        self._values = _by_flag(config, self._dests) if config else {}
         given = command_line.given(argv)
         for key in list(self._values):
             if self._dests.get(key) in given and any(_axes(self._values[key], (key,))):
@@ -146,26 +141,15 @@ class Template:
 
 def holds_axes(config: Config, command_line: CommandLine) -> bool:
     """Say whether a config asks for a sweep."""
-    return any(any(_axes(tree, ())) for _, tree in _by_flag(config.values, command_line.dests()))
+    return any(any(_axes(tree, ())) for tree in _by_flag(config, command_line.dests()).values())
 
 
-def _by_flag(
-    values: dict[str, Tree], dests: dict[str, str], prefix: str = ""
-) -> Iterator[tuple[str, Tree]]:
-    """Yield a config's values under their flags' keys, with its sections taken apart."""
-    for name, tree in values.items():
-        key = canonical(prefix + name.strip())
-        if isinstance(tree, dict) and _is_section(key, tree, dests):
-            yield from _by_flag(tree, dests, f"{key}.")
-        else:
-            yield key, tree
+def _by_flag(config: Config, dests: dict[str, str]) -> dict[str, Tree]:
+    def is_axis(key: str, tree: dict[str, Tree]) -> bool:
+        kind = _kind(tree)
+        return kind is not None and f"{key}.{kind}" not in dests
 
-
-def _is_section(key: str, tree: dict[str, Tree], dests: dict[str, str]) -> bool:
-    """Say whether a mapping groups flags, such as `--optim.lr`, and is not one value or axis."""
-    kind = _kind(tree)
-    is_axis = kind is not None and f"{key}.{kind}" not in dests
-    return not is_axis and any(known.startswith(f"{key}.") for known in dests)
+    return {key: each.tree for key, each in settings_of(config, dests, is_axis).items()}
 
 
 def _kind(tree: dict[str, Tree]) -> str | None:

@@ -149,6 +149,7 @@ def test_a_flag_named_like_a_range_is_no_sweep(config, expected):
         ("--gpus_per_trial 1.5", None, "a fraction below 1"),
         ("--time_limit 90", None, "such as 90s"),
         ("--prune halfing", None, "Did you mean 'halving'"),
+        ("", "batch-size: {grid_search: [1]}\nbatch_size: 2", "'batch-size' and 'batch_size' set"),
         ("", "lr: {grid_search: []}", "needs a list"),
         ("", "lr: {grid_search: [1], x: 1}", "nothing beside it"),
         ("", "lr: {grid_search: [{uniform: [0, 1]}]}", "must be plain"),
