@@ -28,7 +28,7 @@ def run_script(target: str, argv: Sequence[str]) -> None:
     path, name = _split(target)
     sweeps = handed_over().sweeps
     _refuse_other_files(path, "sweep" if sweeps else "run")
-    script = _start(path, argv)
+    script = _Script(path, argv)
     if name is not None:
         hand_over(pick=Pick(name, script.function))
     is_blocks = script.calls("trial") and not (
@@ -102,17 +102,10 @@ def run_module(name: str, argv: Sequence[str]) -> dict[str, Any]:
 
 def run_whole(path: str, argv: Sequence[str]) -> dict[str, Any]:
     """Run a script with its main block, whatever that does, and return its globals."""
-    script = _start(path, argv)
+    script = _Script(path, argv)
     script.load()
     script.finish(with_main_block=True)
     return vars(sys.modules["__main__"])
-
-
-def _start(path: str, argv: Sequence[str]) -> _Script:
-    script = _Script(path)
-    sys.argv = [path, *argv]
-    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
-    return script
 
 
 def target_of(launch: Launch, path: str) -> str:
@@ -148,8 +141,8 @@ def _split(target: str) -> tuple[str, str | None]:
 class _Script:
     """A script, run in two parts: up to its `__main__` block, and from there on."""
 
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, path: str, argv: Sequence[str]) -> None:
+        self._path, self._argv = path, argv
         self._file = os.path.abspath(path)
         self._tree = self._parse()
         guards = (i for i, statement in enumerate(self._tree.body) if _is_main_block(statement))
@@ -159,6 +152,8 @@ class _Script:
         self._flags = 0
 
     def load(self) -> None:
+        sys.argv = [self._path, *self._argv]
+        sys.path.insert(0, os.path.dirname(os.path.realpath(self._path)))
         # Pickle and spawned children find the script's functions through these two names.
         sys.modules["__main__"] = sys.modules["__mp_main__"] = self._module
         try:

@@ -55,10 +55,9 @@ class CommandLine:
         add_args: Callable[[argparse.ArgumentParser], object] | None,
         argv: Sequence[str] = (),
         *,
-        prog: str | None = None,
         description: str | None = None,
     ) -> None:
-        self._root = FlagParser(prog=prog, description=description, add_help=False)
+        self._root = FlagParser(description=description, add_help=False)
         self._root.argv = argv
         if add_args is not None:
             add_args(self._root)
