@@ -125,7 +125,8 @@ def _blank_outside_strings(pattern: str, text: str) -> str:
 
 
 def _parse_json(text: str) -> Tree:
-    # The libraries for JSON with comments refuse `#`, and JSON5 reads "C:\Users" as "C:Users".
+    # The libraries for JSON with comments refuse `#` or `/* */`, or lose an error's line, and
+    # JSON5 reads "C:\Users" as "C:Users".
     text = _blank_outside_strings(f"{_JSON_COMMENT}|\xa0", text)
     text = _blank_outside_strings(r",(?=\s*[]}])", text)
     try:
