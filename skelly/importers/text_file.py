@@ -26,6 +26,7 @@ _FOREIGN = {
     b"%PDF": "a PDF file",
 }
 _CONTROL = re.compile("[\0-\x08\x0e-\x19\x1c-\x1f]")
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _MARKUP = re.compile(r"\s*<(!doctype|html|\?xml|head|body|table|!--)", re.IGNORECASE)
 
 
@@ -46,6 +47,7 @@ class TextFile:
         with self._bytes() as file:
             start = file.read(_START_BYTES)
         self._encoding = encoding or _encoding_throughout(start)
+        self._guess: str | None = None
         self.start = start.decode(self._encoding or "utf-8", "replace").lstrip("\ufeff")
         kind = next((kind for mark, kind in _FOREIGN.items() if start.startswith(mark)), None)
         if not kind and len(_CONTROL.findall(self.start.rstrip("\0"))) > 2 + len(self.start) / 50:
@@ -59,16 +61,16 @@ class TextFile:
 
     def lines(self, limit: int = MAX_LINE_CHARS) -> Generator[str, None, None]:
         """Yield each line, ended by a line feed unless the file stops short of one."""
-        # Latin-1 only cuts the bytes into lines, which are then decoded one by one.
-        with self._bytes() as file, io.TextIOWrapper(file, self._encoding or "latin-1") as text:
+        codec = (self._encoding, "strict") if self._encoding else ("utf-8", "surrogateescape")
+        with self._bytes() as file, io.TextIOWrapper(file, *codec) as text:
             for number, line in enumerate(iter(functools.partial(text.readline, limit), ""), 1):
                 if len(line) == limit:
                     why = f"it is longer than the limit of {limit >> 20} MiB. Write a row a line."
                     raise Unreadable.at(self.path, why, number)
-                line = line.replace("\0", "")
-                if not self._encoding and not line.isascii():
-                    line = self._decoded(line.encode("latin-1"), number)
-                yield line.lstrip("\ufeff").rstrip("\x1a")
+                line = line.replace("\0", "").lstrip("\ufeff").rstrip("\x1a")
+                if not line.isascii() and _NOT_UTF8.search(line):
+                    line = self._decoded(line.encode("utf-8", "surrogateescape"), number)
+                yield line
 
     def whole(self) -> str:
         """Return all the text, for a format that cannot be streamed."""
@@ -84,17 +86,18 @@ class TextFile:
         return text.getvalue()
 
     def _decoded(self, line: bytes, number: int) -> str:
-        read = decoded(line)
-        if read is None:
-            why = "it is neither UTF-8 nor Windows-1252. Name its encoding with --encoding."
-            raise Unreadable.at(self.path, why, number)
-        if read.is_guess:
+        """Read a line that is not UTF-8. Detection is slow, so it is done for the first only."""
+        if not self._guess and (read := decoded(line)) and read.is_guess:
+            self._guess = read.encoding
             warn(
                 f"{self.path}: line {number} is not UTF-8, so it is read as Windows-1252. "
-                "If that is wrong, name the encoding with --encoding.",
-                key=f"encoding of {self.path}",
+                "If that is wrong, name the encoding with --encoding."
             )
-        return read.text
+        try:
+            return line.decode(self._guess or "utf-8")
+        except UnicodeError:
+            why = "it is neither UTF-8 nor Windows-1252. Name its encoding with --encoding."
+            raise Unreadable.at(self.path, why, number) from None
 
     @contextlib.contextmanager
     def _bytes(self) -> Iterator[IO[bytes]]:
