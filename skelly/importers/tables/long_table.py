@@ -123,6 +123,8 @@ class LongTable:
                     params=self._table.params | params,
                     left_out=left_out,
                 )
+                if self._is_only_filler(run):
+                    continue
                 if _TRIALS_TABLE.issubset(self._columns):
                     _describe_trial(run)
                 yield run
@@ -131,6 +133,8 @@ class LongTable:
     def _keyed_records(self) -> Iterator[tuple[bytes, bytes]]:
         run_id = ""
         for _, record in self._table.records():
+            if not record:
+                continue
             # In a spreadsheet, a run's name may stand only beside its first row.
             cells = (
                 str(record[x]) if self._has_ids else f"{x}={record[x]}"
@@ -148,6 +152,10 @@ class LongTable:
                 why = f"{keys} names over {MAX_RUNS:,} runs, the limit. Split the file."
                 raise Unreadable.at(self._table.path, why)
             yield _key(run_id), marshal.dumps(dict(record))
+
+    def _is_only_filler(self, run: SourceRun) -> bool:
+        """Rows above the first id are a run only if they hold something."""
+        return len(self._firsts) > 1 and not run.part and not run.params and not any(run.rows())
 
     def _is_setting(self, name: str) -> bool:
         """A parameter is the same in all of a run's rows."""

@@ -3,6 +3,7 @@ import json
 import math
 import tracemalloc
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -211,6 +212,14 @@ def test_an_accent_far_into_a_file_is_read_and_only_a_guess_is_warned_of(capsys,
     assert ("line 2002 is not UTF-8" in capsys.readouterr().err) == (encoding == "cp1252")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_encoding_is_not_detected_anew_for_each_line(monkeypatch, encoding):
+    monkeypatch.setattr(text_file, "decoded", detector := Mock(wraps=text_file.decoded))
+    text = "step,x,note\n" + "".join(f"{step},1,café\n" for step in range(100))
+    assert rows(text.encode(encoding)) == [(step, {"x": 1, "note": "café"}) for step in range(100)]
+    assert detector.call_count < 10
+
+
 def test_a_log_that_was_appended_to_in_another_encoding():
     content = "step,x,Güte\n0,1,损\n".encode() + "1,2,café\n".encode("cp1252")
     assert rows(content) == [(0, {"x": 1, "Güte": "损"}), (1, {"x": 2, "Güte": "café"})]
@@ -227,6 +236,7 @@ REFUSED = [
     (gzip.compress(CLEAN.encode())[:-9], [], "cut short"),
     (CLEAN.encode("utf-16")[:-1], [], "cut short"),
     (CLEAN.encode() + b"3,1,\x81\n", [], "--encoding"),
+    (CLEAN.encode("cp1252") + b"3,1,\x81\n", [], "line 5: it is neither UTF-8 nor Windows-1252"),
     (b"PK\x03\x04" + bytes(50), [], "Excel workbook"),
     (bytes(range(1, 256)), [], "binary"),
     ("<!DOCTYPE html><title>Sign in</title>", [], "web page"),
@@ -278,6 +288,28 @@ def test_a_long_table_gives_a_trial_for_each_id():
         ("a", {"lr": 0.1}, [(0, None, {"loss": 3}), (1, None, {"loss": 2})]),
         ("b", {"lr": 0.001}, [(0, None, {"loss": 4}), (1, None, {"loss": 1})]),
     ]
+
+
+@pytest.mark.parametrize("blank", [{}, {"run": None, "loss": None}])
+def test_a_blank_record_in_a_long_table_is_no_run_and_changes_no_setting(blank):
+    first, second = ({"run": "a", "lr": 0.1, "step": x, "loss": 3 - x} for x in (0, 1))
+    ((run, found),) = runs(json.dumps([blank, first, blank, second]))
+    assert (run.name, run.params) == ("a", {"lr": 0.1})
+    assert found == [(0, None, {"loss": 3}), (1, None, {"loss": 2})]
+
+
+def test_only_a_run_with_an_id_is_reported_for_holding_nothing(imported):
+    done = imported(write("run,step,loss\n,0,n/a\na,0,\nb,0,0.5\n"))
+    assert (done.code, list(done.project.trials()["name"])) == (0, ["b"])
+    assert "Skipped a: it has no metrics and no parameters" in done.out
+
+
+def test_values_above_the_first_id_are_a_run_of_their_own():
+    found = runs("run,step,loss\n,0,0.25\na,0,0.5\n")
+    assert {run.name: rows for run, rows in found} == {
+        "history": [(0, None, {"loss": 0.25})],
+        "a": [(0, None, {"loss": 0.5})],
+    }
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl"])

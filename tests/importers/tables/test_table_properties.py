@@ -3,7 +3,7 @@ import io
 import json
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
@@ -39,7 +39,8 @@ def assert_rows_or_a_message(data, name):
             assert run.is_failure and name in run.why
         else:
             rows = [values for *_, values in run.rows()]
-            assert all(rows) and (rows or run.params or run.left_out)
+            # The writer reports a run with nothing in it, by the id that the file gives it.
+            assert all(rows) and (rows or run.params or run.left_out or run.part)
     assert answers
 
 
@@ -112,6 +113,8 @@ documents = st.recursive(
 
 @settings(seeded, max_examples=200)
 @given(documents)
+@example({"run": [None, None, 0.0], "step": [None, None, []]})
+@example([{"step": 0}, {"step": 1, "run": "a", "loss": 0.5}])
 def test_any_json_gives_rows_or_a_message(document):
     assert_rows_or_a_message(json.dumps(document).encode(), "history.json")
 
