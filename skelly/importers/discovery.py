@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from skelly.errors import Unreadable
 from skelly.folder.project_dir import ProjectDir
@@ -16,30 +15,25 @@ from skelly.importers.runs import ImportRequest, Skipped, SourceRun
 # An installed package's sample data is nobody's run.
 _NOT_ENTERED = frozenset({"__pycache__", "node_modules", "site-packages"})
 
-
-class Found(NamedTuple):
-    """A run, with the tool that wrote it."""
-
-    tool: str
-    run: SourceRun
+# A run with the name of the tool that wrote it, or one that was skipped.
+Found = tuple[str, SourceRun] | Skipped
 
 
-def discover(request: ImportRequest) -> Iterator[Found | Skipped | Path]:
+def discover(request: ImportRequest) -> Iterator[Found | Path]:
     """Yield the runs under a source, what was skipped, and the files that nobody recognised."""
     source, used = request.source, set[Path]()
     if source.is_dir():
-        yield from _walk(source, request, used, set())
+        yield from _walk(request, used)
     else:
         yield from _offer(source.parent, [source], request, used)
         if source not in used and source.parent not in used:
             yield source
 
 
-def _walk(
-    top: Path, request: ImportRequest, used: set[Path], seen: set[Path]
-) -> Iterator[Found | Skipped | Path]:
+def _walk(request: ImportRequest, used: set[Path]) -> Iterator[Found | Path]:
+    seen: set[Path] = set()
     # Links are followed last, so that a run is named after its folder and not a `latest` link.
-    folders, links = [top], list[Path]()
+    folders, links = [request.source], list[Path]()
     while folders or links:
         folder = folders.pop() if folders else links.pop()
         if folder in used or (real := folder.resolve()) in seen:
@@ -71,7 +65,7 @@ def _is_file_or_folder(path: Path) -> bool:
 
 def _offer(
     folder: Path, entries: list[Path], request: ImportRequest, used: set[Path]
-) -> Iterator[Found | Skipped]:
+) -> Iterator[Found]:
     for importer in IMPORTERS:
         entries = [entry for entry in entries if entry not in used]
         if folder in used or not entries:
@@ -80,7 +74,7 @@ def _offer(
             if claim := importer.claim(folder, entries, request):
                 used.update(claim.used)
                 for run in claim.runs:
-                    yield run if isinstance(run, Skipped) else Found(importer.TOOL, run)
+                    yield run if isinstance(run, Skipped) else (importer.TOOL, run)
         except (OSError, Unreadable) as error:
             yield Skipped.failure(entries[0] if len(entries) == 1 else folder, error)
 

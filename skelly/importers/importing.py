@@ -99,18 +99,19 @@ def _import_source(
         if isinstance(item, Skipped):
             account.skipped.append(item)
             continue
+        tool, run = item
         try:
-            outcome = writer.bring(item.tool, item.run)
+            outcome = writer.bring(tool, run)
         except Unreadable as error:
-            outcome = Skipped.failure(item.run.origin, error)
+            outcome = Skipped.failure(run.origin, error)
         if isinstance(outcome, Skipped):
             account.skipped.append(outcome)
         else:
-            about = (item.run.name, item.tool, str(item.run.origin))
+            about = (run.name, tool, str(run.origin))
             account.trials.append(
                 ImportedTrial(outcome.trial_id, *about, outcome.change, outcome.rows)
             )
             account.rows += outcome.rows
         if isinstance(outcome, Skipped) or outcome.change != "unchanged":
-            account.left_out.update(item.run.left_out)
+            account.left_out.update(run.left_out)
         on_rows(account.rows)

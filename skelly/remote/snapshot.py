@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from skelly.folder.checkpoints import records
 from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.kinds import lies_in
-from skelly.folder.names import TRIAL_FILE
+from skelly.folder.names import TRIAL_FILE, TRIALS
 from skelly.folder.record import Record
 from skelly.folder.replacements import Replacements
-from skelly.remote.side import File, TrialCopy
+from skelly.remote.side import File, Side, TrialCopy
 
 UNFINISHED = ("running", "dead")
 
@@ -33,15 +33,16 @@ class Snapshot:
     @classmethod
     @contextlib.contextmanager
     def take(
-        cls, copy: TrialCopy, label: str, *, to_send_to: Collection[str] | None = None
+        cls, side: Side, trial_id: str, *, to_send_to: Collection[str] | None = None
     ) -> Iterator[Snapshot]:
         """Read the record first, so that it never claims more than the listed files hold.
 
         Args:
             to_send_to: The files of the other copy. Checkpoints that it lacks are pinned.
         """
+        copy, label = side.trial(trial_id), f"{side}/{TRIALS}/{trial_id}/{TRIAL_FILE}"
         text = record_text(copy)
-        record = None if text is None else Record.parse(text, f"{label}/{TRIAL_FILE}")
+        record = None if text is None else Record.parse(text, label)
         is_running = record is not None and record.status == "running"
         with contextlib.ExitStack() as stack:
             if is_running and to_send_to is not None:

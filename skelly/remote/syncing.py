@@ -8,7 +8,7 @@ import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Collection, Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -107,9 +107,9 @@ def sync_trial(
     outcome = SyncOutcome(trial_id)
     try:
         # The target first: if it were read second, it could seem ahead of a running source.
-        with _snapshot(target, trial_id) as theirs:
+        with Snapshot.take(target, trial_id) as theirs:
             sent = None if dry_run else theirs.files
-            with _snapshot(source, trial_id, sent) as ours:
+            with Snapshot.take(source, trial_id, to_send_to=sent) as ours:
                 _bring_up_to_date(ours, theirs, outcome, dry_run=dry_run, stop=stop)
     except SkellyError as error:
         outcome.problem = error
@@ -117,13 +117,6 @@ def sync_trial(
         cause = error.strerror or error
         outcome.problem = SkellyError(f"Cannot copy {error.filename or 'it'}: {cause}.", kind="io")
     return outcome
-
-
-def _snapshot(
-    side: Side, trial_id: str, to_send_to: Collection[str] | None = None
-) -> contextlib.AbstractContextManager[Snapshot]:
-    label = f"{side}/{TRIALS}/{trial_id}"
-    return Snapshot.take(side.trial(trial_id), label, to_send_to=to_send_to)
 
 
 def _bring_up_to_date(

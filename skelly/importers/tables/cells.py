@@ -1,10 +1,15 @@
-"""What the text in a table's cell means."""
+"""What the text in a table's cell means: a gap, a number or a time."""
 
 from __future__ import annotations
 
 import math
 import re
 import unicodedata
+from datetime import datetime
+
+from dateutil import parser
+
+from skelly.base.values import INT64, Value
 
 Number = int | float
 
@@ -32,6 +37,10 @@ _SPELLINGS = {
     for mark, group in (".,", ",.")
 }
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
+# 1980 to 2286: a smaller number is a duration.
+_EARLIEST_S, _LATEST_S = 315_532_800, 10_000_000_000
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([./-])(\d\d?)\2(?:\d\d){1,2}\b")
+_WHOLE_DATE = re.compile(r"\d{4}([./-])\d\d?\1\d|(?=.*\b\d{4}\b).*\b[A-Za-z]{3}")
 
 
 def is_gap(text: str) -> bool:
@@ -70,6 +79,13 @@ def differ(numbers: dict[str, Number]) -> bool:
     return len(numbers) == 2 and numbers["."] != numbers[","] and not math.isnan(numbers["."])
 
 
+def is_whole(number: object) -> bool:
+    """Tell whether a value can be an iteration."""
+    if isinstance(number, float):
+        return number.is_integer() and int(number) in INT64
+    return type(number) is int and number in INT64
+
+
 def _narrow(character: str) -> str:
     """Turn wide digits and no-break spaces into ASCII, but not the ² of 10²."""
     is_variant = unicodedata.decomposition(character).startswith(
@@ -85,3 +101,37 @@ def _number(match: re.Match[str]) -> Number:
     # Moving the exponent rounds once, so 85.1% is exactly the float 0.851.
     power = int(match["power"] or 0) - (2 if match["percent"] else 0)
     return float(f"{whole}.{match['fraction'] or 0}e{power}")
+
+
+def unix_time(value: Value, *, day_first: bool = False) -> float | None:
+    """Read Unix time in any unit, ISO 8601 or a written date. One with no zone is local time."""
+    if not isinstance(value, str):
+        scales = (
+            scale
+            for scale in (1, 10**3, 10**6, 10**9)
+            if _EARLIEST_S * scale < value < _LATEST_S * scale
+        )
+        return next((value / scale for scale in scales), None)
+    try:
+        try:
+            return datetime.fromisoformat(value).timestamp()
+        except ValueError:
+            if _DAY_AND_MONTH.match(value):
+                return float(parser.parse(value, dayfirst=day_first).timestamp())
+            return float(parser.parse(value).timestamp()) if _WHOLE_DATE.match(value) else None
+    except (OSError, OverflowError, ValueError):
+        return None
+
+
+def day_first_options(text: str) -> set[bool]:
+    """Return whether a date's day may come first, may come second, or either."""
+    match = _DAY_AND_MONTH.match(text)
+    if match and (match[2] == "." or int(match[1]) > 12):
+        return {True}
+    return {False} if match and int(match[3]) > 12 else {True, False}
+
+
+def is_ambiguous_date(text: str) -> bool:
+    """Recognise a date such as 01/02/2024."""
+    match = _DAY_AND_MONTH.match(text)
+    return bool(match and int(match[1]) != int(match[3]) and len(day_first_options(text)) == 2)

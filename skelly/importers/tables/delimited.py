@@ -22,8 +22,7 @@ _SAMPLE_LINES = 300
 _SAMPLE_CHARS = 100_000
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t]*$', re.IGNORECASE)
 _RULE = re.compile(r"[-=:]{3,}")
-
-REMARKS = ("#", "//", "```")
+_REMARKS = ("#", "//", "```")
 _ROWS_RATED = 20
 
 
@@ -42,7 +41,7 @@ class DelimitedTable:
         separators = separator or (declared[1] if declared else _SEPARATORS)
         splits = {each: list(self._rows(sample, each)) for each in separators}
         self._steps = (plain(step), *STEPS) if step else STEPS
-        found = find_header(splits, self._steps)
+        found = _find_header(splits, self._steps)
         if not found:
             why = (
                 "it has no header. Add a first row that names the columns; "
@@ -50,14 +49,14 @@ class DelimitedTable:
             )
             raise NotAHistory.at(self.path, why)
         self.separator, header = found
-        self._header = with_levels(header, splits[self.separator])
-        self.columns = unique_names(self._header.cells)[: self._header.width]
+        self._header = _with_levels(header, splits[self.separator])
+        self.columns = _unique_names(self._header.cells)[: self._header.width]
 
     def records(self) -> Iterator[tuple[int, dict[str, str]]]:
         """Yield each row's line number and cells."""
         above = self._header.line - 1
         lines = _Lines(itertools.islice(self._file.lines(), above, None))
-        names, width = unique_names(self._header.cells), self._header.width
+        names, width = _unique_names(self._header.cells), self._header.width
         known = {name.lower(): name for name in self.columns}
         has_step = bool(named(self.columns, self._steps))
         short_line = short_rows = 0
@@ -70,7 +69,10 @@ class DelimitedTable:
                 raise Unreadable.at(self.path, why, line)
             if self._is_header(row, known, has_step):  # A logger that appends began again.
                 if not cells[0].startswith("#"):
-                    names, width = unique_names([known.get(x.lower(), x) for x in cells]), row.width
+                    names, width = (
+                        _unique_names([known.get(x.lower(), x) for x in cells]),
+                        row.width,
+                    )
             elif cells == self._header.cells or _is_remark(cells, len(names)):
                 continue
             elif len(cells) == 1 < width and lines.last.endswith("\n") and not row.numbers:
@@ -140,7 +142,7 @@ class _Lines:
 
 def _is_remark(cells: list[str], width: int) -> bool:
     """Recognise a comment, or the rule under a printed table's header."""
-    return (cells[0].startswith(REMARKS) and len(cells) != width) or bool(
+    return (cells[0].startswith(_REMARKS) and len(cells) != width) or bool(
         _RULE.fullmatch("".join(cells))
     )
 
@@ -174,7 +176,7 @@ class NumberedRow(NamedTuple):
         return sum(bool(readings(cell)) for cell in self.cells if cell)
 
 
-def find_header(
+def _find_header(
     splits: dict[str, list[NumberedRow]], steps: tuple[str, ...]
 ) -> tuple[str, NumberedRow] | None:
     """Choose the separator that makes most sense of a file's first rows, and their header.
@@ -203,7 +205,7 @@ def find_header(
     return max(rated, key=lambda each: each[0])[1:] if rated else None
 
 
-def with_levels(header: NumberedRow, rows: list[NumberedRow]) -> NumberedRow:
+def _with_levels(header: NumberedRow, rows: list[NumberedRow]) -> NumberedRow:
     """Join the levels of names that pandas writes above a row that names only the index."""
     width = header.width
     above = reversed([row.cells for row in rows if row.line < header.line])
@@ -216,7 +218,7 @@ def with_levels(header: NumberedRow, rows: list[NumberedRow]) -> NumberedRow:
     return NumberedRow(header.line, header.cells[:width] + names[width:])
 
 
-def unique_names(cells: list[str]) -> list[str]:
+def _unique_names(cells: list[str]) -> list[str]:
     """Name blank and repeated columns as pandas does."""
     names: dict[str, None] = {}
     given = set(cells)
@@ -253,7 +255,7 @@ def _place_by_width(rows: list[NumberedRow]) -> int | None:
     usual = lengths[len(lengths) // 2]
     merits: dict[int, tuple[bool, bool, int, int]] = {}
     for place, row in enumerate(rows):
-        is_remark = row.cells[0].startswith(REMARKS)
+        is_remark = row.cells[0].startswith(_REMARKS)
         if not row.numbers:
             # With one column, a title is as full as the header, which comes after it.
             fullness = len(set(row.cells) - {""})

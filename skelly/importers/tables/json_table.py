@@ -16,7 +16,6 @@ from skelly.errors import Unreadable
 from skelly.importers.tables.column_names import INDEX, STEPS, named
 from skelly.importers.text_file import MAX_WHOLE_CHARS, NotAHistory, TextFile
 
-LINE_SUFFIXES = (".jsonl", ".ndjson")
 _REMARK = re.compile(r"^[ \t]*(?://|#|```).*", re.MULTILINE)
 _OPENING = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{])')
 # A few lines of a script's greeting, and then a record on a line of its own.
@@ -37,7 +36,7 @@ _COUNT = re.compile(r"(?:(?:epoch|step|iter|iteration)[ _-]?)?([0-9]+)", re.IGNO
 def is_json(file: TextFile) -> bool:
     """Recognise JSON by its name or, since logs have any name, by how it starts."""
     start = _REMARK.sub("", file.start)
-    return file.suffix in (".json", *LINE_SUFFIXES) or bool(
+    return file.suffix in (".json", ".jsonl", ".ndjson") or bool(
         _OPENING.match(start) or _TITLED.match(start)
     )
 
@@ -130,9 +129,11 @@ class JsonTable:
 
     def _parse_whole(self) -> Records:
         documents = read_documents(self._file)
-        records, self.params = table_in(
-            documents[0] if len(documents) == 1 else documents, self.path
-        )
+        document = documents[0] if len(documents) == 1 else documents
+        records, self.params = _split(document, self.path, 0)
+        if not records:
+            why = "it holds no history: neither a list of records nor a list for each metric."
+            raise NotAHistory.at(self.path, why)
         return records
 
 
@@ -166,16 +167,8 @@ def _is_record(only: dict[str, Any]) -> bool:
     return has_step and not any(isinstance(only[name], list) for name in only if is_score(name))
 
 
-def table_in(document: Any, path: Path) -> tuple[Records, dict[str, Any]]:
-    """Return a document's records, and the entries beside them."""
-    records, beside = _split(document, path, 0)
-    if not records:
-        why = "it holds no history: neither a list of records nor a list for each metric."
-        raise NotAHistory.at(path, why)
-    return records, beside
-
-
 def _split(document: Any, path: Path, depth: int) -> tuple[Records, dict[str, Any]]:
+    """Return a document's records, and the entries beside them."""
     if (records := _whole_table(document)) or not isinstance(document, dict) or depth > _MAX_DEPTH:
         return records, {}
     parts = {key: _split(value, path, depth + 1) for key, value in document.items()}

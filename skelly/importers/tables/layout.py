@@ -11,6 +11,7 @@ from skelly.base.text import brief
 from skelly.base.values import Value
 from skelly.errors import Unreadable, suggest
 from skelly.importers.runs import SourceRow
+from skelly.importers.tables.cells import is_whole
 from skelly.importers.tables.column_names import (
     INDEX,
     METRIC_NAMES,
@@ -21,7 +22,7 @@ from skelly.importers.tables.column_names import (
     named,
     plain,
 )
-from skelly.importers.tables.survey import Columns, Table, is_whole
+from skelly.importers.tables.survey import Columns, Table
 from skelly.importers.text_file import NotAHistory
 
 # What --step takes to number the rows, unless a column has this name.

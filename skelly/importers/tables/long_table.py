@@ -15,9 +15,9 @@ from skelly.errors import Unreadable
 from skelly.folder.record import Status
 from skelly.importers.literals import parameter_from_text
 from skelly.importers.runs import SourceRow, SourceRun
+from skelly.importers.tables.cells import unix_time
 from skelly.importers.tables.column_names import INDEX, RUNS, is_result, named, plain
 from skelly.importers.tables.layout import TableLayout
-from skelly.importers.tables.moments import unix_time
 from skelly.importers.tables.survey import Columns, Table
 from skelly.postprocess.tables.spreadsheet import cell_text
 

@@ -1,4 +1,4 @@
-"""A first pass over a table, to learn what each column holds before any cell is read."""
+"""Opening a table of any format, and learning what each column holds before any cell is read."""
 
 from __future__ import annotations
 
@@ -10,18 +10,33 @@ from typing import Any, Protocol
 
 from skelly.base.messages import warn
 from skelly.base.text import brief
-from skelly.base.values import INT64, Value
+from skelly.base.values import Value
 from skelly.errors import Unreadable
 from skelly.importers.literals import parameter_from_text
-from skelly.importers.tables import moments
-from skelly.importers.tables.cells import BOOLEANS, Number, differ, is_gap, readings
+from skelly.importers.runs import ImportRequest
+from skelly.importers.tables.cells import (
+    BOOLEANS,
+    Number,
+    day_first_options,
+    differ,
+    is_ambiguous_date,
+    is_gap,
+    is_whole,
+    readings,
+    unix_time,
+)
 from skelly.importers.tables.column_names import TIMES, plain
+from skelly.importers.tables.delimited import DelimitedTable
+from skelly.importers.tables.json_table import JsonTable, is_json
+from skelly.importers.text_file import NotAHistory, TextFile
 
 MAX_COLUMNS = 100_000
 # Most cells are like this, and need no closer look.
 _USUAL_FLOAT = re.compile(r"-?(?:0\.[0-9]+|[0-9]+\.[0-9]{4,})(?:e-?[0-9]+)?")
 _WORDS_KEPT = 10
 _OFTEN_DURATIONS = ("time", "walltime")
+# At the start of a line, or straight after a progress bar.
+_PRINTED_DICT = re.compile(r"(?:^|[\]\r]) *\{'[^'\n]+': ", re.MULTILINE)
 
 
 class Table(Protocol):
@@ -42,6 +57,20 @@ class Table(Protocol):
 
     def records(self) -> Iterator[tuple[int, Mapping[str, Value]]]:
         """Yield each row's line number and its cells, without the empty ones."""
+
+
+def open_table(path: Path, request: ImportRequest) -> Table:
+    """Look at the start of a CSV, TSV, JSON or JSON Lines file."""
+    file = TextFile(path, request.encoding)
+    if _PRINTED_DICT.search(file.start) and not file.start.lstrip().startswith(('{"', "[{")):
+        raise NotAHistory.at(
+            path,
+            "it holds printed Python dicts, which are not JSON. If Hugging Face's Trainer printed "
+            "them, import its trainer_state.json; otherwise write each with json.dumps.",
+        )
+    return (
+        JsonTable(file) if is_json(file) else DelimitedTable(file, request.separator, request.step)
+    )
 
 
 class SurveyedColumn:
@@ -117,7 +146,7 @@ class SurveyedColumn:
             self.rises |= number > self._last
             self.repeats |= number == self._last
         self._last = number if not differ(numbers) else self._last
-        self._may_be_times = self._may_be_times and any(map(moments.unix_time, numbers.values()))
+        self._may_be_times = self._may_be_times and any(map(unix_time, numbers.values()))
 
     def _see_word(self, line: int, text: str) -> None:
         if is_gap(text) or text.lower() in BOOLEANS:
@@ -127,9 +156,9 @@ class SurveyedColumn:
             self.words.add(text)
         self.first_word = self.first_word or (line, text)
         if self._may_be_times:
-            self._may_be_times = moments.unix_time(text) is not None
-            self._day_first &= moments.day_first_options(text)
-            if not self._doubtful_date and moments.is_ambiguous(text):
+            self._may_be_times = unix_time(text) is not None
+            self._day_first &= day_first_options(text)
+            if not self._doubtful_date and is_ambiguous_date(text):
                 self._doubtful_date = line, text
 
     def holds_times(self, path: Path) -> bool:
@@ -169,9 +198,7 @@ class SurveyedColumn:
     def time(self, cell: Value) -> float | None:
         """Read a cell as Unix time."""
         value = self.value(cell)
-        return (
-            None if value is None else moments.unix_time(value, day_first=self._day_first == {True})
-        )
+        return None if value is None else unix_time(value, day_first=self._day_first == {True})
 
     def setting(self, cell: Value) -> Any:
         """Read a cell as a parameter, where 007 is text and [1, 2] is a list."""
@@ -216,13 +243,6 @@ def survey(table: Table, decimal: str | None) -> Columns:
     for column in numeric:
         column.mark = decimal or _mark(table, column, column.marks or marks)
     return columns
-
-
-def is_whole(number: object) -> bool:
-    """Tell whether a value can be an iteration."""
-    if isinstance(number, float):
-        return number.is_integer() and int(number) in INT64
-    return type(number) is int and number in INT64
 
 
 def _mark(table: Table, column: SurveyedColumn, marks: set[str]) -> str:

@@ -14,14 +14,14 @@ from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRow, Sour
 from skelly.importers.tables.column_names import PLURAL_STEPS, STEPS, named, plain
 from skelly.importers.tables.layout import ROW_ORDER, TableLayout
 from skelly.importers.tables.long_table import LongTable, id_column, is_export, setting_columns
-from skelly.importers.tables.opening import open_table
-from skelly.importers.tables.survey import Table, survey
+from skelly.importers.tables.survey import Table, open_table, survey
 from skelly.importers.text_file import NotAHistory, suffix_of
 
 TOOL = "History files"
 
 _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 _TEXT_SUFFIXES = (".txt", ".log")
+# Such as history.json or train_log.csv.
 _HISTORY_NAME = re.compile("hist|metric|progress|loss|curve|(?<![a-z])logs?(?![a-z])")
 # The Monitor of Gym and Stable-Baselines3 writes a row for each episode.
 _MONITOR_NAMES = {"r": "reward", "l": "length", "t": "time"}
@@ -39,7 +39,7 @@ def _is_table(path: Path, request: ImportRequest) -> bool:
     """Most files such as log.txt hold prose, so look inside those."""
     if path == request.source or suffix_of(path) in _SUFFIXES:
         return True
-    if suffix_of(path) not in _TEXT_SUFFIXES or not _is_named_like_a_history(path):
+    if suffix_of(path) not in _TEXT_SUFFIXES or not _HISTORY_NAME.search(path.name.lower()):
         return False
     try:
         table = open_table(path, request)
@@ -48,15 +48,10 @@ def _is_table(path: Path, request: ImportRequest) -> bool:
     return table.separator != " " and len(table.columns) > 1 and bool(named(table.columns, STEPS))
 
 
-def _is_named_like_a_history(path: Path) -> bool:
-    """Recognise a name such as history.json or train_log.csv."""
-    return _HISTORY_NAME.search(path.name.lower()) is not None
-
-
 def _runs(path: Path, request: ImportRequest) -> Iterator[SourceRun | Skipped]:
     """Damage in a file that was only come across is a failure if it seems to be a history."""
     is_meant = path == request.source
-    seems_one = is_meant or _is_named_like_a_history(path)
+    seems_one = is_meant or bool(_HISTORY_NAME.search(path.name.lower()))
     try:
         stamp = file_stamps([path])
         table = open_table(path, request)
@@ -78,16 +73,13 @@ def _check_names(table: Table, step: str | None, seems_one: bool) -> None:
     if step and (seems_one or step in names or named(names, [plain(step)])):
         return
     has_scores = any(map(is_score, names))
-    if not (named(names, STEPS) or (has_scores and (seems_one or named(names, PLURAL_STEPS)))):
-        raise _no_history(table, seems_one)
-
-
-def _no_history(table: Table, seems_one: bool) -> NotAHistory:
+    if named(names, STEPS) or (has_scores and (seems_one or named(names, PLURAL_STEPS))):
+        return
     if not seems_one:
-        return NotAHistory.at(table.path, "no column is named like a step.")
-    return NotAHistory.at(
+        raise NotAHistory.at(table.path, "no column is named like a step.")
+    raise NotAHistory.at(
         table.path,
-        f"it has no step column and no score such as a loss, only {brief(table.columns, 100)}. "
+        f"it has no step column and no score such as a loss, only {brief(names, 100)}. "
         "If it is a history, name its step with --step COLUMN, or number its rows with "
         f"--step {ROW_ORDER}.",
     )

@@ -12,9 +12,8 @@ from skelly.base.values import Value
 from skelly.errors import Unreadable
 from skelly.importers.result_files import count_files
 from skelly.importers.runs import Claim, ImportRequest, SourceRow, SourceRun, file_stamps
-from skelly.importers.tables.cells import readings
+from skelly.importers.tables.cells import is_whole, readings
 from skelly.importers.tables.json_table import flatten, read_documents
-from skelly.importers.tables.survey import is_whole
 from skelly.importers.text_file import TextFile
 
 TOOL = "Hugging Face"

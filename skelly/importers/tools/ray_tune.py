@@ -23,8 +23,9 @@ from skelly.importers.result_files import (
     scalars,
 )
 from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRow, SourceRun, file_stamps
+from skelly.importers.tables.cells import is_whole
 from skelly.importers.tables.delimited import DelimitedTable
-from skelly.importers.tables.survey import is_whole, survey
+from skelly.importers.tables.survey import survey
 from skelly.importers.text_file import TextFile
 
 TOOL = "Ray Tune"
@@ -96,22 +97,20 @@ def _runs(
     experiment: Path, trials: list[Path], request: ImportRequest
 ) -> Iterator[SourceRun | Skipped]:
     try:
-        states = trial_states(experiment)
+        states = _trial_states(experiment)
     except (OSError, Unreadable) as error:
         states = {}
         yield Skipped(f"the statuses of {experiment}", f"{error} They were inferred instead.")
     for folder in trials:
-        yield _run(folder, states.get(folder.name, TrialState()), request)
+        yield _run(folder, states.get(folder.name, _TrialState()), request)
 
 
-def _run(folder: Path, state: TrialState, request: ImportRequest) -> SourceRun:
+def _run(folder: Path, state: _TrialState, request: ImportRequest) -> SourceRun:
     history = _history_file(folder)
     default_name = _DEFAULT_FOLDER_NAME.fullmatch(folder.name)
 
     def rows() -> Iterator[SourceRow]:
-        run.left_out.clear()
-        if checkpoints := sum(path.is_dir() for path in folder.glob("checkpoint_*")):
-            run.left_out["checkpoints"] = checkpoints
+        run.left_out = {"checkpoints": sum(path.is_dir() for path in folder.glob("checkpoint_*"))}
         if (folder / _PARAMS).exists():
             run.params = json_object(folder / _PARAMS)
         if history.name == _RESULTS:
@@ -164,7 +163,7 @@ def _mutations(
     return {f"config/{name}": value for name, value in numbers.items() if name in mutated}
 
 
-def _settle(run: SourceRun, state: TrialState, *, is_done: bool) -> None:
+def _settle(run: SourceRun, state: _TrialState, *, is_done: bool) -> None:
     """Set the status. A snapshot can be stale, and a retried trial keeps its old errors."""
     error_file = run.origin / _ERROR
     if is_done and state.status != "failed":
@@ -200,7 +199,7 @@ def _csv_results(
 
 
 @dataclass(frozen=True)
-class TrialState:
+class _TrialState:
     """A trial at the experiment's last snapshot. None stands for what is not known."""
 
     status: Status | None = None
@@ -208,7 +207,7 @@ class TrialState:
     started_at: int | None = None
 
 
-def trial_states(experiment: Path) -> dict[str, TrialState]:
+def _trial_states(experiment: Path) -> dict[str, _TrialState]:
     """Return the states by the name of each trial's folder."""
     states = {}
     # Each restart writes a file of its own, and their names sort by time.
@@ -222,7 +221,7 @@ def trial_states(experiment: Path) -> dict[str, TrialState]:
                     fields.get("relative_logdir") or fields.get("logdir") or ""
                 )
                 started_at = fields.get("start_time")
-                states[folder.name] = TrialState(
+                states[folder.name] = _TrialState(
                     _STATUSES.get(fields["status"]),
                     fields.get("custom_trial_name"),
                     int(started_at) if started_at else None,  # Results have whole seconds too.

@@ -6,7 +6,6 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from skelly.importers.result_files import (
     scalars,
 )
 from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRow, SourceRun, file_stamps
+from skelly.importers.tables.cells import unix_time
 
 TOOL = "track"
 
@@ -46,7 +46,7 @@ def claim(folder: Path, entries: list[Path], request: ImportRequest) -> Claim | 
         return None
     files = [records / f"{id}{end}" for id in ids for end in (_PARAMS_SUFFIX, _RESULTS_SUFFIX)]
     used = files if records == folder else [records, *(folder / id for id in ids)]
-    return Claim(_runs(records, ids), used)
+    return Claim((_run(records, id) for id in ids), used)
 
 
 def _trial_id(path: Path) -> str | None:
@@ -56,26 +56,17 @@ def _trial_id(path: Path) -> str | None:
     return None
 
 
-def _runs(records: Path, ids: list[str]) -> Iterator[SourceRun | Skipped]:
-    for trial_id in ids:
-        try:
-            run = _run(records, trial_id)
-        except (OSError, Unreadable) as error:
-            yield Skipped.failure(f"trial {trial_id}", error)
-        else:
-            yield run
-
-
-def _run(records: Path, trial_id: str) -> SourceRun:
+def _run(records: Path, trial_id: str) -> SourceRun | Skipped:
     params_file = records / f"{trial_id}{_PARAMS_SUFFIX}"
     results_file = records / f"{trial_id}{_RESULTS_SUFFIX}"
-    stamp = file_stamps([params_file, results_file])
-    record = json_object(params_file, _parse)
+    try:
+        stamp = file_stamps([params_file, results_file])
+        record = json_object(params_file, _parse)
+    except (OSError, Unreadable) as error:
+        return Skipped.failure(f"trial {trial_id}", error)
 
     def rows() -> Iterator[SourceRow]:
-        run.left_out.clear()
-        if artifacts := count_files(records.parent / trial_id):
-            run.left_out["artifacts"] = artifacts
+        run.left_out = {"artifacts": count_files(records.parent / trial_id)}
         yield from _rows(results_file, run.left_out)
 
     run = SourceRun(
@@ -87,8 +78,9 @@ def _run(records: Path, trial_id: str) -> SourceRun:
         name=trial_id,
         params={name: value for name, value in record.items() if name not in _BOOKKEEPING},
         status="completed" if record.get("trial_completed", True) else "running",
-        started_at=_unix_time(record.get("start_time")),
-        ended_at=_unix_time(record.get("end_time")),
+        # In this machine's zone, as track records none.
+        started_at=unix_time(str(record.get("start_time"))),
+        ended_at=unix_time(str(record.get("end_time"))),
     )
     return run
 
@@ -119,11 +111,3 @@ def _parse(text: str) -> Any:
 def _as_json(match: re.Match[str]) -> str:
     number = match["number"] or match["bare"]
     return number.replace("inf", "Infinity") if number else match[0]
-
-
-def _unix_time(local_time: Any) -> float | None:
-    """Read a time in this machine's zone, as track records none."""
-    try:
-        return datetime.fromisoformat(local_time).timestamp()
-    except (TypeError, ValueError):
-        return None

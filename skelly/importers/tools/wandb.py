@@ -12,10 +12,9 @@ from skelly.base.values import Value
 from skelly.errors import Unreadable
 from skelly.folder.record import Status
 from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRow, SourceRun, file_stamps
+from skelly.importers.tables.cells import is_whole, unix_time
 from skelly.importers.tables.column_names import is_result, named, plain
-from skelly.importers.tables.moments import unix_time
-from skelly.importers.tables.opening import open_table
-from skelly.importers.tables.survey import Columns, Table, is_whole, survey
+from skelly.importers.tables.survey import Columns, Table, open_table, survey
 from skelly.importers.text_file import suffix_of
 
 TOOL = "W&B"
@@ -58,7 +57,7 @@ def _reader_for(names: list[str]) -> Reader | None:
     lines = [name for name in names if name.lower().endswith(_TWINS) and _JOINT in name]
     if lines or (names[0] == "Step" and names[1:] and all(_JOINT in name for name in names[1:])):
         return _chart_runs
-    return table_runs if is_runs_table(names) else None
+    return _table_runs if _is_runs_table(names) else None
 
 
 def _runs(table: Table, read: Reader, request: ImportRequest) -> Iterator[SourceRun | Skipped]:
@@ -105,13 +104,12 @@ def _chart_runs(table: Table, columns: Columns, stamp: str) -> Iterator[SourceRu
         yield SourceRun(table.path, stamp, functools.partial(rows, metrics), part=name, name=name)
 
 
-def is_runs_table(names: list[str]) -> bool:
-    """Recognise the header."""
+def _is_runs_table(names: list[str]) -> bool:
     usual = named(names, _USUAL)
     return bool(named(names, ["name"]) and len(usual) > 2 and named(usual, ["state", "created"]))
 
 
-def table_runs(table: Table, columns: Columns, stamp: str) -> Iterator[SourceRun | Skipped]:
+def _table_runs(table: Table, columns: Columns, stamp: str) -> Iterator[SourceRun | Skipped]:
     """Yield a run for each row, with its summary as one row of metrics."""
     found = named(columns, ("name", *_USUAL)) + [name for name in _OPTIONAL if name in columns]
     own = {plain(name): name for name in reversed(found)}  # W&B's come before any namesake.

@@ -9,8 +9,7 @@ from pathlib import Path
 from skelly.importers.result_files import count_files
 from skelly.importers.runs import Claim, ImportRequest, SourceRow, SourceRun, file_stamps
 from skelly.importers.tables.layout import TableLayout
-from skelly.importers.tables.opening import open_table
-from skelly.importers.tables.survey import Columns, survey
+from skelly.importers.tables.survey import Columns, open_table, survey
 from skelly.importers.tools.lightning.hparams import read_hparams
 from skelly.importers.tools.tensorboard import event_folders as tensorboard
 from skelly.importers.tools.tensorboard.parts import listing, parts_of

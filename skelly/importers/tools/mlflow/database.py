@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import math
 import shutil
 import sqlite3
@@ -14,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from skelly.errors import Unreadable
-from skelly.importers.result_files import count_files
 from skelly.importers.runs import Skipped, SourceRun, file_stamps
 from skelly.importers.tools.mlflow.stored_run import NAME_TAG, PARENT_TAG, StoredPoint, StoredRun
 
@@ -100,17 +98,10 @@ class _Database:
         )
         counting = "SELECT count(*) FROM metrics WHERE run_uuid = ?"
         [(count,)] = self._connection.execute(counting, [run_id])
-        stamp = hashlib.sha256(ascii((stored, count)).encode()).hexdigest()
-
-        def points(left_out: dict[str, int]) -> Iterator[StoredPoint]:
-            # The recorded location is often another computer's, so look beside the database.
-            place = Path(str(record["experiment_id"]), run_id, "artifacts")
-            folders = (self._path.parent / name / place for name in ARTIFACT_FOLDERS)
-            if artifacts := sum(map(count_files, folders)):
-                left_out["artifacts"] = artifacts
-            return self._points(run_id)
-
-        return stored.to_run(self._path, stamp, points)
+        # The recorded location is often another computer's, so look beside the database.
+        place = Path(str(record["experiment_id"]), run_id, "artifacts")
+        artifacts = [self._path.parent / name / place for name in ARTIFACT_FOLDERS]
+        return stored.to_run(self._path, count, artifacts, lambda _: self._points(run_id))
 
     def _points(self, run_id: str) -> Iterator[StoredPoint]:
         after = 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import hashlib
 import heapq
 import re
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from ruamel.yaml.error import YAMLError
 
 from skelly.base.text import brief
 from skelly.errors import Unreadable
-from skelly.importers.result_files import count_files, files_under, note_torn_line
+from skelly.importers.result_files import files_under, note_torn_line
 from skelly.importers.runs import Skipped, SourceRun, file_stamps
 from skelly.importers.tools.mlflow.stored_run import NAME_TAG, PARENT_TAG, StoredPoint, StoredRun
 
@@ -101,17 +100,14 @@ def _run(folder: Path, experiment: dict[str, str]) -> SourceRun | Skipped:
         tags=tags,
     )
     files = files_under(folder / "metrics")
-    stamp = hashlib.sha256(ascii((stored, file_stamps(files.values()))).encode()).hexdigest()
 
     def points(left_out: dict[str, int]) -> Iterator[StoredPoint]:
-        if artifacts := count_files(folder / "artifacts"):
-            left_out["artifacts"] = artifacts
         buffer_bytes = max(_MIN_BUFFER_BYTES, _BUFFER_BYTES // max(1, len(files)))
         histories = [_history(key, path, buffer_bytes, left_out) for key, path in files.items()]
         for time_ms, step, _, key, value in heapq.merge(*histories):
             yield time_ms, step, key, value
 
-    return stored.to_run(folder, stamp, points)
+    return stored.to_run(folder, file_stamps(files.values()), [folder / "artifacts"], points)
 
 
 def _history(

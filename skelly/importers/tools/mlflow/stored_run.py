@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from skelly.folder.record import Status
 from skelly.importers.literals import parameter_from_text
+from skelly.importers.result_files import count_files
 from skelly.importers.runs import SourceRow, SourceRun, joined_rows
 
 # A time in milliseconds, a step, a metric's name and its value.
@@ -47,25 +49,32 @@ class StoredRun:
     def to_run(
         self,
         origin: Path,
-        stamp: str,
+        extent: object,
+        artifacts: list[Path],
         points: Callable[[dict[str, int]], Iterable[StoredPoint]],
     ) -> SourceRun:
-        """Translate the run. `points` streams its values and counts what it leaves out."""
+        """Translate the run.
+
+        Args:
+            extent: Changes whenever its points do.
+            artifacts: The folders that may hold its artifacts.
+            points: Streams its values, and counts what it leaves out.
+        """
         tags = self._tags()
         short_tags = [tag for tag in tags if len(tag) <= _MAX_TAG_CHARS]
 
         def rows() -> Iterator[SourceRow]:
-            if len(short_tags) < len(tags):
-                run.left_out[f"tags over {_MAX_TAG_CHARS} characters"] = len(tags) - len(short_tags)
+            run.left_out[f"tags over {_MAX_TAG_CHARS} characters"] = len(tags) - len(short_tags)
             if self.tags.get("mlflow.note.content"):
                 run.left_out["descriptions"] = 1
+            run.left_out["artifacts"] = sum(map(count_files, artifacts))
             found = points(run.left_out)
             timed = ((_seconds(ms) or 0.0, step, name, value) for ms, step, name, value in found)
             return joined_rows(timed, _SAME_ROW_GAP_S)
 
         run = SourceRun(
             origin=origin,
-            stamp=stamp,
+            stamp=hashlib.sha256(ascii((self, extent)).encode()).hexdigest(),
             rows=rows,
             own_id=self.id,
             part=self.id,
