@@ -89,7 +89,8 @@ def start_afresh() -> None:
 def _in_forked_child() -> None:
     """The child is a guest in its parent's trials, and ends none. All else it inherits as it is."""
     global loans_lock
-    no_fork.release()
+    if no_fork.locked():  # Not if C code forked, and told Python only afterwards.
+        no_fork.release()
     loans_lock = threading.RLock()
     running.clear()
     in_doubt.clear()

@@ -219,3 +219,21 @@ def test_a_project_deleted_under_a_running_trial_does_not_stop_it(capsys):
         skelly.metric(x=1)
         skelly.debug("still here")
     assert "Cannot record" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs resource")
+def test_a_script_that_runs_out_of_descriptors_gets_its_own_error(python):
+    code = """
+import os, resource, skelly
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+held = []
+try:
+    with skelly.trial("proj"):
+        skelly.metric(loss=1.0)
+        while True:
+            held.append(os.open(os.devnull, os.O_RDONLY))
+except OSError as error:
+    print(error.filename == os.devnull)
+"""
+    done = python("-c", code)
+    assert (done.stdout, "Traceback" in done.stderr) == ("True\n", False)

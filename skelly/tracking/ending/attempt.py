@@ -228,8 +228,10 @@ def _outcome_of(error: BaseException) -> tuple[Status, str]:
     """Return the status that an exception gives, and why: a traceback from the user's frames on."""
     if isinstance(error, KeyboardInterrupt):
         return "interrupted", "Stopped by Ctrl-C."
-    import traceback  # Slow to load, and most trials end without one.
-
+    try:
+        import traceback  # Slow to load, and most trials end without one.
+    except OSError:  # The script may have failed because no file can be opened.
+        return "failed", f"{type(error).__name__}: {error}\n"
     frames: TracebackType | None = error.__traceback__
     while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
         frames = frames.tb_next

@@ -75,10 +75,10 @@ def _only_reports(handler: Callable[..., object]) -> bool:
 
 def came_from_handler(error: BaseException | None) -> bool:
     """Say whether a handler of the script's raised this exception."""
-    import traceback
-
-    frames = traceback.walk_tb(error.__traceback__ if error else None)
-    return any(frame.f_code is _Relay.__call__.__code__ for frame, _ in frames)
+    entry = error.__traceback__ if error else None
+    while entry and entry.tb_frame.f_code is not _Relay.__call__.__code__:
+        entry = entry.tb_next
+    return entry is not None
 
 
 def _unwrapped(handler: Any) -> Any:
