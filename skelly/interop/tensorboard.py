@@ -23,13 +23,11 @@ from skelly.base.values import is_real, same, unwrapped
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.interop.loggers.trial_link import TrialLink
+from skelly.tracking.runtime import writers_links
 
 __all__ = ["SummaryWriter"]
 
 _MAX_FILE_NAME_CHARS = 60
-
-# By project and folder: a trial, and its open writers.
-_shared: dict[tuple[Path, object], tuple[TrialLink, weakref.WeakSet[SummaryWriter]]] = {}
 
 
 def _unsupported(method: str) -> Callable[..., None]:
@@ -306,12 +304,12 @@ def _share_for(
         if is_split(folder.name):
             prefix, folder = f"{folder.name}/", folder.parent
         name, key = _trial_name(folder), folder
-    for link, writers in _shared.values():
+    for link, writers in writers_links.values():
         if not writers:  # Dropped without close(), as in a loop over configurations.
             link.end()
     project = ProjectDir(project).path
     fresh = TrialLink("writer", project, name=name)
-    return *_shared.setdefault((project, key), (fresh, weakref.WeakSet())), prefix
+    return *writers_links.setdefault((project, key), (fresh, weakref.WeakSet())), prefix
 
 
 def _trial_name(folder: Path) -> str | None:

@@ -6,7 +6,7 @@
 - From the first trial on, an import hook tells `randomness` of each generator to seed, and
   `handover` of each library whose threads, pools and queues must carry a trial along.
 
-The rest of tracking imports this module, so it holds their objects as `Any`.
+The rest of tracking and the loggers import this module, so it holds their objects as `Any`.
 """
 
 from __future__ import annotations
@@ -49,6 +49,10 @@ guests: list[Any] = []
 # handled, which may yet be raised again.
 running: list[Any] = []
 in_doubt: list[Any] = []
+# Each framework logger's `TrialLink` that has a trial of its own open.
+owning_links: list[Any] = []
+# By project and folder: the link that `SummaryWriter`s share, and those of them that are open.
+writers_links: dict[Any, tuple[Any, Any]] = {}
 # The `CrashWatch` of each open trial that has no block.
 crash_watches: list[Any] = []
 # The signals that have told this process to stop, and how many values the stopped trial logged.
@@ -111,6 +115,12 @@ def _note_signal(name: str) -> None:
 def _end_attempts_by_signal(name: str) -> None:
     for attempt in running[::-1]:
         attempt.end("interrupted", f"Stopped by {name}.", dying=True)
+
+
+def end_loggers_trials() -> None:
+    """End them as their loggers would, since any trial that is open after this was interrupted."""
+    for link in owning_links[::-1]:
+        link.end_at_exit()
 
 
 def _end_attempts_at_exit() -> None:
@@ -194,7 +204,8 @@ def edit_traceback_if_uncaught(error: BaseException, edit: _Edit) -> None:
 imports = ImportWatch()
 signals = SignalWatch(_note_signal, _end_attempts_by_signal)
 atexit.register(_leave_others_trials)
-atexit.register(_end_attempts_at_exit)  # Registered last, so it runs first.
+atexit.register(_end_attempts_at_exit)
+atexit.register(end_loggers_trials)  # Registered last, so it runs first.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=no_fork.acquire, after_in_parent=no_fork.release, after_in_child=_in_forked_child

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import os
 import sys
@@ -28,8 +27,7 @@ from skelly.tracking.ending.crashes import CrashWatch
 from skelly.tracking.lifecycle import Trial, end_as
 from skelly.tracking.recorder import Recorder
 from skelly.tracking.rows import is_on_accelerator
-
-_owning: list[TrialLink] = []
+from skelly.tracking.runtime import owning_links
 
 
 class TrialLink:
@@ -60,7 +58,6 @@ class TrialLink:
         self._target: current.Target | None = None
         self._trial: Trial | None = None
         self._status_before: tuple[Status, str | None] | None = None
-        self._error_before: int | None = None
         self._crash_watch: CrashWatch | None = None
         self._opener = (0, 0)
         self._reserve()
@@ -115,9 +112,8 @@ class TrialLink:
         if isinstance(self._target, Recorder):
             self._own_dir = self._last_dir = trial.dir
         self._opener = os.getpid(), threading.get_ident()
-        self._error_before = id(_uncaught_error())
         self._crash_watch = CrashWatch()
-        _owning.append(self)
+        owning_links.append(self)
         return self._target
 
     def end(self, error: BaseException | None = None, *, keep_status: bool = False) -> None:
@@ -136,7 +132,7 @@ class TrialLink:
 
     def end_abandoned(self) -> None:
         """Close the trials that loggers of this kind left open in this thread."""
-        for link in _owning[::-1]:
+        for link in owning_links[::-1]:
             if link.kind == self.kind and link._opener == (os.getpid(), threading.get_ident()):
                 link._end_unfinished()
 
@@ -145,10 +141,16 @@ class TrialLink:
         self._resume = self._status_before = None
         self._reserve()
 
+    def end_at_exit(self) -> None:
+        """End its own trial, which is still open as the process exits."""
+        if hasattr(sys, "ps1") and not self._must_end:
+            self.end()  # In an interactive session, an error does not end the work.
+        else:
+            self._end_unfinished()
+
     def _end_unfinished(self) -> None:
-        error = _uncaught_error()
-        if error is None or id(error) == self._error_before:
-            error = self._crash_watch.crash() if self._crash_watch else None
+        watch = self._crash_watch
+        error = (watch.uncaught() or watch.crash()) if watch else None
         if error is not None:
             self.end(error)
         elif self._must_end and self._trial is not None:
@@ -161,10 +163,10 @@ class TrialLink:
         if self._crash_watch is not None:
             self._crash_watch.stop()
         self._trial = self._target = self._crash_watch = None
-        _owning.remove(self)
+        owning_links.remove(self)
 
     def _joinable(self) -> current.Target | None:
-        taken = [link._target for link in _owning if link.kind == self.kind]
+        taken = [link._target for link in owning_links if link.kind == self.kind]
         return next((found for found in current.candidates()[::-1] if found not in taken), None)
 
     def _ended_dir(self) -> Path | None:
@@ -225,17 +227,3 @@ def _keep_everything(trial: TrialDir, history: RowHistory) -> tuple[Status, str 
         *_, before, attempt = record.attempts
         attempt.kept = everything_in(trial, history)
     return before.status, before.error
-
-
-def _uncaught_error() -> BaseException | None:
-    return getattr(sys, "last_value", None)
-
-
-@atexit.register
-def _end_all() -> None:
-    """Runs before the tracker's own hook, which takes every open trial for interrupted."""
-    for link in _owning[::-1]:
-        if hasattr(sys, "ps1") and not link._must_end:
-            link.end()  # In an interactive session, an error does not end the work.
-        else:
-            link._end_unfinished()

@@ -45,8 +45,13 @@ class CrashWatch:
 
     def fatal(self) -> BaseException | None:
         """Return the exception of which the process is exiting, if there is one."""
-        error = runtime.uncaught()
-        return error if error is not None and id(error) != self._uncaught_before else self._at_exit
+        error = None if hasattr(sys, "ps1") else self.uncaught()
+        return self._at_exit if error is None else error
+
+    def uncaught(self) -> BaseException | None:
+        """Return what nothing has caught since the trial began, even at a prompt."""
+        error = getattr(sys, "last_value", None)
+        return None if id(error) == self._uncaught_before else error
 
     def handled(self) -> BaseException | None:
         """Return the exception that is being handled, unless the trial began in its handler."""

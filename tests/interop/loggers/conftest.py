@@ -5,14 +5,13 @@ from types import SimpleNamespace
 import pytest
 
 import skelly
-from skelly.interop.loggers import trial_link
-from skelly.tracking import current
+from skelly.tracking import current, runtime
 
 
 @pytest.fixture(autouse=True)
 def nothing_left_open():
     yield
-    trial_link._end_all()
+    runtime.end_loggers_trials()
     assert current.candidates() == []
 
 

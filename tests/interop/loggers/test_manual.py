@@ -16,6 +16,11 @@ def case(block):
     )
 
 
+def test_each_logger_has_an_example():
+    loggers = {case(block).id for block in BLOCKS}
+    assert loggers == {"huggingface", "ignite", "lightning", "tensorboard"}
+
+
 @pytest.mark.parametrize("block", [case(block) for block in BLOCKS])
 def test_an_example_runs(block, trials, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
