@@ -15,7 +15,7 @@ from skelly.base.messages import warn
 from skelly.base.metric_names import warn_if_contrary
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.tracking import ranks
-from skelly.tracking.checkpoints.pairing import Pairing
+from skelly.tracking.checkpoints.adopting import Pairing
 
 __all__ = ["SkellyCallback"]
 

@@ -16,7 +16,7 @@ from skelly.base.values import is_array, is_real
 from skelly.errors import SkellyError
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.tracking import ranks
-from skelly.tracking.checkpoints.pairing import Pairing
+from skelly.tracking.checkpoints.adopting import Pairing
 
 __all__ = ["SkellyLogger"]
 

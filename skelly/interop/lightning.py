@@ -18,7 +18,7 @@ from skelly.folder.checkpoints.records import digest
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.interop.tensorboard import BorrowedWriter, SummaryWriter
 from skelly.tracking import ranks
-from skelly.tracking.checkpoints.pairing import Pairing
+from skelly.tracking.checkpoints.adopting import Pairing
 
 __all__ = ["SkellyLogger"]
 

@@ -27,13 +27,11 @@ _FLUSH_INTERVAL_S = 0.5
 # Each batch has a fixed cost. Rows still reach the database within two seconds.
 _INDEX_INTERVAL_S = 1.25
 _INDEX_RETRY_S = 0.25
-_STOP_INTERVAL_S = 0.05
 _SYNC_INTERVAL_S = 3.0
 
 _FIRST_SAMPLE_S = 2.0
 _FIRST_WINDOW_S = 0.5
 _MAX_CPU_SHARE = 0.005
-_LAST_WAIT_S = 0.2
 
 
 class Repeater:
@@ -80,18 +78,6 @@ class Keeper(Repeater):
         if not recorder.journal.is_reopened and now - self._beat_at >= liveness.BEAT_INTERVAL_S:
             self._beat_at = now
             recorder.trial.beat()
-
-
-class StopFileWatch(Repeater):
-    """Looks for the file by which a sweep prunes its trial, so that `metric()` need not."""
-
-    def __init__(self, recorder: Recorder) -> None:
-        super().__init__("stop-watch", _STOP_INTERVAL_S, self._look)
-        self._recorder = recorder
-
-    def _look(self) -> None:
-        if self._recorder.trial.is_asked_to_stop():
-            self._recorder.prune_at_next_row()
 
 
 class Indexer(Repeater):
@@ -163,10 +149,6 @@ class UseSampler(Repeater):
         """Start sampling, unless `SKELLY_MACHINE_USE` turns it off."""
         if settings.is_on(settings.MACHINE_USE):
             super().start()
-
-    def stop(self, timeout_s: float = _LAST_WAIT_S) -> None:
-        """Give up a sample in progress rather than hold up the trial's end."""
-        super().stop(timeout_s)
 
     def _sample(self) -> None:
         gauges = self._gauges or self._set_up()

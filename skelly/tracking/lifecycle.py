@@ -80,8 +80,7 @@ class TrialHandle:
         added = flatten_params(params)
         masked = secrets.masked_params(added)
         if isinstance(self._target, Recorder):
-            secrets.announce(added, masked)
-            self._target.add_params(masked)
+            self._target.add_params(added, masked)
 
     def debug(self, message: object, *args: object) -> None:
         """Log a line of text, as `skelly.debug` does."""
@@ -212,8 +211,7 @@ class Trial(TrialHandle):
         self._source = None  # It no longer tells what the parameters are.
         if not self.is_owner or not isinstance(self._recorder, Recorder):
             return
-        secrets.announce(added, masked)
-        self._recorder.add_params(masked)
+        self._recorder.add_params(added, masked)
         if self._provenance is not None and not same(masked, added):
             self._provenance.refresh()
 
@@ -280,9 +278,8 @@ class Trial(TrialHandle):
             number += 1
             self._recorder = Observer.of(trial, number)
         else:
-            self._attempt = OwnedAttempt(trial, number)
+            self._attempt = OwnedAttempt(trial, number, before_end=provenance.finish)
             self._recorder, self._provenance = self._attempt.recorder, provenance
-            self._attempt.before_end.append(provenance.finish)
             provenance.begin(trial, record)
             if self._reserved_id is not None:
                 self._attempt.obey_stop_file()
@@ -297,7 +294,7 @@ class Trial(TrialHandle):
         record.name = self._name
         relabel(record, add=self._tags)
         record.params, record.launch = encode(self._masked), self._launch.encoded()
-        record.provenance = provenance.at_start
+        record.provenance = provenance.published
         record.id = self._reserved_id or record.id
         return ProjectDir(self.project_dir).create_trial(record), record
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from skelly.base import files
+from skelly.base import files, secrets
 from skelly.base.messages import warn
 from skelly.base.values import encode, iteration_number
 from skelly.errors import SkellyError
@@ -37,6 +37,8 @@ class Recorder:
         role = "reopened" if journal.is_reopened else "guest"
         # The text with which another process can join this trial.
         self.address = f"{role}:{journal.attempt}:{trial}"
+        # When it last saved each iteration. Pruning deletes the records that would tell.
+        self.saved_at: dict[int, float] = {}
         self._open(journal, next_iteration)
 
     @classmethod
@@ -86,8 +88,9 @@ class Recorder:
         console.show(line)
         self.log.write(line)
 
-    def add_params(self, masked: dict[str, Any]) -> None:
-        """Add flat parameters, their secrets masked, to those that the trial started with."""
+    def add_params(self, given: dict[str, Any], masked: dict[str, Any]) -> None:
+        """Add `masked`, the stored form of flat parameters, to those the trial started with."""
+        secrets.announce(given, masked)
         try:
             with self.trial.updating() as record:
                 if record.given_params is None:
@@ -135,13 +138,19 @@ class Recorder:
         self, state: Any, iteration: Any, monitor: str | None, mode: str | None, keep_last: Any
     ) -> Path:
         """Write or register a checkpoint."""
-        return self._saver.save(state, iteration, monitor, mode, keep_last)
+        path = self._saver.save(state, iteration, monitor, mode, keep_last)
+        self.saved_at[iteration_number(iteration)] = time.time()
+        return path
 
     def restore_checkpoint(self, state: Any) -> int:
         """Load the last checkpoint, and take over the history that led to it."""
-        from skelly.tracking.checkpoints.restoring import restore
+        from skelly.tracking.checkpoints.restoring import go_on_from, load_latest
 
-        return restore(self._saver, state)
+        restored = load_latest(self.trial, state, up_to_attempt=self.journal.attempt)
+        if restored is None:
+            return 0
+        go_on_from(self._saver, restored)
+        return restored.iteration + 1
 
 
 class Observer:

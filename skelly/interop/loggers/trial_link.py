@@ -20,8 +20,7 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Status, new_trial_id, timestamp
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import api, current
-from skelly.tracking.checkpoints.adopting import Adopter
-from skelly.tracking.checkpoints.pairing import Pairing
+from skelly.tracking.checkpoints.adopting import Adopter, Pairing
 from skelly.tracking.checkpoints.restoring import everything_in
 from skelly.tracking.ending.crashes import CrashWatch
 from skelly.tracking.lifecycle import Trial, end_as
@@ -204,8 +203,7 @@ class TrialLink:
                 masked = secrets.masked_params(flat)
                 taken = recorder.trial.read().starting_params()
                 if added := {name: value for name, value in masked.items() if name not in taken}:
-                    secrets.announce(flat, added)
-                    recorder.add_params(added)
+                    recorder.add_params(flat, added)
 
 
 def _loggable(values: Mapping[Any, Any]) -> dict[str, Any]:

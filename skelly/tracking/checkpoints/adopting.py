@@ -1,20 +1,31 @@
-"""Taking in the checkpoints that a training framework writes, overwrites and deletes."""
+"""Taking in the checkpoints that a training framework writes, overwrites and deletes.
+
+A logger tells a `Pairing` of each score, and of each save that its `WriteWatch` finds whole. That
+has an `Adopter` record the file with the rows that the same weights scored.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+import os
 import shutil
+import time
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
 from skelly.base import files
-from skelly.base.metric_names import Mode
+from skelly.base.messages import only_warning, warn
+from skelly.base.metric_names import Mode, guess_mode
 from skelly.base.values import decode
 from skelly.folder.checkpoints import records, retention
 from skelly.folder.checkpoints.records import CheckpointRecord, link_or_copy
 from skelly.folder.history import RowHistory
-from skelly.folder.journal import Row
+from skelly.folder.journal import Row, rows_backwards
+from skelly.tracking.checkpoints.restoring import go_on_from
 from skelly.tracking.checkpoints.saving import CheckpointSaver
+
+_CLOCK_TICK_NS = 20_000_000  # File times come from a coarser clock.
 
 
 class Adopter(CheckpointSaver):
@@ -107,3 +118,169 @@ def _copy(source: Path, draft: Path) -> None:
         shutil.copyfile(source, draft)
     for file in records.files_of(draft):
         files.sync(file)
+
+
+class WriteWatch:
+    """Follows a writer that cannot be waited for, through one stretch of training."""
+
+    def __init__(self) -> None:
+        self._started_ns = time.time_ns() - _CLOCK_TICK_NS
+        self._announced: dict[Path, set[tuple[int, ...]]] = {}
+        self._late: set[Path] = set()
+
+    def is_written(
+        self, checkpoint: files.StrPath, is_weights: Callable[[Path], bool] = lambda _: True
+    ) -> bool:
+        """Say whether a file or folder has new weights and is closed. If not, warn.
+
+        A name that was late once stays so: what turns up there next may be an earlier save.
+        """
+        path = Path(os.path.realpath(checkpoint))
+        now = _versions(path, is_weights)
+        new = now - self._announced.get(path, set())
+        self._announced[path] = now
+        if not any(modified >= self._started_ns for modified, *_ in new) or _is_open(path):
+            self._late.add(path)
+        if path in self._late:
+            warn(
+                f"{checkpoint} was not written yet when it was announced, so it is not recorded: "
+                "it may hold other weights. To have such checkpoints recorded, let each save "
+                "finish before it returns.",
+                key="late write",
+            )
+        return path not in self._late
+
+
+def _versions(path: Path, is_weights: Callable[[Path], bool]) -> set[tuple[int, ...]]:
+    try:
+        found = [file.stat() for file in records.files_of(path) if is_weights(file)]
+    except OSError:  # Not there yet, or being moved about.
+        return set()
+    return {(each.st_mtime_ns, each.st_ino, each.st_size) for each in found}
+
+
+def _is_open(path: Path) -> bool:
+    import psutil
+
+    # Only Linux tells the mode. An upload may be reading the checkpoint.
+    return any(
+        Path(file.path).is_relative_to(path) and getattr(file, "mode", "w") != "r"
+        for file in psutil.Process().open_files()
+    )
+
+
+@dataclasses.dataclass(eq=False)
+class _Saved:
+    source: Path
+    records: list[CheckpointRecord] = dataclasses.field(default_factory=list)
+    is_overwritten: bool = False
+
+
+class Pairing:
+    """Follows one stretch of training, in which a save may come before or after its scores.
+
+    Each call names the `weights` of that moment by any value that changes when they may have.
+
+    Args:
+        adopter: None on a rank that writes nothing.
+        log: Logs a row at an iteration.
+
+    Attributes:
+        monitors: The metrics that the framework chooses checkpoints by.
+        may_guess: Whether, with no monitors, to take the first score whose name has a direction.
+        writes: What to ask before `saved`, unless the writer is known to have finished.
+    """
+
+    def __init__(
+        self,
+        adopter: Adopter | None,
+        log: Callable[[Mapping[str, Any], int], None],
+        *,
+        may_guess: bool,
+    ) -> None:
+        self.monitors: dict[str, Mode] = {}
+        self.may_guess = may_guess
+        self.writes = WriteWatch()
+        self._adopter, self._log = adopter, log
+        self._held: list[_Saved] = []
+        self._weights: Hashable = None
+        self._rows: list[Row] = []
+        self._saved: list[_Saved] = []
+
+    def resumed_from(self, is_it: Callable[[CheckpointRecord], bool]) -> None:
+        """In a resumed trial, keep the rows that led to what the framework has loaded."""
+        if self._adopter is not None and (attempt := self._adopter.journal.attempt) > 1:
+            with only_warning():
+                earlier = records.read_records(self._adopter.trial)
+                if found := [r for r in earlier if r.attempt < attempt and is_it(r)]:
+                    go_on_from(self._adopter, found[-1])
+
+    def scored(self, weights: Hashable, values: Mapping[str, Any], iteration: int) -> None:
+        """Log the scores of these weights."""
+        before = self._last_row()
+        try:
+            self._log(values, iteration)
+        finally:  # A pruned trial stops at this row, which may be its best.
+            if self._last_row() != before:
+                self.last_row_scored(weights)
+
+    def last_row_scored(self, weights: Hashable) -> None:
+        """Note that the row just logged holds scores of these weights."""
+        self._move_to(weights)
+        if row := self._last_row():
+            self._rows.append(row)
+            with only_warning():
+                for saved in self._saved:
+                    self._cite(saved, row)
+
+    def saved(
+        self, weights: Hashable, file: files.StrPath, iteration: int, *, copy: bool = False
+    ) -> None:
+        """Take in a checkpoint of these weights that the framework has just written."""
+        if self._adopter is None:
+            return
+        self._move_to(weights)
+        saved = _Saved(files.absolute(file))
+        with only_warning():
+            saved.records.append(self._adopter.adopt(saved.source, iteration, copy=copy))
+            for earlier in self._held:
+                earlier.is_overwritten |= earlier.source == saved.source
+            self._held.append(saved)
+            self._saved.append(saved)
+            for row in self._rows:
+                self._cite(saved, row)
+        self.tidy()
+
+    def tidy(self) -> None:
+        """Let go of what the framework has deleted or overwritten, except the best."""
+        gone = [s for s in self._held if s.is_overwritten or not s.source.exists()]
+        if self._adopter is None or not gone:
+            return
+        with only_warning():
+            spared = self._adopter.drop({record.name for s in gone for record in s.records})
+            dropped = [s for s in gone if spared.isdisjoint(record.name for record in s.records)]
+            self._held = [saved for saved in self._held if saved not in dropped]
+            self._saved = [saved for saved in self._saved if saved not in gone]
+
+    def _move_to(self, weights: Hashable) -> None:
+        if weights != self._weights:
+            self._weights, self._rows, self._saved = weights, [], []
+
+    def _last_row(self) -> Row | None:
+        if self._adopter is None or not self._adopter.rows.flush(wait=True):
+            return None
+        path = self._adopter.rows.path
+        return next(rows_backwards(path, None), None) if path.exists() else None
+
+    def _cite(self, saved: _Saved, row: Row) -> None:
+        names = [
+            name for name, value in row["values"].items() if not isinstance(decode(value), str)
+        ]
+        if not names or self._adopter is None:
+            return
+        if not self.monitors and self.may_guess:
+            directed = [(name, mode) for name in names if (mode := guess_mode(name))]
+            self.monitors = dict(directed[:1])
+        name = next((monitor for monitor in self.monitors if monitor in names), names[0])
+        cited = self._adopter.cite(saved.records[-1], row, name, self.monitors.get(name))
+        saved.records = [*(record for record in saved.records if record.monitor), cited]

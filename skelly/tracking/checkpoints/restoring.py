@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import MutableMapping
 from pathlib import Path
 from typing import Any
@@ -18,18 +19,10 @@ from skelly.folder.trial_dir import TrialDir
 from skelly.tracking.checkpoints.saving import CheckpointSaver
 
 
-def restore(saver: CheckpointSaver, state: Any) -> int:
-    """Load the last checkpoint, take over the history that led to it, and say where to go on."""
-    restored = load_latest(saver.trial, state, up_to_attempt=saver.journal.attempt)
-    if restored is None:
-        return 0
-    go_on_from(saver, restored)
-    return restored.iteration + 1
-
-
 def load_latest(trial: TrialDir, state: Any, *, up_to_attempt: int) -> CheckpointRecord | None:
     """Load the newest whole checkpoint into `state`, and return its record."""
-    if not (isinstance(state, MutableMapping) or (callable(state) and not _is_model(state))):
+    is_function = callable(state) and not hasattr(state, "state_dict")  # A model is callable too.
+    if not (isinstance(state, MutableMapping) or is_function):
         raise SkellyError(
             f"restore_checkpoint takes the dict given to save_checkpoint, or a function of the "
             f"path, not a {type(state).__name__}. Try restore_checkpoint({{'model': model}})."
@@ -68,17 +61,13 @@ def _newest_whole(trial: TrialDir, saved: list[CheckpointRecord]) -> tuple[Check
     )
 
 
-def _is_model(value: Any) -> bool:
-    return hasattr(value, "state_dict")
-
-
 def go_on_from(saver: CheckpointSaver, restored: CheckpointRecord) -> None:
     """Take over the rows and checkpoints that led to an earlier attempt's checkpoint."""
     trial, own = saver.trial, saver.journal
     if restored.attempt >= own.attempt or own.is_reopened:
         return
     with trial.updating() as record:
-        record.attempt(own.attempt).kept = inheritance(trial, record, restored)
+        record.attempt(own.attempt).kept = _inheritance(trial, record, restored)
     history = RowHistory.of(trial, record)
     with trial.locked():
         saver.link_best(records.in_history(records.read_records(trial), history), record.monitors)
@@ -96,7 +85,7 @@ def everything_in(trial: TrialDir, history: RowHistory) -> Kept:
     return {"lines": lines, "checkpoints": [each.name for each in saved]}
 
 
-def inheritance(trial: TrialDir, record: Record, restored: CheckpointRecord) -> Kept:
+def _inheritance(trial: TrialDir, record: Record, restored: CheckpointRecord) -> Kept:
     """Return the rows and checkpoints that led up to a checkpoint."""
     lines = dict(restored.lines)
     for journal in trial.journals():
@@ -115,8 +104,6 @@ def inheritance(trial: TrialDir, record: Record, restored: CheckpointRecord) -> 
 def _late_rows(trial: TrialDir, journal: Journal, after: int, iteration: int) -> int:
     """Count the rows after a save that the resumed loop will not log again."""
     rows = rows_after(trial.journal(journal), after)
-    if journal.is_reopened:
-        late = itertools.takewhile(lambda row: row and row["iteration"] <= iteration, rows)
-    else:
-        late = itertools.takewhile(lambda row: row and row["iteration"] == iteration, rows)
+    is_kept = operator.le if journal.is_reopened else operator.eq
+    late = itertools.takewhile(lambda row: row and is_kept(row["iteration"], iteration), rows)
     return sum(1 for _ in late)

@@ -7,20 +7,18 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from skelly.base.messages import warn
 from skelly.base.secrets import scrub
 from skelly.base.text import storable
-from skelly.base.values import iteration_number
 from skelly.errors import SkellyError
 from skelly.folder.journal import Journal
 from skelly.folder.record import Status, timestamp
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import current, runtime
-from skelly.tracking.background import Indexer, Keeper, StopFileWatch, UseSampler
+from skelly.tracking.background import Indexer, Keeper, Repeater, UseSampler
 from skelly.tracking.ending import winding_down
 from skelly.tracking.process.signals import AMBIGUOUS, TERMINATING, came_from_handler
 from skelly.tracking.recorder import Pruned, Recorder
@@ -30,36 +28,25 @@ if TYPE_CHECKING:
 
 _PACKAGE = os.path.dirname(os.path.dirname(runtime.__file__)) + os.sep
 _INDEX_WHEN_DYING_S = 2.0
+_STOP_INTERVAL_S = 0.05
+_WAIT_FOR_SAMPLE_S = 0.2
 # An attribute of an exception: holding the exception itself would keep its tensors alive.
 _MARK = "_skelly_finished"
-
-
-class _OwnersRecorder(Recorder):
-    """Remembers when it saved, since pruning deletes the records that would tell."""
-
-    def __init__(self, trial: TrialDir, journal: Journal) -> None:
-        super().__init__(trial, journal)
-        self.saved_at: dict[int, float] = {}
-
-    def save_checkpoint(self, state: Any, iteration: Any, *options: Any, **named: Any) -> Path:
-        path = super().save_checkpoint(state, iteration, *options, **named)
-        self.saved_at[iteration_number(iteration)] = time.time()
-        return path
 
 
 class OwnedAttempt:
     """A running attempt, with its threads. A forked child inherits it but cannot end it."""
 
-    def __init__(self, trial: TrialDir, number: int) -> None:
-        self.recorder = _OwnersRecorder(trial, Journal(number))
+    def __init__(self, trial: TrialDir, number: int, before_end: Callable[[], None]) -> None:
+        self.recorder = Recorder(trial, Journal(number))
         self._signalled_at: dict[str, float] = {}
         self.crash_watch: CrashWatch | None = None
-        self.before_end: list[Callable[[], None]] = []
+        self._before_end = before_end
         self._pid = os.getpid()
         self._status: Status = "running"
         self._keeper = Keeper(self.recorder)
         self._indexer = Indexer(trial)
-        self._stop_watch = StopFileWatch(self.recorder)
+        self._stop_watch = Repeater("stop-watch", _STOP_INTERVAL_S, self._look_for_stop_file)
         self._sampler = UseSampler(trial, number)
         with contextlib.suppress(OSError):
             trial.beat(reserve=True)
@@ -71,7 +58,11 @@ class OwnedAttempt:
 
     def obey_stop_file(self) -> None:
         """From now on, end as pruned at the first row after a sweep asks for that."""
-        self._stop_watch.start()
+        self._stop_watch.start()  # On a thread, so that `metric()` need not look.
+
+    def _look_for_stop_file(self) -> None:
+        if self.recorder.trial.is_asked_to_stop():
+            self.recorder.prune_at_next_row()
 
     def end_by(self, error: BaseException | None) -> None:
         """End with the status that leaving the trial's block this way implies."""
@@ -185,11 +176,10 @@ class OwnedAttempt:
             return
         if self.crash_watch is not None:
             self.crash_watch.stop()
-        for finalize in self.before_end:
-            finalize()
+        self._before_end()
         current.pop(self.recorder)
         self._stop_watch.stop()
-        self._sampler.stop()
+        self._sampler.stop(_WAIT_FOR_SAMPLE_S)  # No sample is worth holding up the trial's end.
         self._keeper.stop()
         self.recorder.close()
         if status == "failed" and error:

@@ -19,7 +19,7 @@ from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import runtime
 from skelly.tracking.provenance import git, machine, modules
 from skelly.tracking.provenance.layout import CodeLayout
-from skelly.tracking.provenance.source import SourceCopy, encoded, rescrub, scrubbed
+from skelly.tracking.provenance.source import SourceCopy, rescrub, scrubbed
 
 _REFRESH_INTERVAL_S = 2.0
 _WAIT_AT_END_S = 2.0
@@ -40,13 +40,9 @@ class Provenance:
         self._thread = threading.Thread(target=self._watch, name="skelly-provenance", daemon=True)
         with _only_warning():
             self._survey(launch, seed)
-        self._published = self._document()
+        # A new trial's record starts with this: everything that needs no file written.
+        self.published = self._document()
         self._secrets_known = secrets.known()
-
-    @property
-    def at_start(self) -> dict[str, Any]:
-        """What a new trial's record starts with: everything that needs no file written."""
-        return self._published
 
     def begin(self, trial: TrialDir, record: Record) -> None:
         """Copy the source before any of the trial's code runs, and start asking git."""
@@ -54,7 +50,7 @@ class Provenance:
         self._is_resumed = len(record.attempts) > 1
         self._diff = trial.diff(self._number)
         if self._is_resumed:
-            self._published = {}
+            self.published = {}
         with self._lock:  # Git names the commit meanwhile, and its answer waits for the copy.
             with _only_warning():
                 self._thread.start()
@@ -141,7 +137,7 @@ class Provenance:
 
         if patch := patches.diff(tree):
             with self._lock, files.replacing(self._diff) as draft:
-                draft.write_bytes(encoded(scrubbed(patch)))
+                draft.write_bytes(scrubbed(patch))
 
     def _document(self) -> dict[str, Any]:
         document: dict[str, Any] = encode(_storable(self._facts))
@@ -149,11 +145,11 @@ class Provenance:
 
     def _publish(self) -> None:
         document = self._document()
-        if document != self._published:
+        if document != self.published:
             with self._trial.updating() as record:
                 holder = record.attempt(self._number) if self._is_resumed else record
                 holder.provenance = document
-            self._published = document
+            self.published = document
 
 
 @contextlib.contextmanager

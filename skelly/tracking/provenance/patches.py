@@ -10,8 +10,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from skelly.base import secrets
 from skelly.tracking.provenance.git import GitFailed, WorkingTree
+from skelly.tracking.provenance.source import scrubbed
 
 MAX_DIFF_BYTES = 1_000_000
 _MAX_READ_BYTES = 10_000_000
@@ -93,8 +93,7 @@ def _assemble(patches: Iterable[bytes], limit: int) -> bytes:
             notes.append(_note(f"to keep the diff under {limit:,} bytes", _name(dropped)))
     kept = []
     for _, _, patch in sorted(largest_first, key=lambda entry: entry[1]):
-        text = secrets.scrub(patch.decode("utf-8", "surrogateescape"))
-        masked = text.encode("utf-8", "surrogateescape")
+        masked = scrubbed(patch)
         if masked == patch or _expected(masked) == _expected(patch):
             kept.append(masked)
         else:

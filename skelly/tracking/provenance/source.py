@@ -1,12 +1,15 @@
-"""The copy of the user's own Python files that a trial keeps."""
+"""The copy of the user's own Python files that a trial keeps, with their secrets masked."""
 
 from __future__ import annotations
 
 import contextlib
+import io
+import itertools
 import os
+import re
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +17,6 @@ from skelly.base import files, secrets
 from skelly.base.messages import warn
 from skelly.base.text import storable
 from skelly.tracking.provenance.layout import CodeLayout, computes_imports, python_files
-from skelly.tracking.provenance.literals import scrub_code
 
 MAX_FILES = 500
 MAX_FILE_BYTES = 1_000_000
@@ -53,7 +55,7 @@ class SourceCopy:
         """Mask secrets that have become known since the files were copied."""
         for name in self._files:
             copy = self._folder / name
-            if rescrub(copy, scrubbed_code):
+            if rescrub(copy, _scrub_code):
                 self._files[name] = _sha256(copy.read_bytes())
 
     def _locate(self, own_modules: Mapping[str, str]) -> Iterable[str]:
@@ -91,11 +93,11 @@ class SourceCopy:
             if reason := self._refusal(path, name, late=late):
                 self._skipped[name] = reason
                 return None
-            text = scrubbed_code(Path(path).read_bytes())
+            content = scrubbed(Path(path).read_bytes(), _scrub_code)
         except OSError as error:
             self._skipped[name] = f"unreadable: {error.strerror}"
             return None
-        content, copy = encoded(text), self._folder / name
+        copy = self._folder / name
         try:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(content)
@@ -107,7 +109,7 @@ class SourceCopy:
             return None
         self._bytes += len(content)
         self._files[name] = _sha256(content)
-        return text
+        return content.decode("utf-8", "surrogateescape")
 
     def _refusal(self, path: str, name: str, *, late: bool) -> str | None:
         status = os.stat(path)
@@ -126,25 +128,15 @@ class SourceCopy:
         return None
 
 
-def scrubbed(content: bytes) -> str:
-    """Decode and mask a file so that `encoded` gives back every other byte, in any encoding."""
-    return secrets.scrub(content.decode("utf-8", "surrogateescape"))
+def scrubbed(content: bytes, scrub: Callable[[str], str] = secrets.scrub) -> bytes:
+    """Mask a file's secrets and keep every other byte, in any encoding."""
+    return scrub(content.decode("utf-8", "surrogateescape")).encode("utf-8", "surrogateescape")
 
 
-def scrubbed_code(content: bytes) -> str:
-    """As `scrubbed`, for Python source that must still run."""
-    return scrub_code(content.decode("utf-8", "surrogateescape"))
-
-
-def encoded(text: str) -> bytes:
-    """Undo the decoding of `scrubbed`."""
-    return text.encode("utf-8", "surrogateescape")
-
-
-def rescrub(file: Path, scrub: Callable[[bytes], str] = scrubbed) -> bool:
+def rescrub(file: Path, scrub: Callable[[str], str] = secrets.scrub) -> bool:
     """Mask a stored file in place, and say whether that changed it."""
     before = file.read_bytes()
-    after = encoded(scrub(before))
+    after = scrubbed(before, scrub)
     if after != before:
         with files.replacing(file) as draft:
             draft.write_bytes(after)
@@ -155,3 +147,59 @@ def _sha256(content: bytes) -> str:
     import hashlib  # Loads OpenSSL, which a trial with no files can do without.
 
     return hashlib.sha256(content).hexdigest()
+
+
+def _scrub_code(text: str) -> str:
+    """Mask as `secrets.scrub` does, but only in literals and comments, so that it still runs."""
+    spans = secrets.find(text)
+    if not spans:
+        return text
+    import tokenize  # Few files get this far.
+
+    try:
+        edits = list(_edits(text, spans))
+    except (tokenize.TokenError, SyntaxError):
+        return secrets.scrub(text)  # It did not run before, either.
+    for start, end, mask in reversed(edits):
+        text = text[:start] + mask + text[end:]
+    return text
+
+
+def _edits(text: str, spans: list[secrets.Span]) -> Iterator[tuple[int, int, str]]:
+    for kind, first, last in _tokens(text):
+        if kind == "NUMBER":
+            if any(start <= first and last <= end for start, end in spans):
+                yield first, last, f'"{secrets.MASK}"'
+            continue
+        is_formatted = False
+        if kind == "STRING":
+            prefix, quote = re.findall(r"^(\w*)('''|\"\"\"|.)", text[first:last])[0]
+            first, last = first + len(prefix + quote), last - len(quote)
+            is_formatted = "f" in prefix.lower()
+        elif kind == "COMMENT":
+            first += 1
+        elif not kind.endswith("STRING_MIDDLE"):
+            continue
+        for span in spans:
+            start, end = max(span[0], first), min(span[1], last)
+            if start < end and not (is_formatted and _ends_in_expression(text[first:start])):
+                # A last backslash belongs to the quote that follows it.
+                yield start, start + len(text[start:end].rstrip("\\")), secrets.MASK
+
+
+def _tokens(text: str) -> Iterator[tuple[str, int, int]]:
+    import tokenize
+
+    # The tokenizer refuses undecodable bytes, and one letter keeps positions as well as another.
+    lines = io.StringIO(re.sub(r"[^\0-\x7f]", "x", text)).readlines()
+    offsets = [0, 0, *itertools.accumulate(map(len, lines))]
+    for token in tokenize.generate_tokens(iter(lines).__next__):
+        if token.string:
+            start, end = (offsets[line] + column for line, column in (token.start, token.end))
+            yield tokenize.tok_name[token.type], start, end
+
+
+def _ends_in_expression(part: str) -> bool:
+    """Before Python 3.12 an f-string is one token, with the code between its braces."""
+    found = re.search(r"\{([^{}]*)$", part.replace("{{", ""))
+    return found is not None and len(re.findall("['\"]", found[1])) % 2 == 0
