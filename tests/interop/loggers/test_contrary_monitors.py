@@ -39,6 +39,9 @@ def test_lightning_whose_default_is_min(kit, capsys, mode):
     k = kit("lightning_run.py")
 
     class Scheduled(k.Walker):
+        def validation_step(self, batch, index):
+            self.log("val_acc", self.w)  # The Walker's own reaches a logger as val_acc_epoch.
+
         def configure_optimizers(self):
             optimizer = super().configure_optimizers()
             plateau = k.torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, **mode)
