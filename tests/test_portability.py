@@ -1,6 +1,7 @@
 """Importing, logging and reporting take their Windows branches, and need nothing that it lacks."""
 
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -152,3 +153,42 @@ def test_git_is_asked_and_stopped_as_on_windows(python, script):
     subprocess.run(["git", "init", "-q", "-b", "topic"], check=True)
     done = python(script(AS_WINDOWS + ASKING_GIT))
     assert (done.stdout.splitlines(), done.stderr) == (["topic", "it took too long"], "")
+
+
+def test_a_sweep_and_a_shared_project_work_as_on_windows(python, script):
+    script("""
+        import skelly
+
+        skelly.supply_args(lambda parser: parser.add_argument("--lr", type=float))
+        skelly.execute(lambda args: skelly.metric(loss=args.lr))
+    """)
+    code = """
+import skelly
+from skelly.cli.main import main
+
+try:
+    assert main("sweep train.py --grid lr=0.5,0.25".split()) == 0
+except SystemExit as exit:
+    assert not exit.code
+os.environ["SKELLY_SHARED_FS"] = "1"
+print(skelly.Project("proj").best("loss").value)
+"""
+    done = python(script(AS_WINDOWS + code, "driver.py"))
+    assert (done.returncode, done.stdout.splitlines()[-1:]) == (0, ["0.25"]), done.stderr
+    assert len(list(Path(os.environ["SKELLY_CACHE_DIR"]).glob("*.db"))) == 1
+
+
+def test_keys_and_a_closed_pipe_are_noticed_as_on_windows(python, script):
+    code = """
+from types import SimpleNamespace
+from skelly.cli.main import _is_closed_pipe
+from skelly.report.terminal.full_screen import _keyboard
+
+sys.modules["msvcrt"] = SimpleNamespace(kbhit=lambda: True, getwch=lambda: "q")
+sys.stdin = SimpleNamespace(isatty=lambda: True)
+with _keyboard() as pressed:
+    print(pressed())
+print([_is_closed_pipe(OSError(errno.EINVAL, "Invalid", name)) for name in (None, "a?.csv")])
+"""
+    done = python(script(AS_WINDOWS + code))
+    assert (done.stdout.splitlines(), done.stderr) == (["q", "[True, False]"], "")
