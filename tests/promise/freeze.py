@@ -54,7 +54,7 @@ IN_PROSE = {
 def documented_names(checkout):
     """Return the names to look for in each part of the surface."""
     names = {"tracker": [], "kit": []}
-    page = (checkout / "docs/reference.md").read_text("utf-8")
+    page = (checkout / "docs/reference/api.md").read_text("utf-8")
     for section in page.split("\n## ")[1:]:
         module = re.match(r"`(.*)`|", section)[1]
         for entry in section.split("\n### ")[1:]:
@@ -102,7 +102,8 @@ def freeze_surface(checkout, release):
         wanted = names.get(part.__name__, [])
         found[part.__name__] = apart(part, wanted)
         assert not (missing := set(wanted) - set(found[part.__name__])), missing
-    page, settings = (checkout / "docs/api.md").read_text("utf-8"), found["settings"]
+    page = (checkout / "docs/reference/stability.md").read_text("utf-8")
+    settings = found["settings"]
     settings["variables"] = [name for name in settings["variables"] if name in page]
     (release / "surface.json").write_text(to_json(found) + "\n", "utf-8")
 

@@ -8,7 +8,7 @@ _HEADING = re.compile(r"^=== (\S+) (\w+) ===\n", re.M)
 def copy_examples(checkout):
     """Return each page's fenced blocks, and the calls in the tables of `switching`."""
     parts = []
-    for path in [checkout / "README.md", *sorted(checkout.glob("docs/*.md"))]:
+    for path in [checkout / "README.md", *sorted(checkout.glob("docs/**/*.md"))]:
         page = path.read_text("utf-8")
         found = re.findall(r"^ *```(\w*)\n(.*?)^ *```", page, re.S | re.M)
         if path.stem == "switching":
