@@ -56,7 +56,7 @@ class UsageError(SkellyError):
     """A bad flag or config file, found before any trial starts."""
 
 
-class Unreadable(SkellyError):
+class BadFile(SkellyError):
     """A truncated, foreign or ambiguous file. The message names it, the cause and the fix."""
 
     kind = "bad_file"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.folder.project_dir import ProjectDir
 from skelly.importers.catalog import IMPORTERS
 from skelly.importers.runs import ImportRequest, Skipped, SourceRun
@@ -75,7 +75,7 @@ def _offer(
                 used.update(claim.used)
                 for run in claim.runs:
                     yield run if isinstance(run, Skipped) else (importer.TOOL, run)
-        except (OSError, Unreadable) as error:
+        except (OSError, BadFile) as error:
             yield Skipped.failure(entries[0] if len(entries) == 1 else folder, error)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skelly.base.locking import locked
-from skelly.errors import SkellyError, Unreadable, UsageError
+from skelly.errors import BadFile, SkellyError, UsageError
 from skelly.folder.project_dir import ProjectDir
 from skelly.importers.discovery import discover
 from skelly.importers.runs import ImportRequest, Skipped
@@ -102,7 +102,7 @@ def _import_source(
         tool, run = item
         try:
             outcome = writer.bring(tool, run)
-        except Unreadable as error:
+        except BadFile as error:
             outcome = Skipped.failure(run.origin, error)
         if isinstance(outcome, Skipped):
             account.skipped.append(outcome)

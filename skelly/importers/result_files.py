@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from skelly.base.values import Value
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.importers.text_file import TextFile
 
 Parse = Callable[[str], Any]
@@ -48,7 +48,7 @@ def json_object(path: Path, parse: Parse = json.loads) -> dict[str, Any]:
     try:
         return _object(TextFile(path).whole(), parse)
     except (RecursionError, ValueError) as error:
-        raise Unreadable(
+        raise BadFile(
             f"{path} is cut short or damaged ({error}). Restore it from a copy."
         ) from None
 
@@ -66,7 +66,7 @@ def json_lines(
             record = _object(line, parse)
         except (RecursionError, ValueError):
             if line.endswith("\n") or not line.startswith("{"):
-                raise Unreadable(
+                raise BadFile(
                     f"Line {number} of {path} is not a JSON object. Mend or remove that line."
                 ) from None
             note_torn_line(left_out, path)

@@ -12,7 +12,7 @@ import orjson
 
 from skelly.base.text import brief, storable
 from skelly.base.values import INT64, MAX_INTEGER_BITS, MAX_NAME_CHARS, RESERVED_NAMES, Value
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.folder.journal import MAX_ROW_BYTES, encode_row, is_valid_time, parse_line
 from skelly.importers.runs import SourceRow, SourceRun, cannot_read
 
@@ -80,11 +80,11 @@ def _renamed(values: dict[str, Value]) -> dict[str, Value]:
 
 def _line(run: SourceRun, iteration: int, time: float, values: dict[str, Value]) -> bytes:
     if not INT64.start <= iteration < INT64.stop:
-        raise Unreadable(f"{run.origin} has the step {brief(iteration)}, which is past 64 bits.")
+        raise BadFile(f"{run.origin} has the step {brief(iteration)}, which is past 64 bits.")
     fitted = {name: x if type(x) is float else _fitted(x) for name, x in values.items()}
     line = encode_row(iteration, time, fitted)
     if len(line) > MAX_ROW_BYTES:
-        raise Unreadable(
+        raise BadFile(
             f"{run.origin} has a row of {len(line):,} bytes at step {iteration}; the limit is "
             f"{MAX_ROW_BYTES:,}. Remove its long values from a copy, and import that.",
             kind="too_large",

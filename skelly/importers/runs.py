@@ -10,7 +10,7 @@ from typing import Any
 
 from skelly.base.metric_names import Mode
 from skelly.base.values import Value
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.folder.record import Status
 
 # An iteration, a Unix time (None if the source keeps none) and the values by name.
@@ -32,7 +32,7 @@ class Skipped:
     is_failure: bool = False
 
     @classmethod
-    def failure(cls, what: object, error: OSError | Unreadable) -> Skipped:
+    def failure(cls, what: object, error: OSError | BadFile) -> Skipped:
         """Report what could not be read, so that what comes after it still is."""
         why = cannot_read(what, error) if isinstance(error, OSError) else error
         return cls(str(what), str(why), is_failure=True)
@@ -48,7 +48,7 @@ class SourceRun:
         origin: The file or folder that it comes from.
         stamp: Text that changes whenever the run does, such as `file_stamps(files)`. A run whose
             stamp is that of its last import is not read again.
-        rows: Streams the rows in order. May be called twice, and may raise `Unreadable`.
+        rows: Streams the rows in order. May be called twice, and may raise `BadFile`.
         own_id: The tool's own unique id, by which the run is known wherever it moves. Without
             one, it is known by `origin` and `part`, or by its content.
         part: Tells apart the runs of one `origin`.
@@ -105,7 +105,7 @@ class Claim:
     """An importer's answer for one path.
 
     Attributes:
-        runs: Lazy; may raise `Unreadable`, which leaves out what it had not yet yielded.
+        runs: Lazy; may raise `BadFile`, which leaves out what it had not yet yielded.
         used: The files and folders that no other importer, and no further look, should get.
     """
 
@@ -113,11 +113,9 @@ class Claim:
     used: Iterable[Path]
 
 
-def cannot_read(source: object, error: OSError) -> Unreadable:
+def cannot_read(source: object, error: OSError) -> BadFile:
     """Tell a source that cannot be read from a project that cannot be written."""
-    return Unreadable(
-        f"Cannot read {error.filename or source}: {error.strerror or error}.", kind="io"
-    )
+    return BadFile(f"Cannot read {error.filename or source}: {error.strerror or error}.", kind="io")
 
 
 def joined_rows(

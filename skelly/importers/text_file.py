@@ -14,7 +14,7 @@ from typing import IO, cast
 
 from skelly.base.encodings import decoded
 from skelly.base.messages import warn
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 
 MAX_LINE_CHARS = 16 << 20
 MAX_WHOLE_CHARS = 100 << 20
@@ -30,7 +30,7 @@ _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _MARKUP = re.compile(r"\s*<(!doctype|html|\?xml|head|body|table|!--)", re.IGNORECASE)
 
 
-class NotAHistory(Unreadable):
+class NotAHistory(BadFile):
     """A sound file that holds something else, such as a config or a data set."""
 
 
@@ -66,7 +66,7 @@ class TextFile:
             for number, line in enumerate(iter(functools.partial(text.readline, limit), ""), 1):
                 if len(line) == limit:
                     why = f"it is longer than the limit of {limit >> 20} MiB. Write a row a line."
-                    raise Unreadable.at(self.path, why, number)
+                    raise BadFile.at(self.path, why, number)
                 line = line.replace("\0", "").lstrip("\ufeff").rstrip("\x1a")
                 if not line.isascii() and _NOT_UTF8.search(line):
                     line = self._decoded(line.encode("utf-8", "surrogateescape"), number)
@@ -78,7 +78,7 @@ class TextFile:
         for line in self.lines(MAX_WHOLE_CHARS):
             text.write(line)
             if max(size, text.tell()) > MAX_WHOLE_CHARS:
-                raise Unreadable.at(
+                raise BadFile.at(
                     self.path,
                     f"it must be parsed whole, and is over the limit of {MAX_WHOLE_CHARS >> 20} "
                     "MiB for that. CSV and JSON Lines may be of any size.",
@@ -97,7 +97,7 @@ class TextFile:
             return line.decode(self._guess or "utf-8")
         except UnicodeError:
             why = "it is neither UTF-8 nor Windows-1252. Name its encoding with --encoding."
-            raise Unreadable.at(self.path, why, number) from None
+            raise BadFile.at(self.path, why, number) from None
 
     @contextlib.contextmanager
     def _bytes(self) -> Iterator[IO[bytes]]:
@@ -107,12 +107,12 @@ class TextFile:
                 yield cast("IO[bytes]", gzip.GzipFile(fileobj=file)) if is_packed else file
         except (EOFError, gzip.BadGzipFile, zlib.error):
             why = "its compressed data is cut short or damaged. Copy it again."
-            raise Unreadable.at(self.path, why) from None
+            raise BadFile.at(self.path, why) from None
         except OSError as error:
-            raise Unreadable.at(self.path, f"it cannot be read: {error.strerror}.") from None
+            raise BadFile.at(self.path, f"it cannot be read: {error.strerror}.") from None
         except UnicodeError:
             why = f"it is cut short, or is not {self._encoding}. Name its encoding with --encoding."
-            raise Unreadable.at(self.path, why) from None
+            raise BadFile.at(self.path, why) from None
 
 
 def _encoding_throughout(start: bytes) -> str | None:

@@ -12,7 +12,7 @@ from skelly.base import files, secrets
 from skelly.base.params import flatten_params
 from skelly.base.text import storable
 from skelly.base.values import encode
-from skelly.errors import SkellyError, Unreadable
+from skelly.errors import BadFile, SkellyError
 from skelly.folder.history import RowHistory
 from skelly.folder.journal import Journal, count_lines, is_valid_time
 from skelly.folder.labels import label, relabel
@@ -48,7 +48,7 @@ class Writer:
         self._starts: dict[float, int] = {}
 
     def bring(self, tool: str, run: SourceRun) -> Arrival | Skipped:
-        """Import a run. Raises `Unreadable` for its faults, and OSError for the project's."""
+        """Import a run. Raises `BadFile` for its faults, and OSError for the project's."""
         origin, own_id = storable(str(run.origin.resolve())), run.own_id and storable(run.own_id)
         stamp = hashlib.sha256(storable(run.stamp).encode()).hexdigest()[:32]
         note = Note(tool, origin, storable(run.part), own_id, stamp, self._flags, timestamp())
@@ -200,7 +200,7 @@ def _params(run: SourceRun) -> dict[str, Any]:
     try:
         encoded: dict[str, Any] = encode(secrets.masked_params(flatten_params(run.params)))
     except SkellyError as error:
-        raise Unreadable(f"Cannot keep the parameters of {run.origin}. {error}") from None
+        raise BadFile(f"Cannot keep the parameters of {run.origin}. {error}") from None
     return encoded
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from google_crc32c import value as crc32c
 
 from skelly.base.extras import require
-from skelly.errors import SkellyError, Unreadable
+from skelly.errors import BadFile, SkellyError
 
 TEXT_SUFFIX = "/text_summary"
 
@@ -28,7 +28,7 @@ def messages(module: str) -> Any:
             f"tensorboard.{module}", extra="tensorboard", purpose="Working with event files"
         )
     except SkellyError as error:
-        raise Unreadable(str(error), kind=error.kind) from None
+        raise BadFile(str(error), kind=error.kind) from None
 
 
 def is_event_file(path: Path) -> bool:
@@ -78,7 +78,7 @@ class EventFile:
                 if containing in record:
                     yield number, parse(record)
         except DecodeError:
-            raise Unreadable(
+            raise BadFile(
                 f"{self.path} holds TensorFlow records that are not TensorBoard events. "
                 "Move it away, or take `tfevents` out of its name."
             ) from None
@@ -132,16 +132,16 @@ class EventFile:
         except OSError as error:
             raise self._unopened(error) from None
 
-    def _unopened(self, error: OSError) -> Unreadable:
-        return Unreadable(f"Cannot read {self.path}: {error.strerror or error}.", kind="io")
+    def _unopened(self, error: OSError) -> BadFile:
+        return BadFile(f"Cannot read {self.path}: {error.strerror or error}.", kind="io")
 
-    def _damaged(self, offset: int) -> Unreadable:
+    def _damaged(self, offset: int) -> BadFile:
         if offset == 0:
-            return Unreadable(
+            return BadFile(
                 f"{self.path} does not start as a TensorBoard event file does. If it is "
                 "compressed, unpack it; otherwise move it away."
             )
-        return Unreadable(
+        return BadFile(
             f"{self.path} is damaged: the record at byte {offset} fails its checksum. Copy the "
             f"file again, or cut it to {offset} bytes to import what comes before."
         )

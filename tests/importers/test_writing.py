@@ -9,7 +9,7 @@ import pytest
 
 import skelly
 from skelly.cli.main import main
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt
 from skelly.importers.runs import Skipped, SourceRun
@@ -159,11 +159,11 @@ def test_equal_runs_of_one_import_stay_apart_and_in_order():
 def test_a_run_that_breaks_off_leaves_nothing():
     def rows():
         yield ROWS[0]
-        raise Unreadable("cut")
+        raise BadFile("cut")
 
     run = run_of(ROWS)
     run.rows = rows
-    with pytest.raises(Unreadable):
+    with pytest.raises(BadFile):
         bring(run)
     assert os.listdir("proj/trials") == []
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.interop import event_files
 from skelly.interop.event_files import EventFile, frame, is_event_file
 
@@ -56,13 +56,13 @@ def test_any_flipped_bit_is_reported_with_the_file_and_the_record():
         data[offset] ^= 1 << offset % 8
         start = max(end for end in [0, *ENDS] if end <= offset)
         cause = f"record at byte {start} fails" if start else "does not start as"
-        with pytest.raises(Unreadable, match=rf"tfevents\.1 .*{cause}"):
+        with pytest.raises(BadFile, match=rf"tfevents\.1 .*{cause}"):
             list(stored(data).records())
 
 
 @pytest.mark.parametrize("data", [b"hello", b"step,loss\n1,0.5\n2,0.4\n", b"\x1f\x8b\x08" * 9])
 def test_a_foreign_file_is_not_taken_for_a_torn_one(data):
-    with pytest.raises(Unreadable, match="does not start as a TensorBoard event file"):
+    with pytest.raises(BadFile, match="does not start as a TensorBoard event file"):
         list(stored(data).records())
 
 
@@ -74,7 +74,7 @@ def test_a_length_beyond_the_file_is_not_allocated():
 
 
 def test_records_that_are_not_events_are_named():
-    with pytest.raises(Unreadable, match=r"tfevents\.1 holds TensorFlow records that are not"):
+    with pytest.raises(BadFile, match=r"tfevents\.1 holds TensorFlow records that are not"):
         list(stored(frame(b"\xff\xff\xff")).events())
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from skelly.base.text import brief
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.importers.tables.cells import readings
 from skelly.importers.tables.column_names import STEPS, named, plain
 from skelly.importers.text_file import MAX_LINE_CHARS, NotAHistory, TextFile
@@ -66,7 +66,7 @@ class DelimitedTable:
             line, cells = row
             if lines.are_exhausted:
                 why = "a quote is never closed, so the file may be cut short. Copy it again."
-                raise Unreadable.at(self.path, why, line)
+                raise BadFile.at(self.path, why, line)
             if self._is_header(row, known, has_step):  # A logger that appends began again.
                 if not cells[0].startswith("#"):
                     names, width = (
@@ -87,7 +87,7 @@ class DelimitedTable:
                 yield line, {name: cell for name, cell in zip(names, cells, strict=False) if cell}
         # Some loggers leave off empty cells, but then many rows are short, and all are ended.
         if short_line and (short_rows == 1 or not lines.last.endswith("\n")):
-            raise Unreadable.at(
+            raise BadFile.at(
                 self.path,
                 f"the last row has fewer than {width} cells, so the file is cut short. "
                 "Copy it again, or complete or delete that row.",
@@ -101,8 +101,8 @@ class DelimitedTable:
         is_new = has_step and row.width > 1 and bool(named(row.cells, self._steps))
         return is_new or len(repeated) >= min(2, len(known))
 
-    def _too_long(self, row: NumberedRow, width: int) -> Unreadable:
-        return Unreadable.at(
+    def _too_long(self, row: NumberedRow, width: int) -> BadFile:
+        return BadFile.at(
             self.path,
             f"{brief(self.separator.join(row.cells))} has {row.width} cells under a header of "
             f"{width}. Name every column, quote any value that holds {self.separator!r}, "
@@ -122,7 +122,7 @@ class DelimitedTable:
                     yield NumberedRow(line, cells)
                 line = above + reader.line_num + 1
         except csv.Error as error:
-            raise Unreadable.at(self.path, f"{error}. Is a quote left open?", line) from None
+            raise BadFile.at(self.path, f"{error}. Is a quote left open?", line) from None
 
 
 class _Lines:

@@ -12,7 +12,7 @@ from typing import Any
 
 from skelly.base.metric_names import is_score
 from skelly.base.values import MAX_NESTING, Value, decode
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.importers.tables.column_names import INDEX, STEPS, named
 from skelly.importers.text_file import MAX_WHOLE_CHARS, NotAHistory, TextFile
 
@@ -89,7 +89,7 @@ class JsonTable:
         try:
             for _, record in itertools.islice(self.records(), _RECORDS_FOR_NAMES):
                 names |= record
-        except Unreadable:
+        except BadFile:
             if not names:  # Otherwise the names decide first whether the damage matters.
                 raise
         self.columns = list(names)
@@ -111,7 +111,7 @@ class JsonTable:
     def _has_a_record_a_line(self) -> bool:
         lines = [line for _, line in itertools.islice(self._lines(), 2)]
         if len(lines) >= (2 if self._file.suffix == ".json" else 1):
-            with contextlib.suppress(Unreadable):
+            with contextlib.suppress(BadFile):
                 first = _parse(self._file, lines[0], 0, 1)[0]
                 if isinstance(first, dict):
                     return len(lines) > 1 or _is_record(first)
@@ -124,7 +124,7 @@ class JsonTable:
                 record, place = _parse(self._file, line, place, number)
                 if not isinstance(record, dict):
                     why = 'it is not a JSON object such as {"step": 1, "loss": 0.5}. Delete it.'
-                    raise Unreadable.at(self.path, why, number)
+                    raise BadFile.at(self.path, why, number)
                 yield number, record
 
     def _parse_whole(self) -> Records:
@@ -153,10 +153,10 @@ def _parse(file: TextFile, text: str, place: int, first_line: int) -> tuple[Any,
             if is_cut
             else f"it is not JSON at column {error.colno}: {error.msg.removesuffix(' at')}."
         )
-        raise Unreadable.at(file.path, why, first_line + error.lineno - 1) from None
+        raise BadFile.at(file.path, why, first_line + error.lineno - 1) from None
     except (RecursionError, ValueError):
         why = "it is nested too deeply, or has a number of thousands of digits."
-        raise Unreadable.at(file.path, why, first_line) from None
+        raise BadFile.at(file.path, why, first_line) from None
     gap = _SPACE.match(text, end)
     return value, gap.end() if gap else end
 
@@ -240,7 +240,7 @@ def _columns(lists: dict[str, list[Any]], path: Path) -> dict[str, list[Any]]:
     lengths = {len(lists[name]): name for name in measured}
     if len(lengths) > 1:
         counts = " but ".join(f"{name!r} has {length}" for length, name in lengths.items())
-        raise Unreadable.at(
+        raise BadFile.at(
             path,
             f"its lists differ in length ({counts}), so it is unclear which values share a step. "
             "Fill the gaps with null.",

@@ -9,7 +9,7 @@ from skelly.base.messages import warn
 from skelly.base.metric_names import is_split
 from skelly.base.text import brief
 from skelly.base.values import Value
-from skelly.errors import Unreadable, suggest
+from skelly.errors import BadFile, suggest
 from skelly.importers.runs import SourceRow
 from skelly.importers.tables.cells import is_whole
 from skelly.importers.tables.column_names import (
@@ -153,7 +153,7 @@ class TableLayout:
             raise NotAHistory.at(self._table.path, why)
         column = self._columns[name]
         if column.is_filled and not (column.is_whole and column.is_numeric):
-            raise Unreadable.at(
+            raise BadFile.at(
                 self._table.path,
                 f"{name!r} is not all whole numbers, so it cannot be the step. Choose another "
                 f"column, or number the rows with --step {ROW_ORDER}, which keeps it as a metric.",

@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from skelly.base.metric_names import is_score
 from skelly.base.values import RESERVED_NAMES, Value
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.folder.record import Status
 from skelly.importers.literals import parameter_from_text
 from skelly.importers.runs import SourceRow, SourceRun
@@ -106,7 +106,7 @@ class LongTable:
                 why = (
                     f"its rows cannot be sorted by run: {error}. Set TMPDIR to a folder with room."
                 )
-                raise Unreadable.at(self._table.path, why) from None
+                raise BadFile.at(self._table.path, why) from None
             settings = [name for name in self._columns if self._is_setting(name)]
             self._layout.apart.update(settings)
             left_out = dict(self._table.left_out)
@@ -150,7 +150,7 @@ class LongTable:
             elif len(self._firsts) > MAX_RUNS:
                 keys = " with ".join(map(repr, self._keys))
                 why = f"{keys} names over {MAX_RUNS:,} runs, the limit. Split the file."
-                raise Unreadable.at(self._table.path, why)
+                raise BadFile.at(self._table.path, why)
             yield _key(run_id), marshal.dumps(dict(record))
 
     def _is_only_filler(self, run: SourceRun) -> bool:

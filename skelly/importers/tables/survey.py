@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from skelly.base.messages import warn
 from skelly.base.text import brief
 from skelly.base.values import Value
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.importers.literals import parameter_from_text
 from skelly.importers.runs import ImportRequest
 from skelly.importers.tables.cells import (
@@ -235,7 +235,7 @@ def survey(table: Table, decimal: str | None) -> Columns:
         for name, cell in record.items():
             columns[name].see(line, cell)
         if len(columns) > MAX_COLUMNS:
-            raise Unreadable.at(
+            raise BadFile.at(
                 table.path, f"it has over {MAX_COLUMNS:,} columns, which is the limit."
             )
     numeric = [column for column in columns.values() if column.is_numeric]
@@ -255,7 +255,7 @@ def _mark(table: Table, column: SurveyedColumn, marks: set[str]) -> str:
     if "." in text and not marks and table.separator != ";":
         return "."
     numbers = readings(text.strip())
-    raise Unreadable.at(
+    raise BadFile.at(
         table.path,
         f"{brief(text)} under {column.name!r} is {numbers['.']} with a decimal point and "
         f"{numbers[',']} with a decimal comma. Choose with --decimal . or --decimal ,",

@@ -9,7 +9,7 @@ from pathlib import Path
 from skelly.base.messages import warn
 from skelly.base.metric_names import is_score
 from skelly.base.text import brief
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRow, SourceRun, file_stamps
 from skelly.importers.tables.column_names import PLURAL_STEPS, STEPS, named, plain
 from skelly.importers.tables.layout import ROW_ORDER, TableLayout
@@ -43,7 +43,7 @@ def _is_table(path: Path, request: ImportRequest) -> bool:
         return False
     try:
         table = open_table(path, request)
-    except Unreadable:
+    except BadFile:
         return False
     return table.separator != " " and len(table.columns) > 1 and bool(named(table.columns, STEPS))
 
@@ -58,7 +58,7 @@ def _runs(path: Path, request: ImportRequest) -> Iterator[SourceRun | Skipped]:
         _check_names(table, request.step, seems_one)
         seems_one = is_meant or suffix_of(path) in _SUFFIXES
         yield from _runs_in(table, stamp, request)
-    except Unreadable as error:
+    except BadFile as error:
         if is_meant if isinstance(error, NotAHistory) else seems_one:
             yield Skipped.failure(path, error)
         else:  # The account lists the files that share a reason together.

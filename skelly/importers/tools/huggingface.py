@@ -9,7 +9,7 @@ from typing import Any
 
 from skelly.base.metric_names import contradicts_name, warn_if_contrary
 from skelly.base.values import Value
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.importers.result_files import count_files
 from skelly.importers.runs import Claim, ImportRequest, SourceRow, SourceRun, file_stamps
 from skelly.importers.tables.cells import is_whole, readings
@@ -80,7 +80,7 @@ def _read(path: Path, request: ImportRequest) -> dict[str, Any]:
     state, *_ = read_documents(TextFile(path, request.encoding)) or [None]
     history = state.get("log_history") if isinstance(state, dict) else None
     if not isinstance(history, list) or not all(isinstance(entry, dict) for entry in history):
-        raise Unreadable.at(path, "it is not a Trainer's state: it has no log_history of records.")
+        raise BadFile.at(path, "it is not a Trainer's state: it has no log_history of records.")
     return dict(state)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from skelly.base.values import same
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.folder.record import Status
 from skelly.importers.literals import parameter_from_text
 from skelly.importers.result_files import (
@@ -82,7 +82,7 @@ def _is_trial(folder: Path) -> bool:
             return (folder / _PARAMS).exists() and (folder / "params.pkl").exists()
         with contextlib.closing(TextFile(history).lines()) as lines:
             line = next(filter(str.strip, lines), "")
-    except (OSError, Unreadable):
+    except (OSError, BadFile):
         return False
     return "training_iteration" in line and "time_total_s" in line
 
@@ -98,7 +98,7 @@ def _runs(
 ) -> Iterator[SourceRun | Skipped]:
     try:
         states = _trial_states(experiment)
-    except (OSError, Unreadable) as error:
+    except (OSError, BadFile) as error:
         states = {}
         yield Skipped(f"the statuses of {experiment}", f"{error} They were inferred instead.")
     for folder in trials:
@@ -227,7 +227,7 @@ def _trial_states(experiment: Path) -> dict[str, _TrialState]:
                     int(started_at) if started_at else None,  # Results have whole seconds too.
                 )
         except (KeyError, TypeError, ValueError):
-            raise Unreadable(f"{path} is not in a layout that skelly knows.") from None
+            raise BadFile(f"{path} is not in a layout that skelly knows.") from None
     return states
 
 

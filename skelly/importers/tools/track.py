@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.importers.result_files import (
     count_files,
     flat_items,
@@ -62,7 +62,7 @@ def _run(records: Path, trial_id: str) -> SourceRun | Skipped:
     try:
         stamp = file_stamps([params_file, results_file])
         record = json_object(params_file, _parse)
-    except (OSError, Unreadable) as error:
+    except (OSError, BadFile) as error:
         return Skipped.failure(f"trial {trial_id}", error)
 
     def rows() -> Iterator[SourceRow]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from skelly.base.messages import warn
 from skelly.base.values import Value
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.folder.record import Status
 from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRow, SourceRun, file_stamps
 from skelly.importers.tables.cells import is_whole, unix_time
@@ -46,7 +46,7 @@ def claim(folder: Path, entries: list[Path], request: ImportRequest) -> Claim | 
         if suffix_of(path) in (".csv", ".tsv") and path.is_file():
             try:
                 table = open_table(path, request)
-            except Unreadable:
+            except BadFile:
                 continue  # The importer of histories comes next, and reports it.
             if read := _reader_for(table.columns):
                 found[path] = _runs(table, read, request)
@@ -65,9 +65,9 @@ def _runs(table: Table, read: Reader, request: ImportRequest) -> Iterator[Source
         stamp = file_stamps([table.path])
         columns = survey(table, request.decimal)
         if not any(column.is_filled for column in columns.values()):
-            raise Unreadable.at(table.path, "it has a header but no rows. Export it again.")
+            raise BadFile.at(table.path, "it has a header but no rows. Export it again.")
         yield from read(table, columns, stamp)
-    except Unreadable as error:
+    except BadFile as error:
         yield Skipped.failure(table.path, error)
 
 

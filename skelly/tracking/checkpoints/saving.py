@@ -210,7 +210,7 @@ class CheckpointSaver:
     def _spare_if_saved_by_hand(self, link: Path) -> None:
         earlier = records.read_records(self.trial, self._records)
         if link.exists() and not any(r.monitor and r.matches(link) for r in earlier):
-            spared = link.rename(link.with_name(f"best.by-hand-{os.urandom(2).hex()}.ckpt"))
+            spared = link.rename(self.trial.spared_best())
             warn(f"With monitor=, skelly keeps {link.name} itself. Yours is now {spared}.")
 
 

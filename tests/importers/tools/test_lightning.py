@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.importers.tools.lightning.hparams import read_hparams
 
 HPARAMS = """\
@@ -78,7 +78,7 @@ def test_a_file_that_is_cut_short_inside_an_object_keeps_what_came_before(end):
 
 def test_damage_that_hides_later_values_is_refused():
     folder = version(0, "model: !!python/object:net.Net\n  a: b: c\nlr: 0.1\n")
-    with pytest.raises(Unreadable, match=r"hparams\.yaml"):
+    with pytest.raises(BadFile, match=r"hparams\.yaml"):
         read_hparams(folder / "hparams.yaml", {})
 
 

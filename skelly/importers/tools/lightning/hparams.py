@@ -15,7 +15,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.importers.literals import parameter_from_text
 from skelly.importers.tables.cells import BOOLEANS
 from skelly.importers.text_file import NotAHistory, TextFile
@@ -50,16 +50,16 @@ def read_hparams(path: Path, left_out: dict[str, int]) -> dict[str, Any]:
     except NotAHistory:
         if path.stat().st_size <= 1:
             return {}
-        raise Unreadable.at(path, "it is not YAML. Restore it from a copy, or delete it.") from None
+        raise BadFile.at(path, "it is not YAML. Restore it from a copy, or delete it.") from None
     text = _ALIAS_AS_KEY.sub(r"\g<0> ", _WEIGHTS.sub("", file.whole()))
     try:
         params = _Hparams(text).read()
     except (YAMLError, RecursionError, AssertionError) as error:
         cause = error.problem if isinstance(error, MarkedYAMLError) else "it cannot be parsed"
         why = f"it is cut short or is not YAML: {cause}. Restore it from a copy, or delete it."
-        raise Unreadable.at(path, why) from None
+        raise BadFile.at(path, why) from None
     if not isinstance(params, dict | None):
-        raise Unreadable.at(path, "it does not give names their values. Restore it, or delete it.")
+        raise BadFile.at(path, "it does not give names their values. Restore it, or delete it.")
     for max_lines in (MAX_VALUE_LINES, 100, 10):  # The more there is, the less is kept.
         dropped: list[str] = []
         kept: dict[str, Any] = _kept(params or {}, max_lines, dropped)
@@ -67,7 +67,7 @@ def read_hparams(path: Path, left_out: dict[str, int]) -> dict[str, Any]:
             left_out["parameters that are objects or very long"] = len(dropped)
             return kept
     why = f"its plain values are over the limit of {MAX_KEPT_CHARS:,} characters."
-    raise Unreadable.at(path, why)
+    raise BadFile.at(path, why)
 
 
 class _Hparams:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.importers.runs import Skipped, SourceRun, file_stamps
 from skelly.importers.tools.mlflow.stored_run import NAME_TAG, PARENT_TAG, StoredPoint, StoredRun
 
@@ -56,7 +56,7 @@ def read_database(path: Path, *, is_expected: bool) -> Iterator[SourceRun | Skip
                     yield from _Database(path, connection).runs()
                 else:
                     yield foreign
-    except Unreadable as error:
+    except BadFile as error:
         yield Skipped.failure(path, error)
 
 
@@ -132,7 +132,7 @@ def _reporting(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.Error) as error:
-        raise Unreadable(
+        raise BadFile(
             f"Cannot read {path} as an MLflow store ({error}). If it is in use, try again; "
             "if it is damaged, copy it again from where it was written."
         ) from None

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from skelly.base.text import brief
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.importers.result_files import files_under, note_torn_line
 from skelly.importers.runs import Skipped, SourceRun, file_stamps
 from skelly.importers.tools.mlflow.stored_run import NAME_TAG, PARENT_TAG, StoredPoint, StoredRun
@@ -76,7 +76,7 @@ def _holds_only_artifacts(folder: Path) -> bool:
 def _attempt(folder: Path, experiment: dict[str, str]) -> SourceRun | Skipped:
     try:
         return _run(folder, experiment)
-    except (OSError, Unreadable) as error:
+    except (OSError, BadFile) as error:
         return Skipped.failure(folder, error)
 
 
@@ -85,7 +85,7 @@ def _run(folder: Path, experiment: dict[str, str]) -> SourceRun | Skipped:
     if "deleted" in (meta.get("lifecycle_stage"), experiment.get("lifecycle_stage")):
         return Skipped(f"run {_name(folder)}", "it was deleted in MLflow")
     if "start_time" not in meta:
-        raise Unreadable(f"{folder / META} has no start_time. Restore it from a copy.")
+        raise BadFile(f"{folder / META} has no start_time. Restore it from a copy.")
     tags = _texts(folder / "tags")
     parent = tags.get(PARENT_TAG, "")
     stored = StoredRun(
@@ -125,7 +125,7 @@ def _history(
             step = int(fields[2]) if len(fields) > 2 else 0
         except (IndexError, ValueError):
             if is_ended or len(line) >= _MAX_LINE_BYTES:
-                raise Unreadable(
+                raise BadFile(
                     f"Line {number} of {path} is {brief(line.decode(errors='replace').strip())}, "
                     "where MLflow writes a time, a value and a step. Mend or remove that line."
                 ) from None
@@ -185,12 +185,12 @@ def _meta(folder: Path) -> dict[str, str]:
     except (OSError, RecursionError, YAMLError):
         meta = None
     if not isinstance(meta, dict):
-        raise Unreadable(f"{path} is missing, empty or damaged. Restore it from a copy.")
+        raise BadFile(f"{path} is missing, empty or damaged. Restore it from a copy.")
     return {key: text for key, text in meta.items() if isinstance(text, str) and text != "null"}
 
 
 def _meta_or_nothing(folder: Path) -> dict[str, str]:
     try:
         return _meta(folder)
-    except Unreadable:
+    except BadFile:
         return {}

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from skelly.base.values import Value
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.folder.record import Status
 from skelly.importers.runs import SourcePoint
 from skelly.interop.event_files import TEXT_SUFFIX, EventFile, messages
@@ -149,7 +149,7 @@ class Contents:
         try:
             data = messages("plugins.hparams.plugin_data_pb2").HParamsPluginData.FromString(content)
         except DecodeError:
-            raise Unreadable(
+            raise BadFile(
                 f"The hyper-parameters in {path} are not in TensorBoard's format. Move the file "
                 "away to import the rest of its run."
             ) from None

@@ -15,7 +15,7 @@ from typing import Any
 
 from skelly.base.metric_names import is_split
 from skelly.base.values import same
-from skelly.errors import Unreadable
+from skelly.errors import BadFile
 from skelly.importers.tools.tensorboard.contents import Contents
 from skelly.interop.event_files import EventFile, is_event_file
 
@@ -68,7 +68,7 @@ def holds_anything(parts: list[RunPart]) -> bool:
     files = (EventFile(path) for part in parts for path in part.files)
     try:
         return any(next(contents.points([file]), None) or contents.params for file in files)
-    except Unreadable:
+    except BadFile:
         return True
 
 
@@ -108,7 +108,7 @@ def _first_tags(files: list[Path]) -> list[str]:
     events = (event for path in files for event in EventFile(path).events())
     try:
         head = list(itertools.islice(events, _HEAD_EVENTS))
-    except Unreadable:  # It stays a run of its own, and is reported as one.
+    except BadFile:  # It stays a run of its own, and is reported as one.
         return []
     return [item.tag for event in head for item in event.summary.value]
 
@@ -130,7 +130,7 @@ def _agree(results: list[RunPart]) -> bool:
         contents = Contents()
         try:
             next(contents.points([EventFile(path)]), None)
-        except Unreadable:
+        except BadFile:
             return False
         if not all(same(known.setdefault(k, value), value) for k, value in contents.params.items()):
             return False
