@@ -125,7 +125,7 @@ class Project:
         return View.read(self.index, build)
 
     def trial(self, reference: str) -> StoredTrial:
-        """Return one trial, by its id or a part of it, its directory, its name, "best" or "last"."""
+        """Return one trial, by its id or part of it, its folder, its name, "best" or "last"."""
         entry = View.read(self.index, lambda view: view.resolve(str(reference)))
         return StoredTrial(self.index.project.trial(entry.id))
 
