@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import functools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from skelly.base.files import is_draft
 from skelly.folder import names
@@ -27,7 +27,7 @@ _LATER = r"(\.([2-9]|[1-9][0-9]+))?"
 
 
 def _under(folder: str) -> str:
-    return f"{folder}(/.*)?"
+    return f"{folder}(/(?s:.*))?"
 
 
 class Kind(enum.Enum):
@@ -67,24 +67,17 @@ class Kind(enum.Enum):
 @functools.lru_cache(maxsize=4096)  # Every read asks of the same few names in each trial.
 def kind_of(name: str) -> Kind:
     """Return the kind of a file or folder, given its path inside a trial, with `/`."""
-    return _match(name, only_indexed=False)
+    return _first_match(name, Kind)
 
 
 @functools.lru_cache(maxsize=4096)
 def indexed_kind_of(name: str) -> Kind:
     """Tell only the indexed kinds from `OTHER`, so that a trial need not compile every pattern."""
-    return _match(name, only_indexed=True)
+    return _first_match(name, (kind for kind in Kind if kind.is_indexed))
 
 
-def _match(name: str, *, only_indexed: bool) -> Kind:
-    found = _pattern(only_indexed).fullmatch(name)
-    return Kind[found.lastgroup] if found and found.lastgroup else Kind.OTHER
-
-
-@functools.cache
-def _pattern(only_indexed: bool) -> re.Pattern[str]:
-    kinds = (kind for kind in Kind if kind.is_indexed or not only_indexed)
-    return re.compile("|".join(f"(?P<{kind.name}>{kind.pattern})" for kind in kinds), re.DOTALL)
+def _first_match(name: str, kinds: Iterable[Kind]) -> Kind:
+    return next((kind for kind in kinds if re.fullmatch(kind.pattern, name)), Kind.OTHER)
 
 
 def copy_order(name: str) -> tuple[int, str]:
