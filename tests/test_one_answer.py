@@ -208,3 +208,21 @@ def test_a_slow_read_of_one_project_does_not_hold_up_another(logged):
         return [best.value for best in found]
 
     assert skelly.Project("slow").index.read(wait_for_the_other) == [2]
+
+
+def test_a_folder_of_the_users_own_under_trials_is_no_trial(logged, command, monkeypatch):
+    own = Path("home/trials/baseline").absolute()
+    own.mkdir(parents=True)
+    monkeypatch.chdir(own.parent)
+    trial = logged("acc", [1], name="baseline")
+    assert skelly.Project("proj").trial("baseline").id == trial.id
+    command("rm", "baseline", "--yes")
+    assert (own.exists(), trial.dir.exists()) == (True, False)
+
+
+def test_a_block_still_resumes_a_trial_that_is_named_best(logged, capsys):
+    named = logged("acc", [0.1], name="best")
+    logged("acc", [0.9])
+    with skelly.trial("proj", resume="best") as resumed:
+        assert resumed.id == named.id
+    assert "is named 'best'" in capsys.readouterr().err

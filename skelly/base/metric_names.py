@@ -36,6 +36,7 @@ _SETTINGS = _set("""
     temperature threshold smoothing seed size fn type
 """)
 
+_HELD_OUT = ("validation", "test")
 _TRAINING = _set("train training")
 _VALIDATION = _set("val valid validation dev")
 _SPLITS = _TRAINING | _VALIDATION | {"eval", "test"}
@@ -129,9 +130,10 @@ def ranking_candidates(names: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yield the names that could rank trials unasked, the likeliest first, each with the reason."""
     # Scores before losses, then the plainest name: val_acc, val_acc_top5, val_loss.
     directed = sorted(filter(guess_mode, names), key=lambda n: (guess_mode(n) == "min", len(n), n))
-    scores = list(filter(is_score, directed))
+    # `val_dice_coef` ends like a setting, but settings belong to no part of the data.
+    scores = [name for name in directed if is_score(name) or split_of(name) in _HELD_OUT]
     # Selecting on test scores flatters them, so validation comes first.
-    for split in ("validation", "test"):
+    for split in _HELD_OUT:
         yield from ((name, f"a {split} metric") for name in scores if split_of(name) == split)
     yield from ((name, "a loss") for name in scores if "loss" in words(name))
     yield from ((name, "a metric whose name tells its direction") for name in scores + directed)

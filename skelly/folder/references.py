@@ -67,8 +67,10 @@ def trial_at(path: files.StrPath) -> TrialDir | None:
         return None
     places = (place for place in (given, given.resolve()) if place.parent.name == names.TRIALS)
     trial = next(map(TrialDir, places), None)
-    # One that has lost its record is still a trial, unlike a project in a folder named `trials`.
-    return trial if trial and (trial.exists() or not is_project(trial)) else None
+    if trial is None or trial.exists():
+        return trial
+    # It may have lost its record. But people have folders named `trials` too, projects among them.
+    return trial if ProjectDir.of(trial).holds_trials() and not is_project(trial) else None
 
 
 def is_project(path: files.StrPath) -> bool:

@@ -74,6 +74,10 @@ class TrialDir:
         """Return skelly's name for an iteration's checkpoint, or for a further one of it."""
         return self.checkpoints / f"{iteration:06d}{'' if copy == 1 else f'-{copy}'}.ckpt"
 
+    def claim(self, attempt: int) -> Path:
+        """Return the file by whose creation a process takes an attempt's number."""
+        return self.records / f"attempt-{attempt}.json"
+
     def spared_best(self) -> Path:
         """Return a new name for a `best.ckpt` that the script wrote, to make way for skelly's."""
         return self.path / f"best.by-hand-{os.urandom(2).hex()}.ckpt"

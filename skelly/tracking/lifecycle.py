@@ -310,7 +310,7 @@ class Trial(TrialHandle):
         from skelly.tracking import resuming
 
         if self._resume != "auto":
-            return self._continued(resuming.locate(project, self._resume))
+            return self._continued(resuming.locate(project, self._resume, in_block=True))
         candidates = resuming.earlier_trials(project, self._launch, self._given())
         if done := self._done(candidates):
             return done

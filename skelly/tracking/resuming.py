@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 
 from skelly.base import files
+from skelly.base.messages import warn
 from skelly.base.text import brief
 from skelly.base.values import decode, encode, same
 from skelly.errors import SkellyError, UsageError
@@ -18,7 +19,7 @@ from skelly.folder.identity import MACHINE_PARAMS, EarlierWork, Match
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import DONE, Attempt, Record, timestamp
-from skelly.folder.references import resolve
+from skelly.folder.references import BEST, resolve
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import runtime
 
@@ -43,10 +44,16 @@ class TrialBusy(SkellyError):
         )
 
 
-def locate(project: ProjectDir, reference: files.StrPath) -> TrialDir:
+def locate(project: ProjectDir, reference: files.StrPath, *, in_block: bool = False) -> TrialDir:
     """Return the trial to resume."""
 
     def best() -> str:
+        named = [key for key, record in project.records().items() if record.name == BEST]
+        if (
+            in_block and len(named) == 1
+        ):  # Blocks of skelly 0.1.0 could mean nothing else by the word.
+            warn(f"Trial {named[0]} is named {BEST!r}, so it is resumed, whichever scored best.")
+            return named[0]
         from skelly.postprocess.project import Project
 
         return Project(project).best().trial_id
@@ -139,7 +146,7 @@ def _claim(trial: TrialDir, record: Record) -> int:
     trial.records.mkdir(exist_ok=True)
     number = record.latest.number + 1
     while True:
-        claim = trial.records / f"attempt-{number}.json"
+        claim = trial.claim(number)
         try:
             with open(claim, "xb") as file:
                 file.write(orjson.dumps(liveness.this_process()))

@@ -132,3 +132,10 @@ def test_an_import_warns_of_a_trainer_that_kept_its_worst(capsys, scores, best, 
     Path("out/trainer_state.json").write_text(json.dumps(state))
     assert main(["import", "out", "--project", "proj"]) == 0
     assert [fix in line for line in warnings(capsys)] == ([True] if fix else [])
+
+
+@pytest.mark.parametrize("name", ["val_dice_coef", "val_f1_beta", "test_acc_best_threshold"])
+def test_a_held_out_score_that_ends_like_a_setting_still_comes_before_a_loss(name):
+    with skelly.trial("proj"):
+        skelly.metric({name: 0.5, "loss": 3, "loss_scale": 1024})
+    assert skelly.Project("proj").best().metric == name
