@@ -64,6 +64,8 @@ def overview(view: View, metric: str | None = None, mode: str | None = None) -> 
         if len(modes) == MAX_METRICS:
             break
     configs: dict[Hashable, int] = {}
+    # A correction changes a curve without adding a row.
+    corrected = {key: {"corrected": mark} for key, mark in view.reader.corrected().items()}
     return {
         "project": view.project.path.name,
         "version": view.reader.version(),
@@ -81,6 +83,7 @@ def overview(view: View, metric: str | None = None, mode: str | None = None) -> 
                 "rows": trial.row_count,
                 "config": configs.setdefault(key, len(configs)),
                 "stats": stats[trial.id],
+                **corrected.get(trial.id, {}),
             }
             for trial, key in zip(trials, params.keys(params.defining), strict=True)
         ],

@@ -5,14 +5,18 @@ from __future__ import annotations
 import functools
 import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from skelly.base.values import INT64
 from skelly.folder.journal import Journal, Row, rows_backwards
 from skelly.folder.record import Attempt, Kept, Record
 from skelly.folder.trial_dir import TrialDir
+
+# Most trials have no corrections, and never load their code.
+if TYPE_CHECKING:
+    from skelly.folder.corrections import Corrections, Edit, Entry
 
 _MAX_CLOSING_ROWS = 20
 
@@ -27,9 +31,9 @@ class Abandoned(NamedTuple):
     first: int
     last: int
 
-    def covers(self, line: int, row: Row) -> bool:
+    def covers(self, line: int, iteration: int) -> bool:
         """Say whether a row, which follows so many lines, is one of them."""
-        return line >= self.kept_lines and self.first <= row["iteration"] <= self.last
+        return line >= self.kept_lines and self.first <= iteration <= self.last
 
 
 class RowHistory(NamedTuple):
@@ -41,12 +45,14 @@ class RowHistory(NamedTuple):
         journals: Each journal that counts, in order, with its number of lines (None: all).
         reopened: The journals that `reopen` added to other attempts, which count row by row.
             Readers work that out, since a sync can bring such a journal at any time.
+        corrections: What `reopen(replace=)` changes in these rows, if it was ever used.
     """
 
     attempt: int
     kept: Kept
     journals: Mapping[Journal, int | None]
     reopened: Mapping[Journal, Abandoned]
+    corrections: Corrections | None = None
 
     @classmethod
     def of(cls, trial: TrialDir, record: Record | None = None) -> RowHistory:
@@ -61,13 +67,50 @@ class RowHistory(NamedTuple):
         active = active or [attempts[0]]
         attempt = active[-1]
         kept, limits = _kept(attempt), _limits(attempt, journals)
-        reopened = {}
-        for journal in journals:
-            if journal.is_reopened and journal.attempt != attempt.number:
-                scored = next((a for a in active[::-1] if a.number <= journal.attempt), attempt)
-                lost = _abandoned_iterations(trial, journals, scored, attempt)
-                reopened[journal] = Abandoned(kept["lines"].get(journal.name, 0), *lost)
-        return cls(attempt.number, kept, limits, reopened)
+
+        def lost_since(number: int) -> tuple[int, int]:
+            scored = next((a for a in active[::-1] if a.number <= number), attempt)
+            return _abandoned_iterations(trial, journals, scored, attempt)
+
+        reopened = {
+            journal: Abandoned(kept["lines"].get(journal.name, 0), *lost_since(journal.attempt))
+            for journal in journals
+            if journal.is_reopened and journal.attempt != attempt.number
+        }
+        history = cls(attempt.number, kept, limits, reopened)
+        paths = trial.corrections()
+        return history._corrected(paths, functools.cache(lost_since)) if paths else history
+
+    def _corrected(
+        self, paths: list[Path], lost_since: Callable[[int], tuple[int, int]]
+    ) -> RowHistory:
+        from skelly.folder.corrections import Corrections
+
+        by_name = {journal.name: journal for journal in self.to_read}
+
+        def counts(entry: Entry, edit: Edit) -> bool:
+            if edit.action == "insert" and entry.fills_a_gap:
+                first, last = lost_since(entry.attempt)
+                if first <= entry.iteration <= last:
+                    return False
+            if journal := by_name.get(edit.journal):
+                return self.counts(journal, edit.line, entry.iteration)
+            return not edit.journal
+
+        return self._replace(corrections=Corrections(paths, counts))
+
+    def counts(self, journal: Journal, line: int, iteration: int) -> bool:
+        """Say whether a row counts, given its line, from 1, in one of the journals `to_read`."""
+        if abandoned := self.reopened.get(journal):
+            return not abandoned.covers(line - 1, iteration)
+        return line <= (self.journals[journal] or line)
+
+    @property
+    def corrected_as(self) -> str:
+        """Text that changes whenever the corrections that count may; empty if there are none."""
+        if self.corrections is None:
+            return ""
+        return f"{self.attempt} {self.corrections.version}"
 
     @property
     def to_read(self) -> dict[Journal, int | None]:

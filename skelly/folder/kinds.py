@@ -47,6 +47,7 @@ class Kind(enum.Enum):
     MACHINE_USE = (rf"machine{_LATER}\.jsonl", _GROWS, _SHOWN, _RESERVED)
     BEST_CHECKPOINT = _under(re.escape(names.BEST_CHECKPOINT))
     JOURNAL = (JOURNAL_NAME, _GROWS, _INDEXED, _SHOWN, _RESERVED)
+    CORRECTION = (names.CORRECTION, _INDEXED, _SHOWN, _RESERVED)
     CHECKPOINT_RECORD = (rf"{names.RECORDS}/checkpoint-\d+-\d+\.json", _RESERVED)
     REPLACEMENT = (rf"{names.RECORDS}/replaced-[0-9a-f]{{16}}-\d+", _RESERVED)
     OTHER_RECORD = (_under(names.RECORDS), _RESERVED)  # Claims on attempts, for one.

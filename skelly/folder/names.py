@@ -16,3 +16,4 @@ RECORDS = "records"
 ARTIFACTS = "artifacts"
 SOURCE = "source"
 SET_ASIDE = "replaced"
+CORRECTION = r"correction\.(\d+)-[0-9a-f]+\.json"  # A pattern; the number gives their order.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -105,6 +106,19 @@ class TrialDir:
     def journals(self) -> list[Journal]:
         """List the journals in order."""
         return sorted(filter(None, map(Journal.from_name, os.listdir(self.path))))
+
+    def corrections(self) -> list[Path]:
+        """List the files of `reopen(replace=)`, oldest first."""
+        return [self.path / name for _, name in self._numbered_corrections()]
+
+    def new_correction(self) -> Path:
+        """Return a name for a correction that follows the others, whatever the clock says."""
+        after = [number + 1 for number, _ in self._numbered_corrections()]
+        return self.path / f"correction.{max([time.time_ns(), *after])}-{os.urandom(4).hex()}.json"
+
+    def _numbered_corrections(self) -> list[tuple[int, str]]:
+        found = (re.fullmatch(names.CORRECTION, name) for name in os.listdir(self.path))
+        return sorted((int(match[1]), match[0]) for match in found if match)
 
     def exists(self) -> bool:
         """Say whether there is a record, readable or not."""

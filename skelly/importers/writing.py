@@ -23,6 +23,7 @@ from skelly.folder.trial_dir import TrialDir
 from skelly.importers.ledger import Earlier, Ledger, Note
 from skelly.importers.rows import Relation, WrittenRows, compare, write_rows
 from skelly.importers.runs import Skipped, SourceRun
+from skelly.tracking.correcting.block import carry_over
 
 Change = Literal["new", "updated", "unchanged"]
 
@@ -151,6 +152,7 @@ def _update(
     written: WrittenRows,
 ) -> Arrival:
     """Place the journal, then the record: a kill between them is mended by the next import."""
+    history = RowHistory.of(earlier.dir)
     with earlier.dir.updating() as record:
         before = (record.status, record.params, record.tags)
         if relation in (Relation.FULLER, Relation.OTHER):
@@ -163,6 +165,8 @@ def _update(
         _describe(record, run, note, written)
         _mark_activity(earlier.dir, run, written)
         after = (record.status, record.params, record.tags)
+    if history.corrections and relation in (Relation.FULLER, Relation.OTHER):
+        carry_over(earlier.dir, history)
     if relation is Relation.FULLER:
         earlier.journal.write_bytes(b"")  # Every value of it is in the new journal.
     change: Change = "unchanged" if relation is Relation.SAME and before == after else "updated"

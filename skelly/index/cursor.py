@@ -5,15 +5,19 @@ from __future__ import annotations
 import itertools
 import os
 import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 
 from skelly.folder.history import Abandoned, RowHistory
 from skelly.folder.journal import MAX_ROW_BYTES, Journal, Row, parse_lines, read_lines
 from skelly.folder.trial_dir import TrialDir
+
+if TYPE_CHECKING:
+    from skelly.folder.corrections import Corrections
 
 _BATCH_BYTES = 2**19
 _MIN_CHUNK_BYTES = 2**13
@@ -23,6 +27,7 @@ _LINES_PER_NAME = 4
 _MAX_STRETCH = 8
 # Stored apart, since readers of format 1 take a position with no further keys.
 _LATER_FIELDS = ("inode", "tail", "rows", "leading_rows", "abandoned")
+_OPTIONAL_FIELDS = ("marks", "corrected_as", "shifts")
 
 
 # Each method that a dataclass generates is compiled at every trial's start.
@@ -109,12 +114,17 @@ class Cursor:
         disordered: Whether a row turned up after one that should follow it, which happens when
             several processes write while the trial is read.
         marks: Earlier states of the index that this cursor feeds; see `rewinding`.
+        corrected_as: The corrections that the rows were read with, as `RowHistory` names them.
+        shifts: By journal, each row that corrections added (1) or emptied (-1), after its line
+            and its iteration. Rows that come before all others are under "".
     """
 
     positions: dict[str, Position] = field(default_factory=dict)
     last: tuple[int, float, str] = (0, 0.0, "")
     disordered: bool = False
     marks: list[tuple[int, str, str]] = field(default_factory=list)
+    corrected_as: str = ""
+    shifts: dict[str, list[tuple[int, int, int]]] = field(default_factory=dict)
 
     @classmethod
     def from_json(cls, text: str) -> Cursor:
@@ -124,7 +134,8 @@ class Cursor:
             name: Position.from_fields(fields | saved.get("later", {}).get(name, {}))
             for name, fields in saved["positions"].items()
         }
-        return cls(positions, tuple(saved["last"]), saved["disordered"], saved.get("marks", []))
+        optional = {key: saved[key] for key in _OPTIONAL_FIELDS if key in saved}
+        return cls(positions, tuple(saved["last"]), saved["disordered"], **optional)
 
     def to_json(self) -> str:
         """Return the text to store with the rows that were read."""
@@ -140,7 +151,8 @@ class Cursor:
         """Say whether everything read so far still counts and is still on disk."""
         limits = {journal.name: limit for journal, limit in history.to_read.items()}
         return (
-            all(
+            (self.corrected_as == history.corrected_as or not (self.positions or self.shifts))
+            and all(
                 name in limits and position.lines <= (limits[name] or position.lines)
                 for name, position in self.positions.items()
             )
@@ -167,6 +179,10 @@ class Cursor:
         self, trial: TrialDir, history: RowHistory, *, closed: bool, names: int = 0
     ) -> tuple[list[Row], bool]:
         """Return the next rows of a trial with so many names, and whether more are waiting."""
+        self.corrected_as, corrections = history.corrected_as, history.corrections
+        if corrections and "" not in self.shifts and (leading := corrections.leading_rows()):
+            self.shifts[""] = [(0, row["iteration"], 1) for row in leading]
+            return leading, True
         unread = [
             journal
             for journal, limit in history.to_read.items()
@@ -183,7 +199,7 @@ class Cursor:
             ]
             if chunks := [chunk for chunk in chunks if chunk.lines]:
                 more = attempt != unread[-1].attempt or any(chunk.has_more for chunk in chunks)
-                return self._merge(chunks), more
+                return self._merge(chunks, corrections), more
         return [], False
 
     def _position(self, journal: Journal) -> Position:
@@ -210,11 +226,11 @@ class Cursor:
             times = list(itertools.accumulate(times, max, initial=position.clock))[1:]
         return _Chunk(journal, lines, rows, times, has_more, stat, abandoned)
 
-    def _merge(self, chunks: list[_Chunk]) -> list[Row]:
+    def _merge(self, chunks: list[_Chunk], corrections: Corrections | None) -> list[Row]:
         attempt = chunks[0].journal.attempt
         if min((attempt, c.clocks[0], c.journal.writer) for c in chunks) < self.last:
             self.disordered = True
-        if len(chunks) == 1:
+        if len(chunks) == 1 and corrections is None:
             return list(filter(None, self._take(chunks[0], len(chunks[0].lines))))
         # Rows past the end of a partly read journal must wait for that journal's next chunk.
         horizon = min(
@@ -224,9 +240,29 @@ class Cursor:
         for chunk in chunks:
             writer = chunk.journal.writer
             count = sum(horizon is None or (clock, writer) <= horizon for clock in chunk.clocks)
-            timed += zip(chunk.clocks, self._take(chunk, count), strict=False)
+            before = self._position(chunk.journal).lines
+            taken = zip(chunk.clocks, self._take(chunk, count), strict=False)
+            name = chunk.journal.name
+            timed += self._corrected(corrections, name, before, taken) if corrections else taken
         timed.sort(key=lambda entry: entry[0])
         return [row for _, row in timed if row]
+
+    def _corrected(
+        self,
+        corrections: Corrections,
+        journal: str,
+        lines_before: int,
+        timed: Iterable[tuple[float, Row | None]],
+    ) -> Iterator[tuple[float, Row | None]]:
+        for line, (clock, row) in enumerate(timed, lines_before + 1):
+            if row:
+                corrected, added = corrections.applied(journal, line, row)
+                yield clock, corrected
+                if corrected is None:
+                    self.shifts.setdefault(journal, []).append((line, row["iteration"], -1))
+                for new in added:
+                    self.shifts.setdefault(journal, []).append((line, new["iteration"], 1))
+                    yield clock, new
 
     def _take(self, chunk: _Chunk, count: int) -> list[Row | None]:
         if not count:
@@ -245,7 +281,10 @@ class Cursor:
             position.damaged += sum(not row and not line.isspace() for line, row in pairs)
         if abandoned := chunk.abandoned:
             numbered = enumerate(rows, position.lines)
-            rows = [None if row and abandoned.covers(at, row) else row for at, row in numbered]
+            rows = [
+                None if row and abandoned.covers(at, row["iteration"]) else row
+                for at, row in numbered
+            ]
         position.abandoned = abandoned
         gaps = rows.count(None) if not all(rows) else 0
         if position.leading_rows == position.lines:

@@ -98,7 +98,7 @@ def ingest(connection: sqlite3.Connection, trial: TrialDir) -> bool:
         rewinding.leave_mark(connection, key, row_count + len(rows), cursor)
     connection.execute(
         "REPLACE INTO _progress VALUES (?, ?, ?, ?, ?)",
-        [key, "" if more else stamp, _damage(cursor, record), header, cursor.to_json()],
+        [key, "" if more else stamp, _damage(cursor, record, history), header, cursor.to_json()],
     )
     return more
 
@@ -120,12 +120,14 @@ def forget_all(connection: sqlite3.Connection) -> None:
         connection.execute(f"DELETE FROM {table}")
 
 
-def _damage(cursor: Cursor, record: Record) -> str | None:
+def _damage(cursor: Cursor, record: Record, history: RowHistory) -> str | None:
     notes = [
         f"{name} has {position.damaged:,} torn or damaged line(s), which are left out"
         for name, position in cursor.positions.items()
         if position.damaged
     ]
+    for path in history.corrections.damaged if history.corrections else ():
+        notes.append(f"{path.name} is damaged, so the values that it replaced count again")
     if lost := sum(attempt.lost_rows for attempt in record.attempts):
         notes.append(f"{lost:,} row(s) were logged but could not be written")
     return "; ".join(notes) or None

@@ -64,6 +64,17 @@ class Reader:
         )
         return next((Cursor.from_json(text) for (text,) in found), Cursor())
 
+    def corrected(self) -> dict[str, int]:
+        """Return, for each trial with corrections, a number that changes when they do."""
+        found = self.connection.execute(
+            "SELECT trial_id, cursor FROM trials JOIN _progress ON trial = _key "
+            """WHERE cursor GLOB '*"corrected_as":"[0-9]*'"""
+        )
+        return {
+            trial_id: zlib.crc32(Cursor.from_json(text).corrected_as.encode())
+            for trial_id, text in found
+        }
+
     def monitors(self, trial_id: str) -> dict[str, Mode]:
         """Return the direction of each metric that a trial's checkpoints monitor."""
         query = f"SELECT header FROM _progress WHERE {_OF_TRIAL}"

@@ -6,7 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from skelly.base.values import Value
-from skelly.folder.checkpoints.records import CheckpointRecord, current_records
+from skelly.folder.checkpoints.records import CheckpointRecord, as_saved, is_one_state, read_records
+from skelly.folder.history import RowHistory
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.queries import Reader
 from skelly.index.series import Extreme
@@ -18,8 +19,11 @@ class Attribution:
 
     def __init__(self, reader: Reader, trial: TrialDir, metric: str) -> None:
         self.trial, self.metric = trial, metric
-        records = current_records(self.trial)
-        self._timeline = Timeline(reader, self.trial, records)
+        records, corrections = read_records(trial), None
+        if records:
+            history = RowHistory.of(trial)
+            records, corrections = as_saved(records, history), history.corrections
+        self._timeline = Timeline(reader, self.trial, records, corrections)
         self._records: dict[int, list[CheckpointRecord]] = defaultdict(list)
         for record in records:
             self._records[record.iteration].append(record)
@@ -52,10 +56,12 @@ class Attribution:
             return None
         value, timeline = self._logged(point), self._timeline
         candidates = [r for r in records if (c := timeline.cited_by(r)) and c.row == point.row]
-        if candidates:
+        if timeline.is_rearranged(value):
+            candidates = records if is_one_state(records) else []
+        elif candidates:
             # Of several saves that cite one row, only the first follows it directly.
             candidates = [r for r in candidates if r.sha256 == candidates[0].sha256]
-        elif len(timeline.values_at(self.metric, point.iteration)) == 1 and _is_one_state(records):
+        elif len(timeline.values_at(self.metric, point.iteration)) == 1 and is_one_state(records):
             candidates = records
         if not any(timeline.describes(value, record) for record in candidates):
             return None
@@ -86,10 +92,3 @@ class Attribution:
 
     def _logged(self, point: Extreme) -> LoggedValue:
         return LoggedValue(self.metric, point.row, point.iteration)
-
-
-def _is_one_state(records: list[CheckpointRecord]) -> bool:
-    """Say whether an iteration had just one set of weights, counting those pruned since."""
-    return len({record.sha256 for record in records}) == 1 and not any(
-        record.follows_other_weights for record in records
-    )

@@ -15,8 +15,9 @@ from skelly.base import files
 from skelly.base.metric_names import is_timing
 from skelly.base.text import printable
 from skelly.base.values import decode, same
+from skelly.folder.corrections import Corrections
 from skelly.folder.history import RowHistory
-from skelly.folder.journal import rows_after
+from skelly.folder.journal import Journal, Row, rows_after
 from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.stored_trial import StoredTrial
 
@@ -53,12 +54,14 @@ class Comparison(NamedTuple):
         partings: One for each metric that differs, earliest first.
         ignored: The metrics that differ but do not count.
         reopened: The metrics that `reopen` logged in the first, whose rows are left out.
+        corrected: The metrics of the first that have values replaced.
     """
 
     equal: int
     partings: list[Parting]
     ignored: list[str]
     reopened: list[str]
+    corrected: list[str]
 
 
 class Difference(NamedTuple):
@@ -89,7 +92,8 @@ def diff_trials(first: StoredTrial, second: StoredTrial) -> TrialDiff:
     packages = [each for each in settings if each.name in names]
     environment = [each for each in settings if each.name not in names]
     source = source_diff(one, other) if _read_source(one) and _read_source(other) else None
-    return TrialDiff(first, second, compare_metrics(one, other), packages, environment, source)
+    metrics = compare_metrics(one, other, corrected=True)
+    return TrialDiff(first, second, metrics, packages, environment, source)
 
 
 def _origin(trial: StoredTrial) -> dict[str, Any]:
@@ -103,14 +107,16 @@ def compare_metrics(
     *,
     ignore: Collection[str] = (),
     first_is_partial: bool = False,
+    corrected: bool = False,
 ) -> Comparison:
     """Compare each metric's values exactly, leaving out superseded rows and those of `reopen`.
 
     Args:
         ignore: Names or shell patterns of metrics that may differ, as timings always may.
         first_is_partial: Whether the first was cut short, so that the second may go further.
+        corrected: Whether to take replaced values as they are now, and not as the script gave them.
     """
-    ours, theirs = _series(first), _series(second)
+    ours, theirs = _series(first, corrected), _series(second, corrected)
     equal, partings, ignored = 0, [], []
     for name in {**ours, **theirs}:
         old, new = ours.get(name, []), theirs.get(name, [])
@@ -122,7 +128,9 @@ def compare_metrics(
         else:
             partings.append(parting)
     partings.sort(key=lambda each: each.iteration)
-    return Comparison(equal, partings, ignored, _reopened_metrics(first))
+    corrections = RowHistory.of(first).corrections
+    replaced = corrections.names if corrections else []
+    return Comparison(equal, partings, ignored, _reopened_metrics(first), replaced)
 
 
 def _reopened_metrics(trial: TrialDir) -> list[str]:
@@ -131,13 +139,26 @@ def _reopened_metrics(trial: TrialDir) -> list[str]:
     return list(dict.fromkeys(name for row in filter(None, rows) for name in row["values"]))
 
 
-def _series(trial: TrialDir) -> dict[str, list[_ValueAt]]:
-    series: dict[str, list[_ValueAt]] = {}
-    journals = {j: n for j, n in RowHistory.of(trial).journals.items() if not j.is_reopened}
+def _rows(
+    trial: TrialDir, journals: Mapping[Journal, int | None], corrections: Corrections | None
+) -> Iterator[Row | None]:
+    yield from corrections.leading_rows() if corrections else ()
     for journal, lines in journals.items():
-        for row in filter(None, itertools.islice(rows_after(trial.journal(journal), 0), lines)):
-            for name, value in row["values"].items():
-                series.setdefault(name, []).append(_ValueAt(row["iteration"], decode(value)))
+        for line, row in enumerate(itertools.islice(rows_after(trial.journal(journal), 0), lines)):
+            if row and corrections:
+                corrected, added = corrections.applied(journal.name, line + 1, row)
+                yield from (corrected, *added)
+            else:
+                yield row
+
+
+def _series(trial: TrialDir, corrected: bool = False) -> dict[str, list[_ValueAt]]:
+    series: dict[str, list[_ValueAt]] = {}
+    history = RowHistory.of(trial)
+    journals = {j: n for j, n in history.journals.items() if not j.is_reopened}
+    for row in filter(None, _rows(trial, journals, history.corrections if corrected else None)):
+        for name, value in row["values"].items():
+            series.setdefault(name, []).append(_ValueAt(row["iteration"], decode(value)))
     if any(journal.writer for journal in journals):
         # Which process logs which row is a matter of chance.
         for points in series.values():

@@ -31,7 +31,7 @@ class Checkpoint:
         path: The file or folder.
         iteration: The iteration whose rows describe it.
         monitor: The metric that was monitored, if any.
-        value: Its value when the checkpoint was saved.
+        value: Its value when the checkpoint was saved, or what has replaced that.
     """
 
     path: Path

@@ -11,12 +11,13 @@ import bisect
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from skelly.base.metric_names import Mode, guess_mode
-from skelly.base.values import RESERVED_NAMES, Value, same
+from skelly.base.values import RESERVED_NAMES, Value, decode, same
 from skelly.folder.checkpoints.records import CheckpointRecord
+from skelly.folder.corrections import Corrections, Entry
 from skelly.folder.journal import Journal, unnumbered_rows
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.queries import Reader
@@ -38,7 +39,14 @@ class LoggedValue(NamedTuple):
 class Timeline:
     """One trial's rows and saves, in the order in which they happened."""
 
-    def __init__(self, reader: Reader, trial: TrialDir, records: list[CheckpointRecord]) -> None:
+    def __init__(
+        self,
+        reader: Reader,
+        trial: TrialDir,
+        records: list[CheckpointRecord],
+        corrections: Corrections | None = None,
+    ) -> None:
+        self._entries = corrections.entries if corrections else {}
         self._reader, self._trial, self._records = reader, trial, records
         self._order = {record.name: index for index, record in enumerate(records)}
         self._last_saves = {record.attempt: record for record in records}
@@ -46,7 +54,9 @@ class Timeline:
         self._times_at = functools.cache(functools.partial(reader.rows_at, trial.id))
         self._rows_at = functools.cache(lambda iteration: list(self._times_at(iteration)))
         self._kept_bests = functools.cache(self._late_saves_are_of_bests)
-        read = reader.cursor(trial.id).positions.items()
+        cursor = reader.cursor(trial.id)
+        read, self._shifts = cursor.positions.items(), cursor.shifts
+        self._shift_of = {name: sum(by for *_, by in each) for name, each in self._shifts.items()}
         self._journals = {Journal.from_name(name) or Journal(1): at for name, at in read}
 
     @property
@@ -67,13 +77,52 @@ class Timeline:
         times = self._times_at(record.iteration)
         rows = [
             row
-            for row, value in self.values_at(record.monitor, record.iteration).items()
+            for row, value in self._as_logged(record.monitor, record.iteration).items()
             if times[row] == record.logged_at and same(value, record.value)
         ]
         return LoggedValue(record.monitor, rows[0], record.iteration) if len(rows) == 1 else None
 
+    def _as_logged(self, name: str, iteration: int) -> dict[int, Value]:
+        """Return `values_at` as it was before any correction: what the script went by."""
+        values = self.values_at(name, iteration)
+        if not (entry := self._entries.get((name, iteration))):
+            return values
+        times, logged = self._times_at(iteration), dict(values)
+        for edit in entry.edits:
+            rows = [row for row, time in times.items() if time == edit.logged_at]
+            rows = [row for row in rows if row in values] or rows
+            for row in rows:
+                logged.pop(row, None)
+            if edit.old is not None and len(rows) == 1:
+                logged[rows[0]] = decode(edit.old)
+        return logged
+
+    def is_rearranged(self, value: LoggedValue) -> bool:
+        """Say whether a correction gave a value, other than in the place of one old value."""
+        return self._rearranging(value) is not None
+
+    def _rearranging(self, value: LoggedValue) -> Entry | None:
+        entry = self._entries.get((value.name, value.iteration))
+        if entry is None or entry.is_one_for_one:
+            return None
+        time = self._times_at(value.iteration)[value.row]
+        return entry if any(edit.logged_at == time for edit in entry.edits) else None
+
     def describes(self, value: LoggedValue, record: CheckpointRecord) -> bool:
         """Say whether a value at a checkpoint's iteration was scored by its weights."""
+        if not (entry := self._rearranging(value)):
+            return self._describes(value, record)
+        if not entry.is_one_score:
+            return False
+        if record.monitor == value.name and entry.edits_of(record.logged_at, record.value):
+            cited = self.cited_by(record)
+            return cited is None or self._describes(cited, record)
+        if entry.edits[0].action == "insert" and record.monitor is None:
+            # No row has this iteration, so only the checkpoint can have been scored.
+            return record.attempt <= entry.attempt
+        return self._describes(value, record)
+
+    def _describes(self, value: LoggedValue, record: CheckpointRecord) -> bool:
         if record.monitor is not None:
             cited = self.cited_by(record)
             return (
@@ -254,14 +303,21 @@ class Timeline:
         return len(rows) == 3 and not counts_rows and is_best
 
     def _is_best(self, value: LoggedValue, mode: Mode | None, start: int, stop: int) -> bool:
-        """Say whether no value of a metric between two rows is better than this one."""
-        own, sign = (
-            self.values_at(value.name, value.iteration)[value.row],
-            -1 if mode == "max" else 1,
-        )
-        if mode is None or isinstance(own, str) or own != own:
+        """Say whether no value of a metric between two rows was logged as better than this."""
+        own = self._as_logged(value.name, value.iteration).get(value.row)
+        if mode is None or own is None or isinstance(own, str) or own != own:
             return False
-        others = itertools.takewhile(lambda pair: pair[0] < stop, self._values(value.name, start))
+        pairs = itertools.takewhile(lambda pair: pair[0] < stop, self._values(value.name, start))
+        if corrected := [iteration for name, iteration in self._entries if name == value.name]:
+            rows = {row for iteration in corrected for row in self._rows_at(iteration)}
+            old = (pair for i in corrected for pair in self._as_logged(value.name, i).items())
+            others: Iterable[tuple[int, Value]] = itertools.chain(
+                (pair for pair in pairs if pair[0] not in rows),
+                (pair for pair in old if start <= pair[0] < stop),
+            )
+        else:
+            others = pairs
+        sign = -1 if mode == "max" else 1
         return not any(sign * v < sign * own for _, v in others if not isinstance(v, str))
 
     def _place(self, record: CheckpointRecord, near: int = 0) -> int:
@@ -270,16 +326,23 @@ class Timeline:
         for journal, read in self._journals.items():
             if journal.attempt == record.attempt:
                 counted = min(record.lines.get(journal.name, 0), read.lines)
-                lines += counted
+                lines += counted + sum(
+                    by
+                    for line, iteration, by in self._shifts.get(journal.name, ())
+                    if (line, iteration if by > 0 else record.iteration)
+                    <= (counted, record.iteration)
+                )
                 doubt += read.lines - read.rows if read.leading_rows < counted else 0
         place = self._start(record.attempt) + lines
         return min(place, max(place - doubt, near + 1))
 
     def _start(self, attempt: int) -> int:
-        return sum(read.rows for j, read in self._journals.items() if j.attempt < attempt)
+        earlier = ((j.name, read) for j, read in self._journals.items() if j.attempt < attempt)
+        rows = sum(read.rows + self._shift_of.get(name, 0) for name, read in earlier)
+        return self._shift_of.get("", 0) + rows
 
     def _attempt_of(self, row: int) -> int:
-        return max(j.attempt for j in self._journals if self._start(j.attempt) <= row)
+        return max((j.attempt for j in self._journals if self._start(j.attempt) <= row), default=1)
 
     def _iteration(self, row: int) -> int | None:
         found = next(self._reader.look_up(self._trial.id, "iteration", [row]), None)

@@ -12,6 +12,7 @@ from pathlib import Path
 from skelly.base import files
 from skelly.base.messages import warn
 from skelly.errors import SkellyError
+from skelly.folder.checkpoints.best_link import follow_corrections
 from skelly.folder.checkpoints.pinning import Pinned, pinning
 from skelly.folder.names import TRIAL_FILE
 from skelly.folder.project_dir import ProjectDir
@@ -138,6 +139,9 @@ class DiskTrial:
         yield
         if self._dir != self._home:
             self._dir = self._dir.rename(self._home)
+        # With corrections from both sides, neither side's `best.ckpt` need be right.
+        if (trial := TrialDir(self._dir)).exists() and trial.corrections():
+            follow_corrections(trial)
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
         return TrialDir(self._dir).locked()

@@ -96,6 +96,13 @@ class _Planner:
                 self._replace(path)
         newest = [[*map(records.order_of, side.record_files[:1])] for side in (source, target)]
         best = BEST_CHECKPOINT
+        ours, theirs = _corrections(source), _corrections(target)
+        if (ours or theirs) and best in occupied and not _latest_at(source, best):
+            # The files' times say nothing here: a correction often makes an older one the best.
+            if ours >= theirs and (self._lead or newest[0] >= newest[1]) and self._differs(best):
+                self._spare_abandoned_best()
+                self._replace(best)
+            return {*taken, best}
         if best in latest or best not in occupied or not (self._lead or newest[0] != newest[1]):
             return set(taken)
         if (self._lead or newest[0] > newest[1]) and self._differs(best):
@@ -252,11 +259,15 @@ def _latest_at(side: Snapshot, name: str) -> CheckpointRecord | None:
     return next((r for r in side.checkpoints() if lies_in(name, [r.path])), None)
 
 
+def _corrections(side: Snapshot) -> set[str]:
+    return {name for name in side.files if kind_of(name) is Kind.CORRECTION}
+
+
 def _is_added_by_reopen(name: str) -> bool:
     """Say whether a copy that is behind in training may still have something new in a file."""
     journal = Journal.from_name(name)
-    is_artifact = kind_of(name) in (Kind.ARTIFACT, Kind.REPLACEMENT)
-    return is_artifact or (journal is not None and journal.is_reopened)
+    is_whole_file = kind_of(name) in (Kind.ARTIFACT, Kind.REPLACEMENT, Kind.CORRECTION)
+    return is_whole_file or (journal is not None and journal.is_reopened)
 
 
 def _beat(snapshot: Snapshot) -> float:

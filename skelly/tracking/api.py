@@ -115,17 +115,23 @@ def restore_checkpoint(state: MutableMapping[str, Any] | Callable[[Path], object
 
 
 @contextlib.contextmanager
-def reopen(trial_dir: files.StrPath) -> Iterator[TrialHandle]:
+def reopen(
+    trial_dir: files.StrPath, *, replace: Iterable[str] | str | None = None
+) -> Iterator[TrialHandle]:
     """Add rows, artifacts and parameters to a finished trial, leaving its status and times alone.
 
     Use it as a `with` block. With `as`, it gives an object with a trial's methods.
 
     Args:
         trial_dir: The trial's directory, such as `Project("proj").trial("best").dir`.
+        replace: Metrics to correct. Once the block ends cleanly, the values that it logged for
+            them replace the earlier ones at the same iterations.
     """
     from skelly.folder.references import trial_at
+    from skelly.tracking.correcting.block import checked_names
     from skelly.tracking.randomness import Loan
 
+    names = [] if replace is None else checked_names(replace)
     stored = trial_at(trial_dir)
     if stored is None:
         raise SkellyError(
@@ -141,7 +147,7 @@ def reopen(trial_dir: files.StrPath) -> Iterator[TrialHandle]:
         if ranks.is_follower():
             recorder = Observer.of(stored, attempt + 1)
         else:
-            recorder = stack.enter_context(_writing_to(stored, attempt))
+            recorder = stack.enter_context(_writing_to(stored, attempt, names))
         current.push(recorder)
         stack.callback(current.pop, recorder)
         stack.callback(Loan(None).end)
@@ -149,26 +155,41 @@ def reopen(trial_dir: files.StrPath) -> Iterator[TrialHandle]:
 
 
 @contextlib.contextmanager
-def _writing_to(stored: TrialDir, attempt: int) -> Iterator[Recorder]:
+def _writing_to(stored: TrialDir, attempt: int, replace: list[str]) -> Iterator[Recorder]:
+    from skelly.tracking.correcting.block import replacing
+
     if not os.access(stored, os.W_OK):
         raise SkellyError(
             f"Cannot reopen {stored}: it is read-only. Reopen a writable copy.", kind="io"
         )
-    recorder = Recorder.for_guest(stored, attempt, reopened=True)
-    keeper, indexer = Keeper(recorder), Indexer(stored)
-    keeper.start()
+    indexer, opener = Indexer(stored), os.getpid()
     indexer.start()
-    opener = os.getpid()
+    try:
+        if replace:
+            with replacing(stored, attempt, replace) as corrector, _kept(corrector):
+                yield corrector
+        else:
+            with _kept(Recorder.for_guest(stored, attempt, reopened=True)) as recorder:
+                yield recorder
+    finally:
+        if os.getpid() == opener:
+            indexer.finish()
+
+
+@contextlib.contextmanager
+def _kept(recorder: Recorder) -> Iterator[Recorder]:
+    """Keep a recorder's rows flowing to the disk, then close it."""
+    keeper, opener = Keeper(recorder), os.getpid()
+    keeper.start()
     try:
         yield recorder
     finally:
         if os.getpid() == opener:
             keeper.stop()
             recorder.close()
-            indexer.finish()
     if recorder.rows.lost_rows:
         raise SkellyError(
-            f"{recorder.rows.lost_rows:,} row(s) could not be written to {stored}. Free some "
-            "space, then log them again.",
+            f"{recorder.rows.lost_rows:,} row(s) could not be written to {recorder.trial}. Free "
+            "some space, then log them again.",
             kind="io",
         )

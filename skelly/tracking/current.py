@@ -6,7 +6,7 @@ import contextlib
 import os
 from typing import cast
 
-from skelly.base import settings
+from skelly.base import files, settings
 from skelly.base.messages import warn
 from skelly.errors import SkellyError
 from skelly.folder.project_dir import ProjectDir
@@ -131,10 +131,14 @@ def join(address: str) -> Target:
 
     Args:
         address: "<role>:<attempt>:<trial directory>", or "rank:<how many trials came
-            before>:<project>" while rank 0 has yet to say where the trial is.
+            before>:<project>" while rank 0 has yet to say where the trial is. In a block that
+            replaces values, the role ends with the name of the folder that holds them.
     """
     role, number, folder = [*address.split(":", 2), "", ""][:3]
-    if role not in ("guest", "reopened", "observer", "rank") or not number.isdigit():
+    draft = role.removeprefix("replacing")
+    is_replacing = draft != role and files.is_from_aside(draft)
+    is_known = is_replacing or role in ("guest", "reopened", "observer", "rank")
+    if not is_known or not number.isdigit():
         raise SkellyError(
             f"${settings.TRIAL} is {address!r}, which skelly did not set. Unset it.", kind="setting"
         )
@@ -149,7 +153,14 @@ def join(address: str) -> Target:
             if recorder is not None and recorder.address == address:
                 return recorder
         _dismiss_old_guests()
-        guest = Recorder.for_guest(TrialDir(folder), int(number), reopened=role == "reopened")
+        trial = TrialDir(folder)
+        guest: Recorder
+        if is_replacing:
+            from skelly.tracking.correcting.block import Corrector
+
+            guest = Corrector(trial, int(number), trial.path / draft)
+        else:
+            guest = Recorder.for_guest(trial, int(number), reopened=role == "reopened")
         guests.append(guest)
         return guest
 

@@ -44,9 +44,14 @@ class Recorder:
     @classmethod
     def for_guest(cls, trial: TrialDir, attempt: int, *, reopened: bool = False) -> Recorder:
         """Return a recorder with a journal of its own, which numbers rows on from the trial's."""
-        history = RowHistory.of(trial)
-        first = next_iteration(trial, history.journals) if history.attempt == attempt else 0
+        first = cls.first_iteration(trial, attempt)
         return cls(trial, Journal.of_guest(attempt, reopened=reopened), first)
+
+    @staticmethod
+    def first_iteration(trial: TrialDir, attempt: int) -> int:
+        """Return the iteration of a guest's first row, if that names none."""
+        history = RowHistory.of(trial)
+        return next_iteration(trial, history.journals) if history.attempt == attempt else 0
 
     def _open(self, journal: Journal, next_iteration: int) -> None:
         self.journal = journal

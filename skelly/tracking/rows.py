@@ -70,7 +70,7 @@ class RowWriter:
     def log(self, values: Mapping[str, Any] | None, iteration: Any, named: dict[str, Any]) -> None:
         """Write one row, or raise and write nothing."""
         if values is not None:
-            named = values if type(values) is dict and not named else _merged(values, named)
+            named = values if type(values) is dict and not named else merged(values, named)
         with self._lock:
             if iteration is None:
                 iteration = self.next_iteration
@@ -111,7 +111,7 @@ class RowWriter:
         on_device = {}
         for name, value in metric_items(named):
             if name in values:
-                raise _given_twice(name)
+                raise given_twice(name)
             if type(value) is float:
                 values[name] = value
             elif is_on_accelerator(value):
@@ -281,18 +281,20 @@ class PendingRow:
         )
 
 
-def _merged(values: object, named: dict[str, Any]) -> dict[str, Any]:
+def merged(values: object, named: dict[str, Any]) -> dict[str, Any]:
+    """Return the values that `metric()` was given as a dict and as keywords."""
     if not isinstance(values, Mapping):
         raise SkellyError(
             f"metric() takes a dict or keywords, not {brief(values)}. For example: "
             "metric(loss=0.5, iteration=3) or metric({'train/loss': 0.5})."
         )
     for name in named.keys() & values.keys():
-        raise _given_twice(name)
+        raise given_twice(name)
     return {**values, **named}
 
 
-def _given_twice(name: str) -> SkellyError:
+def given_twice(name: str) -> SkellyError:
+    """Return the error for a name that one call has twice."""
     return SkellyError(
         f"The metric {name!r} is given twice in one call. Rename one, or log two rows.",
         kind="conflict",

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from skelly.base import files
 from skelly.errors import SkellyError
+from skelly.folder.checkpoints import best_link
 from skelly.folder.checkpoints.records import (
     CheckpointRecord,
     digest,
-    due_at_best,
     in_history,
     sort_out_records,
 )
+from skelly.folder.corrections import Corrections
 from skelly.folder.history import RowHistory
 from skelly.folder.journal import Journal, parse_line, read_lines
 from skelly.folder.project_dir import ProjectDir
@@ -98,7 +99,12 @@ def _check_trial(trial: TrialDir, checkup: Checkup) -> Iterator[Finding]:
     record, status = trial.read_with_status()
     records, damaged = sort_out_records(trial)
     checkup.checkpoints += len(records)
-    yield from _check_journals(trial, record, status, records)
+    corrections = RowHistory.of(trial, record).corrections if trial.corrections() else None
+    yield from _check_journals(trial, record, status, records, corrections)
+    for path, error in corrections.damaged.items() if corrections else ():
+        problem = f"It is damaged ({error}), so the values that it replaced count again."
+        fix = "Restore it from a copy, or delete it and replace the values again."
+        yield Finding("damaged_correction", path, problem, fix)
     for path in sorted(damaged):
         problem = (
             f"It is damaged ({damaged[path]}), so its checkpoint is not listed or resumed from."
@@ -106,13 +112,18 @@ def _check_trial(trial: TrialDir, checkup: Checkup) -> Iterator[Finding]:
         fix = "Restore it from a copy, or delete it; the checkpoint's own file stays."
         yield Finding("damaged_record", path, problem, fix)
     yield from _check_checkpoints(trial, status, records)
-    if not damaged:  # Without all the records, which is best cannot be told.
+    if not damaged and not (corrections and corrections.damaged):
+        # Without all of those files, which is best cannot be told.
         yield from _check_best(trial, record, status, records)
     yield from map(_leftover, leftovers.of_trial(trial, record, status, records))
 
 
 def _check_journals(
-    trial: TrialDir, record: Record, status: Status, records: list[CheckpointRecord]
+    trial: TrialDir,
+    record: Record,
+    status: Status,
+    records: list[CheckpointRecord],
+    corrections: Corrections | None,
 ) -> Iterator[Finding]:
     """Report gaps, damaged lines, and journals shorter than they once were."""
     for attempt in record.attempts:
@@ -126,7 +137,7 @@ def _check_journals(
             )
     statuses = {attempt.number: attempt.status for attempt in record.attempts}
     statuses[record.latest.number] = status
-    promised = _promised_lines(record, records)
+    promised = _promised_lines(record, records, corrections)
     present = trial.journals()
     for journal in sorted({*present, *promised}):
         path = trial.journal(journal)
@@ -153,7 +164,7 @@ def _check_journals(
 
 
 def _promised_lines(
-    record: Record, records: list[CheckpointRecord]
+    record: Record, records: list[CheckpointRecord], corrections: Corrections | None
 ) -> dict[Journal, tuple[int, str]]:
     """Return the most lines that each journal is known to have had, and when."""
     witnesses = [(r.lines, f"the checkpoint of iteration {r.iteration}") for r in records]
@@ -161,6 +172,11 @@ def _promised_lines(
         (attempt.kept["lines"], f"the resume that began attempt {attempt.number}")
         for attempt in record.attempts
         if attempt.kept
+    ]
+    witnesses += [
+        ({edit.journal: edit.line}, f"the correction of {entry.name}")
+        for entry in (corrections.entries.values() if corrections else ())
+        for edit in entry.edits
     ]
     promised = {Journal(1): (0, "")}  # A trial's folder is made with its first journal in it.
     for lines, witness in witnesses:
@@ -246,7 +262,7 @@ def _check_best(
         return
     history = RowHistory.of(trial, record)
     current = in_history(records, history)
-    best, link = due_at_best(current, record.monitors), trial.best_checkpoint
+    best, link = best_link.due(trial, current, record.monitors), trial.best_checkpoint
     if best is None:
         return
     source = best.home(trial)
@@ -267,8 +283,8 @@ def _check_best(
         link,
         f"{found}, but the best {best.monitor} is at iteration {best.iteration}."
         + (" The trial stopped just before updating it." if is_behind else ""),
-        f"Delete it (it may be a hard link, so do not write over it), then copy {best.path} to its "
-        "name. Reports do not depend on it.",
+        f"Delete it (it may be a hard link, so do not write over it), then copy "
+        f"{source.relative_to(trial).as_posix()} to its name. Reports do not depend on it.",
         is_damage=not is_behind,
     )
 

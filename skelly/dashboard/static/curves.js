@@ -17,7 +17,8 @@
   function loader(metric) {
     let cache = new Map();
     return async (trials, axis, options) => {
-      const key = (trial) => JSON.stringify([trial.trial_id, trial.rows, axis, options]);
+      const key = (trial) =>
+        JSON.stringify([trial.trial_id, trial.rows, trial.corrected, axis, options]);
       const known = cache;
       const ids = trials.filter((trial) => !known.has(key(trial))).map((trial) => trial.trial_id);
       const [curves, axes] = await Promise.all([

@@ -6,9 +6,10 @@ import contextlib
 import dataclasses
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
@@ -20,6 +21,9 @@ from skelly.folder.history import RowHistory
 from skelly.folder.kinds import Kind, kind_of
 from skelly.folder.names import BEST_CHECKPOINT, RECORDS, SET_ASIDE
 from skelly.folder.trial_dir import TrialDir
+
+if TYPE_CHECKING:
+    from skelly.folder.corrections import Entry
 
 _HASH_CHUNK_BYTES = 2**20
 
@@ -39,7 +43,8 @@ class CheckpointRecord:
     lines: dict[str, int]
     follows_other_weights: bool = False
     monitor: str | None = None
-    value: float | None = None
+    # A corrected record is still the same checkpoint's.
+    value: float | None = dataclasses.field(default=None, compare=False)
     logged_at: float | None = None
 
     @property
@@ -247,10 +252,47 @@ def read_records(trial: TrialDir, known: Iterable[CheckpointRecord] = ()) -> lis
     return records
 
 
-def in_history(records: Iterable[CheckpointRecord], history: RowHistory) -> list[CheckpointRecord]:
+def as_saved(records: Iterable[CheckpointRecord], history: RowHistory) -> list[CheckpointRecord]:
     """Leave out the checkpoints of abandoned work."""
     kept = set(history.kept["checkpoints"])
     return [r for r in records if r.attempt == history.attempt or r.name in kept]
+
+
+def in_history(records: Iterable[CheckpointRecord], history: RowHistory) -> list[CheckpointRecord]:
+    """Return those `as_saved`, each with its corrected value, or None if that is not known."""
+    current = as_saved(records, history)
+    if history.corrections is None:
+        return current
+    at_iteration = defaultdict(list)
+    for record in current:
+        at_iteration[record.iteration].append(record)
+    entries = history.corrections.entries
+    return [
+        _corrected(record, entry, at_iteration[record.iteration])
+        if (entry := entries.get((record.monitor or "", record.iteration)))
+        else record
+        for record in current
+    ]
+
+
+def _corrected(
+    record: CheckpointRecord, entry: Entry, beside: list[CheckpointRecord]
+) -> CheckpointRecord:
+    if not (edits := entry.edits_of(record.logged_at, record.value)):
+        return record
+    value = None
+    if entry.is_one_for_one and len(edits) == 1:
+        value = decode(edits[0].new)
+    elif entry.is_one_score and is_one_state(beside):
+        value = decode(entry.values[0])
+    return dataclasses.replace(record, value=value if isinstance(value, int | float) else None)
+
+
+def is_one_state(records: list[CheckpointRecord]) -> bool:
+    """Say whether an iteration had just one set of weights, counting those pruned since."""
+    return len({record.sha256 for record in records}) == 1 and not any(
+        record.follows_other_weights for record in records
+    )
 
 
 def current_records(trial: TrialDir) -> list[CheckpointRecord]:
@@ -261,7 +303,7 @@ def current_records(trial: TrialDir) -> list[CheckpointRecord]:
 
 def ranked(records: Iterable[CheckpointRecord], monitor: str, mode: Mode) -> list[CheckpointRecord]:
     """Return a monitor's checkpoints, best first. Of equals the earlier wins; NaN never does."""
-    scored = [record for record in records if record.monitor == monitor and not record.scored_nan]
+    scored = [r for r in records if r.monitor == monitor and not (r.value is None or r.scored_nan)]
     return sorted(scored, key=lambda record: record.value or 0, reverse=mode == "max")
 
 

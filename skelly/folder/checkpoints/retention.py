@@ -44,6 +44,8 @@ def beyond_last(
     # A NaN score takes none of the places.
     sound = [record for record in current if not record.scored_nan]
     kept = [*current[-1:], *sound[-keep_last:]]
+    # One whose value a correction left in doubt may be the best.
+    kept += [record for record in current if record.monitor and record.value is None]
     # A lost best keeps its record, so that it counts again once its file is copied back.
     kept += _bests(current, monitors, lambda record: True)
     kept += _essential(current, monitors, seems_whole)
@@ -96,7 +98,10 @@ def _needed(trial: TrialDir, record: Record, records: _Records, iterations: set[
     def is_whole(checkpoint: CheckpointRecord) -> bool:
         return locate(checkpoint.name) is not None
 
-    current = in_history(records, RowHistory.of(trial, record))
+    history = RowHistory.of(trial, record)
+    if history.corrections and history.corrections.damaged:
+        raise CannotTell("a correction is damaged; see `skelly check`")
+    current = in_history(records, history)
     if next(filter(is_whole, reversed(records)), None) not in current:
         raise CannotTell("a resume would not go on from the work that counts now")
     if not iterations and not _bests(current, record.monitors, is_whole):
@@ -106,6 +111,7 @@ def _needed(trial: TrialDir, record: Record, records: _Records, iterations: set[
     held = digest(trial.best_checkpoint) if trial.best_checkpoint.exists() else None
     kept += [each for each in records if each.monitor and each.sha256 == held][:1]
     kept += [each for each in records if each.is_named_best]
+    kept += [each for each in current if each.monitor and each.value is None]
     # Whole iterations stay, or one of several saves there could pass for the only one.
     iterations = iterations | {each.iteration for each in kept if each in current}
     return kept + [each for each in current if each.iteration in iterations]

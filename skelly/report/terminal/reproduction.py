@@ -25,6 +25,8 @@ def verdict_lines(old: StoredTrial, new: StoredTrial, comparison: Comparison) ->
         lines.append(f"Ignored, and different: {', '.join(comparison.ignored)}")
     if reopened := comparison.reopened:
         lines.append(f"Added by skelly.reopen, and not compared: {', '.join(reopened)}")
+    if corrected := comparison.corrected:
+        lines.append(f"Corrected since, and compared as first logged: {', '.join(corrected)}")
     if unsure := [each.name for each in comparison.partings if may_be_timing(each.name)]:
         lines.append(f"If these measure the machine, name them with --ignore: {', '.join(unsure)}")
     params = differences(old.params, new.params)

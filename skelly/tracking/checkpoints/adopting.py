@@ -81,8 +81,9 @@ class Adopter(CheckpointSaver):
             gone = [record for record in current if record.name in unwanted]
             spared = retention.outliving_framework(trial, current, trial.read().monitors, gone)
             doomed = [record for record in gone if record not in spared]
-            retention.delete(trial, doomed, records.read_records(trial))
-            self._rehouse([record for record in spared if not record.home(trial).exists()])
+            stored = records.read_records(trial)
+            retention.delete(trial, doomed, stored)
+            self._rehouse([r for r in stored if r in spared and not r.home(trial).exists()])
         return {record.name for record in spared}
 
     def _rehouse(self, homeless: list[CheckpointRecord]) -> None:

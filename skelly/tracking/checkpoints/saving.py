@@ -11,14 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from skelly.base import files
-from skelly.base.messages import warn
 from skelly.base.metric_names import Mode, checked_mode, guess_mode, warn_if_contrary
 from skelly.base.text import brief, storable
 from skelly.base.values import decode, iteration_number
 from skelly.errors import SkellyError, suggest
 from skelly.folder import journal
-from skelly.folder.checkpoints import records, retention
-from skelly.folder.checkpoints.records import CheckpointRecord, link_or_copy
+from skelly.folder.checkpoints import best_link, records, retention
+from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.history import RowHistory
 from skelly.folder.kinds import is_reserved
 from skelly.folder.trial_dir import TrialDir
@@ -197,21 +196,11 @@ class CheckpointSaver:
 
     def link_best(self, current: list[CheckpointRecord], monitors: dict[str, Mode]) -> None:
         """Make `best.ckpt` the best of `current` by the trial's first monitor."""
-        best, link = records.due_at_best(current, monitors), self.trial.best_checkpoint
-        if best is None or best == self._linked or not (source := best.locate(self.trial)):
+        best = best_link.due(self.trial, current, monitors)
+        if best is None or best == self._linked:
             return
-        if source != link and not (link.exists() and link.samefile(source)):
-            if self._linked is None:
-                self._spare_if_saved_by_hand(link)
-            with files.replacing(link) as draft:
-                link_or_copy(source, draft, may_link=not best.registered)
-        self._linked = best
-
-    def _spare_if_saved_by_hand(self, link: Path) -> None:
-        earlier = records.read_records(self.trial, self._records)
-        if link.exists() and not any(r.monitor and r.matches(link) for r in earlier):
-            spared = link.rename(self.trial.spared_best())
-            warn(f"With monitor=, skelly keeps {link.name} itself. Yours is now {spared}.")
+        if best_link.point_at(self.trial, best, may_be_users=self._linked is None):
+            self._linked = best
 
 
 def _check_options(state: Any, monitor: Any, mode: Any, keep_last: Any) -> None:
