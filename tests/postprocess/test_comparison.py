@@ -31,6 +31,7 @@ def test_superseded_reopened_and_ignored_rows_do_not_count(logged):
         [],
         [],
         ["test"],
+        [],
     )
     assert compare_metrics(TrialDir(old.dir), TrialDir(logged("x", [1, 5]).dir), ignore=["x*"]) == (
         0,
