@@ -26,6 +26,29 @@ _NEGATIONS = _set("neg negative negated")
 # A smaller `acc_drop` and a larger `error_reduction` are better.
 _COMPARISONS = _set("drop gap diff delta change gain improvement reduction std var")
 
+# These tell a direction only among `_PLAIN` words, unlike `return_code` and `top1_confidence`.
+_LOWER_IF_PLAIN = _set("logloss mlogloss crossentropy mape smape crps lpips bpb bpc")
+_RETURNS = _set("return returns ret rew reward rewards")
+_HIGHER_IF_PLAIN = _RETURNS | _set("""
+    topn successrate exactmatch ap auprc jaccard ndcg mrr mcc matthews pearson spearman spearmanr
+    rougel rougelsum sacrebleu chrf meteor cider
+""")
+_EPISODES = _set("ep episode episodes episodic")
+_EXTREMES = _set("max min maximum minimum best worst")
+_SPREADS = _set("std stddev stdev stderr var variance")
+_PLAIN = (_EPISODES | _EXTREMES) | _set("""
+    train training val valid validation dev eval evaluation test rollout env epoch step mean avg
+    average median total sum cumulative running smoothed ema final last per at score correlation
+    binary categorical sparse bbox box segm mask b p s m l
+""")
+# Words that make a loss one term of a sum, as in `val/box_loss` and `vf_loss`.
+_TERMS = _set("""
+    box bbox cls dfl obj kobj rpn giou centerness seg mask pose reg aux kl kld recon reconstruction
+    policy pg value vf actor critic entropy ent q qf td alpha
+""")
+# Ultralytics files what it measures on the validation set under `metrics/`.
+_VALIDATED = r"(^|/)metrics/(mAP_?\d|accuracy_top\d)"
+
 _SCORES = LOWER_IS_BETTER | HIGHER_IS_BETTER
 _SCORES |= _set("score scores return returns losses logloss elbo smape mape crps ndcg mrr")
 _SCORES |= _set("top1 top5 ap50 ap75 rougel rougelsum")
@@ -75,9 +98,30 @@ def guess_mode(name: str) -> Mode | None:
     """Return the direction that a name's words imply, or None if they leave any doubt."""
     found = words(name)
     lower, higher = bool(found & LOWER_IS_BETTER), bool(found & HIGHER_IS_BETTER)
+    if not (lower or higher):
+        lower, higher = _is_plainly(name, _LOWER_IF_PLAIN), _is_plainly(name, _HIGHER_IF_PLAIN)
     if lower == higher or found & _NEGATIONS or name.startswith("-"):
         return None
     return "min" if lower else "max"
+
+
+def _is_plainly(name: str, scores: frozenset[str]) -> bool:
+    """Say whether a name is one of some scores, with no word that could make it another thing.
+
+    The sections before the score's, as in `ray/tune/env_runners/`, only say where it was taken.
+    """
+    if words(name) & (_COMPARISONS | _SPREADS | _TIMES | {"losses", "timers"}):
+        return False
+    name = re.sub(r"(?i)top[-_]?\d+", "_topn_", name).replace("mAP", "_map_")
+    name = re.sub(r"(?i)success[-_ ]?rate|exact[-_ ]?match|miou", _as_one_word, name)
+    sections = [set(words_of(section)) for section in re.split(r"[/.]", name)]
+    while sections and not sections[0] & scores:
+        del sections[0]
+    return bool(sections) and all(section <= scores | _PLAIN for section in sections)
+
+
+def _as_one_word(phrase: re.Match[str]) -> str:
+    return f"_{''.join(filter(str.isalpha, phrase[0])).lower()}_"
 
 
 def contradicts_name(name: str, mode: str) -> bool:
@@ -118,7 +162,7 @@ def split_of(name: str) -> Split | None:
     Any part can be evaluated, as in `eval_test_acc` and `eval_train_loss`, and loggers file
     other parts' metrics under `train/`, as in `train/val_loss` and `train/eval_loss`.
     """
-    found = [word for word in words_of(name) if word in _SPLITS]
+    found = [word for word in words_of(name) if word in _SPLITS or word == "evaluation"]
     if not found:
         return None
     if "test" in found:
@@ -128,15 +172,65 @@ def split_of(name: str) -> Split | None:
 
 def ranking_candidates(names: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yield the names that could rank trials unasked, the likeliest first, each with the reason."""
-    # Scores before losses, then the plainest name: val_acc, val_acc_top5, val_loss.
-    directed = sorted(filter(guess_mode, names), key=lambda n: (guess_mode(n) == "min", len(n), n))
-    # `val_dice_coef` ends like a setting, but settings belong to no part of the data.
-    scores = [name for name in directed if is_score(name) or split_of(name) in _HELD_OUT]
+    directed = sorted(filter(guess_mode, names), key=_preference)
+    scores = list(filter(_may_rank, directed))
+    tasks = [(name, "the task's own score") for name in scores if _is_tasks_own(name)]
+    # An episode's return says more than a step's reward, unless it is the luckiest episode's.
+    tasks.sort(key=lambda task: (_is_partial(task[0]), not words(task[0]) & _EPISODES))
     # Selecting on test scores flatters them, so validation comes first.
     for split in _HELD_OUT:
-        yield from ((name, f"a {split} metric") for name in scores if split_of(name) == split)
-    yield from ((name, "a loss") for name in scores if "loss" in words(name))
-    yield from ((name, "a metric whose name tells its direction") for name in scores + directed)
+        held = [(name, f"a {split} metric") for name in scores if _measured_on(name) == split]
+        yield from (each for each in held if not _is_term(each[0]))
+        if terms := [each for each in held if _is_term(each[0])]:
+            yield from tasks + terms
+    yield from tasks
+    told = "a metric whose name tells its direction"
+    losses = [name for name in scores if "loss" in words(name)]
+    yield from ((name, "a loss") for name in losses if not _is_term(name))
+    yield from ((name, told) for name in scores if guess_mode(name) == "max")
+    yield from ((name, "a loss") for name in losses if _is_term(name))
+    yield from ((name, told) for name in scores + directed)
+
+
+def _preference(name: str) -> tuple[object, ...]:
+    """Put scores before losses, then the plainest name: val_acc, val_acc_top5, val_loss."""
+    is_mode_sure = bool(words(name) & (LOWER_IS_BETTER | HIGHER_IS_BETTER))
+    # COCO's own score is the mean over overlaps from 50% to 95%.
+    is_coco = bool(re.search(r"(?i)ap.{0,4}50?.{1,3}95", name))
+    is_min, is_boxes = guess_mode(name) == "min", name.endswith("(B)")
+    return is_min, _is_partial(name), not is_mode_sure, not is_coco, is_boxes, len(name), name
+
+
+def _may_rank(name: str) -> bool:
+    if words(name) & _SPREADS:
+        return False
+    # `val_dice_coef` ends like a setting, but settings belong to no part of the data.
+    is_plain = _is_plainly(name, _LOWER_IF_PLAIN | _HIGHER_IF_PLAIN)
+    return is_score(name) or is_plain or split_of(name) in _HELD_OUT
+
+
+def _measured_on(name: str) -> Split | None:
+    return split_of(name) or ("validation" if re.search(_VALIDATED, name) else None)
+
+
+def _is_partial(name: str) -> bool:
+    """Recognise an extreme, one batch's value, a lenient score, and half of an F1."""
+    found = words(name)
+    is_half = found & {"precision", "recall"} and not re.search(r"(?i)@|_at_|average", name)
+    is_lenient = re.search(r"(?i)(top|acc)[-_@]?(5|k)(?![a-z\d])", name)
+    return bool(found & (_EXTREMES | {"step", "batch"}) or is_half or is_lenient)
+
+
+def _is_term(name: str) -> bool:
+    return "loss" in words(name) and bool(words(name) & _TERMS)
+
+
+def _is_tasks_own(name: str) -> bool:
+    """Recognise an agent's return, and a score that only a whole evaluation gives."""
+    split = split_of(name)
+    is_evaluation = _is_plainly(name, _set("map ap miou")) or re.search(r"accuracy/top\d", name)
+    is_return = _is_plainly(name, _RETURNS | {"successrate"})
+    return bool((is_return and split != "test") or (is_evaluation and split is None))
 
 
 def held_out(name: str, names: Iterable[str]) -> str | None:

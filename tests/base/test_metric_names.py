@@ -30,9 +30,11 @@ MEANINGS = [
     ("acc5", "max", None, "score"),
     ("acc_eps8", "max", None, "score"),
     ("word_error_rate", "min", None, "score"),
-    ("success_rate", None, None, "score"),
-    ("ndcg@10", None, None, "score"),
-    ("top5", None, None, "score"),
+    ("success_rate", "max", None, "score"),
+    ("ndcg@10", "max", None, "score"),
+    ("top5", "max", None, "score"),
+    ("top5_err", "min", None, "score"),
+    ("return_loss", "min", None, "score"),
     ("neg_log_loss", None, None, "score"),
     ("elbo_over_time", None, None, "score"),
     ("time_loss", "min", None, "score"),
@@ -44,7 +46,7 @@ MEANINGS = [
     ("img/s", None, None, "timing"),
     ("train/samples_per_sec", None, "train", "timing"),
     ("score_time", None, None, "timing"),
-    *((name, None, None, None) for name in ["top_k", "ar", "AP_s", "timestep", "s", "eta", "rms"]),
+    *((name, None, None, None) for name in ["top_k", "ar", "timestep", "s", "eta", "rms"]),
     *((name, None, None, None) for name in ["glossary", "accumulated", "latest", "value", "", "5"]),
 ]
 
@@ -58,6 +60,97 @@ def test_what_a_name_means(name, mode, split, kind):
     }
     assert (metric_names.guess_mode(name), metric_names.split_of(name)) == (mode, split)
     assert [each for each, holds in kinds.items() if holds] == ([kind] if kind else [])
+
+
+# What a tool logs, with its default metric first, and that metric's direction.
+YOLO = """
+    metrics/precision(B) metrics/recall(B) metrics/mAP50(B) train/box_loss train/cls_loss
+    val/box_loss val/cls_loss val/dfl_loss lr/pg0 time
+"""
+RLLIB = """
+    episode_reward_max episode_reward_min episode_len_mean policy_reward_mean/p0
+    info/learner/vf_loss info/learner/default_policy/learner_stats/total_loss
+"""
+NEW_RLLIB = """
+    env_runners/episode_return_max env_runners/episode_return_min env_runners/episode_len_mean
+    env_runners/agent_episode_returns_mean/default_agent learners/default_policy/total_loss
+"""
+SB3 = "rollout/ep_len_mean rollout/success_rate train/loss train/value_loss time/fps"
+DEFAULTS = {
+    "Ultralytics, boxes": ("max", f"metrics/mAP50-95(B) {YOLO}"),
+    "Ultralytics, masks": ("max", f"metrics/mAP50-95(M) metrics/mAP50-95(B) val/seg_loss {YOLO}"),
+    "Ultralytics, classes": ("max", "metrics/accuracy_top1 metrics/accuracy_top5 val/loss"),
+    "YOLOv5": ("max", "metrics/mAP_0.5:0.95 metrics/mAP_0.5 metrics/recall val/obj_loss"),
+    "RLlib, old stack": ("max", f"episode_reward_mean sampler_results/episode_reward_mean {RLLIB}"),
+    "RLlib, evaluated": ("max", f"evaluation/episode_reward_mean episode_reward_mean {RLLIB}"),
+    "RLlib, new stack": ("max", f"env_runners/episode_return_mean {NEW_RLLIB}"),
+    "RLlib, new, evaluated": ("max", f"evaluation/env_runners/episode_return_mean {NEW_RLLIB}"),
+    "RLlib, events": ("max", "ray/tune/episode_reward_mean ray/tune/episode_reward_max"),
+    "timm": ("max", "eval_top1 eval_top5 eval_loss train_loss lr"),
+    "DeiT": ("max", "test_acc1 test_acc5 test_loss train_loss"),
+    "Stable-Baselines3": ("max", f"rollout/ep_rew_mean {SB3}"),
+    "Stable-Baselines3, evaluated": ("max", f"eval/mean_reward eval/success_rate {SB3}"),
+    "CleanRL": ("max", "charts/episodic_return charts/episodic_length losses/value_loss"),
+    "Spinning Up": ("max", "AverageEpRet MaxEpRet StdEpRet LossPi LossV"),
+    "an agent": ("max", "episode_return reward loss"),
+    "an agent's spread": ("max", "eval/reward_mean eval/reward_std eval/reward_max"),
+    "Transformers": ("min", "eval_loss loss train_loss eval_runtime grad_norm"),
+    "Transformers, classes": ("max", "eval_f1 eval_accuracy eval_recall eval_loss"),
+    "Transformers, CoLA": ("max", "eval_matthews_correlation eval_loss"),
+    "Transformers, SQuAD": ("max", "eval_f1 eval_exact_match eval_loss"),
+    "Transformers, speech": ("min", "eval_wer eval_loss loss"),
+    "TRL, DPO": ("min", "eval_loss eval_rewards/chosen eval_rewards/rejected rewards/margins"),
+    "TRL, GRPO": ("max", "reward reward_std kl loss"),
+    "Lightning": ("max", "val_acc_epoch val_acc_step val_loss train_loss_step"),
+    "Lightning, no validation": ("min", "train_loss_epoch train_loss_step"),
+    "Keras": ("max", "val_accuracy val_recall val_precision val_top_k_accuracy val_loss accuracy"),
+    "Keras, regression": ("min", "val_loss val_mean_absolute_error val_mape loss"),
+    "Keras, no validation": ("min", "loss accuracy"),
+    "MMDetection": ("max", "coco/bbox_mAP coco/bbox_mAP_50 coco/bbox_mAP_s loss loss_cls acc"),
+    "MMSegmentation": ("max", "mIoU aAcc mAcc loss decode.loss_ce decode.acc_seg"),
+    "Detectron2, segments": ("max", "sem_seg/mIoU sem_seg/pACC total_loss loss_sem_seg"),
+    "MMPreTrain": ("max", "accuracy/top1 accuracy/top5 loss"),
+    "Detectron2": ("max", "bbox/AP bbox/AP50 bbox/AP-person total_loss loss_cls"),
+    "nanoGPT": ("min", "val/loss train/loss lr mfu"),
+    "a sum and its terms": ("min", "val_total_loss val_kl_loss val_recon_loss"),
+    "a score and terms": ("max", "psnr kl_loss recon_loss"),
+    "a term that is held out": ("min", "val_cls_loss train_loss train_acc acc test_acc"),
+    "a training score": ("min", "val_loss train_mAP reward acc"),
+    "a loss and a spread": ("min", "val_loss val_acc_std"),
+    "a recommender": ("max", "val_recall@10 val_ndcg@10 val_loss"),
+}
+
+
+@pytest.mark.parametrize("tool", DEFAULTS)
+def test_the_default_metric_of_common_tools(tool):
+    mode, names = DEFAULTS[tool]
+    with skelly.trial("proj"):
+        skelly.metric(dict.fromkeys(reversed(names.split()), 0.5))
+    best = skelly.Project("proj").best()
+    assert (best.metric, best.mode) == (names.split()[0], mode)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "return_code",
+        "num_return_sequences",
+        "episode_return_std",
+        "ppo/returns/var",
+        "rewards/rejected",
+        "rew_scale",
+        "top1_confidence",
+        "top1_gap",
+        "attack_success_rate",
+        "neg_return",
+        "return_time",
+        "losses/return",
+        "fitness",
+        "score",
+    ],
+)
+def test_a_doubtful_direction_stays_unknown(name):
+    assert metric_names.guess_mode(name) is None
 
 
 def warnings(capsys):
