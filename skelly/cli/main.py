@@ -37,6 +37,7 @@ COMMANDS = {
     "index": "skelly.cli.index:index",
     "check": "skelly.cli.check:check",
     "tag": "skelly.cli.tag:tag",
+    "note": "skelly.cli.note:note",
     "rm": "skelly.cli.rm:rm",
     "gc": "skelly.cli.gc:gc",
     "sync": "skelly.cli.sync:sync",

@@ -117,6 +117,7 @@ def detail(trial_dir: TrialDir, links: Links, log_bytes: int) -> Document:
     return {
         "trial_id": trial.id,
         "error": trial.error,
+        "notes": [note.document() for note in trial.notes],
         "log": log,
         "log_is_cut": is_cut,
         "attempts": trial.attempts,

@@ -50,6 +50,7 @@ class Kind(enum.Enum):
     CORRECTION = (names.CORRECTION, _INDEXED, _SHOWN, _RESERVED)
     CHECKPOINT_RECORD = (rf"{names.RECORDS}/checkpoint-\d+-\d+\.json", _RESERVED)
     REPLACEMENT = (rf"{names.RECORDS}/replaced-[0-9a-f]{{16}}-\d+", _RESERVED)
+    NOTE = (rf"{names.RECORDS}/note-[0-9]+-[0-9a-f]+\.json", _RESERVED)
     OTHER_RECORD = (_under(names.RECORDS), _RESERVED)  # Claims on attempts, for one.
     HEARTBEAT = (names.HEARTBEAT, _INDEXED, _RESERVED)
     TRIAL_RECORD = (re.escape(names.TRIAL_FILE), _INDEXED, _SHOWN, _RESERVED)

@@ -91,6 +91,7 @@ class Record(Document):
     id = Key[str]()
     name = Key[str | None]()
     tags = Key[list[str]]()
+    edits = Key[object](None)  # Only `labels` reads it.
     status = Key[Status]()
     started_at = Key[str]()
     ended_at = Key[str | None]()

@@ -15,7 +15,7 @@ from skelly.base.values import encode
 from skelly.errors import BadFile, SkellyError
 from skelly.folder.history import RowHistory
 from skelly.folder.journal import Journal, count_lines, is_valid_time
-from skelly.folder.labels import label, relabel
+from skelly.folder.labels import give_tags, label
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt, Kept, Record, new_trial_id, seconds, timestamp
@@ -194,7 +194,7 @@ def _describe(record: Record, run: SourceRun, note: Note, written: WrittenRows) 
     record.ended_at = attempt.ended_at = None if run.status == "running" else ended_at
     record.params = _params(run)
     attempt.error = run.error and storable(secrets.scrub(run.error))
-    relabel(record, add=(label(tag) for tag in run.tags if tag))
+    give_tags(record, (label(tag) for tag in run.tags if tag))
     record.monitors = record.monitors | run.monitors
     record.launch = Launch({"imported": note._asdict()})
     record.provenance["imported"] = {"tool": note.tool, "source": note.origin, "id": note.own_id}

@@ -13,6 +13,7 @@ from skelly.base.metric_names import Mode
 from skelly.base.values import decode
 from skelly.folder.checkpoints.records import current_records, read_records
 from skelly.folder.kinds import Kind, kind_of
+from skelly.folder.notes import Note, read_notes
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.index import Index
@@ -83,6 +84,7 @@ class StoredTrial:
         fields = notebook.fields(
             status=notebook.text(f"{self.status}, ran {self.duration_s:,.1f} s"),
             tags=notebook.long_text(", ".join(self.tags)),
+            notes="<br>".join(map(_note_html, self.notes)),
             parameters=notebook.pairs(self.params),
             directory=notebook.long_text(self.dir),
             error=notebook.long_text((self.error or "").strip().rpartition("\n")[2]),
@@ -95,6 +97,11 @@ class StoredTrial:
         else:
             metrics = notebook.metrics_table(statistics_of(summaries))
         return notebook.card(f"Trial {self.id} {self.name or ''}".strip(), fields + metrics)
+
+    @property
+    def notes(self) -> list[Note]:
+        """Its notes, oldest first."""
+        return read_notes(self._files)
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
@@ -129,3 +136,8 @@ class StoredTrial:
                 if name.endswith(_WEIGHT_SUFFIXES) and not files.is_draft(name)
             ]
         return sorted(set(found) - known)
+
+
+def _note_html(note: Note) -> str:
+    dated = f"{note.written_at.astimezone():%Y-%m-%d %H:%M}: {note.text}"
+    return "<br>".join(map(notebook.long_text, dated.splitlines()))

@@ -40,6 +40,7 @@ class SyncPlan:
         record: The new `trial.json`, if it changes.
         is_behind: Whether the target has something newer, which stays.
         undecided: Files that differ with nothing to show which is newer. Both versions stay.
+        names_conflict: Whether the same is true of the trial's name.
     """
 
     set_aside: dict[str, list[CheckpointRecord] | None] = field(default_factory=dict)
@@ -49,6 +50,7 @@ class SyncPlan:
     record: bytes | None = None
     is_behind: bool = False
     undecided: list[str] = field(default_factory=list)
+    names_conflict: bool = False
 
 
 def make_plan(source: Snapshot, target: Snapshot) -> SyncPlan:
@@ -69,7 +71,7 @@ class _Planner:
     def make(self) -> SyncPlan:
         plan, names = self._plan, self._source.files.keys() - {TRIAL_FILE}
         if self._lead < 0:
-            names = set(filter(_is_added_by_reopen, names))
+            names = set(filter(_is_added_afterwards, names))
         else:
             decided = self._plan_new_checkpoints()
             names = {name for name in names if not lies_in(name, decided)}
@@ -202,13 +204,15 @@ class _Planner:
             self._plan.retime[name] = ours
 
     def _new_record(self) -> bytes | None:
-        """Return the target's next `trial.json`. What either side added survives."""
+        """Return the target's next `trial.json`. Either side's additions and edits survive."""
         source, target = self._source, self._target
         if source.record is None or target.record is None:
             return source.text
         is_leading = (self._lead or self._lead_in_time(TRIAL_FILE)) > 0
         merged = labels.merged(target.record, source.record, is_incoming_newer=is_leading)
-        self._plan.is_behind |= source.record.name not in (None, merged.name)
+        self._plan.names_conflict = labels.names_conflict(target.record, source.record)
+        is_renamed = source.record.name not in (None, merged.name) and not self._plan.names_conflict
+        self._plan.is_behind |= is_renamed or not set(source.record.tags) <= set(merged.tags)
         if merged == target.record:
             return None
         return source.text if merged == source.record else merged.encode()
@@ -263,10 +267,10 @@ def _corrections(side: Snapshot) -> set[str]:
     return {name for name in side.files if kind_of(name) is Kind.CORRECTION}
 
 
-def _is_added_by_reopen(name: str) -> bool:
+def _is_added_afterwards(name: str) -> bool:
     """Say whether a copy that is behind in training may still have something new in a file."""
     journal = Journal.from_name(name)
-    is_whole_file = kind_of(name) in (Kind.ARTIFACT, Kind.REPLACEMENT, Kind.CORRECTION)
+    is_whole_file = kind_of(name) in (Kind.ARTIFACT, Kind.REPLACEMENT, Kind.CORRECTION, Kind.NOTE)
     return is_whole_file or (journal is not None and journal.is_reopened)
 
 

@@ -131,7 +131,12 @@ def _bring_up_to_date(
         outcome.note = f"it has no {TRIAL_FILE} yet, so it is not copied"
         return
     plan = make_plan(ours, theirs)
-    if plan.is_behind:
+    if plan.names_conflict:
+        outcome.note = (
+            "the two sides name it differently, and nothing shows which name is newer, so each "
+            "keeps its own; settle it with `skelly tag --name`"
+        )
+    elif plan.is_behind:
         outcome.note = "the target has newer data, which stays"
     elif None in plan.set_aside.values():
         outcome.note = f"the earlier version of each replaced artifact is kept in {SET_ASIDE}/"

@@ -79,6 +79,7 @@ def detail_document(trial: StoredTrial, statistics: Document) -> Document:
     return trial_document(trial) | {
         "dir": str(trial.dir),
         "error": trial.error,
+        "notes": [note.document() for note in trial.notes],
         "metrics": statistics,
         "checkpoints": [
             {"path": str(c.path), "iteration": c.iteration, "monitor": c.monitor, "value": c.value}

@@ -18,7 +18,7 @@ from skelly.base.text import brief
 from skelly.base.values import decode, encode, same
 from skelly.errors import SkellyError
 from skelly.folder import liveness
-from skelly.folder.labels import label, relabel
+from skelly.folder.labels import give_tags, label, relabel
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt, Record, Status
@@ -81,6 +81,17 @@ class TrialHandle:
         masked = secrets.masked_params(added)
         if isinstance(self._target, Recorder):
             self._target.add_params(added, masked)
+
+    def note(self, text: str) -> None:
+        """Add a dated note, which `skelly show` prints. On ranks other than 0 it does nothing."""
+        from skelly.folder import notes
+
+        text = notes.checked_text(text)
+        if isinstance(self._target, Recorder):
+            try:
+                notes.add_note(self._target.trial, text)
+            except OSError as error:  # It is not worth the training.
+                warn(f"Cannot record the note {text!r} in {self.dir}: {error.strerror}.")
 
     def debug(self, message: object, *args: object) -> None:
         """Log a line of text, as `skelly.debug` does."""
@@ -292,7 +303,7 @@ class Trial(TrialHandle):
     def _created(self, provenance: Provenance) -> tuple[TrialDir, Record]:
         record = Record.new(Attempt.new(1, liveness.this_process()))
         record.name = self._name
-        relabel(record, add=self._tags)
+        give_tags(record, self._tags)
         record.params, record.launch = encode(self._masked), self._launch.encoded()
         record.provenance = provenance.published
         record.id = self._reserved_id or record.id

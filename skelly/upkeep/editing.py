@@ -1,4 +1,4 @@
-"""Choosing trials, then relabelling or removing them."""
+"""Choosing trials, then relabelling, annotating or removing them."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from skelly.base import files
 from skelly.base.messages import warn
 from skelly.base.text import storable
-from skelly.errors import SkellyError
-from skelly.folder import labels, liveness
+from skelly.errors import SkellyError, UsageError, suggest
+from skelly.folder import labels, liveness, notes
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Record, UnreadableTrial
-from skelly.folder.references import resolve
+from skelly.folder.references import KEYWORDS, resolve
 from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.project import Project
 from skelly.postprocess.view import View
@@ -81,18 +81,79 @@ def remove_trial(trial: TrialDir) -> None:
         ) from None
 
 
-def relabel(trial: TrialDir, add: Sequence[str], remove: Sequence[str], name: str | None) -> Record:
-    """Change a trial's tags, and its name unless that is None. An empty name clears it."""
+def relabel(
+    project: Project,
+    references: Sequence[str],
+    where: str | None,
+    *,
+    add: Sequence[str] = (),
+    remove: Sequence[str] = (),
+    name: str | None = None,
+) -> dict[str, Record]:
+    """Change the chosen trials' tags, and the name unless that is None; return their records.
+
+    An empty name clears it. A request that is refused changes no trial.
+    """
+    add, remove = list(map(storable, add)), list(map(storable, remove))
+    _check_request(add, remove, name)
+    try:
+        trials = choose(project, references, where)
+    except SkellyError as error:
+        if len(references) > 1 and not add:  # As in `skelly tag last baseline`.
+            raise SkellyError(f"{error} A tag goes after --add.", kind=error.kind) from None
+        raise
+    if name and len(trials) > 1:
+        raise UsageError(
+            f"--name renames one trial, not {len(trials):,}. Name just one.", kind="conflict"
+        )
+    records = {trial.id: trial.read() for trial in trials}
+    if not trials or not (add or remove or name is not None):
+        return records
+    remove = _as_stored(remove, {tag for record in records.values() for tag in record.tags})
+    add, name = list(map(_masked, add)), name and _masked(name)
+    with keeping_database_in_step(project):
+        return {trial.id: _relabel(trial, add, remove, name) for trial in trials}
+
+
+def _check_request(add: Sequence[str], remove: Sequence[str], name: str | None) -> None:
+    if not all(map(str.strip, add)):
+        raise UsageError("A tag cannot be empty. Give --add some text.")
+    for both in set(add) & set(remove):
+        raise UsageError(
+            f"The tag {both!r} is both added and removed. Choose one.", kind="conflict"
+        )
+    if name in KEYWORDS:
+        raise UsageError(f"{name!r} already means a trial on the command line. Use another name.")
+
+
+def _as_stored(tags: Sequence[str], known: set[str]) -> list[str]:
+    # A tag that holds a secret is stored masked, unless skelly 0.1.0 added it.
+    stored = [tag if tag in known else labels.label(tag) for tag in tags]
+    for unknown in set(stored) - known:
+        raise SkellyError(
+            f"There is no tag {unknown!r} to remove. {suggest(unknown, known)}", kind="unknown_name"
+        )
+    return stored
+
+
+def _relabel(trial: TrialDir, add: list[str], remove: list[str], name: str | None) -> Record:
     try:
         with trial.updating() as record:
-            labels.relabel(
-                record, name=name and _masked(name), add=map(_masked, add), remove=remove
-            )
+            labels.relabel(record, name=name, add=add, remove=remove, insist=True)
     except OSError as error:
         raise SkellyError(
             f"Cannot change {trial.record_file}: {error.strerror}. It is as it was.", kind="io"
         ) from None
     return record
+
+
+def add_note(trial: TrialDir, text: str) -> notes.Note:
+    """Add a dated note to a trial, running or not."""
+    trial.read()  # Nothing would show the note of a trial that cannot be read.
+    try:
+        return notes.add_note(trial, notes.checked_text(text))
+    except OSError as error:
+        raise SkellyError(f"Cannot add a note to {trial}: {error.strerror}.", kind="io") from None
 
 
 def _masked(text: str) -> str:

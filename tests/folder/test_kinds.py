@@ -16,6 +16,7 @@ def test_every_file_that_a_resumed_trial_writes_has_a_kind(script, python):
             (trial.dir / "checkpoints/000000.ckpt").write_text(sys.argv[1])
             skelly.save_checkpoint("checkpoints/000000.ckpt", iteration=0, monitor="loss")
             skelly.artifact(__file__)
+            trial.note("resumed")
     """)
     assert [python(path, resume).returncode for resume in ("", "last")] == [0, 0]
     folder = skelly.Project().trial("last").dir

@@ -19,6 +19,12 @@
     if (detail.error) slot.append(card("What ended it", text("Traceback", detail.error)));
   }
 
+  function notes(slot, detail) {
+    const { card, text, time } = Skelly.parts;
+    const dated = (detail.notes ?? []).map((note) => `${time(note.written_at)}\n${note.text}`);
+    if (dated.length) slot.append(card("Notes", text("Notes", dated.join("\n\n"))));
+  }
+
   function log(slot, detail) {
     const { card, note, text } = Skelly.parts;
     if (!detail.log && !detail.log_is_cut) return;
@@ -112,5 +118,5 @@
     slot.append(card("Attempts", table(["Attempt", "Status", "Started", "Changed", "Error"], rows)));
   }
 
-  Skelly.records = { cards: { error, artifacts, log, checkpoints, machine, attempts, provenance }, origin };
+  Skelly.records = { cards: { error, notes, artifacts, log, checkpoints, machine, attempts, provenance }, origin };
 })();

@@ -43,6 +43,7 @@ def detail_lines(screen: Screen, details: Details) -> list[Line]:
     lines += _provenance(screen, trial)
     lines += _machine_use(screen, details.machine_use)
     sections = [
+        _notes(screen, trial),
         _metrics(screen, details),
         _checkpoints(screen, trial, trial.checkpoints),
         path_fields(screen, "by hand", trial.saved_by_hand, _MAX_FILES)
@@ -50,6 +51,18 @@ def detail_lines(screen: Screen, details: Details) -> list[Line]:
         [[screen.span(line.expandtabs(), "red")] for line in (trial.error or "").splitlines()],
     ]
     return lines + [line for section in sections if section for line in ([], *section)]
+
+
+def _notes(screen: Screen, trial: StoredTrial) -> list[Line]:
+    lines = []
+    for note in trial.notes:
+        date = f"{time_text(note.written_at.isoformat())}  "
+        lead = [*screen.label("note"), screen.span(date, "dim")]
+        for line in note.text.splitlines():
+            words = [[screen.span(word)] for word in line.expandtabs().split(" ")]
+            lines += screen.flow(words, " ", lead)
+            lead = [*screen.label(""), screen.span(" " * len(date))]
+    return lines
 
 
 def _provenance(screen: Screen, trial: StoredTrial) -> list[Line]:

@@ -15,10 +15,12 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from skelly.base import files
+from skelly.folder import labels
 from skelly.folder.checkpoints.pinning import Pinned, pinning
 from skelly.folder.checkpoints.records import link_or_copy
 from skelly.folder.kinds import copy_order, kind_of, travels
 from skelly.folder.names import BEST_CHECKPOINT, TRIAL_FILE
+from skelly.folder.record import UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
 
 BATCH_BYTES = 2**23
@@ -168,7 +170,10 @@ class Receiver:
         # A new trial appears all at once: readers warn of a directory without its record.
         root = self._dir if self._dir.exists() else self._staging
         for change in round.changes:
-            self._place(change, root)
+            if change.name == TRIAL_FILE and root == self._dir:
+                self._place_record(change)
+            else:
+                self._place(change, root)
         for name in round.deleted:
             with contextlib.suppress(OSError):
                 (root / name).unlink()
@@ -178,6 +183,17 @@ class Receiver:
             self._dir.parent.mkdir(parents=True, exist_ok=True)
             root.rename(self._dir)
         files.remove(self._staging)
+
+    def _place_record(self, change: Change) -> None:
+        """The sender knows nothing of a name or tags that were given here meanwhile."""
+        trial, staged = TrialDir(self._dir), TrialDir(self._staging)
+        with trial.locked():
+            with contextlib.suppress(UnreadableTrial):
+                incoming = staged.read()
+                both = labels.with_merged_labels(incoming, trial.read(), incoming)
+                if both != incoming:
+                    staged.write(both)
+            self._place(change, self._dir)
 
     def _place(self, change: Change, root: Path) -> None:
         staged, target = self._staging / change.name, root / change.name
