@@ -22,7 +22,7 @@ from skelly.folder.trial_dir import TrialDir
 
 
 @dataclass(frozen=True)
-class Note:
+class TrialNote:
     """Something that a person or a script wrote about a trial.
 
     Attributes:
@@ -50,9 +50,9 @@ def checked_text(text: object) -> str:
     return masked.strip()
 
 
-def add_note(trial: TrialDir, text: str) -> Note:
+def add_note(trial: TrialDir, text: str) -> TrialNote:
     """Write a note with text from `checked_text`. It needs no lock, so the trial may be running."""
-    note = Note(datetime.fromisoformat(timestamp()), text)
+    note = TrialNote(datetime.fromisoformat(timestamp()), text)
     trial.records.mkdir(exist_ok=True)
     # It follows every note that is here, even one from a machine whose clock is ahead.
     clock = max([time.time_ns() // 1000, *(clock + 1 for clock, _ in _files(trial))])
@@ -61,7 +61,7 @@ def add_note(trial: TrialDir, text: str) -> Note:
     return note
 
 
-def read_notes(trial: TrialDir) -> list[Note]:
+def read_notes(trial: TrialDir) -> list[TrialNote]:
     """Return the notes, oldest first. A damaged one is left out, with a warning."""
     notes = []
     for _, path in _files(trial):
@@ -73,7 +73,7 @@ def read_notes(trial: TrialDir) -> list[Note]:
         except (LookupError, OSError, OverflowError, TypeError, ValueError) as error:
             warn(f"The note {path} cannot be read ({error}). Restore it or delete it.")
         else:
-            notes.append(Note(written_at, stored["text"]))
+            notes.append(TrialNote(written_at, stored["text"]))
     return notes
 
 

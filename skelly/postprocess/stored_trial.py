@@ -13,7 +13,7 @@ from skelly.base.metric_names import Mode
 from skelly.base.values import decode
 from skelly.folder.checkpoints.records import current_records, read_records
 from skelly.folder.kinds import Kind, kind_of
-from skelly.folder.notes import Note, read_notes
+from skelly.folder.notes import TrialNote, read_notes
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.index import Index
@@ -99,7 +99,7 @@ class StoredTrial:
         return notebook.card(f"Trial {self.id} {self.name or ''}".strip(), fields + metrics)
 
     @property
-    def notes(self) -> list[Note]:
+    def notes(self) -> list[TrialNote]:
         """Its notes, oldest first."""
         return read_notes(self._files)
 
@@ -138,6 +138,6 @@ class StoredTrial:
         return sorted(set(found) - known)
 
 
-def _note_html(note: Note) -> str:
+def _note_html(note: TrialNote) -> str:
     dated = f"{note.written_at.astimezone():%Y-%m-%d %H:%M}: {note.text}"
     return "<br>".join(map(notebook.long_text, dated.splitlines()))

@@ -147,7 +147,7 @@ def _relabel(trial: TrialDir, add: list[str], remove: list[str], name: str | Non
     return record
 
 
-def add_note(trial: TrialDir, text: str) -> notes.Note:
+def add_note(trial: TrialDir, text: str) -> notes.TrialNote:
     """Add a dated note to a trial, running or not."""
     trial.read()  # Nothing would show the note of a trial that cannot be read.
     try:

@@ -14,6 +14,7 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt
 from skelly.importers.runs import Skipped, SourceRun
 from skelly.importers.writing import Writer
+from skelly.upkeep import editing
 
 NOON = 1_700_000_000.0
 ROWS = [(step, NOON + step, {"loss": 1 / (step + 1)}) for step in range(4)]
@@ -207,3 +208,15 @@ def test_values_that_json_cannot_hold_are_kept_as_text():
     bring(run_of([(0, NOON, {"huge": 10**400, "file": "caf\udce9"})]))
     (row,) = skelly.Project("proj").metrics().to_dict("records")
     assert (row["huge"], row["file"]) == (str(10**400), "caf\\udce9")
+
+
+def test_a_tag_that_was_removed_does_not_come_back_when_the_run_grows():
+    def tagged(rows, tags):
+        run = run_of(rows)
+        run.tags = tags
+        return run
+
+    bring(tagged(ROWS[:1], ["old"]))
+    editing.relabel(skelly.Project("proj"), ["last"], None, remove=["old"])
+    bring(tagged(ROWS, ["old", "new"]))
+    assert skelly.Project("proj").trial("last").tags == ["new"]
