@@ -38,4 +38,5 @@ def test_superseded_reopened_and_ignored_rows_do_not_count(logged):
         [],
         ["x"],
         ["test"],
+        [],
     )
