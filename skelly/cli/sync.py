@@ -6,7 +6,7 @@ import contextlib
 
 import click
 
-from skelly.base.messages import print_error
+from skelly.base.messages import print_error, warn
 from skelly.base.text import printable, storable
 from skelly.cli import completers
 from skelly.cli.arguments import format_option
@@ -28,20 +28,26 @@ def sync(source: str, target: str, dry_run: bool, output_format: str) -> None:
     """Copy new and changed trials to or from remote storage.
 
     SOURCE and TARGET are each a project folder or a URL such as s3://bucket/path. Nothing is
-    deleted, and nothing newer is overwritten.
+    deleted, and nothing newer is overwritten. A skelly.toml is copied only where there is none.
     """
     origin, destination = syncing.open_side(source), syncing.open_side(target)
     with documenting(output_format) as document:
         outcomes = _copy(origin, destination, dry_run=dry_run)
+        defaults = syncing.sync_defaults(origin, destination, dry_run=dry_run)
         changed = [outcome for outcome in outcomes if outcome.sent]
         problems = [outcome.problem for outcome in outcomes if outcome.problem]
         sizes = [size for outcome in changed for size in outcome.sent.values()]
         if changed:
             verb, trials = "Would copy" if dry_run else "Copied", counted(len(changed), "trial")
             print(printable(f"{verb} {_amount(sizes)} of {trials} to {destination}."))
-        elif not problems:
+        elif not problems and defaults.state != "copied":
             print(printable(f"There is nothing to copy to {destination}."))
+        if defaults.note and defaults.state == "copied":
+            print(printable(defaults.note))
+        elif defaults.note:
+            warn(defaults.note)
         document.update(dry_run=dry_run, bytes=sum(sizes), trials=list(map(_document, outcomes)))
+        document.update(defaults=defaults.state)
     if problems:
         failed = f"{len(problems):,} of {counted(len(outcomes), 'trial')}"
         raise SkellyError(f"{failed} could not be synced.", kind=problems[0].kind)

@@ -4,6 +4,7 @@ DATABASE = "skelly.db"
 TRIALS = "trials"
 SWEEPS = ".sweeps"
 LAUNCHES = ".launches"
+DEFAULTS = "skelly.toml"
 SAVED_FRAME = "project.parquet"
 
 TRIAL_FILE = "trial.json"

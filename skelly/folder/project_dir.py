@@ -48,6 +48,11 @@ class ProjectDir:
         return self.path / names.DATABASE
 
     @property
+    def defaults(self) -> Path:
+        """The file in which a person gives readers their defaults."""
+        return self.path / names.DEFAULTS
+
+    @property
     def sweeps(self) -> Path:
         """The folder in which sweeps keep their own state."""
         return self.path / names.SWEEPS

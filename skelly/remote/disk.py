@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import shutil
 import stat
@@ -47,6 +48,22 @@ class Disk:
         """Return its copy of a trial."""
         return DiskTrial(ProjectDir(self.project.path.resolve()), trial_id)
 
+    def read_defaults(self) -> bytes | None:
+        """Return its `skelly.toml`, if it has one."""
+        try:
+            return _inside(self.project.defaults, self.project).read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def create_defaults(self, text: bytes) -> None:
+        """Write `skelly.toml`, unless something has taken that name."""
+        path = self.project.defaults
+        self.project.trials.mkdir(parents=True, exist_ok=True)
+        with files.replacing(path) as draft:
+            draft.write_bytes(text)
+            if os.path.lexists(path):
+                raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
+
 
 class DiskTrial:
     """A trial's directory. Nothing is read or written through a link that leaves the project."""
@@ -60,12 +77,7 @@ class DiskTrial:
             self._dir = self._inside(self._home.with_name(f".tmp-sync-{trial_id}"))
 
     def _inside(self, path: Path) -> Path:
-        if not files.is_inside(path, self._project):
-            raise SkellyError(
-                f"{path} leads out of the project by a link, which a sync does not follow.",
-                kind="unsupported",
-            )
-        return path
+        return _inside(path, self._project)
 
     def files(self) -> dict[str, File]:
         found = {}
@@ -145,6 +157,15 @@ class DiskTrial:
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
         return TrialDir(self._dir).locked()
+
+
+def _inside(path: Path, project: ProjectDir) -> Path:
+    if not files.is_inside(path, project):
+        raise SkellyError(
+            f"{path} leads out of the project by a link, which a sync does not follow.",
+            kind="unsupported",
+        )
+    return path
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -62,6 +62,12 @@ class Side(Protocol):
     def trial(self, trial_id: str) -> TrialCopy:
         """Return its copy of a trial."""
 
+    def read_defaults(self) -> bytes | None:
+        """Return its `skelly.toml`, if it has one."""
+
+    def create_defaults(self, text: bytes) -> None:
+        """Give it the `skelly.toml` that it lacks, whole or not at all."""
+
 
 def stays_inside(name: str) -> bool:
     """Say whether a name that came from elsewhere lies below its folder, on any system."""

@@ -18,7 +18,7 @@ from skelly.base.extras import require
 from skelly.base.messages import warn
 from skelly.base.secrets import MASK, scrub
 from skelly.errors import SkellyError, UsageError, suggest
-from skelly.folder.names import TRIALS
+from skelly.folder.names import DEFAULTS, TRIALS
 from skelly.remote.side import TIMES_FILE, File, is_synced, stays_inside
 
 _S3 = ("s3", "s3a")
@@ -130,6 +130,17 @@ class Storage:
     def trial(self, trial_id: str) -> StorageTrial:
         """Return its copy of a trial."""
         return StorageTrial(self, f"{self._root}/{TRIALS}/{trial_id}")
+
+    def read_defaults(self) -> bytes | None:
+        """Return its `skelly.toml`, if it has one."""
+        try:
+            return StorageTrial(self, self._root).read(DEFAULTS)
+        except FileNotFoundError:
+            return None
+
+    def create_defaults(self, text: bytes) -> None:
+        """Upload `skelly.toml`."""
+        StorageTrial(self, self._root).store(DEFAULTS, lambda path: path.write_bytes(text), None)
 
 
 class StorageTrial:

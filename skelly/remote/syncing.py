@@ -13,13 +13,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Literal
 from urllib.request import url2pathname
 
 from skelly.base import files
 from skelly.errors import SkellyError, UsageError
 from skelly.folder.checkpoints.records import CheckpointRecord, digest, set_aside_path
 from skelly.folder.kinds import Kind, kind_of
-from skelly.folder.names import SET_ASIDE, TRIAL_FILE, TRIALS
+from skelly.folder.names import DEFAULTS, SET_ASIDE, TRIAL_FILE, TRIALS
 from skelly.remote.disk import Disk
 from skelly.remote.planning import SyncPlan, make_plan
 from skelly.remote.side import Side
@@ -43,6 +44,18 @@ class SyncOutcome:
     sent: dict[str, int] = field(default_factory=dict)
     note: str | None = None
     problem: SkellyError | None = None
+
+
+@dataclass
+class DefaultsOutcome:
+    """What a sync did, or would do, with the source's `skelly.toml`, if it has one.
+
+    Attributes:
+        note: What to tell the user, unless there was nothing to do.
+    """
+
+    state: Literal["copied", "same", "differs", "skipped"] | None = None
+    note: str | None = None
 
 
 def open_side(place: str) -> Side:
@@ -89,6 +102,27 @@ def sync(
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)
+
+
+def sync_defaults(source: Side, target: Side, *, dry_run: bool = False) -> DefaultsOutcome:
+    """Copy `skelly.toml` where there is none. A person writes it, so it is never overwritten."""
+    try:
+        if (ours := source.read_defaults()) is None:
+            return DefaultsOutcome()
+        if (theirs := target.read_defaults()) is None:
+            if not dry_run:
+                target.create_defaults(ours)
+            verb = "Would copy" if dry_run else "Copied"
+            return DefaultsOutcome("copied", f"{verb} {DEFAULTS} to {target}.")
+    except (OSError, SkellyError) as error:
+        return DefaultsOutcome("skipped", f"{DEFAULTS} is not synced: {error}")
+    if ours.splitlines() == theirs.splitlines():  # An editor on Windows changes the line ends.
+        return DefaultsOutcome("same")
+    return DefaultsOutcome(
+        "differs",
+        f"{DEFAULTS} differs in {source} and {target}, so their reports may differ. Each keeps "
+        "its own. Delete the one that you do not want, then sync to that side.",
+    )
 
 
 def _address(side: Side) -> str:
