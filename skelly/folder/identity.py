@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 import re
@@ -26,8 +27,10 @@ from skelly.folder.trial_dir import TrialDir
 SEEDS = ("seed", "skelly_seed")
 # Whichever node runs a trial may choose these, so they make no difference unless they are swept.
 PLACEMENT = frozenset(("cuda", "device", "local_rank"))
-# A resume may also find the same data in another place. Two trials may have had other data there.
+# A resume may also find the same data in another place.
 MACHINE_PARAMS = PLACEMENT | {"dataroot"}
+# These say where a run writes, or what it is called there.
+OUTPUT_PARAMS = frozenset(("out_dir", "output_dir", "log_dir", "run_name", "run_id"))
 
 _OWN_KEYS = frozenset({float, int, str, type(None)})
 _PROCESSOR = r"(?i)(auto|cpu|cuda|gpu|hpu|mps|npu|tpu|xla|xpu|\d+)(:\d+)?"
@@ -51,14 +54,15 @@ class ParamTable:
 
     @functools.cached_property
     def _columns(self) -> dict[str, Sequence[Hashable]]:
-        columns = param_values(self._params, [*self.names, *SEEDS])
+        columns = param_values(self._params, self.names)
         return {name: value_keys(values) for name, values in columns.items()}
 
     def keys(self, names: Sequence[str]) -> list[tuple[Hashable, ...]]:
         """Return, for each trial, a key that it shares with those that agree in these names."""
         if not names:
             return [()] * self._count
-        return list(zip(*(self._columns[name] for name in names), strict=True))
+        absent = [None] * self._count
+        return list(zip(*(self._columns.get(name, absent) for name in names), strict=True))
 
     @functools.cached_property
     def differing(self) -> list[str]:
@@ -67,25 +71,46 @@ class ParamTable:
         return [n for n, count in uses if count < self._count or len(set(self._columns[n])) > 1]
 
     @functools.cached_property
-    def varying(self) -> list[str]:
-        """The parameters that differ between trials, the seeds aside."""
-        return [n for n in self.names if n not in SEEDS and len(set(self._columns[n])) > 1]
+    def seeds(self) -> list[str]:
+        """The names that may hold a seed, be it in a section, as `train.seed` is."""
+        return [*SEEDS, *(name for name in self.names if name.endswith(".seed"))]
 
     @functools.cached_property
-    def defining(self) -> list[str]:
-        """The parameters that tell configurations apart: those that vary, and not by chance."""
-        placing = [name for name in self.varying if self._is_placement(name)]
-        others = [name for name in self.varying if name not in placing]
-        return [n for n in self.varying if n not in placing or self._is_swept(n, others)]
+    def varying(self) -> list[str]:
+        """The parameters that differ between trials, the seeds aside."""
+        return [n for n in self.names if n not in self.seeds and self.varies(n)]
 
-    def _is_placement(self, name: str) -> bool:
+    def varies(self, name: str) -> bool:
+        """Say whether some trials differ in a column."""
+        return len(set(self._columns[name])) > 1
+
+    def copy(self) -> ParamTable:
+        """Return a table to which columns can be added."""
+        table = copy.copy(self)
+        table._columns = dict(self._columns)
+        return table
+
+    def add(self, name: str, values: Sequence[Any]) -> None:
+        """Add a column that is no parameter, such as the trials' code."""
+        self._columns[name] = value_keys(values)
+
+    def incidental(self, defining: Sequence[str]) -> list[str]:
+        """Return those of some columns that say where a trial ran or wrote, and not what it did."""
+        outputs = [name for name in defining if name.rpartition(".")[2] in OUTPUT_PARAMS]
+        machine = [name for name in defining if self._is_of_the_machine(name)]
+        others = [name for name in defining if name not in (*outputs, *machine)]
+        return outputs + [name for name in machine if not self._is_swept(name, others)]
+
+    def _is_of_the_machine(self, name: str) -> bool:
         """A `device` such as "pixel" is the subject of the work."""
+        if name not in PLACEMENT:
+            return name in MACHINE_PARAMS
         texts = (value for value in set(self._columns[name]) if isinstance(value, str))
-        return name in PLACEMENT and all(re.fullmatch(_PROCESSOR, text) for text in texts)
+        return all(re.fullmatch(_PROCESSOR, text) for text in texts)
 
     def _is_swept(self, name: str, others: list[str]) -> bool:
         """Say whether some trials that agree in the others, and in their seed, differ in this."""
-        rest = [*others, *SEEDS]
+        rest = [*others, *self.seeds]
         return len(set(self.keys([*rest, name]))) > len(set(self.keys(rest)))
 
 

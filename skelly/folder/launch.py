@@ -35,6 +35,7 @@ class Launch(Document):
 
     # What asked for it, if no person did.
     sweep = Key[Mapping[str, Any] | None](None)
+    compare = Key[Mapping[str, Any] | None](None)
     rerun_of = Key[str | None](None)
     imported = Key[Mapping[str, Any] | None](None)
 

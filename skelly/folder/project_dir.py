@@ -13,6 +13,8 @@ from skelly.folder.journal import Journal
 from skelly.folder.record import Record, UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
 
+_OWN = (names.TRIALS, names.SAVED_FRAME, names.DEFAULTS)
+
 
 class ProjectDir:
     """A project's folder, which need not exist yet. It works as a path.
@@ -113,7 +115,7 @@ class ProjectDir:
         """Say whether a path without links is this project's own, or lies in any trial."""
         home = self.path.resolve()
         top = target.relative_to(home).parts[0].lower() if home in target.parents else ""
-        is_own = top in (names.TRIALS, names.SAVED_FRAME) or top.startswith(names.DATABASE)
+        is_own = top in _OWN or top.startswith(names.DATABASE)
         places = (target, *target.parents)
         in_a_trial = any(p.parent.name == names.TRIALS and TrialDir(p).exists() for p in places)
         return target == home or is_own or in_a_trial
@@ -134,7 +136,7 @@ class ProjectDir:
                 f"Cannot read the project {self}: {error.strerror}.", kind="io"
             ) from None
         else:
-            is_empty = all(name.startswith(".") for name in found)
+            is_empty = all(name.startswith(".") or name == names.DEFAULTS for name in found)
             if names.TRIAL_FILE in found:
                 problem = f"{self} is one trial. Its project is {self.path.parent.parent}."
             elif is_empty or names.TRIALS in found or names.DATABASE in found:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from skelly.folder.names import DATABASE
 
-REVISION = "0001"
+REVISION = "0002"
 MAX_VARIABLES = 999  # The limit of SQLite before 3.32.
 
 _BUSY_TIMEOUT_S = 0.2

@@ -24,6 +24,7 @@ from skelly.index import database
 from skelly.index.ingest import forget, forget_all, ingest, stamp_of
 from skelly.index.private_index import private_index_path
 from skelly.index.queries import Reader
+from skelly.index.upgrading import upgrading
 
 _TRANSACTION_S = 0.25  # Then running trials get a turn at the lock.
 _TRIAL_WEIGHT = 2**15  # A trial takes about as long to index as this many bytes of its journal.
@@ -122,7 +123,7 @@ class Index:
     def _mend_and_query(self, path: Path, query: Callable[[Reader], _T], *, rebuild: bool) -> _T:
         try:
             if rebuild:
-                self._upgrade_if_older(path, lambda: _write(path, forget_all))
+                upgrading(path, lambda: _write(path, forget_all))
             return self._catch_up_and_query(path, query)
         except sqlite3.Error as error:
             if not database.is_damage(error):
@@ -134,24 +135,13 @@ class Index:
         self._caught_up_at.pop(path, None)
         return self._catch_up_and_query(path, query)
 
-    def _upgrade_if_older(self, path: Path, work: Callable[[], _T]) -> _T:
-        try:
-            return work()
-        except database.OtherRevision as error:
-            if not database.is_older(error.revision):
-                raise
-        from skelly.index.migration import upgrade
-
-        upgrade(path)
-        return work()
-
     def _catch_up_and_query(self, path: Path, query: Callable[[Reader], _T]) -> _T:
         if time.monotonic() - self._caught_up_at.get(path, -math.inf) >= self.max_age_s:
             self._catch_up(path)
         return _query(path, lambda reader: self._warn_and_query(reader, query))
 
     def _catch_up(self, path: Path) -> None:
-        known = self._upgrade_if_older(path, lambda: _query(path, _stamps))
+        known = upgrading(path, lambda: _query(path, _stamps))
         present = [name for name in self._trial_ids() if name == storable(name)]
         stale = deque(n for n in present if n not in known or self._has_changed(n, *known[n]))
         # An unreadable trial must not need the write lock every time.

@@ -12,6 +12,7 @@ import orjson
 from skelly.base.files import StrPath
 from skelly.base.text import storable
 from skelly.base.values import INT64, RESERVED_NAMES, decode
+from skelly.folder.circumstances import Circumstances
 from skelly.folder.history import RowHistory
 from skelly.folder.journal import Row
 from skelly.folder.kinds import Kind, indexed_kind_of
@@ -96,9 +97,11 @@ def ingest(connection: sqlite3.Connection, trial: TrialDir) -> bool:
     if rows:
         _write_rows(connection, key, row_count, rows)
         rewinding.leave_mark(connection, key, row_count + len(rows), cursor)
+    damage = _damage(cursor, record, history)
+    progress = [key, "" if more else stamp, damage, header, cursor.to_json()]
     connection.execute(
-        "REPLACE INTO _progress VALUES (?, ?, ?, ?, ?)",
-        [key, "" if more else stamp, _damage(cursor, record, history), header, cursor.to_json()],
+        "REPLACE INTO _progress VALUES (?, ?, ?, ?, ?, ?)",
+        [*progress, Circumstances.of(record).to_json()],
     )
     return more
 

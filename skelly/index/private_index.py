@@ -17,13 +17,18 @@ def private_index_path(project: Path) -> Path:
     import hashlib
 
     name = hashlib.sha256(os.fsencode(os.path.realpath(project))).hexdigest()[:24]
+    return cache_folder() / f"{name}-{REVISION}.db"
+
+
+def cache_folder() -> Path:
+    """Return this user's folder, on a local disk, for what can be worked out again."""
     for folder in _candidates():
         with contextlib.suppress(OSError):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             # In a shared temporary folder, someone else may have taken the name.
             owned = not hasattr(os, "getuid") or folder.stat().st_uid == os.getuid()
             if owned and os.access(folder, os.W_OK):
-                return folder / f"{name}-{REVISION}.db"
+                return folder
     raise OSError("no cache folder is writable")
 
 

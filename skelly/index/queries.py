@@ -14,6 +14,7 @@ import orjson
 
 from skelly.base.metric_names import Mode
 from skelly.base.values import RESERVED_NAMES, Value, decode
+from skelly.folder.circumstances import Circumstances
 from skelly.folder.record import Status
 from skelly.index.cursor import Cursor
 from skelly.index.database import MAX_VARIABLES
@@ -38,6 +39,7 @@ class TrialEntry(NamedTuple):
     params: dict[str, Any]
     monitors: dict[str, Mode]
     tags: list[str]
+    circumstances: Circumstances = Circumstances()
 
 
 class Reader:
@@ -49,12 +51,15 @@ class Reader:
     def trials(self) -> list[TrialEntry]:
         """Return every trial, by start time."""
         entries = []
-        for *columns, header in self.connection.execute(
-            "SELECT trial_id, name, status, started_at, ended_at, duration_s, row_count, header "
-            "FROM trials JOIN _progress ON trial = _key ORDER BY started_at, trial_id"
+        for *columns, header, circumstances in self.connection.execute(
+            "SELECT trial_id, name, status, started_at, ended_at, duration_s, row_count, header, "
+            "circumstances FROM trials JOIN _progress ON trial = _key ORDER BY started_at, trial_id"
         ):
             details = orjson.loads(header)
-            entries.append(TrialEntry(*columns, *(decode(details) if '{"$' in header else details)))
+            columns += decode(details) if '{"$' in header else details
+            if circumstances:  # Another process may have only just upgraded the database.
+                columns.append(Circumstances.from_json(circumstances))
+            entries.append(TrialEntry(*columns))
         return entries
 
     def cursor(self, trial_id: str) -> Cursor:
@@ -103,6 +108,11 @@ class Reader:
         ).fetchall()
         summaries = Summary.from_json(",".join(summary for _, summary in found))
         return dict(zip((trial_id for trial_id, _ in found), summaries, strict=True))
+
+    def lengths(self) -> dict[str, int]:
+        """Return the highest iteration of each trial that has rows."""
+        iterations = self.summaries("iteration").items()
+        return {key: summary.high.iteration for key, summary in iterations if summary.high}
 
     def trial_summaries(self, trial_id: str) -> dict[str, Summary]:
         """Return the summary of each of a trial's metrics, in the order first logged."""
@@ -168,6 +178,26 @@ class Reader:
     def last_value(self, series_id: int) -> Value:
         """Return the value that a series ends with, be it text."""
         return next(self.blocks(series_id, _LAST_ROW)).values()[-1]
+
+    def last_values(self, series_id: int, count: int) -> list[Value]:
+        """Return the last `count` values of a series, or all of a shorter one, in order."""
+        found: list[Value] = []
+        row = _LAST_ROW
+        while len(found) < count and (block := self._block_up_to(series_id, row)):
+            found[:0] = block.values()[len(found) - count :]
+            row = block.rows()[0] - 1
+        return found
+
+    def value_by(self, series_id: int, iteration: int) -> Value | None:
+        """Return a series' last value at an iteration, or else at the latest before it."""
+        found = self.connection.execute(
+            "SELECT v.row FROM _series AS s CROSS JOIN _values AS v ON v.series = s.id "
+            "CROSS JOIN _rows AS r ON r.trial = s.trial AND r.row = v.row "
+            "WHERE s.id = ? AND r.iteration <= ? ORDER BY r.iteration DESC, v.row DESC LIMIT 1",
+            [series_id, iteration],
+        ).fetchone()
+        # From the block, since SQL has no NaN.
+        return self.values_in(series_id, found)[found[0]] if found else None
 
     def last_row(self, series_id: int, before: int | None = None) -> int:
         """Return the last row, or the last before another, that has a value of a series; or -1."""

@@ -57,6 +57,7 @@ progress = Table(
     Column("damage", Text),
     Column("header", Text, nullable=False),
     Column("cursor", Text, nullable=False),
+    Column("circumstances", Text),
 )
 
 rows = Table(

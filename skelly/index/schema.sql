@@ -27,7 +27,7 @@ CREATE TABLE _progress (
 	stamp TEXT NOT NULL,
 	damage TEXT,
 	header TEXT NOT NULL,
-	cursor TEXT NOT NULL,
+	cursor TEXT NOT NULL, circumstances TEXT,
 	PRIMARY KEY (trial)
 );
 CREATE TABLE _rows (
@@ -68,4 +68,4 @@ FROM _series AS s
 JOIN trials AS t ON t._key = s.trial
 CROSS JOIN _values AS v ON v.series = s.id
 CROSS JOIN _rows AS r ON r.trial = s.trial AND r.row = v.row;
-INSERT INTO alembic_version VALUES ('0001');
+INSERT INTO alembic_version VALUES ('0002');

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import threading
 import time
@@ -17,6 +18,7 @@ from skelly.folder.record import seconds
 from skelly.folder.trial_dir import TrialDir
 from skelly.index import database
 from skelly.index.ingest import ingest_into, stamp_of
+from skelly.index.upgrading import upgrading
 from skelly.tracking import runtime
 from skelly.tracking.recorder import Recorder
 
@@ -127,7 +129,8 @@ class Indexer(Repeater):
                 )
 
     def _batch(self) -> bool:
-        return ingest_into(self._database, self._trial)
+        batch = functools.partial(ingest_into, self._database, self._trial)
+        return upgrading(self._database, batch, runtime.no_fork)
 
 
 def sample_interval_s(age_s: float, cost_s: float) -> float:

@@ -1,0 +1,92 @@
+"""What a fair comparison must know of a trial besides its parameters, small enough to index."""
+
+from __future__ import annotations
+
+import functools
+import zlib
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+import orjson
+
+from skelly.folder.record import Record
+
+Added = Literal["", "paired", "fresh"]
+
+
+class Circumstances(NamedTuple):
+    """Trials that ran alike have equal ones, so a reader looks into only one of them.
+
+    Attributes:
+        sources: The first attempt, and each that had other source files, with a hash of those
+            files. The hash is empty for an attempt that kept no copy.
+        packages: A hash of `packages_of`.
+        changed_params: What a resume changed.
+        added: "paired" if `skelly compare` added the trial, and "fresh" if it did so for a side
+            that is judged on added seeds alone.
+    """
+
+    sources: tuple[tuple[int, str], ...] = ((1, ""),)
+    packages: int = 0
+    changed_params: tuple[str, ...] = ()
+    added: Added = ""
+
+    @classmethod
+    def of(cls, record: Record) -> Circumstances:
+        """Read them from a record."""
+        sources = [(1, source_key(source_of(record, 1)))]
+        for attempt in record.attempts[1:]:
+            key = source_key(source_of(record, attempt.number))
+            if attempt.provenance and key != sources[-1][1]:
+                sources.append((attempt.number, key))
+        packages = zlib.crc32(orjson.dumps(packages_of(record)))
+        changed = dict.fromkeys(name for each in record.attempts for name in each.changed_params)
+        note = record.launch.compare
+        added: Added = "" if note is None else "fresh" if _part(note).get("fresh") else "paired"
+        return cls(tuple(sources), packages, tuple(changed), added)
+
+    def to_json(self) -> str:
+        """Return the text to store."""
+        return orjson.dumps([*self]).decode()
+
+    @classmethod
+    @functools.lru_cache(maxsize=1024)
+    def from_json(cls, text: str) -> Circumstances:
+        """Undo `to_json`."""
+        sources, packages, changed, added = orjson.loads(text)
+        return cls(tuple(map(tuple, sources)), packages, tuple(changed), added)
+
+
+def provenance_of(record: Record, attempt: int) -> Mapping[str, Any]:
+    """Return what an attempt recorded of its code and its machine."""
+    return _part(record.provenance if attempt == 1 else record.attempt(attempt).provenance)
+
+
+def source_of(record: Record, attempt: int) -> Mapping[str, Any]:
+    """Return the description of an attempt's copy of its source."""
+    source = _part(provenance_of(record, attempt).get("source"))
+    is_valid = _part(source.get("files")) and isinstance(source.get("script"), str | None)
+    return source if is_valid else {}
+
+
+def source_key(source: Mapping[str, Any]) -> str:
+    """Return a hash that copies of the same bytes share."""
+    if not source:
+        return ""
+    import hashlib  # Copying the files has loaded it.
+
+    described = orjson.dumps([source.get("script"), source["files"]], option=orjson.OPT_SORT_KEYS)
+    return hashlib.sha256(described).hexdigest()[:24]
+
+
+def packages_of(record: Record) -> dict[str, Any]:
+    """Return the version of Python and of each imported package, in the latest attempt."""
+    recorded = (provenance_of(record, each.number) for each in reversed(record.attempts))
+    latest: Mapping[str, Any] = next(filter(None, recorded), {})
+    versions = {"python": latest.get("python"), **_part(latest.get("packages"))}
+    return {name: version for name, version in versions.items() if version}
+
+
+def _part(value: object) -> Mapping[str, Any]:
+    """A provenance is free-form, and people edit it."""
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,1 @@
+"""Which code a trial ran, as a short id. See docs/guides/comparing.md."""
