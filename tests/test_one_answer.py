@@ -145,7 +145,10 @@ def _counts(command):
         ([{"device": d, "seed": s} for d in ("cpu", "cuda") for s in (1, 2)], 2),
         ([{"device": "cpu"}, {"device": "cuda"}], 2),
         ([{"device": "phone", "seed": 1}, {"device": "watch", "seed": 2}], 2),
-        ([{"dataroot": "cats", "seed": 1}, {"dataroot": "dogs", "seed": 2}], 2),
+        ([{"dataroot": "cats", "seed": 1}, {"dataroot": "dogs", "seed": 1}], 2),
+        ([{"dataroot": "/node1", "seed": 1}, {"dataroot": "/node2", "seed": 2}], 1),
+        ([{"train.seed": s, "train.out_dir": f"runs/{s}", "run_id": s} for s in (1, 2)], 1),
+        ([{}, {}, {}], 3),
     ],
 )
 def test_which_trials_are_one_configuration(logged, command, params, configurations):
@@ -176,7 +179,9 @@ def test_a_resume_and_the_readers_agree_on_equal_values(logged, first, second, c
 def test_readers_say_when_they_pool_devices_and_can_be_told_not_to(logged, command, capsys):
     for seed in (1, 2):
         logged("acc", [seed], params={"device": f"cuda:{seed}", "seed": seed})
-    assert "averages over device" in " ".join(command("report", "--at", "last").split())
+    assert "Differences in device are ignored" in " ".join(
+        command("report", "--at", "last").split()
+    )
     assert "average over device" in " ".join(command("plot", "--by", "config").split())
     skelly.Project().summary("acc")
     assert "device" in capsys.readouterr().err

@@ -32,6 +32,26 @@ mode_option = click.option(
     type=MODES,
     help="Which end is best. Default: from the monitor, else from the metric's name.",
 )
+_at_option = click.option(
+    "--at",
+    metavar="WHEN",
+    shell_complete=completers.metrics,
+    help="Score each trial by its `last` value (the default), its `best`, the mean of its "
+    "`last:10`, its value at `iteration:5000`, or that where another metric is best, as in "
+    "--at val_acc.",
+)
+_at_mode_option = click.option(
+    "--at_mode", type=MODES, help="Which end of the --at metric is best."
+)
+ignore_option = click.option(
+    "--ignore",
+    metavar="NAMES",
+    multiple=True,
+    help="Parameters that make no difference, or `code` after a harmless edit.",
+)
+per_option = click.option(
+    "--per", metavar="NAME", help="The parameter that names the task or data set: judge each apart."
+)
 format_option = click.option(
     "--format",
     "output_format",
@@ -39,6 +59,11 @@ format_option = click.option(
     default="table",
     help="A table for people (the default), or strict JSON.",
 )
+
+
+def at_options(command: _Command) -> _Command:
+    """Give a command `--at` and `--at_mode`."""
+    return _at_option(_at_mode_option(command))
 
 
 def takes_project(command: _Command) -> _Command:
@@ -81,10 +106,13 @@ def takes_project_and(metavar: str, if_missing: str) -> Callable[[_Command], _Co
     return decorate
 
 
-def _takes_trials(metavar: str, if_missing: str) -> Callable[[_Command], _Command]:
+def _takes_trials(
+    metavar: str, if_missing: str, *, resolves: bool = True
+) -> Callable[[_Command], _Command]:
     """Give a command `[PROJ]`, a trial for each word of `metavar`, and `--project`.
 
     It is called with the project and the trials. Each is named as `Project.trial` takes it.
+    Unless it `resolves` them, the command gets those names.
     """
     count, usage = len(metavar.split()), f"[PROJ] {metavar}"
 
@@ -100,7 +128,9 @@ def _takes_trials(metavar: str, if_missing: str) -> Callable[[_Command], _Comman
             mistakes.refuse_late_project(words, count)
             opened, references = _locate([*words[:-count], project], words[-count:])
             with showing_progress(opened.index):
-                command(opened, *map(opened.trial, references), **options)
+                command(
+                    opened, *map(opened.trial, references) if resolves else references, **options
+                )
 
         return with_trials
 
@@ -110,9 +140,9 @@ def _takes_trials(metavar: str, if_missing: str) -> Callable[[_Command], _Comman
 takes_trial = _takes_trials(
     "TRIAL", "Name a TRIAL: an id or part of one, a name, `best` or `last`."
 )
-takes_two_trials = _takes_trials(
-    "A B", "Name two trials, each by an id or part of one, a name, `best` or `last`."
-)
+_NAME_TWO = "Name two trials, each by an id or part of one, a name, `best` or `last`."
+takes_two_trials = _takes_trials("A B", _NAME_TWO)
+takes_two_references = _takes_trials("A B", _NAME_TWO, resolves=False)
 
 
 def project_and_trials(words: Sequence[str], project: str | None) -> tuple[Project, list[str]]:

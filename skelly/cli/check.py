@@ -7,13 +7,13 @@ from pathlib import Path
 import click
 
 from skelly.base import files
-from skelly.base.text import storable
+from skelly.base.text import counted, storable
 from skelly.cli.arguments import format_option, takes_project
 from skelly.cli.progress import progress_bar
 from skelly.postprocess.project import Project
 from skelly.report.documents import Document, strict_json
 from skelly.report.terminal.screen import Line, Screen
-from skelly.report.wording import counted, path_text
+from skelly.report.wording import path_text
 from skelly.upkeep.checking import Checkup, Finding, check_project
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import click
 
 from skelly.cli.arguments import format_option, takes_two_trials
-from skelly.postprocess.comparison import diff_trials
 from skelly.postprocess.project import Project
 from skelly.postprocess.stored_trial import StoredTrial
+from skelly.postprocess.trial_diff import diff_trials
 from skelly.postprocess.view import View
 from skelly.report.documents import strict_json
 from skelly.report.terminal.differences import diff_document, difference_lines

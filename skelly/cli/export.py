@@ -9,14 +9,13 @@ from pathlib import Path
 import click
 
 from skelly.base import files
-from skelly.base.text import printable
+from skelly.base.text import counted, printable
 from skelly.cli import completers
 from skelly.cli.arguments import takes_project_and, where_option
 from skelly.cli.progress import progress_bar
 from skelly.errors import SkellyError, UsageError
 from skelly.postprocess.project import Project
 from skelly.postprocess.view import View
-from skelly.report.wording import counted
 
 _TABLE_FORMATS = ("csv", "tsv", "jsonl", "parquet")
 _EXTENSIONS = {f".{kind}": kind for kind in _TABLE_FORMATS} | {".ndjson": "jsonl"}

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import click
 
-from skelly.base.text import printable, storable
+from skelly.base.text import counted, first_few, printable, storable
 from skelly.cli import completers
 from skelly.cli.arguments import format_option, mode_option, takes_project, where_option
 from skelly.cli.changing import documenting, dry_run_option, may_delete, size_text, yes_option
 from skelly.cli.progress import progress_bar
 from skelly.postprocess.project import Project
-from skelly.report.wording import counted, first_few, path_text
+from skelly.report.wording import path_text
 from skelly.upkeep.collecting import Garbage, collect, find_garbage
 from skelly.upkeep.sizes import freed_bytes
 

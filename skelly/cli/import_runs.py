@@ -13,7 +13,7 @@ import click
 
 from skelly.base import files
 from skelly.base.messages import print_error
-from skelly.base.text import printable, storable
+from skelly.base.text import counted, first_few, printable, storable
 from skelly.cli import completers
 from skelly.cli.arguments import format_option
 from skelly.cli.progress import progress_bar, showing_progress
@@ -22,7 +22,7 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.references import is_project
 from skelly.index.index import Index
 from skelly.report.documents import strict_json
-from skelly.report.wording import counted, first_few, path_text
+from skelly.report.wording import path_text
 
 if TYPE_CHECKING:
     from skelly.importers.importing import Account

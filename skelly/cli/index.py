@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import click
 
-from skelly.base.text import printable
+from skelly.base.text import counted, printable
 from skelly.cli.arguments import takes_project
 from skelly.cli.bulk import one_pass
 from skelly.errors import SkellyError
 from skelly.postprocess.project import Project
 from skelly.postprocess.view import View
-from skelly.report.wording import counted, path_text
+from skelly.report.wording import path_text
 
 
 @click.command()

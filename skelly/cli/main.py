@@ -25,6 +25,7 @@ COMMANDS = {
     "rerun": "skelly.cli.rerun:rerun",
     "eval": "skelly.cli.evaluate:evaluate",
     "report": "skelly.cli.report:report",
+    "compare": "skelly.cli.compare:compare",
     "ui": "skelly.cli.ui:ui",
     "watch": "skelly.cli.watch:watch",
     "plot": "skelly.cli.plot:plot",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,15 +10,22 @@ from typing import TypeVar
 
 import click
 
+from skelly.base.messages import warn
 from skelly.base.text import printable
 from skelly.cli import completers
-from skelly.cli.arguments import MODES, mode_option, takes_project, where_option
+from skelly.cli.arguments import (
+    at_options,
+    ignore_option,
+    mode_option,
+    per_option,
+    takes_project,
+    where_option,
+)
 from skelly.cli.bulk import one_pass
 from skelly.errors import UsageError
-from skelly.postprocess.findings import Question
+from skelly.postprocess.findings import Findings, Question
 from skelly.postprocess.project import Project
 from skelly.postprocess.selection import NothingToRank
-from skelly.postprocess.statistics.verdict import Verdict
 from skelly.postprocess.view import View
 from skelly.report import paper
 from skelly.report.documents import Document, ranking_document, strict_json, unranked_document
@@ -34,25 +42,30 @@ _T = TypeVar("_T")
 @takes_project
 @click.option(
     "--metric",
+    "metrics",
     metavar="NAME",
+    multiple=True,
     shell_complete=completers.metrics,
     help="Rank by this. Default: the trials' monitor, else a validation, test or loss metric.",
 )
 @mode_option
 @click.option(
-    "--at",
-    metavar="WHEN",
+    "--also",
+    metavar="METRIC",
+    multiple=True,
     shell_complete=completers.metrics,
-    help="Average each trial's `last` value (the default), its `best`, or its value where "
-    "another metric is best, as in --at val_acc. That metric then picks the winner.",
+    help="A further column. May be repeated.",
 )
-@click.option("--at_mode", type=MODES, help="Which end of the --at metric is best.")
+@at_options
 @click.option(
     "--by",
     metavar="NAMES",
     multiple=True,
-    help="Group by these parameters, as in lr,arch. Default, or `config`: all but the seed.",
+    help="Group by these parameters, as in lr,arch, or by code, name or tags. Default, or "
+    "`config`: the code and all parameters but the seed.",
 )
+@ignore_option
+@per_option
 @where_option
 @click.option(
     "--top",
@@ -74,74 +87,77 @@ _T = TypeVar("_T")
 )
 def report(
     project: Project,
-    metric: str | None,
+    metrics: tuple[str, ...],
     mode: str | None,
+    also: tuple[str, ...],
     at: str | None,
     at_mode: str | None,
     by: tuple[str, ...],
+    ignore: tuple[str, ...],
+    per: str | None,
     where: str | None,
     top: int | None,
     output_format: str | None,
     html: Path | None,
 ) -> None:
     """Rank trials and configurations, and name the best checkpoint."""
+    metric = metrics[-1] if metrics else None
+    if dropped := [name for name in metrics if name not in (metric, *also)]:
+        hint = " ".join(f"--also {shlex.quote(name)}" for name in dict.fromkeys(dropped))
+        warn(f"Only the last --metric, {metric!r}, counts. For further columns, pass {hint}.")
     if html is not None:
         flags = {
             "at": at,
             "at_mode": at_mode,
+            "also": also or None,
             "by": by or None,
+            "ignore": ignore or None,
+            "per": per,
             "top": top,
             "format": output_format,
         }
         if given := [f"--{name}" for name, value in flags.items() if value is not None]:
             raise UsageError(
                 f"--html does not take {' or '.join(given)}. It takes --metric, --mode and "
-                "--where.",
+                "--where, and follows the project's skelly.toml.",
                 kind="conflict",
             )
         from skelly.dashboard.export import write_html
 
         print(Screen().clean(f"Wrote {write_html(project, html, metric, mode, where)}"))
         return
+    question = Question(
+        metric, mode, list(by) or None, at, at_mode, list(ignore) or None, per, list(also)
+    )
 
     def ask(query: Callable[[View, Question], _T]) -> _T:
-        def answer(whole: View) -> _T:
-            view, when = whole.where(where), "last" if at is None else at
-            return query(view, Question(metric, mode, _grouping(view, by), when, at_mode))
-
-        return View.read(project.index, answer)
+        return View.read(project.index, lambda view: query(view.where(where), question))
 
     rows = top or None
     with one_pass(project.index):
         if output_format in paper.WRITERS:
-            _print_for_paper(ask(View.findings).verdict, output_format, rows)
+            _print_for_paper(ask(View.findings), output_format, rows)
         elif output_format == "json":
-            summary = at is not None or bool(by)
-            print(strict_json(ask(partial(_document, rows=rows, summary=summary))))
+            print(strict_json(ask(partial(_document, rows=rows))))
         else:
             screen, rows = Screen(), _DEFAULT_ROWS if top is None else rows
             screen.write(ask(partial(_lines, screen, rows=rows)))
 
 
-def _grouping(view: View, by: tuple[str, ...]) -> list[str] | None:
-    is_default = not by or (by == ("config",) and "config" not in view.params.names)
-    return None if is_default else view.grouping(by)
-
-
-def _print_for_paper(verdict: Verdict, kind: str, rows: int | None) -> None:
+def _print_for_paper(findings: Findings, kind: str, rows: int | None) -> None:
+    verdict = findings.verdict
     # As bytes, so that a redirected table is UTF-8 whatever the console's encoding.
-    click.echo(paper.WRITERS[kind](verdict, rows).encode(), nl=False)
+    click.echo(paper.WRITERS[kind]([verdict, *findings.also], rows).encode(), nl=False)
     if kind == "csv":
         criterion = printable(f"Values: {verdict.study.criterion}.")
         click.echo("\n".join([criterion, *paper.notes(verdict)]), err=True)
 
 
-def _document(view: View, question: Question, rows: int | None, summary: bool) -> Document:
+def _document(view: View, question: Question, rows: int | None) -> Document:
     try:
-        return ranking_document(view.findings(question), rows, summary=summary)
+        return ranking_document(view.findings(question), rows)
     except NothingToRank:
-        trials = view.trials[:rows]
-        return unranked_document(trials, question.metric, question.mode, summary=summary)
+        return unranked_document(view.listing(), question, rows)
 
 
 def _lines(screen: Screen, view: View, question: Question, rows: int | None) -> list[Line]:

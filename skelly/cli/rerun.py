@@ -58,7 +58,7 @@ def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None
     they differ.
     """
     from skelly.harness.rerun import run_again
-    from skelly.postprocess.comparison import compare_metrics
+    from skelly.postprocess.trial_diff import compare_metrics
     from skelly.report.terminal.reproduction import verdict_lines
 
     context = click.get_current_context()
@@ -94,7 +94,7 @@ def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None
 
 def _discard(project: Project, trial_dirs: Sequence[TrialDir]) -> None:
     """Delete the repeats that nobody asked for, which would count as further seeds."""
-    from skelly.report.wording import counted
+    from skelly.base.text import counted
     from skelly.upkeep import editing
 
     try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from skelly.base.text import printable, storable
+from skelly.base.text import counted, printable, storable
 from skelly.cli.arguments import format_option
 from skelly.cli.changing import (
     documenting,
@@ -18,7 +18,6 @@ from skelly.cli.progress import progress_bar
 from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.project import Project
 from skelly.report.documents import Document
-from skelly.report.wording import counted
 from skelly.upkeep import editing
 from skelly.upkeep.sizes import freed_bytes
 

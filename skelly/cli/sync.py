@@ -7,7 +7,7 @@ import contextlib
 import click
 
 from skelly.base.messages import print_error, warn
-from skelly.base.text import printable, storable
+from skelly.base.text import counted, printable, storable
 from skelly.cli import completers
 from skelly.cli.arguments import format_option
 from skelly.cli.changing import documenting, size_text
@@ -16,7 +16,6 @@ from skelly.errors import SkellyError
 from skelly.remote import syncing
 from skelly.remote.side import Side
 from skelly.report.documents import Document
-from skelly.report.wording import counted
 
 
 @click.command()

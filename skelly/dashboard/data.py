@@ -14,7 +14,6 @@ from skelly.base import files, metric_names
 from skelly.base.text import storable
 from skelly.base.values import encode
 from skelly.errors import SkellyError
-from skelly.folder.identity import SEEDS
 from skelly.folder.machine_use import read_samples
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
@@ -66,6 +65,7 @@ def overview(view: View, metric: str | None = None, mode: str | None = None) -> 
     configs: dict[Hashable, int] = {}
     # A correction changes a curve without adding a row.
     corrected = {key: {"corrected": mark} for key, mark in view.reader.corrected().items()}
+    places = view.grouping(Question()).places
     return {
         "project": view.project.path.name,
         "version": view.reader.version(),
@@ -76,23 +76,23 @@ def overview(view: View, metric: str | None = None, mode: str | None = None) -> 
             for name, direction in modes.items()
         ],
         "params": params.differing,
-        "seeds": list(SEEDS),
+        "seeds": params.seeds,
         "trials": [
-            trial_document(trial)
+            trial_document(trial, view.versions.id(trial))
             | {
                 "rows": trial.row_count,
-                "config": configs.setdefault(key, len(configs)),
+                "config": configs.setdefault(places[trial.id][:2], len(configs)),
                 "stats": stats[trial.id],
                 **corrected.get(trial.id, {}),
             }
-            for trial, key in zip(trials, params.keys(params.defining), strict=True)
+            for trial in trials
         ],
     }
 
 
 def verdict(view: View, metric: str | None, mode: str | None) -> Document:
     """Return the winner, and whether it is more than noise."""
-    ranking, judged = view.findings(Question(metric, mode))
+    _, ranking, judged, _ = view.findings(Question(metric, mode))
     best = ranking.best and best_document(ranking.best)
     if best and best["checkpoint"]:
         best["checkpoint"] = shown_path(Path(best["checkpoint"]), view.project.path)

@@ -26,9 +26,9 @@ from skelly.dashboard.guard import Guard
 from skelly.dashboard.page import build_page
 from skelly.errors import SkellyError
 from skelly.folder.trial_dir import TrialDir
-from skelly.postprocess.comparison import source_diff
 from skelly.postprocess.curves import excerpt
 from skelly.postprocess.project import Project
+from skelly.postprocess.trial_diff import source_diff
 from skelly.postprocess.view import View
 from skelly.report.documents import Document
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from skelly.base.values import RESERVED_NAMES
 from skelly.index.queries import TrialEntry
@@ -44,7 +44,10 @@ def column_names(names: list[str], taken: Iterable[str], prefix: str) -> dict[st
 
 
 def trial_columns(
-    params: list[str], metrics: Iterable[str], summaries: Callable[[str], dict[str, Summary]]
+    params: list[str],
+    metrics: Iterable[str],
+    summaries: Callable[[str], dict[str, Summary]],
+    code: Getter,
 ) -> dict[str, Getter]:
     """Return every column by name. A metric is read only once one of its columns is."""
 
@@ -61,16 +64,26 @@ def trial_columns(
         column: functools.partial(_param, name)
         for name, column in column_names(params, [*BUILT_IN, *statistics], "param.").items()
     }
-    return BUILT_IN | own | statistics | {tags_column(params): lambda trial: trial.tags}
+    labels = Labels.beside(params)
+    return BUILT_IN | own | statistics | {labels.code: code, labels.tags: lambda trial: trial.tags}
 
 
 def _param(name: str, trial: TrialEntry) -> object:
     return trial.params.get(name)
 
 
-def tags_column(params: list[str]) -> str:
-    """Return `tags`, unless a parameter has that name."""
-    return column_names(["tags"], params, "trial.")["tags"]
+class Labels(NamedTuple):
+    """What the columns are called that group trials and are no parameters."""
+
+    code: str
+    name: str
+    tags: str
+    trial_id: str
+
+    @classmethod
+    def beside(cls, params: Iterable[str]) -> Labels:
+        """Return names that clash with none of these parameters, which keep their own."""
+        return cls(*column_names(list(cls._fields), params, "trial.").values())
 
 
 def statistics_of(summaries: dict[str, Summary]) -> dict[str, dict[str, Any]]:

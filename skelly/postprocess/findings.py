@@ -16,6 +16,7 @@ from skelly.postprocess.stored_trial import StoredTrial
 
 if TYPE_CHECKING:
     from skelly.postprocess.statistics.verdict import Verdict
+    from skelly.postprocess.versions import Versions
 
 _OUTLINE_POINTS = 10
 
@@ -24,15 +25,23 @@ _OUTLINE_POINTS = 10
 class Question:
     """How to score and group trials, as `Project.summary` takes it.
 
-    None is a default that the trials decide. Every reader passes this one object to the view, so
-    a new option of a comparison starts here.
+    None is a default that `skelly.toml` or the trials decide. Every reader passes this one
+    object to the view, so a new option of a comparison starts here.
     """
 
     metric: str | None = None
     mode: str | None = None
     by: list[str] | None = None
-    at: str = "last"
+    at: str | None = None
     at_mode: str | None = None
+    ignore: list[str] | None = None
+    per: str | None = None
+    also: Sequence[str] = ()
+
+    @property
+    def is_about_configurations(self) -> bool:
+        """Whether it says anything of how to score or group them."""
+        return bool(self.at is not None or self.by or self.ignore or self.per or self.also)
 
 
 class Listing(NamedTuple):
@@ -42,13 +51,32 @@ class Listing(NamedTuple):
     condition: str | None
     trials: Sequence[TrialEntry]
     short_ids: dict[str, str]
+    versions: Versions
 
 
 class Findings(NamedTuple):
-    """The trials in order, and what their configurations show."""
+    """The trials in order, and what their configurations show.
 
+    Attributes:
+        question: As it was asked, with the project's defaults.
+        also: The verdict on each further metric.
+    """
+
+    question: Question
     ranking: Ranking
     verdict: Verdict
+    also: list[Verdict]
+
+    def further_scores(self) -> dict[str, dict[str, float | None]]:
+        """Return each trial's own score in each further metric, by the metric and the trial."""
+        return {
+            each.study.criterion.metric: {
+                reading.trial.id: reading.score
+                for _, task in each.parts
+                for reading in task.study.readings
+            }
+            for each in self.also
+        }
 
 
 class Report(NamedTuple):
@@ -61,11 +89,9 @@ class Report(NamedTuple):
         saved: In that case, the best value that has one.
     """
 
-    question: Question
+    findings: Findings
     top: int | None
     listing: Listing
-    ranking: Ranking
-    verdict: Verdict
     outlines: list[list[float]]
     unsaved: StoredTrial | None
     saved: Best | None

@@ -13,7 +13,7 @@ import numpy as np
 from skelly.errors import UsageError, suggest
 from skelly.index.queries import TrialEntry
 from skelly.postprocess.curves import AXES, Curve, mean_curve
-from skelly.postprocess.findings import Listing
+from skelly.postprocess.findings import Listing, Question
 from skelly.postprocess.selection import NothingToRank
 from skelly.postprocess.view import View
 
@@ -108,8 +108,9 @@ def read_plot(view: View, request: PlotRequest) -> Plot:
             else f"The project {view.project} has no trials yet, so there is nothing to plot."
         )
     scores = _standings(view, request)
-    by = _grouping(view, request.by)
-    groups = _grouped(view, by) if request.by else [[trial] for trial in view.trials]
+    grouping = view.grouping(Question(by=list(request.by))) if request.by else None
+    by = grouping.by if grouping else []
+    groups = grouping.groups() if grouping else [[trial] for trial in view.trials]
     groups = sorted(groups, key=scores.rank) if scores.mode else groups[::-1]
     top = DEFAULT_CURVES if request.top is None and not request.references else request.top
     shown = groups[: top or None]
@@ -157,24 +158,6 @@ def _chart(view: View, groups: Groups, metric: str, request: PlotRequest) -> Cha
         "is missing": sum(not len(c.y) for c in each),
     }
     return Chart(metric, curves, {gap: int(count) for gap, count in gaps.items() if count})
-
-
-def _grouping(view: View, by: Sequence[str]) -> list[str]:
-    names = view.grouping(by)
-    for name in names:
-        if name not in view.params.names:
-            hint = suggest(name, [*view.params.names, "config"])
-            raise UsageError(
-                f"--by takes parameters, and none is named {name!r}. {hint}", kind="unknown_name"
-            )
-    return names
-
-
-def _grouped(view: View, by: Sequence[str]) -> list[list[TrialEntry]]:
-    groups: dict[object, list[TrialEntry]] = {}
-    for trial, key in zip(view.trials, view.params.keys(by), strict=True):
-        groups.setdefault(key, []).append(trial)
-    return list(groups.values())
 
 
 class Watched(NamedTuple):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from skelly.base import files
+from skelly.base.text import brief
 from skelly.errors import SkellyError
 from skelly.folder.project_dir import ProjectDir
 from skelly.index.index import Index
@@ -18,6 +19,15 @@ from skelly.postprocess.view import View
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from skelly.postprocess.comparing import Comparison
+
+
+class _Default(str):
+    """A default that gives way to `skelly.toml`, as the same word from a caller does not."""
+
+
+_UNLESS_CONFIGURED = _Default("last")
 
 
 class Project:
@@ -49,7 +59,7 @@ class Project:
         return str(self.path)
 
     def trials(self, where: str | None = None) -> pd.DataFrame:
-        """Return a row per trial: labels, parameters, each metric's last, min, max and mean, tags.
+        """Return a row per trial: labels, parameters, each metric's statistics, code and tags.
 
         Args:
             where: Only the trials that match, as in `lr < 0.1 and status == 'completed'`.
@@ -93,36 +103,95 @@ class Project:
 
     def summary(
         self,
-        metric: str,
+        metric: str | None = None,
         by: Iterable[str] | str | None = None,
-        at: str = "last",
+        at: str = _UNLESS_CONFIGURED,
         *,
         where: str | None = None,
         mode: str | None = None,
         at_mode: str | None = None,
+        ignore: Iterable[str] | str | None = None,
+        per: str | None = None,
+        also: Iterable[str] | str = (),
     ) -> pd.DataFrame:
         """Return a row per configuration, best first: `mean`, `std`, `n`, `ci_low`, `ci_high`.
 
         Only completed trials give a score. `diverged`, `failed`, `unfinished` and `missing` count
-        the trials that gave none. The interval is Student's, at 95%.
+        the trials that gave none. The interval is Student's, at 95%. The project's `skelly.toml`
+        may give other defaults.
 
         Args:
-            metric: What to average.
-            by: The parameters to group by. Default: all that vary, except `seed`.
-            at: Each trial's "last" or "best" value, or that where this other metric is best.
+            metric: What to average. Default: the one that `skelly report` would choose.
+            by: The parameters to group by, or "code", "name" or "tags". Default: the code and
+                every parameter that varies, except seeds and those that are ignored.
+            at: Each trial's "last" or "best" value, the mean of its "last:10", its value at
+                "iteration:5000", or that where this other metric is best.
             where: Consider only the trials that match.
             mode: "min" or "max", if neither a monitor nor the metric's name tells.
             at_mode: The same for the metric that `at` names.
+            ignore: Parameters that make no difference, or "code" after a harmless edit.
+            per: The parameter that names the task. Each task then has rows of its own.
+            also: Further metrics, each with the columns `NAME.mean`, `NAME.std` and `NAME.n`.
         """
         from skelly.postprocess.tables.frames import summary_frame
 
-        question = Question(metric, mode, _listed(by), at, at_mode)
+        question = _question(metric, mode, by, at, at_mode, ignore, per, also)
+        verdicts = View.read(self.index, lambda view: view.where(where).verdicts(question))
+        return summary_frame(verdicts, warns=by is None)
 
-        def build(whole: View) -> pd.DataFrame:
-            view = whole.where(where)
-            return summary_frame(view.study(question), question.by, len(view.trials))
+    def verdict(
+        self,
+        metric: str | None = None,
+        by: Iterable[str] | str | None = None,
+        at: str = _UNLESS_CONFIGURED,
+        *,
+        where: str | None = None,
+        mode: str | None = None,
+        at_mode: str | None = None,
+        ignore: Iterable[str] | str | None = None,
+        per: str | None = None,
+        also: Iterable[str] | str = (),
+    ) -> dict[str, Any]:
+        """Return whether the leading configuration is fairly ahead, by more than noise.
 
-        return View.read(self.index, build)
+        The arguments are those of `summary`. The dict is the `summary` in the JSON of
+        `skelly report`, with `kind`, `winner`, `code`, `sentence` and `caveats`.
+        """
+        from skelly.postprocess.statistics.verdict import summary_document
+
+        question = _question(metric, mode, by, at, at_mode, ignore, per, also)
+        return summary_document(
+            View.read(self.index, lambda v: v.where(where).verdicts(question, needs_mode=True))
+        )
+
+    def compare(
+        self,
+        a: files.StrPath,
+        b: files.StrPath,
+        metric: str | None = None,
+        *,
+        at: str = _UNLESS_CONFIGURED,
+        mode: str | None = None,
+        at_mode: str | None = None,
+        margin: float | None = None,
+        per: str | None = None,
+        ignore: Iterable[str] | str | None = None,
+    ) -> Comparison:
+        """Say whether B is better than A. The answer stays valid however often you add seeds.
+
+        The other arguments are those of `summary`.
+
+        Args:
+            a: The baseline: a trial, which stands for all seeds of its configuration.
+            b: The change, likewise.
+            margin: The largest difference that does not matter, in the metric's units.
+        """
+        from skelly.postprocess.comparing import compare, read_sides
+
+        question = _question(metric, mode, None, at, at_mode, ignore, per, ())
+        return View.read(
+            self.index, lambda v: compare(v, read_sides(v, a, b, question), question, margin)
+        )
 
     def trial(self, reference: str) -> StoredTrial:
         """Return one trial, by its id or part of it, its folder, its name, "best" or "last"."""
@@ -142,6 +211,24 @@ def _listed(items: Iterable[str] | str | None) -> list[str] | None:
     if items is None:
         return None
     return [items] if isinstance(items, str) else list(dict.fromkeys(map(str, items)))
+
+
+def _question(
+    metric: str | None,
+    mode: str | None,
+    by: Iterable[str] | str | None,
+    at: str,
+    at_mode: str | None,
+    ignore: Iterable[str] | str | None,
+    per: str | None,
+    also: Iterable[str] | str,
+) -> Question:
+    when = None if at is _UNLESS_CONFIGURED else at
+    if not isinstance(per, str | None):
+        raise SkellyError(f"`per` must be the name of one parameter, not {brief(per)}.")
+    return Question(
+        metric, mode, _listed(by), when, at_mode, _listed(ignore), per, _listed(also) or ()
+    )
 
 
 def _leaders_html(view: View) -> str:

@@ -1,13 +1,16 @@
-"""Reading one score from each trial: its last, its best, or where another metric was best."""
+"""Reading one score from each trial, at the point of its training that `at` names."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from skelly.base.metric_names import Mode
+from skelly.base.values import INT64
+from skelly.errors import SkellyError
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.queries import Reader, TrialEntry
@@ -15,6 +18,7 @@ from skelly.index.series import Extreme, Summary
 from skelly.postprocess.attribution import Attribution
 
 OWN_VALUES = ("last", "best")
+MAX_WINDOW = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -23,19 +27,47 @@ class Criterion:
 
     Attributes:
         mode: None if the metric has no known direction.
-        at: "last", "best", or the metric whose best iteration is read.
-        at_mode: That metric's direction, and None for "last" and "best".
+        at: "last", "best", "last:N", "iteration:N", or the metric whose best iteration is read.
+        at_mode: That metric's direction, and otherwise None.
+        window: The N of "last:N".
+        iteration: The N of "iteration:N".
     """
 
     metric: str
     mode: Mode | None
     at: str = "last"
     at_mode: Mode | None = None
+    window: int | None = None
+    iteration: int | None = None
+
+    @classmethod
+    def numbered(cls, metric: str, mode: Mode | None, at: object) -> Criterion | None:
+        """Read "last:N" or "iteration:N". Return None for what is neither."""
+        found = re.fullmatch(r"(?is)\s*(last|iteration)\s*:(.*)", str(at))
+        if found is None:
+            return None
+        word, text = found[1].lower(), found[2].strip()
+        number = int(text) if re.fullmatch(r"-?\d(_?\d){0,18}", text) else None
+        if word == "iteration" and number is not None and number in INT64:
+            return cls(metric, mode, f"iteration:{number}", iteration=number)
+        if word == "last" and number is not None and 1 <= number <= MAX_WINDOW:
+            return cls(metric, mode, f"last:{number}", window=number)
+        wanted = f"a count from 1 to {MAX_WINDOW:,}" if word == "last" else "a whole number"
+        raise SkellyError(f"Cannot use at={at!r}: give {wanted}, as in {word}:10.")
+
+    @property
+    def sign(self) -> int:
+        """What a score is multiplied by to make more of it better."""
+        return -1 if self.mode == "min" else 1
 
     def __str__(self) -> str:
-        return (
-            f"{self.metric} at the best {self.at}" if self.at_mode else f"{self.at} {self.metric}"
-        )
+        if self.at_mode:
+            return f"{self.metric} at the best {self.at}"
+        if self.iteration is not None:
+            return f"{self.metric} at iteration {self.iteration}"
+        if self.window:
+            return f"mean of the last {self.window} {self.metric}"
+        return f"{self.at} {self.metric}"
 
 
 class Reading(NamedTuple):
@@ -44,12 +76,18 @@ class Reading(NamedTuple):
     Attributes:
         merit: What the trial is ranked by: the score itself, or the best value of `at`.
         ended_badly: Whether the last value of either metric is NaN or infinite.
+        peak: The metric's best value, if it has a direction.
+        length: The trial's highest iteration.
+        is_short: Whether it has fewer values than "last:N" asks for.
     """
 
     trial: TrialEntry
     score: float | None
     merit: float | None
-    ended_badly: bool
+    ended_badly: bool = False
+    peak: float | None = None
+    length: int | None = None
+    is_short: bool = False
 
 
 def read_scores(
@@ -60,21 +98,46 @@ def read_scores(
     summaries: Callable[[str], dict[str, Summary]],
 ) -> list[Reading]:
     """Read each trial's score."""
-    scores = summaries(criterion.metric)
+    scores, lengths = summaries(criterion.metric), reader.lengths()
     guides = summaries(criterion.at) if criterion.at_mode else {}
     readings = []
     for trial in trials:
-        own, guide = scores.get(trial.id), guides.get(trial.id)
+        own, guide, length = scores.get(trial.id), guides.get(trial.id), lengths.get(trial.id)
+        best = own.best(criterion.mode) if own and criterion.mode else None
         score = merit = None
+        is_short = False
         if own and criterion.at_mode:
             if guide and (point := guide.best(criterion.at_mode)):
                 score = _beside(reader, project.trial(trial.id), own, guide, point)
                 merit = point.value
+        elif own and criterion.window:
+            values = _numbers(reader.last_values(own.id, criterion.window))
+            score = merit = mean(values) if values else None
+            is_short = len(values) < criterion.window
+        elif own and criterion.iteration is not None:
+            if length is not None and length >= criterion.iteration:
+                values = _numbers([reader.value_by(own.id, criterion.iteration)])
+                score = merit = values[0] if values else None
         elif own:
-            best = own.best(criterion.mode) if criterion.mode and criterion.at == "best" else None
-            score = merit = best.value if best else own.last
-        readings.append(Reading(trial, score, merit, _ended_badly(own) or _ended_badly(guide)))
+            score = merit = best.value if best and criterion.at == "best" else own.last
+        ended_badly = _ended_badly(own) or _ended_badly(guide)
+        peak = best.value if best else None
+        readings.append(Reading(trial, score, merit, ended_badly, peak, length, is_short))
     return readings
+
+
+def mean(values: Sequence[float]) -> float:
+    """Return the mean of values of any size."""
+    # Equal values must show no spread, and dividing first keeps huge ones from overflowing.
+    if len(values) == 1 or values.count(values[0]) == len(values):
+        return float(values[0])
+    if not all(map(math.isfinite, values)):
+        return sum(values)
+    return math.fsum(value / len(values) for value in values)
+
+
+def _numbers(values: Iterable[object]) -> list[float]:
+    return [value for value in values if isinstance(value, int | float)]
 
 
 def _ended_badly(summary: Summary | None) -> bool:

@@ -16,6 +16,7 @@ from skelly.folder.kinds import Kind, kind_of
 from skelly.folder.notes import TrialNote, read_notes
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
+from skelly.index.codes import Codes
 from skelly.index.index import Index
 from skelly.postprocess import notebook
 from skelly.postprocess.catalog import statistics_of
@@ -66,7 +67,7 @@ class StoredTrial:
         self._files = trial
         record, self.status = self._files.read_with_status()
         self.id, self.dir = self._files.id, self._files.path
-        self.name = record.name
+        self._record, self.name = record, record.name
         self.tags = record.tags
         self.params: dict[str, Any] = {name: decode(v) for name, v in record.params.items()}
         self.monitors: dict[str, Mode] = record.monitors
@@ -102,6 +103,12 @@ class StoredTrial:
     def notes(self) -> list[TrialNote]:
         """Its notes, oldest first."""
         return read_notes(self._files)
+
+    @property
+    def code(self) -> str | None:
+        """The id of the code that its latest attempt ran, or None if it kept no copy of that."""
+        found = Codes().of_record(self._files, self._record)
+        return found and found.id
 
     @property
     def checkpoints(self) -> list[Checkpoint]:

@@ -5,17 +5,18 @@ What only some questions need is imported when they are asked, so that a listing
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from skelly.base import files, metric_names
 from skelly.base.metric_names import Mode
-from skelly.errors import SkellyError, suggest
+from skelly.errors import BadFile, SkellyError, suggest
 from skelly.folder import references
 from skelly.folder.identity import ParamTable
 from skelly.folder.machine_use import read_samples
@@ -25,14 +26,17 @@ from skelly.index.queries import Reader, TrialEntry
 from skelly.index.series import Summary
 from skelly.postprocess import catalog, selection
 from skelly.postprocess.attribution import Attribution
+from skelly.postprocess.defaults import Defaults, read_defaults
 from skelly.postprocess.findings import Details, Findings, Listing, Question, Report, outline
 from skelly.postprocess.readings import OWN_VALUES, Criterion, Reading, read_scores
 from skelly.postprocess.selection import Best, NothingToRank, Ranked, Ranking
 from skelly.postprocess.stored_trial import StoredTrial
+from skelly.postprocess.versions import Versions
 
 if TYPE_CHECKING:
     from skelly.postprocess.curves import Curve
-    from skelly.postprocess.statistics.summary import Study
+    from skelly.postprocess.grouping import Grouping
+    from skelly.postprocess.statistics.verdict import Verdict
 
 _T = TypeVar("_T")
 
@@ -134,7 +138,9 @@ class View:
 
     def listing(self) -> Listing:
         """Return the trials with what a table needs to name them."""
-        return Listing(self.project.path, self.condition, self.trials, self.short_ids)
+        return Listing(
+            self.project.path, self.condition, self.trials, self.short_ids, self.versions
+        )
 
     # What they hold.
 
@@ -143,13 +149,15 @@ class View:
         """The trials' parameters."""
         return ParamTable([trial.params for trial in self.trials])
 
-    def grouping(self, by: Iterable[str]) -> list[str]:
-        """Read `--by`: names between commas, and `config`. A parameter's own name is just that."""
-        known, names = self.params.names, []
-        for text in by:
-            for name in [text] if text in known else map(str.strip, text.split(",")):
-                names += self.params.defining if name == "config" and name not in known else [name]
-        return list(dict.fromkeys(names))
+    @functools.cached_property
+    def versions(self) -> Versions:
+        """The code and the packages that the project's trials ran."""
+        return self._whole.versions if self._whole else Versions(self.project, self.trials)
+
+    @functools.cached_property
+    def defaults(self) -> Defaults:
+        """What the project's `skelly.toml` says."""
+        return self._whole.defaults if self._whole else read_defaults(self.project.defaults)
 
     @functools.cached_property
     def metric_names(self) -> list[str]:
@@ -181,13 +189,14 @@ class View:
         return isinstance(name, str) and bool(self.summaries(name))
 
     def columns(self, metrics: Iterable[str]) -> dict[str, catalog.Getter]:
-        """Return the built-in columns, the parameters, the statistics of `metrics`, and tags."""
-        return catalog.trial_columns(self.whole.params.names, metrics, self.summaries)
+        """Return the built-in columns, the parameters, statistics of `metrics`, code and tags."""
+        params = self.whole.params.names
+        return catalog.trial_columns(params, metrics, self.summaries, self.versions.id)
 
     @property
     def tags_column(self) -> str:
         """`tags`, unless a parameter has that name."""
-        return catalog.tags_column(self.whole.params.names)
+        return catalog.Labels.beside(self.whole.params.names).tags
 
     def statistics(self, trial_id: str) -> dict[str, dict[str, Any]]:
         """Return the last, min, max and mean of each metric of one trial."""
@@ -217,6 +226,9 @@ class View:
             if not self._is_logged(metric):
                 raise self._unknown_metric(metric)
             return metric, None
+        if (metric := self.defaults.metric) is not None:
+            with self._blaming_defaults("metric"):
+                return self.choose_metric(metric)[0], self.project.defaults.name
         monitors = Counter(next(iter(trial.monitors)) for trial in self.trials if trial.monitors)
         for name, _ in monitors.most_common():
             if self._is_logged(name):
@@ -227,12 +239,16 @@ class View:
         """Check the direction that was asked for, or work it out and say how."""
         if mode is not None:
             return metric_names.checked_mode(mode), None
+        if metric in self.defaults.direction:
+            return self.defaults.direction[metric], self.project.defaults.name
         return selection.default_mode(metric, self.trials, self.whole.trials)
 
     def direction(self, metric: str, mode: str | None = None) -> Mode | None:
         """Return which end of a metric is best, or None: a learning rate has no such end."""
         try:
             return self.choose_mode(metric, mode)[0]
+        except BadFile:
+            raise
         except SkellyError:
             return None
 
@@ -289,60 +305,79 @@ class View:
 
     # How configurations compare.
 
-    def study(self, question: Question) -> Study:
-        """Group the trials' scores into configurations."""
-        from skelly.postprocess.statistics.summary import summarize
+    def with_defaults(self, question: Question) -> Question:
+        """Fill in what a question leaves open from `skelly.toml`, checking that file's names."""
+        defaults, given = self.defaults, {}
+        for key in ("at", "by", "ignore", "per"):
+            if getattr(question, key) is None and (value := getattr(defaults, key)) is not None:
+                given[key] = value
+                with self._blaming_defaults(key):
+                    self._check(key, value)
+        return replace(question, **given)
 
-        metric = self.choose_metric(question.metric)[0]
-        if question.mode is not None or question.at in ("best", metric):
+    def _check(self, key: str, value: Any) -> None:
+        from skelly.postprocess.grouping import column_list
+
+        if not self.whole.trials:
+            return
+        if key != "at":
+            column_list([value] if key == "per" else value, key, self.whole.params.names)
+        elif self._guide(value) and not self._is_logged(value):
+            raise self._unknown_at(value)
+
+    @contextlib.contextmanager
+    def _blaming_defaults(self, key: str) -> Iterator[None]:
+        try:
+            yield
+        except SkellyError as error:
+            message = f"{error} That is the `{key}` of {self.project.defaults}."
+            raise SkellyError(message, kind=error.kind) from None
+
+    def grouping(self, question: Question, *, merging: bool = True) -> Grouping:
+        """Sort the trials into configurations.
+
+        Args:
+            merging: Whether versions of the code that gave the same rows count as one.
+        """
+        from skelly.postprocess.grouping import Grouping
+        from skelly.postprocess.same_rows import RowMatcher
+
+        question = self.with_defaults(question)
+        if not self.whole.trials:  # Until there is one, no column is known.
+            question = Question()
+        return Grouping(
+            self.trials,
+            self.params,
+            self.versions,
+            self.whole.params.names,
+            by=question.by,
+            ignore=question.ignore or (),
+            per=question.per,
+            rows=RowMatcher(self.reader) if merging else None,
+        )
+
+    def criterion(self, question: Question, *, needs_mode: bool = False) -> Criterion:
+        """Check the metric and `at`, and work out their directions.
+
+        Args:
+            needs_mode: Whether scores are to be ranked. A mean needs no direction.
+        """
+        at, at_mode = self.with_defaults(question).at, question.at_mode
+        at = "last" if at is None else at
+        metric = self._scored_metric(question.metric, at)
+        if needs_mode or question.mode is not None or at in ("best", metric):
             mode: Mode | None = self.choose_mode(metric, question.mode)[0]
-        else:  # A mean needs no direction; only a best value does.
+        else:
             mode = self.direction(metric)
-        criterion = self._criterion(metric, mode, question)
-        return summarize(self._readings(criterion), criterion, question.by if self.trials else None)
-
-    def findings(self, question: Question) -> Findings:
-        """Rank the trials, and judge their configurations."""
-        from skelly.postprocess.statistics.summary import summarize
-        from skelly.postprocess.statistics.verdict import Verdict
-
-        metric = question.metric
-        if metric is None and question.at not in OWN_VALUES:
-            metric = metric_names.held_out(question.at, self.metric_names)
-        ranking = self.rank(metric, question.mode)
-        criterion = self._criterion(ranking.metric, ranking.mode, question)
-        readings = self._readings(criterion)
-        if criterion.at_mode:
-            ranking = _ranked_by(self.rank(criterion.at, criterion.at_mode), ranking, readings)
-        return Findings(ranking, Verdict(summarize(readings, criterion, question.by)))
-
-    def report(self, question: Question, top: int | None) -> Report:
-        """Return the findings, with what `skelly report` draws of the first `top` trials."""
-        ranking, verdict = self.findings(question)
-        series = (self.reader.stretches(e.trial.id, ranking.metric) for e in ranking.entries[:top])
-        outlines = list(map(outline, series))
-        saved = unsaved = None
-        if ranking.best and not ranking.best.checkpoint:
-            unsaved = StoredTrial(self.project.trial(ranking.best.trial_id))
-            # A search for the best saved score would let a held-out metric pick after all.
-            saved = None if verdict.study.criterion.at_mode else self.best_saved(ranking)
-        return Report(question, top, self.listing(), ranking, verdict, outlines, unsaved, saved)
-
-    def _criterion(self, metric: str, mode: Mode | None, question: Question) -> Criterion:
-        """Check `at`, and work out its direction if it names another metric."""
-        at, at_mode = question.at, question.at_mode
-        if at in OWN_VALUES or at == metric:
+        if self._guide(at) is None or at == metric:
             if at_mode is not None:
                 raise SkellyError(
                     f"at_mode is for when `at` names another metric, not {at!r}.", kind="conflict"
                 )
-            return Criterion(metric, mode, "last" if at == "last" else "best")
+            numbered = None if at == metric else Criterion.numbered(metric, mode, at)
+            return numbered or Criterion(metric, mode, "last" if at == "last" else "best")
         if not self._is_logged(at):
-            hint = suggest(str(at), [*OWN_VALUES, *self.metric_names])
-            raise SkellyError(
-                f"`at` must be 'last', 'best' or a logged metric, not {at!r}. {hint}",
-                kind="unknown_name",
-            )
+            raise self._unknown_at(at)
         if at_mode not in (None, "min", "max"):
             raise SkellyError(f"at_mode must be 'min' or 'max', not {at_mode!r}.")
         if guide_mode := self.whole.direction(at, at_mode):
@@ -353,8 +388,84 @@ class View:
             kind="no_direction",
         )
 
-    def _readings(self, criterion: Criterion) -> list[Reading]:
+    def _scored_metric(self, metric: str | None, at: str) -> str:
+        """Where validation picks the iteration, the score that is wanted is the test's."""
+        if metric is None and self.defaults.metric is None and self._guide(at):
+            metric = metric_names.held_out(at, self.metric_names)
+        return self.choose_metric(metric)[0]
+
+    def _guide(self, at: str) -> str | None:
+        """Return `at` if it is meant as a metric's name."""
+        if at in OWN_VALUES:
+            return None
+        return at if self._is_logged(at) or not Criterion.numbered("", None, at) else None
+
+    def _unknown_at(self, at: object) -> SkellyError:
+        return SkellyError(
+            f"`at` must be 'last', 'best', 'last:N', 'iteration:N' or a logged metric, not {at!r}. "
+            + suggest(str(at), [*OWN_VALUES, *self.metric_names]),
+            kind="unknown_name",
+        )
+
+    def readings(self, criterion: Criterion) -> list[Reading]:
+        """Read each trial's score."""
         return read_scores(self.reader, self.project, self.trials, criterion, self.summaries)
+
+    def verdicts(self, question: Question, *, needs_mode: bool = False) -> list[Verdict]:
+        """Judge the configurations by the question's metric, and then by each of `also`."""
+        question = self.with_defaults(question)
+        first, grouping = self.criterion(question, needs_mode=needs_mode), self.grouping(question)
+        further = dict.fromkeys(name for name in question.also if name != first.metric)
+        criteria = [first, *(self._criterion_beside(first, name) for name in further)]
+        return [self._verdict(each, grouping, of_peaks=question.at is None) for each in criteria]
+
+    def _criterion_beside(self, first: Criterion, metric: str) -> Criterion:
+        """Read a further metric as the first is read. One with no best is read at the first's."""
+        at, at_mode, mode = first.at, first.at_mode, None
+        if metric == at:
+            at_mode, mode = None, at_mode
+        elif at == "best" and not self.direction(metric):
+            at, at_mode = first.metric, first.mode
+        return self.criterion(Question(metric, mode, None, at, at_mode))
+
+    def _verdict(self, criterion: Criterion, grouping: Grouping, *, of_peaks: bool) -> Verdict:
+        from skelly.postprocess.statistics.summary import summarize
+        from skelly.postprocess.statistics.verdict import Verdict
+
+        readings = self.readings(criterion)
+        if grouping.per and readings:
+            from skelly.postprocess.statistics import tasks
+
+            split = tasks.split(readings, criterion, grouping)
+            return tasks.OverallVerdict(split, of_peaks=of_peaks)
+        return Verdict(summarize(readings, criterion, grouping), of_peaks=of_peaks)
+
+    def findings(self, question: Question) -> Findings:
+        """Rank the trials, and judge their configurations."""
+        question = self.with_defaults(question)
+        metric = question.metric
+        if self.trials and question.at is not None and self._guide(question.at):
+            metric = self._scored_metric(metric, question.at)
+        ranking = self.rank(metric, question.mode)
+        verdict, *also = self.verdicts(replace(question, metric=ranking.metric), needs_mode=True)
+        criterion = verdict.study.criterion
+        if criterion.at_mode:
+            readings = [reading for _, task in verdict.parts for reading in task.study.readings]
+            ranking = _ranked_by(self.rank(criterion.at, criterion.at_mode), ranking, readings)
+        return Findings(question, ranking, verdict, also)
+
+    def report(self, question: Question, top: int | None) -> Report:
+        """Return the findings, with what `skelly report` draws of the first `top` trials."""
+        findings = self.findings(question)
+        ranking = findings.ranking
+        series = (self.reader.stretches(e.trial.id, ranking.metric) for e in ranking.entries[:top])
+        outlines = list(map(outline, series))
+        saved = unsaved = None
+        if ranking.best and not ranking.best.checkpoint:
+            unsaved = StoredTrial(self.project.trial(ranking.best.trial_id))
+            # A search for the best saved score would let a held-out metric pick after all.
+            saved = None if findings.verdict.study.criterion.at_mode else self.best_saved(ranking)
+        return Report(findings, top, self.listing(), outlines, unsaved, saved)
 
 
 def _cell(columns: dict[str, catalog.Getter], trial: TrialEntry, column: str) -> object:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from skelly.base.text import counted
 from skelly.folder.identity import ParamTable
 from skelly.postprocess.findings import TrialEntry
 from skelly.postprocess.plots import Groups, Plot
-from skelly.report.wording import counted, distinct_texts, status_counts
+from skelly.report.wording import distinct_texts, status_counts
 
 
 def legend(plot: Plot) -> list[str]:

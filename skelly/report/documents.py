@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skelly.base.values import encode
-from skelly.postprocess.findings import Findings, TrialEntry
+from skelly.postprocess.findings import Findings, Listing, Question, TrialEntry
 from skelly.postprocess.selection import Best
 from skelly.postprocess.stored_trial import StoredTrial
+
+if TYPE_CHECKING:
+    from skelly.postprocess.comparing import Comparison
 
 Document = dict[str, Any]
 
@@ -19,7 +21,7 @@ def strict_json(document: Document | list[Document]) -> str:
     return json.dumps(encode(document), allow_nan=False)
 
 
-def trial_document(trial: TrialEntry | StoredTrial) -> Document:
+def trial_document(trial: TrialEntry | StoredTrial, code: str | None) -> Document:
     """Return what every command says of a trial."""
     started_at = trial.started_at
     if not isinstance(started_at, str):
@@ -32,6 +34,7 @@ def trial_document(trial: TrialEntry | StoredTrial) -> Document:
         "started_at": started_at,
         "duration_s": trial.duration_s,
         "params": trial.params,
+        "code": code,
     }
 
 
@@ -45,38 +48,60 @@ def best_document(best: Best) -> Document:
     }
 
 
-def ranking_document(findings: Findings, top: int | None, *, summary: bool) -> Document:
-    """Return the report, with the verdict on its configurations if `summary`."""
-    ranking, verdict = findings
-    best = ranking.best
-    return {
+def listing_document(listing: Listing) -> list[Document]:
+    """Return each trial of a listing."""
+    return [trial_document(trial, listing.versions.id(trial)) for trial in listing.trials]
+
+
+def ranking_document(findings: Findings, top: int | None) -> Document:
+    """Return the report, with the verdict if the question is about configurations."""
+    question, ranking, verdict, also = findings
+    best, code, further = (
+        ranking.best,
+        verdict.study.grouping.versions.id,
+        findings.further_scores(),
+    )
+    document = {
         "metric": ranking.metric,
         "mode": ranking.mode,
-        "best": best and best_document(best) | {"params": best.params},
+        "best": best
+        and best_document(best) | {"params": best.params, "code": code(ranking.entries[0].trial)},
         "trials": [
-            trial_document(entry.trial)
+            trial_document(entry.trial, code(entry.trial))
             | {
                 "value": entry.best and entry.best.value,
                 "iteration": entry.best and entry.best.iteration,
             }
+            | ({"also": {n: of[entry.trial.id] for n, of in further.items()}} if also else {})
             for entry in ranking.entries[:top]
         ],
-        **({"summary": verdict.document(top)} if summary else {}),
     }
+    if not question.is_about_configurations:
+        return document
+    from skelly.postprocess.statistics.verdict import summary_document
+
+    return document | {"summary": summary_document([verdict, *also], top)}
 
 
-def unranked_document(
-    trials: Sequence[TrialEntry], metric: str | None, mode: str | None, *, summary: bool
-) -> Document:
+def unranked_document(listing: Listing, question: Question, top: int | None) -> Document:
     """Return the report of trials that have nothing to be ranked by."""
-    documents = [trial_document(trial) | {"value": None, "iteration": None} for trial in trials]
-    report = {"metric": metric, "mode": mode, "best": None, "trials": documents}
-    return report | {"summary": None} if summary else report
+    trials = listing_document(listing._replace(trials=listing.trials[:top]))
+    documents = [trial | {"value": None, "iteration": None} for trial in trials]
+    report = {"metric": question.metric, "mode": question.mode, "best": None, "trials": documents}
+    return report | {"summary": None} if question.is_about_configurations else report
+
+
+def comparison_document(found: Comparison) -> Document:
+    """Return the answer of `skelly compare`."""
+    return vars(found) | {
+        "caveats": [caveat._asdict() for caveat in found.caveats],
+        "tasks": [{"task": value} | comparison_document(task) for value, task in found.tasks],
+    }
 
 
 def detail_document(trial: StoredTrial, statistics: Document) -> Document:
     """Return everything about one trial."""
-    return trial_document(trial) | {
+    return trial_document(trial, trial.code) | {
         "dir": str(trial.dir),
         "error": trial.error,
         "notes": [note.document() for note in trial.notes],

@@ -67,17 +67,6 @@ def path_text(path: Path) -> str:
         return str(path)
 
 
-def counted(count: int, noun: str) -> str:
-    """Write "1 trial" or "1,200 trials"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def first_few(names: Sequence[str], most: int) -> str:
-    """Write "a, b" or "a, b and 3 more"."""
-    more = len(names) - most
-    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
-
-
 def status_counts(statuses: Iterable[str]) -> list[tuple[str, int]]:
     """Count trials by status, from the best outcome to the worst."""
     counts = Counter(statuses)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from skelly.folder.trial_dir import TrialDir
-from skelly.postprocess.comparison import source_diff
+from skelly.postprocess.trial_diff import source_diff
 
 
 def with_source(trial, files):

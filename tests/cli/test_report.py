@@ -37,6 +37,7 @@ def test_json_stands_alone_and_is_strict(command, record):
         "iteration": 1,
         "checkpoint": str(best.dir / "weights-1.bin"),
         "params": {"lr": 0.1},
+        "code": None,
     }
     assert [trial["value"] for trial in report["trials"]] == [{"$float": "inf"}, None]
 

@@ -2,8 +2,8 @@ import pytest
 
 import skelly
 from skelly.folder.trial_dir import TrialDir
-from skelly.postprocess.comparison import compare_metrics
 from skelly.postprocess.stored_trial import StoredTrial
+from skelly.postprocess.trial_diff import compare_metrics
 from skelly.report.terminal.reproduction import verdict_lines
 
 SCORES = """

@@ -8,7 +8,7 @@ import skelly
 from skelly.cli.main import main
 from skelly.folder.machine_use import append_sample, read_samples
 from skelly.folder.trial_dir import TrialDir
-from skelly.postprocess.comparison import compare_metrics
+from skelly.postprocess.trial_diff import compare_metrics
 from skelly.sweep.backends.ray.mirror import Receiver, Sender
 
 

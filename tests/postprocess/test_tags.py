@@ -21,11 +21,11 @@ def project(logged):
 
 
 def test_tags_come_last_and_follow_an_edit(project):
-    assert list(project.trials()) == [*BEFORE_TAGS, "tags"]
+    assert list(project.trials()) == [*BEFORE_TAGS, "code", "tags"]
     assert project.trials()["tags"].tolist() == [["paper", "a,b"], []]
     assert main(["tag", "last", "--add", "late"]) == 0
     assert project.trials("lr == 2")["tags"].tolist() == [["late"]]
-    assert list(project.trials("lr == 3")) == [*BEFORE_TAGS, "tags"]
+    assert list(project.trials("lr == 3")) == [*BEFORE_TAGS, "code", "tags"]
 
 
 def test_the_frame_can_still_be_counted_grouped_and_saved(project):

@@ -65,8 +65,8 @@ def test_a_curve_outlives_the_read(read):
         (lambda view: view.check_metrics(["score", "iteration"]), "unknown_name"),
         (lambda view: view.where("n < 2").alone().rank(), "no_direction"),
         (lambda view: view.resolve("nobody"), "no_trial"),
-        (lambda view: view.study(Question("score", at="scor")), "unknown_name"),
-        (lambda view: view.study(Question("score", at_mode="min")), "conflict"),
+        (lambda view: view.verdicts(Question("score", at="scor")), "unknown_name"),
+        (lambda view: view.verdicts(Question("score", at_mode="min")), "conflict"),
     ],
 )
 def test_errors_have_their_kinds(read, query, kind):

@@ -12,7 +12,7 @@ import pytest
 import skelly
 from skelly.cli.main import main
 from skelly.folder.trial_dir import TrialDir
-from skelly.postprocess.comparison import compare_metrics, diff_trials
+from skelly.postprocess.trial_diff import compare_metrics, diff_trials
 from skelly.sweep.backends.ray.mirror import Receiver, Sender
 from skelly.sweep.objective import CostCurve, Objective
 from skelly.upkeep.checking import check_project

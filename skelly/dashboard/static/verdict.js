@@ -59,7 +59,7 @@
     );
   }
 
-  function ranking({ configurations }) {
+  function ranking({ configurations, by }) {
     const { el, format } = Skelly;
     const top = configurations.slice(0, TOP);
     const ends = top
@@ -72,7 +72,9 @@
         : "Ranked";
     const hasSeeds = top.some((each) => each.n > 1);
     const row = (each) => {
-      const name = Skelly.describe(each.params) || "all trials";
+      const labels = by.filter((key) => !(key in each.params) && key in each);
+      const columns = { ...each.params, ...Object.fromEntries(labels.map((k) => [k, each[k]])) };
+      const name = Skelly.describe(columns) || "all trials";
       const spread = Number.isFinite(each.std) && ` ± ${format(Number(each.std.toPrecision(2)))}`;
       return el(
         "li",

@@ -7,10 +7,13 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from skelly.base.text import counted
 from skelly.folder.identity import param_values, value_keys
-from skelly.postprocess.statistics.summary import Study
+from skelly.index.queries import TrialEntry
+from skelly.postprocess.readings import mean
+from skelly.postprocess.statistics.summary import Study, why_left_out
 
 _NUMBERS = (int, float)
 _MAX_BINS = 8
@@ -19,17 +22,75 @@ _FENCE = 3.0  # In interquartile ranges.
 _DEVIATIONS_ABOVE_CHANCE = 3
 
 
-def importance(study: Study) -> dict[str, float]:
-    """Return the share of each parameter that explains more than chance would, largest first."""
-    runs = [run for configuration in study.configurations for run in configuration.runs]
-    scores = _tamed([run.score for run in runs])
+class Importance(NamedTuple):
+    """The columns that explain more than chance would, largest first, and what was measured."""
+
+    shares: dict[str, float]
+    sample: str
+
+
+def importance(study: Study, *, of_peaks: bool) -> Importance:
+    """Measure each column's share, counting pruned and diverged trials as the worst.
+
+    Args:
+        of_peaks: Whether to take each trial's best value, where a last one shows only overfitting.
+    """
+    grouping, criterion = study.grouping, study.criterion
+    of_peaks = of_peaks and criterion.mode is not None
+    trials, scores, poor = _sample(study, of_peaks)
+    what = f"best {criterion.metric}" if of_peaks else str(criterion)
+    sample = f"the {what} of {counted(len(scores) + len(poor), 'trial')}"
+    if poor:
+        sample += f", by rank, with {len(poor):,} pruned or diverged as the worst"
+        scores = _ranks([criterion.sign * score for score in scores] + [-math.inf] * len(poor))
+    trials, scores = trials + poor, _tamed(scores)
     if len(set(scores)) < 2:
-        return {}
-    mean = math.fsum(scores) / len(scores)
-    spreads = [score - mean for score in scores]
-    columns = param_values((run.params for run in runs), study.varying)
-    shares = {name: _share(_levels(values), spreads) for name, values in columns.items()}
-    return {name: shares[name] for name in sorted(shares, key=lambda n: -shares[n]) if shares[name]}
+        return Importance({}, sample)
+
+    spreads, code, shares = _centred([None] * len(scores), scores), grouping.labels.code, {}
+    within = spreads
+    if code in (*grouping.by, *grouping.pooled):
+        # A parameter has credit only for what it changes within one version.
+        codes = list(map(grouping.code, trials))
+        shares[code], within = _share(codes, spreads), _centred(codes, scores)
+    if left := math.fsum(x * x for x in within) / math.fsum(x * x for x in spreads):
+        names = [n for n in grouping.table.varying if n in (*grouping.by, *grouping.pooled)]
+        columns = param_values((trial.params for trial in trials), names)
+        shares |= {name: left * _share(_levels(found), within) for name, found in columns.items()}
+    named = (name for name in shares if shares[name] and name not in grouping.confounded)
+    return Importance({n: shares[n] for n in sorted(named, key=lambda n: -shares[n])}, sample)
+
+
+def _sample(study: Study, of_peaks: bool) -> tuple[list[TrialEntry], list[float], list[TrialEntry]]:
+    """Return a trial for each result, their scores, and a trial for each that went wrong."""
+    places = study.grouping.places
+    trials, scores = [], []
+    for run in (run for each in study.scored for run in each.runs.values()):
+        peaks = [r.peak for r in run.readings if r.peak is not None and math.isfinite(r.peak)]
+        trials.append(run.trial)
+        scores.append(mean(peaks) if of_peaks and peaks else run.score)
+    poor = {
+        places[reading.trial.id]: reading.trial
+        for reading in study.readings
+        if reading.ended_badly or reading.trial.status == "pruned" or reading.score != reading.score
+        if why_left_out(reading, study.criterion)
+    }
+    for trial in trials if poor else ():
+        poor.pop(places[trial.id], None)
+    return trials, scores, list(poor.values())
+
+
+def _ranks(scores: list[float]) -> list[float]:
+    ordered = sorted(scores)
+    return [(bisect.bisect_left(ordered, x) + bisect.bisect(ordered, x)) / 2 for x in scores]
+
+
+def _centred(levels: Sequence[Hashable], scores: list[float]) -> list[float]:
+    groups = defaultdict(list)
+    for level, score in zip(levels, scores, strict=True):
+        groups[level].append(score)
+    means = {level: mean(group) for level, group in groups.items()}
+    return [score - means[level] for level, score in zip(levels, scores, strict=True)]
 
 
 def _tamed(scores: list[float]) -> list[float]:

@@ -1,4 +1,4 @@
-"""Grouping trials into configurations, each with its mean and spread over seeds."""
+"""Configurations, each with its mean and its spread over seeds."""
 
 from __future__ import annotations
 
@@ -11,15 +11,18 @@ from typing import Any, NamedTuple
 
 from skelly.base.messages import warn
 from skelly.base.params import hides_settings
-from skelly.errors import SkellyError, suggest
-from skelly.folder.identity import SEEDS, ParamTable
-from skelly.postprocess.readings import Criterion, Reading
+from skelly.index.queries import TrialEntry
+from skelly.postprocess.grouping import Grouping
+from skelly.postprocess.readings import Criterion, Reading, mean
 
 CONFIDENCE = 0.95
 LEFT_OUT = ("diverged", "failed", "unfinished", "missing")
 COLUMNS = ("mean", "std", "n", "ci_low", "ci_high", *LEFT_OUT)
+# A configuration that loses more of its seeds than this cannot win on the rest.
+MAX_LOST_SHARE = 1 / 5
 
 _BY_STATUS = {"failed": "failed", "dead": "failed"}
+_KILLED = ("dead", "interrupted")
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,8 @@ class Sample:
         n = len(values)
         if n < 2:
             return cls(n, float(values[0]) if n else None, None)
-        mean = _mean(values)
-        return cls(n, mean, math.hypot(*(value - mean for value in values)) / math.sqrt(n - 1))
+        centre = mean(values)
+        return cls(n, centre, math.hypot(*(value - centre for value in values)) / math.sqrt(n - 1))
 
     @property
     def interval(self) -> tuple[float, float] | tuple[None, None]:
@@ -48,51 +51,84 @@ class Sample:
         return self.mean - margin, self.mean + margin
 
 
-class SeedResult(NamedTuple):
-    """One result: the trials that have all the same parameters and seed, averaged."""
+class Cell(NamedTuple):
+    """One seed in one setting of the pooled columns."""
 
-    params: dict[str, Any]
+    setting: Hashable
     seed: Hashable
+
+
+class SeedResult(NamedTuple):
+    """One result: the trials of a cell, averaged."""
+
+    readings: list[Reading]
     score: float
     merit: float
 
+    @property
+    def trial(self) -> TrialEntry:
+        """The first of those trials."""
+        return self.readings[0].trial
 
-@dataclass
+
+@dataclass(eq=False)
 class Configuration:
-    """The trials that agree in the grouping parameters.
+    """The trials that agree in the grouping columns.
 
     Attributes:
+        key: What they share, which is the same in each study of one grouping.
         left_out: How many trials gave no score, for each reason in `LEFT_OUT`.
-        completed: How many trials completed, with a score or without.
+        lost: The cells with no result in which a trial diverged or raised.
+        killed: The other cells with no result in which a trial was killed or interrupted.
     """
 
-    params: dict[str, Any]
-    runs: list[SeedResult] = field(default_factory=list)
+    key: Hashable
+    trials: list[TrialEntry] = field(default_factory=list)
+    runs: dict[Cell, SeedResult] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)
-    completed: int = 0
+    lost: set[Cell] = field(default_factory=set)
+    killed: set[Cell] = field(default_factory=set)
 
     @functools.cached_property
     def scores(self) -> Sample:
         """The runs' scores."""
-        return Sample.of([run.score for run in self.runs])
+        return Sample.of([run.score for run in self.runs.values()])
+
+    @functools.cached_property
+    def by_seed(self) -> dict[Hashable, float]:
+        """A score per seed. Runs that share one, as in a coarse `by`, are not independent."""
+        return seed_means((cell, run.score) for cell, run in self.runs.items())
 
     @functools.cached_property
     def evidence(self) -> Sample:
-        """A score per seed. Runs that share one, as in a coarse `by`, are not independent."""
-        by_seed = defaultdict(list)
-        for run in self.runs:
-            by_seed[run.seed].append(run.score)
-        return Sample.of([_mean(scores) for scores in by_seed.values()])
+        """The sample of the interval and of the test."""
+        is_one_each = len(self.by_seed) == len(self.runs)
+        return self.scores if is_one_each else Sample.of(list(self.by_seed.values()))
 
     @property
     def merit(self) -> float | None:
         """The mean of what configurations are ranked by."""
-        return _mean([run.merit for run in self.runs]) if self.runs else None
+        return mean([run.merit for run in self.runs.values()]) if self.runs else None
+
+    @property
+    def completed(self) -> int:
+        """How many trials completed, with a score or without."""
+        return sum(trial.status == "completed" for trial in self.trials)
+
+    @property
+    def is_unreliable(self) -> bool:
+        """Whether so many seeds were lost that the rest flatter it."""
+        return len(self.lost) > MAX_LOST_SHARE * (len(self.lost) + len(self.runs))
+
+    @property
+    def unit(self) -> str:
+        """What its results are counted in: "seed", or "run" where no seed is recorded."""
+        return "run" if all(isinstance(cell.seed, str) for cell in self.runs) else "seed"
 
     def statistics(self) -> dict[str, Any]:
         """Return the public columns, with None where one is unknown."""
         scores, counts = self.scores, [self.left_out[reason] for reason in LEFT_OUT]
-        values = [scores.mean, scores.std, scores.n, *scores.interval, *counts]
+        values = [scores.mean, scores.std, scores.n, *self.evidence.interval, *counts]
         return dict(zip(COLUMNS, values, strict=True))
 
 
@@ -101,65 +137,89 @@ class Study:
     """Configurations from best to worst, then those with no score.
 
     Attributes:
-        varying: Every parameter that varies, except the seed.
-        repeats: How many trials were averaged with an earlier one of the same seed.
-        diverged_later: How many trials gave a score and then ended in NaN or an infinity.
+        readings: One for each trial, with a score or without.
     """
 
     criterion: Criterion
-    by: list[str]
-    varying: list[str]
+    grouping: Grouping
+    readings: Sequence[Reading]
     configurations: list[Configuration]
-    repeats: int
-    diverged_later: int
 
-    @property
-    def pooled(self) -> list[str]:
-        """The parameters that vary and are not grouped by, so that means are taken over them."""
-        return [name for name in self.varying if name not in self.by]
+    @functools.cached_property
+    def scored(self) -> list[Configuration]:
+        """The configurations that have a score."""
+        return [each for each in self.configurations if each.runs]
+
+    @functools.cached_property
+    def by_key(self) -> dict[Hashable, Configuration]:
+        """Each configuration, by what its trials share."""
+        return {each.key: each for each in self.configurations}
+
+    @functools.cached_property
+    def used(self) -> list[Reading]:
+        """The readings that gave a score."""
+        return [r for each in self.scored for run in each.runs.values() for r in run.readings]
+
+    def values(self, configuration: Configuration) -> dict[str, Any]:
+        """Return a configuration's value in each grouping column that it has."""
+        return self.grouping.values(configuration.trials[0], self.grouping.by)
+
+    def code(self, configuration: Configuration) -> str | None:
+        """Return a configuration's version of the code, if it has only one."""
+        codes = set(map(self.grouping.code, configuration.trials)) - {None}
+        return codes.pop() if len(codes) == 1 else None
 
 
-def summarize(readings: list[Reading], criterion: Criterion, by: Iterable[str] | None) -> Study:
-    """Group scores by some parameters, or into configurations."""
-    table = ParamTable([reading.trial.params for reading in readings])
-    varying = table.varying
-    by = table.defining if by is None else list(by)
-    for name in by:
-        if name not in table.names:
-            raise SkellyError(
-                f"Cannot group by {name!r}: these trials have no such parameter. "
-                + suggest(name, table.names),
-                kind="unknown_name",
-            )
-
+def summarize(readings: Sequence[Reading], criterion: Criterion, grouping: Grouping) -> Study:
+    """Gather scores into configurations. Readings of several tasks are pooled."""
     groups: dict[Hashable, Configuration] = {}
-    repeated: dict[tuple[Hashable, Hashable, Hashable], list[Reading]] = defaultdict(list)
-    rows = zip(readings, table.keys(by), table.keys(varying), table.keys(SEEDS), strict=True)
-    for reading, key, setting, seeds in rows:
+    repeated: dict[tuple[Hashable, Cell], list[Reading]] = defaultdict(list)
+    for reading in readings:
         trial = reading.trial
+        key, task, setting, seed = grouping.places[trial.id]
         if (group := groups.get(key)) is None:
-            own = {name: trial.params[name] for name in by if name in trial.params}
-            group = groups[key] = Configuration(own)
-        group.completed += trial.status == "completed"
-        if reason := _why_left_out(reading):
-            group.left_out[reason] += 1
+            group = groups[key] = Configuration(key)
+        group.trials.append(trial)
+        cell = Cell((task, setting), seed)
+        if (reason := why_left_out(reading, criterion)) is None:
+            repeated[key, cell].append(reading)
             continue
-        # A trial with no seed drew its own random numbers.
-        seed = trial.id if seeds.count(None) == len(seeds) else seeds
-        repeated[key, setting, seed].append(reading)
-    for (group_key, _, run_seed), same in repeated.items():
-        score = _mean([r.score for r in same if r.score is not None])
-        merit = _mean([r.merit for r in same if r.merit is not None])
-        groups[group_key].runs.append(SeedResult(same[0].trial.params, run_seed, score, merit))
-    used = [reading for same in repeated.values() for reading in same]
-    _warn_of_hidden_settings(group for group in groups.values() if group.completed > 1)
-    ordered = _best_first(groups.values(), criterion)
-    later = sum(reading.ended_badly for reading in used)
-    return Study(criterion, by, varying, ordered, len(used) - len(repeated), later)
+        group.left_out[reason] += 1
+        if reason == "diverged" or trial.status == "failed":
+            group.lost.add(cell)
+        elif trial.status in _KILLED:
+            group.killed.add(cell)
+    for (group_key, cell), same in repeated.items():
+        score = mean([r.score for r in same if r.score is not None])
+        merit = mean([r.merit for r in same if r.merit is not None])
+        groups[group_key].runs[cell] = SeedResult(same, score, merit)
+    for group in groups.values():
+        group.lost.difference_update(group.runs)
+        group.killed.difference_update(group.runs, group.lost)
+    _warn_of_hidden_settings(group for group in groups.values() if len(group.trials) > 1)
+    return Study(criterion, grouping, readings, _best_first(groups.values(), criterion))
+
+
+def seed_means(values: Iterable[tuple[Cell, float]]) -> dict[Hashable, float]:
+    """Average each seed's values over the settings."""
+    by_seed = defaultdict(list)
+    for cell, value in values:
+        by_seed[cell.seed].append(value)
+    return {seed: mean(found) for seed, found in by_seed.items()}
+
+
+def why_left_out(reading: Reading, criterion: Criterion) -> str | None:
+    """Return which of `LEFT_OUT` keeps a trial out of the means, if any."""
+    has_reached_it = criterion.iteration is not None and reading.score is not None
+    if reading.trial.status != "completed" and not has_reached_it:
+        return _BY_STATUS.get(reading.trial.status, "unfinished")
+    if reading.score is None or reading.merit is None:
+        return "diverged" if reading.ended_badly else "missing"
+    return None if math.isfinite(reading.score) and math.isfinite(reading.merit) else "diverged"
 
 
 def _warn_of_hidden_settings(groups: Iterable[Configuration]) -> None:
-    firsts = (group.runs[0].params for group in groups if group.runs)
+    firsts = (group.trials[0].params for group in groups if group.runs and group.completed > 1)
     names = {name for params in firsts for name in params if hides_settings(name, params[name])}
     if names:
         listed = ", ".join(sorted(name.removesuffix(".__class__") for name in names))
@@ -169,24 +229,9 @@ def _warn_of_hidden_settings(groups: Iterable[Configuration]) -> None:
         )
 
 
-def _why_left_out(reading: Reading) -> str | None:
-    if reading.trial.status != "completed":
-        return _BY_STATUS.get(reading.trial.status, "unfinished")
-    if reading.score is None or reading.merit is None:
-        return "diverged" if reading.ended_badly else "missing"
-    return None if math.isfinite(reading.score) and math.isfinite(reading.merit) else "diverged"
-
-
 def _best_first(groups: Iterable[Configuration], criterion: Criterion) -> list[Configuration]:
     sign = {"min": 1, "max": -1, None: 0}[criterion.at_mode or criterion.mode]
     return sorted(groups, key=lambda g: (1, 0) if (merit := g.merit) is None else (0, sign * merit))
-
-
-def _mean(values: Sequence[float]) -> float:
-    # Equal values must show no spread, and dividing first keeps huge ones from overflowing.
-    if len(values) == 1 or min(values) == max(values):
-        return float(values[0])
-    return math.fsum(value / len(values) for value in values)
 
 
 @functools.cache

@@ -4,142 +4,251 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
-from skelly.base.text import brief
+from skelly.base.text import counted, first_few
 from skelly.folder.identity import value_keys
-from skelly.postprocess.statistics.importance import importance
-from skelly.postprocess.statistics.significance import ALPHA, Contest, contest
+from skelly.postprocess.statistics import caveats
+from skelly.postprocess.statistics.caveats import Caveat
+from skelly.postprocess.statistics.importance import Importance, importance
+from skelly.postprocess.statistics.sequential import ALPHA, MIN_PAIRS
+from skelly.postprocess.statistics.significance import Contest, Lead, chance_of_tie, contest
 from skelly.postprocess.statistics.summary import LEFT_OUT, Configuration, Study
 
-_MAX_NAMED_PARAMS = 4
+VerdictKind = Literal["winner", "no_clear_winner", "unfair", "too_few_seeds", "alone", "no_score"]
 
 
 class Verdict:
-    """The conclusions that a study supports."""
+    """The conclusions that a study supports.
 
-    def __init__(self, study: Study) -> None:
-        self.study = study
-        self.scored = [each for each in study.configurations if each.runs]
+    Args:
+        tasks: How many tasks are judged side by side, any of which could win by chance.
+        of_peaks: Whether the parameters' shares are of each trial's best value.
+    """
+
+    def __init__(self, study: Study, *, tasks: int = 1, of_peaks: bool = False) -> None:
+        self.study, self.scored = study, study.scored
+        self._tasks, self._of_peaks = tasks, of_peaks
+
+    @property
+    def parts(self) -> Sequence[tuple[Any, Verdict]]:
+        """Each task's value and verdict, whose scores are not scaled. Without `per`, this one."""
+        return [(None, self)]
 
     @functools.cached_property
     def contest(self) -> Contest | None:
         """The test of the leader, if there are enough seeds for one."""
-        return contest(self.study) if self.scored else None
+        return contest(self.study)
+
+    @property
+    def p_value(self) -> float | None:
+        """Of the claim that the leader beats every other that has several seeds."""
+        return self._p_value(self.contest.closest) if self.contest else None
+
+    def _p_value(self, lead: Lead) -> float:
+        return min(1.0, lead.p_value * self._tasks)
+
+    @functools.cached_property
+    def kind(self) -> VerdictKind:
+        """The verdict in a word."""
+        if len(self.scored) < 2:
+            return "alone" if self.scored else "no_score"
+        if any(caveat.blocks for caveat in self.caveats):
+            return "unfair"
+        if self.contest and self._p_value(self.contest.closest) >= ALPHA:
+            return "no_clear_winner"
+        is_tested = self.contest and len(self.contest.leads) == len(self.scored) - 1
+        return self._passed() if is_tested else "too_few_seeds"
+
+    def _passed(self) -> VerdictKind:
+        """Return the kind of a leader that has passed every test here."""
+        return "winner"
 
     @property
     def has_winner(self) -> bool:
-        """Whether the leader is ahead of every other configuration by more than noise."""
-        found = self.contest
-        return bool(found and found.p_value < ALPHA and found.tested == len(self.scored) - 1)
+        """Whether the leader is fairly ahead of every other configuration, by more than noise."""
+        return self.kind == "winner"
 
     @functools.cached_property
-    def importance(self) -> dict[str, float]:
+    def tied(self) -> set[Configuration]:
+        """The leader, and those that cannot be told from it. Empty if none fairly leads."""
+        if self.kind == "unfair" or self.study.criterion.mode is None:
+            return set()
+        leads = self.contest.leads if self.contest else []
+        return set(self.scored) - {lead.rival for lead in leads if self._p_value(lead) < ALPHA}
+
+    @functools.cached_property
+    def caveats(self) -> list[Caveat]:
+        """The reservations, those that rule out a winner first."""
+        if not self.scored:
+            return []
+        study, leads = self.study, self.contest.leads if self.contest else []
+        is_paired = bool(leads) and all(lead.test != "unpaired" for lead in leads)
+        has_rivals = len(self.scored) > 1
+        leader = "The leader" if has_rivals else "It"
+        found = [
+            *caveats.coverage(study, self.label, is_paired=is_paired),
+            *caveats.losses(self.scored[0], leader, may_win=has_rivals),
+            *self._own_caveats(),
+        ]
+        if self.contest and chance_of_tie(self.scored[0], self.contest.closest.rival):
+            found.append(caveats.CONSTANT)
+        return sorted(found, key=lambda caveat: not caveat.blocks)
+
+    def _own_caveats(self) -> list[Caveat]:
+        # A task leaves what holds for all tasks to the verdict over them.
+        is_task = self.study.grouping.per is not None
+        return [
+            *([] if is_task else caveats.of_grouping(self.study)),
+            *caveats.of_trials(self.study),
+        ]
+
+    @functools.cached_property
+    def importance(self) -> Importance:
         """The share of the variance that each parameter explains, if more than chance."""
-        return importance(self.study)
+        return importance(self.study, of_peaks=self._of_peaks)
 
     def document(self, top: int | None = None) -> dict[str, Any]:
         """Return everything as plain values, with the first `top` configurations."""
+        study, grouping = self.study, self.study.grouping
+        winner = self.scored[0] if self.has_winner else None
+        credited = winner and self.params(winner).items()
+        shares, sample = self.importance
         return {
-            "at": self.study.criterion.at,
-            "by": self.study.by,
+            "at": study.criterion.at,
+            "by": grouping.by,
+            "kind": self.kind,
             "sentence": self.sentence,
-            "winner": self.scored[0].params if self.has_winner else None,
-            "p_value": self.contest and self.contest.p_value,
+            "winner": winner and {k: v for k, v in credited or () if k not in grouping.confounded},
+            "code": winner and study.code(winner),
+            "p_value": self.p_value,
+            "test": self.contest and self.contest.closest.test,
+            "caveats": [caveat._asdict() for caveat in self.caveats],
             "left_out": self.left_out,
-            "configurations": [
-                {"params": each.params} | each.statistics()
-                for each in self.study.configurations[:top]
-            ],
-            "importance": [{"name": n, "share": share} for n, share in self.importance.items()],
+            "configurations": list(map(self._row, study.configurations[:top])),
+            "importance": [{"name": name, "share": share} for name, share in shares.items()],
+            "importance_sample": sample,
         }
+
+    def _row(self, configuration: Configuration) -> dict[str, Any]:
+        values, labels = self.study.values(configuration), self.study.grouping.labels
+        return {
+            "params": self.params(configuration),
+            **{key: values[column] for key, column in labels._asdict().items() if column in values},
+            "code": self.study.code(configuration),
+            **configuration.statistics(),
+            "tied": configuration in self.tied,
+        }
+
+    def params(self, configuration: Configuration) -> dict[str, Any]:
+        """Return a configuration's values of the grouping columns that are parameters."""
+        values, labels = self.study.values(configuration), self.study.grouping.labels
+        return {name: value for name, value in values.items() if name not in labels}
 
     @property
     def sentence(self) -> str:
-        """Whether the leader can be told apart from the others."""
+        """Whether the leader can be told apart from the others, and with what reservations."""
+        return " ".join([self.claim, *(caveat.text for caveat in self.caveats)])
+
+    @property
+    def claim(self) -> str:
+        """The sentence without its caveats."""
         criterion = self.study.criterion
         if not self.scored:
             return f"No completed trial has a value for the {criterion}: nothing to compare."
         leader = self.scored[0]
+        if self.kind == "unfair":
+            return "No winner: the comparison is not fair."
         if all(each.evidence.n == 1 for each in self.scored):
             subject = "a difference" if self.scored[1:] else "this result"
+            runs = f"{counted(len(self.scored), 'run')} with no recorded parameters or seed"
+            is_bare = not any(each.trials[0].params for each in self.scored)
             return (
-                f"With one seed per configuration, skelly cannot tell how much of {subject} is "
-                "noise. Run several values of a `seed` parameter, as `skelly sweep --seeds 5` does."
+                f"With {runs if is_bare else 'one seed per configuration'}, skelly cannot tell how "
+                f"much of {subject} is noise. Run several values of a `seed` parameter, as "
+                "`skelly sweep --seeds 5` does."
             )
         if len(self.scored) == 1:
-            claim = (
+            return (
                 f"Only one configuration has a score, so there is nothing to compare: its "
-                f"{criterion} is {_score(leader)} over {leader.evidence.n} seeds."
-            )
-            return " ".join([claim, *self._caveats(leader)])
-        lead = f"{self._label(leader)} leads on the {criterion}, with {_score(leader)}"
-        if criterion.at_mode:
-            lead = (
-                f"{self._label(leader)} is chosen by {criterion.at}. Its {criterion.metric} there "
-                f"is {_score(leader)}"
+                f"{criterion} is {_score(leader)} over {counted(leader.evidence.n, leader.unit)}."
             )
         if self.contest is None:
             who = "it has" if leader.evidence.n == 1 else "the others have"
-            claim = f"{lead}, but {who} one seed, so skelly cannot tell whether that is noise."
-        else:
-            claim = self._tested(lead, self.contest)
-        return " ".join([claim, *self._caveats(leader)])
+            return (
+                f"{self._lead()}, but {who} one seed, so skelly cannot tell whether that is noise."
+            )
+        return self._tested(self._lead(), self.contest)
+
+    def _lead(self) -> str:
+        criterion, leader = self.study.criterion, self.scored[0]
+        if criterion.at_mode:
+            return (
+                f"{self.label(leader)} is chosen by {criterion.at}. Its {criterion.metric} there "
+                f"is {_score(leader)}"
+            )
+        return f"{self.label(leader)} leads on the {criterion}, with {_score(leader)}"
 
     def _tested(self, lead: str, found: Contest) -> str:
-        count, rival = len(self.scored), found.closest
-        p_value = "p < 0.001" if found.p_value < 0.001 else f"p = {found.p_value:.2g}"
-        test = f"{p_value}, allowing for {count:,} configurations"
-        versus = f"{self._label(rival)} at {_score(rival)}"
+        others, rival = len(self.scored) - 1, found.closest.rival
+        test = self._test_text(found.closest)
+        versus = f"{self.label(rival)} at {_score(rival)}"
         if self.has_winner:
             return f"{lead}, and beats every other by more than noise ({test}). Closest: {versus}."
-        if found.p_value < ALPHA:
+        if self.kind == "too_few_seeds":
             return (
                 f"{lead}, and beats all that have several seeds ({test}). Another "
-                f"{count - 1 - found.tested:,} had one seed, so there skelly cannot tell."
+                f"{others - len(found.leads):,} had one seed, so there skelly cannot tell."
             )
         text = f"No clear winner: {lead}, but cannot be told apart from {versus} ({test})."
         if self._is_outscored_by(rival):
             text = f"No clear winner: {lead}, which is no better than {versus}."
-        if found.clearly_behind:
-            text += f" It is clearly ahead of {found.clearly_behind:,} of the {count - 1:,} others."
-        if self.scored[0].evidence.std == rival.evidence.std == 0:
-            text += " Neither score changes with the seed, so their noise cannot be measured."
+        if found.closest.n < MIN_PAIRS and found.closest.test == "unpaired":
+            text += " Two seeds are too few to tell much: add more."
+        if found.clearly_behind and self._tasks == 1:
+            text += f" It is clearly ahead of {found.clearly_behind:,} of the {others:,} others."
         return text
 
-    def _label(self, configuration: Configuration) -> str:
-        pairs = [
-            f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={brief(value, 30)}"
-            for name, value in configuration.params.items()
-            if name in self._telling_params
-        ]
-        return _listed(pairs) or "the configuration without those parameters"
+    def _test_text(self, lead: Lead) -> str:
+        p_value = self._p_value(lead)
+        parts = ["p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"]
+        if lead.test != "unpaired":
+            parts[0] += f" over {counted(lead.n, 'paired seed')}"
+        if lead.test == "sequential":
+            parts.append("allowing for the looks of `skelly compare`")
+        if self._tasks > 1:
+            parts.append(f"allowing for {self._tasks:,} tasks")
+        return ", ".join(parts)
+
+    def label(self, configuration: Configuration) -> str:
+        """Name a configuration in a sentence."""
+        grouping, values = self.study.grouping, self.study.values(configuration)
+        if trial_id := values.get(grouping.labels.trial_id):
+            return f"run {configuration.trials[0].name or trial_id}"
+        texts = [grouping.text(n, value) for n, value in values.items() if n in self._telling]
+        return first_few(texts) or "the configuration without those parameters"
 
     @functools.cached_property
-    def _telling_params(self) -> set[str]:
+    def _telling(self) -> set[str]:
         """Leave out parameters that only follow another, as LARS's eta follows the optimizer."""
-        groupings: dict[tuple[int, ...], str] = {}
-        for name in self.study.by:
+        grouping = self.study.grouping
+        patterns: dict[object, str] = {}
+        rows = list(map(self.study.values, self.study.configurations))
+        for name in grouping.by:
+            if name in (*grouping.confounded, grouping.labels.trial_id):
+                continue
             levels: dict[object, int] = {}
-            values = value_keys([each.params.get(name) for each in self.study.configurations])
-            grouping = tuple(levels.setdefault(value, len(levels)) for value in values)
+            values = value_keys([row.get(name) for row in rows])
+            pattern = tuple(levels.setdefault(value, len(levels)) for value in values)
             # Sampled values are all distinct, which does not make one follow another.
-            groupings.setdefault(
-                grouping if len(levels) < len(grouping) else (-len(groupings),), name
-            )
-        return set(groupings.values())
+            is_own = len(levels) == len(pattern) or name == grouping.labels.code
+            patterns.setdefault(name if is_own else pattern, name)
+        return set(patterns.values())
 
     def _is_outscored_by(self, rival: Configuration) -> bool:
         lead = (self.scored[0].scores.mean or 0) - (rival.scores.mean or 0)
-        return lead > 0 if self.study.criterion.mode == "min" else lead < 0
-
-    def _caveats(self, leader: Configuration) -> list[str]:
-        caveats = []
-        if lost := leader.left_out["diverged"] + leader.left_out["failed"]:
-            caveats.append(f"The leader's mean omits {lost:,} that diverged or failed.")
-        if mixed := self.study.pooled:
-            caveats.append(f"Each group averages over {_listed(mixed)}.")
-        return caveats
+        return self.study.criterion.sign * lead < 0
 
     @property
     def left_out(self) -> str | None:
@@ -151,17 +260,31 @@ class Verdict:
         words = {"missing": f"without a value for the {study.criterion}"}
         parts = [f"{counts[r]:,} {words.get(r, r)}" for r in LEFT_OUT if counts[r]]
         notes = [f"Trials left out of the means: {', '.join(parts)}."] if parts else []
-        if study.diverged_later:
-            notes.append(f"Counted, although they diverged later: {study.diverged_later:,}.")
-        if study.repeats:
-            notes.append(f"Repeats of a seed, averaged with it and not in n: {study.repeats:,}.")
+        if later := sum(r.ended_badly or r.trial.status == "failed" for r in study.used):
+            notes.append(f"Counted, although they diverged or raised later: {later:,}.")
+        if repeats := len(study.used) - sum(len(each.runs) for each in self.scored):
+            notes.append(f"Repeats of a seed, averaged with it and not in n: {repeats:,}.")
         return " ".join(notes) or None
+
+
+def summary_document(verdicts: Sequence[Verdict], top: int | None = None) -> dict[str, Any]:
+    """Return the first verdict as plain values, with each further metric beside its scores."""
+    first, *also = verdicts
+    document = first.document(top)
+    tables = [(document, verdicts)]
+    if "tasks" in document:
+        by_task = zip(*([task for _, task in each.parts] for each in verdicts), strict=True)
+        tables += zip(document["tasks"], by_task, strict=True)
+    for table, (own, *others) in tables if also else ():
+        for row, each in zip(table["configurations"], own.study.configurations, strict=False):
+            row["also"] = {
+                other.study.criterion.metric: twin.statistics() | {"tied": twin in other.tied}
+                for other in others
+                for twin in [other.study.by_key[each.key]]
+            }
+    return document
 
 
 def _score(configuration: Configuration) -> str:
     scores = configuration.scores
     return f"{scores.mean:.4g}" + ("" if scores.std is None else f" ± {scores.std:.2g}")
-
-
-def _listed(items: list[str]) -> str:
-    return ", ".join(items[:_MAX_NAMED_PARAMS] + ["..."] * (len(items) > _MAX_NAMED_PARAMS))

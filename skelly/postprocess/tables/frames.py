@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,14 @@ from skelly.base.messages import warn
 from skelly.errors import SkellyError
 from skelly.index.arrays import axis_at, rows_of_any, stretches
 from skelly.index.queries import Reader, TrialEntry
-from skelly.postprocess.catalog import ROW_AXES, RowLayout, column_names
-from skelly.postprocess.statistics.summary import COLUMNS, LEFT_OUT, Study
+from skelly.postprocess.catalog import ROW_AXES, RowLayout
+from skelly.postprocess.statistics import caveats
 from skelly.postprocess.tables.columns import Piece, assembled, exact_array, repeated
+from skelly.postprocess.tables.summary_table import summary_table
 from skelly.postprocess.view import View
+
+if TYPE_CHECKING:
+    from skelly.postprocess.statistics.verdict import Verdict
 
 _TIME = pd.DatetimeTZDtype("us", "UTC")
 _SURELY_FITS_BYTES = 2**28
@@ -143,22 +147,28 @@ def _check_fits(rows: int, columns: int) -> None:
         )
 
 
-def summary_frame(study: Study, by: list[str] | None, trial_count: int) -> pd.DataFrame:
-    """Return a row per configuration that has a completed trial. `by` is as it was asked for."""
-    shown = [each for each in study.configurations if each.completed]
-    if lost := sum(each.left_out.total() for each in study.configurations if not each.completed):
+def summary_frame(verdicts: Sequence[Verdict], *, warns: bool) -> pd.DataFrame:
+    """Return a row per configuration, in each task, that has a completed trial or a score.
+
+    Args:
+        warns: Whether to say where trials were split or pooled unasked.
+    """
+    table = summary_table(verdicts)
+    grouping = verdicts[0].study.grouping
+    rows = [row for row in table.rows if row.configuration.completed or row.configuration.runs]
+    if lost := len(grouping.trials) - sum(len(row.configuration.trials) for row in rows):
         warn(
             f"The summary leaves out configurations with no completed trial ({lost:,} of "
-            f"{trial_count:,} trials). `skelly report` counts them."
+            f"{len(grouping.trials):,} trials). `skelly report` counts them."
         )
-    if by is None and (pooled := ", ".join(study.pooled)):
-        warn(f"Seeds that differ in {pooled} count as one configuration. `by=` keeps them apart.")
-    columns = {
-        column: exact_array([each.params.get(name) for each in shown])
-        for name, column in column_names(by or study.by, COLUMNS, "param.").items()
-    }
-    rows = [each.statistics() for each in shown]
-    for name in COLUMNS:
-        dtype = "int64" if name in ("n", *LEFT_OUT) else "float64"
-        columns[name] = pd.Series([row[name] for row in rows], dtype=dtype)
+    for caveat in caveats.of_grouping(verdicts[0].study) if warns else ():
+        warn(caveat.text)
+    columns: dict[str, Any] = {}
+    for at, name in enumerate(table.columns):
+        cells = [row.cells[at] for row in rows]
+        if name in table.counts:
+            columns[name] = pd.Series(cells, dtype="int64")
+        else:
+            is_key = at < table.key_count
+            columns[name] = exact_array(cells) if is_key else pd.Series(cells, dtype="float64")
     return pd.DataFrame(columns)

@@ -7,13 +7,13 @@ import os
 import shlex
 from typing import Any
 
-from skelly.base.text import duration_text
+from skelly.base.text import counted, duration_text
 from skelly.postprocess.catalog import STATISTICS
 from skelly.postprocess.findings import Details
 from skelly.postprocess.stored_trial import Checkpoint, StoredTrial
 from skelly.report.terminal.screen import Line, Screen, pairs_field, path_fields, status_style
 from skelly.report.terminal.table import Column, curve_column, lay_out, number_column
-from skelly.report.wording import counted, time_text, value_text
+from skelly.report.wording import time_text, value_text
 
 _DIGITS = 4
 _MAX_FILES = 20

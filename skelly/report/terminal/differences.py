@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from skelly.postprocess.comparison import Difference, TrialDiff, differences
+from skelly.postprocess.trial_diff import Difference, TrialDiff, differences
 from skelly.report.documents import Document, trial_document
 from skelly.report.terminal.screen import Line, Screen, status_style
 from skelly.report.terminal.table import ABSENT, Column, lay_out
@@ -25,8 +25,8 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 def diff_document(diff: TrialDiff, statistics: Sequence[Document]) -> Document:
     """Return what differs, given each trial's statistics of its metrics. The keys are public."""
     return {
-        "a": trial_document(diff.first),
-        "b": trial_document(diff.second),
+        "a": trial_document(diff.first, diff.first.code),
+        "b": trial_document(diff.second, diff.second.code),
         "params": _params(diff.first.params, diff.second.params),
         "metrics": {
             name: {

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from skelly.base.text import duration_text
+from skelly.base.text import counted, duration_text, first_few
 from skelly.folder.identity import ParamTable
 from skelly.postprocess.findings import Listing, TrialEntry
 from skelly.report import wording
@@ -33,7 +33,8 @@ def listing_lines(screen: Screen, listing: Listing, limit: int | None = None) ->
     params = [trial.params for trial in trials]
     names = ParamTable(params).differing
     tags = [", ".join(trial.tags) for trial in trials]
-    optional = [Column("tags", tags)] * any(tags) + param_columns(names[:MAX_PARAM_COLUMNS], params)
+    optional = [Column("tags", tags)] * any(tags) + code_columns(listing, trials)
+    optional += param_columns(names[:MAX_PARAM_COLUMNS], params)
     table, left_out = lay_out(screen, fixed, optional)
     notes = table_notes(
         screen, len(listing.trials) - len(trials), left_out + names[MAX_PARAM_COLUMNS:]
@@ -52,9 +53,9 @@ def _no_trials(screen: Screen, listing: Listing) -> list[Line]:
 
 def heading(screen: Screen, listing: Listing) -> list[Line]:
     """Name the project and count its trials by status."""
-    project, where, trials, _ = listing
+    project, where, trials = listing[:3]
     counts = wording.status_counts(trial.status for trial in trials)
-    total = wording.counted(len(trials), "trial") + (f" where {where}" if where else "")
+    total = counted(len(trials), "trial") + (f" where {where}" if where else "")
     parts = [[screen.span(wording.path_text(project), "bold")], [screen.span(total)]]
     parts += [
         [screen.span(f"{count:,} {status}", status_style(status))] for status, count in counts
@@ -69,6 +70,12 @@ def identity_columns(listing: Listing, trials: Sequence[TrialEntry]) -> list[Col
     if any(trial.name for trial in trials):
         columns.append(Column("name", [trial.name or "" for trial in trials], max_width=18))
     return columns
+
+
+def code_columns(listing: Listing, trials: Sequence[TrialEntry]) -> list[Column]:
+    """Return the versions of the code, if these trials ran several."""
+    ids = listing.versions.ids(trials)
+    return [Column("code", [key or ABSENT for key in ids])] if len(set(ids) - {None}) > 1 else []
 
 
 def status_column(trials: Sequence[TrialEntry]) -> Column:
@@ -98,6 +105,6 @@ def table_notes(screen: Screen, hidden: int, no_room: Sequence[str]) -> list[Lin
     """Say how many rows are below the last, and name the parameters that found no room."""
     notes = [f"{screen.ellipsis} and {hidden:,} more; --top 0 shows all."] if hidden else []
     if no_room:
-        listed = wording.first_few([screen.cut(name, 30) for name in no_room], _MAX_NAMED_COLUMNS)
+        listed = first_few([screen.cut(name, 30) for name in no_room], _MAX_NAMED_COLUMNS)
         notes.append(f"No room for {listed}: widen the window, or use --format json.")
     return [line for note in notes for line in screen.prose(note, "dim")]

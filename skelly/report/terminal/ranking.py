@@ -8,9 +8,9 @@ from skelly.postprocess.readings import Criterion
 from skelly.postprocess.selection import Best, Ranking
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.report.terminal import listing
-from skelly.report.terminal.configurations import configuration_lines, verdict_lines
+from skelly.report.terminal.configurations import study_lines, verdict_lines
 from skelly.report.terminal.screen import Line, Screen, pairs_field, path_fields
-from skelly.report.terminal.table import ABSENT, Column, curve_column, lay_out
+from skelly.report.terminal.table import ABSENT, Column, curve_column, lay_out, number_column
 from skelly.report.wording import score_texts, value_text
 
 _MAX_BLOCKS = 3
@@ -22,12 +22,14 @@ _EXTREMES = {"min": "lowest", "max": "highest"}
 
 def ranking_lines(screen: Screen, report: Report) -> list[Line]:
     """Lay out the report."""
-    ranking, verdict, study = report.ranking, report.verdict, report.verdict.study
+    question, ranking, verdict, also = report.findings
+    study = verdict.study
     lines = listing.heading(screen, report.listing)
     lines += [*screen.prose(_criterion(ranking, study.criterion), "dim"), []]
     lines += [*_table(screen, report), []]
-    if report.question.by or any(len(each.runs) > 1 for each in study.configurations):
-        lines += [*configuration_lines(screen, study, report.top), []]
+    has_seeds = any(len(each.runs) > 1 for each in study.configurations)
+    if has_seeds or question.by or question.per:
+        lines += study_lines(screen, [verdict, *also], report.top)
     lines += [*verdict_lines(screen, verdict), []]
     if ranking.best is None:
         return lines + screen.prose(_why_no_best(study.criterion), "yellow")
@@ -60,7 +62,7 @@ def _criterion(ranking: Ranking, criterion: Criterion) -> str:
 
 
 def _table(screen: Screen, report: Report) -> list[Line]:
-    ranking = report.ranking
+    ranking = report.findings.ranking
     shown = ranking.entries[: report.top]
     trials = [entry.trial for entry in shown]
     texts = iter(score_texts([entry.best.value for entry in shown if entry.best]))
@@ -79,7 +81,12 @@ def _table(screen: Screen, report: Report) -> list[Line]:
     if any(trial.status != "completed" for trial in trials):
         fixed.insert(-3, listing.status_column(trials))
     params = [trial.params for trial in trials]
-    optional = listing.param_columns(ParamTable(params).differing, params)
+    optional = [
+        number_column(name, [of[trial.id] for trial in trials])
+        for name, of in report.findings.further_scores().items()
+    ]
+    optional += listing.code_columns(report.listing, trials)
+    optional += listing.param_columns(ParamTable(params).differing, params)
     lines, left_out = lay_out(screen, fixed, optional, _MAX_BLOCKS)
     return lines + listing.table_notes(screen, len(ranking.entries) - len(shown), left_out)
 

@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from skelly.base.metric_names import is_surely_timing, is_timing, may_be_timing
-from skelly.base.text import brief, printable
-from skelly.postprocess.comparison import (
-    Comparison,
+from skelly.base.text import brief, counted, printable
+from skelly.postprocess.stored_trial import StoredTrial
+from skelly.postprocess.trial_diff import (
     Difference,
+    MetricDiff,
     differences,
     environment_differences,
 )
-from skelly.postprocess.stored_trial import StoredTrial
-from skelly.report.wording import counted
 
 _MAX_LISTED = 5
 
 
-def verdict_lines(old: StoredTrial, new: StoredTrial, comparison: Comparison) -> list[str]:
+def verdict_lines(old: StoredTrial, new: StoredTrial, comparison: MetricDiff) -> list[str]:
     """Return the verdict, followed by whatever may explain it."""
     lines = [*_verdict(old, new, comparison), *_history(old, is_match=not comparison.partings)]
     if comparison.ignored:
@@ -41,7 +40,7 @@ def verdict_lines(old: StoredTrial, new: StoredTrial, comparison: Comparison) ->
     return [printable(line) for line in lines]
 
 
-def _verdict(old: StoredTrial, new: StoredTrial, comparison: Comparison) -> Iterator[str]:
+def _verdict(old: StoredTrial, new: StoredTrial, comparison: MetricDiff) -> Iterator[str]:
     if not comparison.partings:
         # What is left out on a guess from its name, such as `survival_time`, may be a result.
         is_guess = any(is_timing(n) and not is_surely_timing(n) for n in comparison.ignored)

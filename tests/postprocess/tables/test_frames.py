@@ -59,7 +59,7 @@ def test_trials_has_parameters_and_statistics(logged):
     frame = project.trials()
     assert list(frame.columns) == [
         *["trial_id", "name", "status", "started_at", "duration_s", "batch", "lr"],
-        *["loss.last", "loss.min", "loss.max", "loss.mean", "tags"],
+        *["loss.last", "loss.min", "loss.max", "loss.mean", "code", "tags"],
     ]
     assert frame.iloc[0, 7:11].tolist() == [2.0, 1.0, 3.0, 2.0]
     assert frame["batch"].sort_values().tolist() == [8, 16, 128]

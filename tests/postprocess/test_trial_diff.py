@@ -4,7 +4,7 @@ import pytest
 
 import skelly
 from skelly.folder.trial_dir import TrialDir
-from skelly.postprocess.comparison import Parting, compare_metrics
+from skelly.postprocess.trial_diff import Parting, compare_metrics
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ class Parting(NamedTuple):
     second: Any
 
 
-class Comparison(NamedTuple):
+class MetricDiff(NamedTuple):
     """How two trials' metrics compare.
 
     Attributes:
@@ -77,7 +77,7 @@ class TrialDiff(NamedTuple):
 
     first: StoredTrial
     second: StoredTrial
-    metrics: Comparison
+    metrics: MetricDiff
     packages: list[Difference]
     environment: list[Difference]
     source: str | None
@@ -108,7 +108,7 @@ def compare_metrics(
     ignore: Collection[str] = (),
     first_is_partial: bool = False,
     corrected: bool = False,
-) -> Comparison:
+) -> MetricDiff:
     """Compare each metric's values exactly, leaving out superseded rows and those of `reopen`.
 
     Args:
@@ -130,7 +130,7 @@ def compare_metrics(
     partings.sort(key=lambda each: each.iteration)
     corrections = RowHistory.of(first).corrections
     replaced = corrections.names if corrections else []
-    return Comparison(equal, partings, ignored, _reopened_metrics(first), replaced)
+    return MetricDiff(equal, partings, ignored, _reopened_metrics(first), replaced)
 
 
 def _reopened_metrics(trial: TrialDir) -> list[str]:

@@ -1,0 +1,250 @@
+"""Sorting trials into configurations, by their parameters and their code.
+
+The report, `summary`, `compare`, `skelly plot` and the dashboard all group through here.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from skelly.base.text import brief
+from skelly.errors import SkellyError, suggest
+from skelly.folder.code.version import Code
+from skelly.folder.identity import ParamTable
+from skelly.index.queries import TrialEntry
+from skelly.postprocess.catalog import Labels
+from skelly.postprocess.same_rows import RowMatcher
+from skelly.postprocess.versions import Versions
+
+CONFIG = "config"
+
+
+class Membership(NamedTuple):
+    """Where one trial stands.
+
+    Attributes:
+        group: What the trials of its configuration share.
+        task: Its value of `per`.
+        setting: Its values of the pooled columns.
+        seed: Its seeds, or its id if it has none and so drew its own random numbers.
+    """
+
+    group: Hashable
+    task: Hashable
+    setting: Hashable
+    seed: Hashable
+
+
+class Grouping:
+    """Some trials, each in its configuration.
+
+    Args:
+        known: The project's parameters, some of which these trials may lack.
+        by: Columns, where `config` stands for the default: all that vary and make a difference.
+        rows: Lets versions of the code that gave the same rows count as one.
+
+    Attributes:
+        by: The columns that tell configurations apart.
+        pooled: Those that vary within configurations, so that means are taken over them.
+        overlooked: Those that vary and that skelly ignores unasked.
+        merged: The pairs of versions that count as one.
+        places: Each trial's place, by its id.
+    """
+
+    def __init__(
+        self,
+        trials: Sequence[TrialEntry],
+        params: ParamTable,
+        versions: Versions,
+        known: Sequence[str],
+        *,
+        by: Sequence[str] | None = None,
+        ignore: Sequence[str] = (),
+        per: str | None = None,
+        rows: RowMatcher | None = None,
+    ) -> None:
+        self.trials, self.versions, self.labels = trials, versions, Labels.beside(known)
+        self.table = table = params.copy()
+        self.per = next(iter(column_list([per or ""], "per", known)), None)
+        self.merged: list[tuple[str, str]] = []
+        asked = column_list([CONFIG] if by is None else by, "by", known)
+        ignored = column_list(ignore, "ignore", known)
+        is_default = CONFIG in asked and CONFIG not in known
+        if self.per in asked and not is_default and len(asked) == 1:
+            raise SkellyError(
+                f"{per!r} is both `per` and all of `by`, which leaves nothing to compare within a "
+                "task. Group by what you compare, such as the algorithm.",
+                kind="conflict",
+            )
+
+        self._set_codes(_known_codes(trials, versions))
+        varying = [*table.varying, *filter(table.varies, [self.labels.code])]
+        self.overlooked = [n for n in table.incidental(varying) if n not in (*asked, *ignored, per)]
+        unwanted = {*ignored, *self.overlooked}.difference(asked, [per])
+        defining = [name for name in varying if name not in unwanted]
+        if rows and self.labels.code in defining:
+            self._merge_versions([name for name in defining if name != self.labels.code], rows)
+            defining = list(filter(table.varies, defining))
+
+        default = [*defining, *self._single_runs()] if is_default else [CONFIG]
+        chosen = (each for name in asked for each in (default if name == CONFIG else [name]))
+        self.by = [name for name in dict.fromkeys(chosen) if name != per]
+        self.pooled = [name for name in defining if name not in (*self.by, per)]
+        if self.labels.name in self.by:
+            table.add(self.labels.name, [trial.name for trial in trials])
+        if self.labels.tags in self.by:
+            table.add(self.labels.tags, [sorted(trial.tags) for trial in trials])
+        keys = map(table.keys, (self.by, [per] if per else [], self.pooled))
+        places = map(Membership, *keys, self._seeds)
+        self.places = dict(zip((trial.id for trial in trials), places, strict=True))
+
+    def _set_codes(self, codes: list[str | None]) -> None:
+        self._codes = dict(zip((trial.id for trial in self.trials), codes, strict=True))
+        self.table.add(self.labels.code, codes)
+
+    @functools.cached_property
+    def _seeds(self) -> list[Hashable]:
+        seeds = zip(self.trials, self.table.keys(self.table.seeds), strict=True)
+        return [trial.id if key.count(None) == len(key) else key for trial, key in seeds]
+
+    def _single_runs(self) -> list[str]:
+        """Nothing says that runs with no parameters and no seed are seeds of one thing."""
+        ids = [None if trial.params else trial.id for trial in self.trials]
+        if len(ids) - ids.count(None) < 2:
+            return []
+        self.table.add(self.labels.trial_id, ids)
+        return [self.labels.trial_id]
+
+    def _merge_versions(self, params: list[str], rows: RowMatcher) -> None:
+        """Within a configuration, let the most used of some versions stand for them all."""
+        uses = Counter(self._codes.values())
+        configurations = self.table.keys(params)
+        runs: dict[Hashable, dict[str, dict[Hashable, str]]] = defaultdict(dict)
+        for trial, key, seed in zip(self.trials, configurations, self._seeds, strict=True):
+            if (code := self._codes[trial.id]) and trial.status == "completed":
+                runs[key].setdefault(code, {}).setdefault(seed, trial.id)
+        stand_ins: dict[tuple[Hashable, str | None], str] = {}
+        for configuration, by_version in runs.items():
+            for twins in _twins(by_version, rows) if len(by_version) > 1 else ():
+                chosen = max(twins, key=uses.__getitem__)
+                stand_ins |= {(configuration, version): chosen for version in twins}
+                self.merged += [(chosen, version) for version in twins if version != chosen]
+        self.merged = list(dict.fromkeys(self.merged))
+        pairs = zip(configurations, self._codes.values(), strict=True)
+        self._set_codes([stand_ins.get(pair, pair[1]) for pair in pairs])
+
+    @functools.cached_property
+    def confounded(self) -> list[str]:
+        """The parameters that vary only together with the code, so that neither can have credit."""
+        code = self.labels.code
+        if code not in self.by:
+            return []
+        count = len(set(self.table.keys([code])))
+        params = (name for name in self.by if name not in self.labels)
+        varying = (name for name in params if name in self.table.varying)
+        return [name for name in varying if len(set(self.table.keys([code, name]))) == count]
+
+    def code(self, trial: TrialEntry) -> str | None:
+        """Return the version that a trial counts as."""
+        return self._codes[trial.id] or self.versions.id(trial)
+
+    def values(self, trial: TrialEntry, columns: Iterable[str]) -> dict[str, Any]:
+        """Return a trial's value in each of these columns that it has."""
+        labels: dict[str, Callable[[], object]] = {
+            self.labels.code: lambda: self.code(trial),
+            self.labels.name: lambda: trial.name,
+            self.labels.tags: lambda: sorted(trial.tags),
+            self.labels.trial_id: lambda: None if trial.params else trial.id,
+        }
+        return {
+            name: labels[name]() if name in labels else trial.params[name]
+            for name in columns
+            if name in labels or name in trial.params
+        }
+
+    def text(self, column: str, value: object) -> str:
+        """Write a column with its value, for a sentence."""
+        if column == self.labels.code:
+            return f"code {self.versions.label(value if isinstance(value, str) else None)}"
+        return (
+            f"{column}={value:.6g}" if isinstance(value, float) else f"{column}={brief(value, 30)}"
+        )
+
+    def groups(self) -> list[list[TrialEntry]]:
+        """Return the trials of each configuration in each task, in the order that they started."""
+        groups = defaultdict(list)
+        for trial in self.trials:
+            groups[self.places[trial.id][:2]].append(trial)
+        return list(groups.values())
+
+
+def column_list(texts: Iterable[str], argument: str, known: Sequence[str]) -> list[str]:
+    """Check the names given to `by`, `ignore` or `per`. Commas split all but a parameter's own."""
+    labels = Labels.beside(known)
+    others = {"by": [labels.code, labels.name, labels.tags, CONFIG], "ignore": [labels.code]}
+    choices = [*known, *others.get(argument, ())]
+    names: list[str] = []
+    for text in texts:
+        is_whole = text in known or argument == "per"
+        names += filter(None, [text] if is_whole else map(str.strip, text.split(",")))
+    for name in names:
+        if name not in choices:
+            raise SkellyError(
+                f"`{argument}` names {name!r}, and no trial has such a parameter. "
+                + suggest(name, choices),
+                kind="unknown_name",
+            )
+    return list(dict.fromkeys(names))
+
+
+def _known_codes(trials: Sequence[TrialEntry], versions: Versions) -> list[str | None]:
+    """Return each trial's version. An unknown one stands apart only beside several known ones."""
+    ids = versions.ids(trials)
+    firsts = {key: trial for trial, key in zip(trials[::-1], ids[::-1], strict=True) if key}
+    notebooks: list[Code] = []
+    stand_ins: dict[str | None, str] = {}
+    for key in filter(None, dict.fromkeys(ids)):
+        if (code := versions.code(firsts[key])) and not code.script:
+            at = next((at for at, each in enumerate(notebooks) if each.may_be(code)), None)
+            if at is None:
+                notebooks.append(code)
+            else:
+                notebooks[at] = notebooks[at]._replace(files=notebooks[at].files | code.files)
+                stand_ins[key] = notebooks[at].id
+    ids = [stand_ins.get(key, key) for key in ids]
+    known = set(ids) - {None}
+    return [next(iter(known))] * len(ids) if len(known) == 1 else ids
+
+
+def _twins(by_version: dict[str, dict[Hashable, str]], rows: RowMatcher) -> list[list[str]]:
+    """Return the sets of versions that gave the same rows for each seed that they share.
+
+    Args:
+        by_version: A completed trial's id, by its version and its seed.
+    """
+    uses = Counter(seed for runs in by_version.values() for seed in runs)
+    alike = defaultdict(list)
+    for version, runs in by_version.items():
+        for seed, trial_id in runs.items():
+            if uses[seed] > 1 and (signature := rows.signature(trial_id)):
+                alike[seed, signature].append(version)
+    sets = {version: [version] for version in by_version}
+    for (seed, _), versions in alike.items():
+        for one, other in pairwise(versions):
+            if sets[one] is sets[other]:
+                continue
+            both = sets[one] + sets[other]
+            signatures = {
+                (each, rows.signature(trial_id))
+                for version in both
+                for each, trial_id in by_version[version].items()
+                if uses[each] > 1
+            }
+            never_differ = len(signatures) == len({each for each, _ in signatures})
+            if never_differ and rows.match(by_version[one][seed], by_version[other][seed]):
+                sets |= dict.fromkeys(both, both)
+    return [twins for version, twins in sets.items() if len(twins) > 1 and version == twins[0]]

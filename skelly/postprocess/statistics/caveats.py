@@ -1,0 +1,189 @@
+"""What makes a comparison unfair, or less than it seems. See docs/guides/comparing.md."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from skelly.base.text import counted, first_few
+from skelly.postprocess.grouping import Grouping
+from skelly.postprocess.statistics.summary import Configuration, Study
+
+CaveatKind = Literal[
+    "unbalanced",  # Groups cover different values of a column that they pool.
+    "diverged",  # Seeds diverged or raised, and have no good trial.
+    "killed",
+    "lengths",
+    "changed_params",
+    "changed_code",  # A trial was resumed on other code.
+    "packages",
+    "code",  # The code splits configurations.
+    "same_rows",  # Versions of the code count as one.
+    "uncopied_code",
+    "confounded",  # A parameter varies only together with the code.
+    "pooled",
+    "ignored",
+    "constant",  # No score changes with the seed.
+    "scaled",
+    "few_seeds",  # For the bootstrap over tasks.
+    "no_score",
+    "selected",
+    "unpaired",
+]
+Label = Callable[[Configuration], str]
+
+# Episodes seldom end on the very step at which training is meant to.
+_SAME_LENGTH = 0.01
+_MAX_VERSIONS = 4
+
+
+class Caveat(NamedTuple):
+    """One reservation. If it `blocks`, there is no winner."""
+
+    kind: CaveatKind
+    text: str
+    blocks: bool = False
+
+
+CONSTANT = Caveat("constant", "Neither score changes with the seed, so no noise can be measured.")
+
+
+def coverage(study: Study, label: Label, *, is_paired: bool) -> Iterator[Caveat]:
+    """Check that each mean is over the same settings, in the same shares.
+
+    Args:
+        is_paired: Whether the test compares only what both sides have, so that shares may differ.
+    """
+    grouping = study.grouping
+    columns = [*([grouping.per] if grouping.per else []), *grouping.pooled]
+    if not columns:
+        return
+    counts = [Counter(cell.setting for cell in each.runs) for each in study.scored]
+    examples = {c.setting: run.trial for each in study.scored for c, run in each.runs.items()}
+    if len(examples) < 2:
+        return
+    varying = [name for name in columns if _varies_in(study, name)]
+    for configuration, own in zip(study.scored, counts, strict=True):
+        if lacking := [trial for setting, trial in examples.items() if setting not in own]:
+            values = (grouping.values(trial, varying) for trial in lacking)
+            texts = [" with ".join(grouping.text(n, v.get(n)) for n in varying) for v in values]
+            yield Caveat(
+                "unbalanced",
+                f"{label(configuration)} has no result for {first_few(texts, 3)}, which others "
+                f"average over. Run what is missing, filter with --where, or pass "
+                f"--ignore {','.join(varying)} if that makes no difference.",
+                blocks=True,
+            )
+            return
+    if len({tuple(own[setting] / own.total() for setting in examples) for own in counts}) > 1:
+        fix = "The test uses only what both have." if is_paired else "Give each the same seeds."
+        text = f"The means weigh the values of {first_few(varying)} differently. {fix}"
+        yield Caveat("unbalanced", text, blocks=not is_paired)
+    if pooled := [name for name in varying if name != grouping.per]:
+        yield Caveat("pooled", f"Each group averages over {first_few(pooled)}.")
+
+
+def _varies_in(study: Study, column: str) -> bool:
+    grouping, used = study.grouping, {reading.trial.id for reading in study.used}
+    keys = zip(grouping.trials, grouping.table.keys([column]), strict=True)
+    return len({key for trial, key in keys if trial.id in used}) > 1
+
+
+def losses(configuration: Configuration, name: str, *, may_win: bool) -> Iterator[Caveat]:
+    """Say how many of a configuration's seeds its mean leaves out for having gone wrong."""
+    if lost := len(configuration.lost):
+        total = counted(lost + len(configuration.runs), configuration.unit)
+        blocks = may_win and configuration.is_unreliable
+        fix = " That is over a fifth, so the rest flatter it: mend those runs first." * blocks
+        text = f"{name} diverged or raised in {lost:,} of {total}, which its mean omits.{fix}"
+        yield Caveat("diverged", text, blocks)
+
+
+def of_trials(study: Study) -> Iterator[Caveat]:
+    """Note what happened to single trials, and what they ran on."""
+    trials, versions = [reading.trial for reading in study.used], study.grouping.versions
+    if killed := sum(len(each.killed) for each in study.configurations):
+        text = f"{counted(killed, 'trial')} that stopped early and never resumed"
+        yield Caveat("killed", f"The means omit {text}; they may not be typical.")
+    yield from _lengths(study)
+    if changed := [trial for trial in trials if trial.circumstances.changed_params]:
+        names = {name: 0 for trial in changed for name in trial.circumstances.changed_params}
+        text = f"In {counted(len(changed), 'trial')}, {first_few(list(names))} changed in mid-run"
+        yield Caveat("changed_params", f"{text}, and only the latest value counts.")
+    if edited := sum(map(versions.was_resumed_on_other_code, trials)):
+        text = f"The code changed on a resume of {counted(edited, 'trial')}"
+        yield Caveat("changed_code", f"{text}, and only the latest version counts.")
+    if packages := versions.differing_packages(trials):
+        texts = [f"{name} ({first_few(found, 3)})" for name, found in packages.items()]
+        yield Caveat("packages", f"The trials ran different versions of {first_few(texts)}.")
+    if len(trials) > 1 and (uncopied := versions.uncopied_files(trials)):
+        text = f"An edit to {first_few(uncopied, 3)} would not show, as the trials kept no copy."
+        yield Caveat("uncopied_code", text)
+
+
+def _lengths(study: Study) -> Iterator[Caveat]:
+    criterion = study.criterion
+    if short := sum(reading.is_short for reading in study.used):
+        text = f"In {counted(short, 'trial')}, there are fewer than {criterion.window} values"
+        yield Caveat("lengths", f"{text} to average.")
+    lengths = [reading.length for reading in study.used if reading.length is not None]
+    if criterion.iteration is None and lengths:
+        low, high = min(lengths), max(lengths)
+        if high - low > _SAME_LENGTH * abs(high):
+            yield Caveat(
+                "lengths",
+                f"The trials end at iterations from {low} to {high}. To compare them at one "
+                f'point, pass --at iteration:{low}, or at="iteration:{low}" in Python.',
+            )
+
+
+def of_grouping(study: Study) -> Iterator[Caveat]:
+    """Note where the grouping splits or pools unasked."""
+    grouping, code = study.grouping, study.grouping.labels.code
+    codes = (
+        list(dict.fromkeys(map(study.code, study.configurations))) if code in grouping.by else []
+    )
+    if len(codes) > 1:
+        yield Caveat(
+            "code",
+            f"The code differs: {_versions_text(study, codes)}. If that makes no difference, "
+            f"pass --ignore {code}.",
+        )
+        if grouping.confounded:
+            names = first_few(grouping.confounded)
+            text = (
+                f"Only together with the code is there a change in {names}, which gets no credit."
+            )
+            yield Caveat("confounded", text)
+    if grouping.merged:
+        pairs = [" and ".join(map(grouping.versions.label, pair)) for pair in grouping.merged[:2]]
+        more = ", among others" * (len(grouping.merged) > len(pairs))
+        text = f"Versions of the code that gave the same rows count as one: {'; '.join(pairs)}"
+        yield Caveat("same_rows", f"{text}{more}.")
+    yield from ignoring(grouping.overlooked, grouping)
+
+
+def ignoring(differing: Sequence[str], grouping: Grouping) -> Iterator[Caveat]:
+    """Note those of some parameters that skelly ignores unasked."""
+    if names := first_few([name for name in differing if name in grouping.overlooked]):
+        text = f"Differences in {names} are ignored, as they only say where a trial ran or wrote."
+        yield Caveat("ignored", text)
+
+
+def _versions_text(study: Study, codes: Sequence[str | None]) -> str:
+    """Describe the versions of the best configurations, each against the one before it."""
+    versions = study.grouping.versions
+    ages = {key: age for age, key in enumerate(versions.first_trials)}
+    shown = sorted(codes[:_MAX_VERSIONS], key=lambda key: ages.get(key or "", -1))
+    texts = []
+    for earlier, key in zip([None, *shown], shown, strict=False):
+        files = versions.differing_files(earlier, key)
+        texts.append(versions.label(key) + (f", with {edits_text(files)}" if files else ""))
+    more = len(codes) - len(shown)
+    return "; ".join(texts) + (f"; and {more:,} more" if more else "")
+
+
+def edits_text(files: Sequence[str]) -> str:
+    """Write "an edit to model.py"."""
+    return f"{'an edit' if len(files) == 1 else 'edits'} to {first_few(files, 3)}"

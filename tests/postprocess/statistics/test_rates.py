@@ -1,0 +1,74 @@
+"""How often chance wins, and how often a real lead is found. `benchmarks/` has larger runs."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+SHAPES = ["normal", "skewed", "two-humped"]
+
+
+def assert_rare(events):
+    """At most 5%, within two standard errors."""
+    assert np.mean(events) <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / len(events))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("counts", [(2, 2), (3, 3), (5, 5), (2, 10), (3, 12), (5,) * 6])
+@pytest.mark.parametrize("correlation", [None, 0, 0.9])
+def test_one_distribution_seldom_has_a_winner(made_up, shape, counts, correlation):
+    rng, verdicts = np.random.default_rng(0), []
+    for _ in range(400):
+        scores = made_up.draws(rng, shape, len(counts), max(counts), correlation or 0)
+        rows = [row[:count] for row, count in zip(scores, counts, strict=True)]
+        verdicts.append(made_up.verdict_on(made_up.grid(rows, shared=correlation is not None)))
+    assert_rare([verdict.has_winner for verdict in verdicts])
+    assert_rare([verdict.contest.clearly_behind > 0 for verdict in verdicts])
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shared", [True, False])
+def test_tasks_seldom_have_a_winner_over_all_or_in_any(made_up, shape, shared):
+    rng, overall, anywhere = np.random.default_rng(0), [], []
+    for _ in range(300):
+        results = []
+        for task in range(3):
+            scores = 10**task * made_up.draws(rng, shape, 2, 5)
+            results += made_up.grid(scores, shared=shared, task=task)
+        verdict = made_up.verdict_on(results, per="task")
+        overall.append(verdict.has_winner)
+        anywhere.append(any(task.has_winner for _, task in verdict.tasks))
+    assert_rare(overall)
+    assert_rare(anywhere)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_looking_after_every_seed_seldom_finds_a_difference(made_up, shape):
+    rng = np.random.default_rng(0)
+    scores = [made_up.draws(rng, shape, 2, 20) for _ in range(400)]
+    assert_rare([made_up.first_answer(a, b)[0] != "undecided" for a, b in scores])
+    a, b = np.moveaxis(scores, 1, 0)
+    plain = [stats.ttest_rel(a[:, :n], b[:, :n], axis=1).pvalue < 0.05 for n in range(3, 21)]
+    assert np.any(plain, axis=0).mean() > 0.12
+
+
+@pytest.mark.parametrize(
+    ("lead", "correlation", "shared", "least"),
+    [(1, 0.9, True, 0.8), (2, 0, True, 0.65), (2, 0, False, 0.65)],
+)
+def test_a_lead_is_found_with_five_seeds(made_up, lead, correlation, shared, least):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(3000):
+        scores = made_up.draws(rng, "normal", 2, 5, correlation) + np.array([[0], [lead]])
+        verdict = made_up.verdict_on(made_up.grid(scores, shared=shared))
+        found.append(verdict.has_winner and verdict.scored[0].key == (1,))
+    assert np.mean(found) >= least
+
+
+def test_compare_settles_a_gap_of_two_deviations_in_seven_seeds(made_up):
+    rng = np.random.default_rng(0)
+    baselines = rng.normal(0, 5, (300, 20))
+    answers = [made_up.first_answer(a, a + rng.normal(2, 1, 20)) for a in baselines]
+    assert {outcome for outcome, _ in answers} == {"better"}
+    assert np.mean([seeds for _, seeds in answers]) <= 7
