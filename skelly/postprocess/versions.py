@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 from collections import defaultdict
@@ -89,24 +88,12 @@ class Versions:
         return f"{version} {brief(title, _TITLE_WIDTH)}" if title else version
 
     def _subject(self, trial: TrialEntry) -> str | None:
-        """Ask the repository where the trial ran, which a moved project may not have."""
-        import subprocess
-
         record, attempt = self._record(trial), trial.circumstances.sources[-1][0]
         git = record and provenance_of(record, attempt).get("git")
-        if not record or not isinstance(git, dict) or not str(git.get("commit")).isalnum():
+        if not record or not isinstance(git, dict) or not git.get("commit"):
             return None
-        root = str(source_of(record, attempt).get("root"))
-        command = ["git", "-C", root, "rev-list", "-1", "--format=%s", str(git["commit"]), "--"]
-        # A partial clone would otherwise fetch a commit that it lacks.
-        offline = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
-        with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
-            output = subprocess.check_output(
-                command, env=offline, stderr=subprocess.DEVNULL, timeout=_GIT_TIMEOUT_S
-            )
-            if subject := output.decode(errors="replace").partition("\n")[2].strip():
-                return f"{subject}, edited" if git.get("dirty") else subject
-        return None
+        subject = _subject_of(str(source_of(record, attempt).get("root")), str(git["commit"]))
+        return f"{subject}, edited" if subject and git.get("dirty") else subject
 
     def uncopied_files(self, trials: Iterable[TrialEntry]) -> list[str]:
         """Name the user's files that the trials ran and kept no copy of, so that no edit shows."""
@@ -137,3 +124,20 @@ class Versions:
             return self._project.trial(trial.id).read()
         except UnreadableTrial:  # It was removed since the read.
             return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _subject_of(folder: str, commit: str) -> str | None:
+    """Ask the repository where a trial ran, which a project that has moved may not have."""
+    import subprocess
+
+    command = ["git", "-C", folder, "rev-list", "-1", "--format=%s", "--end-of-options", commit]
+    # A partial clone would otherwise fetch a commit that it lacks.
+    offline = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
+    try:
+        output = subprocess.check_output(
+            command, env=offline, stderr=subprocess.DEVNULL, timeout=_GIT_TIMEOUT_S
+        )
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None
+    return output.decode(errors="replace").partition("\n")[2].strip() or None

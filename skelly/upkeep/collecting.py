@@ -109,9 +109,13 @@ def _ranking_goals(chosen: View, metric: str | None, mode: str | None) -> list[_
     goals = []
     is_asked = metric is not None or mode is not None
     for view in [chosen] if is_asked else [chosen, chosen.whole]:
-        with contextlib.nullcontext() if is_asked else contextlib.suppress(SkellyError):
+        is_named = is_asked or (view.defaults.metric is not None and bool(view.trials))
+        with contextlib.nullcontext() if is_named else contextlib.suppress(SkellyError):
             name, _ = view.choose_metric(metric)
             goals.append((name, view.choose_mode(name, mode)[0]))
+    # The report names the checkpoint at which this other metric is best.
+    if (at := chosen.defaults.at) and at in chosen.metric_names:
+        goals.append((at, chosen.whole.choose_mode(at, None)[0]))
     return list(dict.fromkeys(goals))
 
 

@@ -111,3 +111,26 @@ def test_any_bytes_give_defaults_or_a_message(content):
         assert isinstance(read_defaults(Path("skelly.toml")), Defaults)
     except skelly.SkellyError as error:
         assert "skelly.toml" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "kept"),
+    [
+        ("metric = 'cost'\n[direction]\ncost = 'min'", 0, [0, 3]),
+        ("metric = 'test_acc'\nat = 'val_acc'", 0, [1, 2, 3]),
+        ("metric = cost", 1, [0, 1, 2, 3]),
+        ("metric = 'cots'", 1, [0, 1, 2, 3]),
+        ("metric = 'cost'", 1, [0, 1, 2, 3]),
+    ],
+)
+def test_gc_keeps_what_the_file_ranks_by_and_deletes_nothing_if_it_is_broken(text, status, kept):
+    with skelly.trial("proj") as trial:
+        for step in range(4):
+            skelly.metric(
+                iteration=step, cost=step, val_acc=int(step == 1), test_acc=int(step == 2)
+            )
+            (trial.dir / f"{step}.bin").write_text(str(step))
+            skelly.save_checkpoint(trial.dir / f"{step}.bin", iteration=step)
+    FILE.write_text(text)
+    assert main(["gc", "--yes"]) == status
+    assert [each.iteration for each in skelly.Project().trial("last").checkpoints] == kept

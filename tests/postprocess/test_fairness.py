@@ -167,13 +167,15 @@ def test_grouping_by_name_or_by_tags(logged):
     assert project.summary(by="tags")[["tags", "n"]].values.tolist() == [[["x", "y"], 2], [[], 1]]
 
 
-def test_a_group_that_ran_only_the_easy_task_does_not_win(logged):
+def test_a_group_that_ran_only_the_easy_task_does_not_win(logged, capsys):
     for algo, task, score in (("A", "hard", 0.3), ("A", "easy", 0.9), ("B", "easy", 0.8)):
         for seed in range(5):
             logged("acc", [score + seed / 1000], params={"algo": algo, "task": task}, seed=seed)
     found = verdict(by="algo")
     assert (found["kind"], found["winner"], kinds(found)) == ("unfair", None, ["unbalanced"])
     assert "algo='B' has no result for task='hard'" in found["sentence"]
+    skelly.Project().summary(by="algo")
+    assert "has no result for task='hard'" in capsys.readouterr().err
     assert verdict(by="algo", where="task == 'easy'")["winner"] == {"algo": "A"}
 
 

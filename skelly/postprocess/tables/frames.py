@@ -163,6 +163,10 @@ def summary_frame(verdicts: Sequence[Verdict], *, warns: bool) -> pd.DataFrame:
         )
     for caveat in caveats.of_grouping(verdicts[0].study) if warns else ():
         warn(caveat.text)
+    for _, task in verdicts[0].parts:
+        for caveat in caveats.coverage(task.study, task.label, is_paired=False):
+            if caveat.blocks:
+                warn(f"These means cannot be compared. {caveat.text}")
     columns: dict[str, Any] = {}
     for at, name in enumerate(table.columns):
         cells = [row.cells[at] for row in rows]
