@@ -70,6 +70,6 @@ bench-scale: install
 	$(BIN)/python benchmarks/scale_values.py
 
 bench-parts: .venv/installed-system
-	for name in logging_cost training_overhead data_path pruning sweep_speed dashboard tensorboard_import; do \
+	for name in logging_cost training_overhead data_path pruning sweep_speed verdict_rates dashboard tensorboard_import; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done

@@ -1,7 +1,8 @@
 """A project of 1,000 trials against one of 10,000: time and peak memory, in fresh processes.
 
 The study has 20 parameters, five seeds a configuration, five metrics and a monitored checkpoint a
-trial; 3% of the trials failed, 1% died and a few still run. Its files are written directly, in the
+trial; 3% of the trials failed, 1% died and a few still run. They ran 50 versions of the code, which
+differ in one of its ten files. Its files are written directly, in the
 format of docs/reference/format.md, because running 11,000 trials would take longer than
 measuring them.
 """
@@ -25,6 +26,8 @@ from skelly.folder.record import Attempt, Record, timestamp
 SEEDS = 5
 EPOCHS = 20
 RUNNING = 4
+VERSIONS = 50
+MODULES = 9
 WEIGHTS = b"weights"
 KEPT_CHARACTERS = 2**16
 LIMIT_S = 2.0
@@ -113,11 +116,18 @@ def write_trial(project: Path, record: dict, rows: list[dict], started: float) -
     (folder / "records" / "checkpoint-1-1.json").write_text(json.dumps(saved))
 
 
+def source_of(version: int) -> dict[str, bytes]:
+    body = "".join(f"def layer{n}(x):\n    return x * {n} + 1\n" for n in range(100))
+    files = {f"part{n}.py": f"{body}WIDTH = {n or version}\n" for n in range(MODULES)}
+    files["train.py"] = "".join(f"import {name.removesuffix('.py')}\n" for name in files)
+    return {name: text.encode() for name, text in files.items()}
+
+
 def write_study(project: Path, trials: int, provenance: dict) -> Study:
     rng = random.Random(trials)
     alive = liveness.this_process()
     gone = alive | {"start": "0"}
-    best = (0.0, "")
+    best, sources = (0.0, ""), [source_of(version) for version in range(VERSIONS)]
     for number in range(trials):
         if number % SEEDS == 0:
             params = sample_params(rng)
@@ -129,10 +139,17 @@ def write_study(project: Path, trials: int, provenance: dict) -> Study:
         attempt.started_at, attempt.status = timestamp(started), status
         attempt.ended_at = None if status == "running" else timestamp(started + EPOCHS)
         record = Record.new(attempt)
-        record.params, record.provenance = params | {"seed": number % SEEDS + 1}, provenance
+        record.params = params | {"seed": number % SEEDS + 1}
+        files = sources[number * VERSIONS // trials]
+        hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+        record.provenance = provenance | {"source": {"script": "train.py", "files": hashes}}
         record.monitors = {"val_acc": "max"}
         rows = curves(rng, params, EPOCHS if status == "completed" else rng.randrange(1, EPOCHS))
         write_trial(project, record, rows, started)
+        if number % (trials // VERSIONS) == 0:  # Readers open one copy of each version.
+            (copy := project / "trials" / record.id / "source").mkdir()
+            for name, content in files.items():
+                (copy / name).write_bytes(content)
         best = max(best, (max(row["val_acc"] for row in rows), record.id))
     return Study(project, trials, best[1])
 

@@ -23,6 +23,8 @@ ONLY_PARSED = {
     r"^python experiments/lars/train\.py": "trains a ResNet, or downloads its data",
     r"^python experiments/(online_metrics|metric_cost)/": "times a network for many steps",
     r"--backend (ray|slurm)": "needs a cluster",
+    r"skelly compare .*--run": "runs dozens of trials; tests/cli has that",
+    r"--per env": "needs trials of several tasks",
     r"s3://": "needs a bucket",
     r"skelly ui\b": "serves until it is stopped",
     r"skelly import ": "needs another tool's files, as the tests in tests/interop have",

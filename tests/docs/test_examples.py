@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from skelly.postprocess.defaults import Defaults, read_defaults
+
 from .manual import PAGES, ROOT, blocks, commands, fenced
 from .shell import NOT_CHECKED, ONLY_PARSED, check, is_listed, status_of, status_of_parsing
 
@@ -72,10 +74,17 @@ def test_queries_run(page, workspace, sql):
     assert all(sql(query) for query in blocks(page, "sql"))
 
 
+@pytest.mark.parametrize("page", pages_with("toml"))
+def test_a_projects_defaults_are_read(page):
+    for text in blocks(page, "toml"):
+        Path("skelly.toml").write_text(text, encoding="utf-8")
+        assert read_defaults(Path("skelly.toml")) != Defaults()
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_no_example_hides_in_a_block_that_is_not_run(page):
     for language, text in fenced(page):
-        if language not in ("python", "sh", "yaml", "sql"):
+        if language not in ("python", "sh", "yaml", "sql", "toml"):
             assert language in ("text", "json"), f"Nothing runs {language!r} blocks:\n{text}"
             assert not re.search(r"^(\$ )?(skelly [a-z]|python |import )", text, re.M), text
 
