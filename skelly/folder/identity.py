@@ -135,6 +135,7 @@ class EarlierWork:
         ignored: Parameters that make no difference. Only a sweep knows of any: the `PLACEMENT`
             that it does not vary.
         indexed: Whether to index the trials, which pays for a sweep but not for one question.
+        counts: Says whether a trial may stand for its work. Only those that fit are asked about.
 
     Attributes:
         records: Those trials' records by id, in the order that they started.
@@ -147,7 +148,9 @@ class EarlierWork:
         *,
         ignored: Collection[str] = (),
         indexed: bool = False,
+        counts: Callable[[TrialDir, Record], bool] | None = None,
     ) -> None:
+        self._counts = counts
         self._project, self._ignored, self._indexed = project, ignored, indexed
         records = project.records().items()
         self.records = {key: each for key, each in records if each.launch.is_same_script(launch)}
@@ -188,8 +191,11 @@ class EarlierWork:
             record, stored = self.records[trial_id], self._stored(trial_id, given)
             if (restated := given.match(stored)) is None:
                 continue
+            trial = self._project.trial(trial_id)
+            if self._counts and not self._counts(trial, record):
+                continue
             if (extras := _other_dataclasses(record, marks)) is not None:
-                trial, unsure = self._project.trial(trial_id), restated.unsure + extras
+                unsure = restated.unsure + extras
                 yield Match(trial, record.is_done, unsure, given.guesses(stored))
 
     def _candidates(self, given: Given) -> list[str]:

@@ -39,9 +39,10 @@ _already_tracked: ContextVar[Experiment | None] = ContextVar("already_tracked", 
 class Experiment:
     """What the decorator knows of a function."""
 
-    def __init__(self, function: Callable[..., Any], project: _Project) -> None:
+    def __init__(self, function: Callable[..., Any], project: _Project, fresh_code: bool) -> None:
         self.function = function
         self.project = project
+        self.fresh_code = fresh_code
 
     @staticmethod
     def of(candidate: object) -> Experiment | None:
@@ -62,13 +63,18 @@ class Experiment:
             return self.function(*args, **kwargs)
         if (rerun := claim_rerun(handed_over(), self.function)) is not None:
             run_and_exit(self._rerun_plan(rerun, args, kwargs))
-        own = signature_of(self.function).parameters
-        options = {
-            name: kwargs.pop(name) for name in _OPTIONS if name in kwargs and name not in own
-        }
+        options = {name: kwargs.pop(name) for name in self._options() if name in kwargs}
         plan = self._plan(args, kwargs, **options)
         plan.refuse_changes("allow_changes=True")
         return run_in(plan.trial(), plan)
+
+    def _options(self) -> list[str]:
+        """Name the keywords of a call that are skelly's."""
+        own = signature_of(self.function).parameters
+        # `**kwargs` received `fresh_code` before it was an option, and so it still does.
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in own.values())
+        names = _OPTIONS if takes_any else (*_OPTIONS, "fresh_code")
+        return [name for name in names if name not in own]
 
     def _plan(
         self,
@@ -77,6 +83,7 @@ class Experiment:
         seed: Any = None,
         resume: Any = None,
         allow_changes: bool = False,
+        fresh_code: bool | None = None,
     ) -> TrialPlan:
         if seed is not None and not is_seed(seed):
             raise UsageError(f"seed must be a whole number, 0 or more, not {brief(seed)}.")
@@ -97,12 +104,14 @@ class Experiment:
             _set_dataclass_seed(bound, seed)
         plan = self._plan_call(bound, seed, recorded)
         target: Recorded | Literal["auto"] | None = recorded or ("auto" if resume else None)
-        return plan._replace(resume=target, allow_changes=allow_changes)
+        if fresh_code is None:
+            fresh_code = self.fresh_code and recorded is None
+        return plan._replace(resume=target, allow_changes=allow_changes, fresh_code=fresh_code)
 
     def _rerun_plan(self, rerun: Rerun, args: tuple[Any, ...], kwargs: dict[str, Any]) -> TrialPlan:
         """Plan the recorded call. The script's own call lends objects that only it can make."""
-        own = signature_of(self.function).parameters
-        kwargs = {key: value for key, value in kwargs.items() if key in own or key not in _OPTIONS}
+        options = self._options()
+        kwargs = {key: value for key, value in kwargs.items() if key not in options}
         lent = self._bind(args, kwargs, partly=True)
         flags, seed = {}, None
         if rerun.flags:
@@ -153,27 +162,30 @@ def _set_dataclass_seed(bound: inspect.BoundArguments, seed: int) -> None:
 def experiment(function: Callable[..., Result], /) -> Callable[..., Result]: ...
 @overload
 def experiment(
-    *, project: _Project = None
+    *, project: _Project = None, fresh_code: bool = False
 ) -> Callable[[Callable[..., Result]], Callable[..., Result]]: ...
-def experiment(function: Any = None, /, *, project: _Project = None) -> Any:
+def experiment(
+    function: Any = None, /, *, project: _Project = None, fresh_code: bool = False
+) -> Any:
     """Make each call of a function one seeded trial, whose parameters are the arguments.
 
-    A call may also pass `seed=`, `resume=` and `allow_changes=`. With `skelly.execute` or
-    `skelly run`, the function's parameters become flags.
+    A call may also pass `seed=`, `resume=`, `allow_changes=` and `fresh_code=`. With
+    `skelly.execute` or `skelly run`, the function's parameters become flags.
 
     Args:
         function: The function, when this is used as a bare `@skelly.experiment`.
         project: Where its trials go, unless `--project` says otherwise.
+        fresh_code: Makes its sweeps and `resume="auto"` count only trials of the present code.
     """
     if function is None:
-        return functools.partial(experiment, project=project)
+        return functools.partial(experiment, project=project, fresh_code=fresh_code)
     if not callable(function):
         raise SkellyError(
             f"@skelly.experiment takes a function, not {brief(function)}. "
             "To choose a project, write @skelly.experiment(project=...)."
         )
     refuse_deferred(function)
-    details = Experiment(function, project)
+    details = Experiment(function, project, bool(fresh_code))
 
     @functools.wraps(function)
     def tracked(*args: Any, **kwargs: Any) -> Any:

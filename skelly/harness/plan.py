@@ -38,6 +38,7 @@ class TrialPlan(NamedTuple):
     profile: Literal["cprofile", "torch"] | None = None
     remote: str | None = None
     reserved_id: str | None = None
+    fresh_code: bool = False
 
     def recorded_params(self) -> dict[str, Any]:
         """Return the parameters with the seed among them."""
@@ -65,6 +66,7 @@ class TrialPlan(NamedTuple):
             resume=None if self.reserved_id else resume,
             reserved_id=self.reserved_id,
             allow_changes=self.allow_changes,
+            fresh_code=self.fresh_code,
             launch=self.full_launch(),
         )
 

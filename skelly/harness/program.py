@@ -51,6 +51,7 @@ class Program:
         rerun_of: Recorded | None = None,
         *,
         project: ProjectDir | None = None,
+        in_sweep: bool = False,
     ) -> TrialPlan:
         """Check these values against the flags, and return the trial that they ask for."""
         # A rerun is a new trial, even if the script resumes by default.
@@ -67,6 +68,16 @@ class Program:
                 "--allow_changes needs --resume TRIAL, which names the trial to change.",
                 kind="conflict",
             )
+        fresh_code = bool(harness.get("fresh_code"))
+        is_auto = harness.get("resume") == "auto" and not rerun_of
+        if fresh_code and not (is_auto or in_sweep or rerun_of):
+            raise UsageError(
+                "--fresh_code chooses which earlier trials count for a sweep or for --resume auto, "
+                "and this is neither. Give --resume auto, or leave it out.",
+                kind="conflict",
+            )
+        if self._experiment and not recorded:
+            fresh_code |= self._experiment.fresh_code
         if (name := harness.get("name")) in ("best", "last"):
             warn(f"{name!r} already means a trial on the command line, so name this one by its id.")
         if home := recorded.project if recorded else project:
@@ -99,8 +110,8 @@ class Program:
             name=harness.get("name"),
             tags=harness.get("tag", ()),
             launch=rerun_of.as_rerun(launch) if rerun_of else launch,
-            resume=resumed
-            or ("auto" if harness.get("resume") == "auto" and not rerun_of else None),
+            resume=resumed or ("auto" if is_auto else None),
+            fresh_code=fresh_code,
             allow_changes=harness.get("allow_changes", False),
             profile=harness.get("profile"),
             remote=harness.get("remote"),

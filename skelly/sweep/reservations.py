@@ -32,19 +32,21 @@ def trial_for(project: ProjectDir, work: Work) -> str:
     with contextlib.suppress(FileExistsError), open(note, "x", encoding="ascii") as file:
         file.write(fresh)
     reserved = note.read_text(encoding="ascii", errors="replace")
-    if not _is_usable(project, reserved):
+    if not _is_usable(project, reserved, work):
         with files.replacing(note) as draft:
             draft.write_text(reserved := fresh, encoding="ascii")
     return reserved
 
 
-def _is_usable(project: ProjectDir, trial_id: str) -> bool:
-    """A reserved trial is no use once it is damaged, or was resumed with other parameters."""
+def _is_usable(project: ProjectDir, trial_id: str, work: Work) -> bool:
+    """A reserved trial is no use once it is damaged, or has other parameters or unwanted code."""
     if not trial_id.replace("-", "").isalnum():
         return False
     trial = project.trial(trial_id)
     try:
-        attempts = trial.read().attempts
+        record = trial.read()
     except UnreadableTrial:
         return not os.path.exists(trial)
-    return not any(attempt.changed_params for attempt in attempts)
+    if any(attempt.changed_params for attempt in record.attempts):
+        return False
+    return work.accepts is None or work.accepts(trial, record)

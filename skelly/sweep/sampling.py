@@ -7,6 +7,7 @@ import math
 import statistics
 import zlib
 from collections import defaultdict
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -158,11 +159,13 @@ class CellSampler:
 
 
 def recorded_draws(
-    project: ProjectDir, identity: str, ranges: Ranges
+    project: ProjectDir, identity: str, ranges: Ranges, passed_over: Container[str] = ()
 ) -> dict[int, dict[int, Draw]]:
     """Return the draws that earlier runs of a sweep started, by cell and then by sample."""
     cells: dict[int, dict[int, Draw]] = defaultdict(dict)
-    for _, record in sorted(project.records().items()):  # By id: in the order they were drawn.
+    for key, record in sorted(project.records().items()):  # By id: in the order they were drawn.
+        if key in passed_over:
+            continue
         match record.launch.sweep:
             case {"space": space, "cell": int(cell), "sample": int(sample), "draw": draw} if (
                 space == identity and ranges.holds(draw) and tuple(draw) not in cells[cell].values()

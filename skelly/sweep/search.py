@@ -164,7 +164,7 @@ class Search:
     def _sampled_phases(
         self, ranges: Ranges, samples: int, project: ProjectDir
     ) -> list[Iterator[Point]]:
-        recorded = recorded_draws(project, self._space.identity, ranges)
+        recorded = recorded_draws(project, self._space.identity, ranges, self._space.passed_over)
 
         def points(*, are_recorded: bool) -> Iterator[Point]:
             for sample in range(samples):

@@ -56,11 +56,13 @@ class Space:
 
     Attributes:
         identity: A hash of the script, its fixed values and this space, the same on every run.
+        passed_over: The trials of earlier runs whose draws the search is not to go on from.
     """
 
     grid: dict[str, list[Any]]
     ranges: dict[str, Range]
     identity: str
+    passed_over: frozenset[str] = frozenset()
 
     def refuse_too_large(self, seeds: int | None, samples: int) -> None:
         """Raise if there would be over `MAX_POINTS` trials, without listing them."""

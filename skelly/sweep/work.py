@@ -11,6 +11,8 @@ import orjson
 
 from skelly.base import settings
 from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import Record
+from skelly.folder.trial_dir import TrialDir
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Work:
         existing: The ids of the project's trials that have that script and those parameters.
         arguments: What follows `python` to run the script, from the driver's folder.
         payload: JSON from which the script's harness learns its flags and values.
+        accepts: Says whether a trial that was once reserved for it may still stand for it.
     """
 
     point: Point
@@ -42,6 +45,7 @@ class Work:
     existing: tuple[str, ...]
     arguments: tuple[str, ...]
     payload: dict[str, Any]
+    accepts: Callable[[TrialDir, Record], bool] | None = None
 
 
 Prepare = Callable[[Point], Work]

@@ -28,6 +28,7 @@ def trial(
     seed: int | None = None,
     resume: files.StrPath | None = None,
     allow_changes: bool = False,
+    fresh_code: bool = False,
 ) -> Trial:
     """Return a trial to use as a `with` block, or with `start()` and `finish()`.
 
@@ -39,10 +40,18 @@ def trial(
         seed: Seeds random, numpy and torch, and is recorded as the parameter `seed`.
         resume: A trial to go on with, or "auto" for one of this script with these parameters.
         allow_changes: Lets a resumed trial take parameters that differ from the recorded ones.
+        fresh_code: Makes `resume="auto"` count only trials of the present code.
     """
     make: Callable[..., Trial] = runtime.block_hook or Trial
     return make(
-        project, params, name=name, tags=tags, seed=seed, resume=resume, allow_changes=allow_changes
+        project,
+        params,
+        name=name,
+        tags=tags,
+        seed=seed,
+        resume=resume,
+        allow_changes=allow_changes,
+        fresh_code=fresh_code,
     )
 
 

@@ -143,6 +143,7 @@ class Trial(TrialHandle):
         seed: int | None = None,
         resume: files.StrPath | None = None,
         allow_changes: bool = False,
+        fresh_code: bool = False,
         launch: Launch | None = None,
         reserved_id: str | None = None,
     ) -> None:
@@ -154,6 +155,12 @@ class Trial(TrialHandle):
             )
         if not isinstance(resume, str | os.PathLike | None):
             raise SkellyError(f"resume must be a trial's id or name, or 'auto', not {resume!r}.")
+        if fresh_code and resume not in (None, "auto"):
+            raise SkellyError(
+                f"fresh_code chooses among trials for resume='auto', and resume names {resume!r}. "
+                "Keep one of the two.",
+                kind="conflict",
+            )
         settings.check_switches()
         self.project_dir = ProjectDir(project).path
         self.already_completed = False
@@ -162,7 +169,7 @@ class Trial(TrialHandle):
         if self._seed is not None:
             self._params.setdefault("seed", self._seed)
         self._resume, self._allow_changes = resume, allow_changes
-        self._reserved_id = reserved_id
+        self._fresh_code, self._reserved_id = fresh_code, reserved_id
         secrets.masked_argv(sys.argv)  # A secret from a flag may be a parameter of another name.
         self._masked = secrets.masked_params(self._params)
         self._launch = (launch or block_launch.next_block()).plain().masked()
@@ -322,7 +329,9 @@ class Trial(TrialHandle):
 
         if self._resume != "auto":
             return self._continued(resuming.locate(project, self._resume, in_block=True))
-        candidates = resuming.earlier_trials(project, self._launch, self._given())
+        candidates = resuming.earlier_trials(
+            project, self._launch, self._given(), fresh_code=self._fresh_code
+        )
         if done := self._done(candidates):
             return done
         for trial in candidates:

@@ -10,7 +10,7 @@ import orjson
 
 from skelly.base import files
 from skelly.base.messages import warn
-from skelly.base.text import brief
+from skelly.base.text import brief, first_few
 from skelly.base.values import decode, encode, same
 from skelly.errors import SkellyError, UsageError
 from skelly.folder import liveness
@@ -22,6 +22,7 @@ from skelly.folder.record import DONE, Attempt, Record, timestamp
 from skelly.folder.references import BEST, resolve
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import runtime
+from skelly.tracking.provenance.present import PresentCode
 
 _ABSENT: Any = object()
 _CLAIM_WRITE_S = 2.0
@@ -61,14 +62,33 @@ def locate(project: ProjectDir, reference: files.StrPath, *, in_block: bool = Fa
     return resolve(project, reference, best=best)
 
 
-def earlier_trials(project: ProjectDir, launch: Launch, given: Given) -> list[TrialDir]:
+def earlier_trials(
+    project: ProjectDir, launch: Launch, given: Given, *, fresh_code: bool = False
+) -> list[TrialDir]:
     """List the trials that `resume="auto"` takes for this work, newest first."""
+    present = PresentCode(launch, given.masked)
+    if fresh_code:
+        present.require()
 
     def is_taken(match: Match) -> bool:
         return not same(runtime.taken_for.setdefault(match.trial.path, given.masked), given.masked)
 
     # No parameter is ignored: the script may be one of a loop over devices.
-    matches = EarlierWork(project, launch).find(given, launch.dataclasses, is_taken)
+    earlier = EarlierWork(project, launch, counts=present.is_code_of if fresh_code else None)
+    matches = earlier.find(given, launch.dataclasses, is_taken)
+    matches, edited = present.prefer(matches, earlier.records)
+    if edited and any(match.is_done for match in matches):
+        warn(
+            f"The code has changed since this work was finished: {first_few(edited)}. It still "
+            f"counts as done. To run it with the present code, add {present.option}.",
+            key="code changed",
+        )
+    elif edited and (trial := matches[0].trial).status() != "running":
+        warn(
+            f"The source has changed since trial {trial.id} last ran: {first_few(edited)}. It goes "
+            f"on with the new code. To start a new trial after an edit, add {present.option}.",
+            key=f"source of {trial.id}",
+        )
     return [match.trial for match in matches]
 
 

@@ -101,6 +101,7 @@ def test_a_sweeps_plan_as_json(command, cli):
         "backend": "local",
         "points": [{"state": "new", "values": {"lr": lr}} for lr in (0.1, 0.3)],
         "undecided": 0,
+        "changed_files": [],
     }
     assert "--dry_run" in cli(*words).stderr
     assert not Path("proj").exists()

@@ -57,6 +57,10 @@ FLAGS: dict[str, dict[str, Any]] = {
         "action": "store_true",
         "help": "let --resume change parameters, such as the number of epochs",
     },
+    "fresh_code": {
+        "action": "store_true",
+        "help": "in a sweep or with --resume auto, count only trials of the present code",
+    },
     "remote": {
         "metavar": "URL",
         "type": _path,

@@ -123,6 +123,7 @@ def _print_plan(sweep: Sweep, search: Search) -> None:
             "backend": sweep.options.backend,
             "points": points,
             "undecided": max(search.total - len(points), 0),
+            "changed_files": sorted(sweep.changed_files),
         }
         print(json.dumps(encode(document), allow_nan=False))
         return

@@ -46,7 +46,7 @@ def take_plan(function: Callable[..., Any], invocation: Invocation) -> TrialPlan
     del os.environ[settings.SWEEP_JOB]
     config = Config(source, {key: _unpacked(item) for key, item in packed.items()})
     project = ProjectDir(job["project"])
-    plan = Program(function, argv, invocation).plan(argv, config, project=project)
+    plan = Program(function, argv, invocation).plan(argv, config, project=project, in_sweep=True)
     launch = plan.launch.updated(sweep=note)
     # A cluster may run a copy of the script, and the trial belongs to the original.
     if os.path.isfile(origin["script"] or ""):

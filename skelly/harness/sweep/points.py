@@ -11,15 +11,18 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from skelly.base.messages import warn
 from skelly.base.params import dataclass_marks, flatten_params
 from skelly.base.secrets import announce, masked_params
-from skelly.base.text import brief
+from skelly.base.text import brief, first_few
 from skelly.base.values import encode
 from skelly.errors import UsageError
 from skelly.folder.earlier_forms import Given, warn_of_unsure
 from skelly.folder.identity import PLACEMENT, EarlierWork, Match, comparable
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import Record
+from skelly.folder.trial_dir import TrialDir
 from skelly.harness.config.reading import Config
 from skelly.harness.plan import TrialPlan
 from skelly.harness.program import Program
@@ -29,6 +32,7 @@ from skelly.sweep.options import Options
 from skelly.sweep.search import DEFAULT_SAMPLES
 from skelly.sweep.space import Space
 from skelly.sweep.work import Point, Work
+from skelly.tracking.provenance.present import PresentCode
 
 
 class Sweep:
@@ -36,6 +40,7 @@ class Sweep:
 
     Attributes:
         project: Where its trials go.
+        changed_files: Where other code, whose trials stand for the points so far, differs.
     """
 
     def __init__(
@@ -76,10 +81,19 @@ class Sweep:
         self.project = first.project
         self.options = dataclasses.replace(options, remote=first.remote)
         self._script = _script_name(first.launch, self.project)
-        self._earlier = EarlierWork(self.project, first.launch, ignored=self._ignored, indexed=True)
         given = _given(first)
         announce(flatten_params(first.recorded_params()), given.masked)
-        self.space = dataclasses.replace(space, identity=self._identity(given))
+        self.changed_files: set[str] = set()
+        self._present = PresentCode(first.launch, first.params)
+        self._only_code = self._present.require().id if first.fresh_code else None
+        counts = self._present.is_code_of if self._only_code else None
+        self._earlier = EarlierWork(
+            self.project, first.launch, ignored=self._ignored, indexed=True, counts=counts
+        )
+        identity = self._identity(given)
+        self.space = dataclasses.replace(
+            space, identity=identity, passed_over=self._of_other_code(identity)
+        )
 
     def prepare(self, point: Point) -> Work:
         """Return what it takes to run a point, and the trials that have run it before."""
@@ -88,13 +102,40 @@ class Sweep:
         key = self._key(given.masked)
         marks = plan.launch.dataclasses or dataclass_marks(plan.params)
         matches = self._earlier.find(given, marks, lambda match: self._has_rival(point, key, match))
+        matches, edited = self._present.prefer(matches, self._earlier.records)
+        if edited:
+            self.changed_files.update(edited)
+            warn(
+                f"The code has changed since some of this sweep's trials ran: {first_few(edited)}. "
+                "Finished ones still count as done, and unfinished ones go on with the new code. "
+                f"To count only trials of the present code, add {self._present.option}.",
+                key="code changed",
+            )
         if matches and not any(match.is_done for match in matches):
             warn_of_unsure(matches[0].trial.id, matches[0].unsure, "It is taken for this point.")
         existing = tuple(sorted(match.trial.id for match in matches))
         payload = job.payload(plan, self._template.config(point.values), point.note)
         if classes := {name: kind for name, (kind, _) in marks.items()}:
             key = _digest([key, classes])
-        return Work(point, key, existing, self._arguments, payload)
+        if self._only_code is None:
+            return Work(point, key, existing, self._arguments, payload)
+        key = _digest([key, self._only_code])
+        return Work(point, key, existing, self._arguments, payload, self._may_be_present)
+
+    def _may_be_present(self, trial: TrialDir, record: Record) -> bool:
+        """A job that another driver has just started has yet to copy its source."""
+        edited = self._present.changes_since(trial, record)
+        return record.status == "running" if edited is None else not edited
+
+    def _of_other_code(self, identity: str) -> frozenset[str]:
+        """Return the trials of this search's earlier runs that do not count."""
+        records = self._earlier.records.items() if self._only_code else ()
+        return frozenset(
+            key
+            for key, record in records
+            if (record.launch.sweep or {}).get("space") == identity
+            and not self._may_be_present(self.project.trial(key), record)
+        )
 
     def _axes(self) -> dict[str, list[Any]]:
         samples = {name: each.examples() for name, each in self._template.ranges.items()}
@@ -114,7 +155,8 @@ class Sweep:
         if (text := json.dumps(values, sort_keys=True)) in self._plans:
             return self._plans[text]
         try:
-            plan = self._plans[text] = self._program.plan(self._argv, self._template.config(values))
+            config = self._template.config(values)
+            plan = self._plans[text] = self._program.plan(self._argv, config, in_sweep=True)
         except UsageError as error:
             if not values:
                 raise

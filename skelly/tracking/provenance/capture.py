@@ -195,5 +195,6 @@ def _warn_of_changes(record: Record, files: dict[str, str]) -> None:
         warn(
             f"The source has changed since trial {record.id} last ran: "
             f"{', '.join(changed[:_MAX_NAMED_CHANGES])}{f' and {more} more' if more > 0 else ''}. "
-            "It goes on with the new code; both versions are kept in its folder."
+            "It goes on with the new code; both versions are kept in its folder.",
+            key=f"source of {record.id}",  # `resume="auto"` may have said so already.
         )

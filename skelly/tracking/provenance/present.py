@@ -1,0 +1,142 @@
+"""The code that a trial started now would have, and how earlier trials' code differs from it."""
+
+from __future__ import annotations
+
+import functools
+import os
+import posixpath
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from skelly.base import settings
+from skelly.base.messages import warn
+from skelly.base.text import first_few
+from skelly.errors import SkellyError, UsageError
+from skelly.folder.circumstances import source_key, source_of
+from skelly.folder.code.version import Code, code_of
+from skelly.folder.identity import Match
+from skelly.folder.launch import Launch
+from skelly.folder.record import Record
+from skelly.folder.trial_dir import TrialDir
+from skelly.tracking.provenance import modules
+from skelly.tracking.provenance.layout import CodeLayout
+from skelly.tracking.provenance.source import SourceCopy
+
+
+class PresentCode:
+    """Reads nothing until it is asked about a trial, and parses nothing if the bytes are equal.
+
+    Args:
+        params: The names of the work's parameters, one of which may have taken the option's name.
+
+    Attributes:
+        option: How this launch asks that only the present code's trials count.
+    """
+
+    def __init__(self, launch: Launch, params: Mapping[str, Any]) -> None:
+        self._script = launch.script
+        self._changes: dict[str, list[str]] = {}
+        self._versions: dict[tuple[str, ...], Code | None] = {}
+        is_taken = "fresh_code" in params
+        if launch.has_flags:
+            self.option = "--skelly-fresh_code" if is_taken else "--fresh_code"
+        elif is_taken and launch.function:
+            self.option = "@skelly.experiment(fresh_code=True)"
+        else:
+            self.option = "fresh_code=True"
+
+    def require(self) -> Code:
+        """Return the code, or raise if no trial could ever be found to have it."""
+        if not settings.is_on(settings.SNAPSHOT):
+            raise UsageError(
+                f"{self.option} goes by each trial's copy of its source, and {settings.SNAPSHOT} "
+                "is off, so none is kept. Turn that on, or use another project.",
+                kind="conflict",
+            )
+        if (code := self._version()) is None:
+            raise UsageError(
+                f"{self.option} compares your script and the files that it imports, and this work "
+                "has none that skelly can copy. Leave it out, and use another project for other "
+                "code.",
+                kind="unsupported",
+            )
+        if code.script is None:
+            files = first_few(sorted(code.files))
+            warn(f"With no script, {self.option} sees only edits to {files}.", key="no script")
+        return code
+
+    def is_code_of(self, trial: TrialDir, record: Record) -> bool:
+        """Say whether a trial is known to have run this code."""
+        return self.changes_since(trial, record) == []
+
+    def changes_since(self, trial: TrialDir, record: Record) -> list[str] | None:
+        """Name the files that differ from a trial's, or return None if either code is unknown."""
+        number = max((each.number for each in record.attempts[1:] if each.provenance), default=1)
+        source = source_of(record, number)
+        if (key := source_key(source)) and key not in self._changes:
+            found = [] if key == self._key else self._compared(trial, record, source)
+            if found is not None:  # Another trial with these files may have its copy intact.
+                self._changes[key] = found
+        return self._changes.get(key)
+
+    def prefer(
+        self, matches: Sequence[Match], records: Mapping[str, Record]
+    ) -> tuple[list[Match], list[str]]:
+        """Let this code's trials stand for some work if it has any; else name the changed files.
+
+        Finished work stays finished, whichever code did it.
+        """
+        deciding = [match for match in matches if match.is_done] or matches
+        try:
+            found = [(m, self.changes_since(m.trial, records[m.trial.id])) for m in deciding]
+        except (OSError, SkellyError):  # With no room for a copy, the work still goes on.
+            return list(matches), []
+        if own := [match for match, files in found if files == []]:
+            return own, []
+        return list(matches), next((files for _, files in found if files), [])
+
+    def _compared(
+        self, trial: TrialDir, record: Record, source: Mapping[str, Any]
+    ) -> list[str] | None:
+        from skelly.index.codes import Codes
+
+        if (now := self._version()) is None or (then := Codes().of_record(trial, record)) is None:
+            return None
+        if now.id != then.id and (late := self._imported_late(then, now)):
+            now = self._version(late) or now
+        return [] if now.id == then.id or now.may_be(then) else now.differing_files(then)
+
+    def _imported_late(self, then: Code, now: Code) -> tuple[str, ...]:
+        """Return the paths of a trial's other files, which a trial may find only as it runs."""
+        root = self._layout.root
+        if then.script and now.script:  # Another way of launching may give another root.
+            steps_up = [os.pardir] * posixpath.normpath(then.script).count("/")
+            root = os.path.join(root, os.path.dirname(now.script), *steps_up)
+        paths = (os.path.normpath(os.path.join(root, name)) for name in sorted(then.files))
+        others = (path for path in paths if self._layout.name_of(path) not in now.files)
+        return tuple(filter(os.path.isfile, others))
+
+    @functools.cached_property
+    def _layout(self) -> CodeLayout:
+        return CodeLayout(self._script, modules.imported().own)
+
+    @functools.cached_property
+    def _key(self) -> str:
+        with tempfile.TemporaryDirectory(prefix="skelly-code-") as folder:
+            return source_key(self._copy_to(Path(folder), ()))
+
+    def _version(self, late: tuple[str, ...] = ()) -> Code | None:
+        if late not in self._versions:
+            with tempfile.TemporaryDirectory(prefix="skelly-code-") as folder:
+                self._versions[late] = code_of(Path(folder), self._copy_to(Path(folder), late))
+        return self._versions[late]
+
+    def _copy_to(self, folder: Path, late: Sequence[str]) -> dict[str, Any]:
+        """Copy as a trial does, whose limits and masked secrets are part of its code's id."""
+        layout = self._layout
+        copy = SourceCopy(layout, folder)
+        copy.take(modules.imported().own)
+        copy.take_late({path: path for path in late})
+        return {"script": layout.script and layout.name_of(layout.script)} | copy.described()
