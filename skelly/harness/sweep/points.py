@@ -8,6 +8,7 @@ import hashlib
 import itertools
 import json
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -84,7 +85,7 @@ class Sweep:
         given = _given(first)
         announce(flatten_params(first.recorded_params()), given.masked)
         self.changed_files: set[str] = set()
-        self._present = PresentCode(first.launch, first.params)
+        self._present = PresentCode(first.launch, first.params, _search_path_of_job(arguments))
         self._only_code = self._present.require().id if first.fresh_code else None
         counts = self._present.is_code_of if self._only_code else None
         self._earlier = EarlierWork(
@@ -195,6 +196,14 @@ class Sweep:
 
 def _given(plan: TrialPlan) -> Given:
     return Given.of(plan.recorded_params())
+
+
+def _search_path_of_job(arguments: Sequence[str]) -> list[str]:
+    """`python -m` adds the current folder, and a job may not be started as the driver was."""
+    path, here = list(sys.path), os.getcwd()
+    if ("-m", "skelly") in itertools.pairwise(sys.orig_argv) and here in path:
+        path.remove(here)
+    return [*path, here] if arguments[0] == "-m" else path
 
 
 def _script_name(launch: Launch, project: ProjectDir) -> list[str | None]:

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking.provenance.git import find_repository
@@ -29,13 +29,18 @@ _COMPUTED_IMPORT = ("import_module", "__import__", "sys.path", "spec_from_file",
 class CodeLayout:
     """The user's code as one process sees it.
 
+    Args:
+        search_path: That process's `sys.path`, if it is not this one.
+
     Attributes:
         root: The absolute folder that the snapshot mirrors.
         import_path: The folders in it where imports are looked for.
         script: The script's absolute path, or None in a notebook or under an installed tool.
     """
 
-    def __init__(self, script: str | None, own_modules: Mapping[str, str]) -> None:
+    def __init__(
+        self, script: str | None, own_modules: Mapping[str, str], search_path: Sequence[str] = ()
+    ) -> None:
         self.script = _own_script(script)
         self.root = working_folder() or os.sep
         if self.script is not None:
@@ -46,7 +51,9 @@ class CodeLayout:
         folders = [self.root]
         if self.script is not None:
             used = {_import_root(name, file) for name, file in own_modules.items()}
-            folders += sorted(map(os.path.realpath, {*used, *_own_import_path()}))
+            folders += sorted(
+                map(os.path.realpath, {*used, *_own_import_path(search_path or sys.path)})
+            )
             self._widen(folders)
         self.import_path = list(dict.fromkeys(filter(self.holds, folders)))
 
@@ -139,9 +146,9 @@ def _own_script(script: str | None) -> str | None:
     return os.path.realpath(script)
 
 
-def _own_import_path() -> list[str]:
+def _own_import_path(search_path: Sequence[str]) -> list[str]:
     entries = (
-        entry for entry in sys.path if isinstance(entry, str) and os.path.isdir(entry or ".")
+        entry for entry in search_path if isinstance(entry, str) and os.path.isdir(entry or ".")
     )
     return [entry for entry in entries if not is_installed(os.path.abspath(entry))]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import posixpath
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -30,13 +31,16 @@ class PresentCode:
 
     Args:
         params: The names of the work's parameters, one of which may have taken the option's name.
+        search_path: The `sys.path` of that trial's process, if it is not this one.
 
     Attributes:
         option: How this launch asks that only the present code's trials count.
     """
 
-    def __init__(self, launch: Launch, params: Mapping[str, Any]) -> None:
-        self._script = launch.script
+    def __init__(
+        self, launch: Launch, params: Mapping[str, Any], search_path: Sequence[str] = ()
+    ) -> None:
+        self._script, self._search_path = launch.script, list(search_path or sys.path)
         self._changes: dict[str, list[str]] = {}
         self._versions: dict[tuple[str, ...], Code | None] = {}
         is_taken = "fresh_code" in params
@@ -104,39 +108,45 @@ class PresentCode:
 
         if (now := self._version()) is None or (then := Codes().of_record(trial, record)) is None:
             return None
-        if now.id != then.id and (late := self._imported_late(then, now)):
-            now = self._version(late) or now
+        if now.id != then.id and (others := self._other_files(then, now)):
+            now = self._version(others) or now
         return [] if now.id == then.id or now.may_be(then) else now.differing_files(then)
 
-    def _imported_late(self, then: Code, now: Code) -> tuple[str, ...]:
-        """Return the paths of a trial's other files, which a trial may find only as it runs."""
+    def _other_files(self, then: Code, now: Code) -> tuple[str, ...]:
+        """Return a trial's root, and those of its files that a trial would not start with now.
+
+        It may have found them only as it ran, or been launched with more on its import path.
+        """
         root = self._layout.root
         if then.script and now.script:  # Another way of launching may give another root.
             steps_up = [os.pardir] * posixpath.normpath(then.script).count("/")
             root = os.path.join(root, os.path.dirname(now.script), *steps_up)
         paths = (os.path.normpath(os.path.join(root, name)) for name in sorted(then.files))
         others = (path for path in paths if self._layout.name_of(path) not in now.files)
-        return tuple(filter(os.path.isfile, others))
+        found = list(filter(os.path.isfile, others))
+        return (os.path.normpath(root), *found) if found else ()
 
     @functools.cached_property
     def _layout(self) -> CodeLayout:
-        return CodeLayout(self._script, modules.imported().own)
+        return CodeLayout(self._script, modules.imported().own, self._search_path)
 
     @functools.cached_property
     def _key(self) -> str:
         with tempfile.TemporaryDirectory(prefix="skelly-code-") as folder:
             return source_key(self._copy_to(Path(folder), ()))
 
-    def _version(self, late: tuple[str, ...] = ()) -> Code | None:
-        if late not in self._versions:
+    def _version(self, others: tuple[str, ...] = ()) -> Code | None:
+        if others not in self._versions:
             with tempfile.TemporaryDirectory(prefix="skelly-code-") as folder:
-                self._versions[late] = code_of(Path(folder), self._copy_to(Path(folder), late))
-        return self._versions[late]
+                self._versions[others] = code_of(Path(folder), self._copy_to(Path(folder), others))
+        return self._versions[others]
 
-    def _copy_to(self, folder: Path, late: Sequence[str]) -> dict[str, Any]:
+    def _copy_to(self, folder: Path, others: Sequence[str]) -> dict[str, Any]:
         """Copy as a trial does, whose limits and masked secrets are part of its code's id."""
-        layout = self._layout
+        layout, own = self._layout, modules.imported().own
+        if others and not layout.holds(others[0]):
+            layout = CodeLayout(self._script, own, [*self._search_path, others[0]])
         copy = SourceCopy(layout, folder)
-        copy.take(modules.imported().own)
-        copy.take_late({path: path for path in late})
+        copy.take(own)
+        copy.take_late({path: path for path in others[1:]})
         return {"script": layout.script and layout.name_of(layout.script)} | copy.described()

@@ -114,6 +114,16 @@ def test_a_file_that_only_the_running_trial_finds_is_part_of_the_code(cli, scrip
     assert states(cli(*sweep, *PLAN)) == ["new"]
 
 
+def test_another_way_of_launching_is_no_change(cli, script, edit):
+    script(
+        TRAIN.replace("import model", "model = __import__(os.path.basename('model'))"), "a/train.py"
+    )
+    edit(0, name="a/model.py")
+    assert cli("run", "a/train.py").returncode == 0  # With the current folder on its path.
+    planned = cli("sweep", "a/train.py", "--grid", "lr=0.1", "--fresh_code", *PLAN)
+    assert states(planned) == ["done"]
+
+
 def test_resume_auto_says_so_once_and_the_flag_starts_a_trial(python, edit):
     auto = ("train.py", "--resume", "auto")
     python(*auto, env={"FAIL": "0.1"})
