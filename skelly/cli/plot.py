@@ -2,25 +2,56 @@
 
 from __future__ import annotations
 
+import math
+import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from skelly.cli import completers
-from skelly.cli.arguments import mode_option, takes_project, where_option
+from skelly.cli.arguments import ignore_option, mode_option, takes_project, where_option
 from skelly.postprocess.project import Project
 from skelly.postprocess.view import View
 from skelly.report.terminal.screen import Screen
 from skelly.report.wording import path_text
+
+if TYPE_CHECKING:
+    from skelly.postprocess.curves import Limits
+
+_MAX_LIMIT = 1e150
 
 
 def _checked_weight(_context: click.Context, _option: click.Parameter, weight: float) -> float:
     if not 0 <= weight < 1:
         raise click.BadParameter(f"{weight:g} is not from 0 to below 1. Try 0.9.")
     return weight
+
+
+def _checked_limits(_context: click.Context, _option: click.Parameter, text: str | None) -> Limits:
+    from skelly.postprocess.curves import OPEN, Limits
+
+    if text is None:
+        return OPEN
+    try:
+        low, high = (end.strip() for end in re.split("[,:]", text))
+        limits = Limits(float(low or -math.inf), float(high or math.inf))
+    except ValueError:
+        raise click.BadParameter(
+            f"{text!r} is not LOW,HIGH. Write 0,100, or leave an end open, as in 0.5,"
+        ) from None
+    if not limits.low < limits.high:
+        raise click.BadParameter(f"{text!r} does not go from low to high.")
+    if any(_MAX_LIMIT < abs(end) < math.inf for end in limits):
+        raise click.BadParameter(f"{text!r} reaches past {_MAX_LIMIT:g}. Leave that end open.")
+    return limits
+
+
+def _limits_option(axis: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    about = f"The ends of the {axis}-axis. Either may be left out."
+    return click.option(f"--{axis}lim", metavar="LOW,HIGH", callback=_checked_limits, help=about)
 
 
 _CURVE_OPTIONS = [
@@ -30,7 +61,8 @@ _CURVE_OPTIONS = [
         metavar="NAME",
         shell_complete=completers.metrics,
         multiple=True,
-        help="Draw this. May be repeated; the first ranks the trials. Default: the report's.",
+        help="Draw this, or what a pattern such as 'val_*' matches. May be repeated; the first "
+        "ranks the trials. Default: the report's.",
     ),
     mode_option,
     where_option,
@@ -81,7 +113,29 @@ def curve_options(command: Callable[..., None]) -> Callable[..., None]:
     metavar="NAMES",
     multiple=True,
     help="Draw a mean and band for each setting of these parameters, as in lr,arch. "
-    "`config` means all but the seed.",
+    "Also takes `code`, `name` and `tags`; `config` means each configuration of the report.",
+)
+@ignore_option
+@click.option(
+    "--per", metavar="NAME", help="The parameter that names the task or data set: a panel for each."
+)
+@click.option("--title", metavar="TEXT", help="A title above the charts.")
+@click.option("--xlabel", metavar="TEXT", help="The title of the x-axis.")
+@click.option(
+    "--ylabel",
+    "ylabels",
+    metavar="TEXT",
+    multiple=True,
+    help="The title of the y-axis. Repeat it for each metric.",
+)
+@_limits_option("x")
+@_limits_option("y")
+@click.option(
+    "--label",
+    "labels",
+    metavar="[OLD=]NEW",
+    multiple=True,
+    help="Rename a curve in the legend, as in sgd=Baseline. Or give NEW for every curve, in order.",
 )
 @click.option(
     "--output",

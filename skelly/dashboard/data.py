@@ -63,6 +63,7 @@ def overview(view: View, metric: str | None = None, mode: str | None = None) -> 
         if len(modes) == MAX_METRICS:
             break
     configs: dict[Hashable, int] = {}
+    runs: dict[Hashable, int] = {}
     # A correction changes a curve without adding a row.
     corrected = {key: {"corrected": mark} for key, mark in view.reader.corrected().items()}
     places = view.grouping(Question()).places
@@ -82,6 +83,7 @@ def overview(view: View, metric: str | None = None, mode: str | None = None) -> 
             | {
                 "rows": trial.row_count,
                 "config": configs.setdefault(places[trial.id][:2], len(configs)),
+                "run": runs.setdefault(places[trial.id], len(runs)),  # Repeats of a seed share it.
                 "stats": stats[trial.id],
                 **corrected.get(trial.id, {}),
             }

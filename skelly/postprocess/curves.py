@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,24 @@ TIME = "logged_at"
 _LARGEST = 1e150
 
 
+class Limits(NamedTuple):
+    """The ends of an axis. One that is infinite is left to the values."""
+
+    low: float = -np.inf
+    high: float = np.inf
+
+    def around(self, low: float, high: float) -> tuple[float, float]:
+        """Return the ends for values that have these ends, and that may lie wholly outside."""
+        if self.low > -np.inf:
+            low, high = self.low, high if high > self.low else self.low + (abs(self.low) or 1)
+        if self.high < np.inf:
+            low, high = low if low < self.high else self.high - (abs(self.high) / 2 or 1), self.high
+        return low, high
+
+
+OPEN = Limits()
+
+
 @dataclass(frozen=True)
 class Curve:
     """A line, broken wherever `x` or `y` is NaN.
@@ -41,6 +59,17 @@ class Curve:
     def is_drawn(self, *, log: bool) -> NDArray[np.bool_]:
         """Say of each point whether it has a place on a linear or a logarithmic y-axis."""
         return ~np.isnan(self.x) & (self.y > (0 if log else -np.inf))
+
+    def within(self, x: Limits = OPEN, y: Limits = OPEN) -> Curve:
+        """Return the part inside some limits, whose lines still reach the edges."""
+        if x == y == OPEN:
+            return self
+        points = np.array([self.x, self.y, *([] if self.spread is None else [self.spread])])
+        for along, (low, high) in enumerate((x, y)):
+            for level in filter(np.isfinite, (low, high)):
+                points = _split_at(level, along, points)
+            points[1, (points[along] < low) | (points[along] > high)] = np.nan
+        return Curve(np.clip(points[0], *x), *points[1:])
 
     def thinned(self, points: int) -> Curve:
         """Return about as many points, among them every spike."""
@@ -109,20 +138,32 @@ def pooled(curve: Curve) -> Curve:
 
 
 def mean_curve(curves: Sequence[Curve]) -> Curve:
-    """Return the mean and sample deviation, at each x, of the curves that have a value there."""
-    grid = np.unique(np.concatenate([curve.x for curve in curves]))
-    grid = grid[~np.isnan(grid)]
-    count, mean, squares = np.zeros((3, len(grid)))
+    """Return the mean and sample deviation of some curves, wherever all of them have a value.
+
+    A mean of those that remain would jump as each one ended, though none of them had moved.
+    """
+    xs = [curve.x[~np.isnan(curve.x)] for curve in curves]
+    grid = np.unique(np.concatenate(xs))
+    first, last = max(x.min(initial=np.inf) for x in xs), min(x.max(initial=-np.inf) for x in xs)
+    grid = grid[(first <= grid) & (grid <= last)]
+    mean, squares = np.zeros((2, len(grid)))
     # Welford's update, so that memory does not grow with the number of curves.
-    for curve in curves:
+    for count, curve in enumerate(curves, start=1):
         values = _resampled(curve, grid)
-        known = ~np.isnan(values)
-        count += known
-        step = np.where(known, values - mean, 0)
-        mean += step / np.maximum(count, 1)
-        squares += np.where(known, step * (values - mean), 0)
-    spread = np.sqrt(squares / np.maximum(count - 1, 1))
-    return Curve(grid, np.where(count > 0, mean, np.nan), np.where(count > 1, spread, np.nan))
+        step = values - mean
+        mean += step / count
+        squares += step * (values - mean)
+    return Curve(grid, mean, np.sqrt(squares / (len(curves) - 1)) if len(curves) > 1 else None)
+
+
+def _split_at(level: float, along: int, points: Floats) -> Floats:
+    """Add a point wherever one of the rows of `points` crosses a level."""
+    above = points[along] - level
+    at = np.flatnonzero(np.sign(above[:-1]) * np.sign(above[1:]) < 0)
+    share = above[at] / (above[at] - above[at + 1])
+    added = points[:, at] + share * (points[:, at + 1] - points[:, at])
+    added[along] = level
+    return np.insert(points, at + 1, added, axis=1)
 
 
 def thin(values: Floats, points: int) -> NDArray[np.intp]:

@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import numpy as np
 
-from skelly.errors import UsageError, suggest
+from skelly.errors import SkellyError, UsageError, suggest
 from skelly.index.queries import TrialEntry
-from skelly.postprocess.curves import AXES, Curve, mean_curve
+from skelly.postprocess.curves import AXES, OPEN, Curve, Limits, mean_curve
 from skelly.postprocess.findings import Listing, Question
+from skelly.postprocess.grouping import CONFIG, Grouping, column_list
 from skelly.postprocess.selection import NothingToRank
 from skelly.postprocess.view import View
 
 DEFAULT_CURVES = 6
+MAX_MATCHES = 12
+MAX_PANELS = 100
 _MAX_POINTS = 100_000  # Far more than any picture can tell apart.
+# The report's caveats that are about the groups, and so hold for their curves too.
+_CAVEATS = ("code", "confounded", "same_rows", "ignored", "unbalanced")
 
 Groups = Sequence[Sequence[TrialEntry]]
 
@@ -33,13 +40,23 @@ class PlotRequest:
     top: int | None = None
     references: Sequence[str] = ()
     by: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    per: str | None = None
     x: str = "iteration"
     smooth: float = 0.0
     log: bool = False
+    xlim: Limits = OPEN
+    ylim: Limits = OPEN
+    xlabel: str | None = None
+    ylabels: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    title: str | None = None
 
     @property
     def x_label(self) -> str:
         """The title of the x-axis."""
+        if self.xlabel is not None:
+            return self.xlabel
         return "time (s)" if self.x == "time" else self.x
 
 
@@ -49,11 +66,13 @@ class Standings:
 
     Attributes:
         mode: None if nothing says which end is best. Then `best` is empty.
+        undrawn: How many more metrics the patterns match.
     """
 
     metrics: list[str]
     mode: str | None
     best: dict[str, float]
+    undrawn: int = 0
 
     def rank(self, trials: Sequence[TrialEntry]) -> float:
         """Return a sort key that puts the best mean first, and trials without a score last."""
@@ -64,15 +83,52 @@ class Standings:
 
 @dataclass(frozen=True)
 class Chart:
-    """One metric's curves, in the order of the legend.
+    """One metric's curves in one task, in the order of the legend.
 
     Attributes:
         gaps: The number of trials that the chart cannot show whole, by what befell the metric.
+        task: The name of `per` and its value, if there is a chart for each.
+        counts: How many seeds each curve is the mean of.
+        left_out: The number of trials that are in no mean, by their status or "diverged".
+        unfinished: The same for those that are in one, as their group has no better.
+        repeats: How many trials share a seed with another in their mean.
+        cut_short: For each mean that ends before its longest seed, where each of the two ends.
+            The first is NaN if the seeds never overlap.
     """
 
     metric: str
     curves: list[Curve]
     gaps: dict[str, int] = field(default_factory=dict)
+    task: tuple[str, object] | None = None
+    y_label: str | None = None
+    counts: list[int] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)
+    unfinished: Counter[str] = field(default_factory=Counter)
+    repeats: int = 0
+    cut_short: list[tuple[float, float]] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        """The title of the y-axis."""
+        return self.metric if self.y_label is None else self.y_label
+
+
+class Lineup(NamedTuple):
+    """What a plot could draw, best first.
+
+    Attributes:
+        groups: The trials behind each curve, in all tasks.
+        grouping: Knows each one's code and parameters, also where each trial is a curve.
+        ranked_by: What ordered the groups, or None if the newest come first.
+        ignored: The columns that were asked to make no difference.
+        caveats: What the report says of these groups.
+    """
+
+    groups: Groups
+    grouping: Grouping
+    ranked_by: str | None
+    ignored: list[str]
+    caveats: list[str]
 
 
 @dataclass(frozen=True)
@@ -80,26 +136,26 @@ class Plot:
     """Charts that share an x-axis and a legend.
 
     Attributes:
-        groups: The trials behind each curve.
-        group_count: How many groups there are, drawn or not.
-        by: The parameters in which a group's trials agree.
-        ranked_by: The metric that ordered the groups, or None if the newest come first.
+        groups: Those of the lineup that are drawn.
+        of_means: Whether they are configurations, and not single trials.
     """
 
     request: PlotRequest
     charts: list[Chart]
     groups: Groups
-    group_count: int
-    by: list[str]
-    ranked_by: str | None
+    of_means: bool
+    lineup: Lineup
+    undrawn_metrics: int
     short_ids: dict[str, str]
 
 
 def read_plot(view: View, request: PlotRequest) -> Plot:
     """Return the plot of the best trials, or of the best groups of them."""
+    if request.log and any(-np.inf < end <= 0 for end in request.ylim):
+        raise UsageError("With --log, the ends of --ylim must be above 0.", kind="conflict")
     view = view.where(request.where)
     if request.references:
-        metric = next(iter(request.metrics), None)
+        metric = next(iter(_named_metrics(view, request.metrics)[0]), None)
         view = view.only({view.resolve(r, metric, request.mode).id for r in request.references})
     if not view.trials:
         raise NothingToRank(
@@ -108,56 +164,216 @@ def read_plot(view: View, request: PlotRequest) -> Plot:
             else f"The project {view.project} has no trials yet, so there is nothing to plot."
         )
     scores = _standings(view, request)
-    grouping = view.grouping(Question(by=list(request.by))) if request.by else None
-    by = grouping.by if grouping else []
-    groups = grouping.groups() if grouping else [[trial] for trial in view.trials]
-    groups = sorted(groups, key=scores.rank) if scores.mode else groups[::-1]
+    # Trials that are asked for by name are drawn each by itself, whatever `skelly.toml` says.
+    by_default = not request.references and (view.defaults.by is not None or view.defaults.per)
+    of_means = bool(request.by or request.ignore or request.per or by_default)
+    lineup = _configurations(view, request, scores) if of_means else _trials(view, scores)
     top = DEFAULT_CURVES if request.top is None and not request.references else request.top
-    shown = groups[: top or None]
-    charts = _read_charts(view, shown, scores.metrics, request)
+    shown = lineup.groups[: top or None]
+    grouping = lineup.grouping if of_means else None
+    charts = _read_charts(view, shown, scores.metrics, request, grouping)
+    _require_a_point(charts, request)
+    return Plot(request, charts, shown, of_means, lineup, scores.undrawn, view.short_ids)
+
+
+def _trials(view: View, scores: Standings) -> Lineup:
+    groups = [[trial] for trial in view.trials]
+    groups = sorted(groups, key=scores.rank) if scores.mode else groups[::-1]
+    grouping = view.grouping(Question(by=[CONFIG]), merging=False)
     ranked_by = scores.metrics[0] if scores.mode else None
-    return Plot(request, charts, shown, len(groups), by, ranked_by, view.short_ids)
+    return Lineup(groups, grouping, ranked_by, _ignored(view, Question()), [])
+
+
+def _configurations(view: View, request: PlotRequest, scores: Standings) -> Lineup:
+    """Take the groups, and their order, from the report's own verdict."""
+    question = Question(
+        scores.metrics[0],
+        scores.mode,
+        by=list(request.by) or None,
+        at=None if scores.mode else "last",
+        ignore=list(request.ignore) or None,
+        per=request.per,
+    )
+    [verdict] = view.verdicts(question)
+    study = verdict.study
+    groups = [each.trials for each in study.configurations]
+    if not scores.mode:
+        groups.sort(key=lambda trials: trials[0].started_at, reverse=True)
+    found = [c for _, part in [(None, verdict), *verdict.parts] for c in part.caveats]
+    caveats = list(dict.fromkeys(each.text for each in found if each.kind in _CAVEATS))
+    if not study.scored:  # As while all are running, when there is no verdict to qualify.
+        from skelly.postprocess.statistics.caveats import of_grouping
+
+        caveats = [each.text for each in of_grouping(study)]
+    ranked_by = f"the {study.criterion}" if scores.mode else None
+    return Lineup(groups, study.grouping, ranked_by, _ignored(view, question), caveats)
+
+
+def _ignored(view: View, question: Question) -> list[str]:
+    asked = view.with_defaults(question).ignore or ()
+    return column_list(asked, "ignore", view.whole.params.names)
+
+
+def _named_metrics(view: View, texts: Sequence[str]) -> tuple[list[str], int]:
+    """Put the metrics that each pattern matches in its place, and count those past the limit."""
+    names: dict[str, bool] = {}  # Whether it is there only by a pattern.
+    for text in texts:
+        if not set("*?[") & set(text) or text in view.metric_names:
+            names[text] = False
+            continue
+        matches = sorted(name for name in view.numeric_metric_names if fnmatchcase(name, text))
+        if not matches:
+            raise SkellyError(
+                f"No numeric metric matches {text!r}. {suggest(text, view.numeric_metric_names)}",
+                kind="unknown_name",
+            )
+        with contextlib.suppress(SkellyError):  # The first ranks the trials.
+            usual = view.choose_metric(None)[0]
+            matches.sort(key=usual.__ne__)
+        names |= {name: True for name in matches if name not in names}
+    surplus = set([name for name, is_matched in names.items() if is_matched][MAX_MATCHES:])
+    return [name for name in names if name not in surplus], len(surplus)
 
 
 def _standings(view: View, request: PlotRequest) -> Standings:
     """Check or choose the metrics as the report does, and score the trials."""
-    names: list[str | None] = [*dict.fromkeys(request.metrics)] or [None]
-    metrics = [view.choose_metric(name)[0] for name in names]
+    names, undrawn = _named_metrics(view, request.metrics)
+    metrics = [view.choose_metric(name)[0] for name in names] or [view.choose_metric(None)[0]]
     if not (mode := view.direction(metrics[0], request.mode)):
-        return Standings(metrics, None, {})
+        return Standings(metrics, None, {}, undrawn)
     points = {key: summary.best(mode) for key, summary in view.summaries(metrics[0]).items()}
-    return Standings(metrics, mode, {key: point.value for key, point in points.items() if point})
+    best = {key: point.value for key, point in points.items() if point}
+    return Standings(metrics, mode, best, undrawn)
 
 
 def _read_charts(
-    view: View, groups: Groups, metrics: Sequence[str], request: PlotRequest
+    view: View,
+    groups: Groups,
+    metrics: Sequence[str],
+    request: PlotRequest,
+    grouping: Grouping | None = None,
 ) -> list[Chart]:
-    """Return a chart for each metric, with a curve for each group."""
+    """Return a chart for each task and metric, with a curve for each group."""
     axes = [*AXES, *view.metric_names]
     if request.x not in axes:
         raise UsageError(
             f"--x takes iteration, time or a metric, not {request.x!r}. {suggest(request.x, axes)}",
             kind="unknown_name",
         )
-    return [_chart(view, groups, metric, request) for metric in metrics]
-
-
-def _chart(view: View, groups: Groups, metric: str, request: PlotRequest) -> Chart:
-    members = [
-        [view.curve(trial.id, metric, request.x, request.smooth) for trial in group]
-        for group in groups
+    if request.ylabels and len(request.ylabels) != len(metrics):
+        raise UsageError(
+            f"There are {len(request.ylabels)} of --ylabel for {len(metrics)} of --metric. Give "
+            f"one for each, in this order: {', '.join(metrics)}.",
+            kind="conflict",
+        )
+    y_labels = dict(zip(metrics, request.ylabels, strict=False))
+    tasks = _tasks(groups, grouping) if grouping and grouping.per else [(None, groups)]
+    if len(tasks) > 1 and len(tasks) * len(metrics) > MAX_PANELS:
+        raise UsageError(
+            f"That is {len(tasks) * len(metrics):,} panels for {len(tasks):,} tasks, and the limit "
+            f"is {MAX_PANELS}. Choose some with --where, or draw fewer metrics.",
+            kind="too_large",
+        )
+    return [
+        replace(_chart(view, own, name, request, grouping), task=task, y_label=y_labels.get(name))
+        for task, own in tasks
+        for name in metrics
     ]
-    curves = [mean_curve(group) if len(group) > 1 else group[0] for group in members]
-    if request.x in AXES:
-        curves = [curve.thinned(_MAX_POINTS) for curve in curves]
-    each = [curve for group in members for curve in group]
-    gaps = {
-        "is NaN or infinite somewhere": sum(np.isnan(c.y).any() for c in each),
-        f"has points with no {request.x}": sum(np.isnan(c.x).any() for c in each),
-        "is too low for --log somewhere": sum(request.log and (c.y <= 0).any() for c in each),
-        "is missing": sum(not len(c.y) for c in each),
+
+
+def _tasks(groups: Groups, grouping: Grouping) -> list[tuple[tuple[str, object] | None, Groups]]:
+    """Return each task, in the order first run, with every group's trials in it."""
+    per, places = grouping.per or "", grouping.places
+    members: dict[Hashable, list[list[TrialEntry]]] = defaultdict(lambda: [[] for _ in groups])
+    for at, group in enumerate(groups):
+        for trial in group:
+            members[places[trial.id].task][at].append(trial)
+    values = {places[trial.id].task: trial.params.get(per) for trial in grouping.trials}
+    return [((per, v), members[key]) for key, v in values.items() if key in members]
+
+
+def _chart(
+    view: View, groups: Groups, metric: str, request: PlotRequest, grouping: Grouping | None
+) -> Chart:
+    chart, gaps, repeats = Chart(metric, []), Counter[str](), 0
+    for group in groups:
+        own = {trial.id: view.curve(trial.id, metric, request.x, request.smooth) for trial in group}
+        for each in own.values():
+            gaps.update(_gaps(each, request))
+        if grouping is None:
+            [curve] = own.values()
+        else:
+            placed = [trial for trial in group if not np.isnan(own[trial.id].x).all()]
+            seeds = _seeds(view, placed, grouping, chart)
+            repeats += sum(map(len, seeds)) - len(seeds)
+            curve = _mean([[own[trial.id] for trial in seed] for seed in seeds], chart)
+        curve = curve.within(request.xlim)
+        chart.curves.append(curve.thinned(_MAX_POINTS) if request.x in AXES else curve)
+    return replace(chart, gaps=dict(+gaps), repeats=repeats)
+
+
+def _gaps(curve: Curve, request: PlotRequest) -> dict[str, int]:
+    return {
+        "is NaN or infinite somewhere": int(np.isnan(curve.y).any()),
+        f"has points with no {request.x}": int(np.isnan(curve.x).any()),
+        "is too low for --log somewhere": int(request.log and (curve.y <= 0).any()),
+        "is missing": int(not len(curve.y)),
     }
-    return Chart(metric, curves, {gap: int(count) for gap, count in gaps.items() if count})
+
+
+def _seeds(
+    view: View, trials: Sequence[TrialEntry], grouping: Grouping, chart: Chart
+) -> list[list[TrialEntry]]:
+    """Choose the trials of a mean, by seed, and count in the chart those that are not sound.
+
+    As in the report, those are left out. Where that leaves none, each seed's longest is drawn.
+    """
+    summaries = view.summaries(chart.metric)
+
+    def flaw(trial: TrialEntry) -> str | None:
+        last = summaries[trial.id].last
+        if trial.status != "completed":
+            return trial.status
+        return "diverged" if last is None or not math.isfinite(last) else None
+
+    sound = [trial for trial in trials if not flaw(trial)]
+    seeds = defaultdict(list)
+    for trial in sound or trials:
+        seeds[grouping.places[trial.id]].append(trial)
+    if sound:
+        chart.left_out.update(filter(None, map(flaw, trials)))
+        return list(seeds.values())
+    longest = [max(same, key=lambda trial: trial.row_count) for same in seeds.values()]
+    chart.unfinished.update(filter(None, map(flaw, longest)))
+    return [[trial] for trial in longest]
+
+
+def _mean(seeds: list[list[Curve]], chart: Chart) -> Curve:
+    """Average each seed's repeats and then the seeds, and note in the chart what that covers."""
+    chart.counts.append(len(seeds))
+    curves = [
+        same[0] if len(same) == 1 else replace(mean_curve(same), spread=None) for same in seeds
+    ]
+    if not curves:
+        return Curve(np.empty(0), np.empty(0))
+    mean = mean_curve(curves) if len(curves) > 1 else curves[0]
+    longest = max(float(np.nanmax(curve.x)) for same in seeds for curve in same)
+    end = float(np.nanmax(mean.x)) if len(mean.x) else math.nan
+    if end != longest:
+        chart.cut_short.append((end, longest))
+    return mean
+
+
+def _require_a_point(charts: Sequence[Chart], request: PlotRequest) -> None:
+    """Limits that hide every curve are a slip, such as percentages for fractions."""
+    given = {"--xlim": request.xlim, "--ylim": request.ylim}
+    flags = [flag for flag, limits in given.items() if limits != OPEN]
+    shown = (curve.within(y=request.ylim) for chart in charts for curve in chart.curves)
+    if flags and not any(curve.is_drawn(log=request.log).any() for curve in shown):
+        raise UsageError(
+            f"No curve passes within {' and '.join(flags)}. Plot without limits to see the values.",
+            kind="no_result",
+        )
 
 
 class Watched(NamedTuple):

@@ -15,6 +15,7 @@ from skelly.base.extras import require
 from skelly.base.messages import warn
 from skelly.base.text import printable
 from skelly.errors import SkellyError, UsageError
+from skelly.postprocess.curves import OPEN
 from skelly.postprocess.plots import Chart, Plot
 from skelly.report import caption
 
@@ -29,12 +30,15 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _DASHES = ("-", "--", "-.", ":", (0, (8, 2)), (0, (4, 1, 1, 1, 1, 1)))
 _WIDTH_IN = 5.5
 _LEGEND_CHARACTERS = 84
+_TITLE_CHARACTERS = 70
 _LEGEND_LINE_IN = 0.17
 _MAX_LEGEND_ENTRIES = len(_COLOURS) * len(_DASHES)
 _STYLE = {
     "axes.grid": True,
     "axes.spines.right": False,
     "axes.spines.top": False,
+    "axes.titlesize": 9,
+    "figure.titlesize": 10,
     "font.size": 9,
     "grid.color": "#E6E6E6",
     "grid.linewidth": 0.6,
@@ -82,10 +86,7 @@ def _figure(plot: Plot) -> Any:
     from matplotlib.lines import Line2D
 
     names = caption.legend(plot)
-    labels = [
-        textwrap.fill(printable(label), _LEGEND_CHARACTERS, max_lines=3, placeholder=" …")
-        for label in names[:_MAX_LEGEND_ENTRIES]
-    ]
+    labels = [_filled(label, _LEGEND_CHARACTERS) for label in names[:_MAX_LEGEND_ENTRIES]]
     if len(labels) < len(names):
         warn(f"The legend names the first {len(labels)} curves. Draw fewer with --top or --by.")
     # A column's sample of its line, with the gaps, is about as wide as ten characters.
@@ -96,6 +97,8 @@ def _figure(plot: Plot) -> Any:
     rows = math.ceil(len(plot.charts) / columns)
     height = rows * (3.0 if columns == 1 else 2.2) + legend_lines * _LEGEND_LINE_IN
     figure = Figure(figsize=(_WIDTH_IN, height), layout="constrained")
+    if plot.request.title:
+        figure.suptitle(_filled(plot.request.title, _TITLE_CHARACTERS), parse_math=False)
     for place, chart in enumerate(plot.charts, start=1):
         _draw(figure.add_subplot(rows, columns, place), chart, plot)
     # Labels are set afterwards: some versions drop those that start with an underscore.
@@ -104,6 +107,10 @@ def _figure(plot: Plot) -> Any:
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, parse_math=False)
     return figure
+
+
+def _filled(text: str, width: int) -> str:
+    return textwrap.fill(printable(text), width, max_lines=3, placeholder=" …")
 
 
 def _stroke(key: int) -> dict[str, Any]:
@@ -127,4 +134,10 @@ def _draw(axes: Any, chart: Chart, plot: Plot) -> None:
         axes.set_yscale("log")
     axes.set_axisbelow(True)
     axes.set_xlabel(printable(plot.request.x_label), parse_math=False)
-    axes.set_ylabel(printable(chart.metric), parse_math=False)
+    axes.set_ylabel(printable(chart.name), parse_math=False)
+    if chart.task:
+        axes.set_title(printable(caption.task_text(chart)), parse_math=False)
+    if plot.request.xlim != OPEN:
+        axes.set_xlim(plot.request.xlim.around(*axes.get_xlim()))
+    if plot.request.ylim != OPEN:
+        axes.set_ylim(plot.request.ylim.around(*axes.get_ylim()))

@@ -105,6 +105,17 @@ def test_a_console_without_unicode_gets_ascii(command, study, monkeypatch):
         (["--metric", "val_ac"], "Did you mean 'val_acc'"),
         (["--x", "tme"], "Did you mean 'time'"),
         (["--by", "lr,arc"], "Did you mean 'arch'"),
+        (["--metric", "test_*"], "No numeric metric matches 'test_*'"),
+        (["--ignore", "arc"], "Did you mean 'arch'"),
+        (["--per", "arc"], "Did you mean 'arch'"),
+        (["--xlim", "5"], "LOW,HIGH"),
+        (["--xlim", "nan,1"], "low to high"),
+        (["--ylim", "1,0"], "low to high"),
+        (["--ylim", "50,100"], "No curve passes within --ylim"),
+        (["--ylim", "0,1", "--log"], "above 0"),
+        (["--ylabel", "a", "--ylabel", "b"], "one for each"),
+        (["--by", "lr", "--label", "lr=0.3=Big"], "'lr=0.2', 'lr=0.1'"),
+        (["--label", "lr=0.1=Small"], "fits several curves"),
         (["--smooth", "nan"], "from 0 to below 1"),
         (["--where", "lr > 5"], "No trial matches 'lr > 5'"),
         (["--output", "curves.jpg"], ".png, .svg or .pdf"),
@@ -159,3 +170,93 @@ def test_a_plot_and_a_report_read_by_alike(record, command, by, groups):
     assert command("plot", "--by", by, "--top", 0).out.count("(n=") == groups
     summary = command("report", "--by", by, "--format", "json").json()["summary"]
     assert len(summary["configurations"]) == groups
+
+
+def test_groups_have_the_reports_order_and_counts(command, record):
+    for seed in (1, 1, 2):
+        record([0.99, 0.5], {"lr": 0.1, "seed": seed}, name="peaky", tags=["a"])
+        record([0.6, 0.7], {"lr": 0.2, "seed": seed}, name="steady")
+    report = command("report", "--by", "config", "--format", "json").json()
+    rows = report["summary"]["configurations"]
+    result = command("plot", "--by", "config")
+    assert legend(result) == [f"lr={row['params']['lr']} (n={row['n']})" for row in rows]
+    assert "count once" in result.prose
+    assert legend(command("plot", "--by", "name")) == ["name=steady (n=2)", "name=peaky (n=2)"]
+    assert legend(command("plot", "--by", "tags")) == ["tags=[] (n=2)", 'tags=["a"] (n=2)']
+    Path("proj/skelly.toml").write_text('by = "lr"\nat = "best"')
+    assert legend(command("plot")) == ["lr=0.1 (n=2)", "lr=0.2 (n=2)"]
+    assert legend(command("plot", "--trial", "last")) == ["steady"]
+
+
+def test_versions_of_the_code_are_apart_unless_ignored(command, script, python):
+    for name, score in [("base", 0.8), ("wide", 0.9)]:
+        block = f"with skelly.trial(name={name!r}, seed=seed): skelly.metric(val_acc={score})"
+        python(script(f"import skelly\nfor seed in (1, 2):\n    {block}\n"))
+    base, wide = skelly.Project("proj").trials()["code"].unique()
+    split = command("plot", "--by", "config")
+    assert legend(split) == [f"code {wide} 'wide' (n=2)", f"code {base} 'base' (n=2)"]
+    assert "--ignore code" in split.prose
+    assert legend(command("plot"))[0] == f"wide: seed=1, code {wide} 'wide'"
+    assert legend(command("plot", "--by", "code", "--label", "wide=Ours"))[0] == "Ours"
+    ignored = command("plot", "--ignore", "code")
+    assert legend(ignored) == ["mean (n=2)"]
+    assert "Differences in code are ignored" in ignored.prose
+    assert "also average over code" in command("plot", "--by", "seed").prose
+
+
+def test_each_task_has_a_panel(command, record):
+    for task, algo, seed in itertools.product(["maze", "pong"], ["ppo", "dqn"], (1, 2, 3)):
+        if (task, seed) != ("pong", 3):
+            record([0.1, (algo == "dqn") + seed / 10], {"task": task, "algo": algo, "seed": seed})
+    record([0.1, 0.2], {"task": "maze", "algo": "a2c", "seed": 1})
+    result = command("plot", "--per", "task")
+    titles = [line for line in result.lines if line.startswith("val_acc by")]
+    assert titles == [f"val_acc by iteration, task={task}" for task in ("maze", "pong")]
+    assert legend(result)[0] == "algo=dqn (n=2 to 3)"
+    assert "has no result for task='pong'" in result.prose
+    assert command("plot", "--per", "task", "--output", "a.svg").err == ""
+
+
+def test_a_mean_says_where_it_ends_and_what_it_leaves_out(command, record):
+    for seed, length in enumerate([97, 98, 99, 100]):
+        record([seed] * length, {"seed": seed})
+    record([0, math.nan], {"seed": 4})
+    result = command("plot", "--by", "config")
+    assert legend(result) == ["mean (n=4)"]
+    assert "at iteration 96 where another reaches 99" in result.prose
+    assert "leave out trials: 1 diverged" in result.prose
+
+
+def test_a_metric_may_be_a_pattern_unless_it_is_a_name(command):
+    with skelly.trial("proj"):
+        skelly.metric({f"layer{n:02}": n for n in range(14)} | {"a[1]": 1, "a1": 2, "val_acc": 1})
+
+    def drawn(*flags):
+        result = command("plot", *flags)
+        return [line.split()[0] for line in result.lines if line.endswith(" by iteration")], result
+
+    assert drawn("--metric", "layer1[01]", "--trial", "last")[0] == ["layer10", "layer11"]
+    assert drawn("--metric", "a[1]")[0] == ["a[1]"]
+    names, result = drawn("--metric", "*")
+    assert (names[0], len(names)) == ("val_acc", 12)
+    assert "match 5 more metrics" in result.prose
+
+
+def test_labels_and_limits_hold_in_the_terminal_and_in_a_file(command, study):
+    import matplotlib
+
+    texts = {"--title": r"$\no$ [red]", "--xlabel": "Step $", "--ylabel": r"$\acc$"}
+    flags = ["--by", "lr", *itertools.chain(*texts.items()), "--xlim", "0.5,4", "--ylim", "0.4,"]
+    result = command("plot", *flags, "--label", "0.1=_$mall$")
+    assert result.lines[:2] == [texts["--title"], r"$\acc$ by Step $"]
+    assert legend(result) == ["lr=0.2 (n=2)", "_$mall$"]
+    assert "'_$mall$' is lr=0.1 (n=2)" in result.prose
+    bottom = next(at for at, line in enumerate(result.lines) if "└" in line)
+    assert result.lines[bottom - 1].split()[0] == "0.4"
+    assert result.lines[bottom + 1].split()[-1] == "4"
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        written = command("plot", *flags, "--label", "A", "--label", "$B", "--output", "a.svg")
+    assert (written.code, written.err) == (0, "")
+    drawn = set(re.findall(">([^<]*)</text>", Path("a.svg").read_text(encoding="utf-8")))
+    assert {*texts.values(), "A", "$B", "4.0", "0.4"} <= drawn
+    assert "0.3" not in drawn

@@ -17,7 +17,9 @@ import pytest
 
 import skelly
 from skelly.dashboard.export import write_html
-from skelly.postprocess.curves import TIME, mean_curve, trial_curve
+from skelly.postprocess.curves import TIME
+from skelly.postprocess.plots import PlotRequest, read_plot
+from skelly.postprocess.view import View
 
 IS_OFFLINE = "BROWSER_TESTS_OFFLINE" in os.environ
 FLAGS = [
@@ -192,12 +194,17 @@ def tick(page, name):
 
 
 class Case(NamedTuple):
-    """Each seed's rows, and the points to draw by ascending x: (x, y) or (x, y, deviation)."""
+    """Each seed's rows, and the points to draw by ascending x: (x, y) or (x, y, deviation).
+
+    `numbers` are the seeds, if some repeat. `failed` has the places of trials that raise.
+    """
 
     seeds: list[list[dict]]
     points: list[tuple]
     x: str = "iteration"
     smooth: float = 0
+    numbers: tuple = ()
+    failed: tuple = ()
 
 
 def rows(iterations, **columns):
@@ -244,9 +251,31 @@ CURVES = {
     "smoothing runs forward in time along an axis that falls": Case(
         [rows(range(2), loss=[3, 6], lr=[0.2, 0.1])], [(0.1, 5), (0.2, 3)], x="lr", smooth=0.5
     ),
-    "seeds are interpolated, and one alone has no band": Case(
-        [rows([0, 2, 4], loss=[0, 2, 4]), rows([0, 1, 2], loss=[2, 3, NAN])],
-        [(0, 1, 2**0.5), (1, 2, 2**0.5), (2, 2, NAN), (4, 4, NAN)],
+    "seeds are interpolated, and a mean ends with the first of them": Case(
+        [rows([0, 2, 4], loss=[0, 2, 4]), rows([0, 1, 3], loss=[2, 3, 5])],
+        [(0, 1, 2**0.5), (1, 2, 2**0.5), (2, 3, 2**0.5), (3, 4, 2**0.5)],
+    ),
+    "flat seeds that start and end apart have a flat mean": Case(
+        [rows([start, 100 - start], loss=[level] * 2) for start, level in enumerate([1, 4, 7])],
+        [(2, 4, 3), (98, 4, 3)],
+    ),
+    "a mean breaks where one seed does": Case(
+        [rows(range(3), loss=[1, NAN, 1]), rows(range(3), loss=[3, 3, 3])],
+        [(0, 2, 2**0.5), (1, NAN, NAN), (2, 2, 2**0.5)],
+    ),
+    "seeds that failed or diverged are left out": Case(
+        [rows(range(len(loss)), loss=loss) for loss in ([1, 1], [3, 3], [9], [9, NAN])],
+        [(0, 2, 2**0.5), (1, 2, 2**0.5)],
+        failed=(2,),
+    ),
+    "with no better, each seed's longest trial counts": Case(
+        [rows(range(len(loss)), loss=loss) for loss in ([9], [1, 1], [3, 3, 3])],
+        [(0, 2, 2**0.5), (1, 2, 2**0.5)],
+        numbers=(1, 1, 2),
+        failed=(0, 1, 2),
+    ),
+    "repeats of a seed count once": Case(
+        [rows([0], loss=[loss]) for loss in (0, 2, 3)], [(0, 2, 2**0.5)], numbers=(1, 1, 2)
     ),
     "a seed with two values at an iteration counts once": Case(
         [rows([0, 0], loss=[1, 3]), rows([0], loss=[4]), rows([0], loss=[6])], [(0, 4, 2)]
@@ -264,10 +293,13 @@ CURVES = {
 def case(request):
     """Record a case's trials in ./proj, with their rows a second apart."""
     case = CURVES[request.param]
-    for seed, logged in enumerate(case.seeds):
-        with skelly.trial("proj", {"seed": seed}) as trial:
+    for place, logged in enumerate(case.seeds):
+        seed = case.numbers[place] if case.numbers else place
+        with contextlib.suppress(MemoryError), skelly.trial("proj", {"seed": seed}) as trial:
             for row in logged:
                 skelly.metric(**row)
+            if place in case.failed:
+                raise MemoryError
         journal = trial.dir / "metrics.jsonl"
         stored = enumerate(map(json.loads, journal.read_text().splitlines()), start=10**9)
         journal.write_text("".join(json.dumps(row | {TIME: at}) + "\n" for at, row in stored))
@@ -277,12 +309,9 @@ def case(request):
 
 
 def test_the_plot_draws_each_curve(case):
-    curves = skelly.Project("proj").index.read(
-        lambda reader: [
-            trial_curve(reader, trial.id, "loss", case.x, case.smooth) for trial in reader.trials()
-        ]
-    )
-    curve = mean_curve(curves) if len(curves) > 1 else curves[0]
+    request = PlotRequest(["loss"], by=["config"], x=case.x, smooth=case.smooth)
+    plot = View.read(skelly.Project("proj").index, lambda view: read_plot(view, request))
+    [curve] = plot.charts[0].curves
     points = np.column_stack([curve.x, curve.y, *([] if curve.spread is None else [curve.spread])])
     placed = points[~np.isnan(curve.x)]
     np.testing.assert_allclose(placed[placed[:, 0].argsort(kind="stable")], case.points)
@@ -405,6 +434,20 @@ class TestInChromium:
         x, y = (np.array(line[name], float) for name in ("x", "y"))
         spread = [np.array(line["high"], float) - y] if "high" in line else []
         np.testing.assert_allclose(np.column_stack([x, y, *spread]), case.points)
+
+    def test_means_name_their_code_where_it_differs(self, tab, script, python):
+        for loss in (1, 2):
+            body = f"with skelly.trial(params={{'seed': seed}}): skelly.metric(loss={loss})"
+            python(script(f"import skelly\nfor seed in (1, 2):\n    {body}\n"))
+        project = skelly.Project("proj")
+        page = tab(write_html(project, "report.html").as_uri(), "seeds=mean")
+        expect(chart(page)).to_have_attribute("data-points", re.compile(r"\d"))
+        labels = page.evaluate("""() => new Promise((resolve, reject) => {
+            setTimeout(reject, 10_000, "nothing was painted");
+            Skelly.paint = (plot, lines) => resolve(lines.map((line) => line.label));
+            Skelly.refreshCurves();
+        })""")
+        assert set(labels) == {f"code {code} (n=2)" for code in project.trials()["code"]}
 
     def test_no_page_is_wider_than_a_phone(self, visit):
         for view, last_drawn in [

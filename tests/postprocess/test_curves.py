@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import skelly
 from skelly.index.arrays import read_curve
-from skelly.postprocess.curves import Curve, mean_curve, pooled, smoothed, thin, trial_curve
+from skelly.postprocess.curves import Curve, Limits, mean_curve, pooled, smoothed, thin, trial_curve
 
 
 def test_a_curve_is_numbers_with_text_as_nan():
@@ -51,9 +51,16 @@ def test_the_band_is_the_sample_deviation():
 
 def test_curves_are_interpolated_but_never_extended():
     mean = mean_curve([curve([0, 2, 4], [0, 2, 4]), curve([0, 1, 2], [2, 3, np.nan])])
-    np.testing.assert_array_equal(mean.x, [0, 1, 2, 4])
-    np.testing.assert_array_equal(mean.y, [1, 2, 2, 4])
-    np.testing.assert_array_equal(np.isnan(mean.spread), [False, False, True, True])
+    np.testing.assert_array_equal(mean.x, [0, 1, 2])
+    np.testing.assert_array_equal(mean.y, [1, 2, np.nan])
+
+
+def test_a_line_is_cut_where_it_crosses_the_limits():
+    cut = curve([0, 10, 20], [0, 10, 0]).within(Limits(2, 19), Limits(high=5))
+    is_drawn = cut.is_drawn(log=False)
+    drawn = np.c_[cut.x, cut.y][is_drawn]
+    np.testing.assert_allclose(drawn, [(2, 2), (5, 5), (15, 5), (19, 1)])
+    assert is_drawn.tolist() == [False, True, True, False, True, True, False]
 
 
 def test_the_steps_of_an_epoch_become_one_point():

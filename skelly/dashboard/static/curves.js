@@ -35,22 +35,48 @@
     };
   }
 
-  function groupLayers(group, curves, weight, overview) {
-    const found = group.map((trial) => curves.get(trial.trial_id)).filter(Boolean);
+  /** The trials of a mean, by seed, chosen as postprocess/plots.py chooses them. */
+  function seedsOf(trials, metric) {
+    const sound = trials.filter(
+      (trial) => trial.status === "completed" && Number.isFinite(trial.stats[metric][0]),
+    );
+    const seeds = new Map();
+    for (const trial of sound.length ? sound : trials)
+      seeds.set(trial.run, [...(seeds.get(trial.run) ?? []), trial]);
+    const longest = (same) => [same.reduce((a, b) => (b.rows > a.rows ? b : a))];
+    return [...seeds.values()].map((same) => (sound.length ? same : longest(same)));
+  }
+
+  /** Name a group's version of the code, if another group that is drawn has another. */
+  function codeText(group, groups) {
+    const codes = (trials) => [...new Set(trials.map((trial) => trial.code ?? "unknown"))].sort();
+    const own = codes(group).join(", ");
+    return groups.some((other) => codes(other).join(", ") !== own) ? `code ${own}` : "";
+  }
+
+  function groupLayers(group, curves, { metric, weight, overview, groups }) {
+    const found = group.filter((trial) => curves.get(trial.trial_id));
     if (!found.length) return [];
     const [first] = group;
     const color = Skelly.color(first.trial_id);
-    const smoothed = found.map((line) => line(weight));
+    const lineOf = (trial, smoothing = weight) => curves.get(trial.trial_id)(smoothing);
     if (group.length === 1) {
-      const line = { ...smoothed[0], color, label: Skelly.label(first) };
-      return weight ? [line, { ...found[0](0), color, faint: true }] : [line];
+      const line = { ...lineOf(first), color, label: Skelly.label(first) };
+      return weight ? [line, { ...lineOf(first, 0), color, faint: true }] : [line];
     }
     const shared = overview.params
       .filter((name) => Object.hasOwn(first.params, name))
       .map((name) => [name, first.params[name]])
       .filter(([name, value]) => group.every((trial) => trial.params[name] === value));
-    const label = `${Skelly.describe(Object.fromEntries(shared))} (n=${found.length})`;
-    return [{ ...Skelly.series.meanAndDeviation(smoothed), color, label }];
+    const { meanAndDeviation } = Skelly.series;
+    const lines = new Map(found.map((trial) => [trial, lineOf(trial)]));
+    const placed = found.filter((trial) => lines.get(trial).x.length);
+    const seeds = seedsOf(placed, metric)
+      .map((same) => same.map((trial) => lines.get(trial)))
+      .map((same) => (same.length > 1 ? meanAndDeviation(same) : same[0]));
+    const words = [Skelly.describe(Object.fromEntries(shared)), codeText(group, groups)];
+    const label = [...words.filter(Boolean), `(n=${seeds.length})`].join(" ");
+    return [{ ...meanAndDeviation(seeds), color, label }];
   }
 
   function backdrop(curves, weight) {
@@ -78,7 +104,8 @@
       if (zoom && !axis)
         Object.assign(options, { from: Math.floor(zoom[0]), to: Math.ceil(zoom[1]) });
       const lines = await loadLines(trials, axis, options);
-      const layers = groups.flatMap((group) => groupLayers(group, lines, weight, overview));
+      const context = { metric, weight, overview, groups };
+      const layers = groups.flatMap((group) => groupLayers(group, lines, context));
       const absent = [...lines.values()].filter((curve) => !curve).length;
       let note = trials.length ? "" : `The chosen trials have no ${metric} by ${xLabel}.`;
       if (absent && !Skelly.data.live) {

@@ -76,10 +76,12 @@
     return picked(known, ascending(known.x));
   }
 
-  /** Summarise several curves at common positions, as {x, y, low, high}. */
-  function across(given, summarise) {
+  /** Summarise several curves at common positions within a range, as {x, y, low, high}. */
+  function across(given, summarise, [from, to] = [-Infinity, Infinity]) {
     const curves = given.map(pooled);
-    const all = [...new Set(curves.flatMap((curve) => curve.x))].sort((a, b) => a - b);
+    const all = [...new Set(curves.flatMap((curve) => curve.x))]
+      .filter((position) => from <= position && position <= to)
+      .sort((a, b) => a - b);
     const step = Math.ceil(all.length / GRID_POINTS);
     const x = all.filter((_, i) => i % step === 0 || i === all.length - 1);
     const rows = x.map((position) => {
@@ -90,14 +92,20 @@
     return { x, y, low, high };
   }
 
-  const meanAndDeviation = (curves) =>
-    across(curves, (values) => {
+  /** Only where every curve has a value: a mean of the rest would jump as each one ended. */
+  function meanAndDeviation(curves) {
+    const from = Math.max(...curves.map(({ x }) => x[0]));
+    const to = Math.min(...curves.map(({ x }) => x.at(-1)));
+    const summarise = (values) => {
+      if (values.length < curves.length) return [null, null, null];
       const centre = mean(values);
       if (values.length === 1) return [null, centre, null];
       const squares = values.reduce((sum, value) => sum + (value - centre) ** 2, 0);
       const deviation = Math.sqrt(squares / (values.length - 1));
       return [centre - deviation, centre, centre + deviation];
-    });
+    };
+    return across(curves, summarise, [from, to]);
+  }
 
   const quartiles = (curves) =>
     across(curves, (values) => {

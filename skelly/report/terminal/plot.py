@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skelly.postprocess.curves import Floats
+from skelly.postprocess.curves import OPEN, Floats, Limits
 from skelly.postprocess.plots import Chart, Plot
 from skelly.report import caption
 from skelly.report.terminal.canvas import Canvas
@@ -40,35 +40,48 @@ def plot_lines(screen: Screen, plot: Plot, height: int) -> list[Line]:
         below += screen.flow([[screen.span(word)] for word in label.split(" ")], " ", lead)
     if notes := caption.notes(plot):
         below += screen.prose(" ".join(notes), "dim")
-    each = (height - len(below)) // len(plot.charts)
+    request = plot.request
+    above = screen.prose(request.title, "bold") if request.title else []
+    each = (height - len(above) - len(below)) // len(plot.charts)
     each = min(max(each, MIN_CHART_HEIGHT + 4), _MAX_CHART_HEIGHT)
-    x_label, log = plot.request.x_label, plot.request.log
-    charts = (chart_lines(screen, chart, each, x_label, log) for chart in plot.charts)
-    return [line for lines in charts for line in lines] + below
+    axes = (request.x_label, request.log, request.xlim, request.ylim)
+    charts = (chart_lines(screen, chart, each, *axes) for chart in plot.charts)
+    return above + [line for lines in charts for line in lines] + below
 
 
-def chart_lines(screen: Screen, chart: Chart, height: int, x_label: str, log: bool) -> list[Line]:
+def chart_lines(
+    screen: Screen,
+    chart: Chart,
+    height: int,
+    x_label: str,
+    log: bool,
+    xlim: Limits = OPEN,
+    ylim: Limits = OPEN,
+) -> list[Line]:
     """Draw one chart, `height` lines tall and as wide as the screen."""
-    title = [screen.span(screen.cut(chart.metric, screen.width // 3), "bold")]
+    title = [screen.span(screen.cut(chart.name, screen.width // 3), "bold")]
     against = f"{' (log)' * log} by {screen.cut(x_label, screen.width // 3)}"
     title.append(screen.span(against, "dim"))
+    if chart.task:
+        room = screen.width - min(len(chart.name), screen.width // 3) - len(against)
+        title.append(screen.span(screen.cut(f", {caption.task_text(chart)}", room), "bold"))
     xs, ys = [], []
     for curve in chart.curves:
-        is_drawn = curve.is_drawn(log=log)
-        xs.append(curve.x[is_drawn])
-        ys.append(curve.y[is_drawn])
+        xs.append(curve.x[curve.is_drawn(log=log)])
+        inside = curve.within(y=ylim)
+        ys.append(inside.y[inside.is_drawn(log=log)])
         if curve.spread is not None:
             edges = np.concatenate([curve.y - curve.spread, curve.y + curve.spread])
             ys.append(edges[edges > (0 if log else -np.inf)])
-    if not any(map(len, xs)):
+    if not any(map(len, xs)) or not any(map(len, ys)):
         return [title, [screen.span("  No values to draw.", "dim")]]
     rows = height - _FRAME_HEIGHT
-    y_axis = _Scale(np.concatenate(ys), max(rows // 3, 2), log=log)
-    x_axis = _Scale(np.concatenate(xs), max(screen.width // 12, 2), log=False)
+    y_axis = _Scale(np.concatenate(ys), max(rows // 3, 2), ylim, log=log)
+    x_axis = _Scale(np.concatenate(xs), max(screen.width // 12, 2), xlim, log=False)
     margin = max(map(len, y_axis.ticks.values()))
     width = screen.width - margin - 2
     canvas = Canvas(screen, width, rows)
-    _draw(canvas, chart, x_axis, y_axis)
+    _draw(canvas, chart, x_axis, y_axis, ylim)
     upright, tick, corner, rule, notch = "│┤└─┬" if screen.unicode else "|++-+"
     labels = {canvas.row(y): text for y, text in y_axis.ticks.items()}
     lines = [title]
@@ -86,12 +99,13 @@ def chart_lines(screen: Screen, chart: Chart, height: int, x_label: str, log: bo
     return lines + [[screen.span(text, "dim")] for text in footer]
 
 
-def _draw(canvas: Canvas, chart: Chart, x_axis: _Scale, y_axis: _Scale) -> None:
-    placed = [(key, x_axis.place(c.x), y_axis.place(c.y)) for key, c in enumerate(chart.curves)]
+def _draw(canvas: Canvas, chart: Chart, x_axis: _Scale, y_axis: _Scale, ylim: Limits) -> None:
+    inside = (curve.within(y=ylim) for curve in chart.curves)
+    placed = [(key, x_axis.place(c.x), y_axis.place(c.y)) for key, c in enumerate(inside)]
     # Backwards, so that the leader lies on top.
-    for key, x, _ in reversed(placed):
-        curve = chart.curves[key]
-        if curve.spread is not None and len(x):
+    for key, curve in reversed(list(enumerate(chart.curves))):
+        if curve.spread is not None and len(curve.x):
+            x = x_axis.place(curve.x)
             low = y_axis.place(np.maximum(curve.y - curve.spread, y_axis.lowest))
             canvas.band(x, low, y_axis.place(curve.y + curve.spread), colour(key))
     for key, x, y in reversed(placed):
@@ -106,9 +120,9 @@ def _draw(canvas: Canvas, chart: Chart, x_axis: _Scale, y_axis: _Scale) -> None:
 class _Scale:
     """A scale that spans some values, with the text of about `count` ticks by their place."""
 
-    def __init__(self, values: Floats, count: int, *, log: bool) -> None:
+    def __init__(self, values: Floats, count: int, limits: Limits, *, log: bool) -> None:
         self._log = log
-        self.lowest, highest = float(values.min()), float(values.max())
+        self.lowest, highest = limits.around(float(values.min()), float(values.max()))
         self._low, high = map(math.log10 if log else float, (self.lowest, highest))
         self._span = high - self._low
         if math.isclose(self._low, high, rel_tol=1e-12, abs_tol=1e-300):
