@@ -203,7 +203,7 @@ def _search_path_of_job(arguments: Sequence[str]) -> list[str]:
     path, here = list(sys.path), os.getcwd()
     if ("-m", "skelly") in itertools.pairwise(sys.orig_argv) and here in path:
         path.remove(here)
-    return [*path, here] if arguments[0] == "-m" else path
+    return [*path, here] if "-m" in arguments[:1] else path
 
 
 def _script_name(launch: Launch, project: ProjectDir) -> list[str | None]:
