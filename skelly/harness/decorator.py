@@ -61,10 +61,11 @@ class Experiment:
         if _already_tracked.get() is self:
             _already_tracked.set(None)
             return self.function(*args, **kwargs)
-        if (rerun := claim_rerun(handed_over(), self.function)) is not None:
-            run_and_exit(self._rerun_plan(rerun, args, kwargs))
+        invocation = handed_over()
+        if (rerun := claim_rerun(invocation, self.function)) is not None:
+            run_and_exit(invocation.replan(self._rerun_plan(rerun, args, kwargs)))
         options = {name: kwargs.pop(name) for name in self._options() if name in kwargs}
-        plan = self._plan(args, kwargs, **options)
+        plan = invocation.replan(self._plan(args, kwargs, **options))
         plan.refuse_changes("allow_changes=True")
         return run_in(plan.trial(), plan)
 

@@ -113,7 +113,7 @@ def _execute(invocation: Invocation, function: Callable[..., Any], argv: Sequenc
         from skelly.harness.sweep import command
 
         return command.run(program, words, config, _postprocess)
-    plan = program.plan(words, config, rerun.recorded if rerun else None)
+    plan = invocation.replan(program.plan(words, config, rerun.recorded if rerun else None))
     if rerun is not None:
         run_and_exit(plan)
     trial = plan.trial()

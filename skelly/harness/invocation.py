@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skelly.harness.origin import origin_of
+from skelly.harness.plan import TrialPlan
 from skelly.harness.replay.recorded import Recorded
 from skelly.tracking import runtime
 
@@ -43,6 +44,7 @@ class Invocation(NamedTuple):
         pick: Runs in place of the function that the script gives to `execute`.
         is_run_directly: Whether `skelly run` calls `execute`, since the script does not.
         rerun: In the process of `skelly rerun`, what replaces the first call of its function.
+        replan: In a process of `skelly compare --run`, what each call's plan passes through.
         has_executed: Whether `execute` has been called.
     """
 
@@ -56,6 +58,7 @@ class Invocation(NamedTuple):
     pick: Pick | None = None
     is_run_directly: bool = False
     rerun: Rerun | None = None
+    replan: Callable[[TrialPlan], TrialPlan] = lambda plan: plan
     has_executed: bool = False
 
 

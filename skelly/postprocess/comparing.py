@@ -232,7 +232,12 @@ class _Judging:
         found = judge(
             a, b, pairs, sign=sign, margin=self._margin, is_identical=is_identical, alpha=alpha
         )
-        return self._described(study, pairs, found, self._caveats(study, pairs), is_identical)
+        notes = self._caveats(study, pairs)
+        sides = (("A", a), ("B", b))
+        if not is_identical and (deaf := [name for name, own in sides if self._ignores_seeds(own)]):
+            found = Judgement("undecided")
+            notes = [caveats.seeds_ignored(deaf), *(n for n in notes if n != caveats.CONSTANT)]
+        return self._described(study, pairs, found, notes, is_identical)
 
     def overall(self, study: Study, tasks: list[tuple[Any, Comparison]]) -> Comparison:
         """Judge the scaled scores. A margin is in the metric's units, so each task must meet it."""
@@ -250,7 +255,7 @@ class _Judging:
             *(each for each in self._caveats(study, pairs) if each.kind != "lengths"),
             scaling_caveat(study.grouping.per or ""),
         ]
-        broken = [c for _, task in tasks for c in task.caveats if c.kind == "diverged" and c.blocks]
+        broken = [each for _, task in tasks for each in task.caveats if each.blocks]
         if broken or any(each.kind == "unbalanced" and each.blocks for each in notes):
             found = Judgement("undecided", found.ci_low, found.ci_high)
             notes += [] if any(each.blocks for each in notes) else broken[:1]
@@ -273,6 +278,13 @@ class _Judging:
         has_lone_loss = any(cell in two.runs for one, two in ((a, b), (b, a)) for cell in one.lost)
         matches = (self._rows.match(one.id, other.id) for one, other in shared)
         return bool(shared) and not has_lone_loss and all(matches)
+
+    def _ignores_seeds(self, configuration: Configuration) -> bool:
+        """Say whether all the seeds that were added to a side only repeated one run."""
+        trials = [run.trial for run in configuration.runs.values()]
+        added = [trial for trial in trials if trial.circumstances.added]
+        alike = [trial for trial in trials if added and self._rows.match(trial.id, added[0].id)]
+        return len(alike) > 1 and all(trial in alike for trial in added)
 
     def _caveats(self, study: Study, pairs: pairing.Pairs) -> list[Caveat]:
         found: list[Caveat] = []

@@ -16,8 +16,7 @@ from skelly.sweep.backends.base import Backend, Exit
 from skelly.sweep.options import Options
 from skelly.sweep.progress import PointOutcome, SweepProgress
 from skelly.sweep.reservations import status_of, trial_for
-from skelly.sweep.search import Search
-from skelly.sweep.work import Job, Point, Prepare, Work
+from skelly.sweep.work import Job, Point, Prepare, Proposer, Work
 
 _TICK_S = 0.05
 _LOOKS_PER_S = 200
@@ -39,11 +38,15 @@ class _OpenTrial:
 
 
 def run_sweep(
-    project: ProjectDir, search: Search, prepare: Prepare, options: Options
+    project: ProjectDir,
+    search: Proposer,
+    prepare: Prepare,
+    options: Options,
+    progress: SweepProgress | None = None,
 ) -> Counter[str]:
     """Run whatever is missing; count the points that are `completed`, `pruned` and `failed`."""
     with contextlib.ExitStack() as stack:
-        progress = SweepProgress(project, search.total, options)
+        progress = progress or SweepProgress(project, search.total, options)
         if options.remote:
             from skelly.remote.pushing import pushing
 
@@ -95,7 +98,7 @@ class _Driver:
     def __init__(
         self,
         project: ProjectDir,
-        search: Search,
+        search: Proposer,
         prepare: Prepare,
         options: Options,
         backend: Backend,

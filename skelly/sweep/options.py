@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from skelly.errors import UsageError
+
 
 @dataclass(frozen=True)
 class Options:
@@ -31,3 +33,15 @@ class Options:
     remote: str | None = None
     dry_run: bool = False
     format: Literal["table", "json"] | None = None
+
+    def refuse_other_backends(self) -> None:
+        """Raise if an option is for a back end that was not chosen."""
+        slurm = (self.slurm_partition, self.slurm_time_min, self.slurm_memory_gb)
+        asked = {"ray": self.ray_address, "slurm": any(slurm) or self.slurm_options}
+        for backend, is_asked in asked.items():
+            if is_asked and self.backend != backend:
+                raise UsageError(
+                    f"a --{backend}_ flag is given, but the back end is {self.backend}. Add "
+                    f"--backend {backend}, or remove the flag.",
+                    kind="conflict",
+                )

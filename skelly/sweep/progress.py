@@ -63,7 +63,7 @@ class SweepProgress:
         self._started_at = self._due_at = time.monotonic()
 
     def __enter__(self) -> SweepProgress:
-        self._say(f"Sweeping {self._total:,} trial{'s' * (self._total != 1)} into {self._place()}")
+        self._open()
         if self._console.is_terminal:
             self._live.start()
         else:
@@ -74,6 +74,12 @@ class SweepProgress:
         self._live.stop()
         if kind is not None and not issubclass(kind, KeyboardInterrupt | SystemExit):
             return
+        self._close(kind)
+
+    def _open(self) -> None:
+        self._say(f"Sweeping {self._total:,} trial{'s' * (self._total != 1)} into {self._place()}")
+
+    def _close(self, kind: type[BaseException] | None) -> None:
         if self._failures:
             self._console.print(self._failure_table())
         self._say(self._tally([]), "bold")
@@ -158,6 +164,28 @@ class SweepProgress:
 
     def _say(self, line: str, style: str = "") -> None:
         self._console.print(Text(printable(line), style), soft_wrap=True)
+
+
+class OpenEndedProgress(SweepProgress):
+    """For work that may stop at any point short of its total, and whose caller sums it up."""
+
+    def reason(self, trial_id: str) -> str | None:
+        """Return why a trial did not complete."""
+        return next((end.reason for _, end in self._failures if end.trial_id == trial_id), None)
+
+    def note(self, line: str) -> None:
+        """Say something between the trials' lines."""
+        self._say(line, "dim")
+
+    def _open(self) -> None:
+        pass
+
+    def _close(self, kind: type[BaseException] | None) -> None:
+        if kind is not None:
+            self._say("Run the same command again to go on with what is missing.")
+
+    def _best(self) -> None:
+        return None
 
 
 def _label(trial_id: str, point: Point) -> str:

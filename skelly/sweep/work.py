@@ -5,13 +5,13 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import orjson
 
 from skelly.base import settings
 from skelly.folder.project_dir import ProjectDir
-from skelly.folder.record import Record
+from skelly.folder.record import Record, Status
 from skelly.folder.trial_dir import TrialDir
 
 
@@ -36,7 +36,8 @@ class Work:
         key: The same for the same script and parameters, whichever sweep asks; fit for a file name.
         existing: The ids of the project's trials that have that script and those parameters.
         arguments: What follows `python` to run the script, from the driver's folder.
-        payload: JSON from which the script's harness learns its flags and values.
+        payload: JSON from which the script's harness learns its flags and values. A back end whose
+            nodes cannot see the project sends them the paths in it that `reads` lists.
         accepts: Says whether a trial that was once reserved for it may still stand for it.
     """
 
@@ -49,6 +50,25 @@ class Work:
 
 
 Prepare = Callable[[Point], Work]
+
+
+class Proposer(Protocol):
+    """Tells the driver what to run. The driver ends when nothing is proposed and nothing runs.
+
+    Attributes:
+        total: The most points that it proposes.
+    """
+
+    total: int
+
+    def propose(self, limit: int, /) -> list[Point]:
+        """Return at most this many points that can start now."""
+
+    def finished(self, point: Point, trial: TrialDir, status: Status, /) -> None:
+        """Learn how a point ended."""
+
+    def should_stop(self, point: Point, trial: TrialDir, /) -> bool:
+        """Say whether to prune a running trial."""
 
 
 @dataclass(frozen=True)

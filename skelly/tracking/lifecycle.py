@@ -312,6 +312,8 @@ class Trial(TrialHandle):
         record.name = self._name
         give_tags(record, self._tags)
         record.params, record.launch = encode(self._masked), self._launch.encoded()
+        if script := record.launch.script:
+            record.launch.script = runtime.original_path(script)
         record.provenance = provenance.published
         record.id = self._reserved_id or record.id
         return ProjectDir(self.project_dir).create_trial(record), record

@@ -31,6 +31,8 @@ from skelly.tracking.process.signals import TERMINATING, SignalWatch
 invocation: Any = None
 # If set, `skelly.trial` passes its arguments to this, and returns the `Trial` that it makes.
 block_hook: Callable[..., Any] | None = None
+# Where a script runs from a copy of its folder, this gives the path that a record is to name.
+original_path: Callable[[str], str] = str
 
 # How many blocks the script has made, in each job of a Hydra multirun or in none.
 blocks_by_job: collections.Counter[int | None] = collections.Counter()

@@ -4,6 +4,7 @@ The subclass gives the fixture `backend_flags`, and may give `launcher`: words t
 the command, such as those that enter a network namespace.
 """
 
+import json
 import signal
 import subprocess
 import sys
@@ -48,6 +49,13 @@ if __name__ == "__main__":
     skelly.supply_args(add_args)
     skelly.supply_postprocess(lambda proj: print("postprocess", len(proj.trials())))
     skelly.execute(train)
+"""
+COMPARED = """
+import random, skelly, model
+
+@skelly.experiment
+def train():
+    skelly.metric(val_acc=random.random() + model.GAIN * (1 + random.random() / 50))
 """
 
 
@@ -174,3 +182,18 @@ class Contract:
         Path("released").touch()
         assert second.wait(120) == 0, second.stdout.read()
         assert_each_completed_once([0, 1, 2, 3])
+
+    def test_compare_runs_each_side_from_its_saved_source(self, script, cli, backend_flags):
+        script(COMPARED)
+        for gain, flags in ((0, ["--name", "base"]), (0.125, [])):
+            script(f"GAIN = {gain}", "model.py")
+            assert cli("run", "train.py", *flags).returncode == 0
+        Path("train.py").unlink()
+        Path("model.py").unlink()
+        words = ["compare", "base", "last", "--run", "--jobs", "2", "--format", "json"]
+        done = cli(*words, *backend_flags)
+        assert done.returncode == 0, done.stderr
+        found = json.loads(done.stdout)
+        assert (found["outcome"], found["n"], found["caveats"]) == ("better", 3, [])
+        table = skelly.Project("proj").trials()
+        assert table.groupby("code")["seed"].apply(sorted).tolist() == [[1, 2, 3]] * 2

@@ -7,14 +7,16 @@ may have the same ones. Nor can the block's place, since a loop's order may have
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
+from skelly.base.params import flatten_params
 from skelly.base.secrets import masked_params
 from skelly.base.values import same
 from skelly.errors import SkellyError
 from skelly.folder.earlier_forms import Given
 from skelly.folder.trial_dir import TrialDir
+from skelly.harness.flags.harness_flags import is_seed
 from skelly.harness.replay.recorded import Recorded
 from skelly.tracking import runtime
 from skelly.tracking.lifecycle import Trial
@@ -40,7 +42,7 @@ class NewBlock(NamedTuple):
         record = trial.read()
         own, wanted = record.launch.block, recorded.launch.block
         offset = own - wanted if own and wanted else None
-        changed = _changed(record.starting_params(), old or recorded.params)
+        changed = changed_params(record.starting_params(), old or recorded.params)
         return cls(trial, changed, offset, record.status == "running")
 
 
@@ -64,6 +66,8 @@ def redirect(recorded: Recorded) -> None:
     def open_block(project: object, params: object, **options: Any) -> Trial:
         # Its name would make the old trial's ambiguous.
         options |= {"resume": None, "name": None}
+        if recorded.launch.compare is not None and blocks_so_far() + 1 == recorded.launch.block:
+            params, options["seed"] = reseeded(params, options.get("seed"), recorded.params)
         upcoming = Trial(home, params, **options)
         given = Given(masked_params(upcoming.params), params)
         old = given.restate(recorded.params).params  # They may be stored in an earlier form.
@@ -71,12 +75,39 @@ def redirect(recorded: Recorded) -> None:
         for each, its_old in started:
             with contextlib.suppress(SkellyError):  # Made, and not started yet.
                 blocks.append(NewBlock.read(TrialDir(each.dir), recorded, its_old))
-        if _has_repeated(blocks, _changed(given.masked, old), earlier):
+        if _has_repeated(blocks, changed_params(given.masked, old), earlier):
             raise SystemExit(0)  # The rest of a loop's trials were not asked for.
         started.append((upcoming, old))
         return upcoming
 
     runtime.block_hook = open_block
+
+
+def blocks_so_far() -> int:
+    """Count the blocks that this process has made."""
+    return runtime.blocks_by_job.total()
+
+
+def reseeded(params: Any, seed: int | None, wanted: Mapping[str, Any]) -> tuple[Any, int | None]:
+    """Return a block's `params` and `seed`, changed to the seed among the wanted parameters."""
+    given = flatten_params(params)
+    if seed is None and is_seed(given.get("seed")):
+        return params, None  # The script seeds itself, and skelly has no say.
+    new = wanted.get("skelly_seed", wanted.get("seed"))
+    if not is_seed(new):
+        return params, seed
+    if "skelly_seed" in wanted:
+        return given | {"skelly_seed": new}, new
+    if "seed" not in given or same(given["seed"], new):
+        return params, new
+    # In place, for a script that goes on to read its seed from there.
+    with contextlib.suppress(AttributeError, TypeError):
+        if isinstance(params, MutableMapping):
+            params["seed"] = new
+        else:
+            params.seed = new
+        return params, new
+    return given | {"seed": new}, new
 
 
 def _has_repeated(
@@ -99,7 +130,7 @@ def _shares(trial: TrialDir, params: Mapping[str, Any]) -> bool:
     return any(name in given and same(given[name], value) for name, value in params.items())
 
 
-def _changed(params: Mapping[str, Any], old: Mapping[str, Any]) -> dict[str, Any]:
+def changed_params(params: Mapping[str, Any], old: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: params.get(name)
         for name in {**old, **params}

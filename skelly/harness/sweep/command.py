@@ -104,15 +104,7 @@ def _refuse_foreign_options(options: Options) -> None:
             "`skelly report --format json` afterwards.",
             kind="conflict",
         )
-    slurm = (options.slurm_partition, options.slurm_time_min, options.slurm_memory_gb)
-    asked = {"ray": options.ray_address, "slurm": any(slurm) or options.slurm_options}
-    for backend, is_asked in asked.items():
-        if is_asked and options.backend != backend:
-            raise UsageError(
-                f"a --{backend}_ flag is given, but the back end is {options.backend}. Add "
-                f"--backend {backend}, or remove the flag.",
-                kind="conflict",
-            )
+    options.refuse_other_backends()
 
 
 def _print_plan(sweep: Sweep, search: Search) -> None:

@@ -19,7 +19,7 @@ from skelly.folder.history import RowHistory
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Status, new_trial_id, timestamp
 from skelly.folder.trial_dir import TrialDir
-from skelly.tracking import api, current
+from skelly.tracking import api, current, runtime
 from skelly.tracking.checkpoints.adopting import Adopter, Pairing
 from skelly.tracking.checkpoints.restoring import everything_in
 from skelly.tracking.ending.crashes import CrashWatch
@@ -99,7 +99,7 @@ class TrialLink:
             trial = Trial(self._project, resume=self._own_dir).__enter__()
             self._status_before = _keep_everything(own, history) if trial.is_owner else None
         else:
-            trial = Trial(
+            trial = (runtime.block_hook or Trial)(
                 self._project,
                 self._params,
                 name=self.name,

@@ -49,6 +49,15 @@ class Caveat(NamedTuple):
 CONSTANT = Caveat("constant", "Neither score changes with the seed, so no noise can be measured.")
 
 
+def seeds_ignored(sides: Sequence[str]) -> Caveat:
+    """Say that copies of one run, which `skelly compare` added as seeds, are no evidence."""
+    text = (
+        f"The seeds added to {' and '.join(sides)} gave the same rows as another seed, so they "
+        "measure no noise. Let the script take its seed from skelly, and fix none of its own."
+    )
+    return Caveat("constant", text, blocks=True)
+
+
 def coverage(study: Study, label: Label, *, is_paired: bool) -> Iterator[Caveat]:
     """Check that each mean is over the same settings, in the same shares.
 

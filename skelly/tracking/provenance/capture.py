@@ -100,8 +100,8 @@ class Provenance:
         self._facts["git"] = self._repository and dict.fromkeys(git.FACTS)
         script = layout.script and layout.name_of(layout.script)
         skipped = {script: f"{settings.SNAPSHOT} is off"} if script and not self._keeps_code else {}
-        source = {"root": layout.root, "script": script, "files": {}, "skipped": skipped}
-        self._facts["source"] = source
+        root = runtime.original_path(layout.root)
+        self._facts["source"] = {"root": root, "script": script, "files": {}, "skipped": skipped}
 
     def _watch(self) -> None:
         with _only_warning():

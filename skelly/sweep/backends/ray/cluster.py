@@ -170,7 +170,8 @@ class RayBackend:
         if not self._gpus:
             environment["CUDA_VISIBLE_DEVICES"] = ""
         dataroot = shipment.dataroot_of(job)
-        setup = Setup(job, Path.cwd(), dataroot, environment, self._options.time_limit_s)
+        needed = shipment.project_files(job, self._project)
+        setup = Setup(job, Path.cwd(), dataroot, environment, self._options.time_limit_s, needed)
         self._get(actor.prepare.remote(setup, self._shipment), unless=self._closing)
         for batch in Sender(trial).batches():
             self._get(actor.receive.remote(batch), unless=self._closing)

@@ -36,6 +36,7 @@ class Setup(NamedTuple):
     dataroot: Path
     environment: dict[str, str]
     time_limit_s: float | None
+    project_files: dict[str, bytes]
 
 
 class NodeJob:
@@ -58,6 +59,9 @@ class NodeJob:
         if shipment is not None:
             self._folder = shipment.unpack(scratch / "code", setup.dataroot)
         self._project = ProjectDir(scratch / "proj")
+        for name, content in setup.project_files.items():
+            (self._project.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._project.path / name).write_bytes(content)
         self._trial = self._project.trial(setup.job.trial_id)
         self._receiver = Receiver(self._trial, scratch / "incoming")
 

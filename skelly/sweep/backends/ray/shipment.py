@@ -59,6 +59,13 @@ def dataroot_of(job: Job) -> Path:
     return files.absolute(job.payload.get("dataroot") or given)
 
 
+def project_files(job: Job, project: ProjectDir) -> dict[str, bytes]:
+    """Read what a job reads of the project besides its own trial, by paths within the project."""
+    tops = [project.path / name for name in job.payload.get("reads", ())]
+    paths = (path for top in tops for path in (top, *top.rglob("*")) if path.is_file())
+    return {path.relative_to(project).as_posix(): path.read_bytes() for path in paths}
+
+
 def pack(origin: Path, project: ProjectDir, dataroots: Collection[Path]) -> Shipment:
     """Read a folder, except its projects, data, environments and what `.rayignore` lists."""
     shipment, sizes = Shipment(origin, {}, {}), {}

@@ -1,0 +1,200 @@
+"""A trial as the pattern for more of its configuration: what changes in each, and what cannot."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from skelly.base.secrets import has_mask
+from skelly.base.text import brief
+from skelly.base.values import decode
+from skelly.errors import SkellyError
+from skelly.folder.identity import MACHINE_PARAMS, OUTPUT_PARAMS, ParamTable
+from skelly.folder.trial_dir import TrialDir
+from skelly.harness.flags.harness_flags import is_seed
+from skelly.harness.flags.spelling import canonical
+from skelly.harness.replay.recorded import Recorded
+from skelly.harness.saved_source import SavedSource, script_words
+
+COMMAND = "skelly compare A B --run --"
+# A folder whose name holds a date or a Unix time is made anew by each run.
+_DATED = r"\d{4}[-_/]?\d\d[-_/]?\d\d|\d{10}"
+
+
+def seeds_of(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of some parameters that hold a seed."""
+    return {name: params[name] for name in ParamTable([params]).seeds if name in params}
+
+
+def with_seed(params: Mapping[str, Any], seed: int) -> dict[str, Any]:
+    """Return the seeds that a trial like this one records when it is given another."""
+    own = seeds_of(params)
+    own.pop("skelly_seed", None)
+    seeds = {name: seed if is_seed(value) else value for name, value in own.items()}
+    if "seed" in own and not is_seed(own["seed"]):
+        return seeds | {"skelly_seed": seed}
+    return seeds if any(map(is_seed, own.values())) else seeds | {"seed": seed}
+
+
+class Template:
+    """A trial with the source of its latest attempt. Making one raises if that cannot run.
+
+    Args:
+        ignored: The parameters that make no difference to the comparison.
+
+    Attributes:
+        params: Its parameters, with those that it added while it ran.
+        outputs: Those that say where it wrote, or what it was called there.
+    """
+
+    def __init__(self, trial: TrialDir, ignored: Collection[str] = ()) -> None:
+        self.id, self.recorded, self._ignored = trial.id, Recorded(trial), ignored
+        record = self.recorded.record
+        later = [attempt.number for attempt in record.attempts[1:] if attempt.provenance]
+        self.source = SavedSource(self.recorded, max(later, default=1))
+        self.params: dict[str, Any] = decode(record.params)
+        self.outputs = {
+            name: value
+            for name, value in self.params.items()
+            if name.rpartition(".")[2] in OUTPUT_PARAMS and isinstance(value, str) and value
+        }
+        contents = self.source.contents()
+        if edited := self.source.edited(contents):
+            raise SkellyError(
+                f"{edited[0]} has been edited since the trial ran, so it is another version of "
+                "the code. Restore the trial from a copy.",
+                kind="damaged",
+            )
+        self._texts = {name: data.decode(errors="replace") for name, data in contents.items()}
+
+    @property
+    def has_secrets(self) -> bool:
+        """Whether a secret was taken out of its parameters or its command line."""
+        return has_mask([self.recorded.params, self.recorded.script_argv()])
+
+    @property
+    def makes_folders(self) -> bool:
+        """Whether its code seems to make its own output folders."""
+        return any(re.search("mkdir|makedirs", text) for text in self._texts.values())
+
+    def is_free(self, name: str) -> bool:
+        """Say whether a parameter may differ among the trials of its side."""
+        is_output = name.rpartition(".")[2] in OUTPUT_PARAMS
+        return is_output or name in MACHINE_PARAMS or name in self._ignored
+
+    def refuse_unrepeatable(self, flags: Sequence[str]) -> None:
+        """Raise for what the record alone shows to be in the way."""
+        script_words(self.recorded, flags, COMMAND)
+        ranks = str(self.source.provenance.get("environment", {}).get("WORLD_SIZE", "1"))
+        if ranks.isdecimal() and int(ranks) > 1:
+            raise SkellyError(
+                f"Trial {self.id} ran as {ranks} processes, and an added trial would run as one. "
+                "Launch more seeds yourself, and compare without --run.",
+                kind="not_repeatable",
+            )
+        for name, folder in self.folders().items():
+            if not self.can_set(name) and not re.search(_DATED, folder):
+                raise self.in_use(name, folder)
+        for name, folder in self._inner_paths().items():
+            if name not in self._ignored:
+                raise SkellyError(
+                    f"The {name} of trial {self.id}, {brief(self.params[name])}, lies in its "
+                    f"{folder}, where an added trial must not write. If {name} is an output, add "
+                    f"--ignore {name}, and it moves to each added trial's own folder. If it is "
+                    "an input, keep it elsewhere.",
+                    kind="conflict",
+                )
+            if not self.can_set(name):
+                raise self.in_use(name, self.params[name])
+
+    def in_use(self, name: str, folder: str) -> SkellyError:
+        """Return the refusal to write where the trial did."""
+        return SkellyError(
+            f"An added trial would write into {brief(folder)}, the {name} of trial {self.id}, and "
+            f"its script has no --{name} flag to give it another. Add that flag, or write to "
+            "skelly.trial_dir(), and run each side once more.",
+            kind="conflict",
+        )
+
+    def folders(self) -> dict[str, str]:
+        """Return its output folders, except those in the trial's own."""
+        outputs = self.outputs.items()
+        return {k: v for k, v in outputs if k.endswith("_dir") and self.id not in v}
+
+    def _inner_paths(self) -> dict[str, str]:
+        """Return the other parameters that name a path in an output folder, each with its name."""
+        return {
+            name: output
+            for output, folder in self.folders().items()
+            for name, value in self.params.items()
+            if isinstance(value, str) and name not in (*self.outputs, *MACHINE_PARAMS)
+            if PurePath(folder).name and PurePath(folder) in PurePath(value).parents
+        }
+
+    def own_outputs(self, suffix: str, within: str | None = None) -> dict[str, str]:
+        """Return values that keep an added trial's files apart from every other's.
+
+        Args:
+            within: Where to put the folders. By default, each is beside the recorded one.
+        """
+        found = {}
+        for name, value in self.outputs.items():
+            path = PurePath(value)
+            if name not in self.folders():
+                found[name] = f"{value}-{suffix}"
+            elif within is not None:
+                found[name] = os.path.join(within, name)
+            elif path.name in ("", ".."):
+                found[name] = str(path / suffix)
+            else:
+                found[name] = f"{value.rstrip('/' + os.sep)}-{suffix}"
+        for name, output in self._inner_paths().items():
+            inner = PurePath(self.params[name]).relative_to(self.outputs[output])
+            found[name] = str(found[output] / inner)
+        return {k: v for k, v in found.items() if self.can_set(k) and self.id not in self.params[k]}
+
+    def can_set(self, name: str) -> bool:
+        """Say whether a value can be changed before the script's own code reads it."""
+        if self.recorded.launch.function and name in self.recorded.params:
+            return True
+        argv = list(self.recorded.launch.job_argv or self.recorded.script_argv())
+        return self._with_value(argv, name, "") is not None
+
+    def command_line(self, argv: list[str], values: Mapping[str, Any]) -> list[str]:
+        """Return a command line that the script parses itself, with the values that it takes."""
+        for name, value in values.items():
+            argv = self._with_value(argv, name, str(value)) or argv
+        return argv
+
+    def _with_value(self, argv: list[str], name: str, value: str) -> list[str] | None:
+        launch, words = self.recorded.launch, list(argv)
+        if launch.has_flags:
+            return None
+        is_given = False
+        for index, word in enumerate(argv):
+            flag, equals, _ = word.partition("=")
+            if canonical(flag.lstrip("+")) != canonical(name):
+                continue
+            if equals:
+                words[index], is_given = f"{flag}={value}", True
+            elif word.startswith("--") and index + 1 < len(argv):
+                words[index + 1], is_given = value, True
+        if is_given:
+            return words
+        if launch.function and name not in self.params:
+            return None
+        if "hydra-core" in self.source.provenance.get("packages", {}) and name in self.params:
+            return [*words, f"++{name}={value}"]
+        declared = self._declared_flag(name)
+        return [*words, f"{declared}={value}"] if declared else None
+
+    def _declared_flag(self, name: str) -> str | None:
+        pattern = f"""["'](--{"[-_]".join(map(re.escape, name.split("_")))})["']"""
+        # Another file with a main block has flags of its own.
+        texts = (
+            t for n, t in self._texts.items() if n == self.source.script or "__main__" not in t
+        )
+        return next((found[1] for text in texts if (found := re.search(pattern, text))), None)
