@@ -14,6 +14,12 @@ from .shell import NOT_CHECKED, ONLY_PARSED, check, is_listed, status_of, status
 # Pages whose blocks need a set-up of their own, and the tests that give it to them.
 RUN_ELSEWHERE = {
     "docs/start/tutorial.md": ["tests/docs/test_tutorial.py"],
+    "docs/guides/did-it-help.md": [
+        "tests/experiments/test_did_it_help.py",
+        "tests/experiments/test_rl.py",
+    ],
+    "experiments/did_it_help/README.md": ["tests/experiments/test_did_it_help.py"],
+    "experiments/rl/README.md": ["tests/experiments/test_rl.py"],
     "docs/guides/integrations.md": [
         "tests/interop/loggers/test_manual.py",
         "tests/docs/test_recipes.py",
@@ -85,7 +91,7 @@ def test_a_projects_defaults_are_read(page):
 def test_no_example_hides_in_a_block_that_is_not_run(page):
     for language, text in fenced(page):
         if language not in ("python", "sh", "yaml", "sql", "toml"):
-            assert language in ("text", "json"), f"Nothing runs {language!r} blocks:\n{text}"
+            assert language in ("text", "json", "diff"), f"Nothing runs {language!r}:\n{text}"
             assert not re.search(r"^(\$ )?(skelly [a-z]|python |import )", text, re.M), text
 
 

@@ -65,9 +65,9 @@ def settle(index: Index, request: Request, options: Options) -> tuple[Sides, Com
     comparison = View.read(index, lambda view: _Comparison(view, request))
     schedule = _Schedule(index, comparison, options)
     if schedule.has_work:
-        _say(_forecast(comparison, options))
+        start_up_s = None if options.dry_run else _check_scripts(index, comparison, options)
+        _say(_forecast(comparison, options, start_up_s))
         if not options.dry_run:
-            _check_scripts(index, comparison, options)
             run_sweep(index.project, schedule, schedule.prepare, options, schedule.progress)
     if schedule.error is not None:
         raise schedule.error
@@ -336,23 +336,30 @@ def _all_caveats(found: Comparison) -> list[Caveat]:
     return [*found.caveats, *(caveat for _, task in found.tasks for caveat in task.caveats)]
 
 
-def _forecast(comparison: _Comparison, options: Options) -> str:
+def _forecast(comparison: _Comparison, options: Options, start_up_s: float | None) -> str:
     runs = [run for each in comparison.rounds for run in each.runs]
     seeds = counted(len(comparison.rounds), "fresh seed" if comparison.fresh else "seed")
     text = f"Adding at most {counted(len(runs), 'run')}, for {seeds}"
     times = [run.lane.duration_s for run in runs if run.lane.duration_s is not None]
     if times:
+        times = [each + (start_up_s or 0) for each in times]
         at_once = min(options.jobs or 1, len(runs))
         seconds = max(sum(times) / len(times) * len(runs) / at_once, *times)
-        text += f": up to about {duration_text(seconds)} of training, {at_once} at a time"
+        besides = " and each run's start-up" if start_up_s is None else ""
+        text += f": up to about {duration_text(seconds)}{besides}, {at_once} at a time"
     else:
         text += ". No trial has completed, so how long they take is unknown"
     return f"{text}. It stops as soon as it can tell."
 
 
-def _check_scripts(index: Index, comparison: _Comparison, options: Options) -> None:
-    """Run each side's script as far as its trial, so that neither starts if one cannot."""
+def _check_scripts(index: Index, comparison: _Comparison, options: Options) -> float | None:
+    """Run each side's script as far as its trial, so that neither starts if one cannot.
+
+    Returns:
+        How many seconds that took for each, which a trial's own duration leaves out.
+    """
     firsts: dict[object, Run] = {}
+    began = time.monotonic()
     for run in (run for each in comparison.rounds for run in each.runs):
         # What comes before a block may need the cluster's machines.
         if options.backend == "local" or run.lane.template.recorded.launch.has_flags:
@@ -367,6 +374,7 @@ def _check_scripts(index: Index, comparison: _Comparison, options: Options) -> N
                 time.sleep(_POLL_S)
         if end.reason:
             raise _refusal(run.lane, end.reason)
+    return (time.monotonic() - began) / len(firsts) if firsts else None
 
 
 def _refusal(lane: Lane, reason: str | None) -> SkellyError:

@@ -287,4 +287,6 @@ def summary_document(verdicts: Sequence[Verdict], top: int | None = None) -> dic
 
 def _score(configuration: Configuration) -> str:
     scores = configuration.scores
-    return f"{scores.mean:.4g}" + ("" if scores.std is None else f" ± {scores.std:.2g}")
+    shown = ((scores.mean, 4), (scores.std, 2))
+    # Rounded first, since two digits of 126 would be written as 1.3e+02.
+    return " ± ".join(f"{float(f'{x:.{digits}g}'):g}" for x, digits in shown if x is not None)
