@@ -65,7 +65,9 @@ def verdict_on(results: Sequence[Result], mode: Any = "max", **options: Any) -> 
     return Verdict(summarize(readings, criterion, grouping))
 
 
-def first_answer(a: Sequence[float], b: Sequence[float]) -> tuple[str, int]:
+def first_answer(
+    a: Sequence[float], b: Sequence[float], margin: float | None = None
+) -> tuple[str, int]:
     """Ask `skelly compare`'s question after each seed from the third, until it has an answer."""
     whole = verdict_on(grid([a, b])).study
     for n in range(3, len(a) + 1):
@@ -73,7 +75,7 @@ def first_answer(a: Sequence[float], b: Sequence[float]) -> tuple[str, int]:
         study = summarize(readings, whole.criterion, whole.grouping)
         first, second = study.by_key[0,], study.by_key[1,]
         pairs = pairing.all_seeds(first, second)
-        found = judge(first, second, pairs, sign=1, margin=None, is_identical=False)
+        found = judge(first, second, pairs, sign=1, margin=margin, is_identical=False)
         if found.outcome != "undecided":
             return found.outcome, n
     return "undecided", len(a)

@@ -182,7 +182,9 @@ def test_readers_say_when_they_pool_devices_and_can_be_told_not_to(logged, comma
     assert "Differences in device are ignored" in " ".join(
         command("report", "--at", "last").split()
     )
-    assert "average over device" in " ".join(command("plot", "--by", "config").split())
+    assert "Differences in device are ignored" in " ".join(
+        command("plot", "--by", "config").split()
+    )
     skelly.Project().summary("acc")
     assert "device" in capsys.readouterr().err
     assert skelly.Project().summary("acc", by="device")["n"].tolist() == [1, 1]

@@ -88,6 +88,7 @@ def _for_click(read: Callable[[str], Any]) -> Callable[[str], Any]:
 @click.option(
     "--expect",
     type=click.Choice(["better", "not_worse"], case_sensitive=False),
+    metavar="better|not_worse",
     help="Exit with 3 unless B is shown to be so. not_worse needs --margin.",
 )
 @arguments.format_option

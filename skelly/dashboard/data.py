@@ -66,7 +66,7 @@ def overview(view: View, metric: str | None = None, mode: str | None = None) -> 
     runs: dict[Hashable, int] = {}
     # A correction changes a curve without adding a row.
     corrected = {key: {"corrected": mark} for key, mark in view.reader.corrected().items()}
-    places = view.grouping(Question()).places
+    places = view.grouping(Question(metric)).places
     return {
         "project": view.project.path.name,
         "version": view.reader.version(),

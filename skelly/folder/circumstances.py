@@ -24,12 +24,16 @@ class Circumstances(NamedTuple):
         changed_params: What a resume changed.
         added: "paired" if `skelly compare` added the trial, and "fresh" if it did so for a side
             that is judged on added seeds alone.
+        like: The id of the trial that it then repeats with another seed.
+        unsure: The files whose copy may not be what its latest attempt ran.
     """
 
     sources: tuple[tuple[int, str], ...] = ((1, ""),)
     packages: int = 0
     changed_params: tuple[str, ...] = ()
     added: Added = ""
+    like: str = ""
+    unsure: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, record: Record) -> Circumstances:
@@ -43,7 +47,10 @@ class Circumstances(NamedTuple):
         changed = dict.fromkeys(name for each in record.attempts for name in each.changed_params)
         note = record.launch.compare
         added: Added = "" if note is None else "fresh" if _part(note).get("fresh") else "paired"
-        return cls(tuple(sources), packages, tuple(changed), added)
+        unsure = source_of(record, sources[-1][0]).get("unsure")
+        names = map(str, unsure if isinstance(unsure, list) else ())
+        like = str(_part(note).get("like", ""))
+        return cls(tuple(sources), packages, tuple(changed), added, like, tuple(names))
 
     def to_json(self) -> str:
         """Return the text to store."""
@@ -53,8 +60,8 @@ class Circumstances(NamedTuple):
     @functools.lru_cache(maxsize=1024)
     def from_json(cls, text: str) -> Circumstances:
         """Undo `to_json`."""
-        sources, packages, changed, added = orjson.loads(text)
-        return cls(tuple(map(tuple, sources)), packages, tuple(changed), added)
+        sources, packages, changed, added, like, unsure = orjson.loads(text)
+        return cls(tuple(map(tuple, sources)), packages, tuple(changed), added, like, tuple(unsure))
 
 
 def provenance_of(record: Record, attempt: int) -> Mapping[str, Any]:

@@ -65,6 +65,14 @@ def _first_read_creation(own_pid: int) -> float:
     return float(psutil.Process(own_pid).create_time())
 
 
+def started_at() -> float:
+    """Return the Unix time at which the calling process began."""
+    if ticks := _start_of(os.getpid()):
+        age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - int(ticks) / os.sysconf("SC_CLK_TCK")
+        return time.time() - age_s
+    return _first_read_creation(os.getpid())
+
+
 def is_alive(process: Process | None, seen_at: float = math.inf) -> bool | None:
     """Say whether a process lives, or None if this machine cannot see it.
 

@@ -26,6 +26,7 @@ from skelly.harness.replay.recorded import Recorded
 
 # With these, the new process would take itself for part of another trial or launch.
 NOT_INHERITED = (settings.TRIAL, "RANK", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE")
+_LONG_AGO = 10**9
 
 
 class SavedSource:
@@ -88,6 +89,8 @@ class SavedSource:
         for name, content in contents.items():
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             (copy / name).write_bytes(content)
+            # A file that is newer than its process is taken for an edit.
+            os.utime(copy / name, (_LONG_AGO, _LONG_AGO))
         cwd = self._recorded.launch.start_dir or self.provenance.get("cwd")
         folder = Path(cwd) if cwd and os.path.isdir(cwd) else Path.cwd()
         if cwd and folder != Path(cwd):

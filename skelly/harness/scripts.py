@@ -21,6 +21,7 @@ from skelly.harness.decorator import Experiment
 from skelly.harness.flags.command_line import words_after
 from skelly.harness.invocation import Pick, hand_over, handed_over
 from skelly.harness.replay.recorded import Recorded
+from skelly.tracking.provenance import loaded
 
 
 def run_script(target: str, argv: Sequence[str]) -> None:
@@ -144,11 +145,11 @@ class _Script:
     def __init__(self, path: str, argv: Sequence[str]) -> None:
         self._path, self._argv = path, argv
         self._file = os.path.abspath(path)
+        self._module = types.ModuleType("__main__")
+        self._module.__file__ = self._file
         self._tree = self._parse()
         guards = (i for i, statement in enumerate(self._tree.body) if _is_main_block(statement))
         self._split_at = next(guards, len(self._tree.body))
-        self._module = types.ModuleType("__main__")
-        self._module.__file__ = self._file
         self._flags = 0
 
     def load(self) -> None:
@@ -214,7 +215,8 @@ class _Script:
 
     def _parse(self) -> ast.Module:
         try:
-            return ast.parse(Path(self._path).read_bytes(), self._file)
+            source = loaded.note(vars(self._module), Path(self._path).read_bytes())
+            return ast.parse(source.content, self._file)
         except FileNotFoundError:
             folder = Path(self._path).parent
             nearby = [str(path) for path in folder.glob("*.py")]

@@ -114,6 +114,17 @@ class Reader:
         iterations = self.summaries("iteration").items()
         return {key: summary.high.iteration for key, summary in iterations if summary.high}
 
+    def iterations_from_end(self, name: str, back: int = 0) -> dict[str, int]:
+        """Return each trial's iteration of a metric's last value, or of one `back` before that."""
+        found = self.connection.execute(
+            "SELECT trial_id, iteration FROM _series AS s CROSS JOIN trials ON _key = s.trial "
+            "CROSS JOIN _rows AS r ON r.trial = s.trial AND r.row = "
+            "(SELECT row FROM _values WHERE series = s.id ORDER BY row DESC LIMIT 1 OFFSET ?) "
+            "WHERE s.name = ?",
+            [back, name],
+        )
+        return dict(found)
+
     def trial_summaries(self, trial_id: str) -> dict[str, Summary]:
         """Return the summary of each of a trial's metrics, in the order first logged."""
         found = self.connection.execute(
@@ -188,16 +199,17 @@ class Reader:
             row = block.rows()[0] - 1
         return found
 
-    def value_by(self, series_id: int, iteration: int) -> Value | None:
-        """Return a series' last value at an iteration, or else at the latest before it."""
+    def value_by(self, series_id: int, iteration: int) -> tuple[int, Value] | None:
+        """Return a series' latest iteration up to this one, and its last value there."""
         found = self.connection.execute(
-            "SELECT v.row FROM _series AS s CROSS JOIN _values AS v ON v.series = s.id "
+            "SELECT r.iteration, v.row FROM _series AS s "
+            "CROSS JOIN _values AS v ON v.series = s.id "
             "CROSS JOIN _rows AS r ON r.trial = s.trial AND r.row = v.row "
             "WHERE s.id = ? AND r.iteration <= ? ORDER BY r.iteration DESC, v.row DESC LIMIT 1",
             [series_id, iteration],
         ).fetchone()
         # From the block, since SQL has no NaN.
-        return self.values_in(series_id, found)[found[0]] if found else None
+        return (found[0], self.values_in(series_id, found[1:])[found[1]]) if found else None
 
     def last_row(self, series_id: int, before: int | None = None) -> int:
         """Return the last row, or the last before another, that has a value of a series; or -1."""

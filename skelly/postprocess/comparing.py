@@ -17,16 +17,19 @@ from skelly.index.queries import TrialEntry
 from skelly.postprocess.findings import Question
 from skelly.postprocess.grouping import CONFIG, Grouping
 from skelly.postprocess.same_rows import RowMatcher
-from skelly.postprocess.statistics import caveats, pairing
+from skelly.postprocess.statistics import caveats, pairing, sequential
 from skelly.postprocess.statistics.caveats import Caveat
-from skelly.postprocess.statistics.outcome import Judgement, Outcome, judge
+from skelly.postprocess.statistics.outcome import Judgement, Outcome, is_coarse, judge
 from skelly.postprocess.statistics.sequential import ALPHA
+from skelly.postprocess.statistics.significance import welch_p_value
 from skelly.postprocess.statistics.summary import Configuration, Study, summarize
 from skelly.postprocess.trial_diff import differences
 from skelly.postprocess.view import View
 
 # Of two configurations, neither was picked from among the other.
 _MANY_CONFIGURATIONS = 3
+# Fewer rows than this may well be equal by chance.
+TELLING_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -115,7 +118,16 @@ def read_sides(
     if group_of(trials[0]) == group_of(trials[1]):  # The edit may be one that changed no row.
         grouping = view.grouping(question, merging=False)
     if group_of(trials[0]) == group_of(trials[1]):
-        raise SkellyError(_why_the_same(trials[0], trials[1], grouping), kind="conflict")
+        doubts = [
+            *caveats.edited_meanwhile(trials),
+            *caveats.other_files(view.versions.edited_inputs(*trials)),
+        ]
+        texts = [_why_the_same(trials[0], trials[1], grouping), *(each.text for each in doubts)]
+        if question.ignore and question.ignore == view.defaults.ignore:
+            texts.append(
+                f'To switch off the `ignore` of {view.project.defaults}, pass --ignore "".'
+            )
+        raise SkellyError(" ".join(texts), kind="conflict")
     first, second = (
         Contender(
             trial,
@@ -154,6 +166,7 @@ def _why_the_same(one: TrialEntry, other: TrialEntry, grouping: Grouping) -> str
     else:
         code = "their code is ignored"
     params = f"they differ only in {first_few(names)}" if names else "their parameters are equal"
+    params += f" ({grouping.per} names the task)" * (grouping.per in names)
     return (
         f"Trials {one.id} and {other.id} are the same configuration: {params}, and {code}. Name a "
         "trial of another configuration, or see `skelly diff` for all that differs."
@@ -191,7 +204,7 @@ def compare(
     both = view.only({trial.id for side in sides[:2] for trial in side.members})
     criterion = both.criterion(question, needs_mode=True)
     readings = both.readings(criterion)
-    judging = _Judging(sides, RowMatcher(view.reader), margin, fresh)
+    judging = _Judging(sides, view.row_matcher(question), margin, fresh)
     if not sides.grouping.per:
         return judging.comparison(summarize(readings, criterion, sides.grouping))
 
@@ -224,19 +237,22 @@ class _Judging:
     def __init__(self, sides: Sides, rows: RowMatcher, margin: float | None, fresh: bool) -> None:
         self._sides, self._rows, self._margin, self._fresh = sides, rows, margin, fresh
         self._differs = _differs(sides)
+        self._inputs = sides.grouping.versions.edited_inputs(sides.a.trial, sides.b.trial)
 
     def comparison(self, study: Study, tasks: int = 1) -> Comparison:
         a, b = self._configurations(study)
-        pairs, is_identical = pairing.all_seeds(a, b, fresh=self._fresh), self._is_identical(a, b)
+        pairs = pairing.all_seeds(a, b, fresh=self._fresh)
+        is_identical = self._is_identical(a, b, pairs)
         sign, alpha = study.criterion.sign, ALPHA / tasks
         found = judge(
             a, b, pairs, sign=sign, margin=self._margin, is_identical=is_identical, alpha=alpha
         )
         notes = self._caveats(study, pairs)
-        sides = (("A", a), ("B", b))
-        if not is_identical and (deaf := [name for name, own in sides if self._ignores_seeds(own)]):
+        if is_identical:
+            notes += _chance_of_identity(a, pairing.shared_seeds(a, b))
+        elif deaf := list(caveats.seeds_ignored(study, {a: "A", b: "B"})):
             found = Judgement("undecided")
-            notes = [caveats.seeds_ignored(deaf), *(n for n in notes if n != caveats.CONSTANT)]
+            notes = [*deaf, *(note for note in notes if note != caveats.CONSTANT)]
         return self._described(study, pairs, found, notes, is_identical)
 
     def overall(self, study: Study, tasks: list[tuple[Any, Comparison]]) -> Comparison:
@@ -245,7 +261,8 @@ class _Judging:
         from skelly.postprocess.statistics.tasks import scaling_caveat
 
         a, b = self._configurations(study)
-        pairs, is_identical = pairing.all_seeds(a, b, fresh=self._fresh), self._is_identical(a, b)
+        pairs = pairing.all_seeds(a, b, fresh=self._fresh)
+        is_identical = self._is_identical(a, b, pairs)
         found = judge(
             a, b, pairs, sign=study.criterion.sign, margin=None, is_identical=is_identical
         )
@@ -253,6 +270,8 @@ class _Judging:
         notes = [
             *caveats.coverage(study, names.__getitem__, is_paired=True),
             *(each for each in self._caveats(study, pairs) if each.kind != "lengths"),
+            *_absent_tasks(self._sides),
+            *(_chance_of_identity(a, pairing.shared_seeds(a, b)) if is_identical else ()),
             scaling_caveat(study.grouping.per or ""),
         ]
         broken = [each for _, task in tasks for each in task.caveats if each.blocks]
@@ -264,8 +283,8 @@ class _Judging:
         elif found.outcome != "undecided" and pairs.differences.n < MIN_SEEDS:
             found = Judgement("undecided", found.ci_low, found.ci_high, False, MIN_SEEDS)
             notes.append(Caveat("few_seeds", f"An answer over tasks needs {MIN_SEEDS} seeds."))
-        elif all(task.not_worse for _, task in tasks):
-            found = found._replace(is_not_worse=True)
+        elif (is_met := all(task.not_worse for _, task in tasks)) or self._margin is not None:
+            found = found._replace(is_not_worse=is_met)
         return replace(self._described(study, pairs, found, notes, is_identical), tasks=tasks)
 
     def _configurations(self, study: Study) -> tuple[Configuration, Configuration]:
@@ -273,18 +292,25 @@ class _Judging:
         first, second = (study.by_key.get(key) or Configuration(key) for key in keys)
         return first, second
 
-    def _is_identical(self, a: Configuration, b: Configuration) -> bool:
-        shared = [(run.trial, b.runs[cell].trial) for cell, run in a.runs.items() if cell in b.runs]
-        has_lone_loss = any(cell in two.runs for one, two in ((a, b), (b, a)) for cell in one.lost)
-        matches = (self._rows.match(one.id, other.id) for one, other in shared)
-        return bool(shared) and not has_lone_loss and all(matches)
-
-    def _ignores_seeds(self, configuration: Configuration) -> bool:
-        """Say whether all the seeds that were added to a side only repeated one run."""
-        trials = [run.trial for run in configuration.runs.values()]
-        added = [trial for trial in trials if trial.circumstances.added]
-        alike = [trial for trial in trials if added and self._rows.match(trial.id, added[0].id)]
-        return len(alike) > 1 and all(trial in alike for trial in added)
+    def _is_identical(self, a: Configuration, b: Configuration, pairs: pairing.Pairs) -> bool:
+        shared = [[*run.readings, *b.runs[c].readings] for c, run in a.runs.items() if c in b.runs]
+        if any(cell in two.runs for one, two in ((a, b), (b, a)) for cell in one.lost):
+            return False
+        # The seeds that only one side has may show a tie to have been chance.
+        if (
+            shared
+            and pairs.unshared
+            and (
+                sequential.p_value(pairs.differences) <= ALPHA
+                or min(welch_p_value(a.evidence, b.evidence, sign) for sign in (1, -1)) < ALPHA
+            )
+        ):
+            return False
+        return bool(shared) and all(
+            first.score == each.score and self._rows.match(first.trial.id, each.trial.id)
+            for first, *others in shared
+            for each in others
+        )
 
     def _caveats(self, study: Study, pairs: pairing.Pairs) -> list[Caveat]:
         found: list[Caveat] = []
@@ -311,7 +337,7 @@ class _Judging:
             found.append(Caveat("confounded", text))
         ignored = differences(self._sides.a.trial.params, self._sides.b.trial.params)
         found += caveats.ignoring([each.name for each in ignored], study.grouping)
-        return [*found, *caveats.of_trials(study)]
+        return [*found, *caveats.other_files(self._inputs), *caveats.of_trials(study)]
 
     def _described(
         self,
@@ -345,6 +371,24 @@ class _Judging:
         )
 
 
+def _chance_of_identity(side: Configuration, shared: pairing.Pairs) -> list[Caveat]:
+    rows = sum(side.runs[cell].trial.row_count for cell in shared.cells)
+    if rows >= TELLING_ROWS or not is_coarse(side, shared):
+        return []
+    text = f"That rests on {counted(rows, 'row')}, which may be equal by chance."
+    return [Caveat("few_seeds", f"{text} --run checks more seeds.")]
+
+
+def _absent_tasks(sides: Sides) -> list[Caveat]:
+    grouping = sides.grouping
+    own = {grouping.places[trial.id].task for side in sides[:2] for trial in side.members}
+    others = (trial for trial in grouping.trials if grouping.places[trial.id].task not in own)
+    values = (grouping.values(trial, [grouping.per or ""]) for trial in others)
+    texts = list(dict.fromkeys(grouping.text(*pair) for each in values for pair in each.items()))
+    text = f"Neither side has a trial with {first_few(texts, 3)}, so the answer leaves that out."
+    return [Caveat("unbalanced", text)] if texts else []
+
+
 def _differs(sides: Sides) -> dict[str, Any]:
     a, b, grouping = sides.a.trial, sides.b.trial, sides.grouping
     versions = grouping.versions
@@ -361,7 +405,10 @@ def _differs(sides: Sides) -> dict[str, Any]:
 def _answer(found: Judgement, pairs: pairing.Pairs, sign: int, is_identical: bool) -> str:
     n, centre = pairs.differences.n, pairs.differences.mean
     if is_identical and found.outcome == "same":
-        return "the same, with identical rows for every shared seed"
+        seeds = len({cell.seed for cell in pairs.cells})
+        return "the same, with identical rows" + f" for {counted(seeds, 'shared seed')}" * bool(
+            seeds
+        )
     if centre is None:
         return "undecided, with no pair of seeds to compare"
     # As gains or as losses, whichever makes the number positive.

@@ -22,6 +22,9 @@ from skelly.postprocess.versions import Versions
 
 CONFIG = "config"
 
+# A version's completed trials, by their parameters and seed. There are none where it only raised.
+_Runs = dict[Hashable, list[str]]
+
 
 class Membership(NamedTuple):
     """Where one trial stands.
@@ -45,14 +48,17 @@ class Grouping:
     Args:
         known: The project's parameters, some of which these trials may lack.
         by: Columns, where `config` stands for the default: all that vary and make a difference.
-        rows: Lets versions of the code that gave the same rows count as one.
+        rows: Tells which trials gave the same rows.
+        merging: Whether versions of the code that did so count as one.
 
     Attributes:
         by: The columns that tell configurations apart.
         pooled: Those that vary within configurations, so that means are taken over them.
         overlooked: Those that vary and that skelly ignores unasked.
+        of_task: Those whose value follows from `per`, and which so belong to the task.
         merged: The pairs of versions that count as one.
         places: Each trial's place, by its id.
+        deaf: Each `group` and `task` in which all seeds that were added only repeated one run.
     """
 
     def __init__(
@@ -66,6 +72,7 @@ class Grouping:
         ignore: Sequence[str] = (),
         per: str | None = None,
         rows: RowMatcher | None = None,
+        merging: bool = True,
     ) -> None:
         self.trials, self.versions, self.labels = trials, versions, Labels.beside(known)
         self.table = table = params.copy()
@@ -80,14 +87,24 @@ class Grouping:
                 "task. Group by what you compare, such as the algorithm.",
                 kind="conflict",
             )
+        if self.per in table.seeds:
+            raise SkellyError(
+                f"`per` names {per!r}, which leaves one run to compare in each task. Name the "
+                "parameter that holds the task. Shared seeds are paired without it.",
+                kind="conflict",
+            )
 
         self._set_codes(_known_codes(trials, versions))
         varying = [*table.varying, *filter(table.varies, [self.labels.code])]
         self.overlooked = [n for n in table.incidental(varying) if n not in (*asked, *ignored, per)]
         unwanted = {*ignored, *self.overlooked}.difference(asked, [per])
         defining = [name for name in varying if name not in unwanted]
-        if rows and self.labels.code in defining:
-            self._merge_versions([name for name in defining if name != self.labels.code], rows)
+        self.of_task = [name for name in defining if name not in asked and self._follows_task(name)]
+        defining = [name for name in defining if name not in self.of_task]
+        if rows and merging and self.labels.code in defining:
+            others = [name for name in defining if name != self.labels.code]
+            shared = [name for name in others if name != per and (is_default or name in asked)]
+            self._merge_versions(shared, others, rows)
             defining = list(filter(table.varies, defining))
 
         default = [*defining, *self._single_runs()] if is_default else [CONFIG]
@@ -101,6 +118,23 @@ class Grouping:
         keys = map(table.keys, (self.by, [per] if per else [], self.pooled))
         places = map(Membership, *keys, self._seeds)
         self.places = dict(zip((trial.id for trial in trials), places, strict=True))
+        self.deaf = self._deaf(rows) if rows else set()
+
+    def _follows_task(self, name: str) -> bool:
+        if not self.per or name == self.per:
+            return False
+        return len(set(self.table.keys([self.per, name]))) == len(set(self.table.keys([self.per])))
+
+    def _deaf(self, rows: RowMatcher) -> set[tuple[Hashable, Hashable]]:
+        found = set()
+        for trials in self.groups() if any(t.circumstances.added for t in self.trials) else ():
+            completed = [trial for trial in trials if trial.status == "completed"]
+            if added := [trial for trial in completed if trial.circumstances.added]:
+                alike = [trial for trial in completed if rows.match(trial.id, added[0].id)]
+                seeds = {self.places[trial.id].seed for trial in alike}
+                if len(seeds) > 1 and all(trial in alike for trial in added):
+                    found.add(self.places[added[0].id][:2])
+        return found
 
     def _set_codes(self, codes: list[str | None]) -> None:
         self._codes = dict(zip((trial.id for trial in self.trials), codes, strict=True))
@@ -114,19 +148,28 @@ class Grouping:
     def _single_runs(self) -> list[str]:
         """Nothing says that runs with no parameters and no seed are seeds of one thing."""
         ids = [None if trial.params else trial.id for trial in self.trials]
-        if len(ids) - ids.count(None) < 2:
+        if len(bare := set(ids) - {None}) < 2:
             return []
+        # A seed that `skelly compare` added to such a run does repeat it.
+        likes = (trial.circumstances.like for trial in self.trials)
+        ids = [like if like in bare else own for own, like in zip(ids, likes, strict=True)]
         self.table.add(self.labels.trial_id, ids)
         return [self.labels.trial_id]
 
-    def _merge_versions(self, params: list[str], rows: RowMatcher) -> None:
-        """Within a configuration, let the most used of some versions stand for them all."""
+    def _merge_versions(self, shared: list[str], params: list[str], rows: RowMatcher) -> None:
+        """Within a configuration, let the most used of some versions stand for them all.
+
+        Args:
+            shared: The parameters that make a configuration, which may span tasks and settings.
+        """
         uses = Counter(self._codes.values())
-        configurations = self.table.keys(params)
-        runs: dict[Hashable, dict[str, dict[Hashable, str]]] = defaultdict(dict)
-        for trial, key, seed in zip(self.trials, configurations, self._seeds, strict=True):
-            if (code := self._codes[trial.id]) and trial.status == "completed":
-                runs[key].setdefault(code, {}).setdefault(seed, trial.id)
+        configurations = self.table.keys(shared)
+        cells = zip(self.table.keys(params), self._seeds, strict=True)
+        runs: dict[Hashable, dict[str, _Runs]] = defaultdict(dict)
+        for trial, key, cell in zip(self.trials, configurations, cells, strict=True):
+            if (code := self._codes[trial.id]) and trial.status in ("completed", "failed"):
+                own = runs[key].setdefault(code, {}).setdefault(cell, [])
+                own += [trial.id] * (trial.status == "completed")
         stand_ins: dict[tuple[Hashable, str | None], str] = {}
         for configuration, by_version in runs.items():
             for twins in _twins(by_version, rows) if len(by_version) > 1 else ():
@@ -220,31 +263,34 @@ def _known_codes(trials: Sequence[TrialEntry], versions: Versions) -> list[str |
     return [next(iter(known))] * len(ids) if len(known) == 1 else ids
 
 
-def _twins(by_version: dict[str, dict[Hashable, str]], rows: RowMatcher) -> list[list[str]]:
+def _twins(by_version: dict[str, _Runs], rows: RowMatcher) -> list[list[str]]:
     """Return the sets of versions that gave the same rows for each seed that they share.
 
     Args:
-        by_version: A completed trial's id, by its version and its seed.
+        by_version: Oldest first.
     """
-    uses = Counter(seed for runs in by_version.values() for seed in runs)
+    uses = Counter(cell for runs in by_version.values() for cell in runs)
     alike = defaultdict(list)
     for version, runs in by_version.items():
-        for seed, trial_id in runs.items():
-            if uses[seed] > 1 and (signature := rows.signature(trial_id)):
-                alike[seed, signature].append(version)
+        for cell, ids in runs.items():
+            if ids and uses[cell] > 1 and (signature := rows.signature(ids[0])):
+                alike[cell, signature].append(version)
+
+    def agree(versions: list[str]) -> bool:
+        seen: dict[Hashable, str] = {}
+        for version in filter(versions.__contains__, by_version):
+            for cell, ids in by_version[version].items():
+                if not ids and cell in seen:  # An edit broke it. One that mends it changes no row.
+                    return False
+                signatures = map(rows.signature, ids if uses[cell] > 1 else ())
+                if any(seen.setdefault(cell, each) != each for each in signatures):
+                    return False
+        return True
+
     sets = {version: [version] for version in by_version}
-    for (seed, _), versions in alike.items():
+    for (cell, _), versions in alike.items():
         for one, other in pairwise(versions):
-            if sets[one] is sets[other]:
-                continue
-            both = sets[one] + sets[other]
-            signatures = {
-                (each, rows.signature(trial_id))
-                for version in both
-                for each, trial_id in by_version[version].items()
-                if uses[each] > 1
-            }
-            never_differ = len(signatures) == len({each for each, _ in signatures})
-            if never_differ and rows.match(by_version[one][seed], by_version[other][seed]):
+            both, samples = sets[one] + sets[other], (by_version[v][cell][0] for v in (one, other))
+            if sets[one] is not sets[other] and agree(both) and rows.match(*samples):
                 sets |= dict.fromkeys(both, both)
     return [twins for version, twins in sets.items() if len(twins) > 1 and version == twins[0]]

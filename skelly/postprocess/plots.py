@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skelly.base.metric_names import is_timing
 from skelly.errors import SkellyError, UsageError, suggest
 from skelly.index.queries import TrialEntry
 from skelly.postprocess.curves import AXES, OPEN, Curve, Limits, mean_curve
@@ -194,7 +195,9 @@ def _configurations(view: View, request: PlotRequest, scores: Standings) -> Line
         ignore=list(request.ignore) or None,
         per=request.per,
     )
-    [verdict] = view.verdicts(question)
+    # A timing that is drawn keeps apart versions of the code whose other rows are the same.
+    timings = list(filter(is_timing, scores.metrics))
+    verdict, *_ = view.verdicts(replace(question, also=timings))
     study = verdict.study
     groups = [each.trials for each in study.configurations]
     if not scores.mode:

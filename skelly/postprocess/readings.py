@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from skelly.base.metric_names import Mode
+from skelly.base.metric_names import Mode, guess_mode
 from skelly.base.values import INT64
 from skelly.errors import SkellyError
+from skelly.folder.history import RowHistory
 from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.queries import Reader, TrialEntry
 from skelly.index.series import Extreme, Summary
@@ -75,10 +77,13 @@ class Reading(NamedTuple):
 
     Attributes:
         merit: What the trial is ranked by: the score itself, or the best value of `at`.
-        ended_badly: Whether the last value of either metric is NaN or infinite.
+        ended_badly: Whether the last value of either metric is NaN or infinite. In a trial with
+            no score, that of any loss counts too.
         peak: The metric's best value, if it has a direction.
         length: The trial's highest iteration.
         is_short: Whether it has fewer values than "last:N" asks for.
+        span: The iterations of the first and the last value that count.
+        is_corrected: Whether `reopen(replace=)` changed the metric.
     """
 
     trial: TrialEntry
@@ -88,6 +93,8 @@ class Reading(NamedTuple):
     peak: float | None = None
     length: int | None = None
     is_short: bool = False
+    span: tuple[int, int] | None = None
+    is_corrected: bool = False
 
 
 def read_scores(
@@ -100,12 +107,17 @@ def read_scores(
     """Read each trial's score."""
     scores, lengths = summaries(criterion.metric), reader.lengths()
     guides = summaries(criterion.at) if criterion.at_mode else {}
+    ends = starts = reader.iterations_from_end(criterion.metric)
+    if criterion.window:
+        starts = reader.iterations_from_end(criterion.metric, criterion.window - 1)
+    corrected = reader.corrected()
     readings = []
     for trial in trials:
         own, guide, length = scores.get(trial.id), guides.get(trial.id), lengths.get(trial.id)
         best = own.best(criterion.mode) if own and criterion.mode else None
         score = merit = None
         is_short = False
+        span = (starts[trial.id], ends[trial.id]) if trial.id in starts else None
         if own and criterion.at_mode:
             if guide and (point := guide.best(criterion.at_mode)):
                 score = _beside(reader, project.trial(trial.id), own, guide, point)
@@ -115,14 +127,20 @@ def read_scores(
             score = merit = mean(values) if values else None
             is_short = len(values) < criterion.window
         elif own and criterion.iteration is not None:
-            if length is not None and length >= criterion.iteration:
-                values = _numbers([reader.value_by(own.id, criterion.iteration)])
-                score = merit = values[0] if values else None
+            has_reached_it = length is not None and length >= criterion.iteration
+            if has_reached_it and (found := reader.value_by(own.id, criterion.iteration)):
+                span = found[0], found[0]
+                score = merit = next(iter(_numbers(found[1:])), None)
         elif own:
             score = merit = best.value if best and criterion.at == "best" else own.last
         ended_badly = _ended_badly(own) or _ended_badly(guide)
+        if score is None and trial.status == "completed" and not ended_badly:
+            ended_badly = _has_bad_loss(reader, trial.id)
         peak = best.value if best else None
-        readings.append(Reading(trial, score, merit, ended_badly, peak, length, is_short))
+        is_corrected = trial.id in corrected and _corrects(project.trial(trial.id), criterion)
+        readings.append(
+            Reading(trial, score, merit, ended_badly, peak, length, is_short, span, is_corrected)
+        )
     return readings
 
 
@@ -142,6 +160,20 @@ def _numbers(values: Iterable[object]) -> list[float]:
 
 def _ended_badly(summary: Summary | None) -> bool:
     return summary is not None and summary.last is not None and not math.isfinite(summary.last)
+
+
+def _has_bad_loss(reader: Reader, trial_id: str) -> bool:
+    """Scripts often stop at a NaN loss, before they get to log a score."""
+    logged = reader.trial_summaries(trial_id).values()
+    return any(_ended_badly(each) and guess_mode(each.name) == "min" for each in logged)
+
+
+def _corrects(trial: TrialDir, criterion: Criterion) -> bool:
+    try:
+        corrections = RowHistory.of(trial).corrections
+    except (OSError, UnreadableTrial):  # It was removed since the read.
+        return False
+    return corrections is not None and bool({criterion.metric, criterion.at} & {*corrections.names})
 
 
 def _beside(

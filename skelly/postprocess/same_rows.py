@@ -15,12 +15,16 @@ _VALUES_COMPARED = 1000
 
 
 class RowMatcher:
-    """Compares each metric's count, exact sum, extremes and their iterations, and last values."""
+    """Compares each metric's count, exact sum, extremes and their iterations, and last values.
 
-    def __init__(self, reader: Reader) -> None:
+    Args:
+        judged: The metrics that are asked about, which count even if they are timings.
+    """
+
+    def __init__(self, reader: Reader, judged: Collection[str] = ()) -> None:
         self._reader = reader
         self._summaries: dict[str, dict[str, Summary]] = {}
-        self._timings: dict[str, bool] = {}
+        self._timings = dict.fromkeys(judged, False)
 
     def metrics(self, trial_id: str) -> dict[str, Summary]:
         """Return the summaries of a trial's metrics that are no timings."""

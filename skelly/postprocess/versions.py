@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from skelly.base.text import brief
-from skelly.folder.circumstances import packages_of, provenance_of, source_of
+from skelly.folder.circumstances import packages_of, source_of
 from skelly.folder.code.version import Code
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Record, UnreadableTrial
 from skelly.index.codes import Codes
 from skelly.index.queries import TrialEntry
+from skelly.postprocess.repository import Checkout
 
 _TITLE_WIDTH = 40
-_GIT_TIMEOUT_S = 2
 
 
 class Versions:
@@ -77,7 +78,8 @@ class Versions:
         """Return its first trial's name, or else its commit's subject."""
         if version not in self._titles:
             trial = self.first_trials[version]
-            self._titles[version] = trial.name or self._subject(trial)
+            checkout = None if trial.name else self._checkout(trial)
+            self._titles[version] = checkout.subject if checkout else trial.name
         return self._titles[version]
 
     def label(self, version: str | None) -> str:
@@ -87,13 +89,26 @@ class Versions:
         title = self.title(version)
         return f"{version} {brief(title, _TITLE_WIDTH)}" if title else version
 
-    def _subject(self, trial: TrialEntry) -> str | None:
+    def _checkout(self, trial: TrialEntry) -> Checkout | None:
         record, attempt = self._record(trial), trial.circumstances.sources[-1][0]
-        git = record and provenance_of(record, attempt).get("git")
-        if not record or not isinstance(git, dict) or not git.get("commit"):
-            return None
-        subject = _subject_of(str(source_of(record, attempt).get("root")), str(git["commit"]))
-        return f"{subject}, edited" if subject and git.get("dirty") else subject
+        return Checkout.of(self._project.trial(trial.id), record, attempt) if record else None
+
+    def edited_inputs(self, one: TrialEntry, other: TrialEntry) -> list[str]:
+        """Name the files that git saw change, that are no code, and that a trial names.
+
+        Such a file, as a config that the script opens itself, is in neither the code's id nor
+        the parameters.
+        """
+        first, second = self._checkout(one), self._checkout(other)
+        changed = first.changed_files(second) if first and second else []
+        names = [name for name in changed if "." in name and not name.endswith(".py")]
+        texts = [repr([*one.params.values(), *other.params.values()])]
+        if names and second and (code := self.code(other)):
+            with contextlib.suppress(OSError):
+                copy = second.trial.source(second.attempt)
+                texts += [(copy / name).read_text("utf-8", "replace") for name in code.files]
+        patterns = {name: rf"""[/"']{re.escape(name.rpartition("/")[2])}["']""" for name in names}
+        return [name for name in names if any(re.search(patterns[name], text) for text in texts)]
 
     def uncopied_files(self, trials: Iterable[TrialEntry]) -> list[str]:
         """Name the user's files that the trials ran and kept no copy of, so that no edit shows."""
@@ -124,20 +139,3 @@ class Versions:
             return self._project.trial(trial.id).read()
         except UnreadableTrial:  # It was removed since the read.
             return None
-
-
-@functools.lru_cache(maxsize=1024)
-def _subject_of(folder: str, commit: str) -> str | None:
-    """Ask the repository where a trial ran, which a project that has moved may not have."""
-    import subprocess
-
-    command = ["git", "-C", folder, "rev-list", "-1", "--format=%s", "--end-of-options", commit]
-    # A partial clone would otherwise fetch a commit that it lacks.
-    offline = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
-    try:
-        output = subprocess.check_output(
-            command, env=offline, stderr=subprocess.DEVNULL, timeout=_GIT_TIMEOUT_S
-        )
-    except (OSError, ValueError, subprocess.SubprocessError):
-        return None
-    return output.decode(errors="replace").partition("\n")[2].strip() or None

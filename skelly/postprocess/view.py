@@ -29,6 +29,7 @@ from skelly.postprocess.attribution import Attribution
 from skelly.postprocess.defaults import Defaults, read_defaults
 from skelly.postprocess.findings import Details, Findings, Listing, Question, Report, outline
 from skelly.postprocess.readings import OWN_VALUES, Criterion, Reading, read_scores
+from skelly.postprocess.same_rows import RowMatcher
 from skelly.postprocess.selection import Best, NothingToRank, Ranked, Ranking
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.postprocess.versions import Versions
@@ -340,7 +341,6 @@ class View:
             merging: Whether versions of the code that gave the same rows count as one.
         """
         from skelly.postprocess.grouping import Grouping
-        from skelly.postprocess.same_rows import RowMatcher
 
         question = self.with_defaults(question)
         if not self.whole.trials:  # Until there is one, no column is known.
@@ -353,8 +353,14 @@ class View:
             by=question.by,
             ignore=question.ignore or (),
             per=question.per,
-            rows=RowMatcher(self.reader) if merging else None,
+            rows=self.row_matcher(question),
+            merging=merging,
         )
+
+    def row_matcher(self, question: Question) -> RowMatcher:
+        """Return the judge of whether trials gave the same rows, as far as a question goes."""
+        metric = question.metric or self.defaults.metric
+        return RowMatcher(self.reader, [*filter(None, (metric, question.at)), *question.also])
 
     def criterion(self, question: Question, *, needs_mode: bool = False) -> Criterion:
         """Check the metric and `at`, and work out their directions.
@@ -414,7 +420,8 @@ class View:
     def verdicts(self, question: Question, *, needs_mode: bool = False) -> list[Verdict]:
         """Judge the configurations by the question's metric, and then by each of `also`."""
         question = self.with_defaults(question)
-        first, grouping = self.criterion(question, needs_mode=needs_mode), self.grouping(question)
+        first = self.criterion(question, needs_mode=needs_mode)
+        grouping = self.grouping(replace(question, metric=first.metric))
         further = dict.fromkeys(name for name in question.also if name != first.metric)
         criteria = [first, *(self._criterion_beside(first, name) for name in further)]
         return [self._verdict(each, grouping, of_peaks=question.at is None) for each in criteria]

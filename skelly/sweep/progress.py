@@ -16,10 +16,11 @@ from rich.table import Table
 from rich.text import Text
 
 from skelly.base import files
+from skelly.base.messages import warn
 from skelly.base.secrets import masked_params
 from skelly.base.terminal import new_console
 from skelly.base.text import brief, duration_text, printable
-from skelly.errors import SkellyError
+from skelly.errors import BadFile, SkellyError
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import DONE, Status
 from skelly.index.index import Index
@@ -143,6 +144,9 @@ class SweepProgress:
 
         try:
             best = View.read(Index(self._project), find)
+        except BadFile as error:
+            warn(str(error))
+            return None
         except SkellyError:  # Nothing is logged yet, or no metric says which way is better.
             return None
         return f"Best {best.metric}: {best.value:.6g}, in trial {best.trial_id[-6:]}"

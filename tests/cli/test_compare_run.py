@@ -70,6 +70,11 @@ STYLES = {
         with skelly.trial(params={"lr": 0.3}):
             skelly.metric(val_acc=model.score())
         """,
+    "bare block": """
+        import skelly, model
+        with skelly.trial():
+            skelly.metric(val_acc=model.score())
+        """,
     "block with flags": """
         import argparse, random, skelly, model
         parser = argparse.ArgumentParser()
@@ -234,6 +239,33 @@ def test_each_added_trial_writes_to_a_folder_of_its_own(sides, settle, inner):
     assert Path("out/weights").read_text() == "11"
     folders = {record["params"]["out_dir"] for record in added()}
     assert [Path(folder, "weights").read_text() for folder in folders] == ["2", "2"]
+
+
+@pytest.mark.parametrize(("name", "path"), [("save_dir", "kept"), ("ckpt_path", "kept/m.pt")])
+def test_any_other_path_that_a_side_wrote_is_safe_too(sides, settle, name, path):
+    os.mkdir("kept")
+    Path("start.pt").touch()
+    flags = f"parser.add_argument('--{name}'); parser.add_argument('--init_ckpt')"
+    file = "args.save_dir + '/m.pt'" if name == "save_dir" else "args.ckpt_path"
+    source = ARGPARSE.format(flags=flags, body=f"open({file}, 'w').write(str(args.seed))")
+    ids = sides(source, f"--{name}", path, "--init_ckpt", "start.pt")
+    assert f"--ignore {name}" in settle(*ids, code=1).err and not added()
+    settle(*ids, "--max_seeds", 2, "--ignore", f"{name},init_ckpt")
+    assert Path("kept/m.pt").read_text() == "1"
+    assert len({record["params"][name] for record in added()}) == 2
+    assert {record["params"]["init_ckpt"] for record in added()} == {"start.pt"}
+
+
+def test_a_side_whose_score_was_corrected_is_not_run_from_its_faulty_source(sides, settle):
+    ids = sides()
+    with skelly.reopen(Path("proj/trials", ids[0]), replace=["val_acc"]):
+        skelly.metric(iteration=0, val_acc=0.1)
+    assert "corrected" in settle(*ids, code=1).err and not added()
+
+
+def test_one_score_that_ties_is_checked_on_more_seeds(sides, settle):
+    found = settle(*sides(gains=(0, 0), edit="UNUSED = 1")).json()
+    assert (found["outcome"], found["n"], found["caveats"]) == ("same", 3, [])
 
 
 BLOCK = """

@@ -53,7 +53,7 @@ def test_samples_are_no_metrics_and_no_damage(logged, sql):
     metrics = skelly.Project("proj").metrics()
     assert len(metrics) == 2 and "cpu_percent" not in metrics
     assert sql("SELECT DISTINCT name FROM metrics") == [("loss",)]
-    assert compare_metrics(TrialDir(plain.dir), TrialDir(sampled.dir)) == (1, [], [], [])
+    assert compare_metrics(TrialDir(plain.dir), TrialDir(sampled.dir)) == (1, [], [], [], [])
     assert main(["check"]) == 0
 
 

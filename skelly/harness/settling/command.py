@@ -18,13 +18,14 @@ from skelly.errors import SkellyError
 from skelly.folder.record import DONE, Status, new_trial_id, timestamp
 from skelly.folder.trial_dir import TrialDir
 from skelly.harness.settling import job, rounds
-from skelly.harness.settling.rounds import Lane, Round, Run, seed_key
+from skelly.harness.settling.rounds import Lane, Run, SeedRound, seed_key
 from skelly.harness.settling.template import COMMAND, seeds_of
 from skelly.index.index import Index
 from skelly.postprocess import comparing
 from skelly.postprocess.comparing import Comparison, Sides
 from skelly.postprocess.findings import Question
 from skelly.postprocess.grouping import column_list
+from skelly.postprocess.readings import Criterion, Reading
 from skelly.postprocess.statistics.caveats import Caveat
 from skelly.postprocess.statistics.sequential import MIN_PAIRS
 from skelly.postprocess.statistics.summary import MAX_LOST_SHARE, why_left_out
@@ -38,8 +39,6 @@ from skelly.sweep.work import Job, Point, Work
 
 # Without --jobs, a cluster would take every seed at once, and none could be spared.
 _MAX_ROUNDS_AT_ONCE = 4
-# Fewer rows than this may well be equal by chance.
-_TELLING_ROWS = 10
 _POLL_S = 0.02
 
 
@@ -96,15 +95,22 @@ class _Comparison:
         self._ignored = column_list(self._question.ignore or (), "ignore", known)
         self.so_far = ""
         self.lanes: list[Lane] = []
-        self.rounds: list[Round] = []
+        self.rounds: list[SeedRound] = []
         self.is_settled = self._is_settled(self.judge(view)[1])
         added = (t for side in sides[:2] for t in side.members if t.circumstances.added)
         if self.is_settled and all(trial.status in (*DONE, "failed") for trial in added):
             return  # So it does not matter whether the sides could be run again.
         scored = {key for key, reason in self._left_out(view, sides).items() if reason is None}
         self.lanes = rounds.lanes_of(view, sides, scored, self._ignored)
+        corrected = {each.trial.id for each in self._readings(view, sides)[1] if each.is_corrected}
         for lane in self.lanes:
             try:
+                if lane.template.id in corrected:
+                    raise SkellyError(
+                        f"The score of trial {lane.template.id} was corrected, and its saved "
+                        "source would measure it as before. Run that side once on the mended code.",
+                        kind="not_repeatable",
+                    )
                 lane.template.refuse_unrepeatable(self._flags(lane))
             except SkellyError as error:
                 message = f"Cannot add seeds to {lane.side}. {error}"
@@ -123,14 +129,15 @@ class _Comparison:
         lane = run.lane
         task = lane.task if lane.is_borrowed else {}
         flags = self._flags(lane)
-        return job.Order(lane.template.id, run.seeds, task, self._ignored, flags, self.fresh)
+        like, written = lane.template.id, lane.template.written
+        return job.Order(like, run.seeds, task, self._ignored, written, flags, self.fresh)
 
     def _flags(self, lane: Lane) -> list[str]:
         """A side with no secret may not know the other's flag for one."""
         is_for_others = any(each.template.has_secrets for each in self.lanes)
         return list(self.request.flags) if lane.template.has_secrets or not is_for_others else []
 
-    def why_to_stop(self, view: View, ahead: Sequence[Round], hidden: set[str]) -> str | None:
+    def why_to_stop(self, view: View, ahead: Sequence[SeedRound], hidden: set[str]) -> str | None:
         """Look at all but the hidden trials. Return None to go on, or what to say, if anything.
 
         Args:
@@ -143,7 +150,7 @@ class _Comparison:
             return ""
         added = [t for side in sides[:2] for t in side.members if t.circumstances.added]
         if any(caveat.kind == "constant" and caveat.blocks for caveat in _all_caveats(found)):
-            is_telling = all(trial.row_count >= _TELLING_ROWS for trial in added)
+            is_telling = all(trial.row_count >= comparing.TELLING_ROWS for trial in added)
             if is_telling or len(added) >= MIN_PAIRS * len(self.lanes):
                 return "No more seeds are added, since a new seed changes nothing."
         retried = {(run.lane.side, seed_key(run.seeds)) for each in ahead for run in each.runs}
@@ -152,13 +159,19 @@ class _Comparison:
         return None
 
     def _is_settled(self, found: Comparison) -> bool:
+        if found.outcome == "same" and any(each.kind == "few_seeds" for each in found.caveats):
+            return False
         expects_less = self.request.expect not in (None, "better")
         return found.outcome != "undecided" or (expects_less and found.not_worse)
 
-    def _left_out(self, view: View, sides: Sides) -> dict[str, str | None]:
+    def _readings(self, view: View, sides: Sides) -> tuple[Criterion, list[Reading]]:
         both = view.only({trial.id for side in sides[:2] for trial in side.members})
         criterion = both.criterion(self._question, needs_mode=True)
-        return {each.trial.id: why_left_out(each, criterion) for each in both.readings(criterion)}
+        return criterion, both.readings(criterion)
+
+    def _left_out(self, view: View, sides: Sides) -> dict[str, str | None]:
+        criterion, readings = self._readings(view, sides)
+        return {each.trial.id: why_left_out(each, criterion) for each in readings}
 
     def _hopeless_side(
         self, view: View, sides: Sides, found: Comparison, retried: set[tuple[str, object]]

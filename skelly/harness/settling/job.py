@@ -31,7 +31,7 @@ from skelly.harness.invocation import hand_over
 from skelly.harness.plan import TrialPlan
 from skelly.harness.replay import blocks
 from skelly.harness.saved_source import NOT_INHERITED, script_words
-from skelly.harness.settling.template import COMMAND, Template, seeds_of
+from skelly.harness.settling.template import COMMAND, TrialTemplate, seeds_of
 from skelly.tracking import block_launch, current, runtime
 from skelly.tracking.lifecycle import Trial
 
@@ -46,6 +46,7 @@ class Order:
     Attributes:
         seeds: Every seed that the trial is to record.
         task: The value of `per`, if the template has another.
+        written: The template's, which only the driver's machine can tell.
         flags: For the script, which give its secrets again.
         is_check: Whether to stop where the trial would start.
     """
@@ -54,11 +55,12 @@ class Order:
     seeds: dict[str, Any]
     task: dict[str, Any]
     ignored: list[str]
+    written: list[str]
     flags: list[str]
     fresh: bool
     is_check: bool = False
 
-    def payload(self, template: Template) -> dict[str, Any]:
+    def payload(self, template: TrialTemplate) -> dict[str, Any]:
         """Return this for a back end, with what it must know to run the job on another machine."""
         recorded = template.recorded
         reads = (recorded.trial.record_file, template.source.folder)
@@ -72,7 +74,7 @@ class Order:
 class _Job:
     def __init__(self, project: ProjectDir, trial_id: str, order: Order, scratch: Path) -> None:
         self._project, self._trial, self._order = project, project.trial(trial_id), order
-        self._template = Template(project.trial(order.like), order.ignored)
+        self._template = TrialTemplate(project.trial(order.like), order.ignored, order.written)
         self._recorded = self._template.recorded
         self._scratch, self._copy = scratch, scratch / "code"
         self._block: Trial | None = None

@@ -12,7 +12,7 @@ from skelly.base.values import value_key
 from skelly.errors import SkellyError
 from skelly.folder.record import DONE
 from skelly.harness.flags.harness_flags import is_seed
-from skelly.harness.settling.template import Template, seeds_of, with_seed
+from skelly.harness.settling.template import TrialTemplate, seeds_of, with_seed
 from skelly.index.queries import TrialEntry
 from skelly.postprocess.comparing import Contender, Sides
 from skelly.postprocess.view import View
@@ -31,7 +31,7 @@ class Lane(NamedTuple):
 
     side: str
     task: dict[str, Any]
-    template: Template
+    template: TrialTemplate
     is_borrowed: bool
     duration_s: float | None
 
@@ -48,7 +48,7 @@ class Run(NamedTuple):
     begun: tuple[str, ...]
 
 
-class Round(NamedTuple):
+class SeedRound(NamedTuple):
     """The runs that one seed lacks.
 
     Attributes:
@@ -82,7 +82,7 @@ def lanes_of(view: View, sides: Sides, scored: set[str], ignored: Sequence[str])
     ):
         own = [each for each in side.members if grouping.places[each.id].task == task]
         value = grouping.values(example, [grouping.per] if grouping.per else [])
-        if not own and (not value or set(ignored) - {grouping.labels.code}):
+        if not own and (not value or grouping.of_task or set(ignored) - {grouping.labels.code}):
             lacking = grouping.text(grouping.per or "", next(iter(value.values()), None))
             raise SkellyError(
                 f"{name} has no trial with {lacking}, and its other parameters for that task are "
@@ -101,7 +101,7 @@ def lanes_of(view: View, sides: Sides, scored: set[str], ignored: Sequence[str])
 
 def _template(
     view: View, side: Contender, trials: list[TrialEntry], scored: set[str], ignored: Sequence[str]
-) -> Template:
+) -> TrialTemplate:
     code = view.versions.id(side.trial)
 
     def rank(trial: TrialEntry) -> tuple[object, ...]:
@@ -113,7 +113,7 @@ def _template(
     chosen = min(trials, key=rank)
     if chosen.status == "running":
         raise SkellyError(f"Trial {chosen.id} is still running. Wait for its end.", kind="busy")
-    return Template(view.project.trial(chosen.id), ignored)
+    return TrialTemplate(view.project.trial(chosen.id), ignored)
 
 
 def _require_same_seeds(lanes: list[Lane]) -> None:
@@ -133,7 +133,7 @@ def _require_same_seeds(lanes: list[Lane]) -> None:
             )
 
 
-def rounds_of(view: View, sides: Sides, lanes: list[Lane], max_seeds: int) -> list[Round]:
+def rounds_of(view: View, sides: Sides, lanes: list[Lane], max_seeds: int) -> list[SeedRound]:
     """List the rounds in order: seeds that some lane lacks, and then new ones, up to the limit."""
     fresh, example = is_fresh(sides), lanes[0].template.params
     by_seed: dict[Hashable, list[tuple[str, TrialEntry]]] = defaultdict(list)
@@ -169,7 +169,9 @@ def _is_worth_filling(trials: list[TrialEntry]) -> bool:
     )
 
 
-def _round(lanes: list[Lane], seeds: dict[str, Any], found: list[tuple[str, TrialEntry]]) -> Round:
+def _round(
+    lanes: list[Lane], seeds: dict[str, Any], found: list[tuple[str, TrialEntry]]
+) -> SeedRound:
     runs = []
     for lane in lanes:
         own = [
@@ -182,7 +184,7 @@ def _round(lanes: list[Lane], seeds: dict[str, Any], found: list[tuple[str, Tria
         if not any(status in DONE for status in ends):
             runs.append(Run(lane, seeds, tuple(t.id for t in own if t.circumstances.added)))
     added = (trial for _, trial in found if trial.circumstances.added)
-    return Round(runs, any(trial.status not in (*DONE, "failed") for trial in added))
+    return SeedRound(runs, any(trial.status not in (*DONE, "failed") for trial in added))
 
 
 def _numbers(params: dict[str, Any]) -> list[int]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 from skelly.base.secrets import has_mask
@@ -13,6 +14,7 @@ from skelly.base.text import brief
 from skelly.base.values import decode
 from skelly.errors import SkellyError
 from skelly.folder.identity import MACHINE_PARAMS, OUTPUT_PARAMS, ParamTable
+from skelly.folder.record import seconds
 from skelly.folder.trial_dir import TrialDir
 from skelly.harness.flags.harness_flags import is_seed
 from skelly.harness.flags.spelling import canonical
@@ -22,6 +24,10 @@ from skelly.harness.saved_source import SavedSource, script_words
 COMMAND = "skelly compare A B --run --"
 # A folder whose name holds a date or a Unix time is made anew by each run.
 _DATED = r"\d{4}[-_/]?\d\d[-_/]?\d\d|\d{10}"
+# Such a name may be that of an input too, as a checkpoint to start from is.
+_MAY_BE_OUTPUT = r"(?i)save|ckpt|checkpoint|out|log|result|work|run|exp|model|weights"
+_MAX_ENTRIES_CHECKED = 1000
+_TICK_S = 0.02  # Files are dated by a coarse clock.
 
 
 def seeds_of(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -39,28 +45,35 @@ def with_seed(params: Mapping[str, Any], seed: int) -> dict[str, Any]:
     return seeds if any(map(is_seed, own.values())) else seeds | {"seed": seed}
 
 
-class Template:
+class TrialTemplate:
     """A trial with the source of its latest attempt. Making one raises if that cannot run.
 
     Args:
         ignored: The parameters that make no difference to the comparison.
+        written: As the attribute, if it is known.
 
     Attributes:
         params: Its parameters, with those that it added while it ran.
         outputs: Those that say where it wrote, or what it was called there.
+        written: Those of them that skelly does not ignore unasked.
     """
 
-    def __init__(self, trial: TrialDir, ignored: Collection[str] = ()) -> None:
+    def __init__(
+        self, trial: TrialDir, ignored: Collection[str] = (), written: list[str] | None = None
+    ) -> None:
         self.id, self.recorded, self._ignored = trial.id, Recorded(trial), ignored
         record = self.recorded.record
         later = [attempt.number for attempt in record.attempts[1:] if attempt.provenance]
         self.source = SavedSource(self.recorded, max(later, default=1))
         self.params: dict[str, Any] = decode(record.params)
-        self.outputs = {
-            name: value
-            for name, value in self.params.items()
-            if name.rpartition(".")[2] in OUTPUT_PARAMS and isinstance(value, str) and value
-        }
+        texts = {k: v for k, v in self.params.items() if isinstance(v, str) and v}
+        self.outputs = {k: v for k, v in texts.items() if k.rpartition(".")[2] in OUTPUT_PARAMS}
+        self.written: list[str] = []
+        if written is None:
+            others = texts.keys() - self.outputs.keys() - self._inner_paths().keys()
+            written = [name for name in texts if name in others and self._was_written(name)]
+        self.written = written
+        self.outputs |= {name: texts[name] for name in written}
         contents = self.source.contents()
         if edited := self.source.edited(contents):
             raise SkellyError(
@@ -69,6 +82,22 @@ class Template:
                 kind="damaged",
             )
         self._texts = {name: data.decode(errors="replace") for name, data in contents.items()}
+
+    def _was_written(self, name: str) -> bool:
+        """Say whether a parameter names what seems to be an output, and has changed since."""
+        record, value = self.recorded.record, self.params[name]
+        if not re.search(_MAY_BE_OUTPUT, name) or self.id in value:
+            return False
+        start = self.recorded.launch.start_dir or self.source.provenance.get("cwd") or ""
+        started = seconds(record.attempts[0].started_at) - _TICK_S
+        try:
+            path = Path(start, value)
+            inside = itertools.islice(path.rglob("*"), _MAX_ENTRIES_CHECKED)
+            # `--model resnet` may well have a package of that name beside it.
+            files = (each for each in (path, *inside) if each.suffix not in (".py", ".pyc"))
+            return any(each.is_file() and each.stat().st_mtime >= started for each in files)
+        except (OSError, ValueError):
+            return False
 
     @property
     def has_secrets(self) -> bool:
@@ -95,6 +124,15 @@ class Template:
                 "Launch more seeds yourself, and compare without --run.",
                 kind="not_repeatable",
             )
+        for name in self.written:
+            if name not in self._ignored:
+                raise SkellyError(
+                    f"The {name} of trial {self.id}, {brief(self.params[name])}, has been written "
+                    "since it began, and an added trial must not write there. If it is an output, "
+                    f"add --ignore {name}, and each added trial gets its own. If it is an input "
+                    "that has changed, run that side once more.",
+                    kind="conflict",
+                )
         for name, folder in self.folders().items():
             if not self.can_set(name) and not re.search(_DATED, folder):
                 raise self.in_use(name, folder)
@@ -120,9 +158,9 @@ class Template:
         )
 
     def folders(self) -> dict[str, str]:
-        """Return its output folders, except those in the trial's own."""
-        outputs = self.outputs.items()
-        return {k: v for k, v in outputs if k.endswith("_dir") and self.id not in v}
+        """Return its output folders and files, except those in the trial's own."""
+        paths = (name for name in self.outputs if name.endswith("_dir") or name in self.written)
+        return {name: self.outputs[name] for name in paths if self.id not in self.outputs[name]}
 
     def _inner_paths(self) -> dict[str, str]:
         """Return the other parameters that name a path in an output folder, each with its name."""
@@ -149,6 +187,8 @@ class Template:
                 found[name] = os.path.join(within, name)
             elif path.name in ("", ".."):
                 found[name] = str(path / suffix)
+            elif name in self.written and path.suffix[1:].isalpha():
+                found[name] = str(path.with_stem(f"{path.stem}-{suffix}"))
             else:
                 found[name] = f"{value.rstrip('/' + os.sep)}-{suffix}"
         for name, output in self._inner_paths().items():

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from skelly.base.text import counted, first_few
+from skelly.index.queries import TrialEntry
 from skelly.postprocess.grouping import Grouping
 from skelly.postprocess.statistics.summary import Configuration, Study
 
@@ -16,17 +17,19 @@ CaveatKind = Literal[
     "killed",
     "lengths",
     "changed_params",
-    "changed_code",  # A trial was resumed on other code.
+    "changed_code",  # A trial was resumed on other code, or its code was edited as it ran.
+    "corrected",
     "packages",
     "code",  # The code splits configurations.
     "same_rows",  # Versions of the code count as one.
     "uncopied_code",
+    "other_files",
     "confounded",  # A parameter varies only together with the code.
     "pooled",
     "ignored",
     "constant",  # No score changes with the seed.
     "scaled",
-    "few_seeds",  # For the bootstrap over tasks.
+    "few_seeds",
     "no_score",
     "selected",
     "unpaired",
@@ -49,13 +52,22 @@ class Caveat(NamedTuple):
 CONSTANT = Caveat("constant", "Neither score changes with the seed, so no noise can be measured.")
 
 
-def seeds_ignored(sides: Sequence[str]) -> Caveat:
+def seeds_ignored(study: Study, sides: Mapping[Configuration, str]) -> Iterator[Caveat]:
     """Say that copies of one run, which `skelly compare` added as seeds, are no evidence."""
-    text = (
-        f"The seeds added to {' and '.join(sides)} gave the same rows as another seed, so they "
-        "measure no noise. Let the script take its seed from skelly, and fix none of its own."
-    )
-    return Caveat("constant", text, blocks=True)
+    places, deaf = study.grouping.places, study.grouping.deaf
+    names = [
+        name
+        for side, name in sides.items()
+        if deaf
+        and side.runs
+        and all(places[run.trial.id][:2] in deaf for run in side.runs.values())
+    ]
+    if names:
+        text = (
+            f"The seeds added to {' and '.join(names)} gave the same rows as another seed, so they "
+            "measure no noise. Let the script take its seed from skelly, and fix none of its own."
+        )
+        yield Caveat("constant", text, blocks=True)
 
 
 def coverage(study: Study, label: Label, *, is_paired: bool) -> Iterator[Caveat]:
@@ -73,15 +85,19 @@ def coverage(study: Study, label: Label, *, is_paired: bool) -> Iterator[Caveat]
     if len(examples) < 2:
         return
     varying = [name for name in columns if _varies_in(study, name)]
+    pooled = [name for name in varying if name != grouping.per]
     for configuration, own in zip(study.scored, counts, strict=True):
         if lacking := [trial for setting, trial in examples.items() if setting not in own]:
             values = (grouping.values(trial, varying) for trial in lacking)
             texts = [" with ".join(grouping.text(n, v.get(n)) for n in varying) for v in values]
+            fix = "or --ignore any parameter that was tuned for each task"
+            if pooled:
+                ignoring = f"--ignore {','.join(pooled)}"
+                fix = f"filter with --where, or pass {ignoring} if that makes no difference"
             yield Caveat(
                 "unbalanced",
                 f"{label(configuration)} has no result for {first_few(texts, 3)}, which others "
-                f"average over. Run what is missing, filter with --where, or pass "
-                f"--ignore {','.join(varying)} if that makes no difference.",
+                f"average over. Run what is missing, {fix}.",
                 blocks=True,
             )
             return
@@ -89,7 +105,7 @@ def coverage(study: Study, label: Label, *, is_paired: bool) -> Iterator[Caveat]
         fix = "The test uses only what both have." if is_paired else "Give each the same seeds."
         text = f"The means weigh the values of {first_few(varying)} differently. {fix}"
         yield Caveat("unbalanced", text, blocks=not is_paired)
-    if pooled := [name for name in varying if name != grouping.per]:
+    if pooled:
         yield Caveat("pooled", f"Each group averages over {first_few(pooled)}.")
 
 
@@ -107,6 +123,13 @@ def losses(configuration: Configuration, name: str, *, may_win: bool) -> Iterato
         fix = " That is over a fifth, so the rest flatter it: mend those runs first." * blocks
         text = f"{name} diverged or raised in {lost:,} of {total}, which its mean omits.{fix}"
         yield Caveat("diverged", text, blocks)
+    elif shaky := len(configuration.shaky):
+        total = counted(len(configuration.runs), configuration.unit)
+        text = f"{name} diverged in {shaky:,} of {total}, after its score or in another try."
+        yield Caveat("diverged", text)
+    if configuration.runs and (unscored := len(configuration.unscored)):
+        text = f"{name} completed {counted(unscored, configuration.unit)} without a score"
+        yield Caveat("no_score", f"{text}, which its mean omits; they may not be typical.")
 
 
 def of_trials(study: Study) -> Iterator[Caveat]:
@@ -123,12 +146,35 @@ def of_trials(study: Study) -> Iterator[Caveat]:
     if edited := sum(map(versions.was_resumed_on_other_code, trials)):
         text = f"The code changed on a resume of {counted(edited, 'trial')}"
         yield Caveat("changed_code", f"{text}, and only the latest version counts.")
+    yield from edited_meanwhile(trials)
+    if 0 < (corrected := sum(reading.is_corrected for reading in study.used)) < len(trials):
+        text = f"The score was corrected in {corrected:,} of {counted(len(trials), 'trial')}"
+        yield Caveat("corrected", f"{text}, so the others may have been measured differently.")
     if packages := versions.differing_packages(trials):
         texts = [f"{name} ({first_few(found, 3)})" for name, found in packages.items()]
         yield Caveat("packages", f"The trials ran different versions of {first_few(texts)}.")
     if len(trials) > 1 and (uncopied := versions.uncopied_files(trials)):
         text = f"An edit to {first_few(uncopied, 3)} would not show, as the trials kept no copy."
         yield Caveat("uncopied_code", text)
+
+
+def edited_meanwhile(trials: Sequence[TrialEntry]) -> Iterator[Caveat]:
+    """Note the trials that may count as another version of the code than they ran."""
+    if unsure := [trial for trial in trials if trial.circumstances.unsure]:
+        files = first_few(sorted({name for each in unsure for name in each.circumstances.unsure}))
+        names = first_few([each.name or each.id for each in unsure], 3)
+        text = f"An edit to {files} was saved while {names} started or ran"
+        yield Caveat("changed_code", f"{text}, so another version may have run than is recorded.")
+
+
+def other_files(names: Sequence[str]) -> Iterator[Caveat]:
+    """Note the files that two sides may have read in different versions."""
+    if names:
+        yield Caveat(
+            "other_files",
+            f"Git also saw {edits_text(names)}, which is not part of the code. What it holds "
+            "counts only where it is a parameter, and --run gives both sides today's version.",
+        )
 
 
 def _lengths(study: Study) -> Iterator[Caveat]:
@@ -145,6 +191,22 @@ def _lengths(study: Study) -> Iterator[Caveat]:
                 f"The trials end at iterations from {low} to {high}. To compare them at one "
                 f'point, pass --at iteration:{low}, or at="iteration:{low}" in Python.',
             )
+            return
+    spans = [
+        [r.span for run in c.runs.values() for r in run.readings if r.span] for c in study.scored
+    ]
+    # Episodes end where they will, so only what sets a whole configuration apart counts.
+    usual = [
+        [round(sum(each) / len(each)) for each in zip(*own, strict=True)] for own in spans if own
+    ]
+    reach = _SAME_LENGTH * max((abs(last) for _, last in usual), default=0)
+    if any(max(each) - min(each) > reach for each in zip(*usual, strict=True)):
+        one, other = (" to ".join(map(str, dict.fromkeys(f(usual)))) for f in (min, max))
+        yield Caveat(
+            "lengths",
+            f"The configurations log {criterion.metric} at different iterations, so it is read "
+            f"at about {one} in one and {other} in another.",
+        )
 
 
 def of_grouping(study: Study) -> Iterator[Caveat]:
@@ -171,6 +233,9 @@ def of_grouping(study: Study) -> Iterator[Caveat]:
         text = f"Versions of the code that gave the same rows count as one: {'; '.join(pairs)}"
         yield Caveat("same_rows", f"{text}{more}.")
     yield from ignoring(grouping.overlooked, grouping)
+    if names := first_few(grouping.of_task):
+        text = f"Differences in {names} follow from {grouping.per}, so they are part of the task."
+        yield Caveat("ignored", text)
 
 
 def ignoring(differing: Sequence[str], grouping: Grouping) -> Iterator[Caveat]:

@@ -42,7 +42,8 @@ def judge(
 ) -> Judgement:
     """Decide from the pairs. A side that lost too many seeds cannot come out well on the rest."""
     low, high = sequential.interval(pairs.differences, alpha)
-    if chance_of_tie(baseline, changed) >= alpha:
+    is_tied = pairs.differences.mean == pairs.differences.std == 0
+    if chance_of_tie(baseline, changed) >= alpha or (is_tied and is_coarse(baseline, pairs)):
         low = high = None
     found: Outcome = "same" if is_identical else "undecided"
     is_not_worse = is_identical
@@ -54,8 +55,14 @@ def judge(
         return Judgement("undecided", low, high)
     if baseline.is_unreliable and found != "better":
         return Judgement("undecided", low, high, is_not_worse)
-    needed = _seeds_needed(pairs.differences, margin, alpha) if found == "undecided" else None
+    is_open = found == "undecided" and not is_tied
+    needed = _seeds_needed(pairs.differences, margin, alpha) if is_open else None
     return Judgement(found, low, high, is_not_worse, needed)
+
+
+def is_coarse(side: Configuration, pairs: Pairs) -> bool:
+    """Say whether scores take so few values, as pass or fail does, that ties show nothing."""
+    return len({side.runs[cell].score for cell in pairs.cells}) < MIN_PAIRS
 
 
 def _outcome(worst: float, best: float, margin: float | None) -> Outcome:

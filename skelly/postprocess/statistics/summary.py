@@ -80,6 +80,8 @@ class Configuration:
         left_out: How many trials gave no score, for each reason in `LEFT_OUT`.
         lost: The cells with no result in which a trial diverged or raised.
         killed: The other cells with no result in which a trial was killed or interrupted.
+        unscored: The yet other cells with no result in which a trial completed.
+        shaky: The cells with a result in which a trial diverged all the same.
     """
 
     key: Hashable
@@ -88,6 +90,8 @@ class Configuration:
     left_out: Counter[str] = field(default_factory=Counter)
     lost: set[Cell] = field(default_factory=set)
     killed: set[Cell] = field(default_factory=set)
+    unscored: set[Cell] = field(default_factory=set)
+    shaky: set[Cell] = field(default_factory=set)
 
     @functools.cached_property
     def scores(self) -> Sample:
@@ -181,7 +185,10 @@ def summarize(readings: Sequence[Reading], criterion: Criterion, grouping: Group
             group = groups[key] = Configuration(key)
         group.trials.append(trial)
         cell = Cell((task, setting), seed)
-        if (reason := why_left_out(reading, criterion)) is None:
+        reason = why_left_out(reading, criterion)
+        if reading.ended_badly or reason == "diverged":
+            group.shaky.add(cell)
+        if reason is None:
             repeated[key, cell].append(reading)
             continue
         group.left_out[reason] += 1
@@ -189,6 +196,8 @@ def summarize(readings: Sequence[Reading], criterion: Criterion, grouping: Group
             group.lost.add(cell)
         elif trial.status in _KILLED:
             group.killed.add(cell)
+        elif reason == "missing":
+            group.unscored.add(cell)
     for (group_key, cell), same in repeated.items():
         score = mean([r.score for r in same if r.score is not None])
         merit = mean([r.merit for r in same if r.merit is not None])
@@ -196,6 +205,8 @@ def summarize(readings: Sequence[Reading], criterion: Criterion, grouping: Group
     for group in groups.values():
         group.lost.difference_update(group.runs)
         group.killed.difference_update(group.runs, group.lost)
+        group.unscored.difference_update(group.runs, group.lost, group.killed)
+        group.shaky.intersection_update(group.runs)
     _warn_of_hidden_settings(group for group in groups.values() if len(group.trials) > 1)
     return Study(criterion, grouping, readings, _best_first(groups.values(), criterion))
 

@@ -92,9 +92,22 @@ class Verdict:
             *caveats.losses(self.scored[0], leader, may_win=has_rivals),
             *self._own_caveats(),
         ]
-        if self.contest and chance_of_tie(self.scored[0], self.contest.closest.rival):
-            found.append(caveats.CONSTANT)
+        if self.contest:
+            found += self._of_test(self.contest.closest)
         return sorted(found, key=lambda caveat: not caveat.blocks)
+
+    def _of_test(self, closest: Lead) -> list[Caveat]:
+        leader, rival = self.scored[0], closest.rival
+        sides = {each: self.label(each) for each in (leader, rival) if self.study.grouping.deaf}
+        found = list(caveats.seeds_ignored(self.study, sides))
+        if not found and chance_of_tie(leader, rival):
+            found.append(caveats.CONSTANT)
+        told = len(leader.lost | leader.killed | leader.unscored)  # These have their own caveats.
+        most = max(leader.evidence.n, rival.evidence.n - told)
+        if closest.test != "unpaired" and closest.n < most:
+            text = f"The test uses only {counted(closest.n, 'paired seed')}, and the means use all."
+            found.append(Caveat("unpaired", text))
+        return found
 
     def _own_caveats(self) -> list[Caveat]:
         # A task leaves what holds for all tasks to the verdict over them.

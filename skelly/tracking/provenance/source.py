@@ -7,6 +7,7 @@ import io
 import itertools
 import os
 import re
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,6 +17,7 @@ from typing import Any
 from skelly.base import files, secrets
 from skelly.base.messages import warn
 from skelly.base.text import storable
+from skelly.tracking.provenance import loaded
 from skelly.tracking.provenance.layout import CodeLayout, computes_imports, python_files
 
 MAX_FILES = 500
@@ -34,22 +36,48 @@ class SourceCopy:
         self._bytes = 0
         self._files: dict[str, str] = {}
         self._skipped: dict[str, str] = {}
+        self._unsure: set[str] = set()
+        self._loaded: dict[str, dict[str, Any]] = {}
+        # The name and the bytes of each file that was copied before any import of it.
+        self._foreseen: dict[str, tuple[str, bytes]] = {}
 
     def described(self) -> dict[str, Any]:
-        """Return the `files` and `skipped` of the provenance's `source`."""
+        """Return the `files`, `skipped` and `unsure` of the provenance's `source`."""
         skipped = dict(list(self._skipped.items())[:_MAX_LISTED_SKIPS])
         if unlisted := len(self._skipped) - len(skipped):
             skipped["..."] = f"{unlisted:,} more"
-        return {"files": dict(sorted(self._files.items())), "skipped": skipped}
+        unsure = {"unsure": sorted(self._unsure)} if self._unsure else {}
+        return {"files": dict(sorted(self._files.items())), "skipped": skipped} | unsure
 
     def take(self, own_modules: Mapping[str, str]) -> None:
         """Copy the script, what it has imported, and whatever it may yet import."""
         script = self._layout.script
+        self._find_loaded(own_modules)
         self._follow([*([script] if script else []), *self._locate(own_modules)], late=False)
 
     def take_late(self, own_modules: Mapping[str, str]) -> None:
         """Copy modules that `take` could not foresee, unless they have been edited since."""
+        self._find_loaded(own_modules)
+        for file in self._foreseen.keys() & self._loaded.keys():
+            name, content = self._foreseen.pop(file)
+            with contextlib.suppress(OSError):
+                if loaded.read(file, self._loaded[file]).content != content:
+                    self._doubt(name)
         self._follow(self._locate(own_modules), late=True)
+
+    def _find_loaded(self, own_modules: Mapping[str, str]) -> None:
+        for name, file in own_modules.items():
+            if (module := sys.modules.get(name)) is not None and file not in self._loaded:
+                # Any ordinary attribute access would set off a lazy module.
+                names = object.__getattribute__(module, "__dict__")
+                self._loaded[file] = self._loaded[os.path.realpath(file)] = names
+
+    def _doubt(self, name: str) -> None:
+        self._unsure.add(name)
+        warn(
+            f"{name} was saved while this process was starting or running, so the trial's copy of "
+            "it may not be the code that runs. If the edit matters, start the trial again."
+        )
 
     def scrub_again(self) -> None:
         """Mask secrets that have become known since the files were copied."""
@@ -93,7 +121,9 @@ class SourceCopy:
             if reason := self._refusal(path, name, late=late):
                 self._skipped[name] = reason
                 return None
-            content = scrubbed(Path(path).read_bytes(), _scrub_code)
+            file = os.path.realpath(path)
+            found = loaded.read(path, self._loaded.get(file))
+            content = scrubbed(found.content, _scrub_code)
         except OSError as error:
             self._skipped[name] = f"unreadable: {error.strerror}"
             return None
@@ -107,6 +137,10 @@ class SourceCopy:
             self._skipped[name] = f"not written: {error.strerror}"
             warn(f"Cannot copy {name} to {self._folder}: {error.strerror}.", key="source copy")
             return None
+        if not found.is_sure:
+            self._doubt(name)
+        elif file not in self._loaded:
+            self._foreseen[file] = name, found.content
         self._bytes += len(content)
         self._files[name] = _sha256(content)
         return content.decode("utf-8", "surrogateescape")

@@ -72,3 +72,11 @@ def test_compare_settles_a_gap_of_two_deviations_in_seven_seeds(made_up):
     answers = [made_up.first_answer(a, a + rng.normal(2, 1, 20)) for a in baselines]
     assert {outcome for outcome, _ in answers} == {"better"}
     assert np.mean([seeds for _, seeds in answers]) <= 7
+
+
+@pytest.mark.parametrize(
+    ("rates", "wrong"), [((0.9, 0.7), "same"), ((0.6, 0.4), "same"), ((0.5, 0.5), "better worse")]
+)
+def test_scores_of_pass_or_fail_seldom_give_a_wrong_answer(made_up, rates, wrong):
+    studies = np.random.default_rng(0).random((300, 2, 20)) < np.array(rates)[:, None]
+    assert_rare([made_up.first_answer(a, b, margin=0.01)[0] in wrong for a, b in studies])
