@@ -5,7 +5,7 @@ LOWEST := .venv-lowest
 INSTALL_LOWEST := $(LOWEST)/bin/python -m pip install --constraint $(LOWEST)/pins.txt
 NEWEST := .venv-newest
 
-.PHONY: install run test test-system test-lowest test-newest lint schema bench bench-parts bench-scale
+.PHONY: install run bytecode test test-system test-lowest test-newest lint schema bench bench-parts bench-scale
 
 install: .venv/installed
 
@@ -20,14 +20,18 @@ run: install
 	$(BIN)/skelly run --arch ResNet18
 	$(BIN)/skelly report proj/
 
-test: install
+# Tests start hundreds of processes, which must not each compile skelly if bytecode is switched off.
+bytecode: install
+	$(BIN)/python -m compileall -q skelly
+
+test: bytecode
 	$(BIN)/pytest -q -n 2 -m "not system"
 
 .venv/installed-system: .venv/installed
 	$(BIN)/python -m pip install --editable ".[dev,system]"
 	touch $@
 
-test-system: .venv/installed-system
+test-system: .venv/installed-system bytecode
 	$(BIN)/pytest -q -n 2 --dist loadfile -m system
 
 $(LOWEST)/installed: pyproject.toml
@@ -51,6 +55,7 @@ $(NEWEST)/installed: pyproject.toml scripts/newest_python.sh
 
 test-newest: $(NEWEST)/installed
 	@echo "Testing without torch on $$($(NEWEST)/bin/python --version)"
+	$(NEWEST)/bin/python -m compileall -q skelly
 	$(NEWEST)/bin/pytest -q -n 2 -m "not system" --without-torch
 
 lint: install
