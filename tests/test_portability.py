@@ -28,6 +28,8 @@ for module, names in {
     for name in names.split():
         vars(module).pop(name, None)
 os.environ["COMPUTERNAME"] = "DESKTOP"
+# On Linux, psutil dates a process up to a second early, so this script would seem edited since.
+os.utime(__file__, (os.path.getmtime(__file__) - 2,) * 2)
 
 
 class StandIn:

@@ -407,7 +407,7 @@ def test_a_loggers_own_trial_is_added_to_if_the_script_has_a_seed_flag(sides, se
 
 def test_the_built_in_classifier_gets_more_seeds(cli, settle):
     for lr in ("0.01", "0.05"):
-        done = cli("run", "--dataset", "digits", "--epochs", 1, "--lr", lr, "--name", lr)
+        done = cli("run", "--arch", "MLP", "--epochs", 1, "--lr", lr, "--name", lr)
         assert done.returncode == 0, done.stderr
     assert settle("0.01", "0.05", "--max_seeds", 2).json()["n"] == 2
     launches = {(r["launch"]["module"], r["launch"]["script"]) for r in records()}

@@ -157,7 +157,12 @@ def test_ctrl_c_stops_a_long_query(record, eventually):
     record([0.5])
     skelly.Project().trials()
     words = [sys.executable, "-m", "skelly", "sql", f"{ENDLESS} SELECT count(*) FROM n"]
-    with subprocess.Popen(words, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        words,
+        stderr=subprocess.PIPE,
+        # A suite that a shell runs in the background inherits an ignored Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         try:
             eventually(lambda: not is_free())
             process.send_signal(signal.SIGINT)

@@ -203,7 +203,8 @@ def test_a_leader_that_loses_over_a_fifth_of_its_seeds_does_not_win(
     assert (verdict()["kind"], kinds(verdict())) == (kind, caveats)
     for seed in range(lost):
         logged("acc", [1 + seed / 50], params={"lr": 1}, seed=seed)
-    assert (verdict()["kind"], kinds(verdict())) == ("winner", [])
+    still_said = [] if isinstance(ending, type) else ["diverged"]
+    assert (verdict()["kind"], kinds(verdict())) == ("winner", still_said)
 
 
 def test_a_longer_run_gets_a_caveat_and_the_way_to_compare_at_one_point(logged):

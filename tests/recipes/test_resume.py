@@ -26,6 +26,7 @@ def rows_in(pattern):
     return sum(path.read_bytes().count(b"\n") for path in Path().glob(pattern))
 
 
+@pytest.mark.system
 def test_the_classifier_killed_twice_ends_bit_for_bit_the_same_and_reruns(cli, eventually):
     assert cli("run", *FLAGS, "--project", "unbroken").returncode == 0
     for flags, journal in [(FLAGS, "metrics.jsonl"), (["--resume", "last"], "metrics.2.jsonl")]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import struct
+import time
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,7 +54,8 @@ def _is_current(path: str, names: dict[str, Any]) -> bool:
     if not isinstance(names.get("__loader__"), SourceFileLoader):
         return True
     status = Path(path).stat()
-    if status.st_mtime <= liveness.started_at() + _SLACK_S:
+    # A time in the future comes from another machine's clock, as in an unpacked archive.
+    if not liveness.started_at() + _SLACK_S < status.st_mtime <= time.time():
         return True
     try:  # The bytecode's header has the time and size of the source that was last imported.
         with open(importlib.util.cache_from_source(path), "rb") as file:

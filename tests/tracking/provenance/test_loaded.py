@@ -63,3 +63,9 @@ def test_skelly_run_keeps_the_script_that_it_read(ran):
     _, has_warned, kinds = ran(body, "-m", "skelly", "run")
     assert (has_warned, kinds) == (False, [])
     assert body in (skelly.Project().trial("last").dir / "source/train.py").read_text()
+
+
+def test_a_file_from_a_clock_that_is_ahead_is_no_edit(ran):
+    ahead = "import model, os\nos.utime('model.py', (time.time() + 3600,) * 2)\n"
+    _, has_warned, kinds = ran(ahead + "run(lambda: model.SCORE)")
+    assert (has_warned, kinds) == (False, [])
