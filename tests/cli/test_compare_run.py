@@ -377,6 +377,7 @@ def test_only_the_sides_own_block_of_a_loop_is_kept(script, python, settle):
     assert [record["params"]["gain"] for record in records()[4:]] == [0, 0.1, 0, 0.1]
 
 
+@pytest.mark.system
 def test_a_hydra_script_is_given_its_seed_as_an_override(script, sides, settle):
     script("lr: 0.1\ntrain: {seed: 9}", "config.yaml")
     source = """
