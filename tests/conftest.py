@@ -13,6 +13,7 @@ import skelly
 from skelly.base import messages
 from skelly.tracking import runtime
 
+pytest.register_assert_rewrite("tests.sweep.contract")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -262,7 +262,9 @@ class _Schedule:
 
     def propose(self, limit: int, /) -> list[Point]:
         if not self._at_once:
-            self._at_once = math.ceil(limit / len(self._comparison.lanes))
+            # Slurm's queue has room for any number, however few of them may run.
+            running = min(limit, self._options.jobs or limit)
+            self._at_once = math.ceil(running / len(self._comparison.lanes))
             if not self._options.jobs:
                 self._at_once = min(self._at_once, _MAX_ROUNDS_AT_ONCE)
             self._commit()
