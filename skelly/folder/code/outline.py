@@ -57,7 +57,7 @@ def _tokens(tree: ast.AST) -> Iterator[str]:
             yield hex(item.value) if type(item.value) is int else ascii(item.value)
         elif isinstance(item, ast.AST):
             fields = [(n, _plain(v)) for n, v in ast.iter_fields(item) if n not in _LAYOUT_FIELDS]
-            used = {name: value for name, value in fields if value is not None and value != []}
+            used = {name: value for name, value in fields if not _is_unset(value)}
             yield f"{type(item).__name__}({','.join(sorted(used))})"
             waiting += (used[name] for name in sorted(used))
         elif isinstance(item, list):
@@ -65,6 +65,11 @@ def _tokens(tree: ast.AST) -> Iterator[str]:
             waiting += item
         else:
             yield ascii(item)
+
+
+def _is_unset(field: object) -> bool:
+    """A release's new field is one of these in older code, as an import's `is_lazy` is 0."""
+    return field is None or field == [] or (field == 0 and not isinstance(field, bool))
 
 
 def _plain(item: object) -> object:
