@@ -88,9 +88,8 @@ STYLES = {
 
 
 def records():
-    return [
-        json.loads(path.read_text()) for path in sorted(Path("proj/trials").glob("*/trial.json"))
-    ]
+    paths = Path("proj/trials").glob("[!.]*/trial.json")  # A hidden folder is about to be renamed.
+    return [json.loads(path.read_text()) for path in sorted(paths)]
 
 
 def added():

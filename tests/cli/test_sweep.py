@@ -35,9 +35,8 @@ DECORATED = """
 
 
 def trials():
-    return [
-        json.loads(path.read_text()) for path in sorted(Path().glob("proj/trials/*/trial.json"))
-    ]
+    paths = Path("proj/trials").glob("[!.]*/trial.json")  # A hidden folder is about to be renamed.
+    return [json.loads(path.read_text()) for path in sorted(paths)]
 
 
 def outcomes():

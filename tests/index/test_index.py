@@ -124,6 +124,8 @@ def test_a_fork_waits_for_every_other_threads_connection(
 
         for name in "ab":
             threading.Thread(target=skelly.Project(name).index.read, args=[slowly]).start()
+        # The readers may be gone when Python counts the threads, to warn of them.
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
         connected.wait()
         if os.fork() == 0:
             print(len(closed), skelly.Project("a").best("x", "max").value, flush=True)

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -21,6 +22,7 @@ def test_the_block_hook_makes_each_block_until_the_process_starts_afresh(tmp_pat
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="Python itself aborts such a child")
 def test_a_child_that_c_code_forks_writes_to_a_journal_of_its_own(python):
     """As uWSGI does, it tells Python of the fork only afterwards, and only in the child."""
     code = """

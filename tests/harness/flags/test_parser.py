@@ -15,5 +15,7 @@ def test_only_the_parser_uses_private_names_of_argparse():
         for path in Path(skelly.harness.__file__).parent.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_bytes()))
         if isinstance(node, ast.Attribute) and node.attr in private
+        # A class that has nothing to do with argparse may use such a name for its own.
+        if ast.unparse(node.value) != "self" or b"argparse" in path.read_bytes()
     }
     assert users == {"parser.py"}
