@@ -19,7 +19,7 @@ for name in "fcntl resource termios tty pty pwd grp readline syslog".split():
     sys.modules[name] = None
 for module, names in {
     os: "fork forkpty register_at_fork uname getuid geteuid getgid getegid getpgid setsid killpg "
-    "posix_spawn posix_spawnp sched_getaffinity getloadavg statvfs fdatasync fchmod chown pread "
+    "posix_spawn posix_spawnp sched_getaffinity getloadavg statvfs fdatasync chown pread "
     "pwrite mkfifo nice wait waitid lockf",
     signal: "SIGHUP SIGUSR1 SIGUSR2 SIGPIPE SIGALRM SIGCHLD SIGQUIT SIGWINCH SIGXCPU alarm "
     "setitimer pthread_sigmask",
@@ -35,7 +35,7 @@ os.utime(__file__, (os.path.getmtime(__file__) - 2,) * 2)
 class StandIn:
     def __getattr__(self, name):
         # These stay in the real modules, where filelock and subprocess need them.
-        if name in ("O_NOFOLLOW", "O_DIRECTORY", "O_NONBLOCK", "O_CLOEXEC", "SIGKILL"):
+        if name in ("O_NOFOLLOW", "O_DIRECTORY", "O_NONBLOCK", "O_CLOEXEC", "SIGKILL", "fchmod"):
             raise AttributeError(name)
         return getattr(self.real, name)
 

@@ -369,7 +369,8 @@ def is_class_implied(value: Any, key: str, owner: Any) -> bool:
 
 
 def _field_table(kind: type) -> dict[str, Any]:
-    for table in ("__pydantic_fields__", "__dataclass_fields__", "__fields__"):
+    # The last is pydantic 1's, and pydantic 2 warns of it.
+    for table in ("__pydantic_fields__", "__dataclass_fields__", "model_fields", "__fields__"):
         if isinstance(fields := getattr(kind, table, None), dict):
             return fields
     return {}

@@ -63,7 +63,8 @@ def test_the_sequential_test_averages_scipys_likelihood_ratio(n):
     def weighted(effect):
         return stats.nct.pdf(t, n - 1, effect * n**0.5) * stats.norm.pdf(effect, 0, 10**0.5)
 
-    ratio = integrate.quad(weighted, -2, 12, limit=200)[0] / stats.t.pdf(t, n - 1)
+    # Further out there is no weight to speak of, and an old SciPy's density is NaN.
+    ratio = integrate.quad(weighted, -2, 8, limit=200)[0] / stats.t.pdf(t, n - 1)
     assert sequential.p_value(Sample.of(list(values))) == pytest.approx(min(1, 1 / ratio), 1e-3)
     for end in sequential.interval(Sample.of(list(values))):
         assert sequential.p_value(Sample.of(list(values - end))) == pytest.approx(0.05)
