@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import click
 
 from skelly.base.messages import print_error, warn
+from skelly.base.text import counted
 from skelly.cli.arguments import takes_trial
 from skelly.errors import SkellyError
 from skelly.folder.record import DONE
@@ -94,7 +95,6 @@ def rerun(project: Project, trial: StoredTrial, ignore: tuple[str, ...]) -> None
 
 def _discard(project: Project, trial_dirs: Sequence[TrialDir]) -> None:
     """Delete the repeats that nobody asked for, which would count as further seeds."""
-    from skelly.base.text import counted
     from skelly.upkeep import editing
 
     try:

@@ -64,6 +64,11 @@ class Circumstances(NamedTuple):
         return cls(tuple(map(tuple, sources)), packages, tuple(changed), added, like, tuple(unsure))
 
 
+def latest_described(record: Record) -> int:
+    """Return the last attempt that recorded its code, which is the code that a trial counts as."""
+    return max((each.number for each in record.attempts[1:] if each.provenance), default=1)
+
+
 def provenance_of(record: Record, attempt: int) -> Mapping[str, Any]:
     """Return what an attempt recorded of its code and its machine."""
     return _part(record.provenance if attempt == 1 else record.attempt(attempt).provenance)

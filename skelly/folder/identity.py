@@ -30,7 +30,7 @@ PLACEMENT = frozenset(("cuda", "device", "local_rank"))
 # A resume may also find the same data in another place.
 MACHINE_PARAMS = PLACEMENT | {"dataroot"}
 # These say where a run writes, or what it is called there.
-OUTPUT_PARAMS = frozenset(("out_dir", "output_dir", "log_dir", "run_name", "run_id"))
+_OUTPUT_PARAMS = frozenset(("out_dir", "output_dir", "log_dir", "run_name", "run_id"))
 
 _OWN_KEYS = frozenset({float, int, str, type(None)})
 _PROCESSOR = r"(?i)(auto|cpu|cuda|gpu|hpu|mps|npu|tpu|xla|xpu|\d+)(:\d+)?"
@@ -39,6 +39,11 @@ _RUN_AGAIN = "It is kept, and this work is run as a new trial."
 _SKIPPED = (
     "It is taken for this work, which is skipped. If the two differ, add a parameter that says how."
 )
+
+
+def is_output(name: str) -> bool:
+    """Say whether a parameter, be it in a section, is one that names a run's output."""
+    return name.rpartition(".")[2] in _OUTPUT_PARAMS
 
 
 class ParamTable:
@@ -96,7 +101,7 @@ class ParamTable:
 
     def incidental(self, defining: Sequence[str]) -> list[str]:
         """Return those of some columns that say where a trial ran or wrote, and not what it did."""
-        outputs = [name for name in defining if name.rpartition(".")[2] in OUTPUT_PARAMS]
+        outputs = list(filter(is_output, defining))
         machine = [name for name in defining if self._is_of_the_machine(name)]
         others = [name for name in defining if name not in (*outputs, *machine)]
         return outputs + [name for name in machine if not self._is_swept(name, others)]

@@ -14,7 +14,7 @@ from typing import Any
 import orjson
 
 from skelly.base import files
-from skelly.folder.circumstances import source_key, source_of
+from skelly.folder.circumstances import latest_described, source_key, source_of
 from skelly.folder.code.version import Code, code_of
 from skelly.folder.record import Record, UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
@@ -32,8 +32,7 @@ class Codes:
 
     def of_record(self, trial: TrialDir, record: Record) -> Code | None:
         """Return the code of a trial's latest attempt, or None if it is unknown."""
-        later = [attempt.number for attempt in record.attempts[1:] if attempt.provenance]
-        number = max(later, default=1)
+        number = latest_described(record)
         return self.of_copy(trial.source(number), source_of(record, number))
 
     def of_attempt(self, trial: TrialDir, attempt: int, key: str) -> Code | None:

@@ -16,6 +16,7 @@ from skelly.folder.record import UnreadableTrial
 from skelly.index.queries import TrialEntry
 from skelly.postprocess.findings import Question
 from skelly.postprocess.grouping import CONFIG, Grouping
+from skelly.postprocess.readings import Criterion, Reading
 from skelly.postprocess.same_rows import RowMatcher
 from skelly.postprocess.statistics import caveats, pairing, sequential
 from skelly.postprocess.statistics.caveats import Caveat
@@ -201,10 +202,27 @@ def compare(
     """
     margin = checked_margin(margin)
     question = view.with_defaults(question)
+    criterion, readings = scores_of(view, sides, question)
+    return compare_scores(sides, criterion, readings, view.row_matcher(question), margin, fresh)
+
+
+def scores_of(view: View, sides: Sides, question: Question) -> tuple[Criterion, list[Reading]]:
+    """Read the score of each trial of both sides."""
     both = view.only({trial.id for side in sides[:2] for trial in side.members})
     criterion = both.criterion(question, needs_mode=True)
-    readings = both.readings(criterion)
-    judging = _Judging(sides, view.row_matcher(question), margin, fresh)
+    return criterion, both.readings(criterion)
+
+
+def compare_scores(
+    sides: Sides,
+    criterion: Criterion,
+    readings: Sequence[Reading],
+    rows: RowMatcher,
+    margin: float | None = None,
+    fresh: bool = False,
+) -> Comparison:
+    """As `compare`, given the scores."""
+    judging = _Judging(sides, rows, margin, fresh)
     if not sides.grouping.per:
         return judging.comparison(summarize(readings, criterion, sides.grouping))
 

@@ -17,6 +17,7 @@ from typing import Literal
 from urllib.request import url2pathname
 
 from skelly.base import files
+from skelly.base.text import first_few
 from skelly.errors import SkellyError, UsageError
 from skelly.folder.checkpoints.records import CheckpointRecord, digest, set_aside_path
 from skelly.folder.kinds import Kind, kind_of
@@ -180,9 +181,8 @@ def _bring_up_to_date(
     elif plan.send or plan.record or plan.retime:
         _carry_out(plan, ours, theirs, outcome.sent, stop)
     if plan.undecided:
-        first, more = plan.undecided[0], len(plan.undecided) - 1
         outcome.problem = SkellyError(
-            f"The two sides differ in {first}{f' and {more:,} more' if more else ''}, and nothing "
+            f"The two sides differ in {first_few(plan.undecided, 1)}, and nothing "
             "shows which is newer, so each keeps its own. Delete the version that you do not "
             "want, then sync to that side.",
             kind="diverged",

@@ -19,7 +19,7 @@ from skelly.base import files
 from skelly.base.messages import warn
 from skelly.base.secrets import masked_params
 from skelly.base.terminal import new_console
-from skelly.base.text import brief, duration_text, printable
+from skelly.base.text import brief, counted, duration_text, printable
 from skelly.errors import BadFile, SkellyError
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import DONE, Status
@@ -78,7 +78,7 @@ class SweepProgress:
         self._close(kind)
 
     def _open(self) -> None:
-        self._say(f"Sweeping {self._total:,} trial{'s' * (self._total != 1)} into {self._place()}")
+        self._say(f"Sweeping {counted(self._total, 'trial')} into {self._place()}")
 
     def _close(self, kind: type[BaseException] | None) -> None:
         if self._failures:

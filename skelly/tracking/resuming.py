@@ -49,10 +49,10 @@ def locate(project: ProjectDir, reference: files.StrPath, *, in_block: bool = Fa
     """Return the trial to resume."""
 
     def best() -> str:
-        named = [key for key, record in project.records().items() if record.name == BEST]
-        if (
-            in_block and len(named) == 1
-        ):  # Blocks of skelly 0.1.0 could mean nothing else by the word.
+        # Blocks of skelly 0.1.0 could mean nothing else by the word.
+        records = project.records() if in_block else {}
+        named = [key for key, record in records.items() if record.name == BEST]
+        if len(named) == 1:
             warn(f"Trial {named[0]} is named {BEST!r}, so it is resumed, whichever scored best.")
             return named[0]
         from skelly.postprocess.project import Project

@@ -29,12 +29,10 @@ class Code(NamedTuple):
 
     def differing_files(self, other: Code) -> list[str]:
         """Name the files that one has and the other lacks. By content, since roots may differ."""
-        names = [
-            name
-            for one, two in ((self, other), (other, self))
-            for name in sorted(one.files)
-            if _counted(one, name) not in {_counted(two, each) for each in two.files}
-        ]
+        names: list[str] = []
+        for one, two in ((self, other), (other, self)):
+            theirs = {_counted(two, name) for name in two.files}
+            names += (name for name in sorted(one.files) if _counted(one, name) not in theirs)
         return list(dict.fromkeys(names))
 
     def may_be(self, other: Code) -> bool:

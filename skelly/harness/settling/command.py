@@ -25,7 +25,6 @@ from skelly.postprocess import comparing
 from skelly.postprocess.comparing import Comparison, Sides
 from skelly.postprocess.findings import Question
 from skelly.postprocess.grouping import column_list
-from skelly.postprocess.readings import Criterion, Reading
 from skelly.postprocess.statistics.caveats import Caveat
 from skelly.postprocess.statistics.sequential import MIN_PAIRS
 from skelly.postprocess.statistics.summary import MAX_LOST_SHARE, why_left_out
@@ -100,11 +99,12 @@ class _Comparison:
         added = (t for side in sides[:2] for t in side.members if t.circumstances.added)
         if self.is_settled and all(trial.status in (*DONE, "failed") for trial in added):
             return  # So it does not matter whether the sides could be run again.
-        scored = {key for key, reason in self._left_out(view, sides).items() if reason is None}
+        criterion, readings = comparing.scores_of(view, sides, self._question)
+        scored = {each.trial.id for each in readings if why_left_out(each, criterion) is None}
         self.lanes = rounds.lanes_of(view, sides, scored, self._ignored)
-        corrected = {each.trial.id for each in self._readings(view, sides)[1] if each.is_corrected}
+        corrected = {each.trial.id for each in readings if each.is_corrected}
         for lane in self.lanes:
-            try:
+            with rounds.blaming(lane.side):
                 if lane.template.id in corrected:
                     raise SkellyError(
                         f"The score of trial {lane.template.id} was corrected, and its saved "
@@ -112,9 +112,6 @@ class _Comparison:
                         kind="not_repeatable",
                     )
                 lane.template.refuse_unrepeatable(self._flags(lane))
-            except SkellyError as error:
-                message = f"Cannot add seeds to {lane.side}. {error}"
-                raise type(error)(message, kind=error.kind) from None
         self.rounds = rounds.rounds_of(view, sides, self.lanes, request.max_seeds)
 
     def sides(self, view: View) -> Sides:
@@ -164,21 +161,13 @@ class _Comparison:
         expects_less = self.request.expect not in (None, "better")
         return found.outcome != "undecided" or (expects_less and found.not_worse)
 
-    def _readings(self, view: View, sides: Sides) -> tuple[Criterion, list[Reading]]:
-        both = view.only({trial.id for side in sides[:2] for trial in side.members})
-        criterion = both.criterion(self._question, needs_mode=True)
-        return criterion, both.readings(criterion)
-
-    def _left_out(self, view: View, sides: Sides) -> dict[str, str | None]:
-        criterion, readings = self._readings(view, sides)
-        return {each.trial.id: why_left_out(each, criterion) for each in readings}
-
     def _hopeless_side(
         self, view: View, sides: Sides, found: Comparison, retried: set[tuple[str, object]]
     ) -> str | None:
         """Name a side that mostly fails, or that leads and has lost too many seeds to win."""
-        left_out = self._left_out(view, sides)
-        lead = (found.difference or 0) * (-1 if found.mode == "min" else 1)
+        criterion, readings = comparing.scores_of(view, sides, self._question)
+        left_out = {each.trial.id: why_left_out(each, criterion) for each in readings}
+        lead = (found.difference or 0) * criterion.sign
         for name, side, leads in (("A", sides.a, lead < 0), ("B", sides.b, lead > 0)):
             tasks: dict[object, dict[object, bool]] = {}
             for trial in side.members:

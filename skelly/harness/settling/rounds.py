@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -73,6 +74,15 @@ def is_fresh(sides: Sides) -> bool:
     return sides.a.is_selected or sides.b.is_selected or bool(first & second)
 
 
+@contextlib.contextmanager
+def blaming(side: str) -> Iterator[None]:
+    """Name the side in any refusal of the block."""
+    try:
+        yield
+    except SkellyError as error:
+        raise type(error)(f"Cannot add seeds to {side}. {error}", kind=error.kind) from None
+
+
 def lanes_of(view: View, sides: Sides, scored: set[str], ignored: Sequence[str]) -> list[Lane]:
     """Choose a template for each side in each task. Raise if a side cannot be run again."""
     grouping, lanes = sides.grouping, []
@@ -89,10 +99,8 @@ def lanes_of(view: View, sides: Sides, scored: set[str], ignored: Sequence[str])
                 "unknown. Run one such trial first.",
                 kind="not_repeatable",
             )
-        try:
+        with blaming(name):
             template = _template(view, side, own or side.members, scored, ignored)
-        except SkellyError as error:
-            raise type(error)(f"Cannot add seeds to {name}. {error}", kind=error.kind) from None
         times = [each.duration_s for each in own or side.members if each.status == "completed"]
         lanes.append(Lane(name, value, template, not own, max(times, default=None)))
     _require_same_seeds(lanes)

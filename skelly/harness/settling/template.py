@@ -13,7 +13,8 @@ from skelly.base.secrets import has_mask
 from skelly.base.text import brief
 from skelly.base.values import decode
 from skelly.errors import SkellyError
-from skelly.folder.identity import MACHINE_PARAMS, OUTPUT_PARAMS, ParamTable
+from skelly.folder.circumstances import latest_described
+from skelly.folder.identity import MACHINE_PARAMS, ParamTable, is_output
 from skelly.folder.record import seconds
 from skelly.folder.trial_dir import TrialDir
 from skelly.harness.flags.harness_flags import is_seed
@@ -63,11 +64,10 @@ class TrialTemplate:
     ) -> None:
         self.id, self.recorded, self._ignored = trial.id, Recorded(trial), ignored
         record = self.recorded.record
-        later = [attempt.number for attempt in record.attempts[1:] if attempt.provenance]
-        self.source = SavedSource(self.recorded, max(later, default=1))
+        self.source = SavedSource(self.recorded, latest_described(record))
         self.params: dict[str, Any] = decode(record.params)
         texts = {k: v for k, v in self.params.items() if isinstance(v, str) and v}
-        self.outputs = {k: v for k, v in texts.items() if k.rpartition(".")[2] in OUTPUT_PARAMS}
+        self.outputs = {k: v for k, v in texts.items() if is_output(k)}
         self.written: list[str] = []
         if written is None:
             others = texts.keys() - self.outputs.keys() - self._inner_paths().keys()
@@ -111,8 +111,7 @@ class TrialTemplate:
 
     def is_free(self, name: str) -> bool:
         """Say whether a parameter may differ among the trials of its side."""
-        is_output = name.rpartition(".")[2] in OUTPUT_PARAMS
-        return is_output or name in MACHINE_PARAMS or name in self._ignored
+        return is_output(name) or name in MACHINE_PARAMS or name in self._ignored
 
     def refuse_unrepeatable(self, flags: Sequence[str]) -> None:
         """Raise for what the record alone shows to be in the way."""

@@ -28,6 +28,10 @@ class Estimate(NamedTuple):
     ci_low: float | None
     ci_high: float | None
 
+    def __str__(self) -> str:
+        spread = "" if self.ci_low is None else f" ({self.ci_low:.2f} to {self.ci_high:.2f})"
+        return f"{self.value:.2f}{spread}"
+
 
 def interquartile_mean(tasks: Scores) -> NDArray[np.float64]:
     """Return the mean of the middle half of all runs."""

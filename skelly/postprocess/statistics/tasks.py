@@ -155,14 +155,14 @@ class OverallVerdict(Verdict):
         leader = self.scored[0]
         lead = (
             f"{self.label(leader)} leads over the {len(self.tasks):,} values of {self.per}, with "
-            f"an interquartile mean of {_estimate_text(self.iqm(leader))}"
+            f"an interquartile mean of {self.iqm(leader)}"
         )
         if self.contest is None or self._fewest_seeds < MIN_SEEDS:
             return f"No overall winner: {lead}, but there are too few seeds to tell."
         close = (each for each in self.scored[1:] if each in self.tied)
         rival = next(close, self.contest.closest.rival)
         chance = self.improvement(rival)
-        odds = f" is {_estimate_text(chance)}" if chance else " is unknown"
+        odds = f" is {chance}" if chance else " is unknown"
         odds = f"Its probability of improvement over {self.label(rival)}{odds}."
         if self.has_winner:
             return f"{lead}, and beats every other by more than noise. {odds}"
@@ -180,8 +180,3 @@ class OverallVerdict(Verdict):
             "iqm": iqm and iqm._asdict(),
             "probability_of_improvement": chance and chance._asdict(),
         }
-
-
-def _estimate_text(found: Estimate) -> str:
-    spread = "" if found.ci_low is None else f" ({found.ci_low:.2f} to {found.ci_high:.2f})"
-    return f"{found.value:.2f}{spread}"

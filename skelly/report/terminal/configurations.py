@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from skelly.postprocess.statistics.caveats import Caveat
 from skelly.postprocess.statistics.summary import LEFT_OUT, Configuration, Study
@@ -155,12 +156,11 @@ def _overall_lines(screen: Screen, verdict: Verdict, top: int | None) -> list[Li
     return [*screen.prose(f"Over every {study.grouping.per}", "bold"), [], *table, *notes]
 
 
-def estimate_text(found: Mapping[str, float | None] | None) -> str:
+def estimate_text(found: Mapping[str, Any] | None) -> str:
     """Write an aggregate over tasks, with its interval if it has one."""
-    if found is None:
-        return ABSENT
-    spread = "" if found["ci_low"] is None else " ({ci_low:.2f} to {ci_high:.2f})"
-    return f"{{value:.2f}}{spread}".format(**found)
+    from skelly.postprocess.statistics.aggregates import Estimate
+
+    return ABSENT if found is None else str(Estimate(**found))
 
 
 def caveat_lines(screen: Screen, caveats: Sequence[Caveat]) -> list[Line]:

@@ -148,7 +148,8 @@ def carry_over(trial: TrialDir, before: RowHistory) -> None:
 
 def _held_in(draft: Path) -> NewValues:
     (draft / _NAMES_FILE).stat()  # With that gone, some values may be too.
-    rows = [row for path in draft.glob("*.jsonl") for row in _timed(rows_after(path, 0))]
+    journals = (path for path in draft.iterdir() if Journal.from_name(path.name))
+    rows = [row for path in journals for row in _timed(rows_after(path, 0))]
     new: dict[str, dict[int, list[Any]]] = {}
     for _, row in sorted(rows, key=lambda timed: timed[0]):
         for name, value in row["values"].items():

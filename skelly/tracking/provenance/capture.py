@@ -10,7 +10,7 @@ from typing import Any
 
 from skelly.base import files, secrets, settings
 from skelly.base.messages import warn
-from skelly.base.text import storable
+from skelly.base.text import first_few, storable
 from skelly.base.values import encode
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
@@ -191,10 +191,9 @@ def _warn_of_changes(record: Record, files: dict[str, str]) -> None:
     unchanged = set(before.values())
     changed = [name for name, digest in files.items() if digest not in unchanged]
     if before and changed:
-        more = len(changed) - _MAX_NAMED_CHANGES
         warn(
             f"The source has changed since trial {record.id} last ran: "
-            f"{', '.join(changed[:_MAX_NAMED_CHANGES])}{f' and {more} more' if more > 0 else ''}. "
+            f"{first_few(changed, _MAX_NAMED_CHANGES)}. "
             "It goes on with the new code; both versions are kept in its folder.",
             key=f"source of {record.id}",  # `resume="auto"` may have said so already.
         )

@@ -15,7 +15,7 @@ from skelly.base import settings
 from skelly.base.messages import warn
 from skelly.base.text import first_few
 from skelly.errors import SkellyError, UsageError
-from skelly.folder.circumstances import source_key, source_of
+from skelly.folder.circumstances import latest_described, source_key, source_of
 from skelly.folder.code.version import Code, code_of
 from skelly.folder.identity import Match
 from skelly.folder.launch import Launch
@@ -77,10 +77,9 @@ class PresentCode:
 
     def changes_since(self, trial: TrialDir, record: Record) -> list[str] | None:
         """Name the files that differ from a trial's, or return None if either code is unknown."""
-        number = max((each.number for each in record.attempts[1:] if each.provenance), default=1)
-        source = source_of(record, number)
+        source = source_of(record, latest_described(record))
         if (key := source_key(source)) and key not in self._changes:
-            found = [] if key == self._key else self._compared(trial, record, source)
+            found = [] if key == self._key else self._compared(trial, record)
             if found is not None:  # Another trial with these files may have its copy intact.
                 self._changes[key] = found
         return self._changes.get(key)
@@ -101,9 +100,7 @@ class PresentCode:
             return own, []
         return list(matches), next((files for _, files in found if files), [])
 
-    def _compared(
-        self, trial: TrialDir, record: Record, source: Mapping[str, Any]
-    ) -> list[str] | None:
+    def _compared(self, trial: TrialDir, record: Record) -> list[str] | None:
         from skelly.index.codes import Codes
 
         if (now := self._version()) is None or (then := Codes().of_record(trial, record)) is None:
