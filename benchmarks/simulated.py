@@ -13,6 +13,7 @@ import numpy as np
 from skelly.folder.identity import ParamTable
 from skelly.folder.project_dir import ProjectDir
 from skelly.index.queries import TrialEntry
+from skelly.postprocess.comparing import Contender, Sides, compare_scores
 from skelly.postprocess.grouping import Grouping
 from skelly.postprocess.readings import Criterion, Reading
 from skelly.postprocess.statistics import pairing, tasks
@@ -50,6 +51,17 @@ def grid(rows: Iterable[Iterable[float]], *, shared: bool = True, **params: Any)
     ]
 
 
+def over_tasks(
+    rng: np.random.Generator, shape: str, seeds: int, correlation: float | None
+) -> list[Result]:
+    """Return two configurations in three tasks of unlike scale. None gives unshared seeds."""
+    results = []
+    for task in range(3):
+        scores = 10**task * draws(rng, shape, 2, seeds, correlation or 0)
+        results += grid(scores, shared=correlation is not None, task=task)
+    return results
+
+
 def verdict_on(results: Sequence[Result], mode: Any = "max", **options: Any) -> Verdict:
     """Judge completed trials as `skelly report` would, with `by`, `ignore` or `per`."""
     trials = [
@@ -79,3 +91,20 @@ def first_answer(
         if found.outcome != "undecided":
             return found.outcome, n
     return "undecided", len(a)
+
+
+def answers_over_tasks(results: Sequence[Result]) -> tuple[bool, bool]:
+    """Ask likewise with `per`. Say whether it ever has an answer over all tasks, and in any one."""
+    parts = [task.study for _, task in verdict_on(results, per="task").parts]
+    criterion, grouping = parts[0].criterion, parts[0].grouping
+    everything = [reading for study in parts for reading in study.readings]
+    members = ([t for t in grouping.trials if t.params["k"] == k] for k in (0, 1))
+    sides = Sides(*(Contender(own[0], own, False) for own in members), grouping)
+    overall = anywhere = False
+    for n in range(3, max(params["seed"] for params, _ in results) + 2):
+        readings = [each for each in everything if each.trial.params["seed"] < n]
+        # Rows are read only where two scores are equal, and these never are.
+        found = compare_scores(sides, criterion, readings, rows=None)
+        overall |= found.outcome != "undecided"
+        anywhere |= any(task.outcome != "undecided" for _, task in found.tasks)
+    return overall, anywhere

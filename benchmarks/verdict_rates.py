@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 from scipy import stats
-from simulated import SHAPES, draws, first_answer, grid, verdict_on
+from simulated import SHAPES, answers_over_tasks, draws, first_answer, grid, over_tasks, verdict_on
 
 LEADS = (0.25, 0.5, 1, 2, 3)
 MAX_SEEDS = 20
@@ -44,11 +44,7 @@ def chance_wins(shape: str, counts: tuple[int, ...], correlation: float | None) 
 
 def chance_wins_over_tasks(shape: str, correlation: float | None, *, overall: bool) -> Trial:
     def trial(rng: np.random.Generator) -> bool:
-        results = []
-        for task in range(3):
-            scores = 10**task * draws(rng, shape, 2, 5, correlation or 0)
-            results += grid(scores, shared=correlation is not None, task=task)
-        verdict = verdict_on(results, per="task")
+        verdict = verdict_on(over_tasks(rng, shape, 5, correlation), per="task")
         return verdict.has_winner if overall else any(t.has_winner for _, t in verdict.parts)
 
     return trial
@@ -56,6 +52,13 @@ def chance_wins_over_tasks(shape: str, correlation: float | None, *, overall: bo
 
 def chance_answers(shape: str, correlation: float) -> Trial:
     return lambda rng: first_answer(*draws(rng, shape, 2, MAX_SEEDS, correlation))[0] != "undecided"
+
+
+def chance_answers_over_tasks(studies: int, shape: str, correlation: float) -> list[str]:
+    """Return the rates over all tasks and in any, from the same studies, as those are slow."""
+    rng = np.random.default_rng(0)
+    drawn = (over_tasks(rng, shape, MAX_SEEDS, correlation) for _ in range(studies))
+    return [f"{share:.1%}" for share in np.mean(list(map(answers_over_tasks, drawn)), axis=0)]
 
 
 def plain_test_answers(shape: str) -> Trial:
@@ -131,6 +134,9 @@ def main() -> None:
         rows.append([name, *cells])
     looks = (" / ".join(rate(n, chance_answers(s, c)) for c in (0, 0.9)) for s in SHAPES)
     rows.append(["`compare`, after every seed", *(f"- / {cell}" for cell in looks)])
+    by_task = [[chance_answers_over_tasks(n, s, c) for c in (0, 0.9)] for s in SHAPES]
+    for at, name in enumerate(["`compare --per`, overall", "`compare --per`, in any"]):
+        rows.append([name, *(f"- / {one[at]} / {other[at]}" for one, other in by_task)])
     rows.append(
         ["A plain t-test, likewise", *(f"- / {rate(n, plain_test_answers(s))} / -" for s in SHAPES)]
     )

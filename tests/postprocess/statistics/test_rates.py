@@ -27,15 +27,24 @@ def test_one_distribution_seldom_has_a_winner(made_up, shape, counts, correlatio
     assert_rare([verdict.contest.clearly_behind > 0 for verdict in verdicts])
 
 
+@pytest.mark.parametrize(("count", "seeds"), [(10, 3), (10, 5), (2, 5)])
+@pytest.mark.parametrize("noisiest", [1, 5])
+def test_equal_means_seldom_have_a_winner_whatever_their_noise(made_up, count, seeds, noisiest):
+    rng = np.random.default_rng(0)
+    noise = np.linspace(1, noisiest, count)[:, None]
+    studies = (made_up.grid(rng.normal(0, noise, (count, seeds))) for _ in range(400))
+    verdicts = list(map(made_up.verdict_on, studies))
+    limit = 0.05 if count == 10 else 0.07
+    assert np.mean([verdict.has_winner for verdict in verdicts]) <= limit
+    assert np.mean([verdict.contest.clearly_behind > 0 for verdict in verdicts]) <= 0.07
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("shared", [True, False])
 def test_tasks_seldom_have_a_winner_over_all_or_in_any(made_up, shape, shared):
     rng, overall, anywhere = np.random.default_rng(0), [], []
     for _ in range(300):
-        results = []
-        for task in range(3):
-            scores = 10**task * made_up.draws(rng, shape, 2, 5)
-            results += made_up.grid(scores, shared=shared, task=task)
+        results = made_up.over_tasks(rng, shape, 5, 0 if shared else None)
         verdict = made_up.verdict_on(results, per="task")
         overall.append(verdict.has_winner)
         anywhere.append(any(task.has_winner for _, task in verdict.tasks))
@@ -51,6 +60,15 @@ def test_looking_after_every_seed_seldom_finds_a_difference(made_up, shape):
     a, b = np.moveaxis(scores, 1, 0)
     plain = [stats.ttest_rel(a[:, :n], b[:, :n], axis=1).pvalue < 0.05 for n in range(3, 21)]
     assert np.any(plain, axis=0).mean() > 0.12
+
+
+def test_looking_at_tasks_after_every_seed_finds_only_a_real_difference(made_up):
+    rng = np.random.default_rng(0)
+    studies = [made_up.over_tasks(rng, "normal", 20, 0) for _ in range(100)]
+    for answers in zip(*map(made_up.answers_over_tasks, studies), strict=True):
+        assert_rare(answers)
+    ahead = [(params, x + 2 * params["k"] * 10 ** params["task"]) for params, x in studies[0]]
+    assert made_up.answers_over_tasks(ahead) == (True, True)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ def judged(made_up):
 
 def test_a_real_difference_is_found_among_ten(judged):
     rng = np.random.default_rng(0)
-    means = np.array([0] * 9 + [5])[:, None]
+    means = np.array([0] * 9 + [4])[:, None]
     found = [judged(rng.normal(means, 1, (10, 5))).document() for _ in range(100)]
     assert sum(each["winner"] == {"k": 9} for each in found) >= 90
 
