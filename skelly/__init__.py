@@ -16,12 +16,12 @@ if TYPE_CHECKING:
         artifact,
         debug,
         metric,
-        reopen,
         restore_checkpoint,
         save_checkpoint,
         trial,
         trial_dir,
     )
+    from skelly.tracking.reopening import reopen
 
 __version__ = "0.1.0"
 
@@ -50,11 +50,11 @@ _HOMES = {
     "harness.execution": ("execute", "supply_args", "supply_postprocess"),
     "postprocess.project": ("Project", "df_from_proj"),
     "base.secrets": ("mark_secret",),
+    "tracking.reopening": ("reopen",),
     "tracking.api": (
         "artifact",
         "debug",
         "metric",
-        "reopen",
         "restore_checkpoint",
         "save_checkpoint",
         "trial",

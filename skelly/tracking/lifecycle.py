@@ -1,4 +1,4 @@
-"""`Trial`, which `skelly.trial(...)` returns and the harness runs a function in, and its handle."""
+"""`Trial`, which `skelly.trial(...)` returns and the harness runs a function in."""
 
 from __future__ import annotations
 
@@ -6,8 +6,7 @@ import contextlib
 import numbers
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +24,7 @@ from skelly.folder.record import Attempt, Record, Status
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import block_launch, current, ranks, runtime
 from skelly.tracking.ending.attempt import OwnedAttempt
+from skelly.tracking.handle import TrialHandle
 from skelly.tracking.handover import workers
 from skelly.tracking.provenance.capture import Provenance
 from skelly.tracking.recorder import Observer, Pruned, Recorder
@@ -33,96 +33,6 @@ from skelly.tracking.recorder import Observer, Pruned, Recorder
 if TYPE_CHECKING:
     from skelly.folder.earlier_forms import Given
     from skelly.tracking.randomness import Loan
-
-
-class TrialHandle:
-    """The calls that write to one trial, whichever is current. See the functions in `skelly`.
-
-    It cannot start or end its trial. `reopen` gives one, and a `Trial` becomes one in a child
-    process.
-    """
-
-    def __init__(self, recorder: current.Target | None = None) -> None:
-        self._recorder = recorder
-
-    @property
-    def _target(self) -> current.Target:
-        if self._recorder is None:
-            raise SkellyError(
-                "This trial has not started. Use it in a `with`, or call start().",
-                kind="outside_trial",
-            )
-        return self._recorder
-
-    @property
-    def dir(self) -> Path:
-        """The trial's absolute directory."""
-        return self._target.dir
-
-    @property
-    def id(self) -> str:
-        """The trial's id, which is its directory's name."""
-        return self.dir.name
-
-    def metric(
-        self,
-        values: Mapping[str, Any] | None = None,
-        /,
-        *,
-        iteration: int | None = None,
-        **named: Any,
-    ) -> None:
-        """Log one row, as `skelly.metric` does."""
-        self._target.log_row(values, iteration, named)
-
-    def update_params(self, params: object) -> None:
-        """Add parameters, or replace their values."""
-        added = flatten_params(params)
-        masked = secrets.masked_params(added)
-        if isinstance(self._target, Recorder):
-            self._target.add_params(added, masked)
-
-    def note(self, text: str) -> None:
-        """Add a dated note, which `skelly show` prints. On ranks other than 0 it does nothing."""
-        from skelly.folder import notes
-
-        text = notes.checked_text(text)
-        if isinstance(self._target, Recorder):
-            try:
-                notes.add_note(self._target.trial, text)
-            except OSError as error:  # It is not worth the training.
-                warn(f"Cannot record the note {text!r} in {self.dir}: {error.strerror}.")
-
-    def debug(self, message: object, *args: object) -> None:
-        """Log a line of text, as `skelly.debug` does."""
-        self._target.debug(message, args)
-
-    def artifact(self, path: Any, name: str | None = None) -> Path:
-        """Keep a file, as `skelly.artifact` does."""
-        return self._target.artifact(path, name)
-
-    def save_checkpoint(
-        self,
-        state: Mapping[str, Any] | files.StrPath,
-        *,
-        iteration: int,
-        monitor: str | None = None,
-        mode: str | None = None,
-        keep_last: int | None = None,
-    ) -> Path:
-        """Save a checkpoint, as `skelly.save_checkpoint` does."""
-        return self._target.save_checkpoint(state, iteration, monitor, mode, keep_last)
-
-    def restore_checkpoint(self, state: MutableMapping[str, Any] | Callable[[Path], object]) -> int:
-        """Load the last checkpoint, as `skelly.restore_checkpoint` does."""
-        return self._target.restore_checkpoint(state)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _handle_in_child, (self._target.address,)
-
-
-def _handle_in_child(address: str) -> TrialHandle:
-    return TrialHandle(current.join(address))
 
 
 class Trial(TrialHandle):

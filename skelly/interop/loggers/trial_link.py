@@ -19,12 +19,13 @@ from skelly.folder.history import RowHistory
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Status, new_trial_id, timestamp
 from skelly.folder.trial_dir import TrialDir
-from skelly.tracking import api, current, runtime
+from skelly.tracking import current, runtime
 from skelly.tracking.checkpoints.adopting import Adopter, Pairing
 from skelly.tracking.checkpoints.restoring import everything_in
 from skelly.tracking.ending.crashes import CrashWatch
 from skelly.tracking.lifecycle import Trial, end_as
 from skelly.tracking.recorder import Recorder
+from skelly.tracking.reopening import reopen
 from skelly.tracking.rows import is_on_accelerator
 from skelly.tracking.runtime import owning_links
 
@@ -176,7 +177,7 @@ class TrialLink:
     def writing(self) -> Iterator[Recorder | None]:
         """Yield what to write with, or None on other ranks. An ended trial stays ended."""
         ended = self._ended_dir()
-        with api.reopen(ended) if ended else contextlib.nullcontext():
+        with reopen(ended) if ended else contextlib.nullcontext():
             target = current.target() if ended else self.open()
             yield target if isinstance(target, Recorder) else None
 
