@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import errno
 import os
 import re
 from collections import defaultdict
@@ -46,6 +47,7 @@ class CheckpointRecord:
     # A corrected record is still the same checkpoint's.
     value: float | None = dataclasses.field(default=None, compare=False)
     logged_at: float | None = None
+    digests: dict[str, str] | None = None
 
     @property
     def name(self) -> str:
@@ -85,7 +87,8 @@ class CheckpointRecord:
         """
         trial.records.mkdir(exist_ok=True)
         with files.replacing(trial.records / self.name) as draft:
-            draft.write_bytes(orjson.dumps(encode(vars(self)), option=orjson.OPT_APPEND_NEWLINE))
+            fields = {k: v for k, v in vars(self).items() if k != "digests" or v is not None}
+            draft.write_bytes(orjson.dumps(encode(fields), option=orjson.OPT_APPEND_NEWLINE))
             yield
         files.sync(trial.records)
 
@@ -104,7 +107,9 @@ class CheckpointRecord:
             trusted = not self.registered or size > _HASH_CHUNK_BYTES
             if modified_ns == self.modified_ns and trusted and not thorough:
                 return True
-            return digest(path) == self.sha256
+            if self.digests is None:
+                return digest(path) == self.sha256
+            return _digests_in(path, {}) == self.digests
         except OSError:
             return False
 
@@ -186,10 +191,41 @@ def digest(path: Path) -> str:
     return sha256.hexdigest()
 
 
-def fingerprint(path: Path) -> dict[str, Any]:
-    """Return the fields by which a record knows its file or folder again."""
+def fingerprint(path: Path, digests: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """Return the fields by which a record knows its file or folder again.
+
+    Args:
+        digests: The SHA-256 that each file's writer took, by its path in the folder, with `/`, or
+            by "" if `path` is the file. These are not read again; any others are. With it, even
+            if it is empty, a folder's record lists its files' hashes, and its own is made of them.
+
+    Raises:
+        FileNotFoundError: If a file in `digests` is not there, as when ranks share no filesystem.
+    """
     size, modified_ns = measure(path)
-    return {"size": size, "modified_ns": modified_ns, "sha256": digest(path)}
+    fields = {"size": size, "modified_ns": modified_ns}
+    if digests is None:
+        return fields | {"sha256": digest(path)}
+    if not path.is_dir():
+        return fields | {"sha256": digests.get("") or digest(path)}
+    found = _digests_in(path, digests)
+    if missing := sorted(digests.keys() - found.keys()):
+        lost = os.fspath(path / missing[0])
+        raise FileNotFoundError(errno.ENOENT, f"{missing[0]} was written but is not there", lost)
+    return fields | {"sha256": _digest_of_listing(found), "digests": found}
+
+
+def _digests_in(folder: Path, known: Mapping[str, str]) -> dict[str, str]:
+    by_name = {file.relative_to(folder).as_posix(): file for file in files_of(folder)}
+    return {name: known.get(name) or digest(file) for name, file in by_name.items()}
+
+
+def _digest_of_listing(digests: Mapping[str, str]) -> str:
+    """Hash the lines that `sha256sum` prints for the files, in the order of their names."""
+    import hashlib
+
+    listing = "".join(f"{sha256}  {name}\n" for name, sha256 in sorted(digests.items()))
+    return hashlib.sha256(os.fsencode(listing)).hexdigest()
 
 
 def record_files(trial: TrialDir) -> list[Path]:
