@@ -6,12 +6,13 @@ A row with tensors on a GPU waits in a queue, so that the host need not wait for
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -50,12 +51,17 @@ class RowWriter:
         next_iteration: The iteration of the next row that names none.
         lost_rows: How many rows were dropped because the backlog was full.
         is_reopened: Whether rows that name no iteration are marked as such.
+        on_non_finite: Called with the name, the value and the iteration of each name's first NaN
+            or infinity, once its row is written. Any thread may call it, outside this one's lock.
     """
 
     def __init__(self, path: Path, next_iteration: int = 0, *, is_reopened: bool = False) -> None:
         self.path, self.is_reopened = path, is_reopened
         self.next_iteration = next_iteration
         self.lost_rows = 0
+        self.on_non_finite: Callable[[str, float, int], None] | None = None
+        self._non_finite_names: set[str] = set()
+        self._unannounced: deque[tuple[str, float, int]] = deque()
         self._descriptor: int | None = None
         self._closed = False
         # Re-entrant, because a signal handler may log while the main thread is logging.
@@ -72,12 +78,9 @@ class RowWriter:
         if values is not None:
             named = values if type(values) is dict and not named else merged(values, named)
         with self._lock:
+            unnumbered = False
             if iteration is None:
-                iteration = self.next_iteration
-                if self.is_reopened:
-                    self._log_carefully(iteration_number(iteration), named, unnumbered=True)
-                    self.next_iteration = iteration + 1
-                    return
+                iteration, unnumbered = self.next_iteration, self.is_reopened
             if type(iteration) is not int or not 0 <= iteration <= _SMALL_ITERATION:
                 iteration = iteration_number(iteration)
             # A training step leaves the CPU's caches cold, and then each further call costs
@@ -92,7 +95,7 @@ class RowWriter:
                 row = {"iteration": iteration, "logged_at": time.time(), "values": named}
                 try:
                     line = orjson.dumps(row, None, orjson.OPT_APPEND_NEWLINE)
-                    must_wait = self._backlog or self._pending
+                    must_wait = self._backlog or self._pending or unnumbered
                     if self._descriptor and not must_wait and len(line) <= MAX_ROW_BYTES:
                         written = os.write(self._descriptor, line)
                         self._unsynced, self.next_iteration = True, iteration + 1
@@ -101,12 +104,12 @@ class RowWriter:
                         return
                 except (OSError, TypeError):  # TypeError: a very wide integer, or invalid text.
                     pass
-            self._log_carefully(iteration, named)
+            self._log_carefully(iteration, named, unnumbered)
             self.next_iteration = iteration + 1
+        if self._unannounced:
+            self._announce()
 
-    def _log_carefully(
-        self, iteration: int, named: Mapping[str, Any], *, unnumbered: bool = False
-    ) -> None:
+    def _log_carefully(self, iteration: int, named: Mapping[str, Any], unnumbered: bool) -> None:
         values: dict[str, Value] = {}
         on_device = {}
         for name, value in metric_items(named):
@@ -137,24 +140,45 @@ class RowWriter:
                 # Not a daemon, so that even a multiprocessing child waits for its last rows.
                 threading.Thread(target=self._drain, name="skelly-drain", daemon=False).start()
         else:
-            self._append(line)
+            self._write(line, iteration, values)
+
+    def _write(self, line: bytes, iteration: int, values: dict[str, Value]) -> None:
+        self._append(line)
+        if self.on_non_finite and b'{"$float"' in line:
+            for name, value in values.items():
+                is_non_finite = type(value) is float and not math.isfinite(value)
+                if is_non_finite and name not in self._non_finite_names:
+                    self._non_finite_names.add(name)
+                    self._unannounced.append((name, float(value), iteration))
+
+    def _announce(self) -> None:
+        while self.on_non_finite:
+            try:
+                found = self._unannounced.popleft()
+            except IndexError:
+                return
+            self.on_non_finite(*found)
 
     def _drain(self) -> None:
-        while True:
+        is_draining = True
+        while is_draining:
             time.sleep(_DRAIN_INTERVAL_S)
             with self._lock:
                 self._write_pending(wait=False)
-                if not self._pending:
-                    self._is_draining = False
-                    return
+                is_draining = self._is_draining = bool(self._pending)
+            self._announce()
 
     def _write_pending(self, *, wait: bool) -> None:
         while self._pending and (wait or self._pending[0].is_ready()):
+            row = self._pending.popleft()
             try:
-                self._append(self._pending.popleft().line())
+                values = row.values()
             except RuntimeError as error:
                 self.lost_rows += 1
                 warn(f"A row is lost, as its values never left the device: {error}", key="device")
+            else:
+                line = encode_row(row.iteration, row.logged_at, values, row.unnumbered)
+                self._write(line, row.iteration, values)
 
     def _append(self, line: bytes) -> None:
         if self._descriptor is not None and not self._backlog:
@@ -205,7 +229,9 @@ class RowWriter:
         with self._lock:
             self._write_pending(wait=wait)
             self._write_backlog()
-            return not self._backlog and not self._pending
+            is_complete = not self._backlog and not self._pending
+        self._announce()
+        return is_complete
 
     def sync(self) -> None:
         """Force written rows onto the disk. Logging does not wait for it."""
@@ -217,11 +243,13 @@ class RowWriter:
     def close(self) -> None:
         """Write what can be written, count the rest as lost, and refuse further rows."""
         with self._lock:
-            self.flush(wait=True)
+            self._write_pending(wait=True)
+            self._write_backlog()
             self.lost_rows += self._backlog.count(b"\n")
             self._backlog.clear()
             self.sync()
             self.abandon()
+        self._announce()
 
     def abandon(self) -> None:
         """Let go of the file without writing, as a forked child must."""
@@ -254,8 +282,8 @@ class PendingRow:
             check_one_element(name, tensor)
             if tensor.is_complex():
                 metric_value(name, tensor)  # Raises now, while the caller can still be told.
-        self._iteration, self._logged_at, self._values = iteration, logged_at, values
-        self._unnumbered = unnumbered
+        self.iteration, self.logged_at, self.unnumbered = iteration, logged_at, unnumbered
+        self._values = values
         # The copy is queued now, so a later in-place change of the tensor cannot reach it.
         self._copies = {n: t.detach().to("cpu", non_blocking=True) for n, t in tensors.items()}
         self._events = [
@@ -264,21 +292,19 @@ class PendingRow:
         ]
 
     def is_ready(self) -> bool:
-        """Say whether `line` would return at once."""
+        """Say whether `values` would return at once."""
         try:
             return all(event.query() for event in self._events)
-        except RuntimeError:  # The device has failed; line() says how.
+        except RuntimeError:  # The device has failed; values() says how.
             return True
 
-    def line(self) -> bytes:
-        """Wait for the copies and return the row's journal line."""
+    def values(self) -> dict[str, Value]:
+        """Wait for the copies and return the row's values."""
         for event in self._events:
             if not event.query():
                 event.synchronize()
         arrived = {name: metric_value(name, copy) for name, copy in self._copies.items()}
-        return encode_row(
-            self._iteration, self._logged_at, self._values | arrived, self._unnumbered
-        )
+        return self._values | arrived
 
 
 def merged(values: object, named: dict[str, Any]) -> dict[str, Any]:

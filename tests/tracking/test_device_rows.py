@@ -1,5 +1,6 @@
 """The queue for tensors on an accelerator, driven by CPU tensors and a stand-in for CUDA events."""
 
+import math
 import types
 
 import pytest
@@ -56,3 +57,15 @@ def test_a_checkpoint_waits_for_its_monitored_value(events):
 def test_a_bad_tensor_raises_at_the_call(events):
     with skelly.trial("proj"), pytest.raises(skelly.SkellyError, match=r"'x' has shape \(2,\)"):
         skelly.metric(x=torch.zeros(2))
+
+
+def test_each_name_s_first_non_finite_value_is_announced_once_written(events, tmp_path):
+    path, heard = tmp_path / "metrics.jsonl", []
+    rows = rows_module.RowWriter(path)
+    rows.on_non_finite = lambda *found: heard.append((*found, path.read_text().count("\n")))
+    for values in ({"a": 1.0, "b": 1.0}, {"a": 1.0, "b": -math.inf}, {"b": math.nan}):
+        rows.log(values, None, {})
+    rows.log({"a": torch.tensor(math.inf), "text": '{"$float":"nan"}'}, 7, {})
+    assert heard == [("b", -math.inf, 1, 2)]
+    rows.close()
+    assert heard[1:] == [("a", math.inf, 7, 4)]
