@@ -21,9 +21,10 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
 from skelly.index import database
-from skelly.index.ingest import forget, forget_all, ingest, stamp_of
+from skelly.index.ingest import forget, forget_all, ingest
 from skelly.index.private_index import private_index_path
 from skelly.index.queries import Reader
+from skelly.index.stamps import stamp_of
 from skelly.index.upgrading import upgrading
 
 _TRANSACTION_S = 0.25  # Then running trials get a turn at the lock.

@@ -17,8 +17,8 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Status, UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.index import OnProgress
-from skelly.index.ingest import stamp_of
 from skelly.index.queries import TrialEntry
+from skelly.index.stamps import stamp_of
 from skelly.postprocess.project import Project
 from skelly.postprocess.view import View
 from skelly.upkeep import leftovers
