@@ -14,11 +14,11 @@ from typing import Any
 import orjson
 
 from skelly.base import files
+from skelly.base.cache import cache_folder
 from skelly.folder.circumstances import latest_described, source_key, source_of
 from skelly.folder.code.version import Code, code_of
 from skelly.folder.record import Record, UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
-from skelly.index.private_index import cache_folder
 
 # Raise it when the same files get another id.
 _RULES = 1

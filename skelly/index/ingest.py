@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-import os
 import sqlite3
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from skelly.base.files import StrPath
-from skelly.base.text import storable
 from skelly.base.values import INT64, RESERVED_NAMES, decode
 from skelly.folder.circumstances import Circumstances
 from skelly.folder.history import RowHistory
 from skelly.folder.journal import Row
-from skelly.folder.kinds import Kind, indexed_kind_of
 from skelly.folder.record import Record, Status
 from skelly.folder.trial_dir import TrialDir
 from skelly.index import database, rewinding
 from skelly.index.cursor import Cursor
 from skelly.index.database import MAX_VARIABLES, insert_many
 from skelly.index.series import Block, Summary, columns_of
+from skelly.index.stamps import stamp_of
 
-# Raise it when resumed or reopened trials read differently, so that an index looks at them again.
-_READING_RULES = "2"
 _EXTEND_BLOCKS = """
 INSERT INTO _blocks VALUES {} ON CONFLICT (series, first_row) DO UPDATE SET
     row_numbers = CAST(row_numbers || excluded.row_numbers AS BLOB),
@@ -37,23 +32,6 @@ SELECT group_concat(summary) FROM _series INDEXED BY _series_by_name
 WHERE name IN ({}) AND trial = ?
     AND id >= (SELECT min(id) FROM _series WHERE trial = ?)
     AND id <= (SELECT max(id) FROM _series WHERE trial = ?)"""
-
-
-def stamp_of(trial: StrPath) -> str:
-    """Return text that changes whenever a file that the index depends on does."""
-    stamps, journals = [], 0
-    with os.scandir(trial) as entries:
-        for entry in entries:
-            if (kind := indexed_kind_of(entry.name)).is_indexed:
-                try:
-                    stat = entry.stat()
-                except FileNotFoundError:  # The heartbeat goes when the trial ends.
-                    continue
-                stamps.append(f"{entry.name}:{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}")
-                journals += kind is Kind.JOURNAL
-    if journals > 1:
-        stamps.append(_READING_RULES)
-    return storable(" ".join(sorted(stamps)))
 
 
 def ingest_into(path: Path, trial: TrialDir) -> bool:

@@ -17,7 +17,8 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import seconds
 from skelly.folder.trial_dir import TrialDir
 from skelly.index import database
-from skelly.index.ingest import ingest_into, stamp_of
+from skelly.index.ingest import ingest_into
+from skelly.index.stamps import stamp_of
 from skelly.index.upgrading import upgrading
 from skelly.tracking import runtime
 from skelly.tracking.recorder import Recorder
