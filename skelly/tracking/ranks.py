@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import time
 import zlib
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -20,6 +22,7 @@ from skelly.folder import liveness
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Process
 from skelly.folder.trial_dir import TrialDir
+from skelly.tracking import runtime
 
 _WAIT_S = 600.0
 _TICKET_LIFE_S = 30 * 86_400
@@ -32,6 +35,75 @@ _LAUNCH_VARIABLES = (
     "SLURM_JOB_ID",
 )
 _IMPORTED_AT = time.time()
+GROUP_MODULE = "torch.distributed.distributed_c10d"
+
+# A task's number, how many there are, and what names their launch. MPI comes first, since its
+# tasks inherit the variables of a Slurm job around them.
+_SCHEDULERS = (
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"),
+    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MPIRUN_ID"),
+    ("PMI_RANK", "PMI_SIZE", "PMI_JOBID"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_ID"),
+)
+
+
+class Position(NamedTuple):
+    """A process's number among those that were started with it, and how many they are."""
+
+    rank: int = 0
+    size: int = 1
+
+
+def rank() -> int:
+    """Return this process's rank, which is 0 for a process on its own."""
+    return position().rank
+
+
+def world_size() -> int:
+    """Return how many ranks train together, which is 1 for a process on its own."""
+    return position().size
+
+
+def is_distributed() -> bool:
+    """Say whether this process is one of several ranks."""
+    return world_size() > 1
+
+
+def is_follower() -> bool:
+    """Say whether this is a rank other than 0."""
+    return rank() > 0
+
+
+def position() -> Position:
+    """Return this process's rank and the number of ranks."""
+    declared = _declared()
+    if (joined := group()) is None:
+        return declared
+    # The first of a group within the launch, as of one replica, still follows the launch's first.
+    is_part = declared.rank > 0 and joined.rank() == 0 and joined.size() < declared.size
+    return declared if is_part else Position(joined.rank(), joined.size())
+
+
+def group() -> Any:
+    """Return torch's default process group if it has several ranks, without importing torch."""
+    members = getattr(sys.modules.get(GROUP_MODULE), "GroupMember", None)
+    found = members and members.WORLD
+    return found if found is not None and found.size() > 1 else None
+
+
+def _declared() -> Position:
+    if (size := _number("WORLD_SIZE")) > 1:
+        runtime.declared_size = size
+    elif "WORLD_SIZE" not in os.environ and {"LOCAL_RANK", "NODE_RANK"} <= os.environ.keys():
+        size = runtime.declared_size  # Lightning deletes it after each fit, and its ranks go on.
+    if size <= 1:
+        return Position()
+    if "RANK" in os.environ:
+        return Position(_number("RANK"), size)
+    task, _ = _scheduled()
+    # Lightning's launcher sets no RANK, nor says how many ranks a node has.
+    placed = _number("NODE_RANK") * (_number("LOCAL_WORLD_SIZE") or 1) + _number("LOCAL_RANK")
+    return Position(task.rank if task.size == size else placed or task.rank, size)
 
 
 def _number(variable: str) -> int:
@@ -39,15 +111,12 @@ def _number(variable: str) -> int:
     return int(value) if value.isdecimal() else 0
 
 
-def is_distributed() -> bool:
-    """Say whether a launcher such as torchrun started this process as one of several."""
-    return _number("WORLD_SIZE") > 1
-
-
-def is_follower() -> bool:
-    """Say whether this is a rank other than 0. Lightning's launcher sets no RANK."""
-    ranks = ["RANK"] if "RANK" in os.environ else ["LOCAL_RANK", "NODE_RANK"]
-    return is_distributed() and any(map(_number, ranks))
+def _scheduled() -> tuple[Position, str]:
+    """Return this process's place among the tasks of `mpirun` or `srun`, and their launch's id."""
+    for number, count, launch in _SCHEDULERS:
+        if number in os.environ:
+            return Position(_number(number), _number(count)), os.environ.get(launch, "")
+    return Position(), ""
 
 
 def _ticket(project: ProjectDir, turn: int) -> Path:

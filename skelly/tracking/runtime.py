@@ -38,6 +38,8 @@ original_path: Callable[[str], str] = str
 blocks_by_job: collections.Counter[int | None] = collections.Counter()
 # Numbers the trials of a distributed launch, which every rank opens in the same order.
 turns = itertools.count()
+# The last `WORLD_SIZE` above 1 that this process has seen.
+declared_size = 1
 # What each trial with an unsure match was taken for. It cannot also be the next setting of a loop.
 taken_for: dict[Any, dict[str, Any]] = {}
 # Its `trial` is the one that the calling thread last began with `start()`.
@@ -85,8 +87,9 @@ no_fork = threading.Lock()
 
 def start_afresh() -> None:
     """Forget what earlier scripts left for later ones, as a process that runs many tests must."""
-    global invocation, block_hook
+    global invocation, block_hook, declared_size
     invocation = block_hook = None
+    declared_size = 1
     for left in (blocks_by_job, taken_for, in_doubt, stopped_by, unanswered):
         left.clear()
     signals.uninstall()
