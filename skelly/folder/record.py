@@ -63,6 +63,7 @@ class Attempt(Document):
     changed_params = Key[dict[str, Any]]()
     kept = Key[Kept | None]()
     lost_rows = Key[int]()
+    ranks = Key[int](1)  # How many processes trained it together.
     # Only an attempt that resumed the trial has these.
     launch = Part(Launch)
     provenance = Key[dict[str, Any] | None](None)
