@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import re
 import stat
@@ -51,6 +52,23 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def discard(path: Path) -> None:
+    """Delete a file or folder, so that a kill never leaves part of it under its name."""
+    if path.is_dir() and not path.is_symlink():
+        _remove_hidden(path.rename(aside(path)))
+    else:
+        remove(path)
+
+
+def _remove_hidden(path: Path) -> None:
+    """NFS keeps a folder in which a reader has a file open. It is left as any dead draft is."""
+    try:
+        remove(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EBUSY):
+            raise
+
+
 def copy(source: Path, target: Path) -> None:
     """Copy a file or folder with its files' times, following links and leaving out broken ones.
 
@@ -90,12 +108,22 @@ def _fsync(path: Path, flags: int) -> None:
 
 
 def move_into_place(source: Path, target: Path) -> None:
-    """Rename a finished file or folder over `target`. Atomic unless a folder is replaced."""
+    """Rename a finished file or folder over `target`.
+
+    That is atomic unless a folder is involved. Then the name is missing for a moment.
+    """
+    if not (target.is_dir() or (source.is_dir() and target.exists())):
+        _replace(source, target)
+        return
     old = aside(target)
-    if target.is_dir() or (source.is_dir() and target.exists()):
+    try:
         target.rename(old)
-    _replace(source, target)
-    remove(old)
+        _replace(source, target)
+    except BaseException:
+        if os.path.lexists(old) and not os.path.lexists(target):
+            old.rename(target)
+        raise
+    _remove_hidden(old)
 
 
 def _replace(source: Path, target: Path) -> None:

@@ -41,7 +41,7 @@ class Kind(enum.Enum):
     ARTIFACT = _under(names.ARTIFACTS)
     SOURCE = (_under(names.SOURCE + _LATER), _RESERVED)
     SET_ASIDE = _under(names.SET_ASIDE)
-    CHECKPOINT = rf"{names.CHECKPOINTS}/-?\d+(-\d+)?\.ckpt"
+    CHECKPOINT = _under(rf"{names.CHECKPOINTS}/-?\d+(-\d+)?\.ckpt")
     LOG = (r"log(\.(pid\d+|reopen)-[0-9a-f]+)?\.txt", _GROWS, _RESERVED)
     SCRIPTS_LOG = (r"log\.[^/]+\.txt", _GROWS)
     MACHINE_USE = (rf"machine{_LATER}\.jsonl", _GROWS, _SHOWN, _RESERVED)
@@ -82,9 +82,18 @@ def _first_match(name: str, kinds: Iterable[Kind]) -> Kind:
     return next((kind for kind in kinds if re.fullmatch(kind.pattern, name)), Kind.OTHER)
 
 
-def copy_order(name: str) -> tuple[int, str]:
-    """Sort a trial's files into the order in which they are copied."""
-    return kind_of(name).rank, name
+def copy_order(name: str) -> tuple[int, bool, str]:
+    """Sort a trial's files into the order in which they are copied.
+
+    Dot files follow their kind's others: a sharded checkpoint does not load without `.metadata`.
+    """
+    return kind_of(name).rank, "/." in name, name
+
+
+def checkpoint_place(name: str) -> str | None:
+    """Return `best.ckpt` or skelly's name for a checkpoint, if a file is that or lies in it."""
+    depth = {Kind.BEST_CHECKPOINT: 1, Kind.CHECKPOINT: 2}.get(kind_of(name))
+    return "/".join(name.split("/")[:depth]) if depth else None
 
 
 def travels(name: str) -> bool:

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skelly.base import files
+from skelly.base.text import first_few
 from skelly.errors import SkellyError
 from skelly.folder.checkpoints import best_link
 from skelly.folder.checkpoints.records import (
     CheckpointRecord,
-    digest,
     in_history,
+    is_linked,
     sort_out_records,
 )
 from skelly.folder.corrections import Corrections
@@ -243,6 +244,8 @@ def _check_checkpoints(
         kind, fault = ("missing_checkpoint", "is missing")
         if path.exists():
             kind, fault = "changed_checkpoint", "does not have the SHA-256 it was saved with"
+            if faulty := record.faulty_files(path, thorough=True):
+                fault = f"has lost or changed {first_few(faulty, 3)}"
         copy = trial.best_checkpoint.name if record.locate(trial, thorough=True) else "a copy"
         yield Finding(
             kind,
@@ -266,12 +269,9 @@ def _check_best(
     if best is None:
         return
     source = best.home(trial)
-    if link.exists() and source.exists() and link.samefile(source):
+    if is_linked(link, source) or best.matches(link, thorough=True):
         return
-    sha256 = digest(link) if link.exists() else None
-    if sha256 == best.sha256:
-        return
-    held = next((r for r in records if r.monitor and r.sha256 == sha256), None)
+    held = next((r for r in records if r.monitor and r.matches(link, thorough=True)), None)
     found = "It is missing" if not link.exists() else "It holds no recorded checkpoint"
     if held:
         found = f"It holds iteration {held.iteration}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from skelly.base import files
 from skelly.base.messages import warn
@@ -31,12 +32,34 @@ def point_at(trial: TrialDir, best: CheckpointRecord, *, may_be_users: bool = Tr
     link = trial.best_checkpoint
     if not (source := best.locate(trial)):
         return False
-    if source != link and not (link.exists() and link.samefile(source)):
+    if source != link and not records.is_linked(source, link):
         if may_be_users:
             _spare_if_saved_by_hand(trial)
-        with files.replacing(link) as draft:
-            records.link_or_copy(source, draft, may_link=not best.registered)
+        _put(source, link, may_link=not best.registered)
     return True
+
+
+def share_weights(trial: TrialDir) -> None:
+    """Make a `best.ckpt` that is a copy of one of skelly's checkpoints a link to it again."""
+    link = trial.best_checkpoint
+    for record in records.sort_out_records(trial)[0]:
+        home = record.home(trial)
+        if record.registered or not record.monitor or not record.has_size_of(link):
+            continue
+        is_ours = files.is_inside(home, trial) and record.files_at(link) == records.files_of(link)
+        if is_ours and record.matches(link, thorough=True) and record.matches(home):
+            with trial.locked():
+                if record.matches(link, thorough=True):  # A save may have come between.
+                    point_at(trial, record, may_be_users=False)
+            return
+
+
+def _put(source: Path, target: Path, *, may_link: bool) -> None:
+    """Make `target` hold a file or folder, which appears whole."""
+    with files.replacing(target) as draft:
+        records.link_or_copy(source, draft, may_link=may_link)
+        for file in records.files_of(draft) if draft.is_dir() else ():
+            files.sync(file)
 
 
 def follow_corrections(trial: TrialDir) -> CheckpointRecord | None:
@@ -57,12 +80,11 @@ def follow_corrections(trial: TrialDir) -> CheckpointRecord | None:
                 if not files.is_inside(aside, trial):
                     return None
                 aside.parent.mkdir(parents=True, exist_ok=True)
-                with files.replacing(aside) as draft:
-                    records.link_or_copy(link, draft, may_link=True)
+                _put(link, aside, may_link=True)
         if best:
             point_at(trial, best)
         elif held:
-            files.remove(link)
+            files.discard(link)
         return best
 
 

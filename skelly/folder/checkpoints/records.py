@@ -18,6 +18,7 @@ from skelly.base import files
 from skelly.base.messages import warn
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode, encode
+from skelly.folder.checkpoints.hash_cache import SMALL_BYTES, hashed
 from skelly.folder.history import RowHistory
 from skelly.folder.kinds import Kind, kind_of
 from skelly.folder.names import BEST_CHECKPOINT, RECORDS, SET_ASIDE
@@ -97,21 +98,45 @@ class CheckpointRecord:
         ours, theirs = f"{PurePosixPath(self.path)}/", f"{PurePosixPath(other.path)}/"
         return ours.startswith(theirs) or theirs.startswith(ours)
 
+    def files_at(self, path: Path) -> list[Path]:
+        """Return the files that would make it up at `path`.
+
+        Where the record lists them, others that turn up in the folder are no part of it.
+        """
+        return files_of(path) if self.digests is None else [path / name for name in self.digests]
+
     def matches(self, path: Path, *, thorough: bool = False) -> bool:
         """Say whether `path` holds what was saved. Unless `thorough`, size and time settle it."""
+        # A script can overwrite a file of its own within one tick of the file clock.
+        takes_a_tick = self.size > SMALL_BYTES and self.modified_ns % 10**9 != 0
+        by_time = not thorough and (takes_a_tick or not self.registered)
+        return self._is_at(path, by_time=by_time, thorough=thorough)
+
+    def _is_at(self, path: Path, *, by_time: bool, thorough: bool) -> bool:
         try:
-            size, modified_ns = measure(path)
+            parts = self.files_at(path)
+            size, modified_ns = _measure(parts)
             if size != self.size:
                 return False
-            # A script can overwrite a small file of its own within one tick of the file clock.
-            trusted = not self.registered or size > _HASH_CHUNK_BYTES
-            if modified_ns == self.modified_ns and trusted and not thorough:
+            if by_time and modified_ns == self.modified_ns:
                 return True
-            if self.digests is None:
-                return digest(path) == self.sha256
-            return _digests_in(path, {}) == self.digests
+            if self.digests is not None:
+                return not self.faulty_files(path, thorough=thorough)
+            found = hashed(path, parts, "sha256", lambda: digest(path), thorough=thorough)
+            return found == self.sha256
         except OSError:
             return False
+
+    def faulty_files(self, folder: Path, *, thorough: bool = False) -> list[str]:
+        """Name the files that the record lists and that a folder lacks, or holds changed."""
+        listed = self.digests or {}
+        present = {name: file for name in listed if (file := folder / name).is_file()}
+
+        def read() -> dict[str, str]:
+            return {name: digest(file) for name, file in present.items()}
+
+        found = hashed(folder, list(present.values()), "digests", read, thorough=thorough)
+        return [name for name, sha256 in listed.items() if found.get(name) != sha256]
 
     def locate(
         self, trial: TrialDir, *, thorough: bool = False, quick: bool = False
@@ -126,12 +151,13 @@ class CheckpointRecord:
             return home
         if self.matches(home, thorough=thorough):
             return home
-        return best if self.monitor and self.matches(best, thorough=True) else None
+        is_best = self.monitor and self._is_at(best, by_time=False, thorough=thorough)
+        return best if is_best else None
 
     def has_size_of(self, path: Path) -> bool:
         """Say whether `path` exists, and is as large as what was saved."""
         try:
-            return measure(path)[0] == self.size
+            return _measure(self.files_at(path))[0] == self.size
         except OSError:
             return False
 
@@ -153,26 +179,53 @@ def order_of(name: str) -> tuple[int, int]:
 
 
 def link_or_copy(source: Path, target: Path, *, may_link: bool) -> None:
-    """Scripts overwrite their own files in place, which a hard link would follow."""
-    try:
-        if may_link and not source.is_dir():
-            os.link(source, target)
+    """Give a file, or each file of a folder, a second name, or else copy it.
+
+    Args:
+        may_link: False for what a script may overwrite in place, which a hard link would follow.
+    """
+    if source.is_dir():
+        target.mkdir()
+        for entry in source.iterdir():
+            if entry.exists() and not files.is_from_aside(entry.name):
+                link_or_copy(entry, target / entry.name, may_link=may_link)
+        return
+    with contextlib.suppress(OSError):  # The filesystem has no hard links.
+        if may_link:
+            os.link(source.resolve(), target)
             return
-    except OSError:  # The filesystem has no hard links.
-        pass
     files.copy(source, target)
 
 
+def is_linked(one: Path, other: Path) -> bool:
+    """Say whether two names are one file, or two folders hold the very same files."""
+    try:
+        ours, theirs = files_in(one), files_in(other)
+        return ours.keys() == theirs.keys() and all(ours[n].samefile(theirs[n]) for n in ours)
+    except OSError:
+        return False
+
+
 def files_of(path: Path) -> list[Path]:
-    """Return a file itself, or the files in a folder."""
+    """Return a file itself, or the files in a folder but for the drafts of a killed copy."""
     if not path.is_dir():
         return [path]
-    return sorted((file for file in path.rglob("*") if file.is_file()), key=Path.as_posix)
+    found = (f for f in path.rglob("*") if f.is_file() and not files.is_from_aside(f.name))
+    return sorted(found, key=Path.as_posix)
+
+
+def files_in(path: Path) -> dict[str, Path]:
+    """Return `files_of` by their paths in the folder."""
+    return {file.relative_to(path).as_posix(): file for file in files_of(path)}
 
 
 def measure(path: Path) -> tuple[int, int]:
     """Return the size and the latest change of a file, or of all files in a folder."""
-    stats = [file.stat() for file in files_of(path)]
+    return _measure(files_of(path))
+
+
+def _measure(parts: list[Path]) -> tuple[int, int]:
+    stats = [file.stat() for file in parts]
     return sum(s.st_size for s in stats), max((s.st_mtime_ns for s in stats), default=0)
 
 
@@ -208,16 +261,11 @@ def fingerprint(path: Path, digests: Mapping[str, str] | None = None) -> dict[st
         return fields | {"sha256": digest(path)}
     if not path.is_dir():
         return fields | {"sha256": digests.get("") or digest(path)}
-    found = _digests_in(path, digests)
+    found = {name: digests.get(name) or digest(file) for name, file in files_in(path).items()}
     if missing := sorted(digests.keys() - found.keys()):
         lost = os.fspath(path / missing[0])
         raise FileNotFoundError(errno.ENOENT, f"{missing[0]} was written but is not there", lost)
-    return fields | {"sha256": _digest_of_listing(found), "digests": found}
-
-
-def _digests_in(folder: Path, known: Mapping[str, str]) -> dict[str, str]:
-    by_name = {file.relative_to(folder).as_posix(): file for file in files_of(folder)}
-    return {name: known.get(name) or digest(file) for name, file in by_name.items()}
+    return fields | {"sha256": _digest_of_listing(found), "digests": found or None}
 
 
 def _digest_of_listing(digests: Mapping[str, str]) -> str:
@@ -251,13 +299,19 @@ def parse_text(text: bytes, file: str) -> CheckpointRecord:
         raise ValueError("its numbers are wrong")
     if record.monitor is not None and not isinstance(record.value, int | float):
         raise ValueError("its value is not a number")
+    if record.digests is not None and not (isinstance(record.digests, dict) and record.digests):
+        raise ValueError("it lists no files")
     # Checkpoints get deleted by this path, so a project from elsewhere must not point outside.
-    as_windows = PureWindowsPath(record.path)
-    if as_windows.anchor or ".." in as_windows.parts or not PurePosixPath(record.path).parts:
+    if not all(map(_stays_inside, [record.path, *(record.digests or ())])):
         raise ValueError("its path leaves the trial")
     if not isinstance(record.sha256, str) or not record.sha256.isalnum():
         raise ValueError("its hash is not one")
     return record
+
+
+def _stays_inside(name: str) -> bool:
+    as_windows = PureWindowsPath(name)
+    return not (as_windows.anchor or ".." in as_windows.parts or not PurePosixPath(name).parts)
 
 
 def sort_out_records(

@@ -9,13 +9,14 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
 
 from skelly.base import files
 from skelly.base.metric_names import Mode
 from skelly.folder.checkpoints.records import (
     CheckpointRecord,
-    digest,
     due_at_best,
+    files_of,
     in_history,
     ranked,
 )
@@ -81,6 +82,7 @@ def collectable(
         if each.name not in kept
         and files.is_inside(homes[each.name], trial)
         and each.matches(homes[each.name])
+        and not _has_additions(each, homes[each.name])
     }
     staying = {home for name, home in homes.items() if name in kept or home not in unneeded}
     around = {folder for home in staying for folder in (home, *home.parents)}
@@ -89,6 +91,12 @@ def collectable(
         for each in records
         if homes[each.name] not in around and staying.isdisjoint(homes[each.name].parents)
     ]
+
+
+def _has_additions(record: CheckpointRecord, home: Path) -> bool:
+    """Say whether somebody has put a file of their own in a checkpoint's folder."""
+    added = set(files_of(home)).difference(record.files_at(home))
+    return any(not file.name.startswith(".") for file in added)
 
 
 def _needed(trial: TrialDir, record: Record, records: _Records, iterations: set[int]) -> _Records:
@@ -108,8 +116,8 @@ def _needed(trial: TrialDir, record: Record, records: _Records, iterations: set[
         raise CannotTell("it is not known which is best; name a metric with --metric")
     kept = _essential(current, record.monitors, is_whole)
     # Without its record, `best.ckpt` would pass for a file saved by hand.
-    held = digest(trial.best_checkpoint) if trial.best_checkpoint.exists() else None
-    kept += [each for each in records if each.monitor and each.sha256 == held][:1]
+    link = trial.best_checkpoint
+    kept += _first(records, lambda each: each.monitor and each.matches(link, thorough=True))
     kept += [each for each in records if each.is_named_best]
     kept += [each for each in current if each.monitor and each.value is None]
     # Whole iterations stay, or one of several saves there could pass for the only one.
@@ -150,11 +158,11 @@ def delete(trial: TrialDir, doomed: Collection[CheckpointRecord], records: _Reco
         if _is_set_aside(record, trial):
             is_unused = all(other.sha256 != record.sha256 for other in in_use)
             if is_unused and files.is_inside(target.parent, trial):
-                files.remove(target.parent)
+                files.discard(target.parent)
         elif not record.registered or files.is_inside(target.parent, trial):
             sharing = (r for r in filter(record.overlaps, in_use) if not _is_set_aside(r, trial))
             if not any(sharing) and not record.is_named_best:
-                files.remove(target)
+                files.discard(target)
         files.remove(draft)
 
 
