@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import filecmp
 import os
 import shutil
 import stat
@@ -13,8 +14,10 @@ from pathlib import Path
 from skelly.base import files
 from skelly.base.messages import warn
 from skelly.errors import SkellyError
-from skelly.folder.checkpoints.best_link import follow_corrections
+from skelly.folder.checkpoints.best_link import follow_corrections, share_weights
 from skelly.folder.checkpoints.pinning import Pinned, pinning
+from skelly.folder.checkpoints.records import link_or_copy
+from skelly.folder.kinds import Kind, kind_of, places_of
 from skelly.folder.names import TRIAL_FILE
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
@@ -71,6 +74,9 @@ class DiskTrial:
     def __init__(self, project: ProjectDir, trial_id: str) -> None:
         self._project = project
         self._pinned = Pinned()
+        self._listed: dict[str, File] = {}
+        self._has_copy_of_best = False
+        self._drafts: dict[str, Path] = {}
         self._home = self._dir = self._inside(project.trial(trial_id).path)
         if not self._home.exists():
             # Readers never see half a trial, and the fixed name lets an interrupted copy go on.
@@ -92,7 +98,8 @@ class DiskTrial:
         found = {name: file for name, file in found.items() if not self._pinned.governs(name)}
         for name, (_, status) in self._pinned.stand_ins.items():
             found |= {name: File(status.st_size, status.st_mtime_ns)} if is_synced(name) else {}
-        return found
+        self._listed = found
+        return dict(found)
 
     def _measure(self, path: Path) -> File | None:
         try:
@@ -130,7 +137,11 @@ class DiskTrial:
         self._inside(self._dir / name).unlink(missing_ok=True)
 
     def store(self, name: str, fill: Callable[[Path], object], modified_ns: int | None) -> None:
-        path = self._inside(self._dir / name)
+        self._has_copy_of_best |= kind_of(name) is Kind.BEST_CHECKPOINT
+        self._put(name, fill, modified_ns)
+
+    def _put(self, name: str, fill: Callable[[Path], object], modified_ns: int | None) -> None:
+        path = self._destination(name)
         if path.is_dir():
             raise SkellyError(
                 f"{path} is a folder here but a file in the source. Rename one.", kind="diverged"
@@ -141,9 +152,45 @@ class DiskTrial:
             if modified_ns is not None:
                 os.utime(draft, ns=(modified_ns, modified_ns))
 
+    def _destination(self, name: str) -> Path:
+        for place in filter(self._drafts.__contains__, places_of(name)):
+            return Path(f"{self._drafts[place]}{name.removeprefix(place)}")
+        return self._inside(self._dir / name)
+
+    def are_twins(self, name: str, other: str) -> bool:
+        paths = {each: self._path(each) for each in (name, other)}
+        try:
+            first, second = paths.values()
+            is_same = first.samefile(second) or filecmp.cmp(first, second, shallow=False)
+        except FileNotFoundError:
+            return False
+        # A script may have written over its file since that was listed, and copied.
+        return is_same and all(self._measure(p) == self._listed[n] for n, p in paths.items())
+
+    def store_twin(self, name: str, twin: str, modified_ns: int | None, *, may_link: bool) -> bool:
+        source = self._inside(self._dir / twin)
+        self._put(name, lambda draft: link_or_copy(source, draft, may_link=may_link), None)
+        if modified_ns is not None:
+            self.set_time(name, modified_ns)
+        return True
+
+    @contextlib.contextmanager
+    def replacing(self, place: str, outdated: Collection[str]) -> Iterator[None]:
+        path = self._inside(self._dir / place)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with files.replacing(path) as self._drafts[place]:
+            try:
+                for name in self._listed.keys() - outdated:
+                    if name.startswith(f"{place}/"):
+                        (kept := self._destination(name)).parent.mkdir(parents=True, exist_ok=True)
+                        link_or_copy(self._path(name), kept, may_link=True)
+                yield
+            finally:
+                del self._drafts[place]
+
     def set_time(self, name: str, modified_ns: int) -> None:
         with contextlib.suppress(PermissionError):  # Only its owner may, and it merely saves time.
-            os.utime(self._inside(self._dir / name), ns=(modified_ns, modified_ns))
+            os.utime(self._destination(name), ns=(modified_ns, modified_ns))
 
     @contextlib.contextmanager
     def receiving(self) -> Iterator[None]:
@@ -154,6 +201,8 @@ class DiskTrial:
         # With corrections from both sides, neither side's `best.ckpt` need be right.
         if (trial := TrialDir(self._dir)).exists() and trial.corrections():
             follow_corrections(trial)
+        if self._has_copy_of_best:
+            share_weights(trial)
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
         return TrialDir(self._dir).locked()

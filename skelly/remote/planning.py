@@ -10,7 +10,7 @@ from skelly.folder import labels
 from skelly.folder.checkpoints import records
 from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.journal import Journal
-from skelly.folder.kinds import Kind, copy_order, kind_of, lies_in, places_of
+from skelly.folder.kinds import Kind, checkpoint_place, copy_order, kind_of, lies_in, places_of
 from skelly.folder.names import BEST_CHECKPOINT, HEARTBEAT, TRIAL_FILE
 from skelly.folder.trial_dir import parse_beat
 from skelly.remote.snapshot import UNFINISHED, Snapshot
@@ -36,6 +36,8 @@ class SyncPlan:
             these checkpoints, or with None, a finished trial's artifact whatever it holds.
         stale: The target's files in a checkpoint's folder that the source has written anew.
         send: The files to copy, in order.
+        whole: skelly's checkpoints among those that are folders on either side, each with the
+            target's files that it loses. Each is replaced as one, and none has `stale` files.
         retime: Files found equal by reading them, with the time that spares the next sync that.
         record: The new `trial.json`, if it changes.
         is_behind: Whether the target has something newer, which stays.
@@ -46,6 +48,7 @@ class SyncPlan:
     set_aside: dict[str, list[CheckpointRecord] | None] = field(default_factory=dict)
     stale: list[str] = field(default_factory=list)
     send: list[str] = field(default_factory=list)
+    whole: dict[str, list[str]] = field(default_factory=dict)
     retime: dict[str, int] = field(default_factory=dict)
     record: bytes | None = None
     is_behind: bool = False
@@ -76,6 +79,8 @@ class _Planner:
             decided = self._plan_new_checkpoints()
             names = {name for name in names if not lies_in(name, decided)}
         plan.send += filter(self._is_wanted, sorted(names))
+        self._mend_best()
+        self._keep_folders_whole()
         plan.send.sort(key=copy_order)
         plan.record = self._new_record()
         # The witness's time vouches for all the others', so it follows only a complete sync.
@@ -111,6 +116,20 @@ class _Planner:
             self._spare_abandoned_best()
             self._replace(best)
         return {*taken, best}
+
+    def _keep_folders_whole(self) -> None:
+        source, target, plan = self._source, self._target, self._plan
+        for place in {*filter(None, map(checkpoint_place, plan.send))}:
+            ours, theirs = source.files_in(place), target.files_in(place)
+            if {*ours, *theirs} == {place} or _is_scripts_own(source, place):
+                continue
+            # One shard must not come from this best, and the next from that.
+            if place == BEST_CHECKPOINT:
+                self._replace(place)
+            plan.send = list(dict.fromkeys(plan.send))
+            going = {*plan.send, *plan.stale}
+            plan.whole[place] = [name for name in theirs if name in going]
+            plan.stale = [name for name in plan.stale if not lies_in(name, [place])]
 
     def _differs(self, place: str) -> bool:
         return not all(map(self._is_same, self._source.files_in(place)))
@@ -190,8 +209,17 @@ class _Planner:
     def _mends(self, name: str) -> bool:
         """Say whether the source has a checkpoint whole that is damaged in the target."""
         record = _latest_at(self._target, name)
-        size = record and record.size
-        return self._source.files[name].size == size
+        return record is not None and self._source.size_of(record) == record.size
+
+    def _mend_best(self) -> None:
+        """Where `best.ckpt` is a link to a file that is being mended, it has the same damage."""
+        ours, theirs, plan = self._source.files, self._target.files, self._plan
+        for name in [n for n in plan.send if n in theirs and kind_of(n) is Kind.CHECKPOINT]:
+            best = BEST_CHECKPOINT + name.removeprefix(checkpoint_place(name) or "")
+            is_shared = theirs.get(best) == theirs[name] and theirs[name].size != ours[name].size
+            if is_shared and ours.get(best) == ours[name] and best not in plan.send:
+                plan.send.append(best)
+                plan.undecided = [each for each in plan.undecided if each != best]
 
     def _lead_in_time(self, name: str) -> int:
         """Return how much later the source's file was written, or 0 if their times mean nothing."""
@@ -261,6 +289,11 @@ def _check_journals(source: Snapshot, target: Snapshot) -> None:
 def _latest_at(side: Snapshot, name: str) -> CheckpointRecord | None:
     """Return the newest checkpoint that a file is, or is a part of."""
     return next((r for r in side.checkpoints() if lies_in(name, [r.path])), None)
+
+
+def _is_scripts_own(side: Snapshot, place: str) -> bool:
+    record = _latest_at(side, place)
+    return record is not None and record.registered
 
 
 def _corrections(side: Snapshot) -> set[str]:

@@ -37,6 +37,20 @@ class TrialCopy(Protocol):
     def store(self, name: str, fill: Callable[[Path], object], modified_ns: int | None) -> None:
         """Replace a file, whole or not at all, with what `fill` writes to a local path."""
 
+    def are_twins(self, name: str, other: str) -> bool:
+        """Say whether two listed files are known to hold the same bytes, downloading neither."""
+
+    def store_twin(self, name: str, twin: str, modified_ns: int | None, *, may_link: bool) -> bool:
+        """Replace a file with one that is here already, and say whether this end can."""
+
+    def replacing(self, place: str, outdated: Collection[str]) -> AbstractContextManager[None]:
+        """Enclose the changes to a checkpoint's folder, so that it never mixes old and new files.
+
+        Args:
+            place: A folder, or a file that becomes one, or the reverse.
+            outdated: Its files that go, whether or not the block stores them anew.
+        """
+
     def remove(self, name: str) -> None:
         """Delete a file."""
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from skelly.folder.checkpoints import records
 from skelly.folder.checkpoints.records import CheckpointRecord
-from skelly.folder.kinds import lies_in
+from skelly.folder.kinds import places_of
 from skelly.folder.names import TRIAL_FILE, TRIALS
 from skelly.folder.record import Record
 from skelly.folder.replacements import Replacements
@@ -83,7 +84,21 @@ class Snapshot:
 
     def files_in(self, place: str) -> list[str]:
         """List a file, or the files in a folder."""
-        return [name for name in self.files if lies_in(name, [place])]
+        return list(self._by_place.get(place, ()))
+
+    @functools.cached_property
+    def _by_place(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name in self.files:
+            for place in places_of(name):
+                found[place].append(name)
+        return found
+
+    def size_of(self, record: CheckpointRecord) -> int:
+        """Return how much of a checkpoint there is."""
+        listed = [f"{record.path}/{name}" for name in record.digests or ()]
+        names = listed or self.files_in(record.path)
+        return sum(self.files[name].size for name in names if name in self.files)
 
     def has_same(self, name: str, other: Snapshot) -> bool:
         """Say whether another copy has the same bytes under a name."""

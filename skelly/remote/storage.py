@@ -7,6 +7,7 @@ import errno
 import re
 import tempfile
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -18,12 +19,15 @@ from skelly.base.extras import require
 from skelly.base.messages import warn
 from skelly.base.secrets import MASK, scrub
 from skelly.errors import SkellyError, UsageError, suggest
+from skelly.folder.kinds import copy_order, lies_in
 from skelly.folder.names import DEFAULTS, TRIALS
 from skelly.remote.side import TIMES_FILE, File, is_synced, stays_inside
 
 _S3 = ("s3", "s3a")
 # An upload to these appears whole or not at all, and making a folder would make a bucket.
 _BUCKET_STORES = (*_S3, "gs", "gcs", "abfs", "abfss", "az")
+# In the file of times, a key that is no file's name.
+_TWINS = "/twins"
 # Greedy, because a secret key may hold `/` and `@`.
 _CREDENTIALS = re.compile(r"(?<=://)(?:[^/]*:.*|[^/]*)(?=@)|(?<=\?).+")
 
@@ -149,6 +153,8 @@ class StorageTrial:
     def __init__(self, storage: Storage, folder: str) -> None:
         self._storage, self._fs, self._folder = storage, storage.fs, folder
         self._files: dict[str, File] = {}
+        # For a file that was copied from another here: that one's name, and both their checksums.
+        self._twins: dict[str, Any] = {}
 
     def files(self) -> dict[str, File]:
         with self._storage.reaching():
@@ -156,6 +162,7 @@ class StorageTrial:
             entries: dict[str, Any] = self._fs.find(self._folder, detail=True)
         times = self._times() if entries else {}
         self._files = {}
+        self._twins = twins if isinstance(twins := times.get(_TWINS), dict) else {}
         for path, entry in entries.items():
             name, size = path.removeprefix(f"{self._folder}/"), entry["size"]
             if entry["type"] != "file" or path.endswith("/") or path == self._folder:
@@ -187,19 +194,55 @@ class StorageTrial:
     def store(self, name: str, fill: Callable[[Path], object], modified_ns: int | None) -> None:
         # The original may grow or be pruned during the upload, so a copy is sent.
         with tempfile.TemporaryDirectory(prefix="skelly-sync-") as scratch:
-            copy = files.aside(Path(scratch, "upload"))
+            copy = Path(scratch, "upload")
             fill(copy)
             with self._storage.reaching():
-                self._upload(copy, f"{self._folder}/{name}")
+                self._put(partial(self._fs.put_file, str(copy)), name)
             self._files[name] = File(copy.stat().st_size, modified_ns)
 
-    def _upload(self, copy: Path, path: str) -> None:
+    def are_twins(self, name: str, other: str) -> bool:
+        match self._twins.get(name):
+            case [twin, *checksums] if twin == other:
+                with contextlib.suppress(FileNotFoundError):
+                    return checksums == self._checksums(name, other)
+        return False
+
+    def _checksums(self, *names: str) -> list[str]:
+        """Return what changes whenever each file is replaced, such as S3's ETag."""
+        with self._storage.reaching(may_be_missing=True):
+            self._fs.invalidate_cache()
+            return [str(self._fs.checksum(f"{self._folder}/{name}")) for name in names]
+
+    def store_twin(self, name: str, twin: str, modified_ns: int | None, *, may_link: bool) -> bool:
+        try:
+            with self._storage.reaching():
+                self._put(partial(self._fs.cp_file, f"{self._folder}/{twin}"), name)
+        except SkellyError:  # Some cannot copy, and a policy may forbid it. An upload follows.
+            return False
+        self._files[name] = File(self._files[twin].size, modified_ns)
+        self._twins[name] = [twin, *self._checksums(name, twin)]
+        return True
+
+    @contextlib.contextmanager
+    def replacing(self, place: str, outdated: Collection[str]) -> Iterator[None]:
+        # No folder can be swapped here. What vouches for the rest goes first, and comes back last.
+        for name in sorted(outdated, key=copy_order, reverse=True):
+            self.remove(name)
+        if outdated and not any(lies_in(name, [place]) for name in self._files):
+            with self._storage.reaching():
+                path = f"{self._folder}/{place}"
+                if not self._storage.has_buckets and self._fs.isdir(path):
+                    self._fs.rm(path, recursive=True)
+        yield
+
+    def _put(self, write: Callable[[str], object], name: str) -> None:
+        path = f"{self._folder}/{name}"
         if self._storage.has_buckets:
-            self._fs.put_file(str(copy), path)
+            write(path)
             return
-        draft = f"{self._folder}/{copy.name}"
+        draft = f"{self._folder}/{files.aside(Path('upload')).name}"
         self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
-        self._fs.put_file(str(copy), draft)
+        write(draft)
         try:
             self._fs.mv(draft, path)
         except OSError as error:  # Some, such as SMB, do not move a file over another.
@@ -231,7 +274,8 @@ class StorageTrial:
     @contextlib.contextmanager
     def receiving(self) -> Iterator[None]:
         yield
-        times = orjson.dumps({name: list(file) for name, file in self._files.items()})
+        twins = {name: note for name, note in self._twins.items() if name in self._files}
+        times = orjson.dumps({name: list(f) for name, f in self._files.items()} | {_TWINS: twins})
         self.store(TIMES_FILE, lambda path: path.write_bytes(times), None)
 
     def locked(self) -> contextlib.AbstractContextManager[None]:

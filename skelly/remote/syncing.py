@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import re
-import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Literal
 from urllib.request import url2pathname
 
 from skelly.base import files
 from skelly.base.text import first_few
 from skelly.errors import SkellyError, UsageError
-from skelly.folder.checkpoints.records import CheckpointRecord, digest, set_aside_path
-from skelly.folder.kinds import Kind, kind_of
 from skelly.folder.names import DEFAULTS, SET_ASIDE, TRIAL_FILE, TRIALS
 from skelly.remote.disk import Disk
-from skelly.remote.planning import SyncPlan, make_plan
+from skelly.remote.planning import make_plan
 from skelly.remote.side import Side
-from skelly.remote.snapshot import Snapshot, record_text
+from skelly.remote.snapshot import Snapshot
 from skelly.remote.storage import Storage
+from skelly.remote.transfer import Transfer
 
 _TRIALS_AT_ONCE = 8
 
@@ -36,7 +30,8 @@ class SyncOutcome:
     """What a sync did, or would do, to one trial.
 
     Attributes:
-        sent: The size of each copied file, by name.
+        sent: The bytes that crossed for each copied file, by name. They are 0 for a `best.ckpt`
+            that the target makes from its own copy of the checkpoint.
         note: Why something was left as it was, where that is no fault.
         problem: Why the trial could not be brought up to date.
     """
@@ -176,10 +171,12 @@ def _bring_up_to_date(
     elif None in plan.set_aside.values():
         outcome.note = f"the earlier version of each replaced artifact is kept in {SET_ASIDE}/"
     if dry_run:
-        outcome.sent = {name: ours.files[name].size for name in plan.send}
+        outcome.sent = Transfer(plan, ours, theirs, {}, stop).sizes()
         outcome.sent |= {TRIAL_FILE: len(plan.record)} if plan.record else {}
     elif plan.send or plan.record or plan.retime:
-        _carry_out(plan, ours, theirs, outcome.sent, stop)
+        transfer = Transfer(plan, ours, theirs, outcome.sent, stop)
+        transfer.carry_out()
+        outcome.note = outcome.note or transfer.note
     if plan.undecided:
         outcome.problem = SkellyError(
             f"The two sides differ in {first_few(plan.undecided, 1)}, and nothing "
@@ -187,70 +184,3 @@ def _bring_up_to_date(
             "want, then sync to that side.",
             kind="diverged",
         )
-
-
-def _set_aside(target: Snapshot, place: str, at_risk: list[CheckpointRecord] | None) -> None:
-    """Keep what is about to be overwritten. Given records, only if one of them is for it."""
-    names = {name: name.removeprefix(place) for name in target.files_in(place)}
-    with tempfile.TemporaryDirectory(prefix="skelly-sync-") as scratch:
-        held = f"{scratch}/weights"
-        for name, rest in names.items():
-            Path(held + rest).parent.mkdir(parents=True, exist_ok=True)
-            target.copy.fetch(name, Path(held + rest))
-        sha256 = digest(Path(held))
-        known_as = [place] if at_risk is None else [r.path for r in at_risk if r.sha256 == sha256]
-        for home in {set_aside_path(path, sha256) for path in known_as}:
-            for name, rest in names.items():
-                fill = partial(shutil.copyfile, held + rest)
-                target.copy.store(home + rest, fill, target.files[name].modified_ns)
-
-
-def _carry_out(
-    plan: SyncPlan,
-    ours: Snapshot,
-    theirs: Snapshot,
-    sent: dict[str, int],
-    stop: threading.Event | None,
-) -> None:
-    source, target = ours.copy, theirs.copy
-    with target.receiving():
-        for place, at_risk in plan.set_aside.items():
-            _set_aside(theirs, place, at_risk)
-        for name in plan.stale:
-            target.remove(name)
-        for name in plan.send:
-            if stop and stop.is_set():
-                raise SkellyError("The sync was interrupted.")
-            # A checkpoint may be pruned meanwhile. Its record went first, and is skipped too.
-            with contextlib.suppress(_Vanished):
-                target.store(name, partial(_fetch, ours, name), ours.files[name].modified_ns)
-                sent[name] = ours.files[name].size
-        for name, modified_ns in plan.retime.items():
-            target.set_time(name, modified_ns)
-        if record := plan.record:
-            listed = ours.files.get(TRIAL_FILE)
-            # The listing is later than the text: a newer record's time must not go on this one.
-            written_ns = listed.modified_ns if listed and record_text(source) == ours.text else 1
-            with target.locked():
-                if record_text(target) != theirs.text:
-                    raise SkellyError(
-                        "It changed in the target meanwhile. Sync again.", kind="busy"
-                    )
-                target.store(TRIAL_FILE, lambda path: path.write_bytes(record), written_ns)
-            sent[TRIAL_FILE] = len(record)
-
-
-class _Vanished(Exception):
-    """A listed file is gone from the source."""
-
-
-def _fetch(source: Snapshot, name: str, path: Path) -> None:
-    try:
-        source.copy.fetch(name, path)
-    except FileNotFoundError:
-        if name in source.copy.files():
-            raise
-        raise _Vanished from None
-    # Cut where it was listed, so that its time is true, and no row is newer than the checkpoints.
-    if kind_of(name) is Kind.JOURNAL and path.stat().st_size > source.files[name].size:
-        os.truncate(path, source.files[name].size)
