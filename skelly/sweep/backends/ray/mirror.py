@@ -18,7 +18,7 @@ from skelly.base import files
 from skelly.folder import labels
 from skelly.folder.checkpoints.pinning import Pinned, pinning
 from skelly.folder.checkpoints.records import link_or_copy
-from skelly.folder.kinds import copy_order, kind_of, travels
+from skelly.folder.kinds import Kind, copy_order, kind_of, travels
 from skelly.folder.names import BEST_CHECKPOINT, TRIAL_FILE
 from skelly.folder.record import UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
@@ -57,6 +57,10 @@ class Batch(NamedTuple):
 
 def _version(stat: os.stat_result) -> _Version:
     return _Version(stat.st_ino, stat.st_size, stat.st_mtime_ns)
+
+
+def _is_best(name: str) -> bool:
+    return kind_of(name) is Kind.BEST_CHECKPOINT
 
 
 def _scan(folder: Path, prefix: str = "") -> dict[str, _Version]:
@@ -120,14 +124,16 @@ class Sender:
 
     def _changes(self, now: dict[str, _Version]) -> list[Change]:
         changes = []
+        twins = {version: name for name, version in now.items() if not _is_best(name)}
+        # A folder of shards is replaced whole.
+        is_best_new = any(_is_best(name) for name, _ in now.items() ^ self._sent.items())
         for name in sorted(now, key=copy_order):
             version, before = now[name], self._sent.get(name)
-            if version == before:
+            if version == before and not (is_best_new and _is_best(name)):
                 continue
             change = Change(name, version.modified_ns)
-            if name == BEST_CHECKPOINT:
-                twins = (other for other in now if other != name and now[other] == version)
-                change = change._replace(twin=next(twins, None))
+            if _is_best(name):
+                change = change._replace(twin=twins.get(version))
             elif before and kind_of(name).grows and before.inode == version.inode:
                 change = change._replace(offset=before.size if before.size < version.size else 0)
             changes.append(change)
@@ -169,9 +175,14 @@ class Receiver:
     def _apply(self, round: Round) -> None:
         # A new trial appears all at once: readers warn of a directory without its record.
         root = self._dir if self._dir.exists() else self._staging
+        best = [change for change in round.changes if _is_best(change.name)]
         for change in round.changes:
             if change.name == TRIAL_FILE and root == self._dir:
                 self._place_record(change)
+            elif _is_best(change.name):
+                self._finish(change, root)
+                if change is best[-1] and root == self._dir:
+                    files.move_into_place(self._staging / BEST_CHECKPOINT, root / BEST_CHECKPOINT)
             else:
                 self._place(change, root)
         for name in round.deleted:
@@ -202,15 +213,20 @@ class Receiver:
                 stream.seek(change.offset)
                 shutil.copyfileobj(tail, stream)
             return
-        if change.twin is not None:
-            self._staging.mkdir(exist_ok=True)
-            link_or_copy(root / change.twin, staged, may_link=True)
-        # A checkpoint's record holds its time, which spares readers from hashing it.
-        os.utime(staged, ns=(change.modified_ns, change.modified_ns))
-        files.sync(staged)
+        self._finish(change, root)
         if staged != target:
             for folder in target.parents:
                 if folder.is_file():  # A file has become a folder.
                     folder.unlink()
             target.parent.mkdir(parents=True, exist_ok=True)
             files.move_into_place(staged, target)
+
+    def _finish(self, change: Change, root: Path) -> None:
+        """Make a staged file ready to be moved into place."""
+        staged = self._staging / change.name
+        if change.twin is not None:
+            staged.parent.mkdir(parents=True, exist_ok=True)
+            link_or_copy(root / change.twin, staged, may_link=True)
+        # A checkpoint's record holds its time, which spares readers from hashing it.
+        os.utime(staged, ns=(change.modified_ns, change.modified_ns))
+        files.sync(staged)
