@@ -175,7 +175,7 @@ def dashboard_data(project: Path) -> dict:
         view = confined(whole)
         data.to_json(data.overview(view, "loss"))
         data.to_json(data.verdict(view, "loss", None))
-        return excerpt(view.reader, view.trials[0].id, "loss", 1000)
+        return excerpt(view.branch(view.trials[0].id), "loss", 1000)
 
     return View.read(skelly.Project(project).index, gather)
 

@@ -30,7 +30,8 @@ def run(ctx: click.Context) -> None:
     """Run a script, or the built-in image classifier, as one trial.
 
     The flags are the script's: `skelly run train.py --help` lists them. With no script, they are
-    the classifier's. `--resume TRIAL` needs no script: it goes on with the one that the trial ran.
+    the classifier's. `--resume TRIAL` and `--fork TRIAL` need no script: they go on with the one
+    that the trial ran.
     """
     start(ctx, sweeps=False)
 
@@ -44,7 +45,7 @@ def start(ctx: click.Context, *, sweeps: bool) -> None:
     with failures.shown_as_the_scripts():
         if ctx.args and not ctx.args[0].startswith("-"):
             scripts.run_script(ctx.args[0], ctx.args[1:])
-        elif sweeps or not scripts.resume_script(ctx.args):
+        elif not scripts.run_recorded_script(ctx.args):
             _run_classifier(ctx)
 
 

@@ -81,7 +81,7 @@ def _curves(view: View, wanted: list[tuple[str, str]]) -> dict[str, Document]:
         if left <= 0:
             break
         share = max(left // (len(wanted) - done), leader_share if trial_id in leaders else 0)
-        if curve := excerpt(view.reader, trial_id, name, min(max(share, _MIN_POINTS), _MAX_POINTS)):
+        if curve := excerpt(view.branch(trial_id), name, min(max(share, _MIN_POINTS), _MAX_POINTS)):
             left -= len(curve["x"]) + 4  # Its id and keys take about as much room as four points.
             if curve["total"] > len(curve["x"]):
                 curve["y"] = _shortened(curve["y"])

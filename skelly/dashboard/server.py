@@ -74,7 +74,7 @@ class _Routes:
         shown = self._own(ids)
         found = View.read(
             self._index,
-            lambda view: {key: excerpt(view.reader, key, metric, points, span) for key in shown},
+            lambda view: {key: excerpt(view.branch(key), metric, points, span) for key in shown},
         )
         return _json({key: curve for key, curve in found.items() if curve})
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 
+from skelly.folder.forks import Ancestor, lineage_of
 from skelly.folder.record import Record
 
 Added = Literal["", "paired", "fresh"]
@@ -26,6 +27,7 @@ class Circumstances(NamedTuple):
             that is judged on added seeds alone.
         like: The id of the trial that it then repeats with another seed.
         unsure: The files whose copy may not be what its latest attempt ran.
+        ancestry: The `lineage` of a fork, as JSON.
     """
 
     sources: tuple[tuple[int, str], ...] = ((1, ""),)
@@ -34,6 +36,7 @@ class Circumstances(NamedTuple):
     added: Added = ""
     like: str = ""
     unsure: tuple[str, ...] = ()
+    ancestry: str = ""
 
     @classmethod
     def of(cls, record: Record) -> Circumstances:
@@ -50,7 +53,14 @@ class Circumstances(NamedTuple):
         unsure = source_of(record, sources[-1][0]).get("unsure")
         names = map(str, unsure if isinstance(unsure, list) else ())
         like = str(_part(note).get("like", ""))
-        return cls(tuple(sources), packages, tuple(changed), added, like, tuple(names))
+        lineage = [each.raw for each in lineage_of(record)]
+        ancestry = orjson.dumps(lineage).decode() if lineage else ""
+        return cls(tuple(sources), packages, tuple(changed), added, like, tuple(names), ancestry)
+
+    @property
+    def lineage(self) -> list[Ancestor]:
+        """The trials whose weights it inherited, the root first."""
+        return list(map(Ancestor, orjson.loads(self.ancestry))) if self.ancestry else []
 
     def to_json(self) -> str:
         """Return the text to store."""
@@ -60,8 +70,10 @@ class Circumstances(NamedTuple):
     @functools.lru_cache(maxsize=1024)
     def from_json(cls, text: str) -> Circumstances:
         """Undo `to_json`."""
-        sources, packages, changed, added, like, unsure = orjson.loads(text)
-        return cls(tuple(map(tuple, sources)), packages, tuple(changed), added, like, tuple(unsure))
+        sources, packages, changed, added, like, unsure, *rest = orjson.loads(text)
+        return cls(
+            tuple(map(tuple, sources)), packages, tuple(changed), added, like, tuple(unsure), *rest
+        )
 
 
 def latest_described(record: Record) -> int:

@@ -45,12 +45,15 @@ class Launch(Document):
 
     def as_rerun(self, trial_id: str, script_argv: list[str], earlier: list[Launch]) -> Launch:
         """Return the launch of a rerun, which keeps that trial's flags behind its own."""
-        parts = [launch.raw for launch in earlier]
-        return self.updated(rerun_of=trial_id, script_argv=script_argv, earlier=parts)
+        return self.updated(rerun_of=trial_id, script_argv=script_argv).after(earlier)
+
+    def after(self, earlier: list[Launch]) -> Launch:
+        """Return a copy whose flags lie over those of some other launches."""
+        return self.updated(earlier=[launch.raw for launch in earlier])
 
     @property
     def earlier(self) -> list[Launch]:
-        """The replayed parts of the trial that this one repeats, oldest first."""
+        """The replayed parts of the trial that this one repeats or forks, oldest first."""
         return list(map(Launch, self.raw.get("earlier", ())))
 
     def plain(self) -> Launch:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 import time
 from datetime import datetime, timezone
 from typing import Any, Literal, TypedDict, get_args
@@ -101,6 +102,7 @@ class Record(Document):
     monitors = Key[dict[str, Mode]]()
     launch = Part(Launch)
     provenance = Key[dict[str, Any]]()
+    fork = Key[dict[str, Any] | None](None)  # Only `forks` reads it.
 
     @classmethod
     def new(cls, attempt: Attempt) -> Record:
@@ -221,6 +223,12 @@ def _check(record: Any) -> None:
         if attempt["kept"] is not None:
             _expect(attempt["kept"], lines=dict, checkpoints=list)
             _expect(attempt["kept"]["lines"], **dict.fromkeys(attempt["kept"]["lines"], int))
+    if (fork := record.get("fork")) is not None:
+        _expect(fork, asked=str, restored=bool, checkpoint=dict)
+        for ancestor in (fork["lineage"][0], *fork["lineage"]):
+            _expect(ancestor, trial_id=str, iteration=int, params=dict, code=str | None, lines=dict)
+            if not re.fullmatch(r"[^./\\][^/\\]*", ancestor["trial_id"]):
+                raise ValueError("its parent's id is a path")
 
 
 def _expect(part: dict[str, Any], /, **types: Any) -> None:

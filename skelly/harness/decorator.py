@@ -16,7 +16,7 @@ from skelly.base.text import brief
 from skelly.errors import SkellyError, UsageError
 from skelly.folder.project_dir import ProjectDir
 from skelly.harness.flags.command_line import CommandLine
-from skelly.harness.flags.harness_flags import is_seed
+from skelly.harness.flags.harness_flags import NEWER, is_seed
 from skelly.harness.flags.signature import add_flags, params_of
 from skelly.harness.invocation import Rerun, claim_rerun, handed_over
 from skelly.harness.origin import origin_of
@@ -72,9 +72,9 @@ class Experiment:
     def _options(self) -> list[str]:
         """Name the keywords of a call that are skelly's."""
         own = signature_of(self.function).parameters
-        # `**kwargs` received `fresh_code` before it was an option, and so it still does.
+        # `**kwargs` received the newer ones before they were options, and so it still does.
         takes_any = any(each.kind is each.VAR_KEYWORD for each in own.values())
-        names = _OPTIONS if takes_any else (*_OPTIONS, "fresh_code")
+        names = _OPTIONS if takes_any else (*_OPTIONS, *NEWER)
         return [name for name in names if name not in own]
 
     def _plan(
@@ -85,6 +85,7 @@ class Experiment:
         resume: Any = None,
         allow_changes: bool = False,
         fresh_code: bool | None = None,
+        fork: Any = None,
     ) -> TrialPlan:
         if seed is not None and not is_seed(seed):
             raise UsageError(f"seed must be a whole number, 0 or more, not {brief(seed)}.")
@@ -96,14 +97,22 @@ class Experiment:
         if resume not in (None, "auto"):
             recorded = Recorded.find(ProjectDir(self.project), resume)
             recorded.require_origin(origin_of(self.function))
-        bound = self._bind(args, kwargs, partly=recorded is not None)
-        if recorded is not None:
-            bound = recorded_call(self.function, recorded, bound.arguments)
+        point, source = None, recorded
+        if fork is not None:
+            from skelly.tracking.forking import ForkPoint
+
+            point = ForkPoint.for_trial(ProjectDir(self.project), fork, resume)
+            source = recorded or Recorded.parent_at(point)
+        bound = self._bind(args, kwargs, partly=source is not None)
+        if source is not None:
+            bound = recorded_call(self.function, source, bound.arguments)
         bound.apply_defaults()
         if seed is not None:
             seed = int(seed)
             _set_dataclass_seed(bound, seed)
-        plan = self._plan_call(bound, seed, recorded)
+        plan = self._plan_call(bound, seed, source)
+        if source is not None and recorded is None:
+            plan = plan._replace(fork=point, launch=source.as_parent(plan.launch))
         target: Recorded | Literal["auto"] | None = recorded or ("auto" if resume else None)
         if fresh_code is None:
             fresh_code = self.fresh_code and recorded is None
@@ -122,7 +131,7 @@ class Experiment:
         receiver = {key: value for key, value in lent.arguments.items() if key in _RECEIVERS}
         bound = recorded_call(self.function, rerun.recorded, receiver, flags, params_of(lent))
         plan = self._plan_call(bound, seed, rerun.recorded)
-        return plan._replace(launch=rerun.recorded.as_rerun(plan.launch))
+        return plan._replace(launch=rerun.recorded.as_rerun(plan.launch), fork=rerun.recorded.fork)
 
     def _bind(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], *, partly: bool
@@ -170,7 +179,7 @@ def experiment(
 ) -> Any:
     """Make each call of a function one seeded trial, whose parameters are the arguments.
 
-    A call may also pass `seed=`, `resume=`, `allow_changes=` and `fresh_code=`. With
+    A call may also pass `seed=`, `resume=`, `allow_changes=`, `fresh_code=` and `fork=`. With
     `skelly.execute` or `skelly run`, the function's parameters become flags.
 
     Args:

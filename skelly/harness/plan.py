@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
 from skelly.base.messages import warn
 from skelly.base.text import printable
@@ -21,6 +21,9 @@ from skelly.harness.replay.recorded import Recorded
 from skelly.harness.replay.value_types import describe
 from skelly.tracking import resuming
 from skelly.tracking.lifecycle import Trial, found_done
+
+if TYPE_CHECKING:
+    from skelly.tracking.forking import ForkPoint
 
 
 class TrialPlan(NamedTuple):
@@ -39,6 +42,7 @@ class TrialPlan(NamedTuple):
     remote: str | None = None
     reserved_id: str | None = None
     fresh_code: bool = False
+    fork: ForkPoint | None = None
 
     def recorded_params(self) -> dict[str, Any]:
         """Return the parameters with the seed among them."""
@@ -67,6 +71,7 @@ class TrialPlan(NamedTuple):
             reserved_id=self.reserved_id,
             allow_changes=self.allow_changes,
             fresh_code=self.fresh_code,
+            fork=self.fork,
             launch=self.full_launch(),
         )
 
@@ -95,7 +100,7 @@ def run_in(trial: Trial, plan: TrialPlan) -> Any:
             if trial.is_owner:
                 place = TrialDir(trial.dir)
                 shown = _short_path(trial.dir)
-                _say(f"started {shown}" if plan.resume is None else _beginning(place, plan, shown))
+                _say(_beginning(place, plan, shown))
             if plan.profile is None or place is None:
                 return plan.call()
             from skelly.base.profiling import profile
@@ -130,9 +135,8 @@ def _pushing(trial: Trial, url: str | None) -> contextlib.AbstractContextManager
 
 def _beginning(trial: TrialDir, plan: TrialPlan, place: str) -> str:
     """Note a resumed attempt's flags, which later resumes read again; return what to say of it."""
-    attempt = trial.read().latest
-    if attempt.number == 1:
-        return f"started {place}"
+    if plan.resume is None or (attempt := trial.read().latest).number == 1:
+        return f"started {place}" + (f", a fork of {plan.fork}" if plan.fork else "")
     try:
         with trial.updating() as record:
             record.latest.launch = plan.full_launch().replayed_part().masked().encoded()

@@ -6,7 +6,7 @@ import argparse
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skelly.base.messages import warn
 from skelly.base.params import dataclass_marks, flatten_params
@@ -27,6 +27,9 @@ from skelly.harness.plan import TrialPlan, choose_seed
 from skelly.harness.replay.arguments import RecordedFlags
 from skelly.harness.replay.recorded import Recorded
 
+if TYPE_CHECKING:
+    from skelly.tracking.forking import ForkPoint
+
 
 class Program:
     """A decorated function, or one that takes `args`. It plans any number of trials, runs none."""
@@ -36,6 +39,7 @@ class Program:
     ) -> None:
         self.function, self.invocation = function, invocation
         self._experiment = Experiment.of(function)
+        self._forks: dict[str, ForkPoint] = {}
         add_args, description = invocation.add_args, None
         if self._experiment is None:
             _require_one_argument(function)
@@ -52,11 +56,18 @@ class Program:
         *,
         project: ProjectDir | None = None,
         in_sweep: bool = False,
+        fork: ForkPoint | None = None,
     ) -> TrialPlan:
-        """Check these values against the flags, and return the trial that they ask for."""
+        """Check these values against the flags, and return the trial that they ask for.
+
+        Args:
+            fork: What `--fork` meant to the process that started this one.
+        """
         # A rerun is a new trial, even if the script resumes by default.
         resumed = None if rerun_of else self._resumed(argv, config)
-        recorded = rerun_of or resumed
+        fork = fork or self._fork(argv, config, rerun_of, resumed, in_sweep=in_sweep)
+        parent = Recorded.parent_at(fork) if fork and not rerun_of else None
+        recorded = rerun_of or resumed or parent
         defaults = signature.defaults(self.function) if self._experiment else {}
         replay = None if recorded is None else RecordedFlags(recorded, self.command_line)
         if replay is None:
@@ -76,7 +87,7 @@ class Program:
                 "and this is neither. Give --resume auto, or leave it out.",
                 kind="conflict",
             )
-        if self._experiment and not recorded:
+        if self._experiment and not (rerun_of or resumed):
             fresh_code |= self._experiment.fresh_code
         if (name := harness.get("name")) in ("best", "last"):
             warn(f"{name!r} already means a trial on the command line, so name this one by its id.")
@@ -102,6 +113,8 @@ class Program:
             launch.checked = checked
         if pick := self.invocation.pick:  # Without it, a resume would run the script's choice.
             launch.picked = pick.name
+        if parent is not None:
+            launch = parent.as_parent(launch)
         plan = TrialPlan(
             call=call,
             params=params,
@@ -112,6 +125,7 @@ class Program:
             launch=rerun_of.as_rerun(launch) if rerun_of else launch,
             resume=resumed or ("auto" if is_auto else None),
             fresh_code=fresh_code,
+            fork=fork,
             allow_changes=harness.get("allow_changes", False),
             profile=harness.get("profile"),
             remote=harness.get("remote"),
@@ -123,11 +137,37 @@ class Program:
         reference = self.command_line.peek("resume", argv, config)
         if not reference or reference == "auto":
             return None
-        given = self.command_line.peek("project", argv, config)
-        own = self._experiment.project if self._experiment else None
-        recorded = Recorded.find(ProjectDir(given or own), reference)
+        recorded = Recorded.find(self._project(argv, config), reference)
         recorded.require_origin(origin_of(self.function))
         return recorded
+
+    def _project(self, argv: Sequence[str], config: Config | None) -> ProjectDir:
+        own = self._experiment.project if self._experiment else None
+        return ProjectDir(self.command_line.peek("project", argv, config) or own)
+
+    def _fork(
+        self,
+        argv: Sequence[str],
+        config: Config | None,
+        rerun_of: Recorded | None,
+        resumed: Recorded | None,
+        *,
+        in_sweep: bool,
+    ) -> ForkPoint | None:
+        """Return where a new trial starts."""
+        reference = self.command_line.peek("fork", argv, config)
+        if not reference:
+            return rerun_of.fork if rerun_of else None
+        from skelly.tracking.forking import ForkPoint
+
+        if resumed is not None:
+            ForkPoint.of_resumed(resumed.trial, resumed.record, reference)
+            return None
+        if reference not in self._forks:  # Once for a sweep, whose parent may be saving still.
+            again = in_sweep or self.command_line.peek("resume", argv, config) == "auto"
+            project = rerun_of.project if rerun_of else self._project(argv, config)
+            self._forks[reference] = ForkPoint.choose(project, reference, again=again)
+        return self._forks[reference]
 
     def _with_args(
         self, args: argparse.Namespace, harness: dict[str, Any], replay: RecordedFlags | None

@@ -58,35 +58,49 @@ def run_script(target: str, argv: Sequence[str]) -> None:
         )
 
 
-def resume_script(args: list[str]) -> bool:
-    """Run the script behind `--resume TRIAL`, if a script is behind it."""
-    references = words_after({"resume", "skelly_resume"}, args)
-    if not references or references[-1] in ("", "auto") or references[-1].startswith("--"):
+def run_recorded_script(args: list[str]) -> bool:
+    """Run the script behind `--resume TRIAL` or `--fork TRIAL`, if a script is behind it."""
+    project, resume, fork = (_value_of(name, args) for name in ("project", "resume", "fork"))
+    if resume not in (None, "auto") and not handed_over().sweeps:
+        recorded = Recorded.find(ProjectDir(project), resume or "")
+        option, reference = "resume", recorded.trial.id
+        own = ["--skelly-resume", str(recorded.trial)]
+    elif fork is not None:
+        from skelly.tracking.forking import ForkPoint
+
+        again = resume == "auto" or handed_over().sweeps
+        recorded = Recorded.parent_at(ForkPoint.choose(ProjectDir(project), fork, again=again))
+        option, reference = "fork", fork
+        own = ["--skelly-fork", fork, "--skelly-project", str(recorded.project)]
+    else:
         return False
-    projects = words_after({"project", "skelly_project"}, args)
-    recorded = Recorded.find(ProjectDir(projects[-1] if projects else None), references[-1])
     launch = recorded.launch
     if launch.is_built_in:
         return False
     about = f"Trial {recorded.trial.id} belongs to {launch.origin_text()}"
     if not launch.function or not launch.script:
         raise UsageError(
-            f"{about}. Resume it there, by passing resume={recorded.trial.id!r}.",
+            f"{about}. {option.title()} it there, by passing {option}={reference!r}.",
             kind="unsupported",
         )
     if not os.path.isfile(launch.script):
         raise UsageError(
-            f"{about}, which is gone. Name it: skelly run SCRIPT --resume TRIAL.",
+            f"{about}, which is gone. Name it: skelly run SCRIPT --{option} TRIAL.",
             kind="not_repeatable",
         )
     # The script may have a project of its own, and its own meaning for these two flags.
-    words = [*_without(("resume", "project"), args), "--skelly-resume", str(recorded.trial)]
+    words = [*_without((option, "project"), args), *own]
     if module := launch.module:
         sys.path.insert(0, str(Path(launch.script).parents[module.count(".")]))
         run_module(module, words)
     else:
         run_script(target_of(launch, launch.script), words)
     return True
+
+
+def _value_of(name: str, args: list[str]) -> str | None:
+    value = ["", *words_after({name, f"skelly_{name}"}, args)][-1]
+    return value if value and not value.startswith("--") else None
 
 
 def _without(names: tuple[str, ...], args: list[str]) -> list[str]:

@@ -15,6 +15,7 @@ import orjson
 from skelly.base.metric_names import Mode
 from skelly.base.values import RESERVED_NAMES, Value, decode
 from skelly.folder.circumstances import Circumstances
+from skelly.folder.forks import Parent
 from skelly.folder.record import Status
 from skelly.index.cursor import Cursor
 from skelly.index.database import MAX_VARIABLES
@@ -40,6 +41,11 @@ class TrialEntry(NamedTuple):
     monitors: dict[str, Mode]
     tags: list[str]
     circumstances: Circumstances = Circumstances()
+
+    @property
+    def parent(self) -> Parent | None:
+        """Where a fork went on from."""
+        return next((each.place for each in self.circumstances.lineage[-1:]), None)
 
 
 class Reader:

@@ -79,6 +79,7 @@ class Labels(NamedTuple):
     name: str
     tags: str
     trial_id: str
+    fork: str
 
     @classmethod
     def beside(cls, params: Iterable[str]) -> Labels:

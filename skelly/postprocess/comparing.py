@@ -410,7 +410,8 @@ def _absent_tasks(sides: Sides) -> list[Caveat]:
 def _differs(sides: Sides) -> dict[str, Any]:
     a, b, grouping = sides.a.trial, sides.b.trial, sides.grouping
     versions = grouping.versions
-    params = (each for each in differences(a.params, b.params) if each.name in grouping.by)
+    rows = (trial.params | grouping.values(trial, [grouping.labels.fork]) for trial in (a, b))
+    params = (each for each in differences(*rows) if each.name in grouping.by)
     # A package is listed once it is imported, so one that only one side lists may not differ.
     packages = (e for e in differences(versions.packages(a), versions.packages(b)) if None not in e)
     return {

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from skelly.folder.forks import Parent
 from skelly.index.arrays import read_curve
 from skelly.index.queries import Reader
 
@@ -77,27 +78,52 @@ class Curve:
         return Curve(self.x[kept], self.y[kept], None if self.spread is None else self.spread[kept])
 
 
-def trial_curve(
-    reader: Reader, trial_id: str, metric: str, x: str = "iteration", smooth: float = 0.0
-) -> Curve:
+class Branch(NamedTuple):
+    """The rows that a trial's curves draw: its own, after those of any trials that it forked from.
+
+    Attributes:
+        ancestors: Each with the iteration at which it was left, the root first.
+    """
+
+    reader: Reader
+    trial_id: str
+    ancestors: Sequence[Parent] = ()
+
+    def read(self, name: str) -> tuple[NDArray[np.int64], Floats]:
+        """Return iterations and values as logged, with times that run on from the first row."""
+        x, y = self._read(self.trial_id, name)
+        for trial_id, iteration in reversed(self.ancestors) if len(x) else ():
+            earlier_x, earlier_y = self._read(trial_id, name)
+            # Where the fork has logged an iteration itself, its own value stands.
+            shown = (earlier_x <= iteration) & (earlier_x < x.min())
+            if name == TIME:
+                y = y + earlier_y[shown].max(initial=0.0)
+            x, y = np.append(earlier_x[shown], x), np.append(earlier_y[shown], y)
+        return x, y
+
+    def _read(self, trial_id: str, name: str) -> tuple[NDArray[np.int64], Floats]:
+        iterations, values = read_curve(self.reader, trial_id, name)
+        return iterations, values - values[:1] if name == TIME else values
+
+
+def trial_curve(rows: Branch, metric: str, x: str = "iteration", smooth: float = 0.0) -> Curve:
     """Return one trial's curve, which is empty if it never logged the metric.
 
     Args:
         x: "iteration", "time" or a metric. Along the last two, points stay as they were logged.
         smooth: The weight that a moving average gives to the past.
     """
-    iterations, values = _read_drawable(reader, trial_id, metric)
+    iterations, values = _read_drawable(rows, metric)
     if x == "iteration":
         order = _ascending(iterations)
         return Curve(iterations[order].astype(float), smoothed(values[order], smooth))
-    axis = _read_drawable(reader, trial_id, TIME if x == "time" else x)
+    axis = _read_drawable(rows, TIME if x == "time" else x)
     curve = Curve(_matched(iterations, *axis), smoothed(values, smooth))
     return curve if x in AXES else pooled(curve)
 
 
 def excerpt(
-    reader: Reader,
-    trial_id: str,
+    rows: Branch,
     metric: str,
     points: int,
     span: tuple[float, float] = (-np.inf, np.inf),
@@ -106,7 +132,7 @@ def excerpt(
 
     If it was logged in another order, `order` has each point's place in that one.
     """
-    x, y = _read(reader, trial_id, metric)
+    x, y = rows.read(metric)
     if not len(x):
         return None
     order = _ascending(x)
@@ -183,14 +209,8 @@ def thin(values: Floats, points: int) -> NDArray[np.intp]:
     return np.unique(np.concatenate([[0, count - 1], lowest, highest]))
 
 
-def _read(reader: Reader, trial_id: str, name: str) -> tuple[NDArray[np.int64], Floats]:
-    """Return iterations and values as logged, with times from the first row."""
-    iterations, values = read_curve(reader, trial_id, name)
-    return iterations, values - values[:1] if name == TIME else values
-
-
-def _read_drawable(reader: Reader, trial_id: str, name: str) -> tuple[NDArray[np.int64], Floats]:
-    iterations, values = _read(reader, trial_id, name)
+def _read_drawable(rows: Branch, name: str) -> tuple[NDArray[np.int64], Floats]:
+    iterations, values = rows.read(name)
     values[(values > _LARGEST) | (values < -_LARGEST)] = np.nan
     return iterations, values
 

@@ -17,6 +17,7 @@ from skelly.folder.code.version import Code
 from skelly.folder.identity import ParamTable
 from skelly.index.queries import TrialEntry
 from skelly.postprocess.catalog import Labels
+from skelly.postprocess.lineage import ForkColumn
 from skelly.postprocess.same_rows import RowMatcher
 from skelly.postprocess.versions import Versions
 
@@ -56,6 +57,7 @@ class Grouping:
         pooled: Those that vary within configurations, so that means are taken over them.
         overlooked: Those that vary and that skelly ignores unasked.
         of_task: Those whose value follows from `per`, and which so belong to the task.
+        forks: Where each fork branched off.
         merged: The pairs of versions that count as one.
         places: Each trial's place, by its id.
         deaf: Each `group` and `task` in which all seeds that were added only repeated one run.
@@ -95,7 +97,9 @@ class Grouping:
             )
 
         self._set_codes(_known_codes(trials, versions))
-        varying = [*table.varying, *filter(table.varies, [self.labels.code])]
+        self.forks = ForkColumn(trials, ignored)
+        table.add(self.labels.fork, [self.forks.texts.get(trial.id) for trial in trials])
+        varying = [*table.varying, *filter(table.varies, [self.labels.fork, self.labels.code])]
         self.overlooked = [n for n in table.incidental(varying) if n not in (*asked, *ignored, per)]
         unwanted = {*ignored, *self.overlooked}.difference(asked, [per])
         defining = [name for name in varying if name not in unwanted]
@@ -143,7 +147,9 @@ class Grouping:
     @functools.cached_property
     def _seeds(self) -> list[Hashable]:
         seeds = zip(self.trials, self.table.keys(self.table.seeds), strict=True)
-        return [trial.id if key.count(None) == len(key) else key for trial, key in seeds]
+        own = [trial.id if key.count(None) == len(key) else key for trial, key in seeds]
+        roots = self.forks.root_seeds(self.table.seeds)
+        return [roots.get(trial.id, key) for trial, key in zip(self.trials, own, strict=True)]
 
     def _single_runs(self) -> list[str]:
         """Nothing says that runs with no parameters and no seed are seeds of one thing."""
@@ -199,6 +205,7 @@ class Grouping:
         """Return a trial's value in each of these columns that it has."""
         labels: dict[str, Callable[[], object]] = {
             self.labels.code: lambda: self.code(trial),
+            self.labels.fork: lambda: self.forks.texts.get(trial.id),
             self.labels.name: lambda: trial.name,
             self.labels.tags: lambda: sorted(trial.tags),
             self.labels.trial_id: lambda: None if trial.params else trial.id,
@@ -213,6 +220,8 @@ class Grouping:
         """Write a column with its value, for a sentence."""
         if column == self.labels.code:
             return f"code {self.versions.label(value if isinstance(value, str) else None)}"
+        if column == self.labels.fork:
+            return "no fork" if value is None else f"fork {value}"
         return (
             f"{column}={value:.6g}" if isinstance(value, float) else f"{column}={brief(value, 30)}"
         )
@@ -228,7 +237,8 @@ class Grouping:
 def column_list(texts: Iterable[str], argument: str, known: Sequence[str]) -> list[str]:
     """Check the names given to `by`, `ignore` or `per`. Commas split all but a parameter's own."""
     labels = Labels.beside(known)
-    others = {"by": [labels.code, labels.name, labels.tags, CONFIG], "ignore": [labels.code]}
+    ignorable = [labels.code, labels.fork]
+    others = {"by": [*ignorable, labels.name, labels.tags, CONFIG], "ignore": ignorable}
     choices = [*known, *others.get(argument, ())]
     names: list[str] = []
     for text in texts:

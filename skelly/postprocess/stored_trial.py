@@ -12,6 +12,7 @@ from skelly.base import files
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode
 from skelly.folder.checkpoints.records import current_records, read_records
+from skelly.folder.forks import parent_of
 from skelly.folder.kinds import Kind, kind_of
 from skelly.folder.notes import TrialNote, read_notes
 from skelly.folder.project_dir import ProjectDir
@@ -61,6 +62,7 @@ class StoredTrial:
         status: running, completed, failed, interrupted, pruned or dead.
         error: The traceback of a failed trial, or what stopped an interrupted one.
         attempts: A dict per start or resume, as in `trial.json`.
+        parent: The `trial_id` and `iteration` that a fork went on from, or None.
     """
 
     def __init__(self, trial: TrialDir) -> None:
@@ -75,7 +77,7 @@ class StoredTrial:
         self.duration_s = self._files.duration_s(record)
         self.attempts: list[dict[str, Any]] = decode([each.raw for each in record.attempts])
         self.attempts[-1]["status"] = self.status
-        self.error = record.latest.error
+        self.error, self.parent = record.latest.error, parent_of(record)
         self.provenance: dict[str, Any] = decode(record.provenance)
 
     def __repr__(self) -> str:
@@ -86,6 +88,7 @@ class StoredTrial:
             status=notebook.text(f"{self.status}, ran {self.duration_s:,.1f} s"),
             tags=notebook.long_text(", ".join(self.tags)),
             notes="<br>".join(map(_note_html, self.notes)),
+            parent=notebook.text("{} at iteration {}".format(*self.parent) if self.parent else ""),
             parameters=notebook.pairs(self.params),
             directory=notebook.long_text(self.dir),
             error=notebook.long_text((self.error or "").strip().rpartition("\n")[2]),

@@ -35,7 +35,7 @@ from skelly.postprocess.stored_trial import StoredTrial
 from skelly.postprocess.versions import Versions
 
 if TYPE_CHECKING:
-    from skelly.postprocess.curves import Curve
+    from skelly.postprocess.curves import Branch, Curve
     from skelly.postprocess.grouping import Grouping
     from skelly.postprocess.statistics.verdict import Verdict
 
@@ -217,7 +217,15 @@ class View:
         """Return a metric of one trial against `iteration`, `time` or another metric."""
         from skelly.postprocess.curves import trial_curve
 
-        return trial_curve(self.reader, trial_id, metric, x, smooth)
+        return trial_curve(self.branch(trial_id), metric, x, smooth)
+
+    def branch(self, trial_id: str) -> Branch:
+        """Return the rows that a trial's curves draw, which begin with its parent's."""
+        from skelly.postprocess.curves import Branch
+        from skelly.postprocess.lineage import drawn_ancestors
+
+        trial = self.whole._by_id.get(trial_id)
+        return Branch(self.reader, trial_id, drawn_ancestors(self.project, trial) if trial else ())
 
     # Which is best.
 

@@ -135,7 +135,8 @@ def _trial_columns(plot: Plot) -> list[str]:
     trials, lineup = [trial for (trial,) in plot.groups], plot.lineup
     code = [name for name in [lineup.grouping.labels.code] if lineup.grouping.table.varies(name)]
     differing = ParamTable([trial.params for trial in trials]).differing
-    return [n for n in [*differing, *_varying(plot, trials, code)] if n not in lineup.ignored]
+    labels = _varying(plot, trials, [lineup.grouping.labels.fork, *code])
+    return [n for n in [*differing, *labels] if n not in lineup.ignored]
 
 
 def _trial_entries(plot: Plot) -> list[tuple[str, str]]:

@@ -26,6 +26,7 @@ def trial_document(trial: TrialEntry | StoredTrial, code: str | None) -> Documen
     started_at = trial.started_at
     if not isinstance(started_at, str):
         started_at = started_at.isoformat(timespec="microseconds")
+    parent = {"parent": trial.parent._asdict()} if trial.parent else {}
     return {
         "trial_id": trial.id,
         "name": trial.name,
@@ -35,6 +36,7 @@ def trial_document(trial: TrialEntry | StoredTrial, code: str | None) -> Documen
         "duration_s": trial.duration_s,
         "params": trial.params,
         "code": code,
+        **parent,
     }
 
 

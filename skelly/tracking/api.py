@@ -21,6 +21,7 @@ def trial(
     resume: files.StrPath | None = None,
     allow_changes: bool = False,
     fresh_code: bool = False,
+    fork: files.StrPath | None = None,
 ) -> Trial:
     """Return a trial to use as a `with` block, or with `start()` and `finish()`.
 
@@ -33,6 +34,7 @@ def trial(
         resume: A trial to go on with, or "auto" for one of this script with these parameters.
         allow_changes: Lets a resumed trial take parameters that differ from the recorded ones.
         fresh_code: Makes `resume="auto"` count only trials of the present code.
+        fork: "TRIAL" or "TRIAL@ITERATION", whose parameters and checkpoint this one starts from.
     """
     make: Callable[..., Trial] = runtime.block_hook or Trial
     return make(
@@ -44,6 +46,7 @@ def trial(
         resume=resume,
         allow_changes=allow_changes,
         fresh_code=fresh_code,
+        fork=fork,
     )
 
 

@@ -32,6 +32,8 @@ from skelly.tracking.recorder import Observer, Pruned, Recorder
 # Resuming, seeding and `start()` load their code on first use, which many trials never come to.
 if TYPE_CHECKING:
     from skelly.folder.earlier_forms import Given
+    from skelly.folder.forks import Parent
+    from skelly.tracking.forking import ForkPoint
     from skelly.tracking.randomness import Loan
 
 
@@ -54,6 +56,7 @@ class Trial(TrialHandle):
         resume: files.StrPath | None = None,
         allow_changes: bool = False,
         fresh_code: bool = False,
+        fork: files.StrPath | ForkPoint | None = None,
         launch: Launch | None = None,
         reserved_id: str | None = None,
     ) -> None:
@@ -78,6 +81,9 @@ class Trial(TrialHandle):
         self._seed = _checked_seed(seed)
         if self._seed is not None:
             self._params.setdefault("seed", self._seed)
+        self._fork: ForkPoint | None = None
+        if fork is not None:
+            self._take_fork(fork, resume)
         self._resume, self._allow_changes = resume, allow_changes
         self._fresh_code, self._reserved_id = fresh_code, reserved_id
         secrets.masked_argv(sys.argv)  # A secret from a flag may be a parameter of another name.
@@ -92,6 +98,27 @@ class Trial(TrialHandle):
         self._loan: Loan | None = None
         self._keeps_generators = False
         self._is_owner = not ranks.is_follower()
+
+    def _take_fork(self, fork: files.StrPath | ForkPoint, resume: files.StrPath | None) -> None:
+        """The harness has laid its parameters over the parent's. A block's are laid here."""
+        from skelly.tracking.forking import ForkPoint, inherited
+
+        if isinstance(fork, ForkPoint):
+            self._fork = fork
+        else:
+            self._fork = ForkPoint.for_trial(ProjectDir(self.project_dir), fork, resume)
+            parent = self._fork.parent_record()
+            self._params, self._source = inherited(parent, self._params), None
+            if self._seed is None:
+                self._seed = _checked_seed(parent.provenance.get("seed"))
+        self.project_dir = self._fork.project.path
+
+    @property
+    def parent(self) -> Parent | None:
+        """The `trial_id` and `iteration` that a fork goes on from, once it has restored."""
+        from skelly.folder.forks import parent_of
+
+        return parent_of(self._target.trial.read())
 
     @property
     def is_owner(self) -> bool:
@@ -226,6 +253,8 @@ class Trial(TrialHandle):
             record.launch.script = runtime.original_path(script)
         record.provenance = provenance.published
         record.id = self._reserved_id or record.id
+        if self._fork is not None:
+            return self._fork.create_trial(record), record
         return ProjectDir(self.project_dir).create_trial(record), record
 
     def _resumed(self) -> tuple[TrialDir, Record] | None:
@@ -242,7 +271,11 @@ class Trial(TrialHandle):
         if self._resume != "auto":
             return self._continued(resuming.locate(project, self._resume, in_block=True))
         candidates = resuming.earlier_trials(
-            project, self._launch, self._given(), fresh_code=self._fresh_code
+            project,
+            self._launch,
+            self._given(),
+            fresh_code=self._fresh_code,
+            parent=self._fork.origin if self._fork else None,
         )
         if done := self._done(candidates):
             return done

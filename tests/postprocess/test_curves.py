@@ -7,7 +7,16 @@ from hypothesis import strategies as st
 
 import skelly
 from skelly.index.arrays import read_curve
-from skelly.postprocess.curves import Curve, Limits, mean_curve, pooled, smoothed, thin, trial_curve
+from skelly.postprocess.curves import (
+    Branch,
+    Curve,
+    Limits,
+    mean_curve,
+    pooled,
+    smoothed,
+    thin,
+    trial_curve,
+)
 
 
 def test_a_curve_is_numbers_with_text_as_nan():
@@ -22,7 +31,9 @@ def test_a_curve_is_numbers_with_text_as_nan():
 
 def test_a_plot_has_a_gap_where_a_square_would_overflow(logged):
     trial = logged("loss", [1.0, 1e200, -1e200])
-    found = skelly.Project("proj").index.read(lambda reader: trial_curve(reader, trial.id, "loss"))
+    found = skelly.Project("proj").index.read(
+        lambda reader: trial_curve(Branch(reader, trial.id), "loss")
+    )
     np.testing.assert_array_equal(found.y, [1, math.nan, math.nan])
 
 

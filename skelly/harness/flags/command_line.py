@@ -275,10 +275,12 @@ def _is_foreign(word: str, parsers: Sequence[FlagParser]) -> bool:
 
 
 def _claimed(root: FlagParser) -> dict[str, str]:
-    # Scripts are older than this flag, so one that uses its name in any way keeps it.
-    fresh = "fresh_code"
-    uses = (fresh in p.own_defaults() or p.spelling_of(f"--{fresh}") for p in root.family())
-    return ({fresh: fresh} if any(uses) else {}) | {
+    used = {
+        name: name
+        for name in harness_flags.NEWER
+        if any(name in p.own_defaults() or p.spelling_of(f"--{name}") for p in root.family())
+    }
+    return used | {
         name: action.dest
         for action in _actions(root)
         for name in harness_flags.FLAGS

@@ -14,6 +14,8 @@ from skelly.harness.flags.spelling import not_empty
 
 DEFAULT_SEED = 1
 DEFAULT_DATAROOT = "./data"
+# Scripts are older than these options, so one that uses such a name in any way keeps it.
+NEWER = ("fresh_code", "fork")
 
 
 def is_seed(value: object) -> bool:
@@ -52,6 +54,11 @@ FLAGS: dict[str, dict[str, Any]] = {
         "type": not_empty("no trial is named"),
         "help": "go on with a trial, with its recorded parameters; `auto` looks for one that has "
         "these parameters",
+    },
+    "fork": {
+        "metavar": "TRIAL[@ITERATION]",
+        "type": not_empty("no trial is named"),
+        "help": "start a new trial from a trial's parameters and checkpoint, by default its last",
     },
     "allow_changes": {
         "action": "store_true",

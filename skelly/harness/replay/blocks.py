@@ -7,6 +7,7 @@ may have the same ones. Nor can the block's place, since a loop's order may have
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
@@ -66,6 +67,8 @@ def redirect(recorded: Recorded) -> None:
     def open_block(project: object, params: object, **options: Any) -> Trial:
         # Its name would make the old trial's ambiguous.
         options |= {"resume": None, "name": None}
+        if (point := recorded.fork) and os.fspath(options.get("fork") or "") == point.fork.asked:
+            options["fork"] = point.reference  # The parent may have saved again since.
         if recorded.launch.compare is not None and blocks_so_far() + 1 == recorded.launch.block:
             params, options["seed"] = reseeded(params, options.get("seed"), recorded.params)
         upcoming = Trial(home, params, **options)

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skelly.base import files
 from skelly.base.params import flatten_params, hides_settings
@@ -14,11 +14,16 @@ from skelly.base.secrets import has_mask, masked_params
 from skelly.base.text import brief
 from skelly.errors import SkellyError, UsageError
 from skelly.folder.earlier_forms import Given, Restated, warn_of_unsure
+from skelly.folder.forks import start_of_work
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import Record
 from skelly.folder.trial_dir import TrialDir
 from skelly.harness.replay import value_types
 from skelly.tracking import resuming
+
+if TYPE_CHECKING:
+    from skelly.tracking.forking import ForkPoint
 
 
 class Unrecoverable(UsageError):
@@ -36,9 +41,9 @@ class Recorded:
         checked: The names whose values the script changed between the flags and the trial.
     """
 
-    def __init__(self, trial: TrialDir) -> None:
+    def __init__(self, trial: TrialDir, record: Record | None = None) -> None:
         self.trial, self.project = trial, ProjectDir.of(trial)
-        self.record = trial.read()
+        self.record = record or trial.read()
         if self.record.launch.imported is not None:
             raise SkellyError(
                 f"Trial {trial.id} was imported from another tool's files, which hold no "
@@ -61,6 +66,24 @@ class Recorded:
             return cls(resuming.locate(project, reference))
         except SkellyError as error:
             raise UsageError(f"Cannot resume in {project}: {error}", kind=error.kind) from None
+
+    @classmethod
+    def parent_at(cls, point: ForkPoint) -> Recorded:
+        """Read the trial that is to be forked, be it gone since an earlier fork."""
+        return cls(point.parent, point.parent_record())
+
+    @property
+    def fork(self) -> ForkPoint | None:
+        """Where a trial that repeats this one must start."""
+        if start_of_work(self.record) is None:
+            return None
+        from skelly.tracking.forking import ForkPoint
+
+        return ForkPoint.of(self.trial, self.record)
+
+    def as_parent(self, launch: Launch) -> Launch:
+        """Return a launch as that of this trial's fork, whose own flags lie over this one's."""
+        return launch.after(self.launches)
 
     @property
     def seed(self) -> Any:

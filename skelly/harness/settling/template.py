@@ -116,6 +116,12 @@ class TrialTemplate:
     def refuse_unrepeatable(self, flags: Sequence[str]) -> None:
         """Raise for what the record alone shows to be in the way."""
         script_words(self.recorded, flags, COMMAND)
+        if self.recorded.fork:
+            raise SkellyError(
+                f"Trial {self.id} is a fork, and another seed of it needs a parent of that seed. "
+                "Train more parents, fork each, and compare without --run.",
+                kind="not_repeatable",
+            )
         ranks = str(self.source.provenance.get("environment", {}).get("WORLD_SIZE", "1"))
         if ranks.isdecimal() and int(ranks) > 1:
             raise SkellyError(

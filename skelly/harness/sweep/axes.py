@@ -20,6 +20,7 @@ from skelly.sweep.options import Options
 from skelly.sweep.space import Range, RangeKind
 
 _GRID = "grid_search"
+_MAY_VARY = ("skelly_seed", "skelly_dataroot", "skelly_fork")
 _Path = tuple[Any, ...]  # A flag's key, then keys and indices within that flag's value.
 # A quote opens only where a value starts. Elsewhere it is an apostrophe.
 _TOKEN = re.compile(r"""(?<![^,\[{:]) *(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')|[][{}(),]""")
@@ -114,7 +115,7 @@ class Template:
         self._paths[name] = axis.path
         try:
             dest = self._dests.get(axis.path[0], "")
-            if dest.startswith("skelly_") and dest not in ("skelly_seed", "skelly_dataroot"):
+            if dest.startswith("skelly_") and dest not in _MAY_VARY:
                 raise UsageError("it is not a parameter, so it cannot vary. Give it one value.")
             if not isinstance(axis.items, list) or not axis.items:
                 raise UsageError(

@@ -10,6 +10,7 @@ from typing import Any
 from skelly.base import settings
 from skelly.base.text import storable
 from skelly.errors import UsageError
+from skelly.folder.forks import Fork
 from skelly.folder.project_dir import ProjectDir
 from skelly.harness.config.reading import Config
 from skelly.harness.config.tree import Scalar, Tree
@@ -24,8 +25,9 @@ _MAX_PAYLOAD_BYTES = 100_000
 
 def payload(plan: TrialPlan, config: Config, note: dict[str, Any]) -> dict[str, Any]:
     """Return what `take_plan` needs to make the same plan in another process."""
-    origin = {"script": plan.launch.script, "function": plan.launch.function}
+    origin: dict[str, Any] = {"script": plan.launch.script, "function": plan.launch.function}
     # As text, since strict JSON has no NaN, no huge integer and no undecodable file name.
+    origin["fork"] = plan.fork and plan.fork.fork.raw
     text = json.dumps([plan.launch.argv, config.source, _packed(config.values), origin, note])
     if len(json.dumps(text)) > _MAX_PAYLOAD_BYTES:
         raise UsageError(
@@ -34,7 +36,13 @@ def payload(plan: TrialPlan, config: Config, note: dict[str, Any]) -> dict[str, 
             kind="too_large",
         )
     # A back end that ships the current folder leaves the data out of it.
-    return {"plan": text, "dataroot": storable(str(plan.params.get("dataroot") or ""))}
+    found = {"plan": text, "dataroot": storable(str(plan.params.get("dataroot") or ""))}
+    reads = (
+        [path.relative_to(plan.project).as_posix() for path in plan.fork.files()]
+        if plan.fork
+        else []
+    )
+    return found | ({"reads": reads} if reads else {})
 
 
 def take_plan(function: Callable[..., Any], invocation: Invocation) -> TrialPlan | None:
@@ -46,7 +54,13 @@ def take_plan(function: Callable[..., Any], invocation: Invocation) -> TrialPlan
     del os.environ[settings.SWEEP_JOB]
     config = Config(source, {key: _unpacked(item) for key, item in packed.items()})
     project = ProjectDir(job["project"])
-    plan = Program(function, argv, invocation).plan(argv, config, project=project, in_sweep=True)
+    fork = None
+    if origin.get("fork"):
+        from skelly.tracking.forking import ForkPoint
+
+        fork = ForkPoint(project, Fork(origin["fork"]))
+    program = Program(function, argv, invocation)
+    plan = program.plan(argv, config, project=project, in_sweep=True, fork=fork)
     launch = plan.launch.updated(sweep=note)
     # A cluster may run a copy of the script, and the trial belongs to the original.
     if os.path.isfile(origin["script"] or ""):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import itertools
 import json
@@ -19,6 +20,7 @@ from skelly.base.text import brief, first_few
 from skelly.base.values import encode
 from skelly.errors import UsageError
 from skelly.folder.earlier_forms import Given, warn_of_unsure
+from skelly.folder.forks import Parent, start_of_work
 from skelly.folder.identity import PLACEMENT, EarlierWork, Match, comparable
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
@@ -91,7 +93,7 @@ class Sweep:
         self._earlier = EarlierWork(
             self.project, first.launch, ignored=self._ignored, indexed=True, counts=counts
         )
-        identity = self._identity(given)
+        identity = self._identity(given, first.fork and first.fork.origin)
         self.space = dataclasses.replace(
             space, identity=identity, passed_over=self._of_other_code(identity)
         )
@@ -102,7 +104,9 @@ class Sweep:
         given = _given(plan)
         key = self._key(given.masked)
         marks = plan.launch.dataclasses or dataclass_marks(plan.params)
-        matches = self._earlier.find(given, marks, lambda match: self._has_rival(point, key, match))
+        parent = plan.fork and plan.fork.origin
+        is_contested = functools.partial(self._has_rival, point, key)
+        matches = self._earlier.find(given, marks, is_contested, parent)
         matches, edited = self._present.prefer(matches, self._earlier.records)
         if edited:
             self.changed_files.update(edited)
@@ -118,10 +122,14 @@ class Sweep:
         payload = job.payload(plan, self._template.config(point.values), point.note)
         if classes := {name: kind for name, (kind, _) in marks.items()}:
             key = _digest([key, classes])
-        if self._only_code is None:
-            return Work(point, key, existing, self._arguments, payload)
-        key = _digest([key, self._only_code])
-        return Work(point, key, existing, self._arguments, payload, self._may_be_present)
+        for part in filter(None, (parent, self._only_code)):
+            key = _digest([key, part])
+
+        def accepts(trial: TrialDir, record: Record) -> bool:
+            is_present = self._only_code is None or self._may_be_present(trial, record)
+            return is_present and start_of_work(record) == parent
+
+        return Work(point, key, existing, self._arguments, payload, accepts)
 
     def _may_be_present(self, trial: TrialDir, record: Record) -> bool:
         """A job that another driver has just started has yet to copy its source."""
@@ -168,13 +176,14 @@ class Sweep:
             raise UsageError(f"{error}\nThe point was {shown}.{hint}", kind=error.kind) from None
         return plan
 
-    def _identity(self, given: Given) -> str:
+    def _identity(self, given: Given, parent: Parent | None) -> str:
         """Name the search, which goes on from its earlier runs in whichever form those knew it."""
         ranges = {name: dataclasses.astuple(each) for name, each in self._template.ranges.items()}
         records = self._earlier.records.values()
         masks = [{}, *self._earlier.masks] if records else []
         forms = [given.masked, *(form for mask in masks for form in given.spellings(mask))]
-        names = [_digest([self._key(form), [self._template.grid, ranges]]) for form in forms]
+        space = [self._template.grid, ranges, *filter(None, [parent])]
+        names = [_digest([self._key(form), space]) for form in forms]
         known = {(record.launch.sweep or {}).get("space") for record in records}
         return next((name for name in names if name in known), names[0])
 

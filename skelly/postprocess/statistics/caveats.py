@@ -33,6 +33,7 @@ CaveatKind = Literal[
     "no_score",
     "selected",
     "unpaired",
+    "forks",  # Forks of one run, with seeds of their own, count as one seed.
 ]
 Label = Callable[[Configuration], str]
 
@@ -147,6 +148,12 @@ def of_trials(study: Study) -> Iterator[Caveat]:
         text = f"The code changed on a resume of {counted(edited, 'trial')}"
         yield Caveat("changed_code", f"{text}, and only the latest version counts.")
     yield from edited_meanwhile(trials)
+    if reseeded := sum(study.grouping.forks.has_own_seed(trial) for trial in trials):
+        yield Caveat(
+            "forks",
+            f"Forks of one run count as one seed, though {reseeded:,} of them had another, since "
+            "they share that run's luck. For more seeds, fork runs of other seeds.",
+        )
     if 0 < (corrected := sum(reading.is_corrected for reading in study.used)) < len(trials):
         text = f"The score was corrected in {corrected:,} of {counted(len(trials), 'trial')}"
         yield Caveat("corrected", f"{text}, so the others may have been measured differently.")

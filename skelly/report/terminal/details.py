@@ -38,6 +38,9 @@ def detail_lines(screen: Screen, details: Details) -> list[Line]:
     lines += screen.field("started", [[screen.span(text)] for text in times])
     if trial.tags:
         lines += screen.field("tags", [[screen.span(tag)] for tag in trial.tags])
+    if parent := trial.parent:
+        words = [parent.trial_id, f"at iteration {parent.iteration}"]
+        lines += screen.field("fork of", [[screen.span(text)] for text in words], " ")
     lines += path_fields(screen, "directory", [trial.dir])
     lines += pairs_field(screen, "parameters", trial.params)
     lines += _provenance(screen, trial)

@@ -1,0 +1,265 @@
+"""Choosing the checkpoint that a fork goes on from, and keeping hold of it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+import orjson
+
+from skelly.base import files
+from skelly.base.messages import warn
+from skelly.base.text import brief, first_few, storable
+from skelly.base.values import decode, encode, same
+from skelly.errors import SkellyError, UsageError
+from skelly.folder import forks
+from skelly.folder.checkpoints import records
+from skelly.folder.checkpoints.records import CheckpointRecord
+from skelly.folder.circumstances import source_of
+from skelly.folder.forks import Fork, Parent
+from skelly.folder.identity import is_output
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import Record, UnreadableTrial
+from skelly.folder.references import KEYWORDS
+from skelly.folder.trial_dir import TrialDir
+from skelly.index.codes import Codes
+from skelly.tracking import resuming
+
+_AT_ITERATION = re.compile(r"(.+)@(-?\d+)", re.DOTALL)
+_MAX_LISTED = 12
+
+
+class ForkPoint(NamedTuple):
+    """A parent's checkpoint. If the parent has lost it or is gone, its forks still have it."""
+
+    project: ProjectDir
+    fork: Fork
+
+    @classmethod
+    def choose(cls, project: ProjectDir, reference: object, *, again: bool = False) -> ForkPoint:
+        """Return what `TRIAL` or `TRIAL@ITERATION` means.
+
+        Args:
+            again: Whether the command may have run before, and so have made the last trial itself.
+        """
+        if not isinstance(reference, str | os.PathLike) or not os.fspath(reference):
+            raise UsageError(
+                f"fork must be a trial's id or name, such as 'base' or 'base@1000', not "
+                f"{brief(reference)}."
+            )
+        asked = storable(os.fsdecode(reference))
+        split = _AT_ITERATION.fullmatch(asked)
+        name, iteration = (split[1], int(split[2])) if split else (asked, None)
+        try:
+            parent = resuming.locate(project, name)
+            project, record = ProjectDir.of(parent), parent.read()
+            if again and name in KEYWORDS and (own := Fork.of(record)) and own.asked == asked:
+                return cls(project, own)
+            return cls(project, _new_fork(parent, record, _checkpoint(parent, iteration), asked))
+        except SkellyError as error:
+            is_lost = error.kind in ("no_trial", "no_checkpoint") and name not in KEYWORDS
+            for _, fork in _forks_in(project) if is_lost else ():
+                is_named = fork.parent.trial_id == name and iteration == fork.parent.iteration
+                if is_named or fork.asked == asked:
+                    return cls(project, fork)
+            raise UsageError(f"Cannot fork {brief(asked)}: {error}", kind=error.kind) from None
+
+    @classmethod
+    def for_trial(cls, project: ProjectDir, reference: object, resume: object) -> ForkPoint:
+        """As `choose`, but a fork may be resumed by the very call that began it."""
+        if resume in (None, "auto") or not isinstance(resume, str | os.PathLike):
+            return cls.choose(project, reference, again=resume == "auto")
+        trial = resuming.locate(project, resume)
+        return cls.of_resumed(trial, trial.read(), reference)
+
+    @classmethod
+    def of_resumed(cls, trial: TrialDir, record: Record, reference: object) -> ForkPoint:
+        """Return a trial's own fork, or raise if `reference` is not what began it."""
+        point = cls.of(trial, record)
+        text = os.fspath(reference) if isinstance(reference, os.PathLike) else reference
+        if point is None or text not in (point.fork.asked, point.reference):
+            raise UsageError(
+                f"Trial {trial.id} was not forked from {brief(text)}, and a fork is a new trial. "
+                "Either resume or fork.",
+                kind="conflict",
+            )
+        return point
+
+    @classmethod
+    def of(cls, trial: TrialDir, record: Record) -> ForkPoint | None:
+        """Return what a trial was asked to go on from."""
+        fork = Fork.of(record)
+        return fork and cls(ProjectDir.of(trial), fork)
+
+    @property
+    def origin(self) -> Parent:
+        """What forks of the same checkpoint share."""
+        return self.fork.parent
+
+    @property
+    def parent(self) -> TrialDir:
+        """The parent's directory, which may be gone."""
+        return self.project.trial(self.origin.trial_id)
+
+    @property
+    def reference(self) -> str:
+        """The text that means this checkpoint, whatever else the project comes to hold."""
+        return "{}@{}".format(*self.origin)
+
+    def __str__(self) -> str:
+        return f"trial {self.origin.trial_id} at iteration {self.origin.iteration}"
+
+    def parent_record(self) -> Record:
+        """Return the parent's record."""
+        path = self.record_file()
+        return Record.parse(path.read_bytes(), path)
+
+    def record_file(self) -> Path:
+        """Return where the parent's record is, or a copy of it."""
+        if self.parent.exists():
+            return self.parent.record_file
+        for path in map(forks.held_record, self._siblings()):
+            if path.is_file():
+                return path
+        raise UsageError(
+            f"Cannot fork {self}: it is no longer in {self.project}. Copy it back, or fork "
+            "another trial.",
+            kind="no_trial",
+        )
+
+    def checkpoint(self, own: TrialDir | None = None, *, thorough: bool = False) -> Path:
+        """Return where the checkpoint is now, looking first in the fork `own`."""
+        saved = self._saved
+        if own is not None and saved.matches(held := self._held_by(own), thorough=thorough):
+            return held
+        if path := saved.locate(self.parent, thorough=thorough):
+            return path
+        for path in map(self._held_by, self._siblings()):
+            if saved.matches(path, thorough=thorough):
+                return path
+        raise SkellyError(
+            f"The checkpoint of {self} is missing or has changed, and no fork of it has a copy. "
+            f"Copy {saved.home(self.parent)} back, or fork from another checkpoint.",
+            kind="no_checkpoint",
+        )
+
+    def files(self) -> list[Path]:
+        """Return what a machine that cannot see the project needs in order to make the fork."""
+        found = [self.record_file()]
+        with contextlib.suppress(SkellyError):  # Work that is done, or under way, can do without.
+            found.append(self.checkpoint())
+        # A fork is known for one by its record.
+        forks_used = (t for t in self._siblings() if any(t.path in p.parents for p in found))
+        is_parents = all(self.parent.path in path.parents for path in found)
+        return found + ([] if is_parents else [trial.record_file for trial in forks_used])
+
+    def create_trial(self, record: Record) -> TrialDir:
+        """Make the fork, with what it needs of a parent that may prune it at any moment."""
+        source = self.checkpoint()
+        self._warn_of_shared_outputs(decode(record.params))
+        record.fork = self.fork.raw | {"restored": False}
+        trial = self.project.create_trial(record)
+        try:
+            target = self._held_by(trial)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with files.replacing(forks.held_record(trial)) as draft:
+                draft.write_bytes(self.record_file().read_bytes())
+            with files.replacing(target) as draft:
+                records.link_or_copy(source, draft, may_link=not self._saved.registered)
+        except (OSError, SkellyError) as error:
+            warn(
+                f"Trial {trial.id} could not keep its parent's checkpoint ({error}). Keep {self} "
+                "until the fork has saved one of its own."
+            )
+        return trial
+
+    def _warn_of_shared_outputs(self, params: Mapping[str, Any]) -> None:
+        """A fork inherits where its parent wrote, along with everything else."""
+        old = self.fork.lineage[-1].values
+        folders = (name for name in params if is_output(name) and name.endswith("_dir"))
+        if shared := [
+            name for name in folders if params[name] and same(params[name], old.get(name))
+        ]:
+            warn(
+                f"This fork has its parent's {first_few(shared)}, so the script may write over the "
+                "parent's files there. Give it another, or write to skelly.trial_dir()."
+            )
+
+    @property
+    def _saved(self) -> CheckpointRecord:
+        fields = self.fork.checkpoint
+        try:
+            name = f"checkpoint-{fields['attempt']}-{fields['number']}.json"
+            return records.parse_text(orjson.dumps(fields), name)
+        except (LookupError, TypeError, ValueError) as error:
+            raise UnreadableTrial(
+                f"The record of a fork of {self} is damaged ({error}). Restore its trial.json."
+            ) from None
+
+    def _held_by(self, trial: TrialDir) -> Path:
+        # A script's function may go by the suffix.
+        return forks.held_checkpoint(trial) / PurePosixPath(self._saved.path).name
+
+    def _siblings(self) -> Iterator[TrialDir]:
+        return (trial for trial, fork in _forks_in(self.project) if fork.parent == self.origin)
+
+
+def inherited(parent: Record, given: dict[str, Any]) -> dict[str, Any]:
+    """Lay a block's flat parameters over its parent's. A value replaces all that was under it."""
+    kept = {
+        name: value
+        for name, value in parent.starting_params().items()
+        if not any(name.startswith(f"{new}.") or new.startswith(f"{name}.") for new in given)
+    }
+    return kept | given
+
+
+def _forks_in(project: ProjectDir) -> Iterator[tuple[TrialDir, Fork]]:
+    """Yield the newest first."""
+    for trial_id, record in reversed(project.records().items()):
+        if fork := Fork.of(record):
+            yield project.trial(trial_id), fork
+
+
+def _checkpoint(parent: TrialDir, iteration: int | None) -> CheckpointRecord:
+    saved = records.current_records(parent)
+    for each in reversed(saved):
+        if iteration in (None, each.iteration) and each.locate(parent):
+            if iteration is None and each is not saved[-1]:
+                warn(
+                    f"The checkpoint of trial {parent.id} at iteration {saved[-1].iteration} is "
+                    f"missing or has changed, so the fork goes on from {each.iteration}."
+                )
+            return each
+    present = {each.iteration for each in saved if each.locate(parent, quick=True)} - {iteration}
+    if iteration is None or not present:
+        problem = ". Let it call skelly.save_checkpoint(), or fork another trial"
+    else:
+        nearest = sorted(sorted(present, key=lambda each: abs(each - iteration))[:_MAX_LISTED])
+        more = len(present) - len(nearest)
+        problem = f" at iteration {iteration}. Choose one of {', '.join(map(str, nearest))}"
+        problem += f", or of the {more:,} further off" * bool(more)
+    raise SkellyError(f"Trial {parent.id} has no checkpoint{problem}.", kind="no_checkpoint")
+
+
+def _new_fork(parent: TrialDir, record: Record, saved: CheckpointRecord, asked: str) -> Fork:
+    params = dict(record.params)
+    for attempt in reversed(record.attempts):
+        for name, change in (
+            attempt.changed_params.items() if attempt.number > saved.attempt else ()
+        ):
+            params.pop(name, None)
+            params |= {name: change["from"]} if "from" in change else {}
+    described = [a.number for a in record.attempts if a.provenance and a.number <= saved.attempt]
+    number = max(described, default=1)
+    code = Codes().of_copy(parent.source(number), source_of(record, number))
+    ancestor = {"trial_id": parent.id, "iteration": saved.iteration, "params": params}
+    ancestor |= {"code": code and code.id, "lines": saved.lines}
+    lineage = [*(each.raw for each in forks.lineage_of(record)), ancestor]
+    checkpoint = encode(dataclasses.asdict(saved))
+    return Fork({"asked": asked, "restored": False, "checkpoint": checkpoint, "lineage": lineage})
