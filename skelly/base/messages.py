@@ -18,6 +18,12 @@ def print_error(message: str) -> None:
     print(f"skelly: error: {lines}", file=sys.stderr)
 
 
+def say(message: str) -> None:
+    """Print what skelly is doing. A closed pipe must not change how a trial ends."""
+    with contextlib.suppress(OSError, ValueError):
+        print(f"skelly: {printable(message)}", file=sys.stderr, flush=True)
+
+
 def warn(message: str, *, key: str | None = None) -> None:
     """Print a warning, once per process for each `key` (by default, each message).
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
-from skelly.base.messages import warn
+from skelly.base.messages import say, warn
 from skelly.base.text import printable
 from skelly.errors import SkellyError
 from skelly.folder.earlier_forms import Given
@@ -95,12 +94,12 @@ def run_in(trial: Trial, plan: TrialPlan) -> Any:
         with _pushing(trial, plan.remote), trial:
             if plan.resume == "auto" and found_done(trial):
                 if trial.is_owner:
-                    _say(f"nothing to do: {_short_path(trial.dir)} has completed this work")
+                    say(f"nothing to do: {_short_path(trial.dir)} has completed this work")
                 return None
             if trial.is_owner:
                 place = TrialDir(trial.dir)
                 shown = _short_path(trial.dir)
-                _say(_beginning(place, plan, shown))
+                say(_beginning(place, plan, shown))
             if plan.profile is None or place is None:
                 return plan.call()
             from skelly.base.profiling import profile
@@ -109,7 +108,7 @@ def run_in(trial: Trial, plan: TrialPlan) -> Any:
                 return plan.call()
     finally:
         if place is not None:
-            _say(f"{_status(place)} {shown}")
+            say(f"{_status(place)} {shown}")
 
 
 def run_and_exit(plan: TrialPlan) -> NoReturn:
@@ -157,9 +156,3 @@ def _status(trial: TrialDir) -> str:
 def _short_path(path: Path) -> str:
     here = os.getcwd()
     return printable(str(path.relative_to(here) if path.is_relative_to(here) else path))
-
-
-def _say(message: str) -> None:
-    # A closed pipe must not hide how the trial ended.
-    with contextlib.suppress(OSError, ValueError):
-        print(f"skelly: {message}", file=sys.stderr, flush=True)
