@@ -176,6 +176,15 @@ class Record(Document):
         self.raw["attempts"].append(attempt.raw)
         self.status, self.ended_at = attempt.status, attempt.ended_at
 
+    def params_at(self, attempt: int) -> dict[str, Any]:
+        """Return the stored parameters as an attempt had them, before later ones changed any."""
+        params = dict(self.params)
+        for later in (each for each in reversed(self.attempts) if each.number > attempt):
+            for name, change in later.changed_params.items():
+                params.pop(name, None)
+                params |= {name: change["from"]} if "from" in change else {}
+        return params
+
     def starting_params(self) -> dict[str, Any]:
         """Return the parameters that the trial started with, before any `update_params`."""
         stored = self.params if self.given_params is None else self.given_params

@@ -94,7 +94,7 @@ class ForkPoint(NamedTuple):
     def of(cls, trial: TrialDir, record: Record) -> ForkPoint | None:
         """Return what a trial was asked to go on from."""
         fork = Fork.of(record)
-        return fork and cls(ProjectDir.of(trial), fork)
+        return cls(ProjectDir.of(trial), fork) if fork else None
 
     @property
     def origin(self) -> Parent:
@@ -209,6 +209,16 @@ class ForkPoint(NamedTuple):
         return (trial for trial, fork in _forks_in(self.project) if fork.parent == self.origin)
 
 
+def warn_if_unrestored(trial: TrialDir) -> None:
+    """Tell of a fork that trains, or has trained, from the start."""
+    with contextlib.suppress(UnreadableTrial):
+        if (point := ForkPoint.of(trial, trial.read())) and not point.fork.restored:
+            warn(
+                f"Trial {trial.id} was to be a fork of {point}, but has not called "
+                "skelly.restore_checkpoint(). It inherits no weights, and has no parent."
+            )
+
+
 def inherited(parent: Record, given: dict[str, Any]) -> dict[str, Any]:
     """Lay a block's flat parameters over its parent's. A value replaces all that was under it."""
     kept = {
@@ -248,13 +258,7 @@ def _checkpoint(parent: TrialDir, iteration: int | None) -> CheckpointRecord:
 
 
 def _new_fork(parent: TrialDir, record: Record, saved: CheckpointRecord, asked: str) -> Fork:
-    params = dict(record.params)
-    for attempt in reversed(record.attempts):
-        for name, change in (
-            attempt.changed_params.items() if attempt.number > saved.attempt else ()
-        ):
-            params.pop(name, None)
-            params |= {name: change["from"]} if "from" in change else {}
+    params = record.params_at(saved.attempt)
     described = [a.number for a in record.attempts if a.provenance and a.number <= saved.attempt]
     number = max(described, default=1)
     code = Codes().of_copy(parent.source(number), source_of(record, number))

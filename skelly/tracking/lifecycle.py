@@ -209,6 +209,10 @@ class Trial(TrialHandle):
     ) -> bool:
         try:
             if self._attempt is not None:
+                if self._fork is not None and error is None:
+                    from skelly.tracking.forking import warn_if_unrestored
+
+                    warn_if_unrestored(self._target.trial)
                 self._attempt.end_by(error)
             elif self._recorder is not None:
                 current.pop(self._recorder)

@@ -149,13 +149,16 @@ class Recorder:
 
     def restore_checkpoint(self, state: Any) -> int:
         """Load the last checkpoint, and take over the history that led to it."""
-        from skelly.tracking.checkpoints.restoring import go_on_from, load_latest
+        from skelly.tracking.checkpoints.restoring import go_on_from, load_latest, load_parents
 
         restored = load_latest(self.trial, state, up_to_attempt=self.journal.attempt)
-        if restored is None:
+        if restored is not None:
+            go_on_from(self._saver, restored)
+            return restored.iteration + 1
+        if (forked_at := load_parents(self.trial, state, is_owner=True)) is None:
             return 0
-        go_on_from(self._saver, restored)
-        return restored.iteration + 1
+        self.rows.next_iteration = forked_at + 1
+        return forked_at + 1
 
 
 class Observer:
@@ -215,11 +218,12 @@ class Observer:
 
     def restore_checkpoint(self, state: Any) -> int:
         """Load what the owner loads, even if the owner has run ahead and saved again."""
-        from skelly.tracking.checkpoints.restoring import load_latest
+        from skelly.tracking.checkpoints.restoring import load_latest, load_parents
 
         trial, attempt = self.place
         restored = load_latest(trial, state, up_to_attempt=attempt - (not self._has_saved))
-        return restored.iteration + 1 if restored else 0
+        last = restored.iteration if restored else load_parents(trial, state, is_owner=False)
+        return 0 if last is None else last + 1
 
 
 def _filled(message: object, args: tuple[object, ...]) -> str:

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import itertools
 import operator
+import sys
 from collections.abc import MutableMapping
 from pathlib import Path
 from typing import Any
 
 from skelly.base.messages import warn
+from skelly.base.values import same
 from skelly.errors import SkellyError
 from skelly.folder.checkpoints import records
 from skelly.folder.checkpoints.records import CheckpointRecord
+from skelly.folder.forks import Fork
 from skelly.folder.history import RowHistory, next_iteration
+from skelly.folder.identity import SEEDS
 from skelly.folder.journal import Journal, count_lines, rows_after
+from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Kept, Record
 from skelly.folder.trial_dir import TrialDir
+from skelly.tracking.checkpoints.changes import Changes, changes_between, warn_if_unseen
 from skelly.tracking.checkpoints.saving import CheckpointSaver
 
 
@@ -28,16 +34,50 @@ def load_latest(trial: TrialDir, state: Any, *, up_to_attempt: int) -> Checkpoin
             f"path, not a {type(state).__name__}. Try restore_checkpoint({{'model': model}})."
         )
     saved = [r for r in records.read_records(trial) if r.attempt <= up_to_attempt]
+    if isinstance(state, MutableMapping) and "torch" in sys.modules:
+        from skelly.tracking.checkpoints import as_built
+
+        as_built.note(state)
     if not saved:
         return None
     record, path = _newest_whole(trial, saved)
+    stored = trial.read()
+    load(state, path, changes_between(stored.params_at(record.attempt), stored.params))
+    return record
+
+
+def load_parents(trial: TrialDir, state: Any, *, is_owner: bool) -> int | None:
+    """In a fork, load the parent's checkpoint and return its iteration."""
+    record = trial.read()
+    if record.fork is None:
+        return None
+    from skelly.tracking.forking import ForkPoint
+
+    point = ForkPoint(ProjectDir.of(trial), Fork(record.fork))
+    old = point.fork.lineage[-1].params
+    # The parent's generators would make every seed the same run.
+    is_reseeded = any(not same(old.get(name), record.params.get(name)) for name in SEEDS)
+    path = point.checkpoint(trial, thorough=True)
+    load(state, path, changes_between(old, record.params), with_generators=not is_reseeded)
+    if is_owner and not point.fork.restored:
+        with trial.updating() as record:
+            record.fork = point.fork.raw | {"restored": True}
+    return point.origin.iteration
+
+
+def load(state: Any, path: Path, changes: Changes, *, with_generators: bool = True) -> None:
+    """Load a checkpoint into the script's dict, or hand it to the script's function.
+
+    Args:
+        changes: How the trial's parameters differ from those that it was saved under.
+    """
     if isinstance(state, MutableMapping):
         from skelly.tracking.checkpoints import torch_files
 
-        torch_files.load_into(state, path)
+        torch_files.load_into(state, path, changes, with_generators=with_generators)
     else:
         state(path)
-    return record
+        warn_if_unseen(changes)
 
 
 def _newest_whole(trial: TrialDir, saved: list[CheckpointRecord]) -> tuple[CheckpointRecord, Path]:

@@ -47,6 +47,10 @@ class CheckpointSaver:
             if not self._settle_rows():
                 raise OSError(0, "the rows before it could not be written")
             record = self.trial.read()
+            if record.fork is not None and not self.journal.is_reopened:
+                from skelly.tracking.forking import warn_if_unrestored
+
+                warn_if_unrestored(self.trial)
             history = RowHistory.of(self.trial, record)
             fields: dict[str, Any] = {"iteration": iteration, "lines": self._line_counts(history)}
             monitors = dict(record.monitors)

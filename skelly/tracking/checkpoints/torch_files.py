@@ -15,6 +15,8 @@ import torch
 
 from skelly.errors import SkellyError, suggest
 from skelly.tracking import randomness
+from skelly.tracking.checkpoints import as_built, optimizer_settings
+from skelly.tracking.checkpoints.changes import Changes
 
 OWN_KEY = "_skelly"
 
@@ -27,7 +29,11 @@ def write(state: Mapping[str, Any], iteration: int, path: Path) -> None:
     if OWN_KEY in state:
         raise SkellyError(f"The checkpoint key {OWN_KEY!r} is skelly's own. Use another key.")
     plain = {key: _stored(value) for key, value in state.items()}
-    own = {"iteration": iteration, "random": randomness.capture()}
+    own = {
+        "iteration": iteration,
+        "random": randomness.capture(),
+        "built": as_built.describe(state),
+    }
     try:
         with open(path, "wb") as file:
             torch.save({**plain, OWN_KEY: own}, file)
@@ -108,7 +114,9 @@ def _renamed(state_dict: Mapping[str, Any], rename: Callable[[str], str]) -> dic
     return dict(renamed) if metadata is None else renamed
 
 
-def load_into(state: MutableMapping[str, Any], path: Path) -> None:
+def load_into(
+    state: MutableMapping[str, Any], path: Path, changes: Changes, *, with_generators: bool
+) -> None:
     """Load a checkpoint into the objects in `state`, replace its plain values, restore chance."""
     try:
         saved = torch.load(path, map_location="cpu", weights_only=True)
@@ -126,6 +134,7 @@ def load_into(state: MutableMapping[str, Any], path: Path) -> None:
             raise SkellyError(
                 f"{path} has no {key!r} to restore. {suggest(str(key), known)}", kind="unknown_name"
             )
+    optimizer_settings.amend(state, saved, saved.get(OWN_KEY, {}).get("built"), changes)
     for key, target in state.items():
         try:
             state[key] = _restored(target, saved[key])
@@ -133,7 +142,7 @@ def load_into(state: MutableMapping[str, Any], path: Path) -> None:
             raise SkellyError(
                 f"{key!r} in {path} does not fit this run's: {error}", kind="changed"
             ) from None
-    if OWN_KEY in saved:
+    if OWN_KEY in saved and with_generators:
         randomness.restore(saved[OWN_KEY]["random"])
 
 
