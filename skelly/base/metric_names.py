@@ -22,6 +22,7 @@ LOWER_IS_BETTER = _set("loss error err mae mse rmse nll perplexity ppl wer cer f
 HIGHER_IS_BETTER = _set("""
     acc accuracy f1 auc auroc precision recall map iou miou dice bleu rouge psnr ssim r2 reward
 """)
+_LOSSES = _set("loss losses nll logloss crossentropy")
 _NEGATIONS = _set("neg negative negated")
 # A smaller `acc_drop` and a larger `error_reduction` are better.
 _COMPARISONS = _set("drop gap diff delta change gain improvement reduction std var")
@@ -243,6 +244,12 @@ def is_score(name: str) -> bool:
     """Recognise a name such as `val_loss` or `mAP@0.5`, but not `loss_weight` or `score_time`."""
     is_named = bool(words(name) & _SCORES) or _follows_score(name, "rate")
     return is_named and not is_setting(name) and not _follows_score(name, "time")
+
+
+def is_loss(name: str) -> bool:
+    """Say whether a metric is a loss. A `best_loss` is not: it starts as infinity on purpose."""
+    found = words(name)
+    return bool(found & _LOSSES) and not (found & (_EXTREMES | {"lowest"}) or is_setting(name))
 
 
 def is_setting(name: str) -> bool:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
+from skelly.base import settings
 from skelly.base.messages import warn
 from skelly.base.text import brief, words_of
 from skelly.errors import SkellyError
@@ -76,6 +77,8 @@ _PRIVATE_KEY = r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)((?:[\w\s+/=:,]|\\n|-(?!-))
 _URL_USER = r"(?<=://)([^\s/:@'\"]{0,256})(?::([^\s/'\"]{1,512}))?@(?=[\w\[{])"
 # As in `host=db password=...` and `Server=db;Pwd=...;`. In code, a comma stands between the two.
 _CONNECTION = r"(?i)(\w=[^\s,;()]{1,256}(?: |; ?))?\b(?:password|pwd)=([^\s,;'\"()/$][^\s;'\"]*)"
+# As a job's script sets it, which need not be the address that this process was given.
+_WEBHOOK = rf"(?i){settings.ALERT_URL}\W{{1,8}}(https?://[^\s'\"]+)"
 _URL_QUERY = r"(?<=[?&;])([\w-]{1,40})=([\w%.~+/=-]+)"
 # `name=value`, `"name": "value"`, `name: str = "value"`, `--name value`, and the default in
 # `add_argument("--name", default="value")` or `getenv("NAME", "value")`.
@@ -287,10 +290,21 @@ def _read_environment() -> None:
         return
     _environment_seen = raw.copy()
     for name, value in os.environ.copy().items():
-        if is_secret(name, value):
+        if name == settings.ALERT_URL:
+            _remember_webhook(value.strip())
+        elif is_secret(name, value):
             _remember(value)
         elif "://" in value:
             _remember_url_passwords(value)
+
+
+def _remember_webhook(url: str) -> None:
+    """The errors of HTTP libraries give the path apart from the host, and the key is in it."""
+    path = url.partition("://")[2].partition("/")[2]
+    keys = list(filter(_looks_random, re.split(r"[/?&=]", path)))
+    for secret in filter(None, [url, *keys, path if keys else ""]):
+        _remember(secret)
+    _remember_url_passwords(url)
 
 
 def _remember_url_passwords(text: str) -> None:
@@ -396,6 +410,8 @@ def _spans(text: str) -> Iterator[Span]:
             yield from (match.span() for match in re.finditer(pattern, text))
     if "://" in text:
         yield from _in_urls(text)
+        if settings.ALERT_URL in text:
+            yield from (match.span(1) for match in re.finditer(_WEBHOOK, text))
     for hint, shape in _SHAPE_HINTS.items():
         if hint in text:
             yield from (match.span() for match in re.finditer(rf"(?<![A-Za-z0-9]){shape}", text))

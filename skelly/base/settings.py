@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 
 from skelly.errors import SkellyError
 
 PROJECT = "SKELLY_PROJECT"
 CACHE_DIR = "SKELLY_CACHE_DIR"
+ALERT_URL = "SKELLY_ALERT_URL"
 
 SHARED_FS = "SKELLY_SHARED_FS"
 CAPTURE = "SKELLY_CAPTURE"
@@ -19,6 +21,7 @@ TRIAL = "SKELLY_TRIAL"
 TRIAL_NOTE = "SKELLY_TRIAL_NOTE"
 SWEEP_JOB = "SKELLY_SWEEP_JOB"
 SLURM_JOBS = "SKELLY_SLURM_JOBS"
+ALERT_BODY = "SKELLY_ALERT_BODY"
 
 _WHEN_OFF = {
     SHARED_FS: "to treat the project as on a local disk",
@@ -36,6 +39,18 @@ def default_project() -> str:
 def cache_dir() -> str | None:
     """Return the folder chosen for private indexes, if any."""
     return os.environ.get(CACHE_DIR) or None
+
+
+def alert_url() -> str | None:
+    """Return where alerts are posted, if anywhere. It is a secret, so no message repeats it."""
+    url = os.environ.get(ALERT_URL, "").strip()
+    if url and not re.fullmatch(r"(?i)https?://(?![/?#:])[!-~]+", url):
+        raise SkellyError(
+            f"${ALERT_URL} is not a webhook's address, which starts with https:// or http:// and "
+            "has no spaces. Mend it, or unset it to post no alerts.",
+            kind="setting",
+        )
+    return url or None
 
 
 def switch(name: str) -> bool | None:
@@ -58,6 +73,7 @@ def is_on(name: str) -> bool:
 
 
 def check_switches() -> None:
-    """Raise on any mistyped switch, so that no trial starts without what was asked for."""
+    """Raise on any mistyped setting, so that no trial starts without what was asked for."""
     for name in _WHEN_OFF:
         switch(name)
+    alert_url()

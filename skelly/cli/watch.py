@@ -49,21 +49,37 @@ def _once_it_exists(command: Callable[..., None]) -> Callable[..., None]:
 @_once_it_exists
 @takes_project
 @curve_options
-def watch(project: Project, **options: Any) -> None:
+@click.option(
+    "--stall",
+    type=click.FloatRange(0, min_open=True),
+    metavar="MINUTES",
+    help="Raise an alert after this long without a row. Default: three times the trial's longest "
+    "pause so far, and at least 15.",
+)
+def watch(project: Project, stall: float | None, **options: Any) -> None:
     """Follow the trials and their curves live, until q or Ctrl-C.
 
-    It waits for a project that does not exist yet. When piped, it prints one frame and ends.
+    It raises an alert for each trial that dies or stalls, and posts that to $SKELLY_ALERT_URL. It
+    waits for a project that does not exist yet. When piped, it looks once, prints one frame and
+    ends.
     """
-    from skelly.postprocess.plots import PlotRequest, read_watched
+    from skelly.postprocess.plots import PlotRequest, Watched, read_watched
     from skelly.report.terminal.full_screen import can_redraw, show_until_quit
     from skelly.report.terminal.plot import MIN_CHART_HEIGHT
     from skelly.report.terminal.watching import frame_lines
+    from skelly.tracking.alerting.watchdog import Watchdog
 
-    request = PlotRequest(**options)
+    if stall != stall:
+        raise click.BadParameter("nan is not a number of minutes.", param_hint="--stall")
+    request, watchdog = PlotRequest(**options), Watchdog(stall and 60 * stall)
 
     def frame(screen: Screen, height: int) -> list[Line]:
-        charts = height // MIN_CHART_HEIGHT
-        watched = View.read(project.index, lambda view: read_watched(view, request, charts))
+        def read(view: View) -> Watched | None:
+            is_outdated = watchdog.look(view.where(request.where))
+            return None if is_outdated else read_watched(view, request, height // MIN_CHART_HEIGHT)
+
+        while (watched := View.read(project.index, read)) is None:
+            pass
         return frame_lines(screen, watched, request, height)
 
     def patient_frame(screen: Screen, height: int) -> list[Line]:

@@ -119,6 +119,7 @@ def detail(trial_dir: TrialDir, links: Links, log_bytes: int) -> Document:
     return {
         "trial_id": trial.id,
         "error": trial.error,
+        "alerts": [alert.document() for alert in trial.alerts],
         "notes": [note.document() for note in trial.notes],
         "log": log,
         "log_is_cut": is_cut,

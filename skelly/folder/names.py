@@ -18,3 +18,4 @@ ARTIFACTS = "artifacts"
 SOURCE = "source"
 SET_ASIDE = "replaced"
 CORRECTION = r"correction\.(\d+)-[0-9a-f]+\.json"  # A pattern; the number gives their order.
+ALERT = r"alert\.[0-9a-f]{16}-\d+\.json"  # A pattern: a hash of what it says, then a count.

@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
 import orjson
 
@@ -36,9 +37,9 @@ class TrialNote:
     def __str__(self) -> str:
         return self.text
 
-    def document(self) -> dict[str, str]:
+    def document(self) -> dict[str, Any]:
         """Return it as JSON holds it."""
-        return {"written_at": self.written_at.isoformat(timespec="microseconds"), "text": self.text}
+        return vars(self) | {"written_at": self.written_at.isoformat(timespec="microseconds")}
 
 
 def checked_text(text: object) -> str:
@@ -63,18 +64,22 @@ def add_note(trial: TrialDir, text: str) -> TrialNote:
 
 def read_notes(trial: TrialDir) -> list[TrialNote]:
     """Return the notes, oldest first. A damaged one is left out, with a warning."""
-    notes = []
-    for _, path in _files(trial):
-        try:
-            stored = orjson.loads(path.read_bytes())
-            written_at = datetime.fromtimestamp(seconds(stored["written_at"]), timezone.utc)
-            if not isinstance(stored["text"], str):
-                raise TypeError("its text has the wrong type")
-        except (LookupError, OSError, OverflowError, TypeError, ValueError) as error:
-            warn(f"The note {path} cannot be read ({error}). Restore it or delete it.")
-        else:
-            notes.append(TrialNote(written_at, stored["text"]))
-    return notes
+    stored = (read_dated(path, "note", text=str) for _, path in _files(trial))
+    return [TrialNote(**fields) for fields in stored if fields]
+
+
+def read_dated(path: Path, noun: str, **types: Any) -> dict[str, Any] | None:
+    """Return `written_at` and these fields of a note or an alert, or warn that it is damaged."""
+    try:
+        stored = orjson.loads(path.read_bytes())
+        written_at = datetime.fromtimestamp(seconds(stored["written_at"]), timezone.utc)
+        for key, expected in types.items():
+            if not isinstance(stored[key], expected):
+                raise TypeError(f"its {key} has the wrong type")
+    except (LookupError, OSError, OverflowError, TypeError, ValueError) as error:
+        warn(f"The {noun} {path} cannot be read ({error}). Restore it or delete it.")
+        return None
+    return {"written_at": written_at} | {key: stored[key] for key in types}
 
 
 def _files(trial: TrialDir) -> list[tuple[int, Path]]:

@@ -11,6 +11,7 @@ from typing import Any
 from skelly.base import files
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode
+from skelly.folder.alerts import TrialAlert, read_alerts
 from skelly.folder.checkpoints.records import current_records, read_records
 from skelly.folder.forks import parent_of
 from skelly.folder.kinds import Kind, kind_of
@@ -87,8 +88,9 @@ class StoredTrial:
         fields = notebook.fields(
             status=notebook.text(f"{self.status}, ran {self.duration_s:,.1f} s"),
             tags=notebook.long_text(", ".join(self.tags)),
-            notes="<br>".join(map(_note_html, self.notes)),
             parent=notebook.text("{} at iteration {}".format(*self.parent) if self.parent else ""),
+            alerts="<br>".join(map(_alert_html, self.alerts)),
+            notes="<br>".join(_dated_html(note, note.text) for note in self.notes),
             parameters=notebook.pairs(self.params),
             directory=notebook.long_text(self.dir),
             error=notebook.long_text((self.error or "").strip().rpartition("\n")[2]),
@@ -106,6 +108,11 @@ class StoredTrial:
     def notes(self) -> list[TrialNote]:
         """Its notes, oldest first."""
         return read_notes(self._files)
+
+    @property
+    def alerts(self) -> list[TrialAlert]:
+        """Its alerts, oldest first, from every attempt."""
+        return read_alerts(self._files)
 
     @property
     def code(self) -> str | None:
@@ -148,6 +155,10 @@ class StoredTrial:
         return sorted(set(found) - known)
 
 
-def _note_html(note: TrialNote) -> str:
-    dated = f"{note.written_at.astimezone():%Y-%m-%d %H:%M}: {note.text}"
+def _alert_html(alert: TrialAlert) -> str:
+    return _dated_html(alert, f"{alert.heading}\n{alert.details}")
+
+
+def _dated_html(note: TrialNote, text: str) -> str:
+    dated = f"{note.written_at.astimezone():%Y-%m-%d %H:%M}: {text}"
     return "<br>".join(map(notebook.long_text, dated.splitlines()))

@@ -106,6 +106,7 @@ def detail_document(trial: StoredTrial, statistics: Document) -> Document:
     return trial_document(trial, trial.code) | {
         "dir": str(trial.dir),
         "error": trial.error,
+        "alerts": [alert.document() for alert in trial.alerts],
         "notes": [note.document() for note in trial.notes],
         "metrics": statistics,
         "checkpoints": [

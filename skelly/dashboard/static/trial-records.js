@@ -19,6 +19,16 @@
     if (detail.error) slot.append(card("What ended it", text("Traceback", detail.error)));
   }
 
+  function alerts(slot, detail) {
+    const { card, text, time } = Skelly.parts;
+    const dated = (detail.alerts ?? []).map((alert) => {
+      const at = alert.iteration === null ? "" : ` (iteration ${alert.iteration})`;
+      const details = alert.kind === "failed" ? "" : alert.text; // A traceback has its own card.
+      return `${time(alert.written_at)}\n[${alert.level}] ${alert.title}${at}\n${details}`.trim();
+    });
+    if (dated.length) slot.append(card("Alerts", text("Alerts", dated.join("\n\n"))));
+  }
+
   function notes(slot, detail) {
     const { card, text, time } = Skelly.parts;
     const dated = (detail.notes ?? []).map((note) => `${time(note.written_at)}\n${note.text}`);
@@ -118,5 +128,5 @@
     slot.append(card("Attempts", table(["Attempt", "Status", "Started", "Changed", "Error"], rows)));
   }
 
-  Skelly.records = { cards: { error, notes, artifacts, log, checkpoints, machine, attempts, provenance }, origin };
+  Skelly.records = { cards: { error, alerts, notes, artifacts, log, checkpoints, machine, attempts, provenance }, origin };
 })();

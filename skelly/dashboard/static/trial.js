@@ -36,8 +36,8 @@
     }
     const [head, pair, curves] = [el("div", {}), el("div", { class: "pair" }), el("div", {})];
     const slots = Object.fromEntries(Object.keys(Skelly.records.cards).map((name) => [name, el("div", { "data-part": name })]));
-    const { error, notes, ...rest } = slots;
-    container.append(el("div", { class: "stack" }, head, error, notes, pair, curves, ...Object.values(rest)));
+    const { error, alerts, notes, ...rest } = slots;
+    container.append(el("div", { class: "stack" }, head, error, alerts, notes, pair, curves, ...Object.values(rest)));
 
     // Only a card whose data changed is drawn again, and not while it is being read.
     const shown = {};

@@ -5,18 +5,22 @@ from __future__ import annotations
 import itertools
 import os
 import shlex
+from datetime import datetime
 from typing import Any
 
 from skelly.base.text import counted, duration_text
+from skelly.folder.alerts import TrialAlert
 from skelly.postprocess.catalog import STATISTICS
 from skelly.postprocess.findings import Details
 from skelly.postprocess.stored_trial import Checkpoint, StoredTrial
+from skelly.report.terminal.listing import level_style
 from skelly.report.terminal.screen import Line, Screen, pairs_field, path_fields, status_style
 from skelly.report.terminal.table import Column, curve_column, lay_out, number_column
 from skelly.report.wording import time_text, value_text
 
 _DIGITS = 4
 _MAX_FILES = 20
+_MAX_ALERTS = 20
 _MAX_COMMAND_WORDS = 30
 _MAX_ITEM_WIDTH = 60
 _MAIN_PACKAGES = ("torch", "jax", "tensorflow", "lightning", "transformers", "numpy")
@@ -46,7 +50,8 @@ def detail_lines(screen: Screen, details: Details) -> list[Line]:
     lines += _provenance(screen, trial)
     lines += _machine_use(screen, details.machine_use)
     sections = [
-        _notes(screen, trial),
+        _alerts(screen, trial.alerts),
+        [line for n in trial.notes for line in _dated(screen, "note", n.written_at, n.text)],
         _metrics(screen, details),
         _checkpoints(screen, trial, trial.checkpoints),
         path_fields(screen, "by hand", trial.saved_by_hand, _MAX_FILES)
@@ -56,15 +61,24 @@ def detail_lines(screen: Screen, details: Details) -> list[Line]:
     return lines + [line for section in sections if section for line in ([], *section)]
 
 
-def _notes(screen: Screen, trial: StoredTrial) -> list[Line]:
-    lines = []
-    for note in trial.notes:
-        date = f"{time_text(note.written_at.isoformat())}  "
-        lead = [*screen.label("note"), screen.span(date, "dim")]
-        for line in note.text.splitlines():
-            words = [[screen.span(word)] for word in line.expandtabs().split(" ")]
-            lines += screen.flow(words, " ", lead)
-            lead = [*screen.label(""), screen.span(" " * len(date))]
+def _alerts(screen: Screen, alerts: list[TrialAlert]) -> list[Line]:
+    hidden = len(alerts) - _MAX_ALERTS
+    earlier = f"{counted(hidden, 'earlier alert')}; --format json lists them all."
+    lines = screen.prose(earlier, "dim") if hidden > 0 else []
+    for alert in alerts[-_MAX_ALERTS:]:
+        text = f"{alert.heading}\n{alert.details}"
+        lines += _dated(screen, "alert", alert.written_at, text, level_style(alert.level))
+    return lines
+
+
+def _dated(screen: Screen, label: str, when: datetime, text: str, style: str = "") -> list[Line]:
+    """Wrap a note or an alert beside its date, with the first line in a style."""
+    date = f"{time_text(when.isoformat())}  "
+    lead, lines = [*screen.label(label), screen.span(date, "dim")], []
+    for line in text.splitlines():
+        words = [[screen.span(word, style)] for word in line.expandtabs().split(" ")]
+        lines += screen.flow(words, " ", lead)
+        lead, style = [*screen.label(""), screen.span(" " * len(date))], ""
     return lines
 
 

@@ -17,6 +17,8 @@ MAX_PARAM_COLUMNS = 24
 
 _MAX_NAMED_COLUMNS = 8
 _MAX_ID_WIDTH = 40
+_MAX_HEADLINES = 5
+_LEVEL_STYLES = {"info": "cyan", "warn": "yellow"}
 
 
 def listing_lines(screen: Screen, listing: Listing, limit: int | None = None) -> list[Line]:
@@ -82,6 +84,11 @@ def status_column(trials: Sequence[TrialEntry]) -> Column:
     """Return the statuses, each in its colour."""
     statuses = [trial.status for trial in trials]
     return Column("status", statuses, styles=[status_style(status) for status in statuses])
+
+
+def level_style(level: str) -> str:
+    """Return the colour in which an alert is shown."""
+    return _LEVEL_STYLES.get(level, "red")
 
 
 def time_column(trials: Sequence[TrialEntry]) -> Column:
