@@ -21,21 +21,36 @@ _LARGE_BLOCK_BYTES = 2**14
 
 def _joined(blocks: Iterable[Block]) -> Iterator[Block]:
     """Join the small blocks that slow logging leaves: each costs NumPy as much as a large one."""
-    for kind, run in itertools.groupby(blocks, lambda block: block.kind):
-        rows, data, size = [], [], 0
-        for block in run:
-            rows.append(block.row_numbers)
-            data.append(block.data)
+    for _, of_kind in itertools.groupby(blocks, lambda block: block.kind):
+        some, size = [], 0
+        for block in of_kind:
+            some.append(block)
             if (size := size + len(block.data)) >= _LARGE_BLOCK_BYTES:
-                yield Block(kind, b"".join(rows), b"".join(data))
-                rows, data, size = [], [], 0
-        if rows:
-            yield Block(kind, b"".join(rows), b"".join(data))
+                yield _as_one(some)
+                some, size = [], 0
+        if some:
+            yield _as_one(some)
+
+
+def _as_one(blocks: list[Block]) -> Block:
+    first, last = blocks[0], blocks[-1]
+    if first is last:
+        return first
+    data = b"".join([block.data for block in blocks])
+    if first.kind != JSON and last.rows()[-1] - first.first_row < len(data) // 8:
+        return Block(first.first_row, first.kind, b"", data)
+    return Block(first.first_row, first.kind, b"".join(map(_packed_rows, blocks)), data)
+
+
+def _packed_rows(block: Block) -> bytes:
+    return block.row_numbers or _row_numbers(block).tobytes()
 
 
 def _row_numbers(block: Block) -> NDArray[np.uint32]:
     """Return the rows that a block has values for."""
-    return np.frombuffer(block.row_numbers, np.uint32)
+    if block.row_numbers:
+        return np.frombuffer(block.row_numbers, np.uint32)
+    return np.arange(block.first_row, block.first_row + len(block.data) // 8, dtype=np.uint32)
 
 
 def _unpacked(block: Block) -> NDArray[Any]:
@@ -65,7 +80,7 @@ def values_between(reader: Reader, series_id: int, rows: range) -> tuple[list[in
 
 def rows_of_any(reader: Reader, series_ids: Iterable[int]) -> NDArray[np.uint32]:
     """Return, ascending, the rows that have a value in any of these series."""
-    packed = b"".join(block.row_numbers for key in series_ids for block in reader.blocks(key))
+    packed = b"".join(_packed_rows(block) for key in series_ids for block in reader.blocks(key))
     # Far quicker than np.unique on runs that already ascend.
     rows = np.sort(np.frombuffer(packed, np.uint32), kind="stable")
     return np.delete(rows, np.flatnonzero(rows[1:] == rows[:-1]))

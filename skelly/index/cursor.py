@@ -18,16 +18,17 @@ from skelly.folder.trial_dir import TrialDir
 
 if TYPE_CHECKING:
     from skelly.folder.corrections import Corrections
+    from skelly.index.batch import Batch
 
 _BATCH_BYTES = 2**19
 _MIN_CHUNK_BYTES = 2**13
-# A batch costs something for each name in it, so it is stretched to hold enough values of each.
-_ENOUGH_LINES = 64
-_LINES_PER_NAME = 4
-_MAX_STRETCH = 8
+# A batch of many names is stretched, up to so many times the usual bytes.
+_MAX_STRETCH = 32
+# Each read of a journal gives up the GIL several times, so it takes in more than a few long lines.
+_ENOUGH_LINES = 32
 # Stored apart, since readers of format 1 take a position with no further keys.
 _LATER_FIELDS = ("inode", "tail", "rows", "leading_rows", "abandoned")
-_OPTIONAL_FIELDS = ("marks", "corrected_as", "shifts")
+_OPTIONAL_FIELDS = ("corrected_as", "shifts")
 
 
 # Each method that a dataclass generates is compiled at every trial's start.
@@ -113,7 +114,6 @@ class Cursor:
         last: The sort key of the last row handed out.
         disordered: Whether a row turned up after one that should follow it, which happens when
             several processes write while the trial is read.
-        marks: Earlier states of the index that this cursor feeds; see `rewinding`.
         corrected_as: The corrections that the rows were read with, as `RowHistory` names them.
         shifts: By journal, each row that corrections added (1) or emptied (-1), after its line
             and its iteration. Rows that come before all others are under "".
@@ -122,7 +122,6 @@ class Cursor:
     positions: dict[str, Position] = field(default_factory=dict)
     last: tuple[int, float, str] = (0, 0.0, "")
     disordered: bool = False
-    marks: list[tuple[int, str, str]] = field(default_factory=list)
     corrected_as: str = ""
     shifts: dict[str, list[tuple[int, int, int]]] = field(default_factory=dict)
 
@@ -146,6 +145,11 @@ class Cursor:
         }
         saved = vars(self) | {"positions": positions, "later": later}
         return orjson.dumps(saved, default=list).decode()
+
+    @property
+    def bytes_read(self) -> int:
+        """How much of all journals has been read."""
+        return sum(position.offset for position in self.positions.values())
 
     def still_holds(self, trial: TrialDir, history: RowHistory) -> bool:
         """Say whether everything read so far still counts and is still on disk."""
@@ -175,10 +179,18 @@ class Cursor:
         except FileNotFoundError:
             return False
 
-    def read(
-        self, trial: TrialDir, history: RowHistory, *, closed: bool, names: int = 0
-    ) -> tuple[list[Row], bool]:
-        """Return the next rows of a trial with so many names, and whether more are waiting."""
+    def fill(self, batch: Batch, trial: TrialDir, history: RowHistory, *, closed: bool) -> bool:
+        """Add the next rows to a batch, and say whether more are waiting."""
+        limit = self.bytes_read + _BATCH_BYTES * _MAX_STRETCH
+        while True:
+            rows, more = self.read(trial, history, closed=closed)
+            batch.add(rows)
+            del rows  # The next lines are parsed into the same memory.
+            if not more or self.bytes_read >= limit or batch.is_enough():
+                return more
+
+    def read(self, trial: TrialDir, history: RowHistory, *, closed: bool) -> tuple[list[Row], bool]:
+        """Return the next rows of a trial, and whether more are waiting."""
         self.corrected_as, corrections = history.corrected_as, history.corrections
         if corrections and "" not in self.shifts and (leading := corrections.leading_rows()):
             self.shifts[""] = [(0, row["iteration"], 1) for row in leading]
@@ -194,8 +206,7 @@ class Cursor:
             size = max(_MIN_CHUNK_BYTES, _BATCH_BYTES // len(journals))
             ended = closed or attempt < history.attempt
             chunks = [
-                self._chunk(trial, j, history, self._stretched(j, size, names), ended)
-                for j in journals
+                self._chunk(trial, j, history, self._stretched(j, size), ended) for j in journals
             ]
             if chunks := [chunk for chunk in chunks if chunk.lines]:
                 more = attempt != unread[-1].attempt or any(chunk.has_more for chunk in chunks)
@@ -205,10 +216,10 @@ class Cursor:
     def _position(self, journal: Journal) -> Position:
         return self.positions.get(journal.name) or Position()
 
-    def _stretched(self, journal: Journal, size: int, names: int) -> int:
-        position, lines = self._position(journal), max(_ENOUGH_LINES, _LINES_PER_NAME * names)
-        enough = lines * position.offset // max(1, position.lines)
-        return min(max(size, enough), size * _MAX_STRETCH)
+    def _stretched(self, journal: Journal, size: int) -> int:
+        position = self._position(journal)
+        enough = _ENOUGH_LINES * position.offset // max(1, position.lines)
+        return min(max(size, enough), max(size, size * _MAX_STRETCH // 4))
 
     def _chunk(
         self, trial: TrialDir, journal: Journal, history: RowHistory, size: int, closed: bool

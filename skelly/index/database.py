@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import sqlite3
 import threading
@@ -14,9 +13,11 @@ from typing import Any, TypeVar
 
 from skelly.folder.names import DATABASE
 
-REVISION = "0002"
+REVISION = "0003"
 MAX_VARIABLES = 999  # The limit of SQLite before 3.32.
 
+_MOST_VARIABLES = 32_766 if sqlite3.sqlite_version_info >= (3, 32) else MAX_VARIABLES
+_FEW_STATEMENTS = 12
 _BUSY_TIMEOUT_S = 0.2
 _STUCK_AFTER_S = 2.0
 _MAX_WAIT_S = 60.0
@@ -179,14 +180,15 @@ def insert_many(
     """Insert rows of `width` values, given end to end, at the `{}` in `statement`.
 
     `executemany` gives up the GIL for every row, and beside a busy training loop each return of
-    it takes milliseconds. Many rows in a statement are also about twice as cheap.
+    it takes milliseconds. Many rows in a statement are also about twice as cheap. But a long
+    statement is slow to compile, so they grow only as far as keeps them few.
     """
-    step = MAX_VARIABLES // width * width
+    variables = min(max(MAX_VARIABLES, len(flat) // _FEW_STATEMENTS + width), _MOST_VARIABLES)
+    step = variables // width * width
     for start in range(0, len(flat), step):
         part = flat[start : start + step]
         connection.execute(_with_rows(statement, width, len(part) // width), part)
 
 
-@functools.lru_cache(maxsize=32)
 def _with_rows(statement: str, width: int, count: int) -> str:
     return statement.format(",".join([f"({','.join('?' * width)})"] * count))

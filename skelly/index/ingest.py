@@ -8,30 +8,18 @@ from typing import Any
 
 import orjson
 
-from skelly.base.values import INT64, RESERVED_NAMES, decode
+from skelly.base.values import RESERVED_NAMES, decode
 from skelly.folder.circumstances import Circumstances
 from skelly.folder.history import RowHistory
-from skelly.folder.journal import Row
 from skelly.folder.record import Record, Status
 from skelly.folder.trial_dir import TrialDir
-from skelly.index import database, rewinding
+from skelly.index import database, records, rewinding
+from skelly.index.batch import Batch, LoggedValues
 from skelly.index.cursor import Cursor
-from skelly.index.database import MAX_VARIABLES, insert_many
-from skelly.index.series import Block, Summary, columns_of
+from skelly.index.database import insert_many
+from skelly.index.rewinding import Mark
+from skelly.index.series import Summary, extend_blocks, load_summaries, save_summaries
 from skelly.index.stamps import stamp_of
-
-_EXTEND_BLOCKS = """
-INSERT INTO _blocks VALUES {} ON CONFLICT (series, first_row) DO UPDATE SET
-    row_numbers = CAST(row_numbers || excluded.row_numbers AS BLOB),
-    data = CAST(data || excluded.data AS BLOB)"""
-_UPDATE_SERIES = """
-INSERT INTO _series VALUES {} ON CONFLICT (id) DO UPDATE SET summary = excluded.summary"""
-# The range of the trial's ids spares a look at each other trial that has these names.
-_SOME_SUMMARIES = """
-SELECT group_concat(summary) FROM _series INDEXED BY _series_by_name
-WHERE name IN ({}) AND trial = ?
-    AND id >= (SELECT min(id) FROM _series WHERE trial = ?)
-    AND id <= (SELECT max(id) FROM _series WHERE trial = ?)"""
 
 
 def ingest_into(path: Path, trial: TrialDir) -> bool:
@@ -55,26 +43,25 @@ def ingest(connection: sqlite3.Connection, trial: TrialDir) -> bool:
         [trial.id],
     ).fetchone() or (None, 0, None, None)
     cursor = Cursor.from_json(saved_cursor) if saved_cursor else Cursor()
-    restart = True
+    mark = None
     if closed and cursor.disordered:
-        cursor, row_count = Cursor(), 0
-    elif not cursor.still_holds(trial, history):
-        cursor, row_count = rewinding.last_good_mark(cursor, trial, history)
-    else:
-        restart = False
-    (names,) = connection.execute("SELECT count(*) FROM _series WHERE trial = ?", [key]).fetchone()
-    rows, more = cursor.read(trial, history, closed=closed, names=names)
-    more = more or (closed and cursor.disordered)
+        mark = Mark.start()
+    elif key is not None and not cursor.still_holds(trial, history):
+        mark = rewinding.last_good_mark(connection, key, cursor, trial, history)
+    if mark:
+        cursor, row_count = mark.cursor, mark.row_count
+    batch = Batch(row_count)
+    more = cursor.fill(batch, trial, history, closed=closed) or (closed and cursor.disordered)
 
-    if restart and key is not None:
-        rewinding.rewind(connection, key, cursor)
-    key = _write_trial(connection, trial, record, status, key, row_count + len(rows))
+    if mark and key is not None:
+        rewinding.rewind(connection, key, mark)
+    key = _write_trial(connection, trial, record, status, key, batch.end)
     header = orjson.dumps([record.params, record.monitors, record.tags]).decode()
     if header != saved_header:
         _write_params(connection, trial.id, record)
-    if rows:
-        _write_rows(connection, key, row_count, rows)
-        rewinding.leave_mark(connection, key, row_count + len(rows), cursor)
+    if batch.end > row_count:
+        _write_batch(connection, key, batch)
+        rewinding.leave_mark(connection, key, batch.end, cursor)
     damage = _damage(cursor, record, history)
     progress = [key, "" if more else stamp, damage, header, cursor.to_json()]
     connection.execute(
@@ -89,7 +76,7 @@ def forget(connection: sqlite3.Connection, *trial_ids: str) -> None:
     for trial_id in trial_ids:
         found = connection.execute("SELECT _key FROM trials WHERE trial_id = ?", [trial_id])
         for (key,) in found.fetchall():
-            rewinding.rewind(connection, key, Cursor())
+            rewinding.rewind(connection, key, Mark.start())
             connection.execute("DELETE FROM _progress WHERE trial = ?", [key])
             connection.execute("DELETE FROM params WHERE trial_id = ?", [trial_id])
             connection.execute("DELETE FROM trials WHERE _key = ?", [key])
@@ -97,7 +84,8 @@ def forget(connection: sqlite3.Connection, *trial_ids: str) -> None:
 
 def forget_all(connection: sqlite3.Connection) -> None:
     """Empty the index, leaving any tables of the user's own."""
-    for table in ("_values", "_blocks", "_series", "_rows", "_progress", "params", "trials"):
+    private = ("_values", "_blocks", "_series", "_rows", "_marks", "_progress")
+    for table in (*private, "params", "trials"):
         connection.execute(f"DELETE FROM {table}")
 
 
@@ -135,56 +123,35 @@ def _write_params(connection: sqlite3.Connection, trial_id: str, record: Record)
     for name, value in record.params.items():
         plain = decode(value)
         is_scalar = not isinstance(plain, list | dict)
-        flat += trial_id, name, _sql_value(plain) if is_scalar else orjson.dumps(value).decode()
+        stored = records.sql_value(plain) if is_scalar else orjson.dumps(value).decode()
+        flat += trial_id, name, stored
     connection.execute("DELETE FROM params WHERE trial_id = ?", [trial_id])
     insert_many(connection, "INSERT INTO params VALUES {}", 3, flat)
 
 
-def _sql_value(value: Any) -> Any:
-    return str(value) if type(value) is int and value not in INT64 else value
-
-
-def _interleave(key: int, *columns: Any) -> list[Any]:
-    width = len(columns) + 1
-    flat = [key] * (len(columns[0]) * width)
-    for index, column in enumerate(columns, start=1):
-        flat[index::width] = column
-    return flat
-
-
-def _summaries(connection: sqlite3.Connection, key: int, names: list[str]) -> dict[str, Summary]:
-    """Load only what a batch needs, since a trial may have thousands of other names."""
-    found = []
-    for start in range(0, len(names), MAX_VARIABLES - 3):
-        some = names[start : start + MAX_VARIABLES - 3]
-        query = _SOME_SUMMARIES.format(",".join("?" * len(some)))
-        (saved,) = connection.execute(query, [*some, key, key, key]).fetchone()
-        found += Summary.from_json(saved or "")
-    return {summary.name: summary for summary in found}
-
-
-def _write_rows(connection: sqlite3.Connection, key: int, first_row: int, rows: list[Row]) -> None:
-    columns = columns_of(rows, first_row)
-    summaries = _summaries(connection, key, list(columns)) if first_row else {}
-    (last_id,) = connection.execute("SELECT coalesce(max(id), 0) FROM _series").fetchone()
-    iterations, times = columns["iteration"], columns["logged_at"]
-    series: list[Any] = []
-    blocks: list[Any] = []
-    values: list[Any] = []
-    for name, column in columns.items():
-        summary = summaries.get(name)
-        if summary is None:
-            last_id += 1
-            summary = Summary(last_id, name)
+def _write_batch(connection: sqlite3.Connection, key: int, batch: Batch) -> None:
+    columns = batch.columns()
+    known = load_summaries(connection, key, list(columns)) if batch.first_row else {}
+    if len(known) < len(columns):
+        known |= _new_series(connection, {n: c for n, c in columns.items() if n not in known})
+    series = [(known[name], column) for name, column in columns.items()]
+    (_, iterations), (_, times), *metrics = series
+    for summary, column in series:
         summary.add(column, iterations)
-        block = Block.pack(column)
-        blocks += summary.id, summary.place(block, column), *block
-        series += summary.id, key, name, summary.to_json()
-        if name not in RESERVED_NAMES:
-            plain = map(_sql_value, column.values) if column.has_wide_integers else column.values
-            values += _interleave(summary.id, column.rows, plain)
-    timed_rows = _interleave(key, iterations.rows, iterations.values, times.values)
-    insert_many(connection, "INSERT INTO _rows VALUES {}", 4, timed_rows)
-    insert_many(connection, "INSERT INTO _values VALUES {}", 3, values)
-    insert_many(connection, _EXTEND_BLOCKS, 5, blocks)
-    insert_many(connection, _UPDATE_SERIES, 4, series)
+    records.write_rows(connection, key, iterations, times)
+    records.write_values(connection, metrics)
+    extend_blocks(connection, series)
+    save_summaries(connection, key, known.values())
+
+
+def _new_series(
+    connection: sqlite3.Connection, columns: dict[str, LoggedValues]
+) -> dict[str, Summary]:
+    """Number the names in their order, and group neighbours that have the same rows."""
+    (last_id,) = connection.execute("SELECT coalesce(max(id), 0) FROM _series").fetchone()
+    new, slot, rows = {}, 0, None
+    for number, (name, column) in enumerate(columns.items(), last_id + 1):
+        slot = (slot + 1) % len(records.SLOTS) if column.rows == rows else 0
+        rows = None if name in RESERVED_NAMES else column.rows
+        new[name] = Summary(number, name, slot=slot)
+    return new

@@ -19,6 +19,7 @@ from skelly.folder.forks import Parent
 from skelly.folder.record import Status
 from skelly.index.cursor import Cursor
 from skelly.index.database import MAX_VARIABLES
+from skelly.index.records import OF_SERIES
 from skelly.index.series import Block, Summary
 
 _OF_TRIAL = "trial = (SELECT _key FROM trials WHERE trial_id = ?)"
@@ -125,7 +126,7 @@ class Reader:
         found = self.connection.execute(
             "SELECT trial_id, iteration FROM _series AS s CROSS JOIN trials ON _key = s.trial "
             "CROSS JOIN _rows AS r ON r.trial = s.trial AND r.row = "
-            "(SELECT row FROM _values WHERE series = s.id ORDER BY row DESC LIMIT 1 OFFSET ?) "
+            f"(SELECT row FROM _values AS v WHERE {OF_SERIES} ORDER BY row DESC LIMIT 1 OFFSET ?) "
             "WHERE s.name = ?",
             [back, name],
         )
@@ -162,8 +163,12 @@ class Reader:
 
     def length(self, series_id: int) -> int:
         """Return how many values a series has, without reading them."""
-        query = "SELECT total(length(row_numbers)) FROM _blocks WHERE series = ?"
-        return int(self.connection.execute(query, [series_id]).fetchone()[0]) // 4
+        found = self.connection.execute(
+            "SELECT total(coalesce(nullif(length(row_numbers), 0) / 4, length(data) / 8)) "
+            "FROM _blocks WHERE series = ?",
+            [series_id],
+        )
+        return int(found.fetchone()[0])
 
     def blocks(self, series_id: int, first: int = 0, last: int = _LAST_ROW) -> Iterator[Block]:
         """Yield, in order, the blocks of a series that may hold rows `first` to `last`."""
@@ -174,7 +179,7 @@ class Reader:
                 [series_id, first],
             ).fetchone()
         found = self.connection.execute(
-            "SELECT kind, row_numbers, data FROM _blocks "
+            "SELECT first_row, kind, row_numbers, data FROM _blocks "
             "WHERE series = ? AND first_row BETWEEN ? AND ? ORDER BY first_row",
             [series_id, first, last],
         )
@@ -209,7 +214,7 @@ class Reader:
         """Return a series' latest iteration up to this one, and its last value there."""
         found = self.connection.execute(
             "SELECT r.iteration, v.row FROM _series AS s "
-            "CROSS JOIN _values AS v ON v.series = s.id "
+            f"CROSS JOIN _values AS v ON {OF_SERIES} "
             "CROSS JOIN _rows AS r ON r.trial = s.trial AND r.row = v.row "
             "WHERE s.id = ? AND r.iteration <= ? ORDER BY r.iteration DESC, v.row DESC LIMIT 1",
             [series_id, iteration],
@@ -240,7 +245,7 @@ class Reader:
 
     def _block_up_to(self, series_id: int, row: int) -> Block | None:
         found = self.connection.execute(
-            "SELECT kind, row_numbers, data FROM _blocks "
+            "SELECT first_row, kind, row_numbers, data FROM _blocks "
             "WHERE series = ? AND first_row <= ? ORDER BY first_row DESC LIMIT 1",
             [series_id, row],
         ).fetchone()

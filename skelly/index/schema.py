@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sqlalchemy import Column, Float, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import Column, Float, Index, Integer, LargeBinary, MetaData, Table, Text, text
 from sqlalchemy.types import UserDefinedType
 
 
@@ -78,17 +78,20 @@ series = Table(
     Column("trial", Integer, nullable=False),
     Column("name", Text, nullable=False),
     Column("summary", Text, nullable=False),
+    Column("slot", Integer, nullable=False, server_default=text("0")),
     Index("_series_by_trial", "trial"),
     Index("_series_by_name", "name"),
 )
 
-# A row per value, for SQL.
+# The values for SQL, those of up to eight series in a record; see `records`.
 values = Table(
     "_values",
     metadata,
     Column("series", Integer, primary_key=True),
     Column("row", Integer, primary_key=True),
     Column("value", Untyped),
+    Column("present", Integer, nullable=False, server_default=text("1")),
+    *(Column(f"value_{slot}", Untyped) for slot in range(1, 8)),
     sqlite_with_rowid=False,
 )
 
@@ -103,9 +106,26 @@ blocks = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+# Earlier states of a trial's index, to which a resume can go back; see `rewinding`.
+marks = Table(
+    "_marks",
+    metadata,
+    Column("trial", Integer, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("row_count", Integer, nullable=False),
+    Column("bytes_read", Integer, nullable=False),
+    Column("cursor", Text, nullable=False),
+    Column("summaries", Text, nullable=False),
+)
+
+# It keeps to what SQLite 3.8.2 can do, and `row` is a key, so that joins on it are quick.
 METRICS_VIEW = """CREATE VIEW metrics AS
-SELECT t.trial_id, v.row, r.iteration, s.name, v.value, r.logged_at
+SELECT t.trial_id, v.row, r.iteration, s.name,
+    CASE s.slot WHEN 0 THEN v.value WHEN 1 THEN v.value_1 WHEN 2 THEN v.value_2
+        WHEN 3 THEN v.value_3 WHEN 4 THEN v.value_4 WHEN 5 THEN v.value_5
+        WHEN 6 THEN v.value_6 ELSE v.value_7 END AS value,
+    r.logged_at
 FROM _series AS s
 JOIN trials AS t ON t._key = s.trial
-CROSS JOIN _values AS v ON v.series = s.id
+CROSS JOIN _values AS v ON v.series = s.id - s.slot AND v.present & (1 << s.slot)
 CROSS JOIN _rows AS r ON r.trial = s.trial AND r.row = v.row"""

@@ -42,7 +42,7 @@ CREATE TABLE _series (
 	id INTEGER NOT NULL,
 	trial INTEGER NOT NULL,
 	name TEXT NOT NULL,
-	summary TEXT NOT NULL,
+	summary TEXT NOT NULL, slot INTEGER DEFAULT 0 NOT NULL,
 	PRIMARY KEY (id)
 );
 CREATE INDEX _series_by_trial ON _series (trial);
@@ -50,7 +50,7 @@ CREATE INDEX _series_by_name ON _series (name);
 CREATE TABLE _values (
 	series INTEGER NOT NULL,
 	"row" INTEGER NOT NULL,
-	value,
+	value, present INTEGER DEFAULT 1 NOT NULL, value_1, value_2, value_3, value_4, value_5, value_6, value_7,
 	PRIMARY KEY (series, "row")
 )
  WITHOUT ROWID;
@@ -63,9 +63,22 @@ CREATE TABLE _blocks (
 	PRIMARY KEY (series, first_row)
 );
 CREATE VIEW metrics AS
-SELECT t.trial_id, v.row, r.iteration, s.name, v.value, r.logged_at
+SELECT t.trial_id, v.row, r.iteration, s.name,
+    CASE s.slot WHEN 0 THEN v.value WHEN 1 THEN v.value_1 WHEN 2 THEN v.value_2
+        WHEN 3 THEN v.value_3 WHEN 4 THEN v.value_4 WHEN 5 THEN v.value_5
+        WHEN 6 THEN v.value_6 ELSE v.value_7 END AS value,
+    r.logged_at
 FROM _series AS s
 JOIN trials AS t ON t._key = s.trial
-CROSS JOIN _values AS v ON v.series = s.id
+CROSS JOIN _values AS v ON v.series = s.id - s.slot AND v.present & (1 << s.slot)
 CROSS JOIN _rows AS r ON r.trial = s.trial AND r.row = v.row;
-INSERT INTO alembic_version VALUES ('0002');
+CREATE TABLE _marks (
+	trial INTEGER NOT NULL,
+	number INTEGER NOT NULL,
+	row_count INTEGER NOT NULL,
+	bytes_read INTEGER NOT NULL,
+	cursor TEXT NOT NULL,
+	summaries TEXT NOT NULL,
+	PRIMARY KEY (trial, number)
+);
+INSERT INTO alembic_version VALUES ('0003');

@@ -3,55 +3,62 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import operator
+import sqlite3
+import sys
 from array import array
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import orjson
 
 from skelly.base.metric_names import Mode
-from skelly.base.values import INT64, RESERVED_NAMES, Value, decode
-from skelly.folder.journal import Row, exact_json
-
-# A block is extended until it has this many values, so that slow logging still reads fast.
-_FULL_BLOCK = 256
-_NUMBERS = frozenset({float, int, bool})
-_PLAIN = _NUMBERS | {str}
-_ONLY_FLOATS, _ONLY_INTEGERS = {float}, {int}
+from skelly.base.values import Value, decode
+from skelly.folder.journal import exact_json
+from skelly.index.batch import NUMBERS, ONLY_FLOATS, ONLY_INTEGERS, LoggedValues
+from skelly.index.database import MAX_VARIABLES, insert_many
 
 FLOATS, INTEGERS, JSON = "d", "q", "j"
 
+# A block is extended until it has this many values, so that slow logging still reads fast.
+_FULL_BLOCK = 256
+_EXTEND_BLOCKS = """
+INSERT INTO _blocks VALUES {} ON CONFLICT (series, first_row) DO UPDATE SET
+    row_numbers = CAST(row_numbers || excluded.row_numbers AS BLOB),
+    data = CAST(data || excluded.data AS BLOB)"""
+_UPDATE_SERIES = """
+INSERT INTO _series VALUES {} ON CONFLICT (id) DO UPDATE SET summary = excluded.summary"""
+# The range of the trial's ids spares a look at each other trial that has these names.
+_SOME_SUMMARIES = """
+SELECT group_concat(summary) FROM _series INDEXED BY _series_by_name
+WHERE name IN ({}) AND trial = ?
+    AND id >= (SELECT min(id) FROM _series WHERE trial = ?)
+    AND id <= (SELECT max(id) FROM _series WHERE trial = ?)"""
+
+# From Python 3.12 sum() compensates for rounding, which would depend on where batches are cut.
+_plain_sum: Callable[[Sequence[Any], float], float] = (
+    sum if sys.version_info < (3, 12) else functools.partial(functools.reduce, operator.add)
+)
+
 
 class Block(NamedTuple):
-    """Values with their row numbers. Two blocks of a kind join by joining their bytes."""
+    """Values with their row numbers. Two blocks of a kind join by joining their bytes.
 
+    Attributes:
+        row_numbers: Empty for a run: numbers in consecutive rows, from `first_row` on.
+    """
+
+    first_row: int
     kind: str
     row_numbers: bytes
     data: bytes
 
-    @classmethod
-    def pack(cls, column: LoggedValues) -> Block:
-        """Pack a column as tightly as its types allow."""
-        rows, values = column.rows, column.values
-        row_numbers = _packed_run(rows) if type(rows) is range else array("I", rows).tobytes()
-        if column.types == _ONLY_FLOATS:
-            return cls(FLOATS, row_numbers, array(FLOATS, values).tobytes())
-        if column.types == _ONLY_INTEGERS and not column.has_wide_integers:
-            return cls(INTEGERS, row_numbers, array(INTEGERS, values).tobytes())
-        return cls(JSON, row_numbers, _packed_json(values))
-
-    def head(self, count: int) -> Block:
-        """Return a block of the first `count` values."""
-        data = _packed_json(self.values()[:count]) if self.kind == JSON else self.data[: 8 * count]
-        return Block(self.kind, self.row_numbers[: 4 * count], data)
-
     def rows(self) -> Sequence[int]:
         """Return the row numbers."""
-        return array("I", self.row_numbers)
+        if self.row_numbers:
+            return array("I", self.row_numbers)
+        return range(self.first_row, self.first_row + len(self.data) // 8)
 
     def values(self) -> Sequence[Value]:
         """Return the values, each with its own type."""
@@ -61,62 +68,17 @@ class Block(NamedTuple):
         return array(self.kind, self.data)
 
 
-@functools.lru_cache(maxsize=1)
-def _packed_run(rows: range) -> bytes:
-    """Most columns of a batch have the same rows."""
-    return array("I", rows).tobytes()
-
-
-def _packed_json(values: Sequence[Value]) -> bytes:
+def packed_json(values: Sequence[Value]) -> bytes:
+    """Return the data of a block of any types."""
     return exact_json(list(values))[1:-1] + b","
 
 
-class LoggedValues:
-    """The decoded values of one name in a batch of rows.
-
-    Attributes:
-        has_wide_integers: Whether SQLite's 64 bits are too few for some value.
-    """
-
-    def __init__(self, rows: Sequence[int], values: Sequence[Any]) -> None:
-        types = set(map(type, values))
-        if not types <= _PLAIN:
-            decoded = zip(rows, map(decode, values), strict=True)
-            known = [(row, value) for row, value in decoded if type(value) in _PLAIN]
-            rows, values = [row for row, _ in known], [value for _, value in known]
-            types = set(map(type, values))
-        self.rows, self.values, self.types = rows, values, types
-        self.has_wide_integers = False
-        if int in types:
-            whole = values if types == _ONLY_INTEGERS else [v for v in values if type(v) is int]
-            self.has_wide_integers = min(whole) not in INT64 or max(whole) not in INT64
-
-
-def columns_of(rows: list[Row], first_row: int) -> dict[str, LoggedValues]:
-    """Transpose rows, in the order that names first appear, after `iteration` and `logged_at`."""
-    numbers = range(first_row, first_row + len(rows))
-    columns = {
-        "iteration": LoggedValues(numbers, [row["iteration"] for row in rows]),
-        "logged_at": LoggedValues(numbers, [float(row["logged_at"]) for row in rows]),
-    }
-    for name, column in _transposed([row["values"] for row in rows], numbers):
-        if column.values and name not in RESERVED_NAMES:
-            columns[name] = column
-    return columns
-
-
-def _transposed(rows: list[dict[str, Any]], numbers: range) -> Iterator[tuple[str, LoggedValues]]:
-    names = list(rows[0])
-    if all(list(row) == names for row in rows):  # As most loops log.
-        flat = list(itertools.chain.from_iterable(map(dict.values, rows)))
-        return (
-            (name, LoggedValues(numbers, flat[at :: len(names)])) for at, name in enumerate(names)
-        )
-    found: defaultdict[str, list[Any]] = defaultdict(list)
-    for number, row in zip(numbers, rows, strict=True):
-        for name, value in row.items():
-            found[name] += number, value
-    return ((name, LoggedValues(pairs[::2], pairs[1::2])) for name, pairs in found.items())
+def _packed(column: LoggedValues) -> tuple[str, bytes]:
+    if column.types == ONLY_FLOATS:
+        return FLOATS, array(FLOATS, column.values).tobytes()
+    if column.types == ONLY_INTEGERS and not column.has_wide_integers:
+        return INTEGERS, array(INTEGERS, column.values).tobytes()
+    return JSON, packed_json(column.values)
 
 
 class Extreme(NamedTuple):
@@ -133,7 +95,12 @@ def _extreme(value: float, row: int, iterations: LoggedValues) -> Extreme:
 
 @dataclass
 class Summary:
-    """What listings and rankings need, updated batch by batch. NaN counts only as `last`."""
+    """What listings and rankings need, updated batch by batch. NaN counts only as `last`.
+
+    Attributes:
+        tail_row: The first row of the series' last block, which the other `tail_` fields describe.
+        slot: The series' place in its group; see `records`.
+    """
 
     id: int
     name: str
@@ -146,6 +113,8 @@ class Summary:
     tail_row: int = 0
     tail_kind: str = ""
     tail_size: int = 0
+    tail_is_run: bool = False
+    slot: int = 0
 
     @classmethod
     def from_json(cls, text: str) -> list[Summary]:
@@ -174,7 +143,7 @@ class Summary:
     def add(self, column: LoggedValues, iterations: LoggedValues) -> None:
         """Take in a batch. The result does not depend on where batches were cut."""
         rows, values = column.rows, column.values
-        if not column.types <= _NUMBERS:
+        if not column.types <= NUMBERS:
             rows = [r for r, value in zip(rows, values, strict=True) if type(value) is not str]
             values = [value for value in values if type(value) is not str]
         if not values:
@@ -183,12 +152,11 @@ class Summary:
             follows = self.last is None or self.last <= values[0]
             self.ascending = follows and values == sorted(values)
         self.last = values[-1]
-        # From Python 3.12 sum() compensates for rounding, which would depend on the cuts.
-        total = functools.reduce(operator.add, values, self.total)
+        total = _plain_sum(values, self.total)
         if total != total:
             rows = [row for row, value in zip(rows, values, strict=True) if value == value]
             values = [value for value in values if value == value]
-            total = functools.reduce(operator.add, values, self.total)
+            total = _plain_sum(values, self.total)
         self.total, self.numbers = total, self.numbers + len(values)
         if not values:
             return
@@ -198,9 +166,51 @@ class Summary:
         if self.high is None or high > self.high.value:
             self.high = _extreme(high, rows[values.index(high)], iterations)
 
-    def place(self, block: Block, column: LoggedValues) -> int:
-        """Return the first row of the stored block that this one starts or extends."""
-        if block.kind != self.tail_kind or self.tail_size >= _FULL_BLOCK:
-            self.tail_row, self.tail_kind, self.tail_size = column.rows[0], block.kind, 0
-        self.tail_size += len(column.rows)
-        return self.tail_row
+    def append(self, column: LoggedValues) -> Block:
+        """Return a column as a new block, or as the bytes to add to the last one."""
+        rows = column.rows
+        kind, data = _packed(column)
+        if kind != self.tail_kind or self.tail_size >= _FULL_BLOCK:
+            self.tail_row, self.tail_kind, self.tail_size = rows[0], kind, 0
+            self.tail_is_run = kind != JSON
+        end = self.tail_row + self.tail_size
+        if not self.tail_is_run:
+            row_numbers = array("I", rows).tobytes()
+        elif rows[-1] < end + len(rows):
+            row_numbers = b""
+        else:
+            self.tail_is_run = False
+            row_numbers = array("I", [*range(self.tail_row, end), *rows]).tobytes()
+        self.tail_size += len(rows)
+        return Block(self.tail_row, kind, row_numbers, data)
+
+
+def load_summaries(
+    connection: sqlite3.Connection, key: int, names: list[str]
+) -> dict[str, Summary]:
+    """Load only what a batch needs, since a trial may have thousands of other names."""
+    found = []
+    for start in range(0, len(names), MAX_VARIABLES - 3):
+        some = names[start : start + MAX_VARIABLES - 3]
+        query = _SOME_SUMMARIES.format(",".join("?" * len(some)))
+        (saved,) = connection.execute(query, [*some, key, key, key]).fetchone()
+        found += Summary.from_json(saved or "")
+    return {summary.name: summary for summary in found}
+
+
+def save_summaries(connection: sqlite3.Connection, key: int, summaries: Iterable[Summary]) -> None:
+    """Store a trial's new and changed summaries."""
+    flat: list[Any] = []
+    for summary in summaries:
+        flat += summary.id, key, summary.name, summary.to_json(), summary.slot
+    insert_many(connection, _UPDATE_SERIES, 5, flat)
+
+
+def extend_blocks(
+    connection: sqlite3.Connection, columns: Iterable[tuple[Summary, LoggedValues]]
+) -> None:
+    """Add a batch to each series' blocks."""
+    flat: list[Any] = []
+    for summary, column in columns:
+        flat += summary.id, *summary.append(column)
+    insert_many(connection, _EXTEND_BLOCKS, 5, flat)

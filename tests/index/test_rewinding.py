@@ -6,13 +6,15 @@ from contextlib import closing
 from pathlib import Path
 from unittest import mock
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import skelly
 from skelly.index import cursor, rewinding
 from skelly.index.index import Index
-from skelly.index.series import Block, Summary
+from skelly.index.queries import Reader
+from skelly.index.series import Summary
 
 values = st.floats() | st.integers(-(2**65), 2**65) | st.booleans() | st.just("text")
 rows = st.lists(st.dictionaries(st.sampled_from("xyz"), values), max_size=15)
@@ -25,10 +27,7 @@ def contents(project):
         found += db.execute("SELECT row, iteration FROM _rows ORDER BY row")
         for (text,) in db.execute("SELECT summary FROM _series ORDER BY id"):
             (summary,) = Summary.from_json(text)
-            query = (
-                "SELECT kind, row_numbers, data FROM _blocks WHERE series = ? ORDER BY first_row"
-            )
-            blocks = map(Block._make, db.execute(query, [summary.id]))
+            blocks = Reader(db).blocks(summary.id)
             found += [pair for b in blocks for pair in zip(b.rows(), b.values(), strict=True)]
             found += [item for item in vars(summary).items() if not item[0].startswith("tail")]
     return repr(found)
@@ -43,7 +42,7 @@ def often_marked(batch_bytes):
     batches = mock.patch.multiple(
         cursor, _BATCH_BYTES=batch_bytes, _MIN_CHUNK_BYTES=1, _MAX_STRETCH=1
     )
-    return batches, mock.patch.object(rewinding, "_ROWS_PER_MARK", 2)
+    return batches, mock.patch.multiple(rewinding, _BYTES_PER_MARK=100, _BYTES_PER_NAME=0)
 
 
 @settings(max_examples=20)
@@ -66,12 +65,13 @@ def test_a_rewound_index_equals_a_rebuilt_one(kept, abandoned, later, batch_byte
         assert rewound == contents(project)
 
 
-def test_only_rows_near_the_checkpoint_are_read_again(sql):
-    batches, marks = often_marked(200)
+@pytest.mark.parametrize("names", [1, 300])
+def test_only_rows_near_the_checkpoint_are_read_again(names, sql):
+    batches, marks = often_marked(200 + 40 * names)
     with batches, marks:
         with skelly.trial("proj") as trial:
             for iteration in range(100):
-                skelly.metric(x=1.0)
+                skelly.metric({f"x{number}": 1.0 for number in range(names)})
                 if iteration == 90:
                     save(trial, iteration)
         with (
@@ -80,7 +80,7 @@ def test_only_rows_near_the_checkpoint_are_read_again(sql):
         ):
             skelly.restore_checkpoint(lambda path: None)
     assert sum(len(call.args[0]) for call in parse.call_args_list) < 30
-    assert sql("SELECT count(*), max(iteration) FROM metrics") == [(91, 90)]
+    assert sql("SELECT count(*), max(iteration) FROM metrics") == [(91 * names, 90)]
 
 
 def test_an_edited_journal_is_read_from_its_start(sql):

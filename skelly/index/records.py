@@ -1,0 +1,80 @@
+"""The tables behind the `metrics` view, which any SQLite client reads.
+
+SQLite's time and space go by the record more than by the value. So names that start out in the
+same rows form a group for good, whose values in a row share one record of `_values`. Each name has
+a slot there, and a bit in `present`, since NULL is NaN. The group goes by its first series' id.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from skelly.base.values import INT64
+from skelly.index.batch import LoggedValues
+from skelly.index.database import insert_many
+from skelly.index.series import Summary
+
+SLOTS = ("value", *(f"value_{slot}" for slot in range(1, 8)))
+# Joins `_values AS v` to `_series AS s`.
+OF_SERIES = "v.series = s.id - s.slot AND v.present & (1 << s.slot)"
+
+
+def sql_value(value: Any) -> Any:
+    """Return a value as SQL holds it."""
+    return str(value) if type(value) is int and value not in INT64 else value
+
+
+def write_rows(
+    connection: sqlite3.Connection, key: int, iterations: LoggedValues, times: LoggedValues
+) -> None:
+    """Store each row's iteration and time."""
+    flat = _interleaved([key], [iterations.rows, iterations.values, times.values])
+    insert_many(connection, "INSERT INTO _rows VALUES {}", 4, flat)
+
+
+def write_values(
+    connection: sqlite3.Connection, metrics: Iterable[tuple[Summary, LoggedValues]]
+) -> None:
+    """Store the values of a batch."""
+    groups: defaultdict[int, dict[int, LoggedValues]] = defaultdict(dict)
+    for summary, column in metrics:
+        groups[summary.id - summary.slot][summary.slot] = column
+    by_width: defaultdict[int, list[Any]] = defaultdict(list)
+    for group, members in groups.items():
+        by_width[max(members) + 1] += _records(group, members)
+    for width, flat in by_width.items():
+        columns = ", ".join(("series", "present", "row", *SLOTS[:width]))
+        insert_many(connection, f"INSERT INTO _values ({columns}) VALUES {{}}", 3 + width, flat)
+
+
+def _records(group: int, members: dict[int, LoggedValues]) -> list[Any]:
+    """An empty slot holds 0, which takes no more room than NULL and is quicker to pass."""
+    rows = next(iter(members.values())).rows
+    if all(column.rows is rows or column.rows == rows for column in members.values()):
+        present, slots = 0, [[0] * len(rows)] * (max(members) + 1)
+        for slot, column in members.items():
+            present, slots[slot] = present | 1 << slot, _sql_values(column)
+        return _interleaved([group, present], [rows, *slots])
+    records: dict[int, list[Any]] = {}
+    empty = [0] * (max(members) + 1)
+    for slot, column in members.items():
+        for row, value in zip(column.rows, _sql_values(column), strict=True):
+            record = records.get(row) or records.setdefault(row, [group, 0, row, *empty])
+            record[1] |= 1 << slot
+            record[3 + slot] = value
+    return [field for row in sorted(records) for field in records[row]]
+
+
+def _sql_values(column: LoggedValues) -> Any:
+    return list(map(sql_value, column.values)) if column.has_wide_integers else column.values
+
+
+def _interleaved(constants: list[int], columns: list[Sequence[Any]]) -> list[Any]:
+    width = len(constants) + len(columns)
+    flat = [*constants, *columns] * len(columns[0])
+    for at, column in enumerate(columns, len(constants)):
+        flat[at::width] = column
+    return flat
