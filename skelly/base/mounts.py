@@ -14,6 +14,11 @@ _SHARED_TYPES = frozenset(
 )
 # Most FUSE filesystems are remote (sshfs, s3fs, gcsfuse, rclone), so the local ones are listed.
 _LOCAL_FUSE_TYPES = frozenset({"fuse.fuse-overlayfs", "fuse.gocryptfs", "fuse.encfs"})
+# A mounted bucket makes its folders' times up, and SMB and FAT do not always keep them.
+_DATING_TYPES = frozenset(
+    {"nfs", "nfs4", "lustre", "gpfs", "ceph", "beegfs", "gfs2", "ocfs2"}
+    | {"ext3", "ext4", "xfs", "btrfs", "zfs", "tmpfs", "overlay"}
+)
 
 
 def is_shared(path: Path) -> bool:
@@ -24,13 +29,22 @@ def is_shared(path: Path) -> bool:
 
 def is_network_mount(path: Path) -> bool:
     """Look a path up in Linux's mount table, or recognise a Windows share."""
-    real = os.path.realpath(path)
+    if (kind := _type_of(path)) is None:
+        return os.path.realpath(path).startswith("\\\\")
+    return kind in _SHARED_TYPES or (kind.startswith("fuse.") and kind not in _LOCAL_FUSE_TYPES)
+
+
+def dates_folders(path: Path) -> bool:
+    """Say whether a folder's times are known to change whenever a name in it does."""
+    return _type_of(path) in _DATING_TYPES
+
+
+def _type_of(path: Path) -> str | None:
     try:
         table = os.fsdecode(Path("/proc/self/mounts").read_bytes())
     except OSError:
-        return real.startswith("\\\\")
-    kind = filesystem_type(real, table)
-    return kind in _SHARED_TYPES or (kind.startswith("fuse.") and kind not in _LOCAL_FUSE_TYPES)
+        return None
+    return filesystem_type(os.path.realpath(path), table)
 
 
 def filesystem_type(real_path: str, mount_table: str) -> str:

@@ -137,9 +137,9 @@ def _takes_trials(
     return decorate
 
 
-takes_trial = _takes_trials(
-    "TRIAL", "Name a TRIAL: an id or part of one, a name, `best` or `last`."
-)
+_NAME_ONE = "Name a TRIAL: an id or part of one, a name, `best` or `last`."
+takes_trial = _takes_trials("TRIAL", _NAME_ONE)
+takes_reference = _takes_trials("TRIAL", _NAME_ONE, resolves=False)
 _NAME_TWO = "Name two trials, each by an id or part of one, a name, `best` or `last`."
 takes_two_trials = _takes_trials("A B", _NAME_TWO)
 takes_two_references = _takes_trials("A B", _NAME_TWO, resolves=False)

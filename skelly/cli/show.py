@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import click
 
-from skelly.cli.arguments import format_option, takes_trial
+from skelly.cli.arguments import format_option, takes_reference
+from skelly.cli.bulk import one_pass
 from skelly.postprocess.project import Project
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.postprocess.view import View
@@ -14,13 +15,18 @@ from skelly.report.terminal.screen import Screen
 
 
 @click.command()
-@takes_trial
+@takes_reference
 @format_option
-def show(project: Project, trial: StoredTrial, output_format: str) -> None:
+def show(project: Project, reference: str, output_format: str) -> None:
     """Show one trial: parameters, metrics, files and any error.
 
     TRIAL is an id or part of one, a name, `best`, `last`, or the path of a trial's directory.
     """
+    with one_pass(project.index):
+        _show(project, project.trial(reference), output_format)
+
+
+def _show(project: Project, trial: StoredTrial, output_format: str) -> None:
     if output_format == "json":
         statistics = View.read(project.index, lambda view: view.statistics(trial.id))
         print(strict_json(detail_document(trial, statistics)))

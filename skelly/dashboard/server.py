@@ -21,7 +21,7 @@ from starlette.routing import Route
 
 from skelly.base import files
 from skelly.dashboard import data
-from skelly.dashboard.confinement import confined, own_trials
+from skelly.dashboard.confinement import confined, is_own, own_trials
 from skelly.dashboard.guard import Guard
 from skelly.dashboard.page import build_page
 from skelly.errors import SkellyError
@@ -45,17 +45,23 @@ class _Routes:
     def __init__(self, project: Project) -> None:
         self._project, self._index = project.index.project, project.index
         self._index.max_age_s = _INDEX_AGE_S
+        self._index.poll_in_turns()
         self._page = build_page()
         self._known: set[str] = set()
+        self._cleared: dict[str, str] = {}
 
     def page(self, request: Request) -> Response:
         return HTMLResponse(self._page)
 
     def overview(self, request: Request) -> Response:
+        if "since" not in request.query_params:  # The page has been loaded, and sees everything.
+            self._index.poll_in_turns()
+            self._cleared = {}
+
         def build(whole: View) -> Response:
             if whole.reader.version() == request.query_params.get("since"):
                 return Response(status_code=204)
-            view = confined(whole)
+            view = confined(whole, self._cleared)
             self._known = {trial.id for trial in view.trials}
             return _json(data.overview(view) | {"live": True})
 
@@ -63,7 +69,11 @@ class _Routes:
 
     def verdict(self, request: Request) -> Response:
         metric, mode = (request.query_params.get(name) or None for name in ("metric", "mode"))
-        return _json(View.read(self._index, lambda v: data.verdict(confined(v), metric, mode)))
+
+        def judge(whole: View) -> Document:
+            return data.verdict(confined(whole, self._cleared), metric, mode)
+
+        return _json(View.read(self._index, judge))
 
     def curves(self, request: Request) -> Response:
         metric, ids = _text(request, "metric"), request.query_params.get("trials", "").split(",")
@@ -115,7 +125,7 @@ class _Routes:
 
     def _trial(self, trial_id: str) -> TrialDir:
         trial = self._project.trial(trial_id)
-        if not (self._own([trial_id]) and files.is_inside(trial.record_file, self._project.path)):
+        if not (self._own([trial_id]) and is_own(trial, self._project)):
             raise HTTPException(404, "There is no such trial.")
         return trial
 

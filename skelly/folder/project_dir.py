@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Container
 from pathlib import Path
 
 from skelly.base import files, settings
@@ -91,11 +92,16 @@ class ProjectDir:
             files.remove(draft.path)
         return trial
 
-    def trial_ids(self) -> list[str]:
-        """List the trials' directories by name."""
+    def trial_ids(self, known: Container[str] = ()) -> list[str]:
+        """List the trials' directories by name.
+
+        Args:
+            known: Names taken for directories, since asking can cost a network a call for each.
+        """
         try:
             with os.scandir(self.trials) as entries:
-                return sorted(e.name for e in entries if e.is_dir() and not e.name.startswith("."))
+                found = (each.name for each in entries if each.name in known or each.is_dir())
+                return sorted(name for name in found if not name.startswith("."))
         except FileNotFoundError:
             return []
 

@@ -9,11 +9,11 @@ import os
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import TypeVar
 
-from skelly.base import files, mounts
+from skelly.base import file_state, files, mounts
 from skelly.base.messages import warn
 from skelly.base.text import storable
 from skelly.errors import SkellyError
@@ -22,13 +22,17 @@ from skelly.folder.record import UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
 from skelly.index import database
 from skelly.index.ingest import forget, forget_all, ingest
+from skelly.index.listings import Listings
 from skelly.index.private_index import private_index_path
 from skelly.index.queries import Reader
 from skelly.index.stamps import stamp_of
+from skelly.index.turns import Turns
 from skelly.index.upgrading import upgrading
 
 _TRANSACTION_S = 0.25  # Then running trials get a turn at the lock.
 _TRIAL_WEIGHT = 2**15  # A trial takes about as long to index as this many bytes of its journal.
+_CALLS_TO_LIST = 5
+_MAPPED_BYTES = 2**28
 
 _T = TypeVar("_T")
 OnProgress = Callable[[int, int], None]
@@ -49,6 +53,15 @@ class Index:
         self._caught_up_at: dict[Path, float] = {}
         self._public = self.project.database
         self._is_shared = mounts.is_shared(self.project.path)
+        self._turns: Turns | None = None
+
+    def poll_in_turns(self) -> None:
+        """On a shared filesystem, let each read from now on look at only some finished trials.
+
+        New and running trials are always looked at. The next read looks at all, also when this is
+        called again.
+        """
+        self._turns = Turns() if self._is_shared else None
 
     def read(self, query: Callable[[Reader], _T]) -> _T:
         """Return what `query` makes of an up-to-date index. It may be called more than once."""
@@ -139,12 +152,30 @@ class Index:
     def _catch_up_and_query(self, path: Path, query: Callable[[Reader], _T]) -> _T:
         if time.monotonic() - self._caught_up_at.get(path, -math.inf) >= self.max_age_s:
             self._catch_up(path)
-        return _query(path, lambda reader: self._warn_and_query(reader, query))
+        return self._query(path, lambda reader: self._warn_and_query(reader, query))
+
+    def _query(self, path: Path, query: Callable[[Reader], _T]) -> _T:
+        def mapped(reader: Reader) -> _T:
+            # Else each page is a system call, and a large sort goes through a temporary file.
+            reader.connection.execute(f"PRAGMA mmap_size = {_MAPPED_BYTES}")
+            reader.connection.execute("PRAGMA temp_store = MEMORY")
+            return query(reader)
+
+        # Only a private index is sure to lie on a local disk.
+        return _query(path, query if path == self._public else mapped)
 
     def _catch_up(self, path: Path) -> None:
-        known = upgrading(path, lambda: _query(path, _stamps))
-        present = [name for name in self._trial_ids() if name == storable(name)]
-        stale = deque(n for n in present if n not in known or self._has_changed(n, *known[n]))
+        known = upgrading(path, lambda: self._query(path, stamps_in))
+        present = [name for name in self._trial_ids(known) if name == storable(name)]
+        turns = self._turns
+        due = self._due(turns, present, known) if turns else present
+        stamps = self._listings.stamps(due, present) if self._listings else {}
+        stale = deque(
+            name
+            for name in due
+            if name not in known or self._has_changed(name, *known[name], stamps.get(name))
+        )
+        changed = [name for name in stale if name in known and known[name][1] != "running"]
         # An unreadable trial must not need the write lock every time.
         while stale and stale[0] not in known and not self._is_readable(stale[0]):
             stale.popleft()
@@ -152,10 +183,33 @@ class Index:
             _write(path, lambda connection: forget(connection, *gone))
         self._ingest_all(path, stale)
         self._caught_up_at[path] = time.monotonic()
+        if turns:
+            turns.note_changes(changed)
 
-    def _trial_ids(self) -> list[str]:
+    @functools.cached_property
+    def _listings(self) -> Listings | None:
+        """Without a way past NFS's cache, only listing a folder shows another machine's change."""
+        if self._is_shared and mounts.dates_folders(self.project.trials) and file_state.is_fresh():
+            return Listings(self.project)
+        return None
+
+    def _due(
+        self, turns: Turns, present: list[str], known: dict[str, tuple[str, str]]
+    ) -> list[str]:
+        # A trial that is only partly indexed has no stamp.
+        resting = {
+            n: stamp for n, (stamp, status) in known.items() if stamp and status != "running"
+        }
+        for_folder = 1 if self._listings else _CALLS_TO_LIST
+        taken = turns.take(
+            [name for name in present if name in resting],
+            lambda name: for_folder + len(resting[name].split()),
+        )
+        return [name for name in present if name not in resting or name in taken]
+
+    def _trial_ids(self, known: Container[str]) -> list[str]:
         try:
-            return self.project.trial_ids()
+            return self.project.trial_ids(known)
         except OSError as error:
             raise SkellyError(
                 f"Cannot list {error.filename}: {error.strerror}.", kind="io"
@@ -170,10 +224,10 @@ class Index:
             return False
         return True
 
-    def _has_changed(self, trial_id: str, stamp: str, status: str) -> bool:
+    def _has_changed(self, trial_id: str, stamp: str, status: str, now: str | None) -> bool:
         try:
             # As text: making a Path takes as long as looking at the trial.
-            if stamp != stamp_of(f"{self.project.trials}/{trial_id}"):
+            if stamp != (now or stamp_of(f"{self.project.trials}/{trial_id}")):
                 return True
             return status == "running" and self.project.trial(trial_id).status() != status
         except (OSError, UnreadableTrial) as error:
@@ -235,7 +289,8 @@ def _bytes_read(trial_id: str, reader: Reader) -> int:
     return sum(position.offset for position in reader.cursor(trial_id).positions.values())
 
 
-def _stamps(reader: Reader) -> dict[str, tuple[str, str]]:
+def stamps_in(reader: Reader) -> dict[str, tuple[str, str]]:
+    """Return the stamp and the status with which each trial was indexed."""
     found = reader.connection.execute(
         "SELECT trial_id, stamp, status FROM trials JOIN _progress ON trial = _key"
     )
