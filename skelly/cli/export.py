@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 from pathlib import Path
@@ -24,6 +25,7 @@ _EXTENSIONS = {f".{kind}": kind for kind in _TABLE_FORMATS} | {".ndjson": "jsonl
 @click.command()
 @takes_project_and("FILE", "Name the FILE to write, such as results.csv.")
 @click.option("--trials", is_flag=True, help="A row per trial, not a row per metric() call.")
+@click.option("--long", is_flag=True, help="A row per value, for logs with many sparse metrics.")
 @click.option(
     "--metric",
     "metrics",
@@ -43,6 +45,7 @@ def export(
     project: Project,
     file: str,
     trials: bool,
+    long: bool,
     metrics: tuple[str, ...],
     where: str | None,
     output_format: str | None,
@@ -54,21 +57,33 @@ def export(
     """
     kind = output_format or _format_of(file)
     if kind == "tensorboard":
-        if trials or metrics or file == "-":
+        if trials or long or metrics or file == "-":
             raise UsageError(
                 "--format tensorboard writes whole trials into a folder, so it takes no --trials, "
-                "--metric or -. Choose trials with --where.",
+                "--long, --metric or -. Choose trials with --where.",
                 kind="conflict",
             )
         _export_events(project, file, where)
         return
+    if trials and long:
+        raise UsageError(
+            "--trials writes a row per trial, and --long a row per value. Choose one.",
+            kind="conflict",
+        )
     from skelly.exporters.formats import write_table
+    from skelly.exporters.long_table import long_table
     from skelly.exporters.tables import rows_table, trials_table
 
     if file == "-" and kind == "parquet" and sys.stdout.isatty():
         raise UsageError("Parquet is not text. Name a file, or send the output to a program.")
     target = None if file == "-" else _table_target(project, file)
-    table = (trials_table if trials else rows_table)(project.index, where, metrics)
+    project.index.max_age_s = math.inf  # One look at the trials serves the whole export.
+    if trials:
+        table = trials_table(project.index, where, metrics)
+    elif long:
+        table = long_table(project.index, where, metrics, kind)
+    else:
+        table = rows_table(project.index, where, metrics, has_gaps=kind != "jsonl")
     if target is None:
         # No bar: it would be drawn over the rows, or over a pager.
         write_table(table, kind, sys.stdout.buffer, lambda *_: None)
@@ -82,7 +97,7 @@ def export(
             count = write_table(table, kind, output, update)
     except OSError as error:
         raise SkellyError(f"Cannot write {file}: {error.strerror or error}.", kind="io") from None
-    rows = "" if trials else f"{counted(count, 'row')} of "
+    rows = "" if trials else f"{counted(count, 'value' if long else 'row')} of "
     print(printable(f"Wrote {rows}{counted(table.trial_count, 'trial')} to {file}."))
 
 

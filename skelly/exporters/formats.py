@@ -76,13 +76,13 @@ def _write_all(file: IO[bytes], data: bytes) -> None:
 
 
 def _samples(table: ExportTable) -> dict[str, Any]:
-    """Read everything once, to give each column the type that it has in a frame."""
+    """Give each column the type that it has in a frame, by reading everything once if need be."""
     import pandas as pd
 
     from skelly.postprocess.tables.columns import exact_array, sample_of
 
     found: Cells = {name: [] for name in table.columns}
-    for _, batch in table.batches():
+    for batch in [table.samples] if table.samples else (each for _, each in table.batches()):
         for name, values in batch.items():
             found[name] = sample_of(found[name] + values)
     if table.tags_column:

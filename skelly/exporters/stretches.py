@@ -8,7 +8,7 @@ from __future__ import annotations
 import copy
 import functools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from skelly.base.values import Value
@@ -47,7 +47,11 @@ class Stretch(NamedTuple):
 
 
 def read_stretches(
-    index: Index, trials: Iterable[TrialEntry], size: int, columns: dict[str, str] | None = None
+    index: Index,
+    trials: Iterable[TrialEntry],
+    size: int,
+    columns: dict[str, str] | None = None,
+    widths: Mapping[str, float] | None = None,
 ) -> Iterator[list[Stretch]]:
     """Yield the rows that the trials had, `size` at a time.
 
@@ -55,23 +59,27 @@ def read_stretches(
 
     Args:
         columns: The series to read, each with its column. Default: all, by their own names.
+        widths: How much of `size` one row of each trial takes. Default: 1.
     """
     index = copy.copy(index)
     index.max_age_s = math.inf  # Or each batch would look at every trial's files again.
-    for spans in _cut(trials, size):
+    for spans in _cut(trials, size, widths or {}):
         yield index.read(functools.partial(_read, spans=spans, columns=columns))
 
 
-def _cut(trials: Iterable[TrialEntry], size: int) -> Iterator[list[tuple[TrialEntry, range]]]:
-    """Group short trials and split long ones, into batches of `size` rows."""
-    spans, room = [], size
+def _cut(
+    trials: Iterable[TrialEntry], size: int, widths: Mapping[str, float]
+) -> Iterator[list[tuple[TrialEntry, range]]]:
+    """Group short trials and split long ones, into batches of `size`."""
+    spans, room = [], float(size)
     for trial in trials:
-        rows = range(trial.row_count)
+        rows, width = range(trial.row_count), widths.get(trial.id, 1)
         while rows:
-            taken, rows = rows[:room], rows[room:]
+            count = max(math.ceil(room / width), 1)
+            taken, rows = rows[:count], rows[count:]
             spans.append((trial, taken))
-            room -= len(taken)
-            if not room:
+            room -= len(taken) * width
+            if room <= 0:
                 yield spans
                 spans, room = [], size
     if spans:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from skelly.exporters.stretches import Stretch, read_stretches
 from skelly.index.index import Index
 from skelly.index.queries import TrialEntry
 from skelly.postprocess.catalog import ROW_AXES, RowLayout
+from skelly.postprocess.tables.long_form import warn_if_mostly_gaps
 from skelly.postprocess.view import View
 
 _CELLS_PER_BATCH = 250_000
@@ -33,6 +35,7 @@ class ExportTable:
         batches: Yields how many rows it read, and the batch that they gave.
         records: Does the same, row by row.
         tags_column: The column that holds each trial's tags, if there is one.
+        samples: Values that show each column's type, where that is known without reading.
     """
 
     columns: list[str]
@@ -42,6 +45,7 @@ class ExportTable:
     batches: Callable[[], Iterator[tuple[int, Cells]]]
     records: Callable[[], Iterator[tuple[int, Records]]]
     tags_column: str | None = None
+    samples: Cells | None = None
 
 
 def trials_table(index: Index, where: str | None, metrics: Sequence[str]) -> ExportTable:
@@ -66,8 +70,14 @@ def trials_table(index: Index, where: str | None, metrics: Sequence[str]) -> Exp
     return ExportTable(list(cells), "started_at", count, count, batches, records, tags)
 
 
-def rows_table(index: Index, where: str | None, metrics: Sequence[str]) -> ExportTable:
-    """Return a row per `metric()` call so far; given `metrics`, only those that logged one."""
+def rows_table(
+    index: Index, where: str | None, metrics: Sequence[str], *, has_gaps: bool = True
+) -> ExportTable:
+    """Return a row per `metric()` call so far; given `metrics`, only those that logged one.
+
+    Args:
+        has_gaps: Whether the format writes a cell for each gap.
+    """
 
     def read(view: View) -> tuple[Sequence[TrialEntry], RowLayout]:
         view.check_metrics(metrics)
@@ -76,6 +86,22 @@ def rows_table(index: Index, where: str | None, metrics: Sequence[str]) -> Expor
         return view.trials, RowLayout(metrics or logged, view.params.names)
 
     trials, layout = View.read(index, read)
+    total = sum(trial.row_count for trial in trials)
+
+    @functools.cache
+    def count_values() -> int:
+        def count(view: View) -> float:
+            return sum(values_per_row(view, t, metrics) * t.row_count for t in trials)
+
+        return round(View.read(index, count)) - len(ROW_AXES) * total
+
+    if has_gaps:
+        warn_if_mostly_gaps(
+            min(total, count_values()) if metrics else total,
+            len(layout.metrics),
+            count_values,
+            "Ctrl-C stops it. --long writes a row per value, and --metric keeps fewer columns.",
+        )
 
     def batches() -> Iterator[tuple[int, Cells]]:
         size = max(_CELLS_PER_BATCH // len(layout.columns), _MIN_ROWS_PER_BATCH)
@@ -83,12 +109,12 @@ def rows_table(index: Index, where: str | None, metrics: Sequence[str]) -> Expor
             yield _length(stretches), _cells(stretches, layout, narrowed=bool(metrics))
 
     def records() -> Iterator[tuple[int, Records]]:
-        width = View.read(index, lambda view: max((_width(view, t) for t in trials), default=1))
-        size = max(_CELLS_PER_BATCH // width, 1)
-        for stretches in read_stretches(index, trials, size, layout.series):
+        widths = View.read(
+            index, lambda view: {t.id: values_per_row(view, t, ()) + len(t.params) for t in trials}
+        )
+        for stretches in read_stretches(index, trials, _CELLS_PER_BATCH, layout.series, widths):
             yield _length(stretches), _records(stretches, layout, narrowed=bool(metrics))
 
-    total = sum(trial.row_count for trial in trials)
     return ExportTable(layout.columns, "logged_at", len(trials), total, batches, records)
 
 
@@ -96,10 +122,11 @@ def _length(stretches: list[Stretch]) -> int:
     return sum(len(stretch.rows) for stretch in stretches)
 
 
-def _width(view: View, trial: TrialEntry) -> int:
-    """Return how many values a trial's rows have, on average."""
-    values = sum(map(view.reader.length, view.reader.series_ids(trial.id).values()))
-    return 1 + values // max(trial.row_count, 1) + len(trial.params)
+def values_per_row(view: View, trial: TrialEntry, metrics: Sequence[str]) -> float:
+    """Return how many values a trial's rows have on average, of some metrics or of all."""
+    ids = view.reader.series_ids(trial.id)
+    keys = [ids[name] for name in (*ROW_AXES, *metrics) if name in ids] if metrics else ids.values()
+    return max(sum(map(view.reader.length, keys)) / max(trial.row_count, 1), 1)
 
 
 def _cells(stretches: list[Stretch], layout: RowLayout, *, narrowed: bool) -> Cells:
@@ -115,7 +142,7 @@ def _cells(stretches: list[Stretch], layout: RowLayout, *, narrowed: bool) -> Ce
         rows = zip(*(cells[layout.series[name]] for name in layout.metrics), strict=True)
         kept = [at for at, row in enumerate(rows) if row.count(None) < len(row)]
         cells = {column: [values[at] for at in kept] for column, values in cells.items()}
-    return cells | {"logged_at": _times(cells["logged_at"])}
+    return cells | {"logged_at": iso_times(cells["logged_at"])}
 
 
 def _records(stretches: list[Stretch], layout: RowLayout, *, narrowed: bool) -> Records:
@@ -125,11 +152,12 @@ def _records(stretches: list[Stretch], layout: RowLayout, *, narrowed: bool) -> 
         params = {c: v for n, c in layout.params.items() if (v := trial.params.get(n)) is not None}
         rows = (row for row in stretch.records() if not narrowed or len(row) > len(ROW_AXES))
         records += [{"trial_id": trial.id, **row, **params} for row in rows]
-    for record, time in zip(records, _times([r["logged_at"] for r in records]), strict=True):
+    for record, time in zip(records, iso_times([r["logged_at"] for r in records]), strict=True):
         record["logged_at"] = time
     return records
 
 
-def _times(seconds: list[float]) -> list[str]:
+def iso_times(seconds: Sequence[Any]) -> list[str]:
+    """Spell Unix times in ISO 8601, to the microsecond."""
     moments = np.rint(np.array(seconds, np.float64) * 1e6).astype(np.int64).view("M8[us]")
     return [f"{text}+00:00" for text in np.datetime_as_string(moments).tolist()]

@@ -183,7 +183,10 @@ class LongTable:
         found = spool.execute(
             "SELECT record FROM rows WHERE run = ? ORDER BY rowid", [_key(run_id)]
         )
-        rows = self._layout.rows(((0, marshal.loads(blob)) for (blob,) in found), left_out)
+        return self._read((marshal.loads(blob) for (blob,) in found), left_out)
+
+    def _read(self, records: Iterator[Cells], left_out: dict[str, int]) -> Iterator[SourceRow]:
+        rows = self._layout.rows(((0, record) for record in records), left_out)
         for iteration, time, values in rows:
             if self._is_export:
                 values = {

@@ -18,6 +18,7 @@ from skelly.index.queries import Reader, TrialEntry
 from skelly.postprocess.catalog import ROW_AXES, RowLayout
 from skelly.postprocess.statistics import caveats
 from skelly.postprocess.tables.columns import Piece, assembled, exact_array, repeated
+from skelly.postprocess.tables.long_form import warn_if_mostly_gaps
 from skelly.postprocess.tables.summary_table import summary_table
 from skelly.postprocess.view import View
 
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 
 _TIME = pd.DatetimeTZDtype("us", "UTC")
 _SURELY_FITS_BYTES = 2**28
+_ADVICE = (
+    "Read a part, with Project.metrics(names=[...]) or metrics(trials=[...]), or write a row per "
+    "value with `skelly export --long`."
+)
 
 
 class _Tags(list[str]):
@@ -106,6 +111,14 @@ def metrics_frame(
         holders if names is None else names, view.params.names if with_params else []
     )
     _check_fits(length, len(layout.columns))
+    warn_if_mostly_gaps(
+        length,
+        len(layout.metrics),
+        lambda: sum(
+            reader.length(p.series[name]) for name in layout.metrics for p in holders[name]
+        ),
+        _ADVICE,
+    )
 
     def logged(name: str) -> Any:
         return assembled(lambda: (p for part in holders[name] for p in part.pieces(name)), length)
@@ -141,8 +154,7 @@ def _check_fits(rows: int, columns: int) -> None:
     if needed > room:
         raise SkellyError(
             f"A frame of {rows:,} rows and {columns:,} columns needs {needed / 1e9:,.1f} GB, "
-            f"gaps included, and this machine has room for {room / 1e9:,.1f} GB. Read a part, "
-            "with Project.metrics(names=[...]) or metrics(trials=[...]).",
+            f"gaps included, and this machine has room for {room / 1e9:,.1f} GB. {_ADVICE}",
             kind="too_large",
         )
 
