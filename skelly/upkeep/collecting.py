@@ -13,6 +13,7 @@ from skelly.errors import SkellyError
 from skelly.folder.checkpoints import retention
 from skelly.folder.checkpoints.records import CheckpointRecord, sort_out_records
 from skelly.folder.checkpoints.retention import CannotTell
+from skelly.folder.forks import held_checkpoint
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Status, UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
@@ -145,6 +146,9 @@ def _fill(garbage: TrialGarbage, project: ProjectDir, iterations: set[int] | Non
     if damaged:
         raise CannotTell("a checkpoint record is damaged; see `skelly check`")
     garbage.leftovers = leftovers.of_trial(trial, record, status, garbage.records)
+    if (held := held_checkpoint(trial)).exists() and record.is_done:
+        own = (each.locate(trial, thorough=True) for each in reversed(garbage.records))
+        garbage.leftovers += [held] * any(own)
     if len(garbage.records) < 2:
         return
     if iterations is None:

@@ -72,6 +72,15 @@ def test_a_sweep_forks_each_point_once(parent, cli, python):
     assert "4 done" in ok(cli(*words, "--dry_run")).stdout
 
 
+def test_a_fork_is_synced_with_all_that_it_needs(parent, cli):
+    ok(cli("run", "--fork", "base@1", "--steps", "2", "--name", "branch"))
+    ok(cli("sync", "proj", "copy"))
+    shutil.rmtree("proj")
+    shutil.rmtree(skelly.Project("copy").trial("base").dir)
+    ok(cli("run", "--project", "copy", "--resume", "branch", "--steps", "3", "--allow_changes"))
+    assert skelly.Project("copy").best("loss").value == 6
+
+
 def test_a_call_can_fork():
     @skelly.experiment
     def train(lr, width=3):

@@ -5,6 +5,7 @@ the command, such as those that enter a network namespace.
 """
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -133,6 +134,16 @@ class Contract:
         assert (best.trial_dir / "best.ckpt").read_text() == "0 2"
         sweep("--grid", "x=0,2,3", "--code", "007")
         assert_each_completed_once([0, 2, 3])
+        assert ends() == [0, 2, 3]
+
+    def test_forks_go_on_from_their_parent_even_once_it_is_gone(self, sweep, python, tmp_path):
+        assert python("train.py", "--outside", tmp_path, "--code", "007").returncode == 0
+        parent = skelly.Project("proj").trial("last")
+        sweep("--fork", f"{parent.id}@2", "--grid", "x=2")
+        shutil.rmtree(parent.dir)
+        sweep("--fork", f"{parent.id}@2", "--grid", "x=2,3")
+        forks = list(map(skelly.Project("proj").trial, trials().trial_id))
+        assert [(t.parent, t.params["code"]) for t in forks] == [((parent.id, 2), "007")] * 2
         assert ends() == [0, 2, 3]
 
     def test_one_failure_is_explained_stops_no_other_and_resumes_later(self, sweep):

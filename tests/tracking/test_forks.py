@@ -225,6 +225,17 @@ def test_the_commands_know_a_fork(cli):
     assert "fork" in cli("compare", "base", "branch", "--metric", "score", "--mode", "max").stdout
 
 
+def test_gc_frees_the_parents_checkpoint_only_in_a_fork_that_is_done_with_it(cli):
+    base()
+    forks = [train(fork="base@3"), train(fork="base@3", until=5)]
+    with pytest.raises(KeyError):
+        train(fork="base@3", name="failed", fails=True)
+    forks.append(skelly.Project("proj").trial("failed"))
+    assert cli("gc", "proj", "--yes", "--metric", "score", "--mode", "max").returncode == 0
+    assert [(each.dir / "records/parent").exists() for each in forks] == [False, True, True]
+    assert cli("check", "proj").returncode == 0
+
+
 @pytest.mark.parametrize("damage", [{"lineage": []}, {"restored": "yes"}, {"lineage": [{}]}])
 def test_a_damaged_record_of_a_fork_is_refused(damage):
     base()
