@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from skelly.harness.execution import execute, supply_args, supply_postprocess
     from skelly.postprocess.project import Project, df_from_proj
     from skelly.tracking.api import (
+        alert,
         artifact,
         debug,
         metric,
@@ -28,6 +29,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Project",
     "SkellyError",
+    "alert",
     "artifact",
     "debug",
     "df_from_proj",
@@ -52,6 +54,7 @@ _HOMES = {
     "base.secrets": ("mark_secret",),
     "tracking.reopening": ("reopen",),
     "tracking.api": (
+        "alert",
         "artifact",
         "debug",
         "metric",

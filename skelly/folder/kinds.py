@@ -48,6 +48,7 @@ class Kind(enum.Enum):
     BEST_CHECKPOINT = _under(re.escape(names.BEST_CHECKPOINT))
     JOURNAL = (JOURNAL_NAME, _GROWS, _INDEXED, _SHOWN, _RESERVED)
     CORRECTION = (names.CORRECTION, _INDEXED, _SHOWN, _RESERVED)
+    ALERT = (names.ALERT, _INDEXED, _RESERVED)
     CHECKPOINT_RECORD = (rf"{names.RECORDS}/checkpoint-\d+-\d+\.json", _RESERVED)
     REPLACEMENT = (rf"{names.RECORDS}/replaced-[0-9a-f]{{16}}-\d+", _RESERVED)
     NOTE = (rf"{names.RECORDS}/note-[0-9]+-[0-9a-f]+\.json", _RESERVED)

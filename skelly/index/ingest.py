@@ -36,6 +36,7 @@ def ingest(connection: sqlite3.Connection, trial: TrialDir) -> bool:
     stamp = stamp_of(trial)
     record, status = trial.read_with_status()
     history = RowHistory.of(trial, record)
+    alerts = _alerts(trial, record) if "alert." in stamp else []
     closed = status != "running"
     key, row_count, saved_header, saved_cursor = connection.execute(
         "SELECT _key, row_count, header, cursor FROM trials JOIN _progress ON trial = _key "
@@ -56,7 +57,7 @@ def ingest(connection: sqlite3.Connection, trial: TrialDir) -> bool:
     if mark and key is not None:
         rewinding.rewind(connection, key, mark)
     key = _write_trial(connection, trial, record, status, key, batch.end)
-    header = orjson.dumps([record.params, record.monitors, record.tags]).decode()
+    header = orjson.dumps([record.params, record.monitors, record.tags, *alerts]).decode()
     if header != saved_header:
         _write_params(connection, trial.id, record)
     if batch.end > row_count:
@@ -87,6 +88,14 @@ def forget_all(connection: sqlite3.Connection) -> None:
     private = ("_values", "_blocks", "_series", "_rows", "_marks", "_progress")
     for table in (*private, "params", "trials"):
         connection.execute(f"DELETE FROM {table}")
+
+
+def _alerts(trial: TrialDir, record: Record) -> list[Any]:
+    """Return the end of a header. Releases that know no alerts stamp the trial otherwise."""
+    from skelly.folder.alerts import headline, read_alerts
+
+    found = headline(read_alerts(trial), record.latest.number)
+    return [list(found)] if found else []
 
 
 def _damage(cursor: Cursor, record: Record, history: RowHistory) -> str | None:

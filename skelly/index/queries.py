@@ -14,6 +14,7 @@ import orjson
 
 from skelly.base.metric_names import Mode
 from skelly.base.values import RESERVED_NAMES, Value, decode
+from skelly.folder.alerts import Headline
 from skelly.folder.circumstances import Circumstances
 from skelly.folder.forks import Parent
 from skelly.folder.record import Status
@@ -42,6 +43,7 @@ class TrialEntry(NamedTuple):
     monitors: dict[str, Mode]
     tags: list[str]
     circumstances: Circumstances = Circumstances()
+    alerts: Headline | None = None
 
     @property
     def parent(self) -> Parent | None:
@@ -63,10 +65,12 @@ class Reader:
             "circumstances FROM trials JOIN _progress ON trial = _key ORDER BY started_at, trial_id"
         ):
             details = orjson.loads(header)
+            alerts = Headline(*details.pop()) if len(details) > 3 else None
             columns += decode(details) if '{"$' in header else details
             if circumstances:  # Another process may have only just upgraded the database.
                 columns.append(Circumstances.from_json(circumstances))
-            entries.append(TrialEntry(*columns))
+            entry = TrialEntry(*columns)
+            entries.append(entry._replace(alerts=alerts) if alerts else entry)
         return entries
 
     def cursor(self, trial_id: str) -> Cursor:
@@ -90,7 +94,7 @@ class Reader:
     def monitors(self, trial_id: str) -> dict[str, Mode]:
         """Return the direction of each metric that a trial's checkpoints monitor."""
         query = f"SELECT header FROM _progress WHERE {_OF_TRIAL}"
-        _, monitors, _ = orjson.loads(self.connection.execute(query, [trial_id]).fetchone()[0])
+        _, monitors, *_ = orjson.loads(self.connection.execute(query, [trial_id]).fetchone()[0])
         return dict(monitors)
 
     def version(self) -> str:

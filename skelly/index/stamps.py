@@ -18,7 +18,9 @@ def stamp_of(trial: StrPath) -> str:
     found = []
     with os.scandir(trial) as entries:
         for entry in entries:
-            if indexed_kind_of(entry.name).is_indexed:
+            if (kind := indexed_kind_of(entry.name)) is Kind.ALERT:  # It never changes.
+                found.append((entry.name, 0, 0, 0))
+            elif kind.is_indexed:
                 try:
                     stat = entry.stat()
                 except FileNotFoundError:  # The heartbeat goes when the trial ends.
@@ -31,8 +33,9 @@ def stamp_from(indexed_files: Iterable[tuple[str, int, int, int]]) -> str:
     """Return the stamp for these files' names, inodes, sizes and modification times."""
     stamps, journals = [], 0
     for name, inode, size, modified_ns in indexed_files:
-        stamps.append(f"{name}:{inode}:{size}:{modified_ns}")
-        journals += indexed_kind_of(name) is Kind.JOURNAL
+        kind = indexed_kind_of(name)
+        stamps.append(name if kind is Kind.ALERT else f"{name}:{inode}:{size}:{modified_ns}")
+        journals += kind is Kind.JOURNAL
     if journals > 1:
         stamps.append(_READING_RULES)
     return storable(" ".join(sorted(stamps)))

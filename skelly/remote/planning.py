@@ -178,6 +178,8 @@ class _Planner:
         lead = source.replacements.time_of(name) - target.replacements.time_of(name)
         if theirs is None:
             return lead >= 0
+        if kind is Kind.ALERT:  # The same name is the same news, whichever copy heard it first.
+            return False
         if kind.grows:
             plan.is_behind |= ours.size < theirs.size
             return ours.size > theirs.size
@@ -303,8 +305,8 @@ def _corrections(side: Snapshot) -> set[str]:
 def _is_added_afterwards(name: str) -> bool:
     """Say whether a copy that is behind in training may still have something new in a file."""
     journal = Journal.from_name(name)
-    is_whole_file = kind_of(name) in (Kind.ARTIFACT, Kind.REPLACEMENT, Kind.CORRECTION, Kind.NOTE)
-    return is_whole_file or (journal is not None and journal.is_reopened)
+    whole_files = (Kind.ARTIFACT, Kind.REPLACEMENT, Kind.CORRECTION, Kind.NOTE, Kind.ALERT)
+    return kind_of(name) in whole_files or (journal is not None and journal.is_reopened)
 
 
 def _beat(snapshot: Snapshot) -> float:

@@ -23,7 +23,7 @@ def strict_json(document: Document | list[Document]) -> str:
 
 def trial_document(trial: TrialEntry | StoredTrial, code: str | None) -> Document:
     """Return what every command says of a trial."""
-    started_at = trial.started_at
+    started_at, alerts = trial.started_at, trial.alerts
     if not isinstance(started_at, str):
         started_at = started_at.isoformat(timespec="microseconds")
     parent = {"parent": trial.parent._asdict()} if trial.parent else {}
@@ -37,6 +37,7 @@ def trial_document(trial: TrialEntry | StoredTrial, code: str | None) -> Documen
         "params": trial.params,
         "code": code,
         **parent,
+        "alert_count": len(alerts) if isinstance(alerts, list) else alerts.total if alerts else 0,
     }
 
 

@@ -68,6 +68,19 @@ def debug(message: object, *args: object) -> None:
     current.target().debug(message, args)
 
 
+def alert(title: str, text: str = "", level: str = "warn") -> None:
+    """Record and print something that wants attention, and post it to `$SKELLY_ALERT_URL`.
+
+    Any rank or child process may call it. The same alert within a minute counts once.
+
+    Args:
+        title: What happened, in a line.
+        text: Any details.
+        level: "info", "warn" or "error".
+    """
+    current.target().alerts.alert(title, text, level)
+
+
 def trial_dir() -> Path:
     """Return the current trial's absolute directory."""
     return current.target().dir

@@ -72,6 +72,10 @@ class TrialHandle:
             except OSError as error:  # It is not worth the training.
                 warn(f"Cannot record the note {text!r} in {self.dir}: {error.strerror}.")
 
+    def alert(self, title: str, text: str = "", level: str = "warn") -> None:
+        """Call for attention, as `skelly.alert` does."""
+        self._target.alerts.alert(title, text, level)
+
     def debug(self, message: object, *args: object) -> None:
         """Log a line of text, as `skelly.debug` does."""
         self._target.debug(message, args)

@@ -23,7 +23,7 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt, Record, Status
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import block_launch, current, ranks, runtime
-from skelly.tracking.ending.attempt import OwnedAttempt
+from skelly.tracking.ending.attempt import OwnedAttempt, alert_of_rank
 from skelly.tracking.handle import TrialHandle
 from skelly.tracking.handover import workers
 from skelly.tracking.provenance.capture import Provenance
@@ -216,6 +216,7 @@ class Trial(TrialHandle):
                 self._attempt.end_by(error)
             elif self._recorder is not None:
                 current.pop(self._recorder)
+                alert_of_rank(self._recorder.alerts, ranks.rank(), error)
         finally:
             self._return_generators()
         return isinstance(error, Pruned) and self._reserved_id is not None
@@ -326,7 +327,7 @@ def found_done(trial: Trial) -> bool:
 def end_as(trial: Trial, status: Status, reason: str | None) -> None:
     """End a trial with a status that no exception implies."""
     if trial._attempt is not None:
-        trial._attempt.end(status, reason)
+        trial._attempt.end(status, reason, is_news=False)
     trial.__exit__(None, None, None)
 
 

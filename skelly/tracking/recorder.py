@@ -18,6 +18,7 @@ from skelly.folder.history import RowHistory, next_iteration
 from skelly.folder.journal import Journal
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import console
+from skelly.tracking.alerting.link import AlertLink, ObservedPlace
 from skelly.tracking.rows import RowWriter
 
 # Artifacts and checkpoints load their code on first use, which many trials never come to.
@@ -60,6 +61,7 @@ class Recorder:
         )
         self.log_row: Callable[[Any, Any, Any], None] = self.rows.log
         self.log = console.TrialLog(self.trial, journal.writer)
+        self.alerts = AlertLink.of_rows(self.trial, journal.attempt, self.rows)
         self._recorded_as_lost = 0
         self._made_saver: CheckpointSaver | None = None
 
@@ -128,6 +130,7 @@ class Recorder:
     def close(self) -> None:
         """Write what is held back, and refuse further rows."""
         self.rows.close()
+        self.alerts.check_monitors()
         self.log.finish()
         if self.rows.lost_rows:
             warn(f"{self.rows.lost_rows:,} row(s) of trial {self.dir.name} could not be written.")
@@ -145,6 +148,7 @@ class Recorder:
         """Write or register a checkpoint."""
         path = self._saver.save(state, iteration, monitor, mode, keep_last)
         self.saved_at[iteration_number(iteration)] = time.time()
+        self.alerts.check_monitors()
         return path
 
     def restore_checkpoint(self, state: Any) -> int:
@@ -175,6 +179,7 @@ class Observer:
         self._locate = locate
         self._found: tuple[TrialDir, int] | None = None
         self._has_saved = False
+        self.alerts = AlertLink(ObservedPlace(lambda: self.place))
 
     @classmethod
     def of(cls, trial: TrialDir, attempt: int) -> Observer:
@@ -199,6 +204,7 @@ class Observer:
 
     def log_row(self, values: Mapping[str, Any] | None, iteration: Any, named: Any) -> None:
         """Drop the row."""
+        self.alerts.iteration = iteration
 
     def debug(self, message: object, args: tuple[object, ...]) -> None:
         """Drop the message."""

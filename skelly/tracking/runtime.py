@@ -18,6 +18,7 @@ import itertools
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any, NoReturn
@@ -25,6 +26,8 @@ from typing import Any, NoReturn
 from skelly.tracking.process.imports import ImportWatch
 from skelly.tracking.process.places import Places
 from skelly.tracking.process.signals import TERMINATING, SignalWatch
+
+_WAIT_FOR_POSTS_S = 5.0
 
 # What `skelly run`, `supply_args` or a rerun leaves for the script's `execute`. Only the harness
 # looks inside.
@@ -59,6 +62,8 @@ owning_links: list[Any] = []
 writers_links: dict[Any, tuple[Any, Any]] = {}
 # The `CrashWatch` of each open trial that has no block.
 crash_watches: list[Any] = []
+# Each `Post` of an alert that is still on its way.
+posts: list[Any] = []
 # The signals that have told this process to stop, and how many values the stopped trial logged.
 stopped_by: dict[str, int] = {}
 
@@ -103,6 +108,7 @@ def _in_forked_child() -> None:
     loans_lock = threading.RLock()
     running.clear()
     in_doubt.clear()
+    posts.clear()
     signals.uninstall()
     guests.extend(each.recorder for each in places.open if each.is_written_here)
     places.after_fork()
@@ -144,6 +150,13 @@ def _leave_others_trials() -> None:
     for guest in guests:
         guest.leave()
     places.remove_notes()
+
+
+def _wait_for_posts() -> None:
+    """A container or a batch job ends with this process, and takes the couriers along."""
+    deadline = time.monotonic() + _WAIT_FOR_POSTS_S
+    for post in posts[::-1]:
+        post.wait(max(0.0, deadline - time.monotonic()))
 
 
 class _NotingExit:
@@ -208,6 +221,7 @@ def edit_traceback_if_uncaught(error: BaseException, edit: _Edit) -> None:
 
 imports = ImportWatch()
 signals = SignalWatch(_note_signal, _end_attempts_by_signal)
+atexit.register(_wait_for_posts)
 atexit.register(_leave_others_trials)
 atexit.register(_end_attempts_at_exit)
 atexit.register(end_loggers_trials)  # Registered last, so it runs first.

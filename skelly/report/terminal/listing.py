@@ -18,6 +18,7 @@ MAX_PARAM_COLUMNS = 24
 _MAX_NAMED_COLUMNS = 8
 _MAX_ID_WIDTH = 40
 _MAX_HEADLINES = 5
+_MIN_ALERT_WIDTH = 12
 _LEVEL_STYLES = {"info": "cyan", "warn": "yellow"}
 
 
@@ -35,13 +36,41 @@ def listing_lines(screen: Screen, listing: Listing, limit: int | None = None) ->
     params = [trial.params for trial in trials]
     names = ParamTable(params).differing
     tags = [", ".join(trial.tags) for trial in trials]
-    optional = [Column("tags", tags)] * any(tags) + code_columns(listing, trials)
+    optional = alert_columns(trials) + [Column("tags", tags)] * any(tags)
+    optional += code_columns(listing, trials)
     optional += param_columns(names[:MAX_PARAM_COLUMNS], params)
     table, left_out = lay_out(screen, fixed, optional)
     notes = table_notes(
         screen, len(listing.trials) - len(trials), left_out + names[MAX_PARAM_COLUMNS:]
     )
-    return [*heading(screen, listing), [], *table, *notes]
+    return [*heading(screen, listing), [], *table, *notes, *alert_lines(screen, listing)]
+
+
+def alert_lines(screen: Screen, listing: Listing, most: int = _MAX_HEADLINES) -> list[Line]:
+    """After a blank line, give one to each of the trials with the latest alerts."""
+    alerted = [(trial.alerts, trial.id) for trial in listing.trials if trial.alerts]
+    alerted.sort(key=lambda pair: pair[0].written_at)
+    lines: list[Line] = [[]] if alerted else []
+    for alerts, trial_id in alerted[-most:]:
+        lead = f"{listing.short_ids.get(trial_id, trial_id)}  "
+        lead += f"{wording.time_text(alerts.written_at)}  "
+        tail = ", before a resume" * alerts.is_past
+        tail += f" (+{alerts.total - 1:,})" * (alerts.total > 1)
+        said = screen.cut(alerts.heading, max(screen.width - len(lead + tail), _MIN_ALERT_WIDTH))
+        style = "dim" if alerts.is_past else level_style(alerts.level)
+        lines.append([screen.span(lead, "dim"), screen.span(said, style), screen.span(tail, "dim")])
+    if (hidden := len(alerted) - most) > 0:
+        more = f"Earlier alerts in {counted(hidden, 'more trial')}; `skelly show` gives a trial's."
+        lines.append([screen.span(screen.cut(more, screen.width), "dim")])
+    return lines
+
+
+def alert_columns(trials: Sequence[TrialEntry]) -> list[Column]:
+    """Return how many alerts each trial has, if any has one."""
+    found = [trial.alerts for trial in trials]
+    counts = [f"{each.total:,}" if each else "" for each in found]
+    styles = [level_style(each.level) if each else "" for each in found]
+    return [Column("alerts", counts, right=True, styles=styles)] if any(found) else []
 
 
 def _no_trials(screen: Screen, listing: Listing) -> list[Line]:

@@ -26,7 +26,7 @@ def ranking_lines(screen: Screen, report: Report) -> list[Line]:
     study = verdict.study
     lines = listing.heading(screen, report.listing)
     lines += [*screen.prose(_criterion(ranking, study.criterion), "dim"), []]
-    lines += [*_table(screen, report), []]
+    lines += [*_table(screen, report), *listing.alert_lines(screen, report.listing), []]
     has_seeds = any(len(each.runs) > 1 for each in study.configurations)
     if has_seeds or question.by or question.per:
         lines += study_lines(screen, [verdict, *also], report.top)
@@ -85,7 +85,7 @@ def _table(screen: Screen, report: Report) -> list[Line]:
         number_column(name, [of[trial.id] for trial in trials])
         for name, of in report.findings.further_scores().items()
     ]
-    optional += listing.code_columns(report.listing, trials)
+    optional += listing.alert_columns(trials) + listing.code_columns(report.listing, trials)
     optional += listing.param_columns(ParamTable(params).differing, params)
     lines, left_out = lay_out(screen, fixed, optional, _MAX_BLOCKS)
     return lines + listing.table_notes(screen, len(ranking.entries) - len(shown), left_out)

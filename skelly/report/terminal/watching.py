@@ -17,6 +17,7 @@ from skelly.report.wording import path_text
 # The header, its rule, the count of hidden trials and a blank line.
 _TABLE_FRAME_HEIGHT = 4
 _MIN_ROWS = 3
+_MAX_ALERTS = 3
 
 
 def frame_lines(screen: Screen, watched: Watched, request: PlotRequest, height: int) -> list[Line]:
@@ -28,7 +29,10 @@ def frame_lines(screen: Screen, watched: Watched, request: PlotRequest, height: 
     lines = listing.heading(screen, watched.listing)
     if not watched.standings.metrics:
         lines += screen.prose("Waiting for the first metric.", "dim")
+    alerts = listing.alert_lines(screen, watched.listing, _MAX_ALERTS)
     room = height - len(lines) - _TABLE_FRAME_HEIGHT
+    alerts = alerts if room - len(alerts) >= _MIN_ROWS else []
+    room -= len(alerts)
     charts = watched.charts[: max(room - min(len(trials), _MIN_ROWS), 0) // MIN_CHART_HEIGHT]
     if charts:
         room = min(max(room // 3, DEFAULT_CURVES), room - len(charts) * MIN_CHART_HEIGHT)
@@ -37,6 +41,7 @@ def frame_lines(screen: Screen, watched: Watched, request: PlotRequest, height: 
     lines += _table(screen, watched, shown, drawn)
     if hidden := len(trials) - len(shown):
         lines.append([screen.span(f"{screen.ellipsis} and {hidden:,} more", "dim")])
+    lines += alerts
     if charts:
         lines.append([])
         each = (height - len(lines)) // len(charts)
@@ -60,4 +65,5 @@ def _table(
     fixed.append(listing.time_column(trials))
     params = [trial.params for trial in trials]
     names = ParamTable(params).differing[: listing.MAX_PARAM_COLUMNS]
-    return lay_out(screen, fixed, listing.param_columns(names, params))[0]
+    optional = listing.alert_columns(trials) + listing.param_columns(names, params)
+    return lay_out(screen, fixed, optional)[0]

@@ -24,6 +24,7 @@ from skelly.tracking.process.signals import AMBIGUOUS, TERMINATING, came_from_ha
 from skelly.tracking.recorder import Pruned, Recorder
 
 if TYPE_CHECKING:
+    from skelly.tracking.alerting.link import AlertLink
     from skelly.tracking.ending.crashes import CrashWatch
 
 _PACKAGE = os.path.dirname(os.path.dirname(runtime.__file__)) + os.sep
@@ -118,6 +119,7 @@ class OwnedAttempt:
         for error in filter(None, (uncaught, uncaught and uncaught.__cause__)):
             if self._status == "completed" and self.recorder.address in vars(error).get(_MARK, ()):
                 self._record_end(*_outcome_of(error))
+                self._alert_if_failed(_outcome_of(error)[1])
                 self._indexer.finish()
 
     def note_signal(self, name: str) -> None:
@@ -170,7 +172,9 @@ class OwnedAttempt:
     def _is_running(self) -> bool:
         return self._pid == os.getpid() and self in runtime.running
 
-    def end(self, status: Status, error: str | None = None, *, dying: bool = False) -> None:
+    def end(
+        self, status: Status, error: str | None = None, *, dying: bool = False, is_news: bool = True
+    ) -> None:
         """Close the journal, record the status and index what is left."""
         if not self._is_running():
             return
@@ -185,10 +189,16 @@ class OwnedAttempt:
         if status == "failed" and error:
             self.recorder.log.write(error)
         self._record_end(status, error)
+        if is_news:
+            self._alert_if_failed(error)
         runtime.running.remove(self)
         if not runtime.running:
             runtime.signals.rest()
         self._indexer.finish(_INDEX_WHEN_DYING_S if dying else float("inf"))
+
+    def _alert_if_failed(self, error: str | None) -> None:
+        if self._status == "failed":
+            self.recorder.alerts.failed(error or "")
 
     def _record_end(self, status: Status, error: str | None) -> None:
         trial, self._status = self.recorder.trial, status
@@ -207,6 +217,12 @@ class OwnedAttempt:
                 trial.clear_signs_of_life()
         except (OSError, SkellyError) as problem:
             warn(f"Cannot record that trial {trial.id} ended as {status}: {problem}")
+
+
+def alert_of_rank(alerts: AlertLink, rank: int, error: BaseException | None) -> None:
+    """Tell of another rank's exception. Rank 0 sees only that it was stopped, or lost a peer."""
+    if isinstance(error, Exception) and not _is_pruning(error):
+        alerts.failed(_outcome_of(error)[1], f" on rank {rank}")
 
 
 def _is_pruning(error: BaseException | None) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 
 import orjson
 
-from skelly.base import files
+from skelly.base import files, settings
 from skelly.errors import SkellyError, UsageError
 from skelly.folder import liveness
 from skelly.folder.project_dir import ProjectDir
@@ -169,6 +169,8 @@ class RayBackend:
             environment["HOME"] = str(Path.home())  # Ray itself was given another.
         if not self._gpus:
             environment["CUDA_VISIBLE_DEVICES"] = ""
+        if url := settings.alert_url():  # A node has an environment of its own.
+            environment[settings.ALERT_URL] = url
         dataroot = shipment.dataroot_of(job)
         needed = shipment.project_files(job, self._project)
         setup = Setup(job, Path.cwd(), dataroot, environment, self._options.time_limit_s, needed)
