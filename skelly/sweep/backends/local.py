@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import subprocess
 import time
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -12,23 +11,12 @@ from collections.abc import Collection, Sequence
 from skelly.errors import UsageError
 from skelly.folder.project_dir import ProjectDir
 from skelly.sweep.backends.base import Exit
+from skelly.sweep.backends.gpus import visible_gpus
 from skelly.sweep.backends.process import GRACE_S, THREAD_VARIABLES, JobProcess
 from skelly.sweep.options import Options
 from skelly.sweep.work import Job
 
 _POLL_S = 0.005
-
-
-def visible_gpus() -> list[str]:
-    """List this machine's GPUs as `CUDA_VISIBLE_DEVICES` names them, without loading CUDA."""
-    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return [name for name in map(str.strip, chosen.split(",")) if name not in ("", "-1")]
-    query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
-    try:
-        done = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return []
-    return done.stdout.split()
 
 
 def _cores() -> int:
@@ -40,7 +28,7 @@ class LocalBackend:
 
     def __init__(self, project: ProjectDir, options: Options) -> None:
         self._project, self._options = project, options
-        self._gpus = visible_gpus()
+        self._gpus, self._showing = visible_gpus()
         self._running: dict[JobProcess, list[str]] = {}
         share = options.gpus_per_trial
         if share is None:  # One GPU each, shared if more jobs were asked for than there are GPUs.
@@ -72,7 +60,7 @@ class LocalBackend:
             gpus = sorted(self._gpus, key=load.__getitem__)[: self._gpus_each]
             environment = self._thread_limits()
             if self._gpus:
-                environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+                environment |= self._showing(gpus)
             limit_s = self._options.time_limit_s
             process = JobProcess(job, self._project, environment=environment, time_limit_s=limit_s)
             self._running[process] = gpus
