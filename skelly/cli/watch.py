@@ -94,6 +94,7 @@ def watch(project: Project, stall: float | None, **options: Any) -> None:
         screen.write(frame(screen, shutil.get_terminal_size().lines))
         return
     # A long first indexing shows its bar now, since it would tear a frame.
+    project.index.poll_in_turns()
     project.index.read(lambda _: None)
     project.index.on_progress = None
     show_until_quit(patient_frame)
