@@ -43,6 +43,11 @@ def locked(folder: Path) -> Iterator[None]:
         _held.folders.discard(folder)
 
 
+def is_held(folder: Path) -> bool:
+    """Say whether the calling thread holds a folder, as the code under a signal handler may."""
+    return folder in _held.folders
+
+
 @contextlib.contextmanager
 def _file_beside(folder: Path) -> Iterator[None]:
     """Windows cannot lock a folder, nor rename one in which a file is open."""

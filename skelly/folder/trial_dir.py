@@ -75,6 +75,10 @@ class TrialDir:
         """Return skelly's name for an iteration's checkpoint, or for a further one of it."""
         return self.checkpoints / f"{iteration:06d}{'' if copy == 1 else f'-{copy}'}.ckpt"
 
+    def generators(self, attempt: int, iteration: int) -> Path:
+        """Return where ranks other than 0 keep their generators for a one-file checkpoint."""
+        return self.records / f"generators-{attempt}-{iteration}"
+
     def claim(self, attempt: int) -> Path:
         """Return the file by whose creation a process takes an attempt's number."""
         return self.records / f"attempt-{attempt}.json"

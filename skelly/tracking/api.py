@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
 
 from skelly.base import files
+from skelly.base.text import brief
+from skelly.errors import SkellyError
 from skelly.tracking import current, runtime
 from skelly.tracking.lifecycle import Trial
 
@@ -104,8 +107,11 @@ def save_checkpoint(
     monitor: str | None = None,
     mode: str | None = None,
     keep_last: int | None = None,
+    background: bool = False,
 ) -> Path:
     """Save a checkpoint atomically and return its path.
+
+    With sharded state (FSDP, DTensor or ZeRO), call it on every rank. It then writes a folder.
 
     Args:
         state: A dict of models, optimizers and plain values; or the path of a file or folder that
@@ -114,8 +120,10 @@ def save_checkpoint(
         monitor: A metric already logged at that iteration. `best.ckpt` follows it.
         mode: "min" or "max", for a monitor whose name does not tell.
         keep_last: Delete all but this many checkpoints, and the best.
+        background: Return once the dict is copied. The checkpoint counts when it is whole. The
+            next save, a restore and the trial's end wait for it, and raise if it failed.
     """
-    return current.target().save_checkpoint(state, iteration, monitor, mode, keep_last)
+    return current.target().save_checkpoint(state, iteration, monitor, mode, keep_last, background)
 
 
 def restore_checkpoint(state: MutableMapping[str, Any] | Callable[[Path], object]) -> int:
@@ -129,3 +137,27 @@ def restore_checkpoint(state: MutableMapping[str, Any] | Callable[[Path], object
         0 if there is no checkpoint, else the checkpoint's iteration plus 1.
     """
     return current.target().restore_checkpoint(state)
+
+
+def load_checkpoint(path: files.StrPath) -> dict[str, Any]:
+    """Return a checkpoint's dict, on the CPU, with each object as its state dict.
+
+    It needs no trial and no process group, and runs no code from the checkpoint.
+
+    Args:
+        path: A checkpoint's file or sharded folder, such as `best.checkpoint`.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise SkellyError(
+            f"load_checkpoint takes a checkpoint's path, not {brief(path)}. `best.checkpoint` is "
+            "None where no weights were saved for the best value; `skelly report` says why."
+        )
+    if not (found := files.absolute(path)).exists():
+        raise SkellyError(
+            f"There is no checkpoint at {found}. `skelly show` lists a trial's checkpoints. One "
+            "that is saved in the background appears once it is whole.",
+            kind="no_checkpoint",
+        )
+    from skelly.tracking.checkpoints.loading import as_dict
+
+    return as_dict(found)

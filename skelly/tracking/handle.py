@@ -92,9 +92,10 @@ class TrialHandle:
         monitor: str | None = None,
         mode: str | None = None,
         keep_last: int | None = None,
+        background: bool = False,
     ) -> Path:
         """Save a checkpoint, as `skelly.save_checkpoint` does."""
-        return self._target.save_checkpoint(state, iteration, monitor, mode, keep_last)
+        return self._target.save_checkpoint(state, iteration, monitor, mode, keep_last, background)
 
     def restore_checkpoint(self, state: MutableMapping[str, Any] | Callable[[Path], object]) -> int:
         """Load the last checkpoint, as `skelly.restore_checkpoint` does."""

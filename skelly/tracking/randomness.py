@@ -15,6 +15,9 @@ from skelly.tracking import runtime
 
 _PutBack = Callable[[], object]
 
+# Their generators exist only once something has used the device.
+_LAZY_DEVICES = ("cuda", "xpu")
+
 
 class _Library(NamedTuple):
     seed: Callable[[Any, int], object]
@@ -136,8 +139,11 @@ def capture() -> dict[str, Any]:
     states: dict[str, Any] = {"python": random.getstate(), "torch": torch.get_rng_state()}
     if "numpy.random" in sys.modules:
         states["numpy"] = _as_lists(sys.modules["numpy.random"].get_state(legacy=False))
-    if torch.cuda.is_initialized():
-        states["cuda"] = torch.cuda.get_rng_state_all()
+    for name in _LAZY_DEVICES:
+        if getattr(torch, name).is_initialized():
+            states[name] = getattr(torch, name).get_rng_state_all()
+    if torch.backends.mps.is_available():
+        states["mps"] = torch.mps.get_rng_state()
     return states
 
 
@@ -152,12 +158,43 @@ def restore(states: dict[str, Any]) -> None:
     import torch
 
     numpy_random = importlib.import_module("numpy.random") if "numpy" in states else None
-    with runtime.loans_lock:
-        if runtime.loans:
-            runtime.loans[-1].remember(_loaded())
+    _remember_for_loan()
     random.setstate(states["python"])
     torch.set_rng_state(states["torch"])
     if numpy_random is not None:
         numpy_random.set_state(states["numpy"])
-    for device, state in enumerate(states.get("cuda", [])[: torch.cuda.device_count()]):
-        torch.cuda.set_rng_state(state, device)
+    for name in _LAZY_DEVICES:
+        kind = getattr(torch, name)
+        if name in states and kind.is_available():
+            kind.init()  # Until then torch queues the state, and applies a queued seed after it.
+            for device, state in enumerate(states[name][: kind.device_count()]):
+                kind.set_rng_state(state, device)
+    if "mps" in states and torch.backends.mps.is_available():
+        torch.mps.set_rng_state(states["mps"])
+
+
+def _remember_for_loan() -> None:
+    with runtime.loans_lock:
+        if runtime.loans:
+            runtime.loans[-1].remember(_loaded())
+
+
+def is_seeded_as(states: dict[str, Any]) -> bool:
+    """Say whether torch has the same seed here as in the process that captured some states."""
+    import torch
+
+    theirs = torch.Generator()
+    theirs.set_state(states["torch"])
+    return theirs.initial_seed() == torch.initial_seed()
+
+
+def branch(iteration: int) -> None:
+    """Seed each generator from its own next number and an iteration, so that nothing repeats."""
+    import torch
+
+    _remember_for_loan()
+    random.seed(f"{random.random()} {iteration}")
+    drawn = int(torch.randint(2**62, (), device="cpu"))
+    torch.manual_seed(random.Random(f"{drawn} {iteration}").getrandbits(63))
+    if (numpy_random := sys.modules.get("numpy.random")) is not None:
+        numpy_random.seed(random.Random(f"{numpy_random.random()} {iteration}").getrandbits(32))

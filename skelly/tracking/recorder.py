@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from skelly.base import files, secrets
+from skelly.base import secrets
 from skelly.base.messages import warn
 from skelly.base.values import encode, iteration_number
 from skelly.errors import SkellyError
 from skelly.folder.history import RowHistory, next_iteration
 from skelly.folder.journal import Journal
 from skelly.folder.trial_dir import TrialDir
-from skelly.tracking import console
+from skelly.tracking import console, ranks
 from skelly.tracking.alerting.link import AlertLink, ObservedPlace
 from skelly.tracking.rows import RowWriter
 
 # Artifacts and checkpoints load their code on first use, which many trials never come to.
 if TYPE_CHECKING:
+    from skelly.tracking.checkpoints.saves import Saves
     from skelly.tracking.checkpoints.saving import CheckpointSaver
 
 
@@ -64,6 +64,7 @@ class Recorder:
         self.alerts = AlertLink.of_rows(self.trial, journal.attempt, self.rows)
         self._recorded_as_lost = 0
         self._made_saver: CheckpointSaver | None = None
+        self._saves: Saves | None = None
 
     @property
     def _saver(self) -> CheckpointSaver:
@@ -127,14 +128,22 @@ class Recorder:
         self.log.finish()
         self.record_gap()
 
+    def finish_saves(self) -> None:
+        """Wait for any background save, and raise if it failed."""
+        if self._saves is not None:
+            self._saves.end()
+
     def close(self) -> None:
-        """Write what is held back, and refuse further rows."""
-        self.rows.close()
-        self.alerts.check_monitors()
-        self.log.finish()
-        if self.rows.lost_rows:
-            warn(f"{self.rows.lost_rows:,} row(s) of trial {self.dir.name} could not be written.")
-            self.record_gap()
+        """Write what is held back, and refuse further rows. Raises if a background save failed."""
+        try:
+            self.finish_saves()
+        finally:
+            self.rows.close()
+            self.alerts.check_monitors()
+            self.log.finish()
+            if lost := self.rows.lost_rows:
+                warn(f"{lost:,} row(s) of trial {self.dir.name} could not be written.")
+                self.record_gap()
 
     def artifact(self, source: Any, name: str | None) -> Path:
         """Copy something into `artifacts/`."""
@@ -142,27 +151,32 @@ class Recorder:
 
         return store_artifact(self.trial, source, name)
 
-    def save_checkpoint(
-        self, state: Any, iteration: Any, monitor: str | None, mode: str | None, keep_last: Any
-    ) -> Path:
-        """Write or register a checkpoint."""
-        path = self._saver.save(state, iteration, monitor, mode, keep_last)
+    def save_checkpoint(self, state: Any, iteration: Any, *options: Any) -> Path:
+        """Write or register a checkpoint. The options are those of a `Request`."""
+        from skelly.tracking.checkpoints.saves import Saves
+        from skelly.tracking.checkpoints.saving import Request
+
+        trial, attempt = self.trial, self.journal.attempt
+        self._saves = self._saves or Saves(lambda: (trial, attempt), self._saver)
+        path = self._saves.save(state, Request(iteration, *options))
         self.saved_at[iteration_number(iteration)] = time.time()
         self.alerts.check_monitors()
         return path
 
     def restore_checkpoint(self, state: Any) -> int:
         """Load the last checkpoint, and take over the history that led to it."""
-        from skelly.tracking.checkpoints.restoring import go_on_from, load_latest, load_parents
+        from skelly.tracking.checkpoints import restoring
 
-        restored = load_latest(self.trial, state, up_to_attempt=self.journal.attempt)
-        if restored is not None:
-            go_on_from(self._saver, restored)
-            return restored.iteration + 1
-        if (forked_at := load_parents(self.trial, state, is_owner=True)) is None:
+        self.finish_saves()
+        source = restoring.restore(state, lambda: (self.trial, self.journal.attempt), rank=0)
+        if source is None:
             return 0
-        self.rows.next_iteration = forked_at + 1
-        return forked_at + 1
+        if source.record is not None:
+            restoring.go_on_from(self._saver, source.record)
+        else:
+            restoring.go_on_from_parent(self.trial)
+            self.rows.next_iteration = source.iteration + 1
+        return source.iteration + 1
 
 
 class Observer:
@@ -178,7 +192,7 @@ class Observer:
         self.address = address
         self._locate = locate
         self._found: tuple[TrialDir, int] | None = None
-        self._has_saved = False
+        self._saves: Saves | None = None
         self.alerts = AlertLink(ObservedPlace(lambda: self.place))
 
     @classmethod
@@ -216,20 +230,29 @@ class Observer:
         return artifact_path(self.trial, source, name)
 
     def save_checkpoint(self, state: Any, iteration: Any, *options: Any) -> Path:
-        """Return where the owner puts this iteration's checkpoint."""
-        self._has_saved = True
-        if isinstance(state, str | os.PathLike):
-            return files.absolute(state)
-        return self.trial.checkpoint(iteration_number(iteration))
+        """Write this rank's part, or its generators; return where the checkpoint is."""
+        from skelly.tracking.checkpoints.saves import Saves
+        from skelly.tracking.checkpoints.saving import Request
+
+        self._saves = self._saves or Saves(lambda: self.place, None)
+        return self._saves.save(state, Request(iteration, *options))
+
+    def finish_saves(self) -> None:
+        """Wait for this rank's part of any background save, and raise if that failed anywhere."""
+        if self._saves is not None:
+            self._saves.end()
 
     def restore_checkpoint(self, state: Any) -> int:
         """Load what the owner loads, even if the owner has run ahead and saved again."""
-        from skelly.tracking.checkpoints.restoring import load_latest, load_parents
+        from skelly.tracking.checkpoints.restoring import restore
 
-        trial, attempt = self.place
-        restored = load_latest(trial, state, up_to_attempt=attempt - (not self._has_saved))
-        last = restored.iteration if restored else load_parents(trial, state, is_owner=False)
-        return 0 if last is None else last + 1
+        def place() -> tuple[TrialDir, int]:
+            trial, attempt = self.place
+            return trial, attempt - (self._saves is None)
+
+        self.finish_saves()
+        source = restore(state, place, ranks.rank())
+        return source.iteration + 1 if source else 0
 
 
 def _filled(message: object, args: tuple[object, ...]) -> str:

@@ -149,7 +149,7 @@ def test_torchrun_makes_one_trial(script, offline):
     assert_a_trial_per_turn(2)
 
 
-def test_other_ranks_restore_what_rank_zero_does_and_write_nothing(python, script):
+def test_other_ranks_restore_what_rank_zero_does_and_record_nothing(python, script):
     path = script("""
         import skelly
         with skelly.trial("proj", resume="last"):
@@ -162,7 +162,10 @@ def test_other_ranks_restore_what_rank_zero_does_and_write_nothing(python, scrip
         skelly.save_checkpoint({"w": 7}, iteration=4)
     with ThreadPoolExecutor(2) as pool:
         done = pool.map(lambda rank: python(path, env={"WORLD_SIZE": "2", "RANK": rank}), "10")
-    assert [succeed(rank).stdout for rank in done] == ["5 7\n"] * 2
+    second, first = done
+    assert [second.stdout, succeed(first).stdout] == ["5 7\n"] * 2
+    # One process saved it, so it has no generators of rank 1.
+    assert (second.returncode, second.stderr.count("warning")) == (0, 1)
     assert rows() == [1]
     assert len(skelly.Project("proj").trial("last").checkpoints) == 2
 

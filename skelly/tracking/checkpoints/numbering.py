@@ -8,18 +8,27 @@ from __future__ import annotations
 
 import itertools
 from pathlib import Path
+from typing import NamedTuple
 
 from skelly.base.messages import warn
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode
-from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.journal import Row, rows_backwards
 
 _RECENT_ROWS = 20
 
 
+class Moment(NamedTuple):
+    """The fields of a checkpoint's record that are known before its weights are written."""
+
+    iteration: int
+    lines: dict[str, int]
+    monitor: str | None
+    value: float | None
+
+
 def warn_if_out_of_step(
-    journal: Path, record: CheckpointRecord, previous: CheckpointRecord | None, mode: Mode | None
+    journal: Path, record: Moment, previous: Moment | None, mode: Mode | None
 ) -> None:
     """Warn if the latest rows are counted otherwise than the checkpoint just saved.
 
@@ -68,7 +77,7 @@ def _row_ahead(recent: list[Row], iteration: int) -> Row | None:
 
 
 def _row_behind(
-    recent: list[Row], record: CheckpointRecord, previous: CheckpointRecord | None, journal: str
+    recent: list[Row], record: Moment, previous: Moment | None, journal: str
 ) -> Row | None:
     """Return a row since the last save that has not even reached that save's iteration."""
     if previous is None or record.lines.get(journal) == previous.lines.get(journal) or not recent:
@@ -78,7 +87,7 @@ def _row_behind(
 
 
 def _may_be_meant(
-    journal: Path, record: CheckpointRecord, previous: CheckpointRecord | None, mode: Mode | None
+    journal: Path, record: Moment, previous: Moment | None, mode: Mode | None
 ) -> bool:
     """Say whether a save is of the monitor's latest value, or of a best that was kept in memory."""
     if record.monitor is None:

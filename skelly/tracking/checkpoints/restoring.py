@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import operator
 import sys
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from skelly.base.messages import warn
 from skelly.base.values import same
@@ -21,69 +22,128 @@ from skelly.folder.journal import Journal, count_lines, rows_after
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Kept, Record
 from skelly.folder.trial_dir import TrialDir
+from skelly.tracking import ranks
 from skelly.tracking.checkpoints.changes import Changes, changes_between, warn_if_unseen
 from skelly.tracking.checkpoints.saving import CheckpointSaver
 
+if TYPE_CHECKING:
+    from skelly.tracking.checkpoints.loading import Together
 
-def load_latest(trial: TrialDir, state: Any, *, up_to_attempt: int) -> CheckpointRecord | None:
-    """Load the newest whole checkpoint into `state`, and return its record."""
+_T = TypeVar("_T")
+
+
+class Source(NamedTuple):
+    """A checkpoint of either kind that is to be restored.
+
+    Attributes:
+        changes: How the trial's parameters differ from those that it was saved under.
+        generators: Where ranks other than 0 kept theirs beside it. None if none are to be restored.
+        record: The trial's own record of it. None for that of a fork's parent.
+    """
+
+    path: Path
+    iteration: int
+    changes: Changes
+    generators: Path | None
+    record: CheckpointRecord | None = None
+
+
+def restore(state: Any, place: Callable[[], tuple[TrialDir, int]], rank: int) -> Source | None:
+    """Load the trial's newest whole checkpoint into `state`, or else that of a fork's parent.
+
+    Args:
+        place: Returns the trial, and the last attempt whose checkpoints count. With sharded state
+            only rank 0 calls it, and chooses for all ranks.
+        rank: Whose random generators this process is to get.
+    """
     is_function = callable(state) and not hasattr(state, "state_dict")  # A model is callable too.
     if not (isinstance(state, MutableMapping) or is_function):
         raise SkellyError(
             f"restore_checkpoint takes the dict given to save_checkpoint, or a function of the "
             f"path, not a {type(state).__name__}. Try restore_checkpoint({{'model': model}})."
         )
-    saved = [r for r in records.read_records(trial) if r.attempt <= up_to_attempt]
-    if isinstance(state, MutableMapping) and "torch" in sys.modules:
+    if not is_function and "torch" in sys.modules:
         from skelly.tracking.checkpoints import as_built
 
         as_built.note(state)
-    if not saved:
+    together = None if is_function else _if_sharded(state)
+    with together.meeting.attending() if together else contextlib.nullcontext():
+        if (source := _choose(place, together)) is None:
+            return None
+        if is_function:
+            state(source.path)
+            warn_if_unseen(source.changes)
+        else:
+            from skelly.tracking.checkpoints.loading import load_into
+
+            load_into(state, source.path, source.changes, source.generators, rank, together)
+    return source
+
+
+def _if_sharded(state: MutableMapping[str, Any]) -> Together | None:
+    groups = sys.modules.get(ranks.GROUP_MODULE)
+    if groups is None or not groups.is_initialized():  # Even a group of one can have DTensors.
         return None
-    record, path = _newest_whole(trial, saved)
-    stored = trial.read()
-    load(state, path, changes_between(stored.params_at(record.attempt), stored.params))
-    return record
+    from skelly.tracking.checkpoints.loading import Together
+
+    return Together.for_state(state)
 
 
-def load_parents(trial: TrialDir, state: Any, *, is_owner: bool) -> int | None:
-    """In a fork, load the parent's checkpoint and return its iteration."""
+def _choose(place: Callable[[], tuple[TrialDir, int]], together: Together | None) -> Source | None:
+    def for_all(find: Callable[[], _T]) -> _T:
+        return together.meeting.from_first(find) if together else find()
+
+    def candidates() -> tuple[TrialDir, list[CheckpointRecord]]:
+        trial, last_attempt = place()
+        return trial, [r for r in records.read_records(trial) if r.attempt <= last_attempt]
+
+    def locate(record: CheckpointRecord) -> Path | None:
+        return together.locate(trial, record) if together else record.locate(trial, thorough=True)
+
+    trial, saved = for_all(candidates)
+    if not saved:
+        return for_all(lambda: _of_parent(trial))
+    record, path = _newest_whole(trial, saved, locate)
+    stored = for_all(trial.read)
+    changes = changes_between(stored.params_at(record.attempt), stored.params)
+    generators = trial.generators(record.attempt, record.iteration)
+    return Source(path, record.iteration, changes, generators, record)
+
+
+def _of_parent(trial: TrialDir) -> Source | None:
     record = trial.read()
     if record.fork is None:
         return None
     from skelly.tracking.forking import ForkPoint
 
     point = ForkPoint(ProjectDir.of(trial), Fork(record.fork))
-    old = point.fork.lineage[-1].params
+    old, iteration = point.fork.lineage[-1].params, point.origin.iteration
     # The parent's generators would make every seed the same run.
     is_reseeded = any(not same(old.get(name), record.params.get(name)) for name in SEEDS)
     path = point.checkpoint(trial, thorough=True)
-    load(state, path, changes_between(old, record.params), with_generators=not is_reseeded)
-    if is_owner and not point.fork.restored:
+    generators = (
+        None
+        if is_reseeded
+        else point.parent.generators(point.fork.checkpoint["attempt"], iteration)
+    )
+    return Source(path, iteration, changes_between(old, record.params), generators)
+
+
+def go_on_from_parent(trial: TrialDir) -> None:
+    """Record that a fork has restored, which gives it its parent."""
+    if (fork := Fork.of(trial.read())) is not None and not fork.restored:
         with trial.updating() as record:
-            record.fork = point.fork.raw | {"restored": True}
-    return point.origin.iteration
+            record.fork = fork.raw | {"restored": True}
 
 
-def load(state: Any, path: Path, changes: Changes, *, with_generators: bool = True) -> None:
-    """Load a checkpoint into the script's dict, or hand it to the script's function.
-
-    Args:
-        changes: How the trial's parameters differ from those that it was saved under.
-    """
-    if isinstance(state, MutableMapping):
-        from skelly.tracking.checkpoints import torch_files
-
-        torch_files.load_into(state, path, changes, with_generators=with_generators)
-    else:
-        state(path)
-        warn_if_unseen(changes)
-
-
-def _newest_whole(trial: TrialDir, saved: list[CheckpointRecord]) -> tuple[CheckpointRecord, Path]:
+def _newest_whole(
+    trial: TrialDir,
+    saved: list[CheckpointRecord],
+    locate: Callable[[CheckpointRecord], Path | None],
+) -> tuple[CheckpointRecord, Path]:
     newest = trial.path / saved[-1].path
     for record in reversed(saved):
-        if path := record.locate(trial, thorough=True):
+        if path := locate(record):
             if record is not saved[-1]:
                 warn(
                     f"{newest} is missing or has changed since iteration {saved[-1].iteration} "

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import itertools
 import numbers
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from skelly.base import files
+from skelly.base.messages import warn
 from skelly.base.metric_names import Mode, checked_mode, guess_mode, warn_if_contrary
 from skelly.base.text import brief, storable
 from skelly.base.values import decode, iteration_number
@@ -21,72 +23,86 @@ from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.history import RowHistory
 from skelly.folder.kinds import is_reserved
 from skelly.folder.trial_dir import TrialDir
-from skelly.tracking.checkpoints.numbering import warn_if_out_of_step
+from skelly.tracking.checkpoints.numbering import Moment, warn_if_out_of_step
 from skelly.tracking.rows import RowWriter
 
 _ROWS_FOR_HINTS = 200
 
 
+class Request(NamedTuple):
+    """The arguments of `save_checkpoint`, besides the state."""
+
+    iteration: Any
+    monitor: str | None = None
+    mode: str | None = None
+    keep_last: Any = None
+    background: bool = False
+
+    def checked(self, state: Any) -> Request:
+        """Return them with the iteration as an int, or raise."""
+        iteration = iteration_number(self.iteration)
+        _check_options(state, self.monitor, self.mode, self.keep_last)
+        if not isinstance(self.background, bool):
+            raise SkellyError(f"background must be True or False, not {brief(self.background)}.")
+        return self._replace(iteration=iteration)
+
+
+@contextlib.contextmanager
+def explaining(folder: object, iteration: int) -> Iterator[None]:
+    """Report a fault of the disk as a save that failed."""
+    try:
+        yield
+    except OSError as error:
+        raise SkellyError(
+            f"Cannot save the checkpoint of iteration {iteration} in {folder}: "
+            f"{error.strerror or error}. Earlier checkpoints are unharmed; free some space or "
+            "mend the folder's permissions.",
+            kind="io",
+        ) from None
+
+
 class CheckpointSaver:
-    """Saves one process's checkpoints into a trial."""
+    """Records one process's checkpoints in a trial."""
 
     def __init__(self, trial: TrialDir, own: journal.Journal, rows: RowWriter) -> None:
         self.trial, self.journal, self.rows = trial, own, rows
         self._records: list[CheckpointRecord] = []
         self._counted: dict[str, tuple[int, int]] = {}
         self._linked: CheckpointRecord | None = None
-        self._saved_last: CheckpointRecord | None = None
+        self._saved_last: Moment | None = None
 
-    def save(
-        self, state: Any, iteration: Any, monitor: str | None, mode: str | None, keep_last: Any
-    ) -> Path:
-        """Write or register a checkpoint and return its path."""
-        iteration = iteration_number(iteration)
-        _check_options(state, monitor, mode, keep_last)
-        try:
-            if not self._settle_rows():
-                raise OSError(0, "the rows before it could not be written")
-            record = self.trial.read()
-            if record.fork is not None and not self.journal.is_reopened:
-                from skelly.tracking.forking import warn_if_unrestored
+    def begin(self, request: Request) -> Save:
+        """Tie a checkpoint to the rows as they are now, and choose its name."""
+        if not self._settle_rows(sync=not request.background):
+            raise OSError(0, "the rows before it could not be written")
+        record, iteration = self.trial.read(), request.iteration
+        if record.fork is not None and not self.journal.is_reopened:
+            from skelly.tracking.forking import warn_if_unrestored
 
-                warn_if_unrestored(self.trial)
-            history = RowHistory.of(self.trial, record)
-            fields: dict[str, Any] = {"iteration": iteration, "lines": self._line_counts(history)}
-            monitors = dict(record.monitors)
-            if monitor is not None:
-                monitors[monitor] = _direction(monitor, mode, monitors)
-                fields |= self._monitored(history, monitor, iteration)
-            with self._drafting() as draft:
-                file = self._write(state, iteration, draft)
-                fields |= records.fingerprint(file)
-                with self.trial.locked():
-                    if monitors != record.monitors:
-                        with self.trial.updating() as record:
-                            record.monitors |= monitors
-                    path = self._free_name(iteration) if file == draft else file
-                    saved = self._publish(file, path, history, registered=file != draft, **fields)
-                    current = records.in_history(self._records, history)
-                    self.link_best(current, monitors)
-                    if keep_last is not None:
-                        doomed = retention.beyond_last(self.trial, current, monitors, keep_last)
-                        retention.delete(self.trial, doomed, self._records)
-            previous, self._saved_last = self._saved_last, saved
-            warn_if_out_of_step(self.rows.path, saved, previous, monitors.get(monitor or ""))
-        except OSError as error:
-            raise SkellyError(
-                f"Cannot save the checkpoint of iteration {iteration} in {self.trial}: "
-                f"{error.strerror or error}. Earlier checkpoints are unharmed; free some space or "
-                "mend the folder's permissions.",
-                kind="io",
-            ) from None
-        return path
+            warn_if_unrestored(self.trial)
+        history = RowHistory.of(self.trial, record)
+        fields: dict[str, Any] = {"iteration": iteration, "lines": self._line_counts(history)}
+        monitors = {}
+        if (monitor := request.monitor) is not None:
+            monitors[monitor] = _direction(monitor, request.mode, record.monitors)
+            fields |= self._monitored(history, monitor, iteration)
+        return Save(self, request, fields, monitors, self._free_name(iteration))
 
-    def _settle_rows(self) -> bool:
+    def register(self, given: files.StrPath, request: Request) -> Path:
+        """Record a file or folder that the script wrote. It may write there again at once."""
+        save = self.begin(request)
+        save.path = save.file = self._own_file(given)
+        save.seal(None)
+        save.publish()
+        save.warn_if_out_of_step()
+        return save.path
+
+    def _settle_rows(self, *, sync: bool = True) -> bool:
         """Put the rows so far on the disk, and say whether all of them could be written."""
         self.rows.open()
         is_complete = self.rows.flush(wait=True)
-        self.rows.sync()
+        if sync:
+            self.rows.sync()
         return is_complete
 
     @contextlib.contextmanager
@@ -136,16 +152,6 @@ class CheckpointSaver:
             kind="unknown_name",
         )
 
-    def _write(self, state: Any, iteration: int, draft: Path) -> Path:
-        if not isinstance(state, Mapping):
-            return self._own_file(state)
-        from skelly.tracking.checkpoints import torch_files
-
-        draft.parent.mkdir(exist_ok=True)
-        torch_files.write(state, iteration, draft)
-        files.sync(draft)
-        return draft
-
     def _own_file(self, given: files.StrPath) -> Path:
         """Check a file or folder that the script wrote, named from here or from the trial."""
         inside, places = self.trial.path.resolve(), (files.absolute(given), self.trial.path / given)
@@ -167,10 +173,15 @@ class CheckpointSaver:
 
     def _free_name(self, iteration: int) -> Path:
         """Name the file after its iteration. No name is used again while a record holds it."""
-        self._records = records.read_records(self.trial, self._records)
-        held = {self.trial.path / record.path for record in self._records}
         options = (self.trial.checkpoint(iteration, copy) for copy in itertools.count(1))
-        return next(path for path in options if path not in held and not path.exists())
+        return next(filter(self._is_free, options))
+
+    def _is_free(self, path: Path) -> bool:
+        if path.exists():
+            return False
+        self._records = records.read_records(self.trial, self._records)
+        name = path.relative_to(self.trial).as_posix()
+        return all(record.path != name for record in self._records)
 
     def _publish(
         self, file: Path, path: Path, history: RowHistory, **fields: Any
@@ -205,6 +216,70 @@ class CheckpointSaver:
             return
         if best_link.point_at(self.trial, best, may_be_users=self._linked is None):
             self._linked = best
+
+
+@dataclasses.dataclass
+class Save:
+    """A checkpoint on its way: it is drafted, sealed and published, perhaps by another thread.
+
+    Attributes:
+        fields: Those of its record that are known so far.
+        monitors: Its monitor, with the direction.
+        path: Where it will be.
+        file: Where it is.
+    """
+
+    saver: CheckpointSaver
+    request: Request
+    fields: dict[str, Any]
+    monitors: dict[str, Mode]
+    path: Path
+    file: Path = dataclasses.field(init=False)
+
+    @contextlib.contextmanager
+    def drafting(self) -> Iterator[Path]:
+        """Yield the hidden name under which to write it."""
+        with self.saver._drafting() as self.file:
+            self.file.parent.mkdir(exist_ok=True)
+            yield self.file
+
+    def seal(self, digests: Mapping[str, str] | None) -> None:
+        """Note what was written, given the hashes that its writers took."""
+        self.saver.rows.sync()
+        self.fields = self.fields | records.fingerprint(self.file, digests)
+
+    def publish(self) -> None:
+        """Make it count, then bring `best.ckpt` up to date and prune."""
+        saver, trial, is_registered = self.saver, self.saver.trial, self.file == self.path
+        with trial.locked():
+            record = trial.read()
+            if self.monitors.keys() - record.monitors.keys():
+                with trial.updating() as record:
+                    record.monitors |= self.monitors
+            if not is_registered:
+                self._keep_or_change_name()
+            history = RowHistory.of(trial, record)
+            saver._publish(self.file, self.path, history, registered=is_registered, **self.fields)
+            current = records.in_history(saver._records, history)
+            saver.link_best(current, record.monitors)
+            if (keep_last := self.request.keep_last) is not None:
+                doomed = retention.beyond_last(trial, current, record.monitors, keep_last)
+                retention.delete(trial, doomed, saver._records)
+
+    def _keep_or_change_name(self) -> None:
+        if self.saver._is_free(self.path):
+            return
+        taken, self.path = self.path, self.saver._free_name(self.request.iteration)
+        warn(f"Another save took the name {taken} meanwhile, so this one is {self.path.name}.")
+
+    def warn_if_out_of_step(self) -> None:
+        """Compare its number with those of the latest rows, before any more are logged."""
+        saver = self.saver
+        moment = Moment(*map(self.fields.get, Moment._fields))  # type: ignore[arg-type]
+        previous, saver._saved_last = saver._saved_last, moment
+        warn_if_out_of_step(
+            saver.rows.path, moment, previous, next(iter(self.monitors.values()), None)
+        )
 
 
 def _check_options(state: Any, monitor: Any, mode: Any, keep_last: Any) -> None:

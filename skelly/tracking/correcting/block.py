@@ -94,17 +94,15 @@ class Corrector(Recorder):
         if not self._held.flush(wait=True):
             raise _unwritten(self.trial, "the new values could not be written")
 
-    def save_checkpoint(
-        self, state: Any, iteration: Any, monitor: str | None, mode: str | None, keep_last: Any
-    ) -> Path:
+    def save_checkpoint(self, state: Any, iteration: Any, *options: Any) -> Path:
         """Write or register a checkpoint, unless it would be ranked by a value that is to go."""
-        if isinstance(monitor, str) and monitor in self._names:
+        if isinstance(monitor := options[0], str) and monitor in self._names:
             raise SkellyError(
                 f"monitor={monitor!r} cannot be used in the block that replaces it, as the new "
                 "values do not count yet. Save the checkpoint in a later block.",
                 kind="conflict",
             )
-        return super().save_checkpoint(state, iteration, monitor, mode, keep_last)
+        return super().save_checkpoint(state, iteration, *options)
 
     def close(self) -> None:
         """Write what is held back, and refuse further rows."""

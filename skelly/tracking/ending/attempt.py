@@ -66,11 +66,22 @@ class OwnedAttempt:
             self.recorder.prune_at_next_row()
 
     def end_by(self, error: BaseException | None) -> None:
-        """End with the status that leaving the trial's block this way implies."""
+        """End as leaving the trial's block this way implies. Raises if a background save failed."""
+        if not self._is_running():
+            return
+        try:
+            self.recorder.finish_saves()
+        except BaseException as failure:  # Or Ctrl-C while it waited.
+            if _is_clean_exit(error):
+                self._end_by(failure)
+                raise
+        self._end_by(error)
+
+    def _end_by(self, error: BaseException | None) -> None:
         if not self._is_running():
             return
         raised = error
-        if isinstance(error, SystemExit) and error.code in (None, 0):
+        if _is_clean_exit(error):
             error = None
         elif isinstance(error, SystemExit) and isinstance(error.__context__, KeyboardInterrupt):
             error = error.__context__  # Lightning answers Ctrl-C with sys.exit(1).
@@ -89,14 +100,14 @@ class OwnedAttempt:
         """End an attempt that was left open, by the exception that it died of if there is one."""
         crash = self.crash_watch.crash() if self.crash_watch else None
         if crash is not None or self._signalled_at.keys() - AMBIGUOUS:
-            self.end_by(crash)
+            self._end_by(crash)
         else:
             self.end("interrupted", reason)
 
     def end_at_exit(self) -> None:
         """End an attempt that was started and never finished."""
         if (uncaught := runtime.uncaught()) is not None:
-            self.end_by(uncaught)
+            self._end_by(uncaught)
         else:
             self.end_unfinished("The process exited before finish() was called.")
 
@@ -178,6 +189,13 @@ class OwnedAttempt:
         """Close the journal, record the status and index what is left."""
         if not self._is_running():
             return
+        try:
+            self.recorder.finish_saves()
+        except (SkellyError, KeyboardInterrupt) as failure:  # The save's thread has warned of it.
+            if status == "completed":
+                status, error = _outcome_of(failure)
+        if not self._is_running():  # A signal has ended it during the wait.
+            return
         if self.crash_watch is not None:
             self.crash_watch.stop()
         self._before_end()
@@ -223,6 +241,10 @@ def alert_of_rank(alerts: AlertLink, rank: int, error: BaseException | None) -> 
     """Tell of another rank's exception. Rank 0 sees only that it was stopped, or lost a peer."""
     if isinstance(error, Exception) and not _is_pruning(error):
         alerts.failed(_outcome_of(error)[1], f" on rank {rank}")
+
+
+def _is_clean_exit(error: BaseException | None) -> bool:
+    return error is None or (isinstance(error, SystemExit) and error.code in (None, 0))
 
 
 def _is_pruning(error: BaseException | None) -> bool:

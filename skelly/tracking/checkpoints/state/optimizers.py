@@ -1,0 +1,84 @@
+"""Optimizers' state dicts, and each rank's share of a `ZeroRedundancyOptimizer`'s."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from skelly.tracking.checkpoints.state import shards, trees
+
+# For each ZeRO optimizer: the consolidated state last saved, and how its parameters stood then.
+_consolidations: weakref.WeakKeyDictionary[Any, tuple[Any, int]] = weakref.WeakKeyDictionary()
+
+
+def parameters_of(optimizer: Any) -> list[Any]:
+    """List an optimizer's parameters in the order in which its state dict numbers them."""
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def keys_of(saved: Mapping[str, Any]) -> list[Any]:
+    """List the numbers or names that a state dict has for those parameters."""
+    return [key for group in saved["param_groups"] for key in group["params"]]
+
+
+def is_state_dict(value: Any) -> bool:
+    """Say whether a value has the form of an optimizer's state dict."""
+    return trees.is_dict(value) and trees.is_dict(value.get("state")) and "param_groups" in value
+
+
+def zero_in(value: Any) -> Any:
+    """Return the ZeRO optimizer that a value is, or wraps as Accelerate's does; else None."""
+    if not isinstance(value, torch.optim.Optimizer):
+        return None
+    candidates = (value, getattr(value, "optimizer", None))
+    return next((c for c in candidates if shards.has_base(c, "ZeroRedundancyOptimizer")), None)
+
+
+def share_of(zero: Any) -> dict[str, Any]:
+    """Return this rank's share of the state dict that an unsharded optimizer would have."""
+    numbers = {id(parameter): i for i, parameter in enumerate(parameters_of(zero))}
+    own = {numbers[id(p)]: state for p, state in zero.optim.state.items() if id(p) in numbers}
+    groups = [
+        group | {"params": [numbers[id(parameter)] for parameter in group["params"]]}
+        for group in zero.param_groups
+    ]
+    return {"state": trees.Share(own), "param_groups": groups}
+
+
+def narrowed_to(zero: Any, saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out of a whole state dict what other ranks keep."""
+    own = set(map(id, parameters_of(zero.optim)))
+    pairs = zip(keys_of(saved), parameters_of(zero), strict=False)
+    state = {
+        number: saved["state"][key]
+        for number, (key, parameter) in enumerate(pairs)
+        if id(parameter) in own and key in saved["state"]
+    }
+    numbers = iter(range(len(keys_of(saved))))
+    groups = [g | {"params": [next(numbers) for _ in g["params"]]} for g in saved["param_groups"]]
+    return {"state": state, "param_groups": groups}
+
+
+def is_consolidated(zero: Any) -> bool:
+    """Say whether the script has gathered all the state on this rank since its last step."""
+    gathered = zero._all_state_dicts
+    if not gathered:
+        return False
+    changes = sum(parameter._version for parameter in parameters_of(zero))
+    earlier, changes_then = _consolidations.get(zero, (None, 0))
+    if earlier is gathered:
+        return changes == changes_then
+    _consolidations[zero] = gathered, changes
+    # Its own entry may share memory with the live state, and so look current for ever.
+    others = [
+        s for r, each in enumerate(gathered) if r != zero.rank for s in each["state"].values()
+    ]
+    then, now = _steps(others), _steps(list(zero.optim.state.values()))
+    return not (then and now) or max(then) >= max(now)
+
+
+def _steps(states: list[dict[str, Any]]) -> list[float]:
+    return [float(state["step"]) for state in states if "step" in state]
