@@ -217,6 +217,9 @@ class Trial(TrialHandle):
             elif self._recorder is not None:
                 current.pop(self._recorder)
                 alert_of_rank(self._recorder.alerts, ranks.rank(), error)
+                # Each rank hears that a sharded save failed, unless it has worse news already.
+                with contextlib.suppress(SkellyError) if error else contextlib.nullcontext():
+                    self._recorder.finish_saves()
         finally:
             self._return_generators()
         return isinstance(error, Pruned) and self._reserved_id is not None

@@ -10,16 +10,9 @@ from skelly.upkeep.collecting import collect, find_garbage
 KILLED_WHILE_PRUNING = """
     import os, skelly
     from skelly.base import files
-    from skelly.tracking.checkpoints import saving
-
-    def write(self, state, iteration, draft):  # Spares this test the import of torch.
-        draft.parent.mkdir(exist_ok=True)
-        draft.write_text(str(iteration))
-        return draft
 
     remove = files.remove
     files.remove = lambda path: os.kill(os.getpid(), 9) if path.stem == "000000" else remove(path)
-    saving.CheckpointSaver._write = write
     with skelly.trial("proj"):
         for iteration in range(2):
             skelly.save_checkpoint({}, iteration=iteration, keep_last=1)
@@ -51,16 +44,10 @@ def test_a_trial_that_changes_while_the_user_decides_is_spared(how):
 
 
 def test_a_save_whose_record_fails_leaves_nothing_to_collect(monkeypatch):
-    def write(self, state, iteration, draft):
-        draft.parent.mkdir()
-        draft.write_text("weights")
-        return draft
-
     def full(source, target):
         raise OSError(28, "No space left on device")
 
     with skelly.trial("proj") as trial, monkeypatch.context() as patch:
-        patch.setattr("skelly.tracking.checkpoints.saving.CheckpointSaver._write", write)
         patch.setattr("skelly.base.files.move_into_place", full)
         with pytest.raises(skelly.SkellyError, match="No space"):
             skelly.save_checkpoint({}, iteration=0)

@@ -163,6 +163,12 @@ def delete(trial: TrialDir, doomed: Collection[CheckpointRecord], records: _Reco
             sharing = (r for r in filter(record.overlaps, in_use) if not _is_set_aside(r, trial))
             if not any(sharing) and not record.is_named_best:
                 files.discard(target)
+        generators = trial.generators(record.attempt, record.iteration)
+        if generators.is_dir() and files.is_inside(generators, trial):
+            moment = record.attempt, record.iteration
+            if all((other.attempt, other.iteration) != moment for other in in_use):
+                with contextlib.suppress(OSError):  # A slow rank may be writing there still.
+                    files.discard(generators)
         files.remove(draft)
 
 
