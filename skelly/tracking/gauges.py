@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import os
 import sys
 import time
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -67,32 +69,70 @@ def _memory_bytes(family: list[psutil.Process]) -> int:
     return total
 
 
-def _find_gpus() -> list[Any]:
-    """Ask the driver's management library, which creates no CUDA context."""
-    gpus = []
+class _Gpu(NamedTuple):
+    handle: Any
+    uuid: str
+    model: str
+
+
+def _find_gpus() -> dict[int, _Gpu]:
+    """Ask the driver's management library, which creates no CUDA context, for each by index."""
+    gpus = {}
     if pynvml is not None:
         with contextlib.suppress(pynvml.NVMLError):
             pynvml.nvmlInit()
             for index in range(pynvml.nvmlDeviceGetCount()):
                 with contextlib.suppress(pynvml.NVMLError):
-                    gpus.append(pynvml.nvmlDeviceGetHandleByIndex(index))
+                    gpu = pynvml.nvmlDeviceGetHandleByIndex(index)
+                    uuid, model = pynvml.nvmlDeviceGetUUID(gpu), pynvml.nvmlDeviceGetName(gpu)
+                    gpus[index] = _Gpu(gpu, uuid, model)
     return gpus
 
 
-def _gpu_use(gpus: list[Any], pids: Collection[int]) -> dict[str, float]:
+def _visible(gpus: dict[int, _Gpu]) -> list[Any]:
+    """Return the handles of those that CUDA shows this process. The library ignores the setting."""
+    if (setting := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return [gpu.handle for gpu in gpus.values()]
+    handles = (_named(name, gpus) for name in dict.fromkeys(map(str.strip, setting.split(","))))
+    # CUDA too stops at the first name that fits no device.
+    return list(itertools.takewhile(lambda handle: handle is not None, handles))
+
+
+def _named(name: str, gpus: dict[int, _Gpu]) -> Any:
+    if name.startswith("MIG-"):
+        with contextlib.suppress(pynvml.NVMLError):
+            return pynvml.nvmlDeviceGetHandleByUUID(name)
+    if name.startswith("GPU-"):  # The start of a UUID is enough.
+        found = [gpu.handle for gpu in gpus.values() if gpu.uuid.startswith(name)]
+        return found[0] if len(found) == 1 else None
+    # The library counts along the bus. Unless told to, CUDA puts the fastest model first.
+    is_by_bus = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+    is_same_order = is_by_bus or len({gpu.model for gpu in gpus.values()}) == 1
+    is_known = is_same_order and name.isdecimal() and int(name) in gpus
+    return gpus[int(name)].handle if is_known else None
+
+
+def _users(handles: Iterable[Any]) -> list[tuple[Any, Any]]:
+    """List the processes on some GPUs, each after its GPU."""
     users = []
-    for gpu in gpus:
+    for gpu in handles:
         with contextlib.suppress(pynvml.NVMLError):
             users += [(gpu, user) for user in pynvml.nvmlDeviceGetComputeRunningProcesses(gpu)]
-    ours = [(gpu, user) for gpu, user in users if user.pid in pids]
-    if not ours and _has_started_cuda():
+    return users
+
+
+def _gpu_use(gpus: dict[int, _Gpu], pids: Collection[int]) -> dict[str, float]:
+    everyone = _users(gpu.handle for gpu in gpus.values())
+    ours = [(gpu, user) for gpu, user in everyone if user.pid in pids]
+    if gpus and not ours and _has_started_cuda():
         # In a container the driver gives the host's process ids, which cannot be matched.
-        ours = users
+        visible = _users(_visible(gpus))
+        ours = [(gpu, user) for gpu, user in visible if user.pid in pids] or visible
     use = {}
     if sizes := [user.usedGpuMemory for _, user in ours if user.usedGpuMemory is not None]:
         use["gpu_memory_mb"] = sum(sizes) / _MB
-    if busy := [gpu for gpu in gpus if any(gpu is used for used, _ in ours)]:
-        with contextlib.suppress(pynvml.NVMLError):
+    if busy := {id(gpu): gpu for gpu, _ in ours}.values():
+        with contextlib.suppress(pynvml.NVMLError):  # A MIG device has no such figure.
             percents = [pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu for gpu in busy]
             use["gpu_percent"] = sum(percents) / len(percents)
     return use

@@ -87,21 +87,32 @@ class NVMLError(Exception):
     pass
 
 
-def fake_nvml(*devices):
-    """Each device is its utilisation and its processes' memory by id; None is one that is lost."""
+def fake_nvml(*devices, models="AAAA", slices=None):
+    """Each device is its utilisation and its processes' memory by id; None is one that is lost.
 
-    def processes(device):
-        if device is None:
+    `slices` are MIG devices by UUID, which have no utilisation.
+    """
+    by_handle = dict(enumerate(devices)) | (slices or {})
+
+    def found(value):
+        if value is None:
             raise NVMLError
-        return [SimpleNamespace(pid=pid, usedGpuMemory=size) for pid, size in device[1].items()]
+        return value
+
+    def processes(handle):
+        users = found(by_handle[handle])[1].items()
+        return [SimpleNamespace(pid=pid, usedGpuMemory=size) for pid, size in users]
 
     return SimpleNamespace(
         NVMLError=NVMLError,
         nvmlInit=lambda: None,
         nvmlDeviceGetCount=lambda: len(devices),
-        nvmlDeviceGetHandleByIndex=devices.__getitem__,
+        nvmlDeviceGetHandleByIndex=lambda index: index,
+        nvmlDeviceGetHandleByUUID=lambda uuid: found(uuid if uuid in by_handle else None),
+        nvmlDeviceGetUUID=lambda handle: f"GPU-a{handle}ffe",
+        nvmlDeviceGetName=models.__getitem__,
         nvmlDeviceGetComputeRunningProcesses=processes,
-        nvmlDeviceGetUtilizationRates=lambda device: SimpleNamespace(gpu=device[0]),
+        nvmlDeviceGetUtilizationRates=lambda gpu: SimpleNamespace(gpu=found(by_handle[gpu][0])),
     )
 
 
@@ -120,7 +131,50 @@ def test_gpu_use_is_the_trials_own(monkeypatch, devices, has_cuda, expected):
         device and (device[0], {os.getpid() if p == "us" else p: n for p, n in device[1].items()})
         for device in devices
     ]
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(gauges, "pynvml", fake_nvml(*devices))
     monkeypatch.setattr(gauges, "_has_started_cuda", lambda: has_cuda)
     sample = gauges.Gauges().read()
     assert (sample.get("gpu_percent"), sample.get("gpu_memory_mb")) == expected
+
+
+@pytest.mark.parametrize(
+    ("visible", "models", "order", "expected"),
+    [
+        ("1", "AAA", "", (20, 2)),
+        ("2, 0", "AAA", "", (25, 5)),
+        ("1,-1,2", "AAA", "", (20, 2)),
+        ("1,7,2", "AAA", "", (20, 2)),
+        ("", "AAA", "", (None, None)),
+        ("GPU-a2ffe", "AAB", "", (40, 4)),
+        ("GPU-a0,GPU-a1", "AAA", "", (15, 3)),
+        ("GPU-a", "AAA", "", (None, None)),
+        ("MIG-b1", "AAA", "", (None, 0.5)),
+        ("MIG-gone", "AAA", "", (None, None)),
+        ("1", "AAB", "", (None, None)),
+        ("1", "AAB", "PCI_BUS_ID", (20, 2)),
+    ],
+)
+def test_in_a_container_only_the_visible_gpus_count(monkeypatch, visible, models, order, expected):
+    devices = [(10 * size, {-size: size * 1e6}) for size in (1, 2, 4)]
+    nvml = fake_nvml(*devices, models=models, slices={"MIG-b1": (None, {-1: 5e5})})
+    monkeypatch.setattr(gauges, "pynvml", nvml)
+    monkeypatch.setattr(gauges, "_has_started_cuda", lambda: True)
+    meter = gauges.Gauges()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)  # Scripts set it themselves.
+    monkeypatch.setenv("CUDA_DEVICE_ORDER", order)
+    sample = meter.read()
+    assert (sample.get("gpu_percent"), sample.get("gpu_memory_mb")) == expected
+
+
+@pytest.mark.gpu
+def test_a_real_driver_reports_the_memory_that_the_trial_takes():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available() or torch.version.hip or gauges.pynvml is None:
+        pytest.skip("needs an NVIDIA GPU and the `gpu` extra")
+    torch.zeros(1, device="cuda")
+    torch.cuda.empty_cache()
+    meter = gauges.Gauges()
+    before = meter.read()["gpu_memory_mb"]
+    held = torch.zeros(10**9, dtype=torch.uint8, device="cuda")
+    assert meter.read()["gpu_memory_mb"] - before == pytest.approx(held.nbytes / 1e6, rel=0.2)
