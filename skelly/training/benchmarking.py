@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 import time
 from collections.abc import Callable
+from types import ModuleType
 from typing import NamedTuple
 
 import torch
@@ -30,7 +31,7 @@ def benchmark(fn: Callable[[], object], repeats: int = 10, *, warmup: int = 2) -
     """Time `repeats` calls of `fn`, after `warmup` calls that fill caches and compile kernels.
 
     Once CUDA is in use, calls are timed by events on the current stream, since a call returns
-    before the GPU has done its work.
+    before the GPU has done its work. Apple's and Intel's GPUs are waited for around each call.
     """
     require_count("repeats", repeats)
     require_count("warmup", warmup, minimum=0)
@@ -43,9 +44,22 @@ def benchmark(fn: Callable[[], object], repeats: int = 10, *, warmup: int = 2) -
 
 
 def _on_host(fn: Callable[[], object]) -> float:
+    _wait_for_devices()
     start = time.perf_counter()
     fn()
-    return time.perf_counter() - start
+    returned = time.perf_counter()
+    # Even asking would double the time of a very short call on the CPU.
+    return (time.perf_counter() if _wait_for_devices() else returned) - start
+
+
+def _wait_for_devices() -> bool:
+    """Say if there was any. With no warm-up, the timed call may be the one that starts it."""
+    devices: list[ModuleType] = [each for each in (torch.cuda, torch.xpu) if each.is_initialized()]
+    if torch.backends.mps.is_available():  # It does not tell whether it is in use.
+        devices.append(torch.mps)
+    for device in devices:
+        device.synchronize()
+    return bool(devices)
 
 
 def _on_gpu(fn: Callable[[], object]) -> float:
