@@ -87,3 +87,8 @@ def held_record(trial: TrialDir) -> Path:
 def held_checkpoint(trial: TrialDir) -> Path:
     """Return the folder in which a fork keeps its parent's checkpoint, under that one's name."""
     return trial.records / "parent"
+
+
+def held_generators(trial: TrialDir) -> Path:
+    """Return where a fork keeps the random generators of its parent's other ranks."""
+    return trial.records / "parent-generators"

@@ -248,6 +248,12 @@ def _other_dataclasses(record: Record, marks: Mapping[str, list[str]]) -> list[s
     return [name for name, mark in old.items() if mark != marks[name]]
 
 
+def same_seeds(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """Say whether two trials' parameters agree in all that holds a seed."""
+    table = ParamTable([first, second])
+    return not any(table.varies(name) for name in table.seeds if name in table.names)
+
+
 def param_values(params: Iterable[Mapping[str, Any]], names: list[str]) -> dict[str, Sequence[Any]]:
     """Return each parameter's value in every trial, or None where a trial lacks it."""
     # Trial by trial, which is several times as quick as a pass over all of them for each name.

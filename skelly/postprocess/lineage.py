@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Sequence
 
 from skelly.base.text import brief
-from skelly.base.values import same, value_key
+from skelly.base.values import value_key
 from skelly.errors import SkellyError
 from skelly.folder.forks import Ancestor, Parent
 from skelly.folder.history import RowHistory
-from skelly.folder.identity import ParamTable
+from skelly.folder.identity import ParamTable, same_seeds
 from skelly.folder.journal import Journal
 from skelly.folder.project_dir import ProjectDir
 from skelly.index.queries import TrialEntry
@@ -45,10 +45,8 @@ class ForkColumn:
 
     def has_own_seed(self, trial: TrialEntry) -> bool:
         """Say whether a trial is a fork that was given another seed than its root's."""
-        if trial.id not in self._lineages:
-            return False
-        root = self._lineages[trial.id][0].values
-        return not all(same(root.get(n), trial.params.get(n)) for n in ParamTable([root]).seeds)
+        lineage = self._lineages.get(trial.id)
+        return lineage is not None and not same_seeds(lineage[0].values, trial.params)
 
 
 def _texts(ancestors: list[Ancestor], ignored: Collection[str]) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -148,11 +149,19 @@ class ForkPoint(NamedTuple):
             kind="no_checkpoint",
         )
 
+    def generators(self, own: TrialDir | None = None) -> Path:
+        """Return where ranks other than 0 kept their random generators, if they did."""
+        original = self.parent.generators(self._saved.attempt, self._saved.iteration)
+        holders = itertools.chain(
+            filter(None, [own]), () if original.is_dir() else self._siblings()
+        )
+        return next(filter(Path.is_dir, map(forks.held_generators, holders)), original)
+
     def files(self) -> list[Path]:
         """Return what a machine that cannot see the project needs in order to make the fork."""
         found = [self.record_file()]
         with contextlib.suppress(SkellyError):  # Work that is done, or under way, can do without.
-            found.append(self.checkpoint())
+            found += [self.checkpoint(), self.generators()]
         # A fork is known for one by its record.
         forks_used = (t for t in self._siblings() if any(t.path in p.parents for p in found))
         is_parents = all(self.parent.path in path.parents for path in found)
@@ -171,6 +180,9 @@ class ForkPoint(NamedTuple):
                 draft.write_bytes(self.record_file().read_bytes())
             with files.replacing(target) as draft:
                 records.link_or_copy(source, draft, may_link=not self._saved.registered)
+            if (generators := self.generators()).is_dir():
+                with files.replacing(forks.held_generators(trial)) as draft:
+                    records.link_or_copy(generators, draft, may_link=True)
         except (OSError, SkellyError) as error:
             warn(
                 f"Trial {trial.id} could not keep its parent's checkpoint ({error}). Keep {self} "

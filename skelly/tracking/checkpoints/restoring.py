@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from skelly.base.messages import warn
-from skelly.base.values import same
 from skelly.errors import SkellyError
 from skelly.folder.checkpoints import records
 from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.forks import Fork
 from skelly.folder.history import RowHistory, next_iteration
-from skelly.folder.identity import SEEDS
+from skelly.folder.identity import same_seeds
 from skelly.folder.journal import Journal, count_lines, rows_after
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Kept, Record
@@ -119,13 +118,9 @@ def _of_parent(trial: TrialDir) -> Source | None:
     point = ForkPoint(ProjectDir.of(trial), Fork(record.fork))
     old, iteration = point.fork.lineage[-1].params, point.origin.iteration
     # The parent's generators would make every seed the same run.
-    is_reseeded = any(not same(old.get(name), record.params.get(name)) for name in SEEDS)
+    is_reseeded = not same_seeds(old, record.params)
     path = point.checkpoint(trial, thorough=True)
-    generators = (
-        None
-        if is_reseeded
-        else point.parent.generators(point.fork.checkpoint["attempt"], iteration)
-    )
+    generators = None if is_reseeded else point.generators(trial)
     return Source(path, iteration, changes_between(old, record.params), generators)
 
 
