@@ -119,7 +119,7 @@ def parse_line(line: bytes) -> Row | None:
 def parse_lines(lines: list[bytes]) -> list[Row | None]:
     """Do `parse_line` to each line. Damage is rare, so look for it in all of them at once."""
     with contextlib.suppress(KeyError, TypeError, ValueError):
-        rows = [orjson.loads(line) for line in lines]  # Unlike map(), it lets other threads run.
+        rows = list(map(orjson.loads, lines))
         iterations = [row["iteration"] for row in rows]
         times = [row["logged_at"] for row in rows]
         if (

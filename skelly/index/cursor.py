@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,8 +24,12 @@ _BATCH_BYTES = 2**19
 _MIN_CHUNK_BYTES = 2**13
 # A batch of many names is stretched, up to so many times the usual bytes.
 _MAX_STRETCH = 32
-# Each read of a journal gives up the GIL several times, so it takes in more than a few long lines.
-_ENOUGH_LINES = 32
+# Each read gives up the GIL several times, so it takes in more than a few long lines.
+_ENOUGH_LINES = 64
+# Lines that are parsed and dropped in pieces this small stay in the CPU's cache, and are too few
+# to start the garbage collector.
+_PIECE_BYTES = 2**15
+_PIECE_LINES = 256
 # Stored apart, since readers of format 1 take a position with no further keys.
 _LATER_FIELDS = ("inode", "tail", "rows", "leading_rows", "abandoned")
 _OPTIONAL_FIELDS = ("corrected_as", "shifts")
@@ -94,15 +98,23 @@ class Position:
 
 
 class _Chunk(NamedTuple):
-    """Unread lines of one journal, each with the clock after it."""
+    """Unread lines of one journal and, once they are parsed, the clock after each."""
 
     journal: Journal
     lines: list[bytes]
-    rows: list[Row | None]
-    clocks: list[float]
     has_more: bool
     stat: os.stat_result
     abandoned: Abandoned | None
+    rows: Sequence[Row | None] = ()
+    clocks: Sequence[float] = ()
+
+
+def _pieces(chunk: _Chunk) -> Iterator[list[_Chunk]]:
+    """Cut up a chunk that has no other to be merged with."""
+    lines = chunk.lines
+    step = min(_PIECE_LINES, 1 + _PIECE_BYTES * len(lines) // sum(map(len, lines)))
+    for start in range(0, len(lines), step):
+        yield [chunk._replace(lines=lines[start : start + step])]
 
 
 @dataclass(eq=False, repr=False)
@@ -182,36 +194,43 @@ class Cursor:
     def fill(self, batch: Batch, trial: TrialDir, history: RowHistory, *, closed: bool) -> bool:
         """Add the next rows to a batch, and say whether more are waiting."""
         limit = self.bytes_read + _BATCH_BYTES * _MAX_STRETCH
-        while True:
-            rows, more = self.read(trial, history, closed=closed)
-            batch.add(rows)
-            del rows  # The next lines are parsed into the same memory.
-            if not more or self.bytes_read >= limit or batch.is_enough():
-                return more
+        while more := self._read_into(batch.add, trial, history, closed):
+            if self.bytes_read >= limit or batch.is_enough():
+                break
+        return more
 
     def read(self, trial: TrialDir, history: RowHistory, *, closed: bool) -> tuple[list[Row], bool]:
         """Return the next rows of a trial, and whether more are waiting."""
+        rows: list[Row] = []
+        return rows, self._read_into(rows.extend, trial, history, closed)
+
+    def _read_into(
+        self, take: Callable[[list[Row]], None], trial: TrialDir, history: RowHistory, closed: bool
+    ) -> bool:
         self.corrected_as, corrections = history.corrected_as, history.corrections
         if corrections and "" not in self.shifts and (leading := corrections.leading_rows()):
             self.shifts[""] = [(0, row["iteration"], 1) for row in leading]
-            return leading, True
-        unread = [
-            journal
+            take(leading)
+            return True
+        unread = {
+            journal: stat
             for journal, limit in history.to_read.items()
             if (position := self._position(journal)).lines != limit
-            and position.offset < trial.journal(journal).stat().st_size
-        ]
+            and position.offset < (stat := trial.journal(journal).stat()).st_size
+        }
         for attempt, group in itertools.groupby(unread, key=lambda journal: journal.attempt):
             journals = list(group)
             size = max(_MIN_CHUNK_BYTES, _BATCH_BYTES // len(journals))
             ended = closed or attempt < history.attempt
             chunks = [
-                self._chunk(trial, j, history, self._stretched(j, size), ended) for j in journals
+                self._chunk(trial, j, history, unread[j], self._stretched(j, size), ended)
+                for j in journals
             ]
             if chunks := [chunk for chunk in chunks if chunk.lines]:
-                more = attempt != unread[-1].attempt or any(chunk.has_more for chunk in chunks)
-                return self._merge(chunks, corrections), more
-        return [], False
+                for some in _pieces(chunks[0]) if len(chunks) == 1 else [chunks]:
+                    take(self._merge(list(map(self._parsed, some)), corrections))
+                return attempt != max(unread).attempt or any(c.has_more for c in chunks)
+        return False
 
     def _position(self, journal: Journal) -> Position:
         return self.positions.get(journal.name) or Position()
@@ -222,20 +241,29 @@ class Cursor:
         return min(max(size, enough), max(size, size * _MAX_STRETCH // 4))
 
     def _chunk(
-        self, trial: TrialDir, journal: Journal, history: RowHistory, size: int, closed: bool
+        self,
+        trial: TrialDir,
+        journal: Journal,
+        history: RowHistory,
+        stat: os.stat_result,
+        size: int,
+        closed: bool,
     ) -> _Chunk:
         path, position = trial.journal(journal), self._position(journal)
-        abandoned, stat = history.reopened.get(journal), path.stat()
+        abandoned = history.reopened.get(journal)
         limit = None if abandoned else history.journals[journal]
         lines = read_lines(path, position.offset, size, closed=closed)
         has_more = sum(map(len, lines)) >= size
         if limit is not None and position.lines + len(lines) >= limit:
             lines, has_more = lines[: limit - position.lines], False
-        rows = parse_lines(lines)
+        return _Chunk(journal, lines, has_more, stat, abandoned)
+
+    def _parsed(self, chunk: _Chunk) -> _Chunk:
+        position, rows = self._position(chunk.journal), parse_lines(chunk.lines)
         times = [row["logged_at"] if row else 0.0 for row in rows]
         if times and (times[0] < position.clock or times != sorted(times)):
             times = list(itertools.accumulate(times, max, initial=position.clock))[1:]
-        return _Chunk(journal, lines, rows, times, has_more, stat, abandoned)
+        return chunk._replace(rows=rows, clocks=times)
 
     def _merge(self, chunks: list[_Chunk], corrections: Corrections | None) -> list[Row]:
         attempt = chunks[0].journal.attempt
@@ -275,7 +303,7 @@ class Cursor:
                     self.shifts.setdefault(journal, []).append((line, new["iteration"], 1))
                     yield clock, new
 
-    def _take(self, chunk: _Chunk, count: int) -> list[Row | None]:
+    def _take(self, chunk: _Chunk, count: int) -> Sequence[Row | None]:
         if not count:
             return []
         lines, rows = chunk.lines[:count], chunk.rows[:count]

@@ -7,7 +7,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,8 +16,9 @@ from skelly.folder.names import DATABASE
 REVISION = "0003"
 MAX_VARIABLES = 999  # The limit of SQLite before 3.32.
 
-_MOST_VARIABLES = 32_766 if sqlite3.sqlite_version_info >= (3, 32) else MAX_VARIABLES
-_FEW_STATEMENTS = 12
+_MOST_VARIABLES = 16_000 if sqlite3.sqlite_version_info >= (3, 32) else MAX_VARIABLES
+_FEW_VARIABLES = 500
+_FEW_STATEMENTS = 16
 _BUSY_TIMEOUT_S = 0.2
 _STUCK_AFTER_S = 2.0
 _MAX_WAIT_S = 60.0
@@ -175,20 +176,35 @@ def patiently(path: Path | str, work: Callable[[], _T]) -> _T:
 
 
 def insert_many(
-    connection: sqlite3.Connection, statement: str, width: int, flat: Sequence[Any]
+    connection: sqlite3.Connection, statement: str, width: int, flat: list[Any]
 ) -> None:
-    """Insert rows of `width` values, given end to end, at the `{}` in `statement`.
+    """Insert rows of `width` values, given end to end, at the `{}` in `statement`."""
+    insert_parts(connection, statement, width, [flat], len(flat) // width)
+
+
+def insert_parts(
+    connection: sqlite3.Connection,
+    statement: str,
+    width: int,
+    parts: Iterable[list[Any]],
+    about_rows: int,
+) -> None:
+    """Do `insert_many` with rows that are made as they are needed.
 
     `executemany` gives up the GIL for every row, and beside a busy training loop each return of
     it takes milliseconds. Many rows in a statement are also about twice as cheap. But a long
     statement is slow to compile, so they grow only as far as keeps them few.
     """
-    variables = min(max(MAX_VARIABLES, len(flat) // _FEW_STATEMENTS + width), _MOST_VARIABLES)
-    step = variables // width * width
-    for start in range(0, len(flat), step):
-        part = flat[start : start + step]
-        connection.execute(_with_rows(statement, width, len(part) // width), part)
-
-
-def _with_rows(statement: str, width: int, count: int) -> str:
-    return statement.format(",".join([f"({','.join('?' * width)})"] * count))
+    count = max(_FEW_VARIABLES // width, about_rows // _FEW_STATEMENTS + 1)
+    step = min(count, _MOST_VARIABLES // width) * width
+    row = f"({','.join('?' * width)})"
+    full = statement.format(",".join([row] * (step // width)))
+    waiting: list[Any] = []
+    for part in parts:
+        waiting += part
+        whole = len(waiting) // step * step
+        for start in range(0, whole, step):
+            connection.execute(full, waiting[start : start + step])
+        del waiting[:whole]
+    if waiting:
+        connection.execute(statement.format(",".join([row] * (len(waiting) // width))), waiting)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 import sqlite3
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from skelly.base.values import RESERVED_NAMES, decode
+from skelly.base.values import decode
 from skelly.folder.circumstances import Circumstances
 from skelly.folder.history import RowHistory
 from skelly.folder.record import Record, Status
 from skelly.folder.trial_dir import TrialDir
 from skelly.index import database, records, rewinding
-from skelly.index.batch import Batch, LoggedValues
+from skelly.index.batch import AXES, Batch, LoggedValues
 from skelly.index.cursor import Cursor
 from skelly.index.database import insert_many
 from skelly.index.rewinding import Mark
@@ -139,28 +140,21 @@ def _write_params(connection: sqlite3.Connection, trial_id: str, record: Record)
 
 
 def _write_batch(connection: sqlite3.Connection, key: int, batch: Batch) -> None:
-    columns = batch.columns()
-    known = load_summaries(connection, key, list(columns)) if batch.first_row else {}
-    if len(known) < len(columns):
-        known |= _new_series(connection, {n: c for n, c in columns.items() if n not in known})
-    series = [(known[name], column) for name, column in columns.items()]
-    (_, iterations), (_, times), *metrics = series
-    for summary, column in series:
-        summary.add(column, iterations)
-    records.write_rows(connection, key, iterations, times)
-    records.write_values(connection, metrics)
-    extend_blocks(connection, series)
-    save_summaries(connection, key, known.values())
-
-
-def _new_series(
-    connection: sqlite3.Connection, columns: dict[str, LoggedValues]
-) -> dict[str, Summary]:
-    """Number the names in their order, and group neighbours that have the same rows."""
+    known = load_summaries(connection, key, batch.names) if batch.first_row else {}
     (last_id,) = connection.execute("SELECT coalesce(max(id), 0) FROM _series").fetchone()
-    new, slot, rows = {}, 0, None
-    for number, (name, column) in enumerate(columns.items(), last_id + 1):
-        slot = (slot + 1) % len(records.SLOTS) if column.rows == rows else 0
-        rows = None if name in RESERVED_NAMES else column.rows
-        new[name] = Summary(number, name, slot=slot)
-    return new
+    axes = iterations, times = batch.axes()
+    series: list[tuple[Summary, LoggedValues]] = []
+    blocks: list[Any] = []
+    slot, rows_of_group = 0, None
+    for name, column in itertools.chain(zip(AXES, axes, strict=True), batch.columns()):
+        if (summary := known.get(name)) is None:
+            slot = (slot + 1) % len(records.SLOTS) if column.rows == rows_of_group else 0
+            last_id, rows_of_group = last_id + 1, None if name in AXES else column.rows
+            summary = Summary(last_id, name, slot=slot)
+        summary.add(column, iterations)
+        blocks += summary.id, *summary.append(column)
+        series.append((summary, column))
+    records.write_rows(connection, key, iterations, times)
+    records.write_values(connection, series[len(axes) :])
+    extend_blocks(connection, blocks)
+    save_summaries(connection, key, (summary for summary, _ in series))

@@ -9,15 +9,16 @@ from __future__ import annotations
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from skelly.base.values import INT64
 from skelly.index.batch import LoggedValues
-from skelly.index.database import insert_many
+from skelly.index.database import insert_many, insert_parts
 from skelly.index.series import Summary
 
 SLOTS = ("value", *(f"value_{slot}" for slot in range(1, 8)))
+_EMPTY = [0] * len(SLOTS)
 # Joins `_values AS v` to `_series AS s`.
 OF_SERIES = "v.series = s.id - s.slot AND v.present & (1 << s.slot)"
 
@@ -31,7 +32,8 @@ def write_rows(
     connection: sqlite3.Connection, key: int, iterations: LoggedValues, times: LoggedValues
 ) -> None:
     """Store each row's iteration and time."""
-    flat = _interleaved([key], [iterations.rows, iterations.values, times.values])
+    flat: list[Any] = [key] * (4 * len(times.rows))
+    flat[1::4], flat[2::4], flat[3::4] = times.rows, iterations.values, times.values
     insert_many(connection, "INSERT INTO _rows VALUES {}", 4, flat)
 
 
@@ -42,24 +44,34 @@ def write_values(
     groups: defaultdict[int, dict[int, LoggedValues]] = defaultdict(dict)
     for summary, column in metrics:
         groups[summary.id - summary.slot][summary.slot] = column
-    by_width: defaultdict[int, list[Any]] = defaultdict(list)
+    by_width: defaultdict[int, dict[int, dict[int, LoggedValues]]] = defaultdict(dict)
     for group, members in groups.items():
-        by_width[max(members) + 1] += _records(group, members)
-    for width, flat in by_width.items():
+        by_width[max(members) + 1][group] = members
+    for width, some in by_width.items():
         columns = ", ".join(("series", "present", "row", *SLOTS[:width]))
-        insert_many(connection, f"INSERT INTO _values ({columns}) VALUES {{}}", 3 + width, flat)
+        statement = f"INSERT INTO _values ({columns}) VALUES {{}}"
+        parts = (_records(group, members, width) for group, members in some.items())
+        count = sum(len(members[width - 1].rows) for members in some.values())
+        insert_parts(connection, statement, 3 + width, parts, count)
 
 
-def _records(group: int, members: dict[int, LoggedValues]) -> list[Any]:
+def _records(group: int, members: dict[int, LoggedValues], width: int) -> list[Any]:
     """An empty slot holds 0, which takes no more room than NULL and is quicker to pass."""
-    rows = next(iter(members.values())).rows
-    if all(column.rows is rows or column.rows == rows for column in members.values()):
-        present, slots = 0, [[0] * len(rows)] * (max(members) + 1)
-        for slot, column in members.items():
-            present, slots[slot] = present | 1 << slot, _sql_values(column)
-        return _interleaved([group, present], [rows, *slots])
+    rows, stride, present = members[width - 1].rows, 3 + width, 0
+    for slot, column in members.items():
+        if column.rows is not rows and column.rows != rows:
+            return _uneven_records(group, members, width)
+        present |= 1 << slot
+    flat: list[Any] = [group, present, 0, *_EMPTY[:width]] * len(rows)
+    flat[2::stride] = rows
+    for slot, column in members.items():
+        flat[3 + slot :: stride] = _sql_values(column)
+    return flat
+
+
+def _uneven_records(group: int, members: dict[int, LoggedValues], width: int) -> list[Any]:
     records: dict[int, list[Any]] = {}
-    empty = [0] * (max(members) + 1)
+    empty = _EMPTY[:width]
     for slot, column in members.items():
         for row, value in zip(column.rows, _sql_values(column), strict=True):
             record = records.get(row) or records.setdefault(row, [group, 0, row, *empty])
@@ -70,11 +82,3 @@ def _records(group: int, members: dict[int, LoggedValues]) -> list[Any]:
 
 def _sql_values(column: LoggedValues) -> Any:
     return list(map(sql_value, column.values)) if column.has_wide_integers else column.values
-
-
-def _interleaved(constants: list[int], columns: list[Sequence[Any]]) -> list[Any]:
-    width = len(constants) + len(columns)
-    flat = [*constants, *columns] * len(columns[0])
-    for at, column in enumerate(columns, len(constants)):
-        flat[at::width] = column
-    return flat

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import sqlite3
+import struct
 import sys
 from array import array
 from collections.abc import Callable, Iterable, Sequence
@@ -73,11 +74,17 @@ def packed_json(values: Sequence[Value]) -> bytes:
     return exact_json(list(values))[1:-1] + b","
 
 
+def _as_bytes(kind: str, numbers: Sequence[Any]) -> bytes:
+    if type(numbers) is array:
+        return numbers.tobytes()
+    return struct.pack(f"{len(numbers)}{kind}", *numbers)  # Twice as quick as an array.
+
+
 def _packed(column: LoggedValues) -> tuple[str, bytes]:
     if column.types == ONLY_FLOATS:
-        return FLOATS, array(FLOATS, column.values).tobytes()
+        return FLOATS, _as_bytes(FLOATS, column.values)
     if column.types == ONLY_INTEGERS and not column.has_wide_integers:
-        return INTEGERS, array(INTEGERS, column.values).tobytes()
+        return INTEGERS, _as_bytes(INTEGERS, column.values)
     return JSON, packed_json(column.values)
 
 
@@ -128,8 +135,10 @@ class Summary:
 
     def to_json(self) -> str:
         """Return the text to store."""
-        extremes = {"low": self.low and [*self.low], "high": self.high and [*self.high]}
-        return exact_json([*(vars(self) | extremes).values()]).decode()
+        measured = [self.id, self.name, self.numbers, self.total, self.last]
+        measured += self.low and [*self.low], self.high and [*self.high], self.ascending
+        stored = self.tail_row, self.tail_kind, self.tail_size, self.tail_is_run, self.slot
+        return exact_json([*measured, *stored]).decode()
 
     @property
     def mean(self) -> float | None:
@@ -143,6 +152,8 @@ class Summary:
     def add(self, column: LoggedValues, iterations: LoggedValues) -> None:
         """Take in a batch. The result does not depend on where batches were cut."""
         rows, values = column.rows, column.values
+        if type(values) is array:
+            values = values.tolist()
         if not column.types <= NUMBERS:
             rows = [r for r, value in zip(rows, values, strict=True) if type(value) is not str]
             values = [value for value in values if type(value) is not str]
@@ -175,12 +186,12 @@ class Summary:
             self.tail_is_run = kind != JSON
         end = self.tail_row + self.tail_size
         if not self.tail_is_run:
-            row_numbers = array("I", rows).tobytes()
+            row_numbers = _as_bytes("I", rows)
         elif rows[-1] < end + len(rows):
             row_numbers = b""
         else:
             self.tail_is_run = False
-            row_numbers = array("I", [*range(self.tail_row, end), *rows]).tobytes()
+            row_numbers = _as_bytes("I", range(self.tail_row, end)) + _as_bytes("I", rows)
         self.tail_size += len(rows)
         return Block(self.tail_row, kind, row_numbers, data)
 
@@ -206,11 +217,6 @@ def save_summaries(connection: sqlite3.Connection, key: int, summaries: Iterable
     insert_many(connection, _UPDATE_SERIES, 5, flat)
 
 
-def extend_blocks(
-    connection: sqlite3.Connection, columns: Iterable[tuple[Summary, LoggedValues]]
-) -> None:
-    """Add a batch to each series' blocks."""
-    flat: list[Any] = []
-    for summary, column in columns:
-        flat += summary.id, *summary.append(column)
+def extend_blocks(connection: sqlite3.Connection, flat: list[Any]) -> None:
+    """Store what `Summary.append` returned, each after its series' id, end to end."""
     insert_many(connection, _EXTEND_BLOCKS, 5, flat)

@@ -7,7 +7,7 @@ import pytest
 
 import skelly
 from skelly.folder.journal import encode_row
-from skelly.index import database, series
+from skelly.index import batch, cursor, database, series
 from skelly.index.arrays import read_curve, rows_of_any
 
 NAMES = [f"m{number}" for number in range(20)]
@@ -54,7 +54,9 @@ def check_series(reader, trial_id, name, logged):
 def test_the_index_equals_a_plain_list_of_rows(seed, logged, sql, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.setattr(series, "_FULL_BLOCK", rng.choice([1, 6, 256]))
-    monkeypatch.setattr(database, "MAX_VARIABLES", rng.choice([11, 999]))
+    monkeypatch.setattr(database, "_MOST_VARIABLES", rng.choice([11, 999]))
+    monkeypatch.setattr(batch, "_WIDE", rng.choice([2, 32]))
+    monkeypatch.setattr(cursor, "_PIECE_LINES", rng.choice([3, 256]))
     trial, project, rows = logged("x", []), skelly.Project("proj"), list(random_rows(rng))
     chance = rng.choice([0, 0.1, 0.4])
     with open(trial.dir / "metrics.jsonl", "ab", buffering=0) as journal:
