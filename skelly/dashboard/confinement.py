@@ -55,7 +55,7 @@ def own_trials(project: ProjectDir, cleared: Container[str] = ()) -> set[str]:
 
 def is_own(trial: TrialDir, project: ProjectDir) -> bool:
     """Ask the question of `own_trials` about one trial, as it is now."""
-    return all(files.is_inside(path, project) for path in (trial, *_links_in(trial)))
+    return all(files.is_inside(path, project) for path in (str(trial), *_links_in(trial)))
 
 
 def _links_in(trial: files.StrPath) -> list[str]:

@@ -1,11 +1,15 @@
+import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from shards import contents, holding, save_shards
 
 import skelly
+from skelly.folder.checkpoints.records import is_linked
 
 WITH_S3 = Path(__file__).parents[2] / "scripts" / "with-s3.sh"
 SESSION = """
@@ -17,6 +21,10 @@ skelly sync s3://bucket/a/b pulled > pull-again
 skelly tag proj last --add kept > tag
 skelly sync proj s3://bucket/a/b > push-tag
 skelly sync s3://bucket/a/b pulled > pull-tag
+for step in 0 1; do
+    skelly sync shards-$step s3://bucket/shards --format json > push-shards-$step
+    skelly sync s3://bucket/shards pulled-shards --format json > pull-shards-$step
+done
 skelly sync proj s3://bucket > push-to-root
 skelly sync proj s3://absent/a > no-bucket
 unset AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY
@@ -31,6 +39,10 @@ def test_a_project_goes_to_s3_and_back(save):
             save(loss, 0)
     (trial.dir / "empty").touch()
     (trial.dir / "large [1] é+%.bin").write_bytes(large := os.urandom(2**20) * 101)  # In parts.
+    with skelly.trial("shards"):
+        for step, ranks in enumerate([3, 2]):
+            save_shards(1 - step / 10, step, ranks=ranks, keep_last=1)
+            shutil.copytree("shards", f"shards-{step}")
     environment = {**os.environ, "PYTHON": sys.executable}
     subprocess.run([WITH_S3, "sh", "-c", SESSION], env=environment, check=True, timeout=300)
 
@@ -53,3 +65,11 @@ def test_a_project_goes_to_s3_and_back(save):
     assert best.checkpoint.read_text() == "0.1"
     assert (best.trial_dir / "large [1] é+%.bin").read_bytes() == large
     assert (best.trial_dir / "empty").read_bytes() == b""
+
+    for name in [f"{way}-shards-{step}" for way in ("push", "pull") for step in range(2)]:
+        (document,) = (x for x in Path(name).read_text().splitlines() if x.startswith("{"))
+        files = json.loads(document)["trials"][0]["files"]
+        assert {f["bytes"] for f in files if f["path"].startswith("best.ckpt")} == {0}, name
+    best = skelly.Project("pulled-shards").best("loss")
+    assert contents(best.checkpoint) == holding(0.9)
+    assert is_linked(best.checkpoint, best.trial_dir / "best.ckpt")
