@@ -109,6 +109,7 @@ def unwrapped(value: Any) -> Any:
         return value.as_py()
     if not is_array(value) or math.prod(value.shape) != 1:
         return value
+    check_whole(value)
     # The item of a masked value is whatever lies under the mask, often 0.
     if "numpy.ma" in sys.modules and sys.modules["numpy.ma"].is_masked(value):
         return None
@@ -233,6 +234,26 @@ def check_one_element(name: str, array: Any) -> None:
         raise SkellyError(
             f"The metric {name!r} has shape {tuple(array.shape)}, and a metric is one value. "
             "Reduce it first, for example with .mean(), or log each element under its own name."
+        )
+    check_whole(array, name)
+
+
+def check_whole(value: Any, name: str | None = None) -> None:
+    """Refuse a DTensor of which this rank has only a part, which `item` would pass off as all.
+
+    Gathering it here would hang a script that logs on one rank only.
+    """
+    if (placements := getattr(value, "placements", None)) is None:
+        return
+    sizes = value.device_mesh.shape
+    if any(
+        size > 1 and not each.is_replicate() for size, each in zip(sizes, placements, strict=True)
+    ):
+        raise SkellyError(
+            f"{'This value' if name is None else f'The metric {name!r}'} is a DTensor placed as "
+            f"{', '.join(map(repr, placements))}, so this rank has only a part of it. Call "
+            ".full_tensor() on every rank, outside any `if rank == 0:`, and use the result.",
+            kind="unsupported",
         )
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from skelly.base.text import brief
-from skelly.base.values import unwrapped
+from skelly.base.values import check_whole, unwrapped
 from skelly.errors import SkellyError
 from skelly.training.checks import require_amount
 from skelly.training.ranks import Totals, sum_over_ranks
@@ -31,6 +31,9 @@ def scalar(value: Scalar) -> Scalar:
         raise SkellyError(
             f"Only one number can be averaged, not shape {tuple(value.shape)}. Give its mean."
         )
+    if type(value) is not Tensor and hasattr(value, "to_local"):
+        check_whole(value)
+        return scalar(value.to_local())
     return float(value.item()) if value.is_cpu else value.detach().reshape(())
 
 

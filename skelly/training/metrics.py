@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from skelly.base.text import brief
+from skelly.base.values import check_whole
 from skelly.errors import SkellyError, suggest
 from skelly.training.checks import require_count
 from skelly.training.meters import Scalar, Tally
@@ -34,6 +35,8 @@ class HitRate(Tally):
                 f"{type(target).__name__}. Pick them out in a function, such as "
                 "lambda output, target: accuracy(output[0], target)."
             )
+        check_whole(output)
+        check_whole(target)
         right, count = self._count_right(output, target)
         self._add(right, 1, count)
         return right / count if count else math.nan

@@ -10,6 +10,7 @@ from time import monotonic
 from typing import SupportsFloat
 
 from skelly.base.text import duration_text, printable
+from skelly.base.values import unwrapped
 from skelly.training.ranks import is_first_rank
 
 _REDRAW_EVERY_S = 0.25
@@ -89,7 +90,9 @@ class Progress:
 
 def describe(values: Mapping[str, SupportsFloat]) -> str:
     """Lay out values for a progress line. This waits for any that are on a device."""
-    return " - ".join(f"{name}: {_number(float(value))}" for name, value in values.items())
+    return " - ".join(
+        f"{name}: {_number(float(unwrapped(value)))}" for name, value in values.items()
+    )
 
 
 def _number(value: float) -> str:
