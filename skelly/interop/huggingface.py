@@ -13,6 +13,7 @@ from skelly.base import files
 from skelly.base.extras import require
 from skelly.base.messages import warn
 from skelly.base.metric_names import warn_if_contrary
+from skelly.interop.loggers.shards import has_every_shard
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.tracking import ranks
 from skelly.tracking.checkpoints.adopting import Pairing
@@ -112,7 +113,7 @@ class SkellyCallback(_Callback):  # type: ignore[misc]
                 f"Checkpoints in {args.output_dir} are not this run's, and are not recorded. Give "
                 "each run an output_dir of its own, such as skelly.trial_dir() / 'output'."
             )
-        elif self._checkpoints.writes.is_written(folder, _is_weights):
+        elif self._checkpoints.writes.is_written(folder, _is_weights) and has_every_shard(folder):
             # Other ranks may still be adding files, which would make it look changed since.
             is_shared = args.world_size > 1
             self._checkpoints.saved(state.global_step, folder, state.global_step, copy=is_shared)

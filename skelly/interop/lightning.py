@@ -15,6 +15,7 @@ from skelly.base.extras import require
 from skelly.base.messages import only_warning, warn
 from skelly.base.metric_names import warn_if_contrary
 from skelly.folder.checkpoints.records import digest
+from skelly.interop.loggers.shards import has_every_shard
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.interop.tensorboard import BorrowedWriter, SummaryWriter
 from skelly.tracking import ranks
@@ -137,7 +138,9 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
             warn(
                 f"Checkpoints such as {file} are not local files, and are not recorded.", key="url"
             )
-        elif _wait_until_written(trainer.strategy, file, self._checkpoints):
+        elif _wait_until_written(trainer.strategy, file, self._checkpoints) and has_every_shard(
+            file
+        ):
             self._checkpoints.saved(_weights(trainer), file, trainer.global_step - 1)
 
     def finalize(self, status: str) -> None:
