@@ -21,6 +21,7 @@ from skelly.harness.decorator import Experiment
 from skelly.harness.flags.command_line import words_after
 from skelly.harness.invocation import Pick, hand_over, handed_over
 from skelly.harness.replay.recorded import Recorded
+from skelly.tracking import runtime
 from skelly.tracking.provenance import loaded
 
 
@@ -30,6 +31,7 @@ def run_script(target: str, argv: Sequence[str]) -> None:
     sweeps = handed_over().sweeps
     _refuse_other_files(path, "sweep" if sweeps else "run")
     script = _Script(path, argv)
+    runtime.run_target = os.path.abspath(path) + target.removeprefix(path)
     if name is not None:
         hand_over(pick=Pick(name, script.function))
     is_blocks = script.calls("trial") and not (

@@ -12,9 +12,10 @@ from skelly.errors import SkellyError
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import console, ranks
+from skelly.tracking.meeting.launching import watch_for_groups
 from skelly.tracking.process.places import SEVERAL, Opening, Place, outward
 from skelly.tracking.recorder import Observer, Recorder
-from skelly.tracking.runtime import guests, places
+from skelly.tracking.runtime import guests, places, stand_ins
 
 Target = Recorder | Observer
 
@@ -60,7 +61,13 @@ def _target_at(place: Place) -> Target | None:
         with places.lock:
             place.joined = place.joined or join(place.address)
             console.tap(_find_log)
-    return cast(Target, place.joined)
+    return for_this_rank(place.joined)
+
+
+def for_this_rank(found: Target) -> Target:
+    """Return what to write with, now that this process may know itself for another rank than 0."""
+    replaced: Target = stand_ins.get(found, found)
+    return replaced
 
 
 def _refusal(place: Place) -> SkellyError:
@@ -130,9 +137,9 @@ def join(address: str) -> Target:
     """Attach this process to a trial that another one owns.
 
     Args:
-        address: "<role>:<attempt>:<trial directory>", or "rank:<how many trials came
-            before>:<project>" while rank 0 has yet to say where the trial is. In a block that
-            replaces values, the role ends with the name of the folder that holds them.
+        address: "<role>:<attempt>:<trial directory>", or "rank:0:<seat>" while rank 0 has yet
+            to say where the trial is. In a block that replaces values, the role ends with the name
+            of the folder that holds them.
     """
     role, number, folder = [*address.split(":", 2), "", ""][:3]
     draft = role.removeprefix("replacing")
@@ -143,15 +150,19 @@ def join(address: str) -> Target:
             f"${settings.TRIAL} is {address!r}, which skelly did not set. Unset it.", kind="setting"
         )
     if role == "rank":
-        return Observer(address, lambda: ranks.await_trial(ProjectDir(folder), int(number)))
+        from skelly.tracking.meeting.following import Follower
+        from skelly.tracking.notices import Seat
+
+        return Follower(Seat.parse(folder))
     if role == "observer" or ranks.is_follower():
         return Observer.of(TrialDir(folder), int(number))
+    watch_for_groups()
     with places.lock:
         # A pool sends a trial with every task; one journal serves them all.
         known: list[Target | None] = [*(opening.recorder for opening in places.open), *guests]
         for recorder in known:
             if recorder is not None and recorder.address == address:
-                return recorder
+                return for_this_rank(recorder)
         _dismiss_old_guests()
         trial = TrialDir(folder)
         guest: Recorder

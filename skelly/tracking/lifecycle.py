@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from types import TracebackType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from skelly.base import files, secrets, settings
 from skelly.base.messages import warn
@@ -22,18 +22,22 @@ from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt, Record, Status
 from skelly.folder.trial_dir import TrialDir
-from skelly.tracking import block_launch, current, ranks, runtime
+from skelly.tracking import block_launch, current, notices, ranks, runtime
 from skelly.tracking.ending.attempt import OwnedAttempt, alert_of_rank
 from skelly.tracking.handle import TrialHandle
 from skelly.tracking.handover import workers
+from skelly.tracking.meeting.turn import Turn, record_ranks
 from skelly.tracking.provenance.capture import Provenance
 from skelly.tracking.recorder import Observer, Pruned, Recorder
 
 # Resuming, seeding and `start()` load their code on first use, which many trials never come to.
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from skelly.folder.earlier_forms import Given
     from skelly.folder.forks import Parent
     from skelly.tracking.forking import ForkPoint
+    from skelly.tracking.meeting.following import Follower
     from skelly.tracking.randomness import Loan
 
 
@@ -42,7 +46,6 @@ class Trial(TrialHandle):
 
     Attributes:
         project_dir: The project's absolute path.
-        already_completed: Whether `resume="auto"` found this work done, so writes do nothing.
     """
 
     def __init__(
@@ -76,7 +79,7 @@ class Trial(TrialHandle):
             )
         settings.check_switches()
         self.project_dir = ProjectDir(project).path
-        self.already_completed = False
+        self._is_done = False
         self._source, self._params = params, flatten_params(params)
         self._seed = _checked_seed(seed)
         if self._seed is not None:
@@ -97,7 +100,9 @@ class Trial(TrialHandle):
         self._attempt: OwnedAttempt | None = None
         self._loan: Loan | None = None
         self._keeps_generators = False
-        self._is_owner = not ranks.is_follower()
+        self._site = notices.call_site(self._launch.function)
+        self._turn: Turn | None = None
+        self._follower: Follower | None = None
 
     def _take_fork(self, fork: files.StrPath | ForkPoint, resume: files.StrPath | None) -> None:
         """The harness has laid its parameters over the parent's. A block's are laid here."""
@@ -123,11 +128,23 @@ class Trial(TrialHandle):
     @property
     def is_owner(self) -> bool:
         """Whether this process speaks for the trial: False on ranks other than 0."""
-        return self._is_owner
+        if self._recorder is None:
+            return not ranks.is_follower()
+        return self._follower is None and self._recorder not in runtime.stand_ins
+
+    @property
+    def already_completed(self) -> bool:
+        """Whether `resume="auto"` found this work done, so writes do nothing."""
+        if self._follower is not None and (self._resume == "auto" or self._reserved_id):
+            return bool(self._follower.notice["is_done"])
+        return self._is_done
 
     @property
     def params(self) -> dict[str, Any]:
         """The flattened parameters; in a resumed trial, the recorded ones too."""
+        if self._follower is not None and self._resume is not None:
+            recorded: dict[str, Any] = decode(self._follower.notice["params"])
+            return recorded | self._params
         return dict(self._params)
 
     def start(self) -> Trial:
@@ -178,23 +195,22 @@ class Trial(TrialHandle):
                 kind="conflict",
             )
         workers.install()  # Before any thread of ours can import a library that it wraps.
-        turn = next(runtime.turns) if ranks.is_distributed() else None
-        if self.is_owner:
-            try:
-                self._begin(turn)
-            except OSError as error:
-                raise SkellyError(
-                    f"Cannot write to the project {self.project_dir}: {error.strerror}. Choose "
-                    "another folder with --project, or mend this one.",
-                    kind="io",
-                ) from None
-        else:
-            # Where rank 0 starts the other ranks itself, as in Lightning, they inherit its trial.
-            parent = runtime.places.parent
-            inherits = parent.names_a_trial and "TORCHELASTIC_RUN_ID" not in os.environ
-            address = parent.address if inherits else f"rank:{turn}:{self.project_dir}"
-            self._recorder = current.join(address)
+        turn = self._turn = Turn(
+            ProjectDir(self.project_dir), self._site, self._masked, self._resume
+        )
+        self._recorder = self._follower = turn.follower(may_be_a_task=self._reserved_id is None)
+        if self._follower is None:
+            with turn.passing_on_failure():
+                try:
+                    self._begin(turn)
+                except OSError as error:
+                    raise SkellyError(
+                        f"Cannot write to the project {self.project_dir}: {error.strerror}. Choose "
+                        "another folder with --project, or mend this one.",
+                        kind="io",
+                    ) from None
         current.push(self._target)
+        runtime.group_listeners.append(self._on_new_group)
         if self._seed is not None:
             from skelly.tracking.randomness import Loan
 
@@ -207,6 +223,8 @@ class Trial(TrialHandle):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> bool:
+        if self._on_new_group in runtime.group_listeners:
+            runtime.group_listeners.remove(self._on_new_group)
         try:
             if self._attempt is not None:
                 if self._fork is not None and error is None:
@@ -222,13 +240,34 @@ class Trial(TrialHandle):
                     self._recorder.finish_saves()
         finally:
             self._return_generators()
+            if self._follower is not None:
+                self._follower.leave(has_failed=isinstance(error, Exception))
         return isinstance(error, Pruned) and self._reserved_id is not None
+
+    def _on_new_group(self) -> None:
+        """The script may join the other ranks only now, and this process may not be the first."""
+        if self._follower is not None:
+            self._follower.hear_through_group()
+        elif self._turn is not None and self._attempt in runtime.running:
+            own = cast("Recorder", self._recorder)
+            if not ranks.is_follower():
+                record_ranks(own.trial, own.journal.attempt)
+            elif follower := self._turn.late_follower(own.journal.attempt):
+                cast("OwnedAttempt", self._attempt).end(
+                    "interrupted", "Rank 0's trial replaced it."
+                )
+                self._turn.set_aside(own.trial, follower)
+                self._attempt = self._provenance = None
+                self._recorder = self._follower = runtime.stand_ins[own] = follower
+                current.push(follower)
+                if getattr(runtime.started, "trial", None) is self:
+                    runtime.places.hold_for_thread(follower)
 
     def _return_generators(self) -> None:
         if self._loan is not None and not self._keeps_generators:
             self._loan.end()
 
-    def _begin(self, turn: int | None) -> None:
+    def _begin(self, turn: Turn) -> None:
         secrets.announce(self._params, self._masked)
         provenance = Provenance(self._launch, self._seed)
         trial, record = self._resumed() or self._created(provenance)
@@ -237,7 +276,7 @@ class Trial(TrialHandle):
             for name, value in decode(record.params).items()
         }
         number = record.latest.number
-        if self.already_completed:
+        if self._is_done:
             number += 1
             self._recorder = Observer.of(trial, number)
         else:
@@ -246,8 +285,7 @@ class Trial(TrialHandle):
             provenance.begin(trial, record)
             if self._reserved_id is not None:
                 self._attempt.obey_stop_file()
-        if turn is not None:
-            ranks.announce(trial, number, turn)
+        turn.announce(trial, record, number, is_done=self._is_done)
 
     def _stands_for_given(self, name: str, recorded: object) -> bool:
         return name in self._masked and same(recorded, self._masked[name])
@@ -300,7 +338,7 @@ class Trial(TrialHandle):
     def _done(self, candidates: list[TrialDir]) -> tuple[TrialDir, Record] | None:
         for trial in candidates:
             if (record := trial.read()).is_done:
-                self.already_completed = True
+                self._is_done = True
                 return trial, record
         return None
 
@@ -320,11 +358,18 @@ class Trial(TrialHandle):
 
 def found_done(trial: Trial) -> bool:
     """Say whether `resume="auto"` found a started trial's work done. Other ranks know it too."""
-    if trial.is_owner or not isinstance(trial._target, Observer):
-        return trial.already_completed
-    # For finished work, rank 0 announces an attempt that it never begins.
-    stored, attempt = trial._target.place
-    return attempt > stored.read().latest.number
+    return trial.already_completed
+
+
+def followed_dir(trial: Trial) -> Path | None:
+    """Return the directory of rank 0's trial, if this rank follows that and has heard where."""
+    return trial.dir if trial._follower is not None and trial._follower.has_heard else None
+
+
+def opened_from(site: str, trial: Trial) -> Trial:
+    """Return a trial that ranks match by this place in the script, wherever each starts it."""
+    trial._site = site
+    return trial
 
 
 def end_as(trial: Trial, status: Status, reason: str | None) -> None:

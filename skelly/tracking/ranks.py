@@ -1,41 +1,20 @@
-"""One trial for all ranks of a distributed launch: rank 0 owns it and tells the others where.
+"""Which rank this process is, and of which launch.
 
-They meet through a small file in the project, because a collective call would hang whenever
-only rank 0 opens a trial.
+A process is one of several ranks only on firm evidence: it is in a torch process group, or
+`WORLD_SIZE` says so. The tasks of `srun`, `mpirun` and `mp.spawn` are as often independent.
 """
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sys
-import time
 import zlib
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import orjson
-
-from skelly.base import files
-from skelly.errors import SkellyError
-from skelly.folder import liveness
-from skelly.folder.project_dir import ProjectDir
-from skelly.folder.record import Process
-from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import runtime
+from skelly.tracking.process import groups
 
-_WAIT_S = 600.0
-_TICKET_LIFE_S = 30 * 86_400
-_LAUNCH_VARIABLES = (
-    "MASTER_ADDR",
-    "MASTER_PORT",
-    "WORLD_SIZE",
-    "TORCHELASTIC_RUN_ID",
-    "TORCHELASTIC_RESTART_COUNT",
-    "SLURM_JOB_ID",
-)
-_IMPORTED_AT = time.time()
-GROUP_MODULE = "torch.distributed.distributed_c10d"
+GROUP_MODULE = groups.MODULE
 
 # A task's number, how many there are, and what names their launch. MPI comes first, since its
 # tasks inherit the variables of a Slurm job around them.
@@ -47,7 +26,7 @@ _SCHEDULERS = (
 )
 
 
-class Position(NamedTuple):
+class Standing(NamedTuple):
     """A process's number among those that were started with it, and how many they are."""
 
     rank: int = 0
@@ -56,12 +35,12 @@ class Position(NamedTuple):
 
 def rank() -> int:
     """Return this process's rank, which is 0 for a process on its own."""
-    return position().rank
+    return standing().rank
 
 
 def world_size() -> int:
     """Return how many ranks train together, which is 1 for a process on its own."""
-    return position().size
+    return standing().size
 
 
 def is_distributed() -> bool:
@@ -74,36 +53,34 @@ def is_follower() -> bool:
     return rank() > 0
 
 
-def position() -> Position:
+def standing() -> Standing:
     """Return this process's rank and the number of ranks."""
     declared = _declared()
     if (joined := group()) is None:
         return declared
     # The first of a group within the launch, as of one replica, still follows the launch's first.
     is_part = declared.rank > 0 and joined.rank() == 0 and joined.size() < declared.size
-    return declared if is_part else Position(joined.rank(), joined.size())
+    return declared if is_part else Standing(joined.rank(), joined.size())
 
 
 def group() -> Any:
     """Return torch's default process group if it has several ranks, without importing torch."""
-    members = getattr(sys.modules.get(GROUP_MODULE), "GroupMember", None)
-    found = members and members.WORLD
-    return found if found is not None and found.size() > 1 else None
+    return groups.default_group()
 
 
-def _declared() -> Position:
+def _declared() -> Standing:
     if (size := _number("WORLD_SIZE")) > 1:
         runtime.declared_size = size
     elif "WORLD_SIZE" not in os.environ and {"LOCAL_RANK", "NODE_RANK"} <= os.environ.keys():
         size = runtime.declared_size  # Lightning deletes it after each fit, and its ranks go on.
     if size <= 1:
-        return Position()
+        return Standing()
     if "RANK" in os.environ:
-        return Position(_number("RANK"), size)
+        return Standing(_number("RANK"), size)
     task, _ = _scheduled()
     # Lightning's launcher sets no RANK, nor says how many ranks a node has.
     placed = _number("NODE_RANK") * (_number("LOCAL_WORLD_SIZE") or 1) + _number("LOCAL_RANK")
-    return Position(task.rank if task.size == size else placed or task.rank, size)
+    return Standing(task.rank if task.size == size else placed or task.rank, size)
 
 
 def _number(variable: str) -> int:
@@ -111,61 +88,59 @@ def _number(variable: str) -> int:
     return int(value) if value.isdecimal() else 0
 
 
-def _scheduled() -> tuple[Position, str]:
+def _scheduled() -> tuple[Standing, str]:
     """Return this process's place among the tasks of `mpirun` or `srun`, and their launch's id."""
     for number, count, launch in _SCHEDULERS:
         if number in os.environ:
-            return Position(_number(number), _number(count)), os.environ.get(launch, "")
-    return Position(), ""
+            return Standing(_number(number), _number(count)), os.environ.get(launch, "")
+    return Standing(), ""
 
 
-def _ticket(project: ProjectDir, turn: int) -> Path:
-    launch = "\0".join(os.environ.get(variable, "") for variable in _LAUNCH_VARIABLES)
-    return project.launches / f"{zlib.crc32(os.fsencode(launch)):08x}-{turn}.json"
+def task_number() -> int | None:
+    """Return which task of `mp.spawn`, `mpirun` or `srun` this is. Tasks may yet become ranks."""
+    if spawning := sys.modules.get("torch.multiprocessing.spawn"):
+        frame: Any = sys._getframe()
+        while frame := frame.f_back:
+            if frame.f_globals is vars(spawning) and isinstance(frame.f_locals.get("i"), int):
+                return int(frame.f_locals["i"])
+    task, _ = _scheduled()
+    return task.rank if task.size > 1 else None
 
 
-def announce(trial: TrialDir, attempt: int, turn: int) -> None:
-    """As rank 0, say where the launch's trial number `turn` is."""
-    ticket = _ticket(ProjectDir.of(trial), turn)
-    ticket.parent.mkdir(exist_ok=True)
-    content = [trial.id, attempt, liveness.this_process(), time.time()]
-    with files.replacing(ticket) as draft:
-        draft.write_bytes(orjson.dumps(content))
-    for old in ticket.parent.iterdir():
-        with contextlib.suppress(OSError):
-            if old.stat().st_mtime < time.time() - _TICKET_LIFE_S:
-                old.unlink()
+def label() -> str:
+    """Return what tells this process from the launch's others, even if its rank is not known."""
+    if not is_distributed():
+        return str(task_number())
+    return f"{rank()}-{0 if 'RANK' in os.environ else _number('NODE_RANK')}"
 
 
-def await_trial(project: ProjectDir, turn: int) -> tuple[TrialDir, int]:
-    """As another rank, wait for rank 0's word; return the trial's directory and attempt."""
-    ticket = _ticket(project, turn)
-    deadline = time.monotonic() + _WAIT_S
-    while time.monotonic() < deadline:
-        with contextlib.suppress(OSError, ValueError):
-            os.listdir(ticket.parent)  # Makes an NFS client forget that the file was missing.
-            trial_id, attempt, process, written_at = orjson.loads(ticket.read_bytes())
-            if _is_of_this_launch(process, written_at):
-                return project.trial(trial_id), attempt
-        time.sleep(0.05)
-    raise SkellyError(
-        f"Rank 0 started no trial in {project} within {_WAIT_S / 60:.0f} minutes. Every rank must "
-        "use the same project, on a filesystem that all of them can see.",
-        kind="no_trial",
-    )
+def is_elastic() -> bool:
+    """Say whether torchrun started this process."""
+    return "TORCHELASTIC_RUN_ID" in os.environ
 
 
-def _is_of_this_launch(rank_zero: Process, written_at: float) -> bool:
-    """An earlier launch on the same address and port left a ticket of the same name."""
-    alive = liveness.is_alive(rank_zero)
-    # Ranks on other machines start a little apart, and their clocks differ a little.
-    return bool(alive) or written_at >= _started_at() - (10.0 if alive is None else 0.0)
+def parent_process() -> int | None:
+    """Return the id of the process that started this one through `multiprocessing`, if one did."""
+    module = sys.modules.get("multiprocessing")
+    parent = module and module.parent_process()
+    return parent.pid if parent else None
 
 
-def _started_at() -> float:
-    """Return when this process started: imports can take longer than rank 0's whole trial."""
-    ticks = liveness.this_process()["start"]
-    if not ticks:
-        return _IMPORTED_AT
-    age = time.clock_gettime(time.CLOCK_BOOTTIME) - int(ticks) / os.sysconf("SC_CLK_TCK")
-    return time.time() - age
+def launch_name() -> str:
+    """Return a name that this launch's processes share. A later launch may have it too.
+
+    The count of restarts is no part of it, since each node of an elastic launch keeps its own.
+    """
+    run = os.environ.get("TORCHELASTIC_RUN_ID", "none")
+    # The nodes of one elastic run may be separate jobs.
+    parts = [run if run != "none" else os.environ.get("SLURM_JOB_ID")]
+    if is_distributed() and has_address():
+        parts += [os.environ.get("MASTER_ADDR"), os.environ["MASTER_PORT"], str(world_size())]
+    else:
+        parts += [_scheduled()[1], str(parent_process())]
+    return f"{zlib.crc32(ascii(parts).encode()):08x}"
+
+
+def has_address() -> bool:
+    """Say whether the environment tells where the ranks meet, which no other launch can use now."""
+    return "MASTER_PORT" in os.environ

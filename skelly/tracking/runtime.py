@@ -4,7 +4,8 @@
 - While a trial is open, skelly hears of signals, and `console` copies what is printed. For a trial
   with no block to catch an exception, `sys.exit` is wrapped as well.
 - From the first trial on, an import hook tells `randomness` of each generator to seed, and
-  `handover` of each library whose threads, pools and queues must carry a trial along.
+  `handover` of each library whose threads, pools and queues must carry a trial along. `meeting`
+  hears of each process group that torch forms.
 
 The rest of tracking and the loggers import this module, so it holds their objects as `Any`.
 """
@@ -14,7 +15,6 @@ from __future__ import annotations
 import atexit
 import collections
 import functools
-import itertools
 import os
 import sys
 import threading
@@ -23,6 +23,7 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any, NoReturn
 
+from skelly.tracking.process.groups import default_group
 from skelly.tracking.process.imports import ImportWatch
 from skelly.tracking.process.places import Places
 from skelly.tracking.process.signals import TERMINATING, SignalWatch
@@ -39,14 +40,26 @@ original_path: Callable[[str], str] = str
 
 # How many blocks the script has made, in each job of a Hydra multirun or in none.
 blocks_by_job: collections.Counter[int | None] = collections.Counter()
-# Numbers the trials of a distributed launch, which every rank opens in the same order.
-turns = itertools.count()
-# The last `WORLD_SIZE` above 1 that this process has seen.
-declared_size = 1
 # What each trial with an unsure match was taken for. It cannot also be the next setting of a loop.
 taken_for: dict[Any, dict[str, Any]] = {}
 # Its `trial` is the one that the calling thread last began with `start()`.
 started = threading.local()
+
+# The last `WORLD_SIZE` above 1 that this process has seen.
+declared_size = 1
+# How many trials each place in the script has opened, and the latest notices of them.
+turns: collections.Counter[str] = collections.Counter()
+notices: collections.deque[Any] = collections.deque(maxlen=256)
+# Whether the last wait for rank 0 came to nothing, and a process group whose store cannot be used.
+waited_in_vain = False
+unusable_group: Any = None
+# What each open trial does when this process joins a process group.
+group_listeners: list[Callable[[], None]] = []
+# For each `Recorder` made before this process knew that it is not rank 0, what replaces it.
+stand_ins: dict[Any, Any] = {}
+# For a rank that this process starts: what `skelly run` was given, and a sweep's variable.
+run_target: str | None = None
+hidden_variables: dict[str, str] = {}
 
 # Which trial each thread, task and child process belongs to.
 places = Places()
@@ -92,9 +105,11 @@ no_fork = threading.Lock()
 
 def start_afresh() -> None:
     """Forget what earlier scripts left for later ones, as a process that runs many tests must."""
-    global invocation, block_hook, declared_size
-    invocation = block_hook = None
-    declared_size = 1
+    global invocation, block_hook, declared_size, waited_in_vain, run_target
+    invocation = block_hook = run_target = None
+    declared_size, waited_in_vain = 1, False
+    for of_ranks in (turns, notices, stand_ins, hidden_variables):
+        of_ranks.clear()
     for left in (blocks_by_job, taken_for, in_doubt, stopped_by, unanswered):
         left.clear()
     signals.uninstall()
@@ -102,13 +117,16 @@ def start_afresh() -> None:
 
 def _in_forked_child() -> None:
     """The child is a guest in its parent's trials, and ends none. All else it inherits as it is."""
-    global loans_lock
+    global loans_lock, unusable_group
     if no_fork.locked():  # Not if C code forked, and told Python only afterwards.
         no_fork.release()
     loans_lock = threading.RLock()
     running.clear()
     in_doubt.clear()
     posts.clear()
+    group_listeners.clear()
+    notices.clear()
+    unusable_group = default_group()
     signals.uninstall()
     guests.extend(each.recorder for each in places.open if each.is_written_here)
     places.after_fork()

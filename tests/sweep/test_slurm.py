@@ -5,11 +5,11 @@ import os
 import pickle
 import signal
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
 import pytest
+from slurm_cluster import one_node_slurm
 
 import skelly
 from skelly.errors import SkellyError, UsageError
@@ -24,7 +24,6 @@ from skelly.sweep.work import Job
 
 from .contract import Contract, is_hanging, trials
 
-CLUSTER_SCRIPT = Path(__file__).parents[2] / "scripts" / "one_node_slurm.sh"
 SCRIPT = """
 import json, os, time
 from pathlib import Path
@@ -92,17 +91,8 @@ def assert_resumed_from_its_checkpoint(job):
 
 @pytest.fixture(scope="module")
 def cluster():
-    # Not under pytest's folder, whose path can be too long for munge's socket.
-    with (
-        tempfile.TemporaryDirectory(prefix="slurm") as folder,
-        subprocess.Popen(
-            [CLUSTER_SCRIPT, folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        ) as daemons,
-    ):
-        assert daemons.stdout.readline() == "ready\n"
-        assert os.readlink(f"/proc/{daemons.pid}/ns/net") != os.readlink("/proc/self/ns/net")
-        assert slurm("nsenter", f"--net=/proc/{daemons.pid}/ns/net", "ip", "route") == ""
-        yield Path(folder)
+    with one_node_slurm() as folder:
+        yield folder
 
 
 @pytest.fixture

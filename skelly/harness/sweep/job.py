@@ -18,6 +18,7 @@ from skelly.harness.invocation import Invocation
 from skelly.harness.origin import origin_of
 from skelly.harness.plan import TrialPlan
 from skelly.harness.program import Program
+from skelly.tracking import runtime
 
 # Linux refuses an environment variable of 128 KiB.
 _MAX_PAYLOAD_BYTES = 100_000
@@ -46,12 +47,12 @@ def payload(plan: TrialPlan, config: Config, note: dict[str, Any]) -> dict[str, 
 
 
 def take_plan(function: Callable[..., Any], invocation: Invocation) -> TrialPlan | None:
-    """Return this process's trial if it is this function's, and hide it from child processes."""
+    """Return this process's trial if it is this function's. Of its children, only ranks see it."""
     job = json.loads(os.environ[settings.SWEEP_JOB])
     argv, source, packed, origin, note = json.loads(job["payload"]["plan"])
     if origin["function"] != origin_of(function).function:
         return None
-    del os.environ[settings.SWEEP_JOB]
+    runtime.hidden_variables[settings.SWEEP_JOB] = os.environ.pop(settings.SWEEP_JOB)
     config = Config(source, {key: _unpacked(item) for key, item in packed.items()})
     project = ProjectDir(job["project"])
     fork = None

@@ -13,7 +13,7 @@ from typing import Any
 from skelly.base import files, secrets
 from skelly.base.messages import only_warning, warn
 from skelly.base.params import flatten_params
-from skelly.base.values import RESERVED_NAMES, metric_items, metric_value
+from skelly.base.values import RESERVED_NAMES, check_one_element, metric_items, metric_value
 from skelly.errors import SkellyError
 from skelly.folder.history import RowHistory
 from skelly.folder.project_dir import ProjectDir
@@ -23,7 +23,8 @@ from skelly.tracking import current, runtime
 from skelly.tracking.checkpoints.adopting import Adopter, Pairing
 from skelly.tracking.checkpoints.restoring import everything_in
 from skelly.tracking.ending.crashes import CrashWatch
-from skelly.tracking.lifecycle import Trial, end_as
+from skelly.tracking.lifecycle import Trial, end_as, followed_dir, opened_from
+from skelly.tracking.notices import call_site
 from skelly.tracking.recorder import Recorder
 from skelly.tracking.reopening import reopen
 from skelly.tracking.rows import is_on_accelerator
@@ -60,6 +61,7 @@ class TrialLink:
         self._status_before: tuple[Status, str | None] | None = None
         self._crash_watch: CrashWatch | None = None
         self._opener = (0, 0)
+        self._site = call_site(kind)  # Rank 0 may need the trial sooner than the others do.
         self._reserve()
 
     def _reserve(self) -> None:
@@ -97,7 +99,7 @@ class TrialLink:
         if self._own_dir.exists():
             own = TrialDir(self._own_dir)
             history = RowHistory.of(own)
-            trial = Trial(self._project, resume=self._own_dir).__enter__()
+            trial = opened_from(self._site, Trial(self._project, resume=self._own_dir)).__enter__()
             self._status_before = _keep_everything(own, history) if trial.is_owner else None
         else:
             trial = (runtime.block_hook or Trial)(
@@ -107,7 +109,8 @@ class TrialLink:
                 tags=self._tags,
                 resume=self._resume,
                 reserved_id=None if self._resume else self._own_dir.name,
-            ).__enter__()
+            )
+            opened_from(self._site, trial).__enter__()
         self._trial, self._target = trial, current.target()
         if isinstance(self._target, Recorder):
             self._own_dir = self._last_dir = trial.dir
@@ -162,6 +165,8 @@ class TrialLink:
     def _release(self) -> None:
         if self._crash_watch is not None:
             self._crash_watch.stop()
+        if self._trial is not None and (followed := followed_dir(self._trial)):
+            self._last_dir = followed  # Like rank 0, it must begin no trial for a later score.
         self._trial = self._target = self._crash_watch = None
         owning_links.remove(self)
 
@@ -213,8 +218,11 @@ def _loggable(values: Mapping[Any, Any]) -> dict[str, Any]:
         try:
             for name, value in metric_items({f"{key}_" if key in RESERVED_NAMES else key: given}):
                 # The journal reads a device's tensor without making training wait for it.
-                is_deferred = is_on_accelerator(value) and value.numel() == 1
-                row[name] = value if is_deferred else metric_value(name, value)
+                if is_on_accelerator(value):
+                    check_one_element(name, value)
+                    row[name] = value
+                else:
+                    row[name] = metric_value(name, value)
         except SkellyError as error:
             warn(f"{error} It is left out.", key=f"not a metric: {key}")
     return row

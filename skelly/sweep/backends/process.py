@@ -43,10 +43,12 @@ class JobProcess:
         self._exit: Exit | None = None
         # Not a pipe, which would break when the driver is killed and the job goes on.
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed when the process ends
+        # A job owns its trial, even on a node that was itself started as a rank.
+        inherited = {name: value for name, value in os.environ.items() if name != "WORLD_SIZE"}
         self._process = subprocess.Popen(
             job.command(),
             cwd=cwd,
-            env={**os.environ, **(environment or {}), **job.environment(project)},
+            env={**inherited, **(environment or {}), **job.environment(project)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=self._errors,

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from skelly.tracking.meeting import launching
 from skelly.tracking.process.places import Place
 from skelly.tracking.runtime import imports, places
 
@@ -83,10 +84,15 @@ def _start_process(start: _Wrapper, process: Any, /) -> Any:
 
 def _adopt(address: str, note: str) -> None:
     places.adopt(address, note)
+    if address:
+        launching.watch_for_groups()
 
 
 def _start_program(start: _Wrapper, popen: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The environment has room for one trial, and threads may each have their own."""
+    if args and launching.starts_a_rank(args[0], kwargs.get("env")):
+        command, kwargs["env"] = launching.prepare_rank(args[0], kwargs["env"])
+        args = (command, *args[1:])
     wanted = places.resolved().environment()
     advertised = {name: os.environ.get(name, "") for name in wanted}
     given = os.environ if kwargs.get("env") is None else kwargs["env"]
@@ -160,6 +166,7 @@ _WRAPPERS: dict[str, dict[str, _Wrapper]] = {
 @functools.cache
 def install() -> None:
     """Wrap the methods of each library, now or when it loads. Calling it again does nothing."""
+    launching.watch_for_groups()
     imports.when_loaded("queue", _follow_queues)
     for name in _WRAPPERS:
         imports.when_loaded(name, _wrap_methods)
