@@ -1,6 +1,8 @@
 """The hot path: turning a `metric()` call into one write to a journal.
 
-A row with tensors on a GPU waits in a queue, so that the host need not wait for the device.
+A row with tensors on a GPU waits in a queue, so that the host need not wait for the device. Only
+a thread that logs, or that must wait for the rows, ever calls the device's driver: a call from any
+other would break a CUDA graph that the script is capturing.
 """
 
 from __future__ import annotations
@@ -36,6 +38,7 @@ _MAX_PENDING_ROWS = 10_000
 _MAX_REMEMBERED_NAMES = 100_000
 _RETRY_AFTER_S = 1.0
 _DRAIN_INTERVAL_S = 0.05
+_OVERDUE_S = 2.0
 _SMALL_ITERATION = 2**30 - 1  # Python compares integers up to here without a call.
 _LOW, _HIGH = float("-inf"), float("inf")  # orjson would write these, and NaN, as null.
 _PLAIN = frozenset({int, bool, str})
@@ -68,6 +71,8 @@ class RowWriter:
         self._lock = threading.RLock()
         self._checked_names: set[str] = set()
         self._pending: deque[PendingRow] = deque()
+        # Written rows, kept for a thread that logs to free, as that calls the driver.
+        self._spent: list[PendingRow] = []
         self._is_draining = False
         self._backlog = bytearray()
         self._retry_at = 0.0
@@ -134,7 +139,10 @@ class RowWriter:
             self._checked_names.update(values)
         if (on_device or self._pending) and not self._closed:
             self._pending.append(PendingRow(iteration, logged_at, values, on_device, unnumbered))
-            self._write_pending(wait=len(self._pending) > _MAX_PENDING_ROWS)
+            is_full = len(self._pending) > _MAX_PENDING_ROWS
+            self._write_pending(wait=is_full or self._pending[0].has_failed())
+            if on_device:
+                self._spent.clear()
             if self._pending and not self._is_draining:
                 self._is_draining = True
                 # Not a daemon, so that even a multiprocessing child waits for its last rows.
@@ -164,13 +172,16 @@ class RowWriter:
         while is_draining:
             time.sleep(_DRAIN_INTERVAL_S)
             with self._lock:
-                self._write_pending(wait=False)
+                # Once the script has ended, only waiting tells a slow device from a failed one.
+                self._write_pending(wait=not threading.main_thread().is_alive())
                 is_draining = self._is_draining = bool(self._pending)
             self._announce()
 
     def _write_pending(self, *, wait: bool) -> None:
         while self._pending and (wait or self._pending[0].is_ready()):
             row = self._pending.popleft()
+            if row.is_on_device:
+                self._spent.append(row)
             try:
                 values = row.values()
             except RuntimeError as error:
@@ -247,6 +258,7 @@ class RowWriter:
             self._write_backlog()
             self.lost_rows += self._backlog.count(b"\n")
             self._backlog.clear()
+            self._spent.clear()
             self.sync()
             self.abandon()
         self._announce()
@@ -268,7 +280,11 @@ def is_on_accelerator(value: Any) -> bool:
 
 
 class PendingRow:
-    """A row whose tensors are being copied to the host, behind the work that computes them."""
+    """A row whose tensors are being copied to the host, behind the work that computes them.
+
+    A random number is copied after them. Finding it in the host's memory shows that they have
+    arrived, with no call to the driver.
+    """
 
     def __init__(
         self,
@@ -283,28 +299,51 @@ class PendingRow:
             if tensor.is_complex():
                 metric_value(name, tensor)  # Raises now, while the caller can still be told.
         self.iteration, self.logged_at, self.unnumbered = iteration, logged_at, unnumbered
-        self._values = values
+        self.is_on_device = bool(tensors)
+        self._values, self._devices = values, {tensor.device for tensor in tensors.values()}
+        if any(map(_is_capturing, self._devices)):
+            raise SkellyError(
+                f"The metric {next(iter(tensors))!r} has no value yet, as a graph is being "
+                "captured. Log the tensor after graph.replay().",
+                kind="conflict",
+            )
         # The copy is queued now, so a later in-place change of the tensor cannot reach it.
         self._copies = {n: t.detach().to("cpu", non_blocking=True) for n, t in tensors.items()}
-        self._events = [
-            getattr(sys.modules["torch"], device.type).current_stream(device).record_event()
-            for device in {tensor.device for tensor in tensors.values()}
-        ]
+        self._token = int.from_bytes(os.urandom(7), "little")
+        self._arrivals, self._events = [], []
+        for device in self._devices:
+            torch = sys.modules["torch"]
+            token = torch.full((), self._token, dtype=torch.int64, device=device)
+            self._arrivals.append(token.to("cpu", non_blocking=True))
+            self._events.append(getattr(torch, device.type).current_stream(device).record_event())
 
     def is_ready(self) -> bool:
-        """Say whether `values` would return at once."""
+        """Say whether `values` would return at once. Any thread may ask."""
+        return all(arrival.item() == self._token for arrival in self._arrivals)
+
+    def has_failed(self) -> bool:
+        """Ask the driver, if the row is overdue, whether it will never be ready."""
         try:
-            return all(event.query() for event in self._events)
-        except RuntimeError:  # The device has failed; values() says how.
+            if time.time() - self.logged_at > _OVERDUE_S and not self.is_ready():
+                for device, event in zip(self._devices, self._events, strict=True):
+                    if not _is_capturing(device):
+                        event.query()
+        except RuntimeError:  # values() says how.
             return True
+        return False
 
     def values(self) -> dict[str, Value]:
         """Wait for the copies and return the row's values."""
-        for event in self._events:
-            if not event.query():
+        if not self.is_ready():
+            for event in self._events:
                 event.synchronize()
         arrived = {name: metric_value(name, copy) for name, copy in self._copies.items()}
         return self._values | arrived
+
+
+def _is_capturing(device: Any) -> bool:
+    backend = getattr(sys.modules["torch"], device.type)
+    return hasattr(backend, "is_current_stream_capturing") and backend.is_current_stream_capturing()
 
 
 def merged(values: object, named: dict[str, Any]) -> dict[str, Any]:
