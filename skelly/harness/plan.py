@@ -124,7 +124,7 @@ def _pushing(trial: Trial, url: str | None) -> contextlib.AbstractContextManager
 
     def trial_ids() -> list[str]:
         try:
-            return [trial.id]
+            return [trial.id] if trial.is_owner else []  # It may have joined a process group.
         except SkellyError:  # It has not started yet, or could not.
             return []
 

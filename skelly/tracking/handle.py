@@ -31,7 +31,7 @@ class TrialHandle:
                 "This trial has not started. Use it in a `with`, or call start().",
                 kind="outside_trial",
             )
-        return self._recorder
+        return current.for_this_rank(self._recorder)
 
     @property
     def dir(self) -> Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from skelly.folder.record import DONE, Attempt, Record, timestamp
 from skelly.folder.references import BEST, resolve
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import runtime
+from skelly.tracking.notices import as_rank_zero
 from skelly.tracking.provenance.present import PresentCode
 
 _ABSENT: Any = object()
@@ -60,7 +62,11 @@ def locate(project: ProjectDir, reference: files.StrPath, *, in_block: bool = Fa
 
         return Project(project).best().trial_id
 
-    return resolve(project, reference, best=best)
+    def found() -> str:
+        return str(resolve(project, reference, best=best))
+
+    # What `last` or `best` means changes as rank 0 goes on.
+    return TrialDir(as_rank_zero(project, f"trial {os.fspath(reference)} {in_block}", found))
 
 
 def earlier_trials(

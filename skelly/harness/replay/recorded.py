@@ -21,6 +21,7 @@ from skelly.folder.record import Record
 from skelly.folder.trial_dir import TrialDir
 from skelly.harness.replay import value_types
 from skelly.tracking import resuming
+from skelly.tracking.notices import as_rank_zero
 
 if TYPE_CHECKING:
     from skelly.tracking.forking import ForkPoint
@@ -63,7 +64,9 @@ class Recorded:
     def find(cls, project: ProjectDir, reference: files.StrPath) -> Recorded:
         """Read the trial meant by an id or part of one, a name, a directory, `best` or `last`."""
         try:
-            return cls(resuming.locate(project, reference))
+            trial = resuming.locate(project, reference)
+            # Rank 0 may have changed the parameters by the time that another rank reads them.
+            return cls(trial, Record(as_rank_zero(project, "record", lambda: trial.read().raw)))
         except SkellyError as error:
             raise UsageError(f"Cannot resume in {project}: {error}", kind=error.kind) from None
 

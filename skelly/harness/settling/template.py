@@ -123,6 +123,8 @@ class TrialTemplate:
                 kind="not_repeatable",
             )
         ranks = str(self.source.provenance.get("environment", {}).get("WORLD_SIZE", "1"))
+        if (counted := self.recorded.record.latest.ranks) > 1:  # Also where no variable said so.
+            ranks = str(counted)
         if ranks.isdecimal() and int(ranks) > 1:
             raise SkellyError(
                 f"Trial {self.id} ran as {ranks} processes, and an added trial would run as one. "
