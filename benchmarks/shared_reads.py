@@ -2,7 +2,7 @@
 
 Every call of every thread counts. A command's cost for each trial is its count less that on a
 project of 100 trials, over the difference in trials, since starting Python takes thousands. Each
-is run once before, as on any day but a project's first. A poll's cost is all the calls between
+is run twice before, as on any day but a project's first. A poll's cost is all the calls between
 two moments at which the reader is idle, over the polls between them.
 """
 
@@ -44,7 +44,8 @@ def strace(log: Path) -> list[str]:
 
 def calls_of(study: scale_trials.Study, words: list[str], log: Path) -> Counter[str]:
     command = [*SKELLY, words[0], str(study.path), *words[1:]]
-    subprocess.run(command, check=True, capture_output=True)
+    for _ in range(2):
+        subprocess.run(command, check=True, capture_output=True)
     done = subprocess.run([*strace(log), *command], check=True, capture_output=True, text=True)
     expected = f"{study.trials:,} trials" if words[0] == "ls" else study.best_id
     if expected not in done.stdout:

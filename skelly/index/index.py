@@ -26,7 +26,7 @@ from skelly.index.listings import Listings
 from skelly.index.private_index import private_index_path
 from skelly.index.queries import Reader
 from skelly.index.stamps import stamp_of
-from skelly.index.turns import Turns
+from skelly.index.turns import Rota
 from skelly.index.upgrading import upgrading
 
 _TRANSACTION_S = 0.25  # Then running trials get a turn at the lock.
@@ -53,7 +53,7 @@ class Index:
         self._caught_up_at: dict[Path, float] = {}
         self._public = self.project.database
         self._is_shared = mounts.is_shared(self.project.path)
-        self._turns: Turns | None = None
+        self._turns: Rota | None = None
 
     def poll_in_turns(self) -> None:
         """On a shared filesystem, let each read from now on look at only some finished trials.
@@ -61,7 +61,7 @@ class Index:
         New and running trials are always looked at. The next read looks at all, also when this is
         called again.
         """
-        self._turns = Turns() if self._is_shared else None
+        self._turns = Rota() if self._is_shared else None
 
     def read(self, query: Callable[[Reader], _T]) -> _T:
         """Return what `query` makes of an up-to-date index. It may be called more than once."""
@@ -193,9 +193,7 @@ class Index:
             return Listings(self.project)
         return None
 
-    def _due(
-        self, turns: Turns, present: list[str], known: dict[str, tuple[str, str]]
-    ) -> list[str]:
+    def _due(self, turns: Rota, present: list[str], known: dict[str, tuple[str, str]]) -> list[str]:
         # A trial that is only partly indexed has no stamp.
         resting = {
             n: stamp for n, (stamp, status) in known.items() if stamp and status != "running"

@@ -14,7 +14,7 @@ _PAUSE_S = 30.0
 _MAX_LIVELY = 8
 
 
-class Turns:
+class Rota:
     """Goes round the finished trials, a few hundred system calls at a time.
 
     The last few that changed are looked at every time, since a `reopen` may still be logging.
