@@ -73,6 +73,7 @@ bench: install
 bench-scale: install
 	$(BIN)/python benchmarks/scale_trials.py
 	$(BIN)/python benchmarks/scale_values.py
+	$(BIN)/python benchmarks/shared_reads.py
 
 bench-parts: .venv/installed-system
 	for name in logging_cost training_overhead data_path pruning sweep_speed verdict_rates dashboard tensorboard_import; do \
