@@ -16,9 +16,10 @@ from skelly.folder.names import DATABASE
 REVISION = "0003"
 MAX_VARIABLES = 999  # The limit of SQLite before 3.32.
 
-_MOST_VARIABLES = 16_000 if sqlite3.sqlite_version_info >= (3, 32) else MAX_VARIABLES
-_FEW_VARIABLES = 500
-_FEW_STATEMENTS = 16
+_MOST_VARIABLES = 12_000 if sqlite3.sqlite_version_info >= (3, 32) else MAX_VARIABLES
+_FEW_VARIABLES = 250
+_FEW_STATEMENTS = 6
+_SPILL_PAGES = 4_000
 _BUSY_TIMEOUT_S = 0.2
 _STUCK_AFTER_S = 2.0
 _MAX_WAIT_S = 60.0
@@ -144,6 +145,8 @@ def connect_unchecked(path: Path | str) -> Iterator[sqlite3.Connection]:
 def transaction(path: Path | str, *, write: bool) -> Iterator[sqlite3.Connection]:
     """Run a block in one transaction on this release's schema, which is created if missing."""
     with connect_unchecked(path) as connection:
+        if write:  # Readers are locked out from the first page that leaves the cache.
+            connection.execute(f"PRAGMA cache_spill = {_SPILL_PAGES}")
         connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
         revision = revision_of(connection)
         if revision is None:
@@ -195,7 +198,7 @@ def insert_parts(
     it takes milliseconds. Many rows in a statement are also about twice as cheap. But a long
     statement is slow to compile, so they grow only as far as keeps them few.
     """
-    count = max(_FEW_VARIABLES // width, about_rows // _FEW_STATEMENTS + 1)
+    count = max(_FEW_VARIABLES // width, about_rows // _FEW_STATEMENTS)
     step = min(count, _MOST_VARIABLES // width) * width
     row = f"({','.join('?' * width)})"
     full = statement.format(",".join([row] * (step // width)))

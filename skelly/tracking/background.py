@@ -27,8 +27,12 @@ if TYPE_CHECKING:
     from skelly.tracking.gauges import Gauges
 
 _FLUSH_INTERVAL_S = 0.5
-# Each batch has a fixed cost. Rows still reach the database within two seconds.
-_INDEX_INTERVAL_S = 1.25
+# Each batch has a fixed cost. Rows still reach the database within two seconds, as a batch starts
+# early by as long as it may take beside a loop that holds the GIL.
+_INDEX_INTERVAL_S = 1.2
+_INDEX_S_PER_BYTE = 0.3 / 2**20
+_INDEX_LOOK_S = 0.4
+_INDEX_REST_S = 0.1  # Other trials need the database too.
 _INDEX_RETRY_S = 0.25
 _SYNC_INTERVAL_S = 3.0
 
@@ -87,11 +91,12 @@ class Indexer(Repeater):
     """Moves a trial's new rows into `skelly.db`. Whatever it misses, the next reader catches up."""
 
     def __init__(self, trial: TrialDir) -> None:
-        super().__init__("indexer", _INDEX_INTERVAL_S, self._keep_up)
+        super().__init__("indexer", _INDEX_LOOK_S, self._keep_up)
         self._trial = trial
         self._database = ProjectDir.of(trial).database
         self._enabled = not mounts.is_shared(trial.path)
         self._indexed_stamp = ""
+        self._began_at, self._size_then = time.monotonic(), 0
 
     def start(self) -> None:
         """Start indexing, unless the project is on a shared filesystem."""
@@ -110,10 +115,22 @@ class Indexer(Repeater):
             )
 
     def _keep_up(self) -> None:
-        self._interval_s = _INDEX_INTERVAL_S
-        self._catch_up(lambda: self._batch() and not self.stopping.is_set())
+        self._interval_s, now, size = _INDEX_LOOK_S, time.monotonic(), self._size()
+        if now - self._began_at + (size - self._size_then) * _INDEX_S_PER_BYTE >= _INDEX_INTERVAL_S:
+            if self._catch_up(lambda: self._batch() and not self.stopping.is_set()):
+                self._began_at, self._size_then = now, size
+                self._interval_s = max(_INDEX_REST_S, now + _INDEX_LOOK_S - time.monotonic())
+            else:
+                self._interval_s = _INDEX_RETRY_S
 
-    def _catch_up(self, step: Callable[[], bool]) -> None:
+    def _size(self) -> int:
+        try:
+            return sum(self._trial.journal(each).stat().st_size for each in self._trial.journals())
+        except OSError:  # Indexing meets the fault too, and reports it.
+            return self._size_then
+
+    def _catch_up(self, step: Callable[[], bool]) -> bool:
+        """Index what is new. Return False if that must be tried again, as the database is busy."""
         try:
             stamp = stamp_of(self._trial)
             while stamp != self._indexed_stamp and step():
@@ -121,13 +138,13 @@ class Indexer(Repeater):
             self._indexed_stamp = "" if self.stopping.is_set() else stamp
         except (OSError, SkellyError, database.DatabaseError) as error:
             if database.is_busy(error):
-                self._interval_s = _INDEX_RETRY_S
-            else:
-                warn(
-                    f"{self._database} is not being updated: {error}. The rows are safe in the "
-                    "trial's folder, and reports read them from there.",
-                    key=str(self._database),
-                )
+                return False
+            warn(
+                f"{self._database} is not being updated: {error}. The rows are safe in the "
+                "trial's folder, and reports read them from there.",
+                key=str(self._database),
+            )
+        return True
 
     def _batch(self) -> bool:
         batch = functools.partial(ingest_into, self._database, self._trial)
