@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from skelly.base.values import Value
 from skelly.index.queries import Reader
-from skelly.index.series import FLOATS, JSON, Block
+from skelly.index.series import FLOATS, JSON, SIZES, Block
 
 # Looking one row up takes as long as reading this many from blocks.
 _ROWS_PER_LOOKUP = 400
@@ -37,7 +37,7 @@ def _as_one(blocks: list[Block]) -> Block:
     if first is last:
         return first
     data = b"".join([block.data for block in blocks])
-    if first.kind != JSON and last.rows()[-1] - first.first_row < len(data) // 8:
+    if first.kind != JSON and last.rows()[-1] - first.first_row < len(data) // SIZES[first.kind]:
         return Block(first.first_row, first.kind, b"", data)
     return Block(first.first_row, first.kind, b"".join(map(_packed_rows, blocks)), data)
 
@@ -50,14 +50,16 @@ def _row_numbers(block: Block) -> NDArray[np.uint32]:
     """Return the rows that a block has values for."""
     if block.row_numbers:
         return np.frombuffer(block.row_numbers, np.uint32)
-    return np.arange(block.first_row, block.first_row + len(block.data) // 8, dtype=np.uint32)
+    end = block.first_row + len(block.data) // SIZES[block.kind]
+    return np.arange(block.first_row, end, dtype=np.uint32)
 
 
 def _unpacked(block: Block) -> NDArray[Any]:
     """Return a block's values as floats, as integers, or else as objects."""
     if block.kind == JSON:
         return np.array(block.values(), object)
-    return np.frombuffer(block.data, np.float64 if block.kind == FLOATS else np.int64)
+    numbers = np.frombuffer(block.data, block.kind)
+    return numbers.astype(np.float64 if block.kind == FLOATS else np.int64, copy=False)
 
 
 def stretches(reader: Reader, series_id: int) -> Iterator[tuple[NDArray[np.uint32], NDArray[Any]]]:

@@ -21,9 +21,11 @@ from skelly.folder.record import Status
 from skelly.index.cursor import Cursor
 from skelly.index.database import MAX_VARIABLES
 from skelly.index.records import OF_SERIES
-from skelly.index.series import Block, Summary
+from skelly.index.series import SIZES, Block, Summary
 
 _OF_TRIAL = "trial = (SELECT _key FROM trials WHERE trial_id = ?)"
+_SIZE = " ".join(f"WHEN '{kind}' THEN {size}" for kind, size in SIZES.items())
+_LENGTH = f"coalesce(length(data) / CASE kind {_SIZE} END, length(row_numbers) / 4)"
 _LAST_ROW = 2**62
 _FEW_ROWS = 1000  # Scanning these is quicker than searching them.
 _ROWS_PER_QUERY = MAX_VARIABLES - 1  # One is the trial's id.
@@ -167,12 +169,8 @@ class Reader:
 
     def length(self, series_id: int) -> int:
         """Return how many values a series has, without reading them."""
-        found = self.connection.execute(
-            "SELECT total(coalesce(nullif(length(row_numbers), 0) / 4, length(data) / 8)) "
-            "FROM _blocks WHERE series = ?",
-            [series_id],
-        )
-        return int(found.fetchone()[0])
+        query = f"SELECT total({_LENGTH}) FROM _blocks WHERE series = ?"
+        return int(self.connection.execute(query, [series_id]).fetchone()[0])
 
     def blocks(self, series_id: int, first: int = 0, last: int = _LAST_ROW) -> Iterator[Block]:
         """Yield, in order, the blocks of a series that may hold rows `first` to `last`."""
@@ -293,7 +291,10 @@ class Reader:
 
 def _rows_of(block: Block, iteration: int) -> Iterator[int]:
     """Search a block of iterations as bytes, which is several times as quick as a scan in SQL."""
-    packed = array(block.kind, [iteration]).tobytes()
+    try:
+        packed = array(block.kind, [iteration]).tobytes()
+    except OverflowError:  # The block holds only smaller numbers.
+        return
     # Zero bytes are everywhere, and would slow the search.
     start = packed.rstrip(b"\0") or packed
     rows, at = block.rows(), -1

@@ -13,7 +13,7 @@ from skelly.folder.history import RowHistory
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.cursor import Cursor
 from skelly.index.database import insert_many
-from skelly.index.series import JSON, Block, Summary, packed_json, save_summaries
+from skelly.index.series import JSON, SIZES, Block, Summary, packed_json, save_summaries
 
 # Of journals. A mark holds every name's summary, and so is rarer where those are many.
 _BYTES_PER_MARK = 2**22
@@ -102,7 +102,7 @@ def rewind(connection: sqlite3.Connection, key: int, to: Mark) -> None:
 def _size(connection: sqlite3.Connection, summary: Summary) -> int:
     """Return how many bytes of data a series' last block had."""
     if summary.tail_kind != JSON:
-        return 8 * summary.tail_size
+        return SIZES[summary.tail_kind] * summary.tail_size
     found = connection.execute(
         "SELECT first_row, kind, row_numbers, data FROM _blocks WHERE series = ? AND first_row = ?",
         [summary.id, summary.tail_row],

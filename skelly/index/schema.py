@@ -118,7 +118,7 @@ marks = Table(
     Column("summaries", Text, nullable=False),
 )
 
-# It keeps to what SQLite 3.8.2 can do, and `row` is a key, so that joins on it are quick.
+# It keeps to what SQLite 3.9 can do, and `row` is a key, so that joins on it are quick.
 METRICS_VIEW = """CREATE VIEW metrics AS
 SELECT t.trial_id, v.row, r.iteration, s.name,
     CASE s.slot WHEN 0 THEN v.value WHEN 1 THEN v.value_1 WHEN 2 THEN v.value_2

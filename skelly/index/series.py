@@ -20,7 +20,10 @@ from skelly.folder.journal import exact_json
 from skelly.index.batch import NUMBERS, ONLY_FLOATS, ONLY_INTEGERS, LoggedValues
 from skelly.index.database import MAX_VARIABLES, insert_many
 
-FLOATS, INTEGERS, JSON = "d", "q", "j"
+# The kinds of block. Those of numbers are `array`'s codes, here with the bytes that each takes.
+FLOATS, JSON = "d", "j"
+INTEGERS = {"h": 2, "i": 4, "q": 8}
+SIZES = {FLOATS: 8, **INTEGERS}
 
 # A block is extended until it has this many values, so that slow logging still reads fast.
 _FULL_BLOCK = 256
@@ -59,7 +62,7 @@ class Block(NamedTuple):
         """Return the row numbers."""
         if self.row_numbers:
             return array("I", self.row_numbers)
-        return range(self.first_row, self.first_row + len(self.data) // 8)
+        return range(self.first_row, self.first_row + len(self.data) // SIZES[self.kind])
 
     def values(self) -> Sequence[Value]:
         """Return the values, each with its own type."""
@@ -80,11 +83,15 @@ def _as_bytes(kind: str, numbers: Sequence[Any]) -> bytes:
     return struct.pack(f"{len(numbers)}{kind}", *numbers)  # Twice as quick as an array.
 
 
-def _packed(column: LoggedValues) -> tuple[str, bytes]:
+def _packed(column: LoggedValues, last_kind: str) -> tuple[str, bytes]:
     if column.types == ONLY_FLOATS:
         return FLOATS, _as_bytes(FLOATS, column.values)
     if column.types == ONLY_INTEGERS and not column.has_wide_integers:
-        return INTEGERS, _as_bytes(INTEGERS, column.values)
+        # Never narrower than the last block, which would keep ending it early.
+        bits = max(max(column.values), ~min(column.values)).bit_length() + 1
+        bits = max(bits, 8 * INTEGERS.get(last_kind, 0))
+        kind = next(kind for kind, size in INTEGERS.items() if 8 * size >= bits)
+        return kind, _as_bytes(kind, column.values)
     return JSON, packed_json(column.values)
 
 
@@ -180,7 +187,7 @@ class Summary:
     def append(self, column: LoggedValues) -> Block:
         """Return a column as a new block, or as the bytes to add to the last one."""
         rows = column.rows
-        kind, data = _packed(column)
+        kind, data = _packed(column, self.tail_kind)
         if kind != self.tail_kind or self.tail_size >= _FULL_BLOCK:
             self.tail_row, self.tail_kind, self.tail_size = rows[0], kind, 0
             self.tail_is_run = kind != JSON

@@ -6,13 +6,14 @@ import skelly
 from skelly.index import cursor
 
 
-@pytest.mark.parametrize("order", ["ascending", "shuffled", "few"])
+@pytest.mark.parametrize("order", ["ascending", "shuffled", "few", "small"])
 def test_the_rows_and_values_of_an_iteration(order, monkeypatch):
     monkeypatch.setattr(cursor, "_BATCH_BYTES", 2**14)
     rng = random.Random(0)
     # Packed side by side, these contain each other's bytes.
     choices = [0, 1, 256, 257, 2**16, 2**56, -1, -256]
-    iterations = rng.choices(choices, k=100 if order == "few" else 1500)
+    logged = choices[:4] if order == "small" else choices
+    iterations = rng.choices(logged, k=100 if order == "few" else 1500)
     iterations = sorted(iterations) if order == "ascending" else iterations
     with skelly.trial("proj") as trial:
         for row, iteration in enumerate(iterations):

@@ -18,6 +18,9 @@ AWKWARD += [True, False, "", "007", "nul\0", "损失"]
 def random_rows(rng):
     """Loops log a few lists of names, in spells, and now and then something else."""
     kinds = [rng.random, lambda: rng.randrange(-9, 9), lambda: rng.choice(AWKWARD)]
+    kinds.append(
+        lambda: rng.choice([1, -1]) * 2 ** rng.choice([0, 15, 15, 31]) + rng.randint(-1, 0)
+    )
     draw = {name: rng.choice(kinds) for name in NAMES}
     lists = [rng.sample(NAMES, rng.choice([0, 1, 2, 8, 9, 20])) for _ in range(3)]
     for _ in range(12):
