@@ -193,8 +193,12 @@ def branch(iteration: int) -> None:
     import torch
 
     _remember_for_loan()
-    random.seed(f"{random.random()} {iteration}")
-    drawn = int(torch.randint(2**62, (), device="cpu"))
-    torch.manual_seed(random.Random(f"{drawn} {iteration}").getrandbits(63))
+    random.seed(mixed(random.random(), iteration))
+    torch.manual_seed(mixed(int(torch.randint(2**62, (), device="cpu")), iteration))
     if (numpy_random := sys.modules.get("numpy.random")) is not None:
-        numpy_random.seed(random.Random(f"{numpy_random.random()} {iteration}").getrandbits(32))
+        numpy_random.seed(mixed(numpy_random.random(), iteration) % 2**32)
+
+
+def mixed(number: float, iteration: int) -> int:
+    """Return a seed that follows from two numbers, and is near neither."""
+    return random.Random(f"{number} {iteration}").getrandbits(63)

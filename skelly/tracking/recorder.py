@@ -157,7 +157,8 @@ class Recorder:
         from skelly.tracking.checkpoints.saving import Request
 
         trial, attempt = self.trial, self.journal.attempt
-        self._saves = self._saves or Saves(lambda: (trial, attempt), self._saver)
+        if self._saves is None:
+            self._saves = Saves(lambda: (trial, attempt), self._saver, self.alerts.check_monitors)
         path = self._saves.save(state, Request(iteration, *options))
         self.saved_at[iteration_number(iteration)] = time.time()
         self.alerts.check_monitors()
@@ -167,7 +168,8 @@ class Recorder:
         """Load the last checkpoint, and take over the history that led to it."""
         from skelly.tracking.checkpoints import restoring
 
-        self.finish_saves()
+        if self._saves is not None:
+            self._saves.wait()
         source = restoring.restore(state, lambda: (self.trial, self.journal.attempt), rank=0)
         if source is None:
             return 0
@@ -250,7 +252,8 @@ class Observer:
             trial, attempt = self.place
             return trial, attempt - (self._saves is None)
 
-        self.finish_saves()
+        if self._saves is not None:
+            self._saves.wait()
         source = restore(state, place, ranks.rank())
         return source.iteration + 1 if source else 0
 

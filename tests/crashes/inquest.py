@@ -3,7 +3,6 @@
 import contextlib
 import sqlite3
 
-import torch
 from ledger import Aim
 from victims import KEEP_LAST, ROWS_PER_ITERATION, SCORES, WEIGHTS, text_of, train
 
@@ -70,7 +69,7 @@ def _check_rows(ledger, project):
 
 
 def _iteration_in(path):
-    weights = torch.load(path, weights_only=True)["model"]["weights"]
+    weights = skelly.load_checkpoint(path)["model"]["weights"]
     assert len(weights) == WEIGHTS and weights.eq(weights[0]).all()
     return int(weights[0])
 

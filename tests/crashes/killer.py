@@ -1,4 +1,4 @@
-"""Kill real processes inside each phase: `python killer.py KILLS SEED FOLDER` prints the counts.
+"""Kill real processes inside each phase, and count: `python killer.py KILLS SEED FOLDER [sharded]`.
 
 Importing torch takes seconds, so every victim and every inquest is a fork of this process.
 """
@@ -6,6 +6,7 @@ Importing torch takes seconds, so every victim and every inquest is a fork of th
 import collections
 import ctypes
 import gc
+import importlib
 import json
 import os
 import random
@@ -19,7 +20,7 @@ from pathlib import Path
 import torch
 from inquest import examine
 from ledger import Aim, Ledger
-from victims import PHASES, train
+from victims import PHASES, SHARDED_PHASES, train
 
 import skelly
 
@@ -50,8 +51,9 @@ class Scene:
     """One phase, set up once and copied for each kill."""
 
     def __init__(self, phase, folder):
-        self.phase, self.project, self._template = phase, folder / "proj", folder / "template"
-        prepare, self._work = PHASES[phase]
+        self.project, self._template = folder / "proj", folder / "template"
+        self.phase, self._has_peer = phase.partition(",")[0], phase in SHARDED_PHASES
+        prepare, self._work = (PHASES | SHARDED_PHASES)[phase]
         self._prepared, self.ledger = Ledger.shared(), Ledger.shared()
         shutil.rmtree(self._template, ignore_errors=True)
         if prepare:
@@ -70,8 +72,12 @@ class Scene:
         if visit and os.read(entered, 1):
             time.sleep(delay_s)
             os.kill(pid, signal.SIGKILL)
+        is_killed = wait(pid, 0, -signal.SIGKILL) != 0
+        if self._has_peer:
+            os.read(entered, 1)  # The peer holds the pipe open until it ends.
+            assert self.ledger.peer_stopped, "the other rank hung or crashed"
         os.close(entered)
-        return wait(pid, 0, -signal.SIGKILL) != 0 and self.ledger.inside
+        return is_killed and self.ledger.inside
 
     def examine(self):
         """Return the kinds of trace that the kill left."""
@@ -106,17 +112,21 @@ def kill_in(phase, kills, rng, folder):
     return counts
 
 
-def main(kills, seed, folder):
+def main(kills, seed, folder, phases):
     torch.set_num_threads(1)
     # Whatever is imported on first use would otherwise be most of each phase.
     train(Aim(Ledger()), folder / "warm-up")
     torch.load(next(folder.glob("warm-up/trials/*/best.ckpt")), weights_only=True)
     skelly.Project(folder / "warm-up").metrics()
+    if phases is SHARDED_PHASES:
+        importlib.import_module("skelly.tracking.checkpoints.sharded_save")
+        importlib.import_module("torch._dynamo")
     gc.freeze()
-    each = kills // len(PHASES)
-    counts = {p: kill_in(p, each, random.Random(f"{seed} {p}"), folder) for p in PHASES}
+    each = kills // len(phases)
+    counts = {p: kill_in(p, each, random.Random(f"{seed} {p}"), folder) for p in phases}
     print(json.dumps(counts, indent=2))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]).absolute())
+    chosen = SHARDED_PHASES if sys.argv[4:] == ["sharded"] else PHASES
+    main(int(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]).absolute(), chosen)

@@ -15,10 +15,11 @@ _IO_MODULES = {"posix", "io", "_io", "fcntl"}
 class Ledger(ctypes.Structure):
     _fields_ = [
         ("rows", ctypes.c_int64),  # Rows whose metric() returned, less those a resume gave up.
-        ("saves", ctypes.c_int64),  # Iterations whose save_checkpoint() returned.
+        ("saves", ctypes.c_int64),  # Iterations whose save is known to be whole.
         ("started", ctypes.c_bool),
         ("resuming", ctypes.c_bool),
         ("finished", ctypes.c_bool),
+        ("peer_stopped", ctypes.c_bool),  # Whether the other rank ended, by itself and in order.
         ("inside", ctypes.c_bool),  # Whether the process is in the phase aimed at.
         ("steps", ctypes.c_int64),  # Calls to the system or to SQLite made in that phase.
         ("visits", ctypes.c_int64),  # Times that it entered that phase.

@@ -100,6 +100,8 @@ def load_into(
     def read() -> None:
         wanted = {key: opened.values[key] for key in state}
         opened.values |= opened.read(Fitting(wanted, path, taken))
+        if OWN_KEY in opened.values:
+            own_entry.give_own_generators(state, opened.values, is_this_ranks=opened.is_this_ranks)
         own_entry.amend(state, opened.values, changes)
 
     # FSDP1 calls collectives in the last two, which no rank may enter once another has failed.
@@ -139,13 +141,15 @@ class _Opened:
             else:
                 self.warn_of_differences(state, "On another number of ranks, each gets")
         elif rank > 0 and OWN_KEY in self.values:
-            is_there = generators and own_entry.found_beside(generators, rank, self.values)
+            is_there = generators and own_entry.found_beside(generators, rank, self.values[OWN_KEY])
             self.is_this_ranks = bool(is_there)
 
     def warn_of_differences(self, wanted: Mapping[str, Any], who: str) -> None:
         if self._folder is None:
             return
-        if names := [trees.name_of(at) for at in self._folder.differing if at[0] in wanted]:
+        settled = own_entry.generators_in(wanted)
+        differing = [at for at in self._folder.differing if at[0] in wanted and at not in settled]
+        if names := list(map(trees.name_of, differing)):
             warn(
                 f"The {self._folder.ranks} ranks that saved {self._path} had different values for "
                 f"{first_few(names)}. {who} those of the lowest rank."

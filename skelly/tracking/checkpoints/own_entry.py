@@ -81,11 +81,11 @@ class Turns:
 
 def keep_beside(folder: Path, rank: int, turn: int, state: Mapping[str, Any]) -> None:
     """Write this rank's generators: the global ones, and those in the script's dict."""
-    generators = {place: each.get_state() for place, each in _generators_in(state).items()}
+    kept = {"random": randomness.capture(), "generators": states_of_generators(state)}
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with files.replacing(_file(folder, rank, turn)) as draft:
-            torch_files.write({"random": randomness.capture(), "generators": generators}, draft)
+            torch_files.write(kept, draft)
     except OSError as error:
         warn(
             f"Rank {rank} cannot keep its random generators in {folder}: {error.strerror}. A "
@@ -94,22 +94,41 @@ def keep_beside(folder: Path, rank: int, turn: int, state: Mapping[str, Any]) ->
         )
 
 
-def found_beside(folder: Path, rank: int, saved: dict[str, Any]) -> bool:
+def found_beside(folder: Path, rank: int, own: dict[str, Any]) -> bool:
     """Put this rank's generators in the place of rank 0's, and say whether they were there."""
     try:
-        kept = torch_files.read(_file(folder, rank, saved[OWN_KEY].get("turn", 0)))
+        own |= torch_files.read(_file(folder, rank, own.get("turn", 0)))
     except SkellyError:
         return False
-    saved[OWN_KEY]["random"] = kept["random"]
-    for place, generator in kept["generators"].items():
-        if trees.at(saved, place) is not None:
-            trees.replaced(saved, place, generator)
     return True
+
+
+def states_of_generators(state: Mapping[str, Any]) -> dict[trees.Place, torch.Tensor]:
+    """Return those of the generators in a script's dict, which are each rank's own too."""
+    return {place: each.get_state() for place, each in generators_in(state).items()}
+
+
+def give_own_generators(
+    state: Mapping[str, Any], saved: dict[str, Any], *, is_this_ranks: bool
+) -> None:
+    """Change what was saved of the generators in a script's dict from rank 0's to this rank's."""
+    own = saved[OWN_KEY]
+    for place, generator in generators_in(state).items():
+        if not isinstance(firsts := trees.at(saved, place), torch.Tensor):
+            continue
+        if is_this_ranks:
+            trees.replaced(saved, place, own.get("generators", {}).get(place, firsts))
+            continue
+        scratch = torch.Generator(generator.device)
+        if scratch.set_state(firsts).initial_seed() != (seed := generator.initial_seed()):
+            scratch.manual_seed(randomness.mixed(seed, own["iteration"]))
+            trees.replaced(saved, place, scratch.get_state())
 
 
 def _file(folder: Path, rank: int, turn: int) -> Path:
     return folder / f"rank-{rank}-{turn}.pt"
 
 
-def _generators_in(state: Mapping[str, Any]) -> dict[trees.Place, torch.Generator]:
+def generators_in(state: Mapping[str, Any]) -> dict[trees.Place, torch.Generator]:
+    """Find the generators in a script's dict."""
     return {at: leaf for at, leaf in trees.leaves(dict(state)) if isinstance(leaf, torch.Generator)}

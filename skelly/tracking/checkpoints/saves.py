@@ -30,12 +30,16 @@ class Saves:
     Args:
         place: Returns the trial and its running attempt. It may wait for rank 0.
         saver: None in a process that only watches the trial.
+        on_written: Called once a background save counts.
     """
 
     def __init__(
-        self, place: Callable[[], tuple[TrialDir, int]], saver: CheckpointSaver | None
+        self,
+        place: Callable[[], tuple[TrialDir, int]],
+        saver: CheckpointSaver | None,
+        on_written: Callable[[], object] = lambda: None,
     ) -> None:
-        self._place, self._saver = place, saver
+        self._place, self._saver, self._on_written = place, saver, on_written
         self._pending: list[PendingSave] = []
         # Taken out while in use, as a signal handler may save in the middle of a save.
         self._stages: list[Stage] = []
@@ -151,6 +155,7 @@ class Saves:
         def run() -> None:
             try:
                 work(pending)
+                self._on_written()
             finally:
                 self._stages.append(stage)
 

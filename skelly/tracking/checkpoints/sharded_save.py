@@ -92,6 +92,7 @@ class ShardedSave:
         wait_for_earlier()
         self._request = self._request.checked(taken.state)
         self._own = own_entry.build(taken.state, self._iteration)
+        self._own["generators"] = own_entry.states_of_generators(taken.state)
         taken.check()
         return _Arrival(
             self._saver.trial.id if self._saver else None,

@@ -58,14 +58,15 @@ class _Board:
     """Objects in the store. No call blocks, since the connection is shared with torch."""
 
     def __init__(self) -> None:
-        from torch.distributed import PrefixStore, distributed_c10d
+        from torch.distributed import distributed_c10d
 
-        store = distributed_c10d._get_default_store()
+        c10d: Any = distributed_c10d
+        store = c10d._get_default_store()
         self.timeout_s: float = store.timeout.total_seconds()
-        self._store = PrefixStore("skelly", store)
+        self._store = c10d.PrefixStore("skelly", store)
 
     def has(self, key: str) -> bool:
-        return self._store.check([key])
+        return bool(self._store.check([key]))
 
     def get(self, key: str, *, remove: bool = False) -> Any:
         if not self.has(key):
@@ -100,7 +101,8 @@ class Meeting:
 
     def __init__(self, purpose: str, detail: str = "") -> None:
         group = ranks.group()
-        self.rank, self.size = (group.rank(), group.size()) if group is not None else (0, 1)
+        self.rank: int = 0 if group is None else group.rank()
+        self.size: int = 1 if group is None else group.size()
         self._purpose, self._subject = purpose, f"{purpose}({detail})"
         self._others = range(1, self.size)
         if self.size > 1:

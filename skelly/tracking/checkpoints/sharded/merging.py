@@ -168,7 +168,7 @@ def _is_same(first: Any, second: Any) -> bool:
     if type(first) is not type(second) or trees.is_dict(first) or trees.is_sequence(first):
         return False  # Containers of one form never get here.
     if isinstance(first, Outline):
-        return first == second
+        return bool(first == second)
     if isinstance(first, float | complex):
         return repr(first) == repr(second)  # NaN is the same as NaN.
     if isinstance(first, str | int | bytes | None):

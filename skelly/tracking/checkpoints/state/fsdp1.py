@@ -28,7 +28,12 @@ def is_model(value: Any) -> bool:
     """Say whether a value is a model that is wrapped, as a whole or in parts."""
     if not (is_loaded() and isinstance(value, torch.nn.Module)):
         return False
-    return any(shards.has_base(module, _WRAPPER) for module in value.modules())
+    wrappers = [module for module in value.modules() if shards.has_base(module, _WRAPPER)]
+    if not wrappers:
+        return False
+    # A module from inside a wrapper has slices that only the wrapper can put together.
+    covered = {id(parameter) for wrapper in wrappers for parameter in wrapper.parameters()}
+    return all(id(each) in covered for each in value.parameters() if is_flattened(each))
 
 
 def is_flattened(parameter: Any) -> bool:

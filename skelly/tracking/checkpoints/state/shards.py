@@ -85,7 +85,7 @@ def laid_out_as(model: Any, shape: tuple[int, ...], dtype: torch.dtype) -> Any:
     assert library is not None
 
     def is_shared(axis: int) -> bool:
-        return len(shape) == model.dim() and shape[axis] == model.shape[axis]
+        return bool(len(shape) == model.dim() and shape[axis] == model.shape[axis])
 
     placements = [
         library.Replicate() if each.is_shard() and not is_shared(each.dim) else each

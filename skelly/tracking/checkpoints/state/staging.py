@@ -24,7 +24,7 @@ class Stage:
         """Return a deep copy, which holds until the next. Tensors that shared memory still do."""
         spare, self._buffers = self._buffers, {}
         tensors = {id(t): t for _, t in trees.leaves(tree) if isinstance(t, torch.Tensor)}
-        dense = {key: tensor for key, tensor in tensors.items() if shards.is_dense(tensor)}
+        dense = {key: tensor for key, tensor in tensors.items() if _has_plain_storage(tensor)}
         sources = {_storage_key(tensor): tensor for tensor in dense.values()}
         buffers = {key: self._reused(spare, tensor) for key, tensor in sources.items()}
         spare.clear()  # Before more is asked for.
@@ -49,6 +49,10 @@ class Stage:
         self._buffers.setdefault((storage.nbytes(), tensor.is_cuda), []).append(buffer)
         source = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(storage)
         return buffer.copy_(source, non_blocking=tensor.is_cuda)
+
+
+def _has_plain_storage(tensor: torch.Tensor) -> bool:
+    return shards.is_dense(tensor) and (tensor.is_cpu or tensor.is_cuda)
 
 
 def _storage_key(tensor: torch.Tensor) -> tuple[Any, ...]:
