@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -70,7 +70,7 @@ class RowHistory(NamedTuple):
 
         def lost_since(number: int) -> tuple[int, int]:
             scored = next((a for a in active[::-1] if a.number <= number), attempt)
-            return _abandoned_iterations(trial, journals, scored, attempt)
+            return _abandoned_iterations(trial, journals, active[active.index(scored) :])
 
         reopened = {
             journal: Abandoned(kept["lines"].get(journal.name, 0), *lost_since(journal.attempt))
@@ -165,25 +165,41 @@ def _limits(attempt: Attempt, journals: list[Journal]) -> dict[Journal, int | No
 
 
 def _abandoned_iterations(
-    trial: TrialDir, journals: list[Journal], scored: Attempt, current: Attempt
+    trial: TrialDir, journals: list[Journal], attempts: list[Attempt]
 ) -> tuple[int, int]:
-    """Return the first and last iteration whose weights `scored` had and `current` has not."""
-    if scored is current:
+    """Return the ends of the iterations whose weights the first attempt had, and not the last."""
+    scored, *later = attempts
+    if not later:
         return INT64[-1], INT64[-1] - 1
+    current = later[-1]
     if current.kept is None:
         return INT64[0], INT64[-1]
     training = [journal for journal in journals if not journal.is_reopened]
     then, now = _limits(scored, training), _limits(current, training)
     shared = {j: min(now[j] or 0, n or INT64[-1]) for j, n in then.items() if j in now}
     end, fork = last_row(trial, then), last_row(trial, shared)
-    if end is None:
+    # A script that logs now and then saves at iterations which no row has.
+    had = [end and end["iteration"], *(_kept(each).get("given_up") for each in later)]
+    has = [fork and fork["iteration"], *_restored_from(scored, later)]
+    last, shared_to = (max((i for i in each if i is not None), default=None) for each in (had, has))
+    if last is None:
         return INT64[-1], INT64[-1] - 1
-    if fork is None:
+    if shared_to is None:
         return INT64[0], INT64[-1]
     # A row that named no iteration lies past the end. After a run that finished, it stands for
     # the final weights. After one that was cut short, only a checkpoint was there to be scored.
-    is_final_lost = scored.status == "completed" and _trained_on(trial, then, fork)
-    return min(fork["iteration"] + 1, INT64[-1]), INT64[-1] if is_final_lost else end["iteration"]
+    is_final_lost = scored.status == "completed" and (not fork or _trained_on(trial, then, fork))
+    return min(shared_to + 1, INT64[-1]), INT64[-1] if is_final_lost else last
+
+
+def _restored_from(scored: Attempt, later: list[Attempt]) -> Iterator[int | None]:
+    """Yield the iterations at which resumes took up an attempt's checkpoints that still count."""
+    for kept in map(_kept, later):
+        for name in kept["checkpoints"][-1:]:
+            is_its_own = str(name).startswith(f"checkpoint-{scored.number}-")
+            is_shared = is_its_own or name in _kept(scored)["checkpoints"]
+            if is_shared and name in _kept(later[-1])["checkpoints"]:
+                yield kept.get("restored")
 
 
 def _trained_on(trial: TrialDir, journals: Mapping[Journal, int | None], after: Row) -> bool:

@@ -61,7 +61,10 @@ class Attribution:
         elif candidates:
             # Of several saves that cite one row, only the first follows it directly.
             candidates = [r for r in candidates if r.sha256 == candidates[0].sha256]
-        elif len(timeline.values_at(self.metric, point.iteration)) == 1 and is_one_state(records):
+        elif is_one_state(records) and (
+            len(timeline.values_at(self.metric, point.iteration)) == 1
+            or timeline.is_evaluation(value, records[0])
+        ):
             candidates = records
         if not any(timeline.describes(value, record) for record in candidates):
             return None

@@ -11,18 +11,20 @@ import bisect
 import contextlib
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from skelly.base.metric_names import Mode, guess_mode
 from skelly.base.values import RESERVED_NAMES, Value, decode, same
-from skelly.folder.checkpoints.records import CheckpointRecord
+from skelly.folder.checkpoints.records import CheckpointRecord, is_one_state
 from skelly.folder.corrections import Corrections, Entry
-from skelly.folder.journal import Journal, unnumbered_rows
+from skelly.folder.journal import Journal, rows_after, unnumbered_rows
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.queries import Reader
 
 _MAX_STRAY_ROWS = 20
+_MAX_ROWS_BESIDE = 1000
 
 # Gives the iteration that training had reached by a row.
 _Reached = Callable[[int], int | None]
@@ -49,6 +51,9 @@ class Timeline:
         self._entries = corrections.entries if corrections else {}
         self._reader, self._trial, self._records = reader, trial, records
         self._order = {record.name: index for index, record in enumerate(records)}
+        self._saves_at: dict[int, list[CheckpointRecord]] = defaultdict(list)
+        for record in records:
+            self._saves_at[record.iteration].append(record)
         self._last_saves = {record.attempt: record for record in records}
         self._series = reader.series_ids(trial.id)
         self._times_at = functools.cache(functools.partial(reader.rows_at, trial.id))
@@ -58,6 +63,7 @@ class Timeline:
         read, self._shifts = cursor.positions.items(), cursor.shifts
         self._shift_of = {name: sum(by for *_, by in each) for name, each in self._shifts.items()}
         self._journals = {Journal.from_name(name) or Journal(1): at for name, at in read}
+        self._beside = sum(at.rows for journal, at in self._journals.items() if journal.is_reopened)
 
     @property
     def names(self) -> list[str]:
@@ -122,13 +128,27 @@ class Timeline:
             return record.attempt <= entry.attempt
         return self._describes(value, record)
 
+    def is_evaluation(self, value: LoggedValue, record: CheckpointRecord) -> bool:
+        """Say whether `reopen` logged a value for a checkpoint that had been saved by then.
+
+        An evaluation job names the iteration that it scored, however far training has gone on. Its
+        machine's clock may differ, so the lines that the save counted give the order.
+        """
+        found = self._reopened_at(value.row, value.iteration)
+        if found is None or self._is_unnumbered(value):
+            return False
+        journal, line = found
+        return (journal.attempt, line) > (record.attempt, record.lines.get(journal.name, 0))
+
     def _describes(self, value: LoggedValue, record: CheckpointRecord) -> bool:
+        if self.is_evaluation(value, record) and is_one_state(self._saves_at[record.iteration]):
+            return True
         if record.monitor is not None:
             cited = self.cited_by(record)
             return (
                 cited is not None
                 and (not self._is_late(record, cited) or self._kept_bests(record.attempt))
-                and self.together(value, cited)
+                and self._in_step(value, cited)
             )
         if self._is_unnumbered(value):
             return False
@@ -148,6 +168,15 @@ class Timeline:
 
     def together(self, one: LoggedValue, other: LoggedValue) -> bool:
         """Say whether two values at one iteration were scored by the same weights."""
+        for score, own in ((one, other), (other, one)):
+            saves = self._saves_at.get(score.iteration, [])
+            scored = [r for r in saves if self.is_evaluation(score, r) and is_one_state(saves)]
+            if any(self._describes(own, record) for record in scored):
+                return True
+        return self._in_step(one, other)
+
+    def _in_step(self, one: LoggedValue, other: LoggedValue) -> bool:
+        """Say whether the order of the rows shows two values to be of one moment."""
         if self._is_unnumbered(one) != self._is_unnumbered(other):
             return False
         first, second = sorted((one, other), key=lambda value: value.row)
@@ -167,10 +196,15 @@ class Timeline:
         iteration = values[0].iteration
         own = self._rows_at(iteration)
         strays = stop - start - (bisect.bisect_left(own, stop) - bisect.bisect_left(own, start))
-        if strays <= 0 or strays > _MAX_STRAY_ROWS:
+        if strays <= 0 or strays > _MAX_STRAY_ROWS + min(self._beside, _MAX_ROWS_BESIDE):
             return strays <= 0
-        # Rows numbered otherwise are side notes, unless the numbers rise with every row.
         rows = sorted(set(range(start, stop)).difference(own))
+        if self._beside and not any(self._reopened_at(each.row, iteration) for each in values):
+            # What an evaluation job logs between two of the trainer's rows says nothing of them.
+            rows = [row for row in rows if not self._reopened_at(row, self._iteration(row) or 0)]
+        if not rows or len(rows) > _MAX_STRAY_ROWS:
+            return not rows
+        # Rows numbered otherwise are side notes, unless the numbers rise with every row.
         before, last, after = map(self._iteration, (start - 2, rows[-1], rows[-1] + 1))
         if (before is None or before < iteration) and (after is None or after > (last or 0)):
             return False
@@ -255,6 +289,23 @@ class Timeline:
                 with contextlib.suppress(OSError):  # The trial has been moved since it was indexed.
                     rows = unnumbered_rows(self._trial.journal(journal))
                     found |= {(row["iteration"], row["logged_at"]) for row in rows}
+        return found
+
+    def _reopened_at(self, row: int, iteration: int) -> tuple[Journal, int] | None:
+        """Return the journal and the line, from 1, of a row that `reopen` logged."""
+        if not self._beside:
+            return None
+        return self._reopened.get((iteration, self._times_at(iteration).get(row, -1.0)))
+
+    @functools.cached_property
+    def _reopened(self) -> dict[tuple[int, float], tuple[Journal, int]]:
+        found = {}
+        for journal in self._journals:
+            if journal.is_reopened:
+                with contextlib.suppress(OSError):  # The trial has been moved since it was indexed.
+                    for line, row in enumerate(rows_after(self._trial.journal(journal), 0), 1):
+                        if row:
+                            found[row["iteration"], row["logged_at"]] = journal, line
         return found
 
     def _is_left_behind(self, value: LoggedValue, later_attempt: int) -> bool:
