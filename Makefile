@@ -5,7 +5,7 @@ LOWEST := .venv-lowest
 INSTALL_LOWEST := $(LOWEST)/bin/python -m pip install --constraint $(LOWEST)/pins.txt
 NEWEST := .venv-newest
 
-.PHONY: install run bytecode test test-system test-lowest test-newest lint schema bench bench-parts bench-scale
+.PHONY: install run bytecode test test-system test-gpu test-lowest test-newest lint schema bench bench-parts bench-scale
 
 install: .venv/installed
 
@@ -33,6 +33,10 @@ test: bytecode
 
 test-system: .venv/installed-system bytecode
 	$(BIN)/pytest -q -n 2 --dist loadfile -m system
+
+# It installs nothing, since a machine with a GPU may have no network. Without .venv it uses PYTHON.
+test-gpu:
+	@$(or $(wildcard $(BIN)/python),$(PYTHON)) benchmarks/gpu_suite.py $(FLAGS)
 
 $(LOWEST)/installed: pyproject.toml
 	$(LOWEST_PYTHON) -m venv --clear $(LOWEST)
