@@ -20,7 +20,7 @@ from skelly.folder.history import RowHistory
 from skelly.folder.journal import Journal, rows_backwards
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
-from skelly.tracking import ranks
+from skelly.tracking import notices, ranks
 from skelly.tracking.alerting.link import AlertLink
 from skelly.tracking.evaluating.hold import Hold
 from skelly.tracking.evaluating.placement import Placement
@@ -227,9 +227,7 @@ def _newest_for_all(
 
     if not ranks.is_distributed():
         return newest()
-    from skelly.tracking.meeting.notices import as_rank_zero
-
-    attempt, number = as_rank_zero(ProjectDir.of(trial), f"newest of {trial.id}", newest)
+    attempt, number = notices.as_rank_zero(ProjectDir.of(trial), f"newest of {trial.id}", newest)
     return attempt, number
 
 
