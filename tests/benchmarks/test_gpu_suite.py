@@ -18,7 +18,11 @@ def test_it_has_every_benchmark_that_can_use_a_gpu():
 
 
 def test_a_step_that_fails_or_hangs_fails_it_and_the_rest_still_run(capfd):
-    codes = ["import time; time.sleep(60)", "raise SystemExit(3)", "import sys; print(sys.argv[1] * 2)"]
+    codes = [
+        "import time; time.sleep(60)",
+        "raise SystemExit(3)",
+        "import sys; print(sys.argv[1] * 2)",
+    ]
     steps = [suite.Step("step", ["-S", "-c", code], ("gpu",), ("cpu",)) for code in codes]
     assert not suite.run_all(steps[:1], on_gpu=True, limit_s=0.2)
     assert not suite.run_all(steps[1:], on_gpu=True)

@@ -52,7 +52,7 @@ def has_scores(trial: TrialDir) -> bool:
 
 def wished_for(trial: TrialDir, current: list[CheckpointRecord]) -> list[CheckpointRecord]:
     """Return those of `current` that an evaluator holds, or that are best by one's monitor."""
-    held = set()
+    held: set[str] = set()
     for path in _files(trial, Kind.HOLD):
         if hold := _read(path, checkpoints=list, at=float):
             if liveness.is_recent(hold["at"]):
