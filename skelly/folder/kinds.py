@@ -52,6 +52,8 @@ class Kind(enum.Enum):
     CHECKPOINT_RECORD = (rf"{names.RECORDS}/checkpoint-\d+-\d+\.json", _RESERVED)
     REPLACEMENT = (rf"{names.RECORDS}/replaced-[0-9a-f]{{16}}-\d+", _RESERVED)
     NOTE = (rf"{names.RECORDS}/note-[0-9]+-[0-9a-f]+\.json", _RESERVED)
+    SCORE = (rf"{names.RECORDS}/score-\d+-\d+-[0-9a-f]+\.json", _RESERVED)
+    HOLD = (rf"{names.RECORDS}/hold-[0-9a-f]+\.json", _LOCAL, _RESERVED)
     OTHER_RECORD = (_under(names.RECORDS), _RESERVED)  # Claims on attempts, for one.
     HEARTBEAT = (names.HEARTBEAT, _INDEXED, _RESERVED)
     TRIAL_RECORD = (re.escape(names.TRIAL_FILE), _INDEXED, _SHOWN, _RESERVED)

@@ -39,7 +39,12 @@ class Process(_WithoutTicks):
     start: str | None
 
 
-class Kept(TypedDict):
+class _KeptIterations(TypedDict, total=False):
+    restored: int  # That of the last of `checkpoints`.
+    given_up: int | None  # The highest of any checkpoint saved after that one.
+
+
+class Kept(_KeptIterations):
     """What an attempt inherits: leading lines of earlier journals, and checkpoint records."""
 
     lines: dict[str, int]
@@ -231,6 +236,8 @@ def _check(record: Any) -> None:
             _expect({"created": 0} | attempt["process"], created=int | float)
         if attempt["kept"] is not None:
             _expect(attempt["kept"], lines=dict, checkpoints=list)
+            numbers = {"restored": 0, "given_up": None} | attempt["kept"]
+            _expect(numbers, restored=int, given_up=int | None)
             _expect(attempt["kept"]["lines"], **dict.fromkeys(attempt["kept"]["lines"], int))
     if (fork := record.get("fork")) is not None:
         _expect(fork, asked=str, restored=bool, checkpoint=dict)

@@ -18,6 +18,7 @@ from skelly.remote.snapshot import UNFINISHED, Snapshot
 _COMPARED_TAIL_BYTES = 2**12
 # Every trial has this file. Two copies that give it one time have kept their files' times.
 _WITNESS = Journal(1).name
+_ADDED_WHOLE = (Kind.ARTIFACT, Kind.REPLACEMENT, Kind.CORRECTION, Kind.NOTE, Kind.ALERT, Kind.SCORE)
 
 
 class Diverged(SkellyError):
@@ -305,8 +306,7 @@ def _corrections(side: Snapshot) -> set[str]:
 def _is_added_afterwards(name: str) -> bool:
     """Say whether a copy that is behind in training may still have something new in a file."""
     journal = Journal.from_name(name)
-    whole_files = (Kind.ARTIFACT, Kind.REPLACEMENT, Kind.CORRECTION, Kind.NOTE, Kind.ALERT)
-    return kind_of(name) in whole_files or (journal is not None and journal.is_reopened)
+    return kind_of(name) in _ADDED_WHOLE or (journal is not None and journal.is_reopened)
 
 
 def _beat(snapshot: Snapshot) -> float:

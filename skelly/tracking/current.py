@@ -170,8 +170,12 @@ def join(address: str) -> Target:
             from skelly.tracking.correcting.block import Corrector
 
             guest = Corrector(trial, int(number), trial.path / draft)
+        elif role == "reopened":
+            from skelly.tracking.evaluating.evaluator import Evaluator
+
+            guest = Evaluator.for_guest(trial, int(number), reopened=True)
         else:
-            guest = Recorder.for_guest(trial, int(number), reopened=role == "reopened")
+            guest = Recorder.for_guest(trial, int(number))
         guests.append(guest)
         return guest
 

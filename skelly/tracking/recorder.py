@@ -22,6 +22,8 @@ from skelly.tracking.rows import RowWriter
 
 # Artifacts and checkpoints load their code on first use, which many trials never come to.
 if TYPE_CHECKING:
+    from typing_extensions import Self
+
     from skelly.tracking.checkpoints.saves import Saves
     from skelly.tracking.checkpoints.saving import CheckpointSaver
 
@@ -43,7 +45,7 @@ class Recorder:
         self._open(journal, next_iteration)
 
     @classmethod
-    def for_guest(cls, trial: TrialDir, attempt: int, *, reopened: bool = False) -> Recorder:
+    def for_guest(cls, trial: TrialDir, attempt: int, *, reopened: bool = False) -> Self:
         """Return a recorder with a journal of its own, which numbers rows on from the trial's."""
         first = cls.first_iteration(trial, attempt)
         return cls(trial, Journal.of_guest(attempt, reopened=reopened), first)

@@ -12,18 +12,20 @@ from skelly.folder.history import RowHistory
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import current, ranks
 from skelly.tracking.background import Indexer, Keeper
+from skelly.tracking.evaluating.evaluator import Evaluator, Onlooker, runs_elsewhere
 from skelly.tracking.handle import TrialHandle
 from skelly.tracking.handover import workers
-from skelly.tracking.recorder import Observer, Recorder
 
 
 @contextlib.contextmanager
 def reopen(
     trial_dir: files.StrPath, *, replace: Iterable[str] | str | None = None
 ) -> Iterator[TrialHandle]:
-    """Add rows, artifacts and parameters to a finished trial, leaving its status and times alone.
+    """Add rows, artifacts and parameters to a trial, leaving its status and times alone.
 
-    Use it as a `with` block. With `as`, it gives an object with a trial's methods.
+    Use it as a `with` block. With `as`, it gives an object with a trial's methods. The trial may
+    be running, on any machine. `keep_last` then spares the checkpoints that it had as the block
+    opened, or the one that the block has restored since.
 
     Args:
         trial_dir: The trial's directory, such as `Project("proj").trial("best").dir`.
@@ -42,13 +44,19 @@ def reopen(
             "skelly.Project('proj').trial('best').dir.",
             kind="no_trial",
         )
-    record, status = stored.read_with_status()
-    attempt = record.latest.number if status == "running" else RowHistory.of(stored, record).attempt
+    record = stored.read()
+    attempt = RowHistory.of(stored, record).attempt
+    if (monitored := record.monitors.keys() & names) and runs_elsewhere(stored):
+        raise SkellyError(
+            f"Trial {stored.id} is running on another machine, and chooses its best checkpoint by "
+            f"{min(monitored)!r}. Replace that metric once it has ended.",
+            kind="busy",
+        )
     workers.install()
     with contextlib.ExitStack() as stack:
         recorder: current.Target
         if ranks.is_follower():
-            recorder = Observer.of(stored, attempt + 1)
+            recorder = Onlooker(stored, attempt)
         else:
             recorder = stack.enter_context(_writing_to(stored, attempt, names))
         current.push(recorder)
@@ -58,7 +66,7 @@ def reopen(
 
 
 @contextlib.contextmanager
-def _writing_to(stored: TrialDir, attempt: int, replace: list[str]) -> Iterator[Recorder]:
+def _writing_to(stored: TrialDir, attempt: int, replace: list[str]) -> Iterator[Evaluator]:
     from skelly.tracking.correcting.block import replacing
 
     if not os.access(stored, os.W_OK):
@@ -72,7 +80,7 @@ def _writing_to(stored: TrialDir, attempt: int, replace: list[str]) -> Iterator[
             with replacing(stored, attempt, replace) as corrector, _kept(corrector):
                 yield corrector
         else:
-            with _kept(Recorder.for_guest(stored, attempt, reopened=True)) as recorder:
+            with _kept(Evaluator.for_guest(stored, attempt, reopened=True)) as recorder:
                 yield recorder
     finally:
         if os.getpid() == opener:
@@ -80,11 +88,12 @@ def _writing_to(stored: TrialDir, attempt: int, replace: list[str]) -> Iterator[
 
 
 @contextlib.contextmanager
-def _kept(recorder: Recorder) -> Iterator[Recorder]:
-    """Keep a recorder's rows flowing to the disk, then close it."""
+def _kept(recorder: Evaluator) -> Iterator[Evaluator]:
+    """Keep a recorder's rows flowing to the disk and its checkpoints there, then close it."""
     keeper, opener = Keeper(recorder), os.getpid()
     keeper.start()
     try:
+        recorder.hold_checkpoints()
         yield recorder
     finally:
         if os.getpid() == opener:

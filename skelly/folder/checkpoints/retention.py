@@ -1,7 +1,8 @@
 """Which checkpoints must stay, and deleting the others. In doubt, a checkpoint stays.
 
 Three things delete checkpoints: `keep_last`, a framework that deletes its own, and `skelly gc`.
-Each spares every monitor's best, or the next in line if the weights of that one are lost.
+Each spares every monitor's best, or the next in line if the weights of that one are lost, and what
+evaluation jobs wish for.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from skelly.folder.checkpoints.records import (
     in_history,
     ranked,
 )
+from skelly.folder.checkpoints.wishes import wished_for
 from skelly.folder.history import RowHistory
 from skelly.folder.record import Record
 from skelly.folder.trial_dir import TrialDir
@@ -49,7 +51,7 @@ def beyond_last(
     kept += [record for record in current if record.monitor and record.value is None]
     # A lost best keeps its record, so that it counts again once its file is copied back.
     kept += _bests(current, monitors, lambda record: True)
-    kept += _essential(current, monitors, seems_whole)
+    kept += _essential(current, monitors, seems_whole) + wished_for(trial, current)
     names = {record.name for record in kept}
     return [record for record in current if record.name not in names]
 
@@ -59,6 +61,7 @@ def outliving_framework(
 ) -> _Records:
     """Return which of the checkpoints that a framework has let go must stay all the same."""
     bests = _bests(current, monitors, lambda record: record.locate(trial))
+    bests += wished_for(trial, current)
     # The same weights have a record for each row that they scored.
     weights = {best.sha256 for best in bests}
     return [record for record in unwanted if record.sha256 in weights and record.locate(trial)]
@@ -114,7 +117,7 @@ def _needed(trial: TrialDir, record: Record, records: _Records, iterations: set[
         raise CannotTell("a resume would not go on from the work that counts now")
     if not iterations and not _bests(current, record.monitors, is_whole):
         raise CannotTell("it is not known which is best; name a metric with --metric")
-    kept = _essential(current, record.monitors, is_whole)
+    kept = _essential(current, record.monitors, is_whole) + wished_for(trial, current)
     # Without its record, `best.ckpt` would pass for a file saved by hand.
     link = trial.best_checkpoint
     kept += _first(records, lambda each: each.monitor and each.matches(link, thorough=True))

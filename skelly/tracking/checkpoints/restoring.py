@@ -47,13 +47,19 @@ class Source(NamedTuple):
     record: CheckpointRecord | None = None
 
 
-def restore(state: Any, place: Callable[[], tuple[TrialDir, int]], rank: int) -> Source | None:
+def restore(
+    state: Any,
+    place: Callable[[], tuple[TrialDir, int]],
+    rank: int,
+    newest: tuple[int, int] | None = None,
+) -> Source | None:
     """Load the trial's newest whole checkpoint into `state`, or else that of a fork's parent.
 
     Args:
         place: Returns the trial, and the last attempt whose checkpoints count. With sharded state
             only rank 0 calls it, and chooses for all ranks.
         rank: Whose random generators this process is to get.
+        newest: The `order` of the last checkpoint that counts, in a trial that goes on saving.
     """
     is_function = callable(state) and not hasattr(state, "state_dict")  # A model is callable too.
     if not (isinstance(state, MutableMapping) or is_function):
@@ -67,7 +73,7 @@ def restore(state: Any, place: Callable[[], tuple[TrialDir, int]], rank: int) ->
         as_built.note(state)
     together = None if is_function else _if_sharded(state)
     with together.meeting.attending() if together else contextlib.nullcontext():
-        if (source := _choose(place, together)) is None:
+        if (source := _choose(place, together, newest)) is None:
             return None
         if is_function:
             state(source.path)
@@ -88,13 +94,18 @@ def _if_sharded(state: MutableMapping[str, Any]) -> Together | None:
     return Together.for_state(state)
 
 
-def _choose(place: Callable[[], tuple[TrialDir, int]], together: Together | None) -> Source | None:
+def _choose(
+    place: Callable[[], tuple[TrialDir, int]],
+    together: Together | None,
+    newest: tuple[int, int] | None,
+) -> Source | None:
     def for_all(find: Callable[[], _T]) -> _T:
         return together.meeting.from_first(find) if together else find()
 
     def candidates() -> tuple[TrialDir, list[CheckpointRecord]]:
         trial, last_attempt = place()
-        return trial, [r for r in records.read_records(trial) if r.attempt <= last_attempt]
+        saved = [r for r in records.read_records(trial) if r.attempt <= last_attempt]
+        return trial, [r for r in saved if newest is None or r.order <= newest]
 
     def locate(record: CheckpointRecord) -> Path | None:
         return together.locate(trial, record) if together else record.locate(trial, thorough=True)
@@ -159,7 +170,7 @@ def _newest_whole(
 def go_on_from(saver: CheckpointSaver, restored: CheckpointRecord) -> None:
     """Take over the rows and checkpoints that led to an earlier attempt's checkpoint."""
     trial, own = saver.trial, saver.journal
-    if restored.attempt >= own.attempt or own.is_reopened:
+    if restored.attempt >= own.attempt:
         return
     with trial.updating() as record:
         record.attempt(own.attempt).kept = _inheritance(trial, record, restored)
@@ -188,12 +199,14 @@ def _inheritance(trial: TrialDir, record: Record, restored: CheckpointRecord) ->
             before = lines.get(journal.name, 0)
             lines[journal.name] = before + _late_rows(trial, journal, before, restored.iteration)
     inherited = record.attempt(restored.attempt).kept
-    own = [
-        each.name
-        for each in records.read_records(trial)
-        if each.attempt == restored.attempt and each.number <= restored.number
-    ]
-    return {"lines": lines, "checkpoints": [*(inherited["checkpoints"] if inherited else ()), *own]}
+    saved = records.read_records(trial)
+    own = [r.name for r in saved if r.attempt == restored.attempt and r.number <= restored.number]
+    return {
+        "lines": lines,
+        "checkpoints": [*(inherited["checkpoints"] if inherited else ()), *own],
+        "restored": restored.iteration,
+        "given_up": max((r.iteration for r in saved if r.order > restored.order), default=None),
+    }
 
 
 def _late_rows(trial: TrialDir, journal: Journal, after: int, iteration: int) -> int:

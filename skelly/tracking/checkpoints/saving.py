@@ -84,7 +84,7 @@ class CheckpointSaver:
         fields: dict[str, Any] = {"iteration": iteration, "lines": self._line_counts(history)}
         monitors = {}
         if (monitor := request.monitor) is not None:
-            monitors[monitor] = _direction(monitor, request.mode, record.monitors)
+            monitors[monitor] = direction(monitor, request.mode, record.monitors)
             fields |= self._monitored(history, monitor, iteration)
         return Save(self, request, fields, monitors, self._free_name(iteration))
 
@@ -301,7 +301,8 @@ def _check_options(state: Any, monitor: Any, mode: Any, keep_last: Any) -> None:
         )
 
 
-def _direction(monitor: str, mode: str | None, monitors: dict[str, Mode]) -> Mode:
+def direction(monitor: str, mode: str | None, monitors: dict[str, Mode]) -> Mode:
+    """Return which end of a monitor is best, or raise if that is unclear or has changed."""
     earlier = monitors.get(monitor)
     chosen = checked_mode(mode) if mode is not None else earlier or guess_mode(monitor)
     if chosen is None:

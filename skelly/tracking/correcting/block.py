@@ -24,7 +24,7 @@ from skelly.folder.trial_dir import TrialDir
 from skelly.index.cursor import Cursor
 from skelly.tracking.background import Repeater
 from skelly.tracking.correcting.placing import NewValues, place
-from skelly.tracking.recorder import Recorder
+from skelly.tracking.evaluating.evaluator import Evaluator, runs_elsewhere
 from skelly.tracking.rows import RowWriter, given_twice, merged
 
 _NAMES_FILE = "names"
@@ -44,7 +44,7 @@ def checked_names(replace: Any) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-class Corrector(Recorder):
+class Corrector(Evaluator):
     """Writes as `reopen` does, except that the values to replace go to the block's draft folder."""
 
     def __init__(self, trial: TrialDir, attempt: int, draft: Path) -> None:
@@ -212,6 +212,8 @@ def _names_in(trial: TrialDir, journals: list[Journal]) -> set[str]:
 
 
 def _follow(trial: TrialDir, new: NewValues) -> None:
+    if runs_elsewhere(trial):  # No monitor is among them, and `best.ckpt` is the trainer's to move.
+        return
     linked = best_link.follow_corrections(trial)
     current = records.current_records(trial)
     for order, (name, mode) in enumerate(trial.read().monitors.items()):
