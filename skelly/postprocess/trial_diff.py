@@ -92,13 +92,15 @@ def diff_trials(first: StoredTrial, second: StoredTrial) -> TrialDiff:
     packages = [each for each in settings if each.name in names]
     environment = [each for each in settings if each.name not in names]
     source = source_diff(one, other) if _read_source(one) and _read_source(other) else None
-    metrics = compare_metrics(one, other, corrected=True)
+    forked_at = [trial.parent.iteration for trial in (first, second) if trial.parent]
+    metrics = compare_metrics(one, other, corrected=True, after=max(forked_at, default=None))
     return TrialDiff(first, second, metrics, packages, environment, source)
 
 
 def _origin(trial: StoredTrial) -> dict[str, Any]:
     git = trial.provenance.get("git") or {}
-    return {"seed": trial.provenance.get("seed"), "git commit": git.get("commit")}
+    parent = trial.parent and "{}@{}".format(*trial.parent)
+    return {"seed": trial.provenance.get("seed"), "git commit": git.get("commit"), "fork": parent}
 
 
 def compare_metrics(
@@ -108,6 +110,7 @@ def compare_metrics(
     ignore: Collection[str] = (),
     first_is_partial: bool = False,
     corrected: bool = False,
+    after: int | None = None,
 ) -> MetricDiff:
     """Compare each metric's values exactly, leaving out superseded rows and those of `reopen`.
 
@@ -115,11 +118,15 @@ def compare_metrics(
         ignore: Names or shell patterns of metrics that may differ, as timings always may.
         first_is_partial: Whether the first was cut short, so that the second may go further.
         corrected: Whether to take replaced values as they are now, and not as the script gave them.
+        after: The last iteration to leave out, since a fork has no rows up to there.
     """
     ours, theirs = _series(first, corrected), _series(second, corrected)
     equal, partings, ignored = 0, [], []
     for name in {**ours, **theirs}:
-        old, new = ours.get(name, []), theirs.get(name, [])
+        old, new = (
+            [each for each in series.get(name, []) if after is None or each.iteration > after]
+            for series in (ours, theirs)
+        )
         parting = _parting(name, old, new[: len(old)] if first_is_partial else new)
         if parting is None:
             equal += len(old)

@@ -22,6 +22,7 @@ ONLY_PARSED = {
     r"skelly (run|sweep) --(arch|dataset|profile)": "trains the classifier, or downloads its data",
     r"^python experiments/lars/train\.py": "trains a ResNet, or downloads its data",
     r"^python experiments/(online_metrics|metric_cost)/": "times a network for many steps",
+    r"^python experiments/language_model/": "trains for a minute; tests/experiments runs it smaller",
     r"--backend (ray|slurm)": "needs a cluster",
     r"skelly compare .*--run": "runs dozens of trials; tests/cli has that",
     r"--per env": "needs trials of several tasks",
@@ -33,6 +34,7 @@ NOT_CHECKED = {
     r"^pip install ": "needs the network",
     r"^python experiments/lars/study\.py$": "has no flags to parse here, and trains 48 networks",
     r"^python experiments/dali/": "needs DALI; tests/experiments/test_dali.py runs them",
+    r"language_model/train\.py --grid fork=": "needs the trials that are only parsed here",
     r"^python experiments/finetune/": "downloads; tests/experiments/test_finetune.py runs them",
     r"^tensorboard --logdir runs/finetune": "serves until it is stopped",
 }

@@ -221,6 +221,8 @@ def test_the_commands_know_a_fork(cli):
     listed = json.loads(cli("ls", "proj", "--format", "json").stdout)
     by_id = {each["trial_id"]: each.get("parent") for each in listed}
     assert by_id == {parent.id: None, fork.id: {"trial_id": parent.id, "iteration": 3}}
+    diff = json.loads(cli("diff", "base", "branch", "--format", "json").stdout)
+    assert (diff["metrics"], diff["environment"]) == ({}, {"fork": {"b": f"{parent.id}@3"}})
     assert cli("check", "proj").returncode == 0
     assert "fork" in cli("compare", "base", "branch", "--metric", "score", "--mode", "max").stdout
 

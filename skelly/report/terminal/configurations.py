@@ -70,6 +70,9 @@ def key_columns(study: Study, shown: Sequence[Configuration]) -> list[Column]:
         if name == labels.code:
             cells = [grouping.versions.label(study.values(each)[name]) for each in shown]
             columns[at] = Column(name, cells, max_width=_MAX_LABEL_WIDTH)
+        elif name == labels.fork:
+            cells = [study.values(each)[name] or ABSENT for each in shown]
+            columns[at] = Column(name, cells, max_width=_MAX_LABEL_WIDTH)
         elif name == labels.trial_id:
             firsts = (each.trials[0] for each in shown)
             cells = [ABSENT if trial.params else trial.name or trial.id for trial in firsts]
