@@ -267,5 +267,5 @@ def as_rank_zero(project: ProjectDir, question: str, answer: Callable[[], Any]) 
     try:
         content["answer"] = found = answer()
     finally:
-        post(project, topic, content, is_awaited=ranks.is_distributed())
+        post(project, topic, content, is_awaited=ranks.is_distributed() and project.path.exists())
     return found

@@ -16,6 +16,10 @@ _AMOUNTS = frozenset(["n", "num", "per"])
 _ROLES = frozenset(["chief", "main", "master", "primary", "zero"])
 _NUMBERED = frozenset(["node", "proc", "process", "procid", "rank", "replica", "task", "worker"])
 _CLOCKS = frozenset(["date", "now", "started", "time", "timestamp"])
+# Scripts often turn these off on every rank but the first.
+_REPORTING = frozenset(
+    ["log", "logger", "logging", "print", "progress", "quiet", "save", "silent", "tensorboard"]
+) | {"tqdm", "verbose", "verbosity", "wandb", "writer"}
 _SUFFIXES = frozenset(["id", "ids", "idx", "index"])
 
 
@@ -24,7 +28,7 @@ class Differences(NamedTuple):
 
     Attributes:
         settings: Those with which the ranks would train different things.
-        doubtful: Those that look like a path, a time or the rank's own number.
+        doubtful: Those that look like a path, a time, a switch for output or the rank's number.
     """
 
     settings: list[str]
@@ -61,6 +65,10 @@ def _is_placement(name: str, first: Any) -> bool:
 def _is_doubtful(name: str, first: Any, value: Any, rank: int) -> bool:
     if is_output(name) or _CLOCKS.intersection(words_of(name)[-1:]):
         return True
-    if isinstance(first, str) and isinstance(value, str):
-        return re.search(r"[\d/\\]", first + value) is not None
+    if isinstance(first, float) or isinstance(value, float):
+        return False
+    if not _REPORTING.isdisjoint(words_of(name)):
+        return True
+    if isinstance(first, str | None) and isinstance(value, str | None):
+        return re.search(r"[\d/\\]", f"{first}{value}") is not None
     return type(first) is type(value) is int and (first, value) == (0, rank)

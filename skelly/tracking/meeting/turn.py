@@ -37,6 +37,8 @@ class Turn:
     def __init__(
         self, project: ProjectDir, site: str, given: Mapping[str, Any], resume: object
     ) -> None:
+        if resume is not None and (named := _trial_at(resume)):
+            project = ProjectDir.of(named)
         self._project, self._given, self._resume = project, dict(given), resume
         self._topic = notices.next_topic(site)
 
@@ -140,6 +142,13 @@ def record_ranks(trial: TrialDir, attempt: int) -> None:
     if ranks.is_distributed():
         with contextlib.suppress(OSError), trial.updating() as record:
             record.attempt(attempt).ranks = ranks.world_size()
+
+
+def _trial_at(resume: Any) -> TrialDir | None:
+    """A directory may lie in another project than the one given, which need not exist."""
+    from skelly.folder.references import KEYWORDS, trial_at
+
+    return None if resume in ("auto", *KEYWORDS) else trial_at(resume)
 
 
 def _text(resume: object) -> str | None:

@@ -107,6 +107,9 @@ def test_a_rank_of_lightning_stays_one_after_a_fit(monkeypatch):
         ("num_gpu", 1, 2, "settings"),
         ("out", "runs/1201", "runs/1202", "doubtful"),
         ("start_time", 1.5, 1.6, "doubtful"),
+        ("verbose", True, False, "doubtful"),
+        ("cache", "runs/1", None, "doubtful"),
+        ("log_lr", -3.0, -4.0, "settings"),
         ("shard", 0, 1, "doubtful"),
         ("lr", 1, 1.0, None),
         ("seed", 7, 8, None),
@@ -205,6 +208,34 @@ def test_a_rank_stops_for_the_reason_that_rank_zero_does(launch):
     with skelly.trial("proj", {"lr": 1}):
         pass
     assert agreed(launch(source)) == ["changed"]
+
+
+def test_ranks_resume_a_directory_of_another_project(launch):
+    source = """
+    @skelly.experiment
+    def train(lr=0.1):
+        print(lr, skelly.trial_dir())
+
+    if len(sys.argv) == 1:
+        sys.exit(skelly.execute(train, ["--project", "runs", "--lr", "0.5"]))
+    Path(f"started{rank}").touch()
+    after("started1")
+    skelly.execute(train, ["--resume", sys.argv[1]])
+    with skelly.trial(resume=sys.argv[1]):
+        print(skelly.trial_dir())
+    """
+    first = launch(source, {"RANK": "0"})[0][1].strip()
+    folder = first.split(maxsplit=1)[1]
+    assert agreed(launch(source, flags=[folder])) == [first, folder]
+    assert not Path("proj").exists()
+
+
+def test_a_sweep_in_a_task_of_an_allocation_has_jobs_that_own_their_trials(script, cli):
+    script("import skelly\n@skelly.experiment\ndef train(x=0):\n    skelly.metric(y=x)\n")
+    task = {"SLURM_PROCID": "3", "SLURM_STEP_NUM_TASKS": "8", "MASTER_PORT": "29500"}
+    done = cli("sweep", "train.py", "--grid", "x=1,2", env=task)
+    assert done.returncode == 0, done.stderr
+    assert sorted(project().metrics()["y"]) == [1, 2]
 
 
 class TestOneProcessAsBothRanks:

@@ -316,7 +316,12 @@ def slurm_cluster():
 
 def test_srun(script, run, slurm_cluster):
     srun = [slurm_cluster / "bin" / "srun", "--ntasks=2", sys.executable]
-    run(*srun, script(PRELUDE + TASKS), "torch", prefix=[])
+    before_torch = """
+    import skelly
+    with skelly.trial("earlier"):
+        pass
+    """
+    run(*srun, script(before_torch + PRELUDE + TASKS), "torch", prefix=[])
     assert_independent_tasks_then_ranks()
     source = """
     import skelly
