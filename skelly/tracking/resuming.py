@@ -21,7 +21,7 @@ from skelly.folder.identity import MACHINE_PARAMS, EarlierWork, Match
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import DONE, Attempt, Record, timestamp
-from skelly.folder.references import BEST, resolve
+from skelly.folder.references import BEST, KEYWORDS, resolve
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import runtime
 from skelly.tracking.notices import as_rank_zero
@@ -65,7 +65,9 @@ def locate(project: ProjectDir, reference: files.StrPath, *, in_block: bool = Fa
     def found() -> str:
         return str(resolve(project, reference, best=best))
 
-    # What `last` or `best` means changes as rank 0 goes on.
+    if reference not in KEYWORDS and os.path.isdir(reference):
+        return TrialDir(found())
+    # What a keyword or a name means changes as rank 0 goes on.
     return TrialDir(as_rank_zero(project, f"trial {os.fspath(reference)} {in_block}", found))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -66,7 +67,9 @@ class Recorded:
         try:
             trial = resuming.locate(project, reference)
             # Rank 0 may have changed the parameters by the time that another rank reads them.
-            return cls(trial, Record(as_rank_zero(project, "record", lambda: trial.read().raw)))
+            question = f"record {os.path.basename(reference)}"
+            raw = as_rank_zero(ProjectDir.of(trial), question, lambda: trial.read().raw)
+            return cls(trial, Record(raw))
         except SkellyError as error:
             raise UsageError(f"Cannot resume in {project}: {error}", kind=error.kind) from None
 
