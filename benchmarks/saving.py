@@ -1,13 +1,15 @@
 """How long saving 500 MB blocks a training loop, beside `torch.save` of the same state.
 
 The state is a model of 60 layers, with tensors from 6 kB to 8 MB, on a GPU if there is one.
-Contenders alternate, each writes a new file, and the disk is idle before each. The clock is the
-wall's, from the call to its return. skelly's calls monitor a metric. The median round counts. The
-first background save, which also has to get its memory, is shown apart.
+Each round has every contender once, in a shuffled order, since each leaves the page cache in
+another state. Each writes a new file to an idle disk. The clock is the wall's, from the call to its
+return, and the median round counts. skelly's calls monitor a metric. The first background save,
+which also has to get its memory, is shown apart.
 """
 
 import argparse
 import os
+import random
 import statistics
 import tempfile
 import time
@@ -43,11 +45,15 @@ def measure(model: torch.nn.Module, folder: Path, rounds: int) -> dict[str, list
         "skelly, background": lambda i: tracked(i, background=True),
     }
     blocked: dict[str, list[float]] = {name: [] for name in contenders}
+    shuffler = random.Random(0)
+    order = [
+        name for _ in range(rounds) for name in shuffler.sample([*contenders], len(contenders))
+    ]
     with skelly.trial(folder / "proj"):
         skelly.metric(iteration=0, loss=0.0)
         # It loads skelly's code, and stays the best.
         skelly.save_checkpoint({}, iteration=0, monitor="loss")
-        for iteration, name in enumerate([*contenders] * rounds, start=1):
+        for iteration, name in enumerate(order, start=1):
             skelly.metric(iteration=iteration, loss=1.0)
             os.sync()
             began = time.perf_counter()
@@ -67,7 +73,7 @@ def size_of(model: torch.nn.Module) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=500)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--folder", help="where to write; by default, the temporary folder")
     args = parser.parse_args()
     device = "cuda" if torch.cuda.is_available() else "cpu"

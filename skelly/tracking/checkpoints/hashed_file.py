@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 _CHUNK_BYTES = 2**22
+_HASH_BYTES = 2**20  # It stays in the CPU's cache between the read and the hash.
 _IDLE_S = 0.001
 
 
@@ -73,7 +74,7 @@ class HashedFile(io.RawIOBase):
 
     def _hash_to_end(self) -> None:
         """The bytes come from the page cache. The writer's own are gone once `write` returns."""
-        chunk = memoryview(bytearray(min(_CHUNK_BYTES, self._written)))
+        chunk = memoryview(bytearray(min(_HASH_BYTES, self._written)))
         with io.FileIO(self._path) as file:
             file.seek(self._hashed)
             while not self._is_abandoned:

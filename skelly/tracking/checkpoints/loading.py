@@ -162,6 +162,5 @@ class _Opened:
         for saved, target in fitting.reads:
             if not isinstance(saved, Unread):
                 for offset, part in shards.parts_of(target).items():
-                    window = (slice(at, at + n) for at, n in zip(offset, part.shape, strict=True))
-                    part.copy_(saved.detach()[tuple(window)])
+                    part.copy_(shards.window(saved.detach(), offset, part.shape))
         return fitting.values

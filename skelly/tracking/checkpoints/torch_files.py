@@ -23,16 +23,18 @@ def write(values: Mapping[str, Any], path: Path) -> str:
     try:
         with hashed_file.writing(path) as file:
             torch.save(values, file)  # type: ignore[arg-type]
+            _prove(path)  # While the hash is still being taken.
     except _UNPICKLABLE as error:
         raise _blame(values, error) from None
+    return file.sha256
+
+
+def _prove(path: Path) -> None:
     try:
         # On the meta device, no tensor's data is read back.
         torch.load(path, map_location="meta", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise _blame(values, error) from None
     except (RuntimeError, NotImplementedError):  # Quantized and some sparse tensors.
         torch.load(path, map_location="cpu", weights_only=True)
-    return file.sha256
 
 
 def check(values: Mapping[str, Any]) -> None:

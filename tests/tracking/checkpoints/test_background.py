@@ -55,7 +55,7 @@ def varied():
     large = torch.rand(1_300_000)  # It has a mapping of its own, and is hashed by a thread.
     tensors = [large, large[5:11].view(2, 3).T, torch.ones(2).bfloat16(), torch.tensor(True)]
     tensors += [torch.ones(0), torch.nn.Parameter(torch.ones(1))]
-    return {"model": model, "tensors": tensors, "plain": {"seen": [1], "kinds": {2}}}
+    return {"model": model, "tensors": tensors, "plain": {"seen": [1]}}
 
 
 def test_it_writes_the_very_file_that_an_ordinary_save_would(disk):

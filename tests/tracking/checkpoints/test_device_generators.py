@@ -16,6 +16,7 @@ def device(request, monkeypatch):
         monkeypatch.setattr(torch._C, f"_{request.param}_{name}", lambda: 1, raising=False)
     stand_ins = {"is_available": lambda: True, "device_count": lambda: 1}
     stand_ins |= {"_is_compiled": lambda: True, "_cudart": object()}
+    monkeypatch.setattr(kind.random, "device_count", lambda: 1)  # The real one keeps its answer.
     for name, value in stand_ins.items():
         monkeypatch.setattr(kind, name, value, raising=False)
 

@@ -7,6 +7,7 @@ limit on what loading runs, and flatten their keys to text, so those are in file
 from __future__ import annotations
 
 import contextlib
+import io
 import math
 import pickle
 from collections.abc import Iterator, Mapping
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.distributed.checkpoint import filesystem, metadata, planner
-from torch.distributed.checkpoint.default_planner import DefaultLoadPlanner, DefaultSavePlanner
+from torch.distributed.checkpoint.default_planner import DefaultSavePlanner
 from torch.distributed.checkpoint.planner_helpers import create_read_items_for_chunk_list
 
 from skelly.errors import SkellyError
@@ -200,13 +201,24 @@ class Folder:
 
     def read(self, reads: list[tuple[Unread, Any]]) -> None:
         """Fill this rank's parts of some tensors, from whichever files hold them."""
-        parts = {unread.key: shards.parts_of(target) for unread, target in reads}
-        with self._checking(), open(self._path / _METADATA, "rb") as file:
-            described = _MetadataUnpickler(file).load()
-            items = [item for key in parts for item in _read_items(key, parts[key], described)]
-            reader = filesystem.FileSystemReader(self._path)
-            reader.set_up_storage_reader(described, False)
-            reader.read_data(planner.LoadPlan(items), _Destination(parts)).wait()
+        with self._checking():
+            with open(self._path / _METADATA, "rb") as file:
+                described = _MetadataUnpickler(file).load()
+            for unread, target in reads:
+                parts = shards.parts_of(target)
+                for item in _read_items(unread.key, parts, described):
+                    saved = self._chunk(described.storage_data[item.storage_index])
+                    part = parts[tuple(item.dest_index.offset)]
+                    shards.window(part, item.dest_offsets, item.lengths).copy_(
+                        shards.window(saved, item.storage_offsets, item.lengths)
+                    )
+
+    def _chunk(self, stored: Any) -> Any:
+        """torch's own reader would load it without `weights_only` in some of its versions."""
+        with open(self._path / Path(stored.relative_path).name, "rb") as file:
+            file.seek(stored.offset)
+            data = io.BytesIO(file.read(stored.length))
+        return torch.load(data, map_location="cpu", weights_only=True)
 
     @contextlib.contextmanager
     def _checking(self) -> Iterator[None]:
@@ -215,8 +227,9 @@ class Folder:
         except torch.cuda.OutOfMemoryError:
             raise
         except Exception as error:  # noqa: BLE001 - torch and pickle raise many kinds
+            cause = str(error).partition("\n")[0] or repr(error)
             raise SkellyError(
-                f"The sharded checkpoint {self._path} cannot be read ({error}). Copy all of its "
+                f"The sharded checkpoint {self._path} cannot be read ({cause}). Copy all of its "
                 f"files again, {_METADATA} among them, or use another.",
                 kind="damaged",
             ) from None
@@ -231,15 +244,6 @@ def _read_items(key: str, parts: Mapping[Any, torch.Tensor], described: Any) -> 
     if sum(math.prod(item.lengths) for item in items) != sum(t.numel() for t in parts.values()):
         raise ValueError(f"a part of {key} is missing")
     return items
-
-
-class _Destination(DefaultLoadPlanner):
-    def __init__(self, parts: Mapping[str, Mapping[Any, torch.Tensor]]) -> None:
-        super().__init__()
-        self._parts = parts
-
-    def lookup_tensor(self, index: Any) -> torch.Tensor:
-        return self._parts[index.fqn][tuple(index.offset)]
 
 
 class _MetadataUnpickler(pickle.Unpickler):

@@ -6,6 +6,7 @@ Their modules are slow to load, and a script that has such a tensor has loaded t
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -73,6 +74,13 @@ def parts_of(tensor: Any) -> dict[Offset, torch.Tensor]:
     else:
         parts = {(0,) * tensor.dim(): tensor}
     return {offset: part.detach() for offset, part in parts.items() if part.numel()}
+
+
+def window(tensor: torch.Tensor, offset: Sequence[int], shape: Sequence[int]) -> torch.Tensor:
+    """Return a view of a part of a tensor, or raise if that lies outside it."""
+    for axis, (start, length) in enumerate(zip(offset, shape, strict=True)):
+        tensor = tensor.narrow(axis, start, length)
+    return tensor
 
 
 def laid_out_as(model: Any, shape: tuple[int, ...], dtype: torch.dtype) -> Any:

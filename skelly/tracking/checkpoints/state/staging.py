@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import ctypes
 import mmap
 from typing import Any
 
@@ -47,8 +48,11 @@ class Stage:
         if buffer is None:
             buffer = _allocated(storage.nbytes(), is_pinned=tensor.is_cuda)
         self._buffers.setdefault((storage.nbytes(), tensor.is_cuda), []).append(buffer)
+        if tensor.is_cpu:  # torch's copy would wait for its threads, which a busy machine stalls.
+            ctypes.memmove(buffer.data_ptr(), storage.data_ptr(), storage.nbytes())
+            return buffer
         source = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(storage)
-        return buffer.copy_(source, non_blocking=tensor.is_cuda)
+        return buffer.copy_(source, non_blocking=True)
 
 
 def _has_plain_storage(tensor: torch.Tensor) -> bool:
