@@ -118,6 +118,8 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
         if not _is_rank_zero():
             return
         trainer, checkpoints = self._trainer and self._trainer(), self._checkpoints
+        if trainer:
+            metrics = _with_dtensors(trainer, metrics)
         if (
             trainer
             and checkpoints
@@ -187,6 +189,21 @@ def _wait_until_written(strategy: Any, file: str, checkpoints: Pairing) -> bool:
         is_lightnings &= type(io) in known
         io = getattr(io, "checkpoint_io", None)
     return is_lightnings or checkpoints.writes.is_written(file)
+
+
+def _with_dtensors(trainer: Any, metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """Put back each DTensor that Lightning has read, since it may have read only a part."""
+    logged = trainer._logger_connector._logged_metrics
+    return {
+        name: logged[name] if _is_local_part(logged.get(name), value) else value
+        for name, value in metrics.items()
+    }
+
+
+def _is_local_part(tensor: Any, value: Any) -> bool:
+    if not hasattr(tensor, "placements") or not isinstance(value, float | int):
+        return False
+    return bool(tensor.to_local().reshape(-1).tolist() == [value])
 
 
 def _weights(trainer: Any) -> tuple[int, int]:
