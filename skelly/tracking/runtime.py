@@ -57,8 +57,10 @@ unusable_group: Any = None
 group_listeners: list[Callable[[], None]] = []
 # For each `Recorder` made before this process knew that it is not rank 0, what replaces it.
 stand_ins: dict[Any, Any] = {}
-# For a rank that this process starts: what `skelly run` was given, and a sweep's variable.
+# For a rank that this process starts: what `skelly run` was given, or else all that follows
+# `python` in a rerun, and a sweep's variable.
 run_target: str | None = None
+rerun_arguments: list[str] = []
 hidden_variables: dict[str, str] = {}
 
 # Which trial each thread, task and child process belongs to.
@@ -108,7 +110,7 @@ def start_afresh() -> None:
     global invocation, block_hook, declared_size, waited_in_vain, run_target
     invocation = block_hook = run_target = None
     declared_size, waited_in_vain = 1, False
-    for of_ranks in (turns, notices, stand_ins, hidden_variables):
+    for of_ranks in (turns, notices, stand_ins, rerun_arguments, hidden_variables):
         of_ranks.clear()
     for left in (blocks_by_job, taken_for, in_doubt, stopped_by, unanswered):
         left.clear()

@@ -56,10 +56,13 @@ def prepare_rank(
     """Return the command and variables with which such a rank does just what this process does."""
     if ranks.is_distributed() and not ranks.is_follower():
         notices.post_again()
-    python, first, *rest = command
-    is_by_command = runtime.run_target is not None and _is_this_script(first)
-    start = ["-m", "skelly", "run", runtime.run_target] if is_by_command else [first]
-    return [python, *start, *rest], {**environment, **runtime.hidden_variables}
+    python, *words = command
+    if runtime.run_target is not None and _is_this_script(words[0]):
+        words[:1] = ["-m", "skelly", "run", runtime.run_target]
+    return [python, *(runtime.rerun_arguments or words)], {
+        **environment,
+        **runtime.hidden_variables,
+    }
 
 
 def _is_this_script(word: Any) -> bool:

@@ -19,7 +19,7 @@ PRELUDE = """
     from torch import distributed
 
     def report(label, *values):
-        with open(f"{label}.txt", "a") as file:
+        with open(Path(os.environ["REPORTS"], f"{label}.txt"), "a") as file:
             print(skelly.trial_dir().name, *values, file=file)
 """
 
@@ -30,6 +30,7 @@ def run(offline):
         environment = (
             os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"} | (env or {})
         )
+        environment["REPORTS"] = os.getcwd()
         words = [*prefix, *map(str, command)]
         done = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=500)
         assert done.returncode == 0, done.stdout + done.stderr
@@ -136,7 +137,7 @@ LIGHTNING = """
 """
 
 
-def test_a_sweep_of_a_lightning_script_with_no_main_block(script, run):
+def test_a_sweep_and_a_rerun_of_a_lightning_script_with_no_main_block(script, run):
     source = """
     @skelly.experiment
     def train(lr: float = 0.1):
@@ -147,18 +148,28 @@ def test_a_sweep_of_a_lightning_script_with_no_main_block(script, run):
     (record,) = records()
     assert reported("fit0.5") == [record["id"], "0.5"]
     assert (record["status"], record["attempts"][0]["ranks"]) == ("completed", 2)
+    Path("fit0.5.txt").unlink()
+    run(sys.executable, "-m", "skelly", "rerun", "last")
+    assert reported("fit0.5") == [records()[1]["id"], "0.5"]
 
 
 def test_lightning_fits_in_a_loop_and_a_sharded_checkpoint(script, run):
     source = """
-    from lightning.pytorch.strategies import ModelParallelStrategy
-    from torch.distributed.fsdp import fully_shard
+    from lightning.pytorch.strategies import FSDPStrategy, ModelParallelStrategy
+    from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 
     class Sharded(Model):
         def configure_model(self):
             fully_shard(self.layer, mesh=self.device_mesh["data_parallel"])
 
-    class OnDisksOfTheirOwn(ModelParallelStrategy):
+        def on_before_optimizer_step(self, optimizer):
+            self.log("part", self.layer.weight.sum())
+
+    class OnCpus(FSDPStrategy):
+        def _setup_model(self, model):
+            return FullyShardedDataParallel(model, device_id=self.root_device, use_orig_params=True)
+
+    class OnDisksOfTheirOwn(OnCpus):
         def save_checkpoint(self, checkpoint, filepath, storage_options=None):
             super().save_checkpoint(checkpoint, filepath)
             if self.is_global_zero:
@@ -170,16 +181,18 @@ def test_lightning_fits_in_a_loop_and_a_sharded_checkpoint(script, run):
         with skelly.trial("proj", dict(lr=lr)):
             fit(Model(lr))
     fit(Sharded(0.3), ModelParallelStrategy(data_parallel_size=2, tensor_parallel_size=1))
-    fit(Sharded(0.4), OnDisksOfTheirOwn(data_parallel_size=2, tensor_parallel_size=1))
+    fit(Model(0.4), OnCpus(state_dict_type="sharded"))
+    fit(Model(0.5), OnDisksOfTheirOwn(state_dict_type="sharded"))
     """
     pytest.importorskip("torch", minversion="2.6")
     errors = run(sys.executable, script(PRELUDE + LIGHTNING + source)).stderr
-    ids = [reported(label)[0] for label in ("before", "fit0.1", "fit0.2", "fit0.3", "fit0.4")]
+    ids = [reported(label)[0] for label in ["before", *(f"fit0.{n}" for n in range(1, 6))]]
     assert ids == [record["id"] for record in records()]
-    assert [rows(each) for each in ids[1:]] == [[0]] * 4
+    assert [rows(each) for each in ids[1:]] == [[0]] * 5
     project = skelly.Project("proj")
-    assert [len(project.trial(each).checkpoints) for each in ids[1:]] == [1, 1, 1, 0]
-    assert errors.count("skelly: warning") == 1 and "__1_0.distcp" in errors
+    assert [len(project.trial(each).checkpoints) for each in ids[1:]] == [1, 1, 1, 1, 0]
+    assert "part" not in project.metrics()
+    assert errors.count("skelly: warning") == 2 and "__1_0.distcp" in errors and "'part'" in errors
 
 
 def test_an_elastic_restart_that_only_one_node_counts(script, run):
