@@ -25,6 +25,7 @@ from skelly.harness import failures
 from skelly.harness.replay import blocks
 from skelly.harness.replay.recorded import Recorded
 from skelly.harness.saved_source import NOT_INHERITED, SavedSource, script_words
+from skelly.tracking import runtime
 
 _THIS_MODULE = "skelly.harness.rerun"
 
@@ -100,6 +101,7 @@ def _adopt(trial: TrialDir, recorded: Recorded, pid: int, copy: Path) -> bool:
 
 def main(trial_dir: str, copy: str, *flags: str) -> int:
     """In the new process, run a trial from a copy of its source, and return the exit status."""
+    runtime.rerun_arguments[:] = ["-m", _THIS_MODULE, trial_dir, copy, *flags]
     try:
         with failures.shown_as_the_scripts():
             _rerun(Recorded(TrialDir(trial_dir)), Path(copy), list(flags))
