@@ -22,7 +22,7 @@ ONLY_PARSED = {
     r"skelly (run|sweep) --(arch|dataset|profile)": "trains the classifier, or downloads its data",
     r"^python experiments/lars/train\.py": "trains a ResNet, or downloads its data",
     r"^python experiments/(online_metrics|metric_cost)/": "times a network for many steps",
-    r"^python experiments/language_model/": "trains for a minute; tests/experiments runs it smaller",
+    r"^python experiments/language_model/.*--seed": "trains for a minute; tests/experiments runs it smaller",
     r"--backend (ray|slurm)": "needs a cluster",
     r"skelly compare .*--run": "runs dozens of trials; tests/cli has that",
     r"--per env": "needs trials of several tasks",
@@ -34,7 +34,8 @@ NOT_CHECKED = {
     r"^pip install ": "needs the network",
     r"^python experiments/lars/study\.py$": "has no flags to parse here, and trains 48 networks",
     r"^python experiments/dali/": "needs DALI; tests/experiments/test_dali.py runs them",
-    r"language_model/train\.py --grid fork=": "needs the trials that are only parsed here",
+    r"language_model/train\.py (--grid fork=|--fork )": "needs trials that are only parsed here",
+    r"^torchrun .*language_model/": "tests/experiments/test_language_model.py runs it smaller",
     r"^python experiments/finetune/": "downloads; tests/experiments/test_finetune.py runs them",
     r"^tensorboard --logdir runs/finetune": "serves until it is stopped",
 }
