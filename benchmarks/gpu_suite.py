@@ -19,16 +19,16 @@ LIMIT_S = 570  # That leaves time to import torch first.
 
 
 class Step(NamedTuple):
-    """A command for Python, with the flags that run it on a GPU, and those for a CPU."""
+    """A command for Python, and the further flags with which a CPU can rehearse it."""
 
     name: str
     words: list[str]
-    on_gpu: tuple[str, ...] = ()
     on_cpu: tuple[str, ...] = ()
 
 
 BENCHMARKS = [
     Step("A ResNet18 epoch", ["benchmarks/gpu_epoch.py"], on_cpu=("--smoke",)),
+    Step("Saving 500 MB", ["benchmarks/saving.py"], on_cpu=("--megabytes", "5", "--rounds", "1")),
 ]
 
 
@@ -72,7 +72,7 @@ def run_all(steps, *, on_gpu, limit_s=LIMIT_S):
     """Run each step and print a summary; say whether all were ok."""
     deadline, results = time.monotonic() + limit_s, []
     for done, step in enumerate(steps):
-        words = [*step.words, *(step.on_gpu if on_gpu else step.on_cpu)]
+        words = [*step.words, *(() if on_gpu else step.on_cpu)]
         print(f"\n== {step.name}: python {' '.join(words)}", flush=True)
         started, later = time.monotonic(), len(steps) - done - 1
         # One that hangs leaves a share of the time to those after it.

@@ -21,14 +21,14 @@ def test_a_step_that_fails_or_hangs_fails_it_and_the_rest_still_run(capfd):
     codes = [
         "import time; time.sleep(60)",
         "raise SystemExit(3)",
-        "import sys; print(sys.argv[1] * 2)",
+        "import sys; print(sys.argv[-1] * 2)",
     ]
-    steps = [suite.Step("step", ["-S", "-c", code], ("gpu",), ("cpu",)) for code in codes]
+    steps = [suite.Step("step", ["-S", "-c", code], ("cpu",)) for code in codes]
     assert not suite.run_all(steps[:1], on_gpu=True, limit_s=0.2)
     assert not suite.run_all(steps[1:], on_gpu=True)
     assert suite.run_all(steps[2:], on_gpu=False)
     printed = capfd.readouterr().out
-    assert all(text in printed for text in ("OUT OF TIME", "status 3", "gpugpu", "cpucpu"))
+    assert all(text in printed for text in ("OUT OF TIME", "status 3", "-c-c", "cpucpu"))
 
 
 @pytest.mark.system
