@@ -476,6 +476,7 @@ class TestInChromium:
             with skelly.trial("proj") as trial:  # {}
                 trial.metric(iteration=7, loss=1.0)
                 trial.note("<b>lr</b> too high")
+                trial.alert("<i>Spike</i>")
                 (trial.dir / "weights.bin").write_bytes(b"0")
                 trial.save_checkpoint(trial.dir / "weights.bin", iteration=7, monitor="loss")
         """
@@ -489,6 +490,7 @@ class TestInChromium:
             page.get_by_role("link", name="Open").first.click()
             expect(card(page, "Checkpoints")).to_contain_text("weights.bin")
             expect(card(page, "Notes")).to_contain_text("<b>lr</b> too high")
+            expect(card(page, "Alerts")).to_contain_text("[warn] <i>Spike</i> (iteration 7)")
             expect(card(page, "Provenance")).to_contain_text("train.py")
             page.goto("about:blank")  # Or it would poll a server that has gone.
 

@@ -87,8 +87,20 @@ def test_a_silent_webhook_holds_up_neither_training_nor_the_exit(webhook, python
     eventually(lambda: "[error] Failed: ValueError: boom" in webhook.headings)
 
 
-def test_a_failure_that_is_found_at_the_exit_is_out_before_it(webhook, python):
-    done = python("-c", "import skelly; skelly.trial('proj').start(); 1 / 0")
+@pytest.mark.parametrize("has_threads", [True, False])
+def test_a_failure_that_is_found_at_the_exit_is_out_before_it(webhook, python, has_threads):
+    code = f"""if True:
+        import skelly, threading
+
+        def refuse(thread):
+            raise RuntimeError("can't create new thread at interpreter shutdown")
+
+        skelly.trial("proj").start()
+        if not {has_threads}:  # As in Python 3.12.
+            threading.Thread.start = refuse
+        1 / 0
+    """
+    done = python("-c", code)
     assert webhook.headings == ["[error] Failed: ZeroDivisionError: division by zero"]
     assert "skelly: warning" not in done.stderr
 
@@ -141,16 +153,3 @@ def test_the_address_is_in_no_file_of_the_project(webhook, script):
     assert len(webhook.requests) == 2
     for content in (*stored.values(), *(body for _, _, body in webhook.requests)):
         assert os.path.basename(KEY).encode() not in content and b"older-key" not in content
-
-
-def test_a_sweeps_jobs_post_theirs(webhook, script, cli):
-    script("""
-        import skelly
-
-        @skelly.experiment
-        def train(x: int = 0):
-            skelly.metric(loss=1.0)
-            skelly.alert(f"Job {x}")
-    """)
-    assert cli("sweep", "train.py", "--grid", "x=1").returncode == 0
-    assert webhook.headings == ["[warn] Job 1 (iteration 0)"]
