@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import webhooks
 
 import skelly
 
@@ -43,6 +44,7 @@ def train(args):
             while args.trouble == "diverge":
                 skelly.metric(loss=99.0)
                 time.sleep(0.05)
+    (outside / "webhook").write_text(os.environ.get("SKELLY_ALERT_URL", ""))
     with open(outside / "ends", "a") as ends:
         ends.write(f"{args.x}\\n")
 
@@ -208,3 +210,11 @@ class Contract:
         assert (found["outcome"], found["n"], found["caveats"]) == ("better", 3, [])
         table = skelly.Project("proj").trials()
         assert table.groupby("code")["seed"].apply(sorted).tolist() == [[1, 2, 3]] * 2
+
+    def test_a_job_has_the_webhook_and_no_file_does(self, sweep, monkeypatch):
+        with webhooks.serving(monkeypatch) as webhook:
+            output = sweep("--grid", "x=0")
+        assert Path("webhook").read_text() == webhook.url
+        stored = [file.read_bytes() for file in Path("proj").rglob("*") if file.is_file()]
+        assert stored and not any(webhooks.KEY.encode() in each for each in stored)
+        assert webhooks.KEY not in output
