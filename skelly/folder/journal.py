@@ -141,11 +141,10 @@ def read_lines(path: Path, offset: int, size: int, *, closed: bool) -> list[byte
     """
     with open(path, "rb") as file:
         file.seek(offset)
-        data = file.read(size)
-        if len(data) == size and not data.endswith(b"\n"):
-            data += file.readline(MAX_ROW_BYTES)
-    lines = io.BytesIO(data).readlines()
-    if not (closed or data.endswith(b"\n")) and lines and len(lines[-1]) < MAX_ROW_BYTES:
+        lines = io.BytesIO(file.read(size)).readlines()
+        if file.tell() == offset + size and not lines[-1].endswith(b"\n"):
+            lines[-1] += file.readline(MAX_ROW_BYTES)
+    if lines and not (closed or lines[-1].endswith(b"\n")) and len(lines[-1]) < MAX_ROW_BYTES:
         lines.pop()
     return lines
 

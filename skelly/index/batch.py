@@ -104,7 +104,7 @@ class Batch:
     def __init__(self, first_row: int) -> None:
         self.first_row = self.end = first_row
         self._iterations: list[int] = []
-        self._times: list[float] = []
+        self._times = array("d")
         self._value_count = 0
         # Loops log the same few lists of names again and again.
         self._shapes: dict[tuple[str, ...], _Narrow | _Wide] = {}
@@ -113,7 +113,7 @@ class Batch:
     def add(self, rows: list[Row]) -> None:
         """Take in the next rows."""
         self._iterations += map(_ITERATION, rows)
-        self._times += map(float, map(_TIME, rows))
+        self._times.frombytes(struct.pack(f"{len(rows)}d", *map(_TIME, rows)))
         logged, shapes = list(map(_VALUES, rows)), self._shapes
         for number, values in enumerate(logged, self.end):
             if (shape := shapes.get(tuple(values))) is None:

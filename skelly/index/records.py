@@ -14,10 +14,11 @@ from typing import Any
 
 from skelly.base.values import INT64
 from skelly.index.batch import LoggedValues
-from skelly.index.database import insert_many, insert_parts
+from skelly.index.database import insert_parts
 from skelly.index.series import Summary
 
 SLOTS = ("value", *(f"value_{slot}" for slot in range(1, 8)))
+_ROWS_PER_PART = 2_000
 _EMPTY = [0] * len(SLOTS)
 # Joins `_values AS v` to `_series AS s`.
 OF_SERIES = "v.series = s.id - s.slot AND v.present & (1 << s.slot)"
@@ -32,9 +33,16 @@ def write_rows(
     connection: sqlite3.Connection, key: int, iterations: LoggedValues, times: LoggedValues
 ) -> None:
     """Store each row's iteration and time."""
-    flat: list[Any] = [key] * (4 * len(times.rows))
-    flat[1::4], flat[2::4], flat[3::4] = times.rows, iterations.values, times.values
-    insert_many(connection, "INSERT INTO _rows VALUES {}", 4, flat)
+
+    def part(start: int) -> list[Any]:
+        some = slice(start, start + _ROWS_PER_PART)
+        rows = times.rows[some]
+        flat: list[Any] = [key] * (4 * len(rows))
+        flat[1::4], flat[2::4], flat[3::4] = rows, iterations.values[some], times.values[some]
+        return flat
+
+    parts = map(part, range(0, len(times.rows), _ROWS_PER_PART))
+    insert_parts(connection, "INSERT INTO _rows VALUES {}", 4, parts, len(times.rows))
 
 
 def write_values(

@@ -27,6 +27,7 @@ SIZES = {FLOATS: 8, **INTEGERS}
 
 # A block is extended until it has this many values, so that slow logging still reads fast.
 _FULL_BLOCK = 256
+_FEW_OBJECTS = 4_096
 _EXTEND_BLOCKS = """
 INSERT INTO _blocks VALUES {} ON CONFLICT (series, first_row) DO UPDATE SET
     row_numbers = CAST(row_numbers || excluded.row_numbers AS BLOB),
@@ -159,7 +160,7 @@ class Summary:
     def add(self, column: LoggedValues, iterations: LoggedValues) -> None:
         """Take in a batch. The result does not depend on where batches were cut."""
         rows, values = column.rows, column.values
-        if type(values) is array:
+        if type(values) is array and len(values) <= _FEW_OBJECTS:  # Several passes follow.
             values = values.tolist()
         if not column.types <= NUMBERS:
             rows = [r for r, value in zip(rows, values, strict=True) if type(value) is not str]

@@ -7,7 +7,7 @@ import pytest
 
 import skelly
 from skelly.folder.journal import encode_row
-from skelly.index import batch, cursor, database, series
+from skelly.index import batch, cursor, database, records, series
 from skelly.index.arrays import read_curve, rows_of_any
 
 NAMES = [f"m{number}" for number in range(20)]
@@ -60,6 +60,8 @@ def test_the_index_equals_a_plain_list_of_rows(seed, logged, sql, monkeypatch):
     monkeypatch.setattr(database, "_MOST_VARIABLES", rng.choice([11, 999]))
     monkeypatch.setattr(batch, "_WIDE", rng.choice([2, 32]))
     monkeypatch.setattr(cursor, "_PIECE_LINES", rng.choice([3, 256]))
+    monkeypatch.setattr(records, "_ROWS_PER_PART", rng.choice([3, 2_000]))
+    monkeypatch.setattr(series, "_FEW_OBJECTS", rng.choice([0, 4_096]))
     trial, project, rows = logged("x", []), skelly.Project("proj"), list(random_rows(rng))
     chance = rng.choice([0, 0.1, 0.4])
     with open(trial.dir / "metrics.jsonl", "ab", buffering=0) as journal:
