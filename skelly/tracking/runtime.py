@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import atexit
 import collections
+import contextlib
 import functools
 import os
 import sys
@@ -23,6 +24,7 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any, NoReturn
 
+from skelly.errors import SkellyError
 from skelly.tracking.process.groups import default_group
 from skelly.tracking.process.imports import ImportWatch
 from skelly.tracking.process.places import Places
@@ -79,6 +81,8 @@ writers_links: dict[Any, tuple[Any, Any]] = {}
 crash_watches: list[Any] = []
 # Each `Post` of an alert that is still on its way.
 posts: list[Any] = []
+# Each `Saves` that has saved in the background. A fatal signal waits for those.
+saving: list[Any] = []
 # The signals that have told this process to stop, and how many values the stopped trial logged.
 stopped_by: dict[str, int] = {}
 
@@ -112,7 +116,7 @@ def start_afresh() -> None:
     declared_size, waited_in_vain = 1, False
     for of_ranks in (turns, notices, stand_ins, rerun_arguments, hidden_variables):
         of_ranks.clear()
-    for left in (blocks_by_job, taken_for, in_doubt, stopped_by, unanswered):
+    for left in (blocks_by_job, taken_for, in_doubt, saving, stopped_by, unanswered):
         left.clear()
     signals.uninstall()
 
@@ -125,6 +129,7 @@ def _in_forked_child() -> None:
     loans_lock = threading.RLock()
     running.clear()
     in_doubt.clear()
+    saving.clear()
     posts.clear()
     group_listeners.clear()
     notices.clear()
@@ -146,6 +151,9 @@ def _note_signal(name: str) -> None:
 def _end_attempts_by_signal(name: str) -> None:
     for attempt in running[::-1]:
         attempt.end("interrupted", f"Stopped by {name}.", dying=True)
+    for saves in saving[:]:
+        with contextlib.suppress(SkellyError):  # Its thread has warned of it.
+            saves.wait()
 
 
 def end_loggers_trials() -> None:
