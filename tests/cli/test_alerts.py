@@ -65,3 +65,9 @@ def test_a_failure_that_a_resume_made_good_is_shown_as_past(command):
     with skelly.trial("proj", resume="last"):
         pass
     assert "boom, before a resume" in command("ls").out
+
+
+def test_a_long_title_keeps_its_start_and_fits_the_screen(command, record):
+    record([0.5]).alert("Out of memory on the third card " + "長" * 100)
+    line = command("ls").lines[-1]
+    assert "Out of memory on the third card 長" in line and len(line) + line.count("長") <= 80

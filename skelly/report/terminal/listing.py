@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rich.cells import cell_len, set_cell_size
+
 from skelly.base.text import counted, duration_text, first_few
 from skelly.folder.identity import ParamTable
 from skelly.postprocess.findings import Listing, TrialEntry
@@ -56,7 +58,9 @@ def alert_lines(screen: Screen, listing: Listing, most: int = _MAX_HEADLINES) ->
         lead += f"{wording.time_text(alerts.written_at)}  "
         tail = ", before a resume" * alerts.is_past
         tail += f" (+{alerts.total - 1:,})" * (alerts.total > 1)
-        said = screen.cut(alerts.heading, max(screen.width - len(lead + tail), _MIN_ALERT_WIDTH))
+        said, room = screen.clean(alerts.heading), screen.width - len(lead + tail)
+        if cell_len(said) > (room := max(room, _MIN_ALERT_WIDTH)):  # Its start says the most.
+            said = set_cell_size(said, room - len(screen.ellipsis)) + screen.ellipsis
         style = "dim" if alerts.is_past else level_style(alerts.level)
         lines.append([screen.span(lead, "dim"), screen.span(said, style), screen.span(tail, "dim")])
     if (hidden := len(alerted) - most) > 0:
