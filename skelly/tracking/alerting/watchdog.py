@@ -97,6 +97,7 @@ class Watchdog:
         title, text = words
         alert = new_alert(kind, level, title, text, number, last_iteration(trial))
         if _record(trial, name, alert):
+            webhook.wait_for_room()  # A cluster that goes down takes hundreds of trials along.
             webhook.post(trial, alert)
 
 

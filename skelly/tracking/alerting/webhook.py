@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from typing import Any
 
 from skelly.base import settings
@@ -23,6 +24,9 @@ from skelly.tracking import runtime
 
 _COURIER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "courier.py")
 _MAX_BLOCK_CHARS = 3000  # Slack refuses a message with a longer one.
+# A loop of trials has no limit on its alerts in all, and must not fill the machine with couriers.
+_MAX_COURIERS = 32
+_SPARE_COURIERS = 8  # For skelly's own alerts.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
@@ -58,10 +62,20 @@ def _escaped(text: str) -> str:
 def post(trial: TrialDir, alert: TrialAlert) -> None:
     """Start an alert on its way, if there is a webhook. A fault costs a warning."""
     try:
-        if settings.alert_url():
+        if not settings.alert_url():
+            return
+        if len(runtime.posts) >= _MAX_COURIERS + (alert.kind != "script") * _SPARE_COURIERS:
+            _warn_unsent("too many are on their way")
+        else:
             Post(json.dumps(message(trial, alert)))  # In ASCII, which any locale carries.
     except (OSError, SkellyError) as error:
         _warn_unsent(str(error).rstrip("."))
+
+
+def wait_for_room() -> None:
+    """Wait until another alert can be posted, as a process that does no training may."""
+    while len(runtime.posts) >= _MAX_COURIERS:
+        time.sleep(0.05)
 
 
 class Post:

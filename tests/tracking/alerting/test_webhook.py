@@ -1,5 +1,6 @@
 """Posting alerts: what is sent, what a bad webhook costs, and where its address must never be."""
 
+import contextlib
 import errno
 import os
 import socket
@@ -13,6 +14,7 @@ from webhooks import KEY
 import skelly
 from skelly.folder import alerts as files
 from skelly.tracking.alerting import courier
+from skelly.tracking.alerting import webhook as posting
 
 
 def test_the_message_is_plain_text_within_slacks_limits(webhook, delivered, monkeypatch):
@@ -109,6 +111,21 @@ def test_an_alert_leaves_although_its_process_group_is_killed(webhook, python, e
     code = "import os, skelly; skelly.trial().start().alert('Last'); os.killpg(0, 9)"
     assert python("-c", code, start_new_session=True).returncode == -9
     assert eventually(lambda: webhook.headings) == ["[warn] Last"]
+
+
+def test_a_loop_of_trials_starts_few_couriers_and_leaves_room_for_a_failure(
+    webhook, delivered, eventually, monkeypatch, capsys
+):
+    monkeypatch.setattr(posting, "_MAX_COURIERS", 2)
+    webhook.answers = [None] * 3
+    for number in range(5):
+        with contextlib.suppress(ZeroDivisionError), skelly.trial("proj"):
+            skelly.alert(f"Trial {number}")
+            skelly.metric(loss=1 / (4 - number))
+    eventually(lambda: "[error] Failed: ZeroDivisionError: division by zero" in webhook.headings)
+    webhook.released.set()
+    delivered()
+    assert len(webhook.requests) == 3 and "too many" in capsys.readouterr().err
 
 
 def test_with_a_full_disk_it_is_still_posted_and_still_held_back(webhook, delivered, monkeypatch):
