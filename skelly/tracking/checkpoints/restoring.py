@@ -21,9 +21,9 @@ from skelly.folder.journal import Journal, count_lines, rows_after
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Kept, Record
 from skelly.folder.trial_dir import TrialDir
-from skelly.tracking import ranks
 from skelly.tracking.checkpoints.changes import Changes, changes_between, warn_if_unseen
 from skelly.tracking.checkpoints.saving import CheckpointSaver
+from skelly.tracking.process import groups
 
 if TYPE_CHECKING:
     from skelly.tracking.checkpoints.loading import Together
@@ -86,8 +86,8 @@ def restore(
 
 
 def _if_sharded(state: MutableMapping[str, Any]) -> Together | None:
-    groups = sys.modules.get(ranks.GROUP_MODULE)
-    if groups is None or not groups.is_initialized():  # Even a group of one can have DTensors.
+    c10d = sys.modules.get(groups.MODULE)
+    if c10d is None or not c10d.is_initialized():  # Even a group of one can have DTensors.
         return None
     from skelly.tracking.checkpoints.loading import Together
 

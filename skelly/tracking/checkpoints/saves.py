@@ -13,7 +13,7 @@ from skelly.base import files
 from skelly.base.values import iteration_number
 from skelly.errors import SkellyError
 from skelly.folder.trial_dir import TrialDir
-from skelly.tracking import ranks
+from skelly.tracking import ranks, runtime
 from skelly.tracking.checkpoints.pending import PendingSave
 from skelly.tracking.checkpoints.saving import CheckpointSaver, Request, explaining
 
@@ -81,6 +81,10 @@ class Saves:
         finally:
             self._pending.clear()  # After Ctrl-C, the rest of the trial's end does not wait again.
             self._stages.clear()
+            if self in runtime.saving:
+                runtime.saving.remove(self)
+                if not (runtime.saving or runtime.running):
+                    runtime.signals.rest()
 
     @functools.cached_property
     def _turns(self) -> Turns:
@@ -159,6 +163,9 @@ class Saves:
             finally:
                 self._stages.append(stage)
 
+        if self not in runtime.saving:  # Only a trial's owner has heard of SIGTERM so far.
+            runtime.saving.append(self)
+            runtime.signals.install()
         pending.start(run)
         self._pending.append(pending)
 

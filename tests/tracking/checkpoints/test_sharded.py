@@ -10,7 +10,7 @@ SCRIPTS = Path(__file__).with_name("on_ranks")
 
 
 @pytest.mark.system
-@pytest.mark.parametrize(("script", "scenes"), [("resuming.py", 6), ("refusing.py", 7)])
+@pytest.mark.parametrize(("script", "scenes"), [("resuming.py", 7), ("refusing.py", 7)])
 def test_scenes_on_gloo_ranks(offline, script, scenes):
     command = [*offline, sys.executable, SCRIPTS / script]
     done = subprocess.run(command, capture_output=True, text=True, timeout=900)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
@@ -17,6 +18,7 @@ from skelly.errors import ErrorKind, SkellyError
 from skelly.folder import liveness
 from skelly.folder.record import Process
 from skelly.tracking import ranks
+from skelly.tracking.process import groups
 
 # Until ranks have met for a purpose, one that stays away more likely never comes than is slow.
 _FIRST_WAIT_S = 60.0
@@ -58,12 +60,9 @@ class _Board:
     """Objects in the store. No call blocks, since the connection is shared with torch."""
 
     def __init__(self) -> None:
-        from torch.distributed import distributed_c10d
-
-        c10d: Any = distributed_c10d
-        store = c10d._get_default_store()
+        store = groups.default_store()
         self.timeout_s: float = store.timeout.total_seconds()
-        self._store = c10d.PrefixStore("skelly", store)
+        self._store = sys.modules[groups.MODULE].PrefixStore("skelly", store)
 
     def has(self, key: str) -> bool:
         return bool(self._store.check([key]))

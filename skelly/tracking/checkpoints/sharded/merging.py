@@ -86,6 +86,8 @@ class Holding(NamedTuple):
 
 def _checksum(tensor: torch.Tensor) -> bytes:
     flat = tensor.cpu().contiguous()
+    if not shards.is_dense(flat):  # A subclass may have no memory of its own.
+        return hashlib.sha256(_saved(flat)).digest()
     return hashlib.sha256((ctypes.c_char * flat.nbytes).from_address(flat.data_ptr())).digest()
 
 

@@ -16,7 +16,8 @@ import torch
 from skelly.tracking.checkpoints.state import optimizers, shards, trees
 
 _WRAPPER = "FullyShardedDataParallel"
-_ADDED_LEVELS = ("_fsdp_wrapped_module", "_checkpoint_wrapped_module", "_orig_mod")
+_CHECKPOINTED = "_checkpoint_wrapped_module"
+_ADDED_LEVELS = ("_fsdp_wrapped_module", _CHECKPOINTED, "_orig_mod")
 
 
 def is_loaded() -> bool:
@@ -118,6 +119,8 @@ def named_as(named: Mapping[str, Any], saved: Mapping[str, Any]) -> dict[str, An
     if len(keys) != len(names):
         raise ValueError(f"it has {len(keys)} parameters, and the optimizer {len(names)}")
     is_named = all(isinstance(key, str) for key in keys)
+    if is_named and (unknown := sorted(set(keys) - set(names))):
+        raise ValueError(f"the optimizer has no parameter {unknown[0]!r}")
     return _rekeyed(saved, dict(zip(keys, keys if is_named else names, strict=True)))
 
 
@@ -125,6 +128,13 @@ def load_optimizer(model: Any, optimizer: Any, named: dict[str, Any]) -> None:
     """Load a state dict that goes by parameters' names."""
     from torch.distributed.checkpoint.state_dict import StateDictOptions, set_optimizer_state_dict
 
+    flat_names = (n for p in optimizers.parameters_of(optimizer) for n in getattr(p, "_fqns", ()))
+    if any(_CHECKPOINTED in name for name in flat_names):  # torch would look for them by these.
+        from torch.distributed.fsdp import FullyShardedDataParallel
+
+        own = FullyShardedDataParallel.optim_state_dict_to_load(model, optimizer, named)
+        optimizer.load_state_dict(own)
+        return
     # Not strict, since a parameter that never had a gradient has no state.
     set_optimizer_state_dict(model, optimizer, named, options=StateDictOptions(strict=False))
 

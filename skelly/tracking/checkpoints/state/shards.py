@@ -66,9 +66,11 @@ def parts_of(tensor: Any) -> dict[Offset, torch.Tensor]:
     """Return the parts of any tensor that this rank holds. They share its memory."""
     if is_dtensor(tensor):
         from torch.distributed.checkpoint.default_planner import create_default_local_save_plan
+        from torch.distributed.checkpoint.utils import find_state_dict_object
 
-        items: Any = create_default_local_save_plan({"": tensor}, True).items
-        parts = {tuple(item.tensor_data.chunk.offsets): tensor.to_local() for item in items}
+        alone = {"": tensor}
+        items: Any = create_default_local_save_plan(alone, True).items
+        parts = {tuple(i.index.offset): find_state_dict_object(alone, i.index) for i in items}
     elif is_sharded(tensor):
         parts = {tuple(s.metadata.shard_offsets): s.tensor for s in tensor.local_shards()}
     else:

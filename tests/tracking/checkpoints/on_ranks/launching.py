@@ -28,11 +28,11 @@ _LIMIT_S = 150
 _ports = itertools.count(29600)
 
 
-def launch(size, work, *args, killed=(), timeout_s=120, **options):
+def launch(size, work, *args, killed=(), by=signal.SIGKILL, **options):
     """Run `work` on each rank, or alone if `size` is 0, and return what each returned.
 
     Args:
-        killed: The ranks that are to end by SIGKILL.
+        killed: The ranks that are to end, by the signal `by`.
     """
     port = next(_ports)
     with tempfile.TemporaryDirectory() as folder:
@@ -44,7 +44,7 @@ def launch(size, work, *args, killed=(), timeout_s=120, **options):
                 continue
             try:
                 signal.alarm(_LIMIT_S)
-                _join(rank, size, port, timeout_s)
+                _join(rank, size, port)
                 result.write_bytes(pickle.dumps(work(*args, **options)))
                 if distributed.is_initialized() and not killed:
                     distributed.barrier()
@@ -53,7 +53,7 @@ def launch(size, work, *args, killed=(), timeout_s=120, **options):
                 os._exit(1)
             os._exit(0)
         codes = [os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) for pid in pids]
-        assert codes == [-signal.SIGKILL * (rank in killed) for rank in range(size or 1)], codes
+        assert codes == [-by * (rank in killed) for rank in range(size or 1)], codes
         return [pickle.loads(each.read_bytes()) if each.exists() else None for each in results]
 
 
@@ -61,14 +61,14 @@ def alone(work, *args, **options):
     return launch(0, work, *args, **options)[0]
 
 
-def _join(rank, size, port, timeout_s):
+def _join(rank, size, port):
     if size:
         launcher = {"RANK": rank, "WORLD_SIZE": size, "MASTER_PORT": port}
         os.environ |= {name: str(value) for name, value in launcher.items()}
         os.environ |= {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
         while rank and not _is_listening(port):  # torch would try again only after a second.
             time.sleep(0.01)
-        distributed.init_process_group("gloo", timeout=datetime.timedelta(seconds=timeout_s))
+        distributed.init_process_group("gloo", timeout=datetime.timedelta(seconds=120))
 
 
 def _is_listening(port):

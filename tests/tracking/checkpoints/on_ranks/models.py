@@ -6,6 +6,7 @@ import random
 import torch
 from launching import own_rank
 from torch import distributed, nn
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel
 from torch.distributed.fsdp.wrap import lambda_auto_wrap_policy
@@ -24,7 +25,9 @@ def _fsdp2(model):
     return fully_shard(model, mesh=ranks)
 
 
-def _fsdp1(model, **options):
+def _fsdp1(model, *, recomputing=False, **options):
+    if recomputing:  # That adds a level to the names of its parameters.
+        model[0] = checkpoint_wrapper(model[0])
     # Wrapping the first layer apart puts it last among the flat parameters.
     policy = functools.partial(lambda_auto_wrap_policy, lambda_fn=lambda each: each is model[0])
     cpu = torch.device("cpu")
@@ -37,6 +40,7 @@ WRAPPERS = {
     "zero": nn.parallel.DistributedDataParallel,
     "fsdp2": _fsdp2,
     "fsdp1": _fsdp1,
+    "fsdp1, recomputing": functools.partial(_fsdp1, recomputing=True),
     "fsdp1 with its own parameters": functools.partial(_fsdp1, use_orig_params=True),
 }
 

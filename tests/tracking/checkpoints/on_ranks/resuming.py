@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import launching
@@ -84,6 +85,19 @@ def restore_and_save(project, kind):
         return skelly.save_checkpoint(state, iteration=iteration)
 
 
+def be_preempted():
+    write = hashed_file.HashedFile.write
+    hashed_file.HashedFile.write = lambda *args: time.sleep(0.001) or write(*args)
+    with skelly.trial("proj"):
+        skelly.save_checkpoint(build("fsdp2"), iteration=3, background=True)
+        signal.raise_signal(signal.SIGTERM)
+
+
+def preempted_in_a_background_save():
+    launch(2, be_preempted, killed=[0, 1], by=signal.SIGTERM)
+    assert launch(2, first_iteration, "proj") == [4, 4]
+
+
 def train_alike(project, kind, until, **options):
     """Every rank has the same batch, so any number of them train as one process does."""
     state = build(kind, seed=9 * bool(options))
@@ -98,7 +112,7 @@ def train_alike(project, kind, until, **options):
 
 def every_kind_on_every_number_of_ranks():
     expected = alone(skelly.load_checkpoint, alone(train_alike, "alone", "whole", 9))
-    for kind in ("fsdp2", "fsdp1", "fsdp1 with its own parameters", "zero"):
+    for kind in ("fsdp2", "fsdp1", "fsdp1, recomputing", "fsdp1 with its own parameters", "zero"):
         path = launch(2, train_alike, kind, kind, 3)[0]
         assert path.is_dir()
         launch(3, train_alike, kind, kind, 5, resume="last")
@@ -270,6 +284,7 @@ def upkeep():
 
 SCENES = [
     killed_in_mid_save,
+    preempted_in_a_background_save,
     every_kind_on_every_number_of_ranks,
     state_dicts_that_the_script_took,
     each_ranks_own_values,
