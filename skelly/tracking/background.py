@@ -28,9 +28,9 @@ if TYPE_CHECKING:
 
 _FLUSH_INTERVAL_S = 0.5
 # Each batch has a fixed cost. Rows still reach the database within two seconds, as a batch starts
-# early by as long as it may take beside a loop that holds the GIL.
+# early by twice what it should take. At worst, that is beside a loop that holds the GIL.
 _INDEX_INTERVAL_S = 1.2
-_INDEX_S_PER_BYTE = 0.3 / 2**20
+_MOST_LEAD_S_PER_BYTE = 0.3 / 2**20
 _INDEX_LOOK_S = 0.4
 _INDEX_REST_S = 0.1  # Other trials need the database too.
 _INDEX_RETRY_S = 0.25
@@ -97,6 +97,7 @@ class Indexer(Repeater):
         self._enabled = not mounts.is_shared(trial.path)
         self._indexed_stamp = ""
         self._began_at, self._size_then = time.monotonic(), 0
+        self._lead_s_per_byte = _MOST_LEAD_S_PER_BYTE
 
     def start(self) -> None:
         """Start indexing, unless the project is on a shared filesystem."""
@@ -116,12 +117,15 @@ class Indexer(Repeater):
 
     def _keep_up(self) -> None:
         self._interval_s, now, size = _INDEX_LOOK_S, time.monotonic(), self._size()
-        if now - self._began_at + (size - self._size_then) * _INDEX_S_PER_BYTE >= _INDEX_INTERVAL_S:
-            if self._catch_up(lambda: self._batch() and not self.stopping.is_set()):
-                self._began_at, self._size_then = now, size
-                self._interval_s = max(_INDEX_REST_S, now + _INDEX_LOOK_S - time.monotonic())
-            else:
-                self._interval_s = _INDEX_RETRY_S
+        new_bytes = max(1, size - self._size_then)
+        if now - self._began_at + new_bytes * self._lead_s_per_byte < _INDEX_INTERVAL_S:
+            return
+        if not self._catch_up(lambda: self._batch() and not self.stopping.is_set()):
+            self._interval_s = _INDEX_RETRY_S
+            return
+        self._began_at, self._size_then, took_s = now, size, time.monotonic() - now
+        self._lead_s_per_byte = min(2 * took_s / new_bytes, _MOST_LEAD_S_PER_BYTE)
+        self._interval_s = max(_INDEX_REST_S, _INDEX_LOOK_S - took_s)
 
     def _size(self) -> int:
         try:

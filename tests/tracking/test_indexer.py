@@ -20,16 +20,23 @@ def append(trial, rows):
 
 
 @pytest.mark.parametrize(
-    ("rows", "expected"), [([{"x": 1.0}], [0, 0, 3, 3]), ([WIDE] * 50, [50, 100, 150, 200])]
+    ("rows", "takes_s", "expected"),
+    [
+        ([{"x": 1.0}], 0.01, [0, 0, 3, 3]),
+        ([WIDE] * 50, 0.1, [50, 50, 150, 150]),
+        ([WIDE] * 50, 0.4, [50, 100, 150, 200]),
+    ],
 )
-def test_many_bytes_are_indexed_sooner_than_few(rows, expected, logged, sql, monkeypatch):
+def test_a_batch_starts_early_if_it_will_take_long(
+    rows, takes_s, expected, logged, sql, monkeypatch
+):
     trial, seen = logged("x", []), []
     clock = types.SimpleNamespace(monotonic=lambda: 0.0, sleep=lambda _: None)
     monkeypatch.setattr(background, "time", clock)
     indexer = background.Indexer(TrialDir(trial.dir))
     for now in (0.41, 0.82, 1.23, 1.64):
         append(trial, rows)
-        clock.monotonic = lambda now=now: now
+        clock.monotonic = iter([now, now + takes_s]).__next__
         indexer._keep_up()
         seen += sql("SELECT row_count FROM trials")[0]
     assert seen == expected
