@@ -25,6 +25,7 @@ _PLAIN = NUMBERS | {str}
 _ITERATION, _TIME, _VALUES = map(operator.itemgetter, (*AXES, "values"))
 # Indexing costs something for each name in a batch, which this many values of each dwarf.
 _ENOUGH_PER_NAME = 256
+_PLACES_PER_NAME = 4
 _WIDE = 32
 
 
@@ -105,7 +106,7 @@ class Batch:
         self.first_row = self.end = first_row
         self._iterations: list[int] = []
         self._times = array("d")
-        self._value_count = 0
+        self._value_count = self._place_count = 0
         # Loops log the same few lists of names again and again.
         self._shapes: dict[tuple[str, ...], _Narrow | _Wide] = {}
         self._places: defaultdict[str, list[tuple[_Narrow | _Wide, int]]] = defaultdict(list)
@@ -117,16 +118,29 @@ class Batch:
         logged, shapes = list(map(_VALUES, rows)), self._shapes
         for number, values in enumerate(logged, self.end):
             if (shape := shapes.get(tuple(values))) is None:
+                if self._place_count > _PLACES_PER_NAME * len(self._places):
+                    self._add_by_name(number, values)
+                    continue
                 shape = self._new_shape(tuple(values))
             shape.rows.append(number)
             shape.extend(values.values())
         self._value_count += sum(map(len, logged))
         self.end += len(rows)
 
+    def _add_by_name(self, number: int, values: dict[str, Any]) -> None:
+        """Where each row has a list of names of its own, keeping those lists would gain nothing."""
+        shapes = self._shapes
+        for name, value in values.items():
+            if (shape := shapes.get((name,))) is None:
+                shape = self._new_shape((name,))
+            shape.rows.append(number)
+            shape.extend((value,))
+
     def _new_shape(self, names: tuple[str, ...]) -> _Narrow | _Wide:
         shape = self._shapes[names] = (_Narrow if len(names) < _WIDE else _Wide)(len(names))
         for at, name in enumerate(names):
             self._places[name].append((shape, at))
+        self._place_count += len(names)
         return shape
 
     def is_enough(self) -> bool:

@@ -62,6 +62,7 @@ def test_the_index_equals_a_plain_list_of_rows(seed, logged, sql, monkeypatch):
     monkeypatch.setattr(cursor, "_PIECE_LINES", rng.choice([3, 256]))
     monkeypatch.setattr(records, "_ROWS_PER_PART", rng.choice([3, 2_000]))
     monkeypatch.setattr(series, "_FEW_OBJECTS", rng.choice([0, 4_096]))
+    monkeypatch.setattr(batch, "_PLACES_PER_NAME", rng.choice([0, 1, 4]))
     trial, project, rows = logged("x", []), skelly.Project("proj"), list(random_rows(rng))
     chance = rng.choice([0, 0.1, 0.4])
     with open(trial.dir / "metrics.jsonl", "ab", buffering=0) as journal:
