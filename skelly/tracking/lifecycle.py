@@ -196,7 +196,11 @@ class Trial(TrialHandle):
             )
         workers.install()  # Before any thread of ours can import a library that it wraps.
         turn = self._turn = Turn(
-            ProjectDir(self.project_dir), self._site, self._masked, self._resume
+            ProjectDir(self.project_dir),
+            self._site,
+            self._masked,
+            self._resume,
+            has_flags=self._launch.has_flags,
         )
         self._recorder = self._follower = turn.follower(may_be_a_task=self._reserved_id is None)
         if self._follower is None:

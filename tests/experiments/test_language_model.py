@@ -33,9 +33,7 @@ def test_a_forked_decay_is_the_run_that_always_had_it(experiment):
     assert experiment(SCRIPT, f"{SMALL} --decay linear --name whole") == 0
     pd.testing.assert_frame_equal(rows("fork"), rows("whole"), check_exact=True)
     torch.testing.assert_close(weights("fork"), weights("whole"), rtol=0, atol=0)
-    assert rows("fork")["lr"].dropna().tolist() == pytest.approx(
-        [5e-3, 3.75e-3, 2.5e-3, 1.25e-3]
-    )
+    assert rows("fork")["lr"].dropna().tolist() == pytest.approx([5e-3, 3.75e-3, 2.5e-3, 1.25e-3])
 
 
 @pytest.mark.system

@@ -24,10 +24,15 @@ from skelly.tracking.recorder import Observer
 
 _WAIT_S = 600.0
 _WATCH_S = 0.5
+_GIVE_THE_SAME = (
+    "Ranks share one trial, so give them the same values, and work out inside the trial what is "
+    "meant to differ. Independent tasks get a trial each if they have neither WORLD_SIZE nor a "
+    "process group."
+)
 
 
 class Follower(Observer):
-    """Learns its trial from rank 0, and refuses to go on with other parameters than that has.
+    """Learns its trial from rank 0, and never goes on in silence with other parameters.
 
     A rank that asks nothing of the trial need not hear from rank 0 at all, which may be slow to
     start, or on a disk of its own. A thread then listens on.
@@ -36,6 +41,8 @@ class Follower(Observer):
         given: This rank's parameters, masked.
         expected: The trial that this rank has read recorded parameters from.
         inherited: The trial and attempt of the process that started this one, as a last resort.
+        is_from_flags: Whether they came from a command line. What a script works out for each rank
+            may be meant to differ.
     """
 
     def __init__(
@@ -44,10 +51,13 @@ class Follower(Observer):
         given: Mapping[str, Any] | None = None,
         expected: TrialDir | None = None,
         inherited: tuple[TrialDir, int] | None = None,
+        *,
+        is_from_flags: bool = False,
     ) -> None:
         super().__init__(f"rank:0:{seat}", self._visible_place)
         self._seat, self._given = seat, dict(given or {})
         self._expected, self._inherited = expected, inherited
+        self._is_from_flags = is_from_flags
         self._rank = ranks.rank() or ranks.task_number() or 0
         self._notice: Notice | None = None
         self._problem: SkellyError | None = None
@@ -158,18 +168,16 @@ class Follower(Observer):
         said = f"Rank {self._rank} was given other parameters than rank 0: {found}."
         if found.settings or found.doubtful:
             _note(trial, notice, said, str(found))
-        if found.settings:
-            raise UsageError(
-                f"{said} Ranks share one trial, so give them the same values, and work out inside "
-                "the trial what is meant to differ. Independent tasks get a trial each if they "
-                "have neither WORLD_SIZE nor a process group.",
-                kind="conflict",
-            )
-        if found.doubtful:
+        if found.settings and self._is_from_flags:
+            raise UsageError(f"{said} {_GIVE_THE_SAME}", kind="conflict")
+        if found.settings or found.doubtful:
             warn(f"{said} The trial records rank 0's.")
+        self._notice = notice
         if trial.exists():
             self.address = Observer.of(trial, notice["attempt"]).address
-        self._notice = notice
+            if found.settings:
+                title = "The ranks have different parameters"
+                self.alerts.alert(title, f"{said} {_GIVE_THE_SAME}", "error")
         return notice
 
     def _look(self, *, in_store: bool = True) -> Notice | None:

@@ -32,15 +32,22 @@ class Turn:
         site: Where the script opens it, from `notices.call_site`.
         given: This process's parameters, masked.
         resume: What the trial was asked to resume. The harness has made it a `TrialDir`.
+        has_flags: Whether the parameters came from a command line that skelly parsed.
     """
 
     def __init__(
-        self, project: ProjectDir, site: str, given: Mapping[str, Any], resume: object
+        self,
+        project: ProjectDir,
+        site: str,
+        given: Mapping[str, Any],
+        resume: object,
+        *,
+        has_flags: bool,
     ) -> None:
         if resume is not None and (named := _trial_at(resume)):
             project = ProjectDir.of(named)
         self._project, self._given, self._resume = project, dict(given), resume
-        self._topic = notices.next_topic(site)
+        self._topic, self._has_flags = notices.next_topic(site), has_flags
 
     def follower(self, *, may_be_a_task: bool) -> Follower | None:
         """Return what this process follows rank 0 with, or None if it owns its trial."""
@@ -71,7 +78,7 @@ class Turn:
         from skelly.tracking.meeting.following import Follower
 
         expected = self._resume if isinstance(self._resume, TrialDir) else None
-        return Follower(seat, self._given, expected, inherited)
+        return Follower(seat, self._given, expected, inherited, is_from_flags=self._has_flags)
 
     @contextlib.contextmanager
     def passing_on_failure(self) -> Iterator[None]:

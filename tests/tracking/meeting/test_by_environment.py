@@ -174,7 +174,7 @@ def test_a_slow_rank_resumes_what_rank_zero_did_though_that_has_moved_on(launch)
 
 
 @pytest.mark.parametrize("is_late", [False, True])
-def test_a_rank_with_another_setting_stops(launch, is_late):
+def test_a_rank_with_another_flag_stops(launch, is_late):
     source = f"""
     from skelly.tracking import notices
     if {is_late}:
@@ -182,17 +182,28 @@ def test_a_rank_with_another_setting_stops(launch, is_late):
     Path(f"started{{rank}}").touch()
     if rank == 0:
         after("training" if {is_late} else "started1")
-    try:
-        with skelly.trial("proj", dict(lr=0.1 + rank)):
-            if rank:
-                Path("training").touch()
-                after("never")
-    except skelly.SkellyError as error:
-        print(error.kind)
+    @skelly.experiment
+    def train(lr: float):
+        if rank:
+            Path("training").touch()
+            after("never")
+
+    skelly.execute(train, ["--lr", str(0.1 + rank)])
     """
-    assert [output for _, output, _ in launch(source)] == ["", "conflict\n"]
+    assert [status for status, _, _ in launch(source)] == [0, 2]
     assert Path("training").exists() == is_late
     assert "lr" in project().trial("last").notes[0].text
+
+
+def test_a_setting_that_the_script_works_out_for_each_rank_raises_an_alert(launch):
+    source = """
+    with skelly.trial("proj", dict(offset=rank * 1000)):
+        Path(f"training{rank}").touch()
+        after("training1")
+    """
+    assert [status for status, _, _ in launch(source)] == [0, 0]
+    [alert] = project().trial("last").alerts
+    assert (alert.level, "offset" in alert.text) == ("error", True)
 
 
 def test_a_rank_stops_for_the_reason_that_rank_zero_does(launch):

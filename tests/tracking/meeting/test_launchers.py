@@ -255,11 +255,15 @@ def test_ranks_on_disks_of_their_own_and_their_dtensors(script, run, private_mou
         else:
             skelly.tracking.meeting.following.PATIENCE_S = 0
             assert refusal(skelly.restore_checkpoint, {"w": 0}) == "no_trial"
+
+    @skelly.experiment
+    def train(lr: float):
+        assert rank == 0
+
     try:
-        with skelly.trial("proj", dict(lr=0.1 + rank)):
-            assert rank == 0
-    except skelly.SkellyError as error:
-        assert error.kind == "conflict"
+        skelly.execute(train, ["--lr", str(0.1 + rank)])
+    except SystemExit as stop:
+        assert (rank, stop.code) == (1, 2)
     distributed.barrier()
     distributed.destroy_process_group()
     """
