@@ -1,10 +1,10 @@
 """How long saving 500 MB blocks a training loop, beside `torch.save` of the same state.
 
 The state is a model of 60 layers, with tensors from 6 kB to 8 MB, on a GPU if there is one.
-Each round has every contender once, in a shuffled order, since each leaves the page cache in
-another state. Each writes a new file to an idle disk. The clock is the wall's, from the call to its
-return, and the median round counts. skelly's calls monitor a metric. The first background save,
-which also has to get its memory, is shown apart.
+Each round has every contender once, in a shuffled order. Each writes a new file to an idle disk,
+through a page cache that has just been used. The clock is the wall's, from the call to its return,
+and the median round counts. skelly's calls monitor a metric. The first background save, which also
+has to get its memory, is shown apart.
 """
 
 import argparse
@@ -29,6 +29,15 @@ def plain_save(model: torch.nn.Module, path: Path, *, sync: bool) -> Path:
         with open(path, "rb") as file:
             os.fsync(file.fileno())
     return path
+
+
+def warm_up(path: Path, size: int) -> None:
+    """A virtual machine gives idle memory back to its host, and takes seconds to get it again."""
+    piece = bytes(2**23)
+    with open(path, "wb") as file:
+        for _ in range(round(1.5 * size / len(piece))):
+            file.write(piece)
+    path.unlink()
 
 
 def measure(model: torch.nn.Module, folder: Path, rounds: int) -> dict[str, list[float]]:
@@ -56,6 +65,7 @@ def measure(model: torch.nn.Module, folder: Path, rounds: int) -> dict[str, list
         for iteration, name in enumerate(order, start=1):
             skelly.metric(iteration=iteration, loss=1.0)
             os.sync()
+            warm_up(folder / "scratch", size_of(model))
             began = time.perf_counter()
             path = contenders[name](iteration)
             blocked[name].append(time.perf_counter() - began)
@@ -73,7 +83,7 @@ def size_of(model: torch.nn.Module) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=500)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--folder", help="where to write; by default, the temporary folder")
     args = parser.parse_args()
     device = "cuda" if torch.cuda.is_available() else "cpu"

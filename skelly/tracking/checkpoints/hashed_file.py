@@ -12,8 +12,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-_CHUNK_BYTES = 2**22
-_HASH_BYTES = 2**20  # It stays in the CPU's cache between the read and the hash.
+# Larger pieces leave the CPU's cache between read and hash, and make the kernel find huge pages.
+_CHUNK_BYTES = 2**20
+_THREAD_FROM_BYTES = 2**22
 _IDLE_S = 0.001
 
 
@@ -62,7 +63,7 @@ class HashedFile(io.RawIOBase):
                 self.failure = error
                 raise
             self._written, rest = self._written + count, rest[count:]
-            if self._hasher is None and self._written >= _CHUNK_BYTES:
+            if self._hasher is None and self._written >= _THREAD_FROM_BYTES:
                 self._hasher = threading.Thread(target=self._follow, name="skelly-hasher")
                 with contextlib.suppress(RuntimeError):  # Python is exiting; `_finish` hashes.
                     self._hasher.start()
@@ -74,7 +75,7 @@ class HashedFile(io.RawIOBase):
 
     def _hash_to_end(self) -> None:
         """The bytes come from the page cache. The writer's own are gone once `write` returns."""
-        chunk = memoryview(bytearray(min(_HASH_BYTES, self._written)))
+        chunk = memoryview(bytearray(min(_CHUNK_BYTES, self._written)))
         with io.FileIO(self._path) as file:
             file.seek(self._hashed)
             while not self._is_abandoned:

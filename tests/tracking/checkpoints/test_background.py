@@ -52,7 +52,7 @@ def listed():
 def varied():
     model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Linear(3, 3))
     model[1].weight = model[0].weight
-    large = torch.rand(1_300_000)  # It has a mapping of its own, and is hashed by a thread.
+    large = torch.rand(1_300_000)  # Enough to be hashed by a thread.
     tensors = [large, large[5:11].view(2, 3).T, torch.ones(2).bfloat16(), torch.tensor(True)]
     tensors += [torch.ones(0), torch.nn.Parameter(torch.ones(1))]
     return {"model": model, "tensors": tensors, "plain": {"seen": [1]}}

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import ctypes
-import mmap
 from typing import Any
 
 import torch
 
 from skelly.tracking.checkpoints.state import shards, trees
-
-_OWN_MAPPING_BYTES = 2**21  # A huge page.
 
 
 class Stage:
@@ -66,13 +62,7 @@ def _storage_key(tensor: torch.Tensor) -> tuple[Any, ...]:
 
 @torch.inference_mode(False)  # Or a later save outside that mode could not fill it.
 def _allocated(size: int, *, is_pinned: bool) -> torch.Tensor:
-    if is_pinned or size < _OWN_MAPPING_BYTES or not hasattr(mmap, "MADV_HUGEPAGE"):
-        return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=is_pinned)
-    # The first copy is mostly page faults, and huge pages spare nearly all of them.
-    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    with contextlib.suppress(OSError):
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return torch.frombuffer(memory, dtype=torch.uint8)
+    return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=is_pinned)
 
 
 def _viewing(buffer: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:
