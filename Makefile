@@ -80,6 +80,6 @@ bench-scale: install
 	$(BIN)/python benchmarks/shared_reads.py
 
 bench-parts: .venv/installed-system
-	for name in logging_cost training_overhead data_path pruning sweep_speed verdict_rates dashboard tensorboard_import; do \
+	for name in logging_cost training_overhead saving data_path pruning sweep_speed verdict_rates dashboard tensorboard_import; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
