@@ -66,6 +66,6 @@ def build_schedule(args: Namespace, optimizer: torch.optim.Optimizer, steps: int
 
 
 def reseed_rank(args: Namespace, epoch: int) -> None:
-    """Give each rank its own dropout. Only rank 0's generators are in a checkpoint."""
+    """Give each rank its own dropout, which a resume on any number of ranks can repeat."""
     if dist.is_initialized():
         torch.manual_seed(hash((args.seed, epoch, dist.get_rank())) % 2**63)
