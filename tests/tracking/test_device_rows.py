@@ -113,8 +113,9 @@ def test_a_failed_device_holds_later_rows_back_only_briefly(stream, monkeypatch,
 
 def test_the_last_thread_does_not_wait_for_ever_for_a_failed_device(stream, monkeypatch, tmp_path):
     rows = rows_module.RowWriter(tmp_path / "metrics.jsonl")
+    others = set(threading.enumerate())
     rows.log({"x": torch.tensor(1.0)}, 0, {})
-    (drain,) = (thread for thread in threading.enumerate() if thread.name == "skelly-drain")
+    (drain,) = set(threading.enumerate()) - others
     stream.has_failed = True
     monkeypatch.setattr(threading.main_thread(), "is_alive", lambda: False)
     drain.join(30)
