@@ -78,6 +78,7 @@ bench-scale: install
 	$(BIN)/python benchmarks/scale_trials.py
 	$(BIN)/python benchmarks/scale_values.py
 	$(BIN)/python benchmarks/shared_reads.py
+	$(BIN)/python benchmarks/wide_logs.py
 
 bench-parts: .venv/installed-system
 	for name in logging_cost training_overhead saving data_path pruning sweep_speed verdict_rates dashboard tensorboard_import; do \
