@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import sys
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -35,6 +37,28 @@ def zero_in(value: Any) -> Any:
         return None
     candidates = (value, getattr(value, "optimizer", None))
     return next((c for c in candidates if shards.has_base(c, "ZeroRedundancyOptimizer")), None)
+
+
+def is_inside_zero(value: Any) -> bool:
+    """Say whether a value is the optimizer that ZeRO keeps for this rank, or its state dict.
+
+    Both look ordinary. Only the ZeRO optimizer that holds them can tell.
+    """
+    library = sys.modules.get("torch.distributed.optim.zero_redundancy_optimizer")
+    if library is None or not (isinstance(value, torch.optim.Optimizer) or is_state_dict(value)):
+        return False
+    kind = library.ZeroRedundancyOptimizer
+    found = gc.get_referrers(kind, *kind.__subclasses__())
+    zeros = [each for each in found if issubclass(type(each), kind) and hasattr(each, "optim")]
+    if not is_state_dict(value):
+        return any(value is zero.optim for zero in zeros)
+    held = {id(leaf) for _, leaf in trees.leaves(value["state"]) if isinstance(leaf, torch.Tensor)}
+    return any(
+        id(leaf) in held
+        for zero in zeros
+        if len(keys_of(value)) < len(parameters_of(zero))
+        for _, leaf in trees.leaves(list(zero.optim.state.values()))
+    )
 
 
 def share_of(zero: Any) -> dict[str, Any]:

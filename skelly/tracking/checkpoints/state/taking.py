@@ -14,6 +14,7 @@ from skelly.tracking.checkpoints.state import fsdp1, modules, optimizers, shards
 from skelly.tracking.checkpoints.state.trees import Place
 
 _DEEPSPEED_KEYS = ("partition_count", "single_partition_of_fp32_groups", "fp32_flat_groups")
+_ZEROS_SHARE = "it is one rank's share of a ZeroRedundancyOptimizer. Pass that optimizer itself."
 _OWN_FORMAT = (
     "Have the library write its own checkpoint in a folder under skelly.trial_dir(), on every "
     "rank, then pass that folder to save_checkpoint."
@@ -143,6 +144,8 @@ def _parameters_of(optimizer: Any) -> list[Any]:
 def _refuse_local_object(place: Place, value: Any, parameters: list[Any]) -> None:
     if any(map(fsdp1.is_flattened, parameters)):
         raise Incomplete(place, "it lies inside an FSDP model. Save the outermost one.")
+    if optimizers.is_inside_zero(value):
+        raise Incomplete(place, _ZEROS_SHARE)
     # ZeRO-3 leaves a parameter empty, and Megatron marks those that it splits.
     if any(hasattr(p, "ds_id") or _is_split_by_megatron(p) for p in parameters) or any(
         shards.has_base(value, name, package)
@@ -170,6 +173,8 @@ def _local_dicts(tree: Any, place: Place) -> Iterator[Incomplete]:
         yield Incomplete(
             place, "it is one rank's part of an FSDP optimizer. Pass the optimizer and its model."
         )
+    elif optimizers.is_inside_zero(tree):
+        yield Incomplete(place, _ZEROS_SHARE)
     elif trees.is_dict(tree) or trees.is_sequence(tree):
         for key, item in tree.items() if trees.is_dict(tree) else enumerate(tree):
             yield from _local_dicts(item, (*place, key))

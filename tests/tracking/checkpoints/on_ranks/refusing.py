@@ -36,7 +36,8 @@ def leftovers(project="proj"):
 
 def refuse_each():
     rank, good, fsdp1 = own_rank(), build("fsdp2"), build("fsdp1")
-    step(good), step(fsdp1)
+    zero = build("zero")
+    step(good), step(fsdp1), step(zero)
     weights = distribute_tensor(torch.arange(4.0), mesh(), [Shard(0)])
     own_layer = torch.nn.Linear(2, 2)  # Seeded by rank, as a hand-made split would differ.
     stage = init_device_mesh("cpu", (2, 1), mesh_dim_names=("stage", "shard"))["shard"]
@@ -51,6 +52,8 @@ def refuse_each():
         {"optimizer": fsdp1["optimizer"]},
         {"model": fsdp1["model"].module},
         {"model": fsdp1["model"].state_dict(), "optimizer": fsdp1["optimizer"].state_dict()},
+        {"optimizer": zero["optimizer"].optim},
+        {"optimizer": zero["optimizer"].optim.state_dict()},
         {"model": of_deepspeed},
         {"optimizer": {"zero_stage": 2, "partition_count": [2]}},
     ]
