@@ -95,7 +95,7 @@ class _Wide:
         return floats
 
 
-class Batch:
+class RowBatch:
     """The rows that are indexed together.
 
     Attributes:

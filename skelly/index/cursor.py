@@ -18,7 +18,7 @@ from skelly.folder.trial_dir import TrialDir
 
 if TYPE_CHECKING:
     from skelly.folder.corrections import Corrections
-    from skelly.index.batch import Batch
+    from skelly.index.batch import RowBatch
 
 _BATCH_BYTES = 2**19
 _MIN_CHUNK_BYTES = 2**13
@@ -191,7 +191,7 @@ class Cursor:
         except FileNotFoundError:
             return False
 
-    def fill(self, batch: Batch, trial: TrialDir, history: RowHistory, *, closed: bool) -> bool:
+    def fill(self, batch: RowBatch, trial: TrialDir, history: RowHistory, *, closed: bool) -> bool:
         """Add the next rows to a batch, and say whether more are waiting."""
         limit = self.bytes_read + _BATCH_BYTES * _MAX_STRETCH
         while more := self._read_into(batch.add, trial, history, closed):

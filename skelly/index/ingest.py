@@ -15,7 +15,7 @@ from skelly.folder.history import RowHistory
 from skelly.folder.record import Record, Status
 from skelly.folder.trial_dir import TrialDir
 from skelly.index import database, records, rewinding
-from skelly.index.batch import AXES, Batch, LoggedValues
+from skelly.index.batch import AXES, LoggedValues, RowBatch
 from skelly.index.cursor import Cursor
 from skelly.index.database import insert_many
 from skelly.index.rewinding import Mark
@@ -52,7 +52,7 @@ def ingest(connection: sqlite3.Connection, trial: TrialDir) -> bool:
         mark = rewinding.last_good_mark(connection, key, cursor, trial, history)
     if mark:
         cursor, row_count = mark.cursor, mark.row_count
-    batch = Batch(row_count)
+    batch = RowBatch(row_count)
     more = cursor.fill(batch, trial, history, closed=closed) or (closed and cursor.disordered)
 
     if mark and key is not None:
@@ -139,7 +139,7 @@ def _write_params(connection: sqlite3.Connection, trial_id: str, record: Record)
     insert_many(connection, "INSERT INTO params VALUES {}", 3, flat)
 
 
-def _write_batch(connection: sqlite3.Connection, key: int, batch: Batch) -> None:
+def _write_batch(connection: sqlite3.Connection, key: int, batch: RowBatch) -> None:
     known = load_summaries(connection, key, batch.names) if batch.first_row else {}
     (last_id,) = connection.execute("SELECT coalesce(max(id), 0) FROM _series").fetchone()
     axes = iterations, times = batch.axes()

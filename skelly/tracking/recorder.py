@@ -154,14 +154,14 @@ class Recorder:
         return store_artifact(self.trial, source, name)
 
     def save_checkpoint(self, state: Any, iteration: Any, *options: Any) -> Path:
-        """Write or register a checkpoint. The options are those of a `Request`."""
+        """Write or register a checkpoint. The options are those of a `SaveRequest`."""
         from skelly.tracking.checkpoints.saves import Saves
-        from skelly.tracking.checkpoints.saving import Request
+        from skelly.tracking.checkpoints.saving import SaveRequest
 
         trial, attempt = self.trial, self.journal.attempt
         if self._saves is None:
             self._saves = Saves(lambda: (trial, attempt), self._saver, self.alerts.check_monitors)
-        path = self._saves.save(state, Request(iteration, *options))
+        path = self._saves.save(state, SaveRequest(iteration, *options))
         self.saved_at[iteration_number(iteration)] = time.time()
         self.alerts.check_monitors()
         return path
@@ -236,10 +236,10 @@ class Observer:
     def save_checkpoint(self, state: Any, iteration: Any, *options: Any) -> Path:
         """Write this rank's part, or its generators; return where the checkpoint is."""
         from skelly.tracking.checkpoints.saves import Saves
-        from skelly.tracking.checkpoints.saving import Request
+        from skelly.tracking.checkpoints.saving import SaveRequest
 
         self._saves = self._saves or Saves(lambda: self.place, None)
-        return self._saves.save(state, Request(iteration, *options))
+        return self._saves.save(state, SaveRequest(iteration, *options))
 
     def finish_saves(self) -> None:
         """Wait for this rank's part of any background save, and raise if that failed anywhere."""

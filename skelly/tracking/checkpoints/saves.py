@@ -15,7 +15,7 @@ from skelly.errors import SkellyError
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import ranks, runtime
 from skelly.tracking.checkpoints.pending import PendingSave
-from skelly.tracking.checkpoints.saving import CheckpointSaver, Request, explaining
+from skelly.tracking.checkpoints.saving import CheckpointSaver, SaveRequest, explaining
 
 # These load torch, which a script that writes its own files may not have.
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Saves:
         self._stages: list[Stage] = []
         self._is_meeting = False
 
-    def save(self, state: Any, request: Request) -> Path:
+    def save(self, state: Any, request: SaveRequest) -> Path:
         """Write or register a checkpoint, or on another rank do its part; return its path."""
         taken = None
         if isinstance(state, Mapping) and (self._saver or ranks.group() is not None):
@@ -92,7 +92,7 @@ class Saves:
 
         return Turns()
 
-    def _save_alone(self, saver: CheckpointSaver, taken: Taken, request: Request) -> Path:
+    def _save_alone(self, saver: CheckpointSaver, taken: Taken, request: SaveRequest) -> Path:
         from skelly.tracking.checkpoints import own_entry, torch_files
 
         own = own_entry.build(taken.state, request.iteration)
@@ -118,7 +118,7 @@ class Saves:
         save.warn_if_out_of_step()
         return save.path
 
-    def _save_together(self, taken: Taken, request: Request) -> Path | None:
+    def _save_together(self, taken: Taken, request: SaveRequest) -> Path | None:
         """Return None if it turns out that rank 0 can save alone."""
         from skelly.tracking.checkpoints.sharded.meeting import Excused
         from skelly.tracking.checkpoints.sharded_save import ShardedSave
@@ -153,7 +153,9 @@ class Saves:
             pending.wait()  # It gives its stage back. Its failure is for `wait` to raise.
         return self._stages.pop() if self._stages else Stage()
 
-    def _start(self, request: Request, stage: Stage, work: Callable[[PendingSave], None]) -> None:
+    def _start(
+        self, request: SaveRequest, stage: Stage, work: Callable[[PendingSave], None]
+    ) -> None:
         pending = PendingSave(request.iteration, self._saver.trial if self._saver else None)
 
         def run() -> None:
@@ -169,7 +171,7 @@ class Saves:
         pending.start(run)
         self._pending.append(pending)
 
-    def _watch(self, state: Any, taken: Taken | None, request: Request) -> Path:
+    def _watch(self, state: Any, taken: Taken | None, request: SaveRequest) -> Path:
         """Return where the owner puts the checkpoint, and keep this rank's generators beside it."""
         if isinstance(state, str | os.PathLike):
             return files.absolute(state)

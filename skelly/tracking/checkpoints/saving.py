@@ -29,7 +29,7 @@ from skelly.tracking.rows import RowWriter
 _ROWS_FOR_HINTS = 200
 
 
-class Request(NamedTuple):
+class SaveRequest(NamedTuple):
     """The arguments of `save_checkpoint`, besides the state."""
 
     iteration: Any
@@ -38,7 +38,7 @@ class Request(NamedTuple):
     keep_last: Any = None
     background: bool = False
 
-    def checked(self, state: Any) -> Request:
+    def checked(self, state: Any) -> SaveRequest:
         """Return them with the iteration as an int, or raise."""
         iteration = iteration_number(self.iteration)
         _check_options(state, self.monitor, self.mode, self.keep_last)
@@ -71,7 +71,7 @@ class CheckpointSaver:
         self._linked: CheckpointRecord | None = None
         self._saved_last: Moment | None = None
 
-    def begin(self, request: Request) -> Save:
+    def begin(self, request: SaveRequest) -> Save:
         """Tie a checkpoint to the rows as they are now, and choose its name."""
         if not self._settle_rows(sync=not request.background):
             raise OSError(0, "the rows before it could not be written")
@@ -88,7 +88,7 @@ class CheckpointSaver:
             fields |= self._monitored(history, monitor, iteration)
         return Save(self, request, fields, monitors, self._free_name(iteration))
 
-    def register(self, given: files.StrPath, request: Request) -> Path:
+    def register(self, given: files.StrPath, request: SaveRequest) -> Path:
         """Record a file or folder that the script wrote. It may write there again at once."""
         save = self.begin(request)
         save.path = save.file = self._own_file(given)
@@ -230,7 +230,7 @@ class Save:
     """
 
     saver: CheckpointSaver
-    request: Request
+    request: SaveRequest
     fields: dict[str, Any]
     monitors: dict[str, Mode]
     path: Path

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from skelly.base import files
 from skelly.errors import SkellyError
 from skelly.tracking.checkpoints import own_entry, torch_files
-from skelly.tracking.checkpoints.saving import CheckpointSaver, Request, Save, explaining
+from skelly.tracking.checkpoints.saving import CheckpointSaver, Save, SaveRequest, explaining
 from skelly.tracking.checkpoints.sharded import folder
 from skelly.tracking.checkpoints.sharded.meeting import Meeting
 from skelly.tracking.checkpoints.sharded.merging import Holding
@@ -37,7 +37,7 @@ class ShardedSave:
         saver: None on a rank that only watches the trial.
     """
 
-    def __init__(self, saver: CheckpointSaver | None, taken: Taken, request: Request) -> None:
+    def __init__(self, saver: CheckpointSaver | None, taken: Taken, request: SaveRequest) -> None:
         self._saver, self._request = saver, request
         self._taken: Taken | None = taken
         number: Any = request.iteration
@@ -66,7 +66,7 @@ class ShardedSave:
     def finish(self, publish: Callable[[Callable[[], object]], object]) -> None:
         """Write and record it. `publish` runs the step that needs the trial's lock."""
 
-        def plan(outlined: list[dict[str, Any]]) -> list[folder.Task]:
+        def plan(outlined: list[dict[str, Any]]) -> list[folder.Assignment]:
             self._plan = folder.Plan(self._draft, outlined)
             return self._plan.tasks
 

@@ -123,9 +123,9 @@ class Evaluator(Recorder):
 
         A further record of it would be the trial's newest, and the next resume would go from there.
         """
-        from skelly.tracking.checkpoints.saving import Request, explaining
+        from skelly.tracking.checkpoints.saving import SaveRequest, explaining
 
-        request = Request(iteration, *options).checked(state)
+        request = SaveRequest(iteration, *options).checked(state)
         record, status = self.trial.read_with_status()
         is_beside = self._placement.is_unfinished or not record.is_done
         if not isinstance(state, Mapping) and (is_beside or wishes.has_scores(self.trial)):

@@ -21,7 +21,7 @@ from torch.distributed.checkpoint.planner_helpers import create_read_items_for_c
 
 from skelly.errors import SkellyError
 from skelly.tracking.checkpoints import hashed_file, torch_files
-from skelly.tracking.checkpoints.sharded.merging import Holding, Merger, Outline
+from skelly.tracking.checkpoints.sharded.merging import Holding, Merger, TensorOutline
 from skelly.tracking.checkpoints.state import shards, trees
 from skelly.tracking.checkpoints.state.putting import Unread
 from skelly.tracking.checkpoints.state.trees import Place
@@ -43,7 +43,7 @@ def _rank_file(rank: int) -> str:
     return f"rank-{rank}.pt"
 
 
-class Task(NamedTuple):
+class Assignment(NamedTuple):
     """What one rank is to write. `own` and `absent` are as in `Merger`."""
 
     plan: planner.SavePlan
@@ -79,7 +79,7 @@ class Plan:
         plans, self._metadata = splitter.create_global_plan(list(map(planner.SavePlan, items)))
         self._metadata.planner_data = {k: tuple(map(str, at)) for k, at in self._places.items()}
         self.tasks = [
-            Task(
+            Assignment(
                 plan,
                 {item.index.fqn: self._places[item.index.fqn] for item in plan.items},
                 merger.own.get(rank, []),
@@ -104,7 +104,7 @@ class Plan:
         return digests | {_VALUES: torch_files.write(values, self._path / _VALUES)}
 
 
-def _write_items(key: str, outline: Outline) -> Iterator[planner.WriteItem]:
+def _write_items(key: str, outline: TensorOutline) -> Iterator[planner.WriteItem]:
     for offset, (shape, _) in outline.parts.items():
         yield planner.WriteItem(
             metadata.MetadataIndex(key, offset),
@@ -117,7 +117,9 @@ def _write_items(key: str, outline: Outline) -> Iterator[planner.WriteItem]:
         )
 
 
-def write_share(path: Path, rank: int, task: Task, holding: Holding, own_entry: Any) -> Written:
+def write_share(
+    path: Path, rank: int, task: Assignment, holding: Holding, own_entry: Any
+) -> Written:
     """Put one rank's files on the disk."""
     writer = _Writer(path)
     results = writer.write_data(task.plan, _Source(task, holding)).wait()
@@ -151,7 +153,7 @@ class _Writer(filesystem.FileSystemWriter):
 
 
 class _Source(DefaultSavePlanner):
-    def __init__(self, task: Task, holding: Holding) -> None:
+    def __init__(self, task: Assignment, holding: Holding) -> None:
         super().__init__()
         self._task, self._holding = task, holding
 

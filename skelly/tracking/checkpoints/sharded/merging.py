@@ -26,7 +26,7 @@ _DIFFERENT_WEIGHTS = (
 
 
 @dataclasses.dataclass
-class Outline:
+class TensorOutline:
     """A tensor without its data, as one rank tells rank 0 of it.
 
     Attributes:
@@ -44,7 +44,7 @@ class Outline:
 
 
 class Holding(NamedTuple):
-    """One rank's values, with an `Outline` for each tensor, and its parts of those."""
+    """One rank's values, with an `TensorOutline` for each tensor, and its parts of those."""
 
     outlined: dict[str, Any]
     parts: dict[Place, dict[Offset, torch.Tensor]]
@@ -61,7 +61,7 @@ class Holding(NamedTuple):
             shape, dtype = shards.form_of(leaf)
             is_weight = place in parameters or bool(shape and trees.is_optimizers(values, place))
             is_trusted = shards.spread_of(leaf) == ranks
-            return Outline(shape, dtype, shards.is_sharded(leaf), is_weight, is_trusted)
+            return TensorOutline(shape, dtype, shards.is_sharded(leaf), is_weight, is_trusted)
 
         return cls(trees.mapped(values, outline), parts)
 
@@ -78,7 +78,7 @@ class Holding(NamedTuple):
         """Return a value that is not sharded, with its tensors."""
 
         def filled(inner: Place, leaf: Any) -> Any:
-            is_tensor = isinstance(leaf, Outline)
+            is_tensor = isinstance(leaf, TensorOutline)
             return next(iter(self.parts[inner].values())).cpu().clone() if is_tensor else leaf
 
         return trees.mapped(trees.at(self.outlined, place), filled, place)
@@ -102,7 +102,7 @@ class Merger:
     """
 
     def __init__(self, outlined: list[dict[str, Any]]) -> None:
-        self.tensors: dict[Place, dict[int, Outline]] = {}
+        self.tensors: dict[Place, dict[int, TensorOutline]] = {}
         self.own: dict[int, list[Place]] = defaultdict(list)
         self.absent: dict[int, list[Place]] = defaultdict(list)
         self.whole: dict[str, Any] = self._merged((), dict(enumerate(outlined)))
@@ -116,17 +116,17 @@ class Merger:
         ):
             columns = ({rank: v[i] for rank, v in versions.items()} for i in range(len(first)))
             return type(first)(self._merged((*place, i), each) for i, each in enumerate(columns))
-        if all(isinstance(each, Outline) and each.is_sharded for each in versions.values()):
+        if all(isinstance(each, TensorOutline) and each.is_sharded for each in versions.values()):
             self.tensors[place] = _checked_parts(place, versions)
             return None
         lowest = next(iter(versions))
         for rank, version in versions.items():
             if rank != lowest and not _is_same(first, version):
                 for _, leaf in trees.leaves([first, version]):
-                    if isinstance(leaf, Outline) and (leaf.is_sharded or leaf.is_weight):
+                    if isinstance(leaf, TensorOutline) and (leaf.is_sharded or leaf.is_weight):
                         raise Incomplete(place, _DIFFERENT_WEIGHTS.format(lowest, rank))
                 self.own[rank].append(place)
-        if isinstance(first, Outline):
+        if isinstance(first, TensorOutline):
             self.tensors[place] = {r: v for r, v in versions.items() if _is_same(first, v)}
             return None
         is_container = trees.is_dict(first) or trees.is_sequence(first)
@@ -146,7 +146,7 @@ class Merger:
         return whole
 
 
-def _checked_parts(place: Place, versions: dict[int, Outline]) -> dict[int, Outline]:
+def _checked_parts(place: Place, versions: dict[int, TensorOutline]) -> dict[int, TensorOutline]:
     lowest, first = next(iter(versions.items()))
     seen: dict[Offset, tuple[int, Any]] = {}
     for rank, outline in versions.items():
@@ -169,7 +169,7 @@ def _checked_parts(place: Place, versions: dict[int, Outline]) -> dict[int, Outl
 def _is_same(first: Any, second: Any) -> bool:
     if type(first) is not type(second) or trees.is_dict(first) or trees.is_sequence(first):
         return False  # Containers of one form never get here.
-    if isinstance(first, Outline):
+    if isinstance(first, TensorOutline):
         return bool(first == second)
     if isinstance(first, float | complex):
         return repr(first) == repr(second)  # NaN is the same as NaN.
