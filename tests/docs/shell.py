@@ -22,7 +22,7 @@ ONLY_PARSED = {
     r"skelly (run|sweep) --(arch|dataset|profile)": "trains the classifier, or downloads its data",
     r"^python experiments/lars/train\.py": "trains a ResNet, or downloads its data",
     r"^python experiments/(online_metrics|metric_cost)/": "times a network for many steps",
-    r"^python experiments/language_model/.*--seed": "trains for a minute; tests/experiments runs it smaller",
+    r"^python experiments/language_model/.*--seed": "trains for a minute; see tests/experiments",
     r"--backend (ray|slurm)": "needs a cluster",
     r"skelly compare .*--run": "runs dozens of trials; tests/cli has that",
     r"--per env": "needs trials of several tasks",

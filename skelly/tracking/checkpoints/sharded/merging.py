@@ -44,7 +44,7 @@ class TensorOutline:
 
 
 class Holding(NamedTuple):
-    """One rank's values, with an `TensorOutline` for each tensor, and its parts of those."""
+    """One rank's values, with a `TensorOutline` for each tensor, and its parts of those."""
 
     outlined: dict[str, Any]
     parts: dict[Place, dict[Offset, torch.Tensor]]
