@@ -18,6 +18,13 @@ class Parent(NamedTuple):
     iteration: int
 
 
+class Start(NamedTuple):
+    """What makes two forks' starts the same work. A resumed parent may save an iteration anew."""
+
+    parent: Parent
+    sha256: str
+
+
 class Ancestor(Document):
     """A trial as it was when it saved the checkpoint that the next one went on from."""
 
@@ -42,6 +49,7 @@ class Fork(Document):
     """A record's `fork`. It says all that readers need, so the parent may be removed."""
 
     asked = Key[str]()
+    command = Key[str | None](None)
     restored = Key[bool]()
     checkpoint = Key[dict[str, Any]]()
 
@@ -60,6 +68,11 @@ class Fork(Document):
         """The last of its lineage."""
         return self.lineage[-1].place
 
+    @property
+    def start(self) -> Start:
+        """What forks of the same weights share."""
+        return Start(self.parent, str(self.checkpoint.get("sha256")))
+
 
 def lineage_of(record: Record) -> tuple[Ancestor, ...]:
     """Return the trials whose weights a trial did inherit, the root first."""
@@ -73,10 +86,10 @@ def parent_of(record: Record) -> Parent | None:
     return fork.parent if fork and fork.restored else None
 
 
-def start_of_work(record: Record) -> Parent | None:
+def start_of_work(record: Record) -> Start | None:
     """Return where a trial's work starts, which an unfinished fork may have yet to restore."""
     fork = Fork.of(record)
-    return fork.parent if fork and (fork.restored or not record.is_done) else None
+    return fork.start if fork and (fork.restored or not record.is_done) else None
 
 
 def held_record(trial: TrialDir) -> Path:

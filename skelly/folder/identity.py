@@ -18,7 +18,7 @@ from skelly.base.messages import warn
 from skelly.base.secrets import has_mask
 from skelly.base.values import value_key
 from skelly.folder.earlier_forms import Given, warn_of_unsure
-from skelly.folder.forks import Parent, start_of_work
+from skelly.folder.forks import Start, start_of_work
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Record
@@ -174,7 +174,7 @@ class EarlierWork:
         given: Given,
         marks: Mapping[str, list[str]],
         is_contested: Callable[[Match], bool],
-        parent: Parent | None = None,
+        start: Start | None = None,
     ) -> list[Match]:
         """List the trials to take for this work, newest first, and warn of any doubt.
 
@@ -183,9 +183,9 @@ class EarlierWork:
         Args:
             marks: What the parameters leave out of their dataclasses, as a launch has it.
             is_contested: Says whether other work has a claim on a trial that fits by a guess.
-            parent: Where the work starts, if it is a fork.
+            start: Where the work starts, if it is a fork.
         """
-        matches = list(self._matches(given, marks, parent))
+        matches = list(self._matches(given, marks, start))
         chosen = [match for match in matches if not match.guesses]
         chosen = chosen or [m for m in matches if not m.is_done and not is_contested(m)]
         if done := next((match for match in chosen or matches if match.is_done), None):
@@ -198,11 +198,11 @@ class EarlierWork:
         return given.match(self._stored(trial.id, given)) is not None
 
     def _matches(
-        self, given: Given, marks: Mapping[str, list[str]], parent: Parent | None
+        self, given: Given, marks: Mapping[str, list[str]], start: Start | None
     ) -> Iterator[Match]:
         for trial_id in reversed(self._candidates(given) if self._indexed else self.records):
             record, stored = self.records[trial_id], self._stored(trial_id, given)
-            if start_of_work(record) != parent or (restated := given.match(stored)) is None:
+            if start_of_work(record) != start or (restated := given.match(stored)) is None:
                 continue
             trial = self._project.trial(trial_id)
             if self._counts and not self._counts(trial, record):

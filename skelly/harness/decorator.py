@@ -101,7 +101,9 @@ class Experiment:
         if fork is not None:
             from skelly.tracking.forking import ForkPoint
 
-            point = ForkPoint.for_trial(ProjectDir(self.project), fork, resume)
+            point = ForkPoint.for_trial(
+                ProjectDir(self.project), fork, resume, [args, kwargs, seed]
+            )
             source = recorded or Recorded.parent_at(point)
         bound = self._bind(args, kwargs, partly=source is not None)
         if source is not None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from skelly.base.messages import warn
 from skelly.base.params import dataclass_marks, flatten_params
+from skelly.base.secrets import masked_argv
 from skelly.base.signatures import signature_of
 from skelly.base.text import brief
 from skelly.base.values import same
@@ -165,8 +166,11 @@ class Program:
             return None
         if reference not in self._forks:  # Once for a sweep, whose parent may be saving still.
             again = in_sweep or self.command_line.peek("resume", argv, config) == "auto"
+            command = [masked_argv(argv), replayable(config.values) if config else {}]
             project = rerun_of.project if rerun_of else self._project(argv, config)
-            self._forks[reference] = ForkPoint.choose(project, reference, again=again)
+            self._forks[reference] = ForkPoint.choose(
+                project, reference, command if again else None
+            )
         return self._forks[reference]
 
     def _with_args(

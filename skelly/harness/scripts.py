@@ -70,8 +70,7 @@ def run_recorded_script(args: list[str]) -> bool:
     elif fork is not None:
         from skelly.tracking.forking import ForkPoint
 
-        again = resume == "auto" or handed_over().sweeps
-        recorded = Recorded.parent_at(ForkPoint.choose(ProjectDir(project), fork, again=again))
+        recorded = Recorded.parent_at(ForkPoint.choose(ProjectDir(project), fork))
         option, reference = "fork", fork
         own = ["--skelly-fork", fork, "--skelly-project", str(recorded.project)]
     else:

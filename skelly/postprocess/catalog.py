@@ -19,6 +19,10 @@ BUILT_IN: dict[str, Getter] = {
     "started_at": lambda trial: trial.started_at,
     "duration_s": lambda trial: trial.duration_s,
 }
+_OF_FORKS: dict[str, Getter] = {
+    "parent.trial_id": lambda trial: trial.parent and trial.parent.trial_id,
+    "parent.iteration": lambda trial: trial.parent and trial.parent.iteration,
+}
 STATISTICS: dict[str, Callable[[Summary], object]] = {
     "last": lambda summary: summary.last,
     "min": lambda summary: summary.low and summary.low.value,
@@ -48,6 +52,8 @@ def trial_columns(
     metrics: Iterable[str],
     summaries: Callable[[str], dict[str, Summary]],
     code: Getter,
+    *,
+    has_forks: bool = False,
 ) -> dict[str, Getter]:
     """Return every column by name. A metric is read only once one of its columns is."""
 
@@ -65,7 +71,9 @@ def trial_columns(
         for name, column in column_names(params, [*BUILT_IN, *statistics], "param.").items()
     }
     labels = Labels.beside(params)
-    return BUILT_IN | own | statistics | {labels.code: code, labels.tags: lambda trial: trial.tags}
+    found = BUILT_IN | own | statistics | {labels.code: code, labels.tags: lambda trial: trial.tags}
+    names = column_names(list(_OF_FORKS), found, "trial.") if has_forks else {}
+    return found | {column: _OF_FORKS[name] for name, column in names.items()}
 
 
 def _param(name: str, trial: TrialEntry) -> object:

@@ -192,7 +192,10 @@ class View:
     def columns(self, metrics: Iterable[str]) -> dict[str, catalog.Getter]:
         """Return the built-in columns, the parameters, statistics of `metrics`, code and tags."""
         params = self.whole.params.names
-        return catalog.trial_columns(params, metrics, self.summaries, self.versions.id)
+        has_forks = any(trial.circumstances.ancestry for trial in self.whole.trials)
+        return catalog.trial_columns(
+            params, metrics, self.summaries, self.versions.id, has_forks=has_forks
+        )
 
     @property
     def tags_column(self) -> str:

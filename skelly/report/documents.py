@@ -26,7 +26,6 @@ def trial_document(trial: TrialEntry | StoredTrial, code: str | None) -> Documen
     started_at, alerts = trial.started_at, trial.alerts
     if not isinstance(started_at, str):
         started_at = started_at.isoformat(timespec="microseconds")
-    parent = {"parent": trial.parent._asdict()} if trial.parent else {}
     return {
         "trial_id": trial.id,
         "name": trial.name,
@@ -36,7 +35,7 @@ def trial_document(trial: TrialEntry | StoredTrial, code: str | None) -> Documen
         "duration_s": trial.duration_s,
         "params": trial.params,
         "code": code,
-        **parent,
+        "parent": trial.parent and trial.parent._asdict(),
         "alert_count": len(alerts) if isinstance(alerts, list) else alerts.total if alerts else 0,
     }
 

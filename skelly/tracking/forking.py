@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import hashlib
 import itertools
 import os
 import re
@@ -15,6 +16,8 @@ import orjson
 
 from skelly.base import files
 from skelly.base.messages import warn
+from skelly.base.params import flatten_params
+from skelly.base.secrets import masked_params
 from skelly.base.text import brief, first_few, storable
 from skelly.base.values import decode, encode, same
 from skelly.errors import SkellyError, UsageError
@@ -22,7 +25,7 @@ from skelly.folder import forks
 from skelly.folder.checkpoints import records
 from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.circumstances import source_of
-from skelly.folder.forks import Fork, Parent
+from skelly.folder.forks import Fork, Parent, Start
 from skelly.folder.identity import is_output
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Record, UnreadableTrial
@@ -30,6 +33,7 @@ from skelly.folder.references import KEYWORDS
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.codes import Codes
 from skelly.tracking import resuming
+from skelly.tracking.checkpoints.changes import changes_between
 
 _AT_ITERATION = re.compile(r"(.+)@(-?\d+)", re.DOTALL)
 _MAX_LISTED = 12
@@ -42,11 +46,11 @@ class ForkPoint(NamedTuple):
     fork: Fork
 
     @classmethod
-    def choose(cls, project: ProjectDir, reference: object, *, again: bool = False) -> ForkPoint:
+    def choose(cls, project: ProjectDir, reference: object, command: object = None) -> ForkPoint:
         """Return what `TRIAL` or `TRIAL@ITERATION` means.
 
         Args:
-            again: Whether the command may have run before, and so have made the last trial itself.
+            command: All that was given, if running it again is to go on with its earlier work.
         """
         if not isinstance(reference, str | os.PathLike) or not os.fspath(reference):
             raise UsageError(
@@ -54,27 +58,55 @@ class ForkPoint(NamedTuple):
                 f"{brief(reference)}."
             )
         asked = storable(os.fsdecode(reference))
+        try:
+            point = cls._named(project, asked)
+        except SkellyError as error:
+            raise UsageError(f"Cannot fork {brief(asked)}: {error}", kind=error.kind) from None
+        key = None if command is None else _digest([asked, command])
+        point = cls(point.project, Fork(point.fork.raw | {"asked": asked, "command": key}))
+        return point._as_before() if key else point
+
+    @classmethod
+    def _named(cls, project: ProjectDir, asked: str) -> ForkPoint:
         split = _AT_ITERATION.fullmatch(asked)
         name, iteration = (split[1], int(split[2])) if split else (asked, None)
+        parent = None
         try:
             parent = resuming.locate(project, name)
             project, record = ProjectDir.of(parent), parent.read()
-            if again and name in KEYWORDS and (own := Fork.of(record)) and own.asked == asked:
-                return cls(project, own)
-            return cls(project, _new_fork(parent, record, _checkpoint(parent, iteration), asked))
+            return cls(project, _new_fork(parent, record, _checkpoint(parent, iteration)))
         except SkellyError as error:
-            is_lost = error.kind in ("no_trial", "no_checkpoint") and name not in KEYWORDS
-            for _, fork in _forks_in(project) if is_lost else ():
-                is_named = fork.parent.trial_id == name and iteration == fork.parent.iteration
-                if is_named or fork.asked == asked:
+            if error.kind not in ("no_trial", "no_checkpoint"):
+                raise
+            wanted = parent.id if parent else name
+            for _, _, fork in _forks_in(project):
+                was_its_name = parent is None and name not in KEYWORDS and fork.asked == asked
+                if was_its_name or fork.parent == (wanted, iteration):
                     return cls(project, fork)
-            raise UsageError(f"Cannot fork {brief(asked)}: {error}", kind=error.kind) from None
+            raise
+
+    def _as_before(self) -> ForkPoint:
+        """Keep to where this command forked before, if that work is unfinished or is the parent."""
+        own = [each for each in _forks_in(self.project) if each[2].command == self.fork.command]
+        if not own or own[0][2].start == self.start:
+            return self
+        before = ForkPoint(self.project, own[0][2])
+        records = [record for _, record, fork in own if fork.start == before.start]
+        if all(record.is_done and record.id != self.origin.trial_id for record in records):
+            return self
+        warn(
+            f"{self.fork.asked!r} meant {before} when this command first ran, so it goes on with "
+            f"that work. What it means now is {self.reference}; to fork that, name it so."
+        )
+        return before
 
     @classmethod
-    def for_trial(cls, project: ProjectDir, reference: object, resume: object) -> ForkPoint:
+    def for_trial(
+        cls, project: ProjectDir, reference: object, resume: object, command: object
+    ) -> ForkPoint:
         """As `choose`, but a fork may be resumed by the very call that began it."""
         if resume in (None, "auto") or not isinstance(resume, str | os.PathLike):
-            return cls.choose(project, reference, again=resume == "auto")
+            return cls.choose(project, reference, command if resume == "auto" else None)
         trial = resuming.locate(project, resume)
         return cls.of_resumed(trial, trial.read(), reference)
 
@@ -99,8 +131,13 @@ class ForkPoint(NamedTuple):
 
     @property
     def origin(self) -> Parent:
-        """What forks of the same checkpoint share."""
+        """The parent's id, and the checkpoint's iteration."""
         return self.fork.parent
+
+    @property
+    def start(self) -> Start:
+        """What forks of the same weights share."""
+        return self.fork.start
 
     @property
     def parent(self) -> TrialDir:
@@ -218,7 +255,7 @@ class ForkPoint(NamedTuple):
         return forks.held_checkpoint(trial) / PurePosixPath(self._saved.path).name
 
     def _siblings(self) -> Iterator[TrialDir]:
-        return (trial for trial, fork in _forks_in(self.project) if fork.parent == self.origin)
+        return (trial for trial, _, fork in _forks_in(self.project) if fork.start == self.start)
 
 
 def warn_if_unrestored(trial: TrialDir) -> None:
@@ -241,11 +278,17 @@ def inherited(parent: Record, given: dict[str, Any]) -> dict[str, Any]:
     return kept | given
 
 
-def _forks_in(project: ProjectDir) -> Iterator[tuple[TrialDir, Fork]]:
+def _forks_in(project: ProjectDir) -> Iterator[tuple[TrialDir, Record, Fork]]:
     """Yield the newest first."""
     for trial_id, record in reversed(project.records().items()):
         if fork := Fork.of(record):
-            yield project.trial(trial_id), fork
+            yield project.trial(trial_id), record, fork
+
+
+def _digest(command: object) -> str:
+    # Inside a list, a mapping is not flattened.
+    plain = encode(masked_params(flatten_params({"command": [command]})))
+    return hashlib.sha256(orjson.dumps(plain, option=orjson.OPT_SORT_KEYS)).hexdigest()[:20]
 
 
 def _checkpoint(parent: TrialDir, iteration: int | None) -> CheckpointRecord:
@@ -269,8 +312,13 @@ def _checkpoint(parent: TrialDir, iteration: int | None) -> CheckpointRecord:
     raise SkellyError(f"Trial {parent.id} has no checkpoint{problem}.", kind="no_checkpoint")
 
 
-def _new_fork(parent: TrialDir, record: Record, saved: CheckpointRecord, asked: str) -> Fork:
+def _new_fork(parent: TrialDir, record: Record, saved: CheckpointRecord) -> Fork:
     params = record.params_at(saved.attempt)
+    if later := list(changes_between(params, record.params)):
+        warn(
+            f"Trial {parent.id} changed {first_few(later)} after that checkpoint, and its fork "
+            "inherits the latest values. Give any that are to be as they were."
+        )
     described = [a.number for a in record.attempts if a.provenance and a.number <= saved.attempt]
     number = max(described, default=1)
     code = Codes().of_copy(parent.source(number), source_of(record, number))
@@ -278,4 +326,4 @@ def _new_fork(parent: TrialDir, record: Record, saved: CheckpointRecord, asked: 
     ancestor |= {"code": code and code.id, "lines": saved.lines}
     lineage = [*(each.raw for each in forks.lineage_of(record)), ancestor]
     checkpoint = encode(dataclasses.asdict(saved))
-    return Fork({"asked": asked, "restored": False, "checkpoint": checkpoint, "lineage": lineage})
+    return Fork({"restored": False, "checkpoint": checkpoint, "lineage": lineage})

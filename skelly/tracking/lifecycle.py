@@ -86,7 +86,7 @@ class Trial(TrialHandle):
             self._params.setdefault("seed", self._seed)
         self._fork: ForkPoint | None = None
         if fork is not None:
-            self._take_fork(fork, resume)
+            self._take_fork(fork, resume, is_block=not (launch and launch.function))
         self._resume, self._allow_changes = resume, allow_changes
         self._fresh_code, self._reserved_id = fresh_code, reserved_id
         secrets.masked_argv(sys.argv)  # A secret from a flag may be a parameter of another name.
@@ -104,15 +104,17 @@ class Trial(TrialHandle):
         self._turn: Turn | None = None
         self._follower: Follower | None = None
 
-    def _take_fork(self, fork: files.StrPath | ForkPoint, resume: files.StrPath | None) -> None:
+    def _take_fork(
+        self, fork: files.StrPath | ForkPoint, resume: object, *, is_block: bool
+    ) -> None:
         """The harness has laid its parameters over the parent's. A block's are laid here."""
         from skelly.tracking.forking import ForkPoint, inherited
 
-        if isinstance(fork, ForkPoint):
-            self._fork = fork
-        else:
-            self._fork = ForkPoint.for_trial(ProjectDir(self.project_dir), fork, resume)
-            parent = self._fork.parent_record()
+        if not isinstance(fork, ForkPoint):
+            fork = ForkPoint.for_trial(ProjectDir(self.project_dir), fork, resume, self._params)
+        self._fork = fork
+        if is_block:
+            parent = fork.parent_record()
             self._params, self._source = inherited(parent, self._params), None
             if self._seed is None:
                 self._seed = _checked_seed(parent.provenance.get("seed"))
@@ -325,7 +327,7 @@ class Trial(TrialHandle):
             self._launch,
             self._given(),
             fresh_code=self._fresh_code,
-            parent=self._fork.origin if self._fork else None,
+            start=self._fork.start if self._fork else None,
         )
         if done := self._done(candidates):
             return done

@@ -16,7 +16,7 @@ from skelly.base.values import decode, encode, same
 from skelly.errors import SkellyError, UsageError
 from skelly.folder import liveness
 from skelly.folder.earlier_forms import Given, warn_of_unsure
-from skelly.folder.forks import Parent
+from skelly.folder.forks import Start
 from skelly.folder.identity import MACHINE_PARAMS, EarlierWork, Match
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
@@ -77,7 +77,7 @@ def earlier_trials(
     given: Given,
     *,
     fresh_code: bool = False,
-    parent: Parent | None = None,
+    start: Start | None = None,
 ) -> list[TrialDir]:
     """List the trials that `resume="auto"` takes for this work, newest first."""
     present = PresentCode(launch, given.masked)
@@ -89,7 +89,7 @@ def earlier_trials(
 
     # No parameter is ignored: the script may be one of a loop over devices.
     earlier = EarlierWork(project, launch, counts=present.is_code_of if fresh_code else None)
-    matches = earlier.find(given, launch.dataclasses, is_taken, parent)
+    matches = earlier.find(given, launch.dataclasses, is_taken, start)
     matches, edited = present.prefer(matches, earlier.records)
     if edited and any(match.is_done for match in matches):
         warn(

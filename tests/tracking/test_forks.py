@@ -245,3 +245,62 @@ def test_a_damaged_record_of_a_fork_is_refused(damage):
     record = json.loads(path.read_text())
     path.write_text(json.dumps(record | {"fork": record["fork"] | damage}))
     assert kind_of(lambda: train(fork=path.parent)) == "damaged"
+
+
+def test_a_name_that_another_trial_has_taken_never_means_the_removed_one():
+    old = base()
+    train(fork="base@1")
+    shutil.rmtree(old.dir)
+    base(keep_last=1)
+    assert kind_of(lambda: train(fork="base@1")) == "no_checkpoint"
+
+
+def test_other_work_forks_the_trial_that_is_last_by_then():
+    base()
+    first = train({"lr": 2}, fork="last", resume="auto", until=10)
+    assert train({"lr": 3}, fork="last", resume="auto", until=12).parent == (first.id, 9)
+
+
+def test_a_requeued_fork_goes_on_although_its_parent_has_saved_again(capsys):
+    base()
+    with pytest.raises(KeyError):
+        train({"lr": 2}, fork="base", resume="auto", until=10, name="branch", fails=True)
+    base(resume="base", until=12)
+    fork = train({"lr": 2}, fork="base", resume="auto", until=14)
+    assert (fork.id, fork.parent.iteration) == (skelly.Project("proj").trial("branch").id, 7)
+    assert "first ran" in capsys.readouterr().err
+    assert train({"lr": 2}, fork="base", resume="auto", until=14).parent.iteration == 11
+
+
+def test_new_weights_at_the_same_iteration_are_other_work():
+    base()
+    first = train({"lr": 2}, fork="base@3", resume="auto")
+    train({"lr": 9}, resume="base", allow_changes=True, restores=False)
+    second = train({"lr": 2}, fork="base@3", resume="auto")
+    assert scores(second)[4] > scores(first)[4]
+
+
+def test_another_seed_keeps_a_generator_in_the_dict_too():
+    def draw(seed, **options):
+        with skelly.trial("proj", seed=seed, **options):
+            state = {"order": [torch.Generator().manual_seed(seed)]}
+            skelly.save_checkpoint(state, iteration=skelly.restore_checkpoint(state))
+            return torch.rand((), generator=state["order"][0]).item()
+
+    assert draw(1, name="base") == draw(1, fork="base") != draw(2, fork="base")
+
+
+def test_it_tells_of_parameters_that_the_parent_changed_after_the_checkpoint(capsys):
+    base()
+    train({"lr": 9}, resume="base", allow_changes=True, until=10)
+    assert train(fork="base@3").params["lr"] == 9
+    assert "after that checkpoint" in capsys.readouterr().err
+
+
+def test_tables_of_trials_tell_forks_apart(cli):
+    parent = base()
+    assert "parent.trial_id" not in skelly.Project("proj").trials()
+    forks = [train(fork=f"base@{at}") for at in (3, 5)]
+    found = skelly.Project("proj").trials(where="parent.iteration == 5")
+    assert found[["trial_id", "parent.trial_id"]].values.tolist() == [[forks[1].id, parent.id]]
+    assert f"{parent.id[-6:]}@5" in cli("ls", "proj").stdout

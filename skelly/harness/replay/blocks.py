@@ -68,7 +68,7 @@ def redirect(recorded: Recorded) -> None:
         # Its name would make the old trial's ambiguous.
         options |= {"resume": None, "name": None}
         if (point := recorded.fork) and os.fspath(options.get("fork") or "") == point.fork.asked:
-            options["fork"] = point.reference  # The parent may have saved again since.
+            options["fork"] = point  # The parent may have saved again since.
         if recorded.launch.compare is not None and blocks_so_far() + 1 == recorded.launch.block:
             params, options["seed"] = reseeded(params, options.get("seed"), recorded.params)
         upcoming = Trial(home, params, **options)

@@ -13,14 +13,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from skelly.base.messages import warn
+from skelly.base.messages import say, warn
 from skelly.base.params import dataclass_marks, flatten_params
 from skelly.base.secrets import announce, masked_params
 from skelly.base.text import brief, first_few
 from skelly.base.values import encode
 from skelly.errors import UsageError
 from skelly.folder.earlier_forms import Given, warn_of_unsure
-from skelly.folder.forks import Parent, start_of_work
+from skelly.folder.forks import Start, start_of_work
 from skelly.folder.identity import PLACEMENT, EarlierWork, Match, comparable
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
@@ -82,6 +82,8 @@ class Sweep:
         # A config that is too large for a job is refused before anything starts.
         job.payload(first, self._template.config(next(self._examples())), {})
         self.project = first.project
+        if first.fork and "fork" not in grid:
+            say(f"the trials are forks of {first.fork}")
         self.options = dataclasses.replace(options, remote=first.remote)
         self._script = _script_name(first.launch, self.project)
         given = _given(first)
@@ -93,7 +95,7 @@ class Sweep:
         self._earlier = EarlierWork(
             self.project, first.launch, ignored=self._ignored, indexed=True, counts=counts
         )
-        identity = self._identity(given, first.fork and first.fork.origin)
+        identity = self._identity(given, first.fork and first.fork.start)
         self.space = dataclasses.replace(
             space, identity=identity, passed_over=self._of_other_code(identity)
         )
@@ -104,9 +106,9 @@ class Sweep:
         given = _given(plan)
         key = self._key(given.masked)
         marks = plan.launch.dataclasses or dataclass_marks(plan.params)
-        parent = plan.fork and plan.fork.origin
+        start = plan.fork and plan.fork.start
         is_contested = functools.partial(self._has_rival, point, key)
-        matches = self._earlier.find(given, marks, is_contested, parent)
+        matches = self._earlier.find(given, marks, is_contested, start)
         matches, edited = self._present.prefer(matches, self._earlier.records)
         if edited:
             self.changed_files.update(edited)
@@ -122,12 +124,12 @@ class Sweep:
         payload = job.payload(plan, self._template.config(point.values), point.note)
         if classes := {name: kind for name, (kind, _) in marks.items()}:
             key = _digest([key, classes])
-        for part in filter(None, (parent, self._only_code)):
+        for part in filter(None, (start, self._only_code)):
             key = _digest([key, part])
 
         def accepts(trial: TrialDir, record: Record) -> bool:
             is_present = self._only_code is None or self._may_be_present(trial, record)
-            return is_present and start_of_work(record) == parent
+            return is_present and start_of_work(record) == start
 
         return Work(point, key, existing, self._arguments, payload, accepts)
 
@@ -176,13 +178,13 @@ class Sweep:
             raise UsageError(f"{error}\nThe point was {shown}.{hint}", kind=error.kind) from None
         return plan
 
-    def _identity(self, given: Given, parent: Parent | None) -> str:
+    def _identity(self, given: Given, start: Start | None) -> str:
         """Name the search, which goes on from its earlier runs in whichever form those knew it."""
         ranges = {name: dataclasses.astuple(each) for name, each in self._template.ranges.items()}
         records = self._earlier.records.values()
         masks = [{}, *self._earlier.masks] if records else []
         forms = [given.masked, *(form for mask in masks for form in given.spellings(mask))]
-        space = [self._template.grid, ranges, *filter(None, [parent])]
+        space = [self._template.grid, ranges, *filter(None, [start])]
         names = [_digest([self._key(form), space]) for form in forms]
         known = {(record.launch.sweep or {}).get("space") for record in records}
         return next((name for name in names if name in known), names[0])

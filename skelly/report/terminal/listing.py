@@ -39,7 +39,7 @@ def listing_lines(screen: Screen, listing: Listing, limit: int | None = None) ->
     names = ParamTable(params).differing
     tags = [", ".join(trial.tags) for trial in trials]
     optional = alert_columns(trials) + [Column("tags", tags)] * any(tags)
-    optional += code_columns(listing, trials)
+    optional += origin_columns(listing, trials)
     optional += param_columns(names[:MAX_PARAM_COLUMNS], params)
     table, left_out = lay_out(screen, fixed, optional)
     notes = table_notes(
@@ -107,10 +107,17 @@ def identity_columns(listing: Listing, trials: Sequence[TrialEntry]) -> list[Col
     return columns
 
 
-def code_columns(listing: Listing, trials: Sequence[TrialEntry]) -> list[Column]:
-    """Return the versions of the code, if these trials ran several."""
+def origin_columns(listing: Listing, trials: Sequence[TrialEntry]) -> list[Column]:
+    """Return the versions of the code, if these trials ran several, and any forks' parents."""
     ids = listing.versions.ids(trials)
-    return [Column("code", [key or ABSENT for key in ids])] if len(set(ids) - {None}) > 1 else []
+    columns = [Column("code", [key or ABSENT for key in ids])] * (len(set(ids) - {None}) > 1)
+    parents = [
+        f"{listing.short_ids.get(parent.trial_id, parent.trial_id)}@{parent.iteration}"
+        if parent
+        else ABSENT
+        for parent in (trial.parent for trial in trials)
+    ]
+    return columns + [Column("fork of", parents)] * bool(set(parents) - {ABSENT})
 
 
 def status_column(trials: Sequence[TrialEntry]) -> Column:

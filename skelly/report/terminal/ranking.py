@@ -85,7 +85,7 @@ def _table(screen: Screen, report: Report) -> list[Line]:
         number_column(name, [of[trial.id] for trial in trials])
         for name, of in report.findings.further_scores().items()
     ]
-    optional += listing.alert_columns(trials) + listing.code_columns(report.listing, trials)
+    optional += listing.alert_columns(trials) + listing.origin_columns(report.listing, trials)
     optional += listing.param_columns(ParamTable(params).differing, params)
     lines, left_out = lay_out(screen, fixed, optional, _MAX_BLOCKS)
     return lines + listing.table_notes(screen, len(ranking.entries) - len(shown), left_out)

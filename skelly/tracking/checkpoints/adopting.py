@@ -22,6 +22,7 @@ from skelly.folder.checkpoints import records, retention
 from skelly.folder.checkpoints.records import CheckpointRecord, link_or_copy
 from skelly.folder.history import RowHistory
 from skelly.folder.journal import Row, rows_backwards
+from skelly.tracking.checkpoints.changes import changes_between, warn_if_unseen
 from skelly.tracking.checkpoints.restoring import go_on_from
 from skelly.tracking.checkpoints.saving import CheckpointSaver
 
@@ -215,6 +216,9 @@ class Pairing:
                 earlier = records.read_records(self._adopter.trial)
                 if found := [r for r in earlier if r.attempt < attempt and is_it(r)]:
                     go_on_from(self._adopter, found[-1])
+                record = self._adopter.trial.read()
+                then = record.params_at(found[-1].attempt if found else attempt - 1)
+                warn_if_unseen(changes_between(then, record.params))
 
     def scored(self, weights: Hashable, values: Mapping[str, Any], iteration: int) -> None:
         """Log the scores of these weights."""

@@ -5,18 +5,20 @@ A saved learning rate says nothing of what the script asked for, since schedules
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import json
-from collections.abc import Callable, Iterator, Mapping
+import weakref
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from torch.optim import lr_scheduler
 
 from skelly.base.values import same
+from skelly.tracking.checkpoints.state import trees
+from skelly.tracking.checkpoints.state.trees import Place, name_of
 
-Place = tuple[Any, ...]  # The keys and indices that lead to something in a checkpoint's dict.
 Group = dict[str, Any]
-_MARK = "_skelly_built"
 _NOT_SETTINGS = ("params", "param_names")
 # What schedules add to a group, and then leave alone.
 BOUNDS = ("initial_lr", "max_lr", "min_lr", "base_momentum", "max_momentum")
@@ -39,6 +41,10 @@ class Built(NamedTuple):
     is_late: bool
 
 
+# Not on the optimizer itself, whose attributes may be its state dict.
+_first_seen: weakref.WeakKeyDictionary[Any, Built] = weakref.WeakKeyDictionary()
+
+
 class Driven:
     """An optimizer in the script's dict, with the schedules there that drive it."""
 
@@ -47,11 +53,16 @@ class Driven:
     ) -> None:
         self.place, self.optimizer, self.schedules = place, optimizer, schedules
         self.name = name_of(place)
-        if _MARK not in vars(optimizer):
+        built = None
+        with contextlib.suppress(TypeError):  # A wrapper may have no hash, or no weak reference.
+            built = _first_seen.get(optimizer)
+        if built is None:
             groups = [_settings(group) for group in optimizer.param_groups]
             states = {at: each.state_dict() for at, each in schedules.items()}
-            vars(optimizer)[_MARK] = Built(*copy.deepcopy((groups, states)), late)
-        self.built: Built = vars(optimizer)[_MARK]
+            built = Built(*copy.deepcopy((groups, states)), late)
+            with contextlib.suppress(TypeError):
+                _first_seen[optimizer] = built
+        self.built = built
         self.defaults: Group = plain(getattr(optimizer, "defaults", {}))
 
     def description(self) -> dict[str, Any]:
@@ -86,9 +97,14 @@ def describe(state: Mapping[str, Any]) -> str:
     return json.dumps({each.name: each.description() for each in optimizers_in(state, late=True)})
 
 
+def stateful_in(state: Mapping[str, Any]) -> dict[Place, Any]:
+    """Find the objects in the script's dict that load a state dict."""
+    return {at: leaf for at, leaf in trees.leaves(dict(state)) if hasattr(leaf, "load_state_dict")}
+
+
 def optimizers_in(state: Mapping[str, Any], *, late: bool) -> list[Driven]:
     """Find the optimizers in the script's dict, noting those that are seen for the first time."""
-    objects = dict(walk(state, lambda value: hasattr(value, "load_state_dict")))
+    objects = stateful_in(state)
     # Accelerate wraps both, and its schedule steps several times or not at all.
     inner = {at: getattr(each, "scheduler", each) for at, each in objects.items()}
     found = []
@@ -102,23 +118,6 @@ def optimizers_in(state: Mapping[str, Any], *, late: bool) -> list[Driven]:
             }
             found.append(Driven(place, optimizer, schedules, late))
     return found
-
-
-def walk(
-    value: Any, is_wanted: Callable[[Any], bool], place: Place = ()
-) -> Iterator[tuple[Place, Any]]:
-    """Yield what is wanted within nested dicts and lists, with its place."""
-    if place and is_wanted(value):
-        yield place, value
-    elif isinstance(value, Mapping) or type(value) in (list, tuple):
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            if not isinstance(item, int | float | str):
-                yield from walk(item, is_wanted, (*place, key))
-
-
-def name_of(place: Place) -> str:
-    """Write a place as messages and records have it."""
-    return ".".join(map(str, place))
 
 
 def _settings(group: Group) -> Group:

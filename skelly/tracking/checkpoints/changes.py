@@ -25,11 +25,16 @@ def changes_between(old: dict[str, Any], new: dict[str, Any]) -> Changes:
     return {n: pair for n, pair in pairs.items() if n not in MACHINE_PARAMS and not same(*pair)}
 
 
+def is_change(changes: Changes, old: Any, new: Any) -> bool:
+    """Say whether some parameter has gone from the one plain value to the other."""
+    return any(same(list(change), [old, new]) for change in changes.values())
+
+
 def warn_if_unseen(changes: Changes) -> None:
     """Warn where the script loads an optimizer's state itself, out of skelly's sight."""
     if names := [name for name in changes if _SOUNDS_LIKE_SETTING.search(name)]:
         warn(
-            f"{first_few(names)} has changed, but the script loads this checkpoint itself, which "
-            "may put the old value back. Set the new one after loading, or give restore_checkpoint "
-            "the optimizer and its schedule in a dict."
+            f"{first_few(names)} has changed, but the script or its framework loads this "
+            "checkpoint, which may put the old value back. Set the new one after loading, or give "
+            "restore_checkpoint the optimizer and its schedule in a dict."
         )

@@ -100,7 +100,11 @@ def load_into(
     def read() -> None:
         wanted = {key: opened.values[key] for key in state}
         opened.values |= opened.read(Fitting(wanted, path, taken))
-        if OWN_KEY in opened.values:
+        if generators is None:
+            for place, generator in own_entry.generators_in(state).items():
+                if trees.at(opened.values, place) is not None:
+                    trees.replaced(opened.values, place, generator.get_state())
+        elif OWN_KEY in opened.values:
             own_entry.give_own_generators(state, opened.values, is_this_ranks=opened.is_this_ranks)
         own_entry.amend(state, opened.values, changes)
 

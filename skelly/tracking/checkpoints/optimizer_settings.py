@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import json
+import math
 import warnings
 from collections.abc import Mapping, MutableMapping
 from typing import Any
@@ -23,14 +24,13 @@ from skelly.tracking.checkpoints.as_built import (
     BOUNDS,
     Driven,
     Group,
-    Place,
     fixed,
-    name_of,
     optimizers_in,
     plain,
-    walk,
+    stateful_in,
 )
-from skelly.tracking.checkpoints.changes import Changes, warn_if_unseen
+from skelly.tracking.checkpoints.changes import Changes, is_change, warn_if_unseen
+from skelly.tracking.checkpoints.state import optimizers, trees
 
 _UNKNOWN: Any = object()
 # Torch makes these buffers only at a first step: the setting, its buffer, and one of that shape.
@@ -46,27 +46,27 @@ class _Amender:
 
     def __init__(self, driven: Driven) -> None:
         self.place, self.name, self.optimizer = driven.place, driven.name, driven.optimizer
-        self.schedules, self.built, self._is_default = (
-            driven.schedules,
-            driven.built,
-            driven.is_default,
-        )
-        self.defaults = driven.defaults
+        self.schedules, self.built = driven.schedules, driven.built
+        self.defaults, self._is_default = driven.defaults, driven.is_default
+        self._has_new_rates = False
 
     def amend(self, saved: Any, first: Mapping[str, Any], changes: Changes) -> None:
         """Put the changed settings into what was saved, and say what they are."""
-        own = _at(saved, self.place)
+        own = trees.at(saved, self.place)
         groups = own.get("param_groups") if isinstance(own, Mapping) else None
-        if self.built.is_late or not groups or len(groups) != len(self.optimizer.param_groups):
+        if not groups or len(groups) != len(self.optimizer.param_groups):
             return  # If it does not fit, loading says so.
+        if self.built.is_late:
+            warn_if_unseen(changes)
+            return
         self._refuse_other_kind(groups[0], first)
-        rates, told = [plain(group.get("lr")) for group in groups], []
+        self._take_values_set_since(groups, changes)
+        rates = self._saved_rates = [plain(group.get("lr")) for group in groups]
+        told = []
         earlier: list[Group] = [*first.get("groups", ()), *[{}] * len(groups)]
         for group, now, then in zip(groups, self.built.groups, earlier, strict=False):
             told += self._amend_group(group, now, then, first.get("defaults", {}), changes)
-        told += self._amend_schedules(
-            saved, groups, first.get("schedules", {}), changes, bool(told)
-        )
+        told += self._amend_schedules(saved, groups, first.get("schedules", {}), changes)
         _add_buffers(own)
         if not same(rates, new := [plain(group.get("lr")) for group in groups]):
             now, then = next(pair for pair in zip(new, rates, strict=True) if not same(*pair))
@@ -83,6 +83,20 @@ class _Amender:
                 "start the new optimizer afresh, leave it out of the dict that you restore.",
                 kind="changed",
             )
+
+    def _take_values_set_since(self, groups: list[Group], changes: Changes) -> None:
+        """An optimizer that served an earlier trial is changed by hand, and not built again."""
+        for built, live, saved in zip(
+            self.built.groups, self.optimizer.param_groups, groups, strict=False
+        ):
+            for key in built.keys() & live.keys() & saved.keys():
+                new = plain(live[key])
+                is_given = any(same(new, value) for _, value in changes.values())
+                if is_given and new not in plain([built[key], _peak(built, key)]):
+                    if self.schedules:
+                        self._warn_of_doubt(key, new, saved[key])
+                    else:
+                        built[key] = copy.deepcopy(live[key])
 
     def _amend_group(
         self, saved: Group, now: Group, then: Group, defaults: Group, changes: Changes
@@ -109,6 +123,7 @@ class _Amender:
                 elif not _rescale(saved, value, old):
                     self._warn_of_doubt(key, new, saved[key])
                     continue
+                self._has_new_rates |= key in ("lr", *BOUNDS)
                 told.append(f"{key} is {_shown(new)}, not {_shown(old)}")
         return told
 
@@ -120,8 +135,7 @@ class _Amender:
         if key in defaults and self._is_default(key, new):
             return defaults[key]
         # With no record of the build, a parameter may yet have gone from the one to the other.
-        is_traced = any(same(list(change), [held, new]) for change in changes.values())
-        return held if is_traced else _UNKNOWN
+        return held if is_change(changes, held, new) else _UNKNOWN
 
     def _warn_of_doubt(self, key: str, new: Any, held: Any) -> None:
         warn(
@@ -136,11 +150,14 @@ class _Amender:
         groups: list[Group],
         first: Mapping[str, Any],
         changes: Changes,
-        has_changed: bool,
     ) -> list[str]:
         told = []
         for place, schedule in self.schedules.items():
-            name, held, built = name_of(place), _at(saved, place), self.built.schedules.get(place)
+            name, held, built = (
+                trees.name_of(place),
+                trees.at(saved, place),
+                self.built.schedules.get(place),
+            )
             if not isinstance(held, MutableMapping) or not isinstance(built, Mapping):
                 continue
             now, then = fixed(plain(built)), first.get(name, {})
@@ -154,19 +171,37 @@ class _Amender:
             # A function's state is in its closure, which no record holds.
             may_differ = bool(changes) and "lr_lambdas" in json.dumps(now)
             can_replay = len(self.schedules) == 1 and _can_replay(schedule, held)
-            if can_replay and (has_changed or is_other or changed or may_differ):
+            is_new = self._has_new_rates or changed or may_differ
+            if can_replay and (is_other or (is_new and not self._was_steered(schedule, held, old))):
                 self._replay(schedule, built, held, groups)
             elif is_other:
                 warn(f"{name!r} starts afresh, as a {kind} has no use for the place of another.")
                 held.clear()
                 held.update(copy.deepcopy(built))
             else:
-                held.update((k, built[k]) for k in changed if same(plain(held.get(k)), old[k]))
-                if has_changed and "_last_lr" in held:
+                for key in changed:
+                    if same(plain(held.get(key)), old[key]):
+                        held[key] = built[key]
+                    elif key == "base_lrs" and all(old[key]):
+                        rates = zip(held[key], built[key], old[key], strict=True)
+                        held[key] = [rate * new / first for rate, new, first in rates]
+                if self._has_new_rates and "_last_lr" in held:
                     held["_last_lr"] = [group["lr"] for group in groups]
                 if changes and not then:
                     self._warn_of_schedule(name, now, fixed(plain(held)))
         return told
+
+    def _was_steered(self, schedule: Any, held: Mapping[str, Any], first: Group) -> bool:
+        """Say whether training moved the rate off its schedule, which a replay would undo."""
+        settings = fixed(plain(held))
+        if not all(same(settings[key], first[key]) for key in first.keys() & settings.keys()):
+            return True
+        if not hasattr(schedule, "_get_closed_form_lr"):  # Those that have none recompute the rate.
+            return False
+        earlier = copy.copy(schedule)
+        vars(earlier).update(held)
+        pairs = zip(plain(earlier._get_closed_form_lr()), self._saved_rates, strict=False)
+        return not all(math.isclose(due, rate, rel_tol=1e-4, abs_tol=1e-12) for due, rate in pairs)
 
     def _warn_of_schedule(self, name: str, now: Group, held: Group) -> None:
         if keys := [k for k in now if k in held and k != "base_lrs" and not same(now[k], held[k])]:
@@ -210,26 +245,40 @@ def amend(
         described: What `describe` gave when it was saved. Older checkpoints have none.
     """
     first = json.loads(described or "{}")
-    optimizers = optimizers_in(state, late=False)
-    for each in optimizers:
+    driven = optimizers_in(state, late=False)
+    for each in driven:
         _Amender(each).amend(saved, first.get(each.name, {}), changes)
-    seen = {each.place for each in optimizers}
-    held = (at for at, _ in walk({k: saved.get(k) for k in state}, _is_optimizer_state))
-    if any(place not in seen for place in held):
+    if not changes:
+        return
+    objects = stateful_in(state)
+    for place, each in objects.items():
+        if any(_holds(each, one.optimizer) for one in driven):
+            _take_parameters(trees.name_of(place), each, trees.at(saved, place), changes)
+    with_objects = {place[0] for place in objects}
+    if _has_optimizer_state([saved[key] for key in state if key not in with_objects]):
         warn_if_unseen(changes)
 
 
-def _is_optimizer_state(value: Any) -> bool:
-    return isinstance(value, Mapping) and "param_groups" in value
+def _holds(holder: Any, optimizer: Any) -> bool:
+    return any(value is optimizer for value in getattr(holder, "__dict__", {}).values())
 
 
-def _at(saved: Any, place: Place) -> Any:
-    try:
-        for key in place:
-            saved = saved[key]
-    except (LookupError, TypeError):
-        return None
-    return saved
+def _take_parameters(name: str, schedule: Any, held: Any, changes: Changes) -> None:
+    """In a schedule of any kind, keep each attribute that is a changed parameter's new value."""
+    numbers = {k: v for k, v in vars(schedule).items() if type(v) in (int, float, str)}
+    for key, value in fixed(numbers).items() if trees.is_dict(held) else ():
+        # Counters start at 0 or 1, and pass through many values.
+        is_telling = key in held and repr(value) not in ("0", "1")
+        if is_telling and is_change(changes, old := plain(held[key]), value):
+            held[key] = value
+            say(f"{name!r} goes on with {key}={_shown(value)}, not {_shown(old)}")
+
+
+def _has_optimizer_state(tree: Any) -> bool:
+    if optimizers.is_state_dict(tree):
+        return True
+    items = tree.values() if trees.is_dict(tree) else tree if trees.is_sequence(tree) else ()
+    return any(map(_has_optimizer_state, items))
 
 
 def _cycled(group: Group) -> list[str]:

@@ -127,6 +127,14 @@ def test_resuming_keeps_the_rows_up_to_the_checkpoint(k, trials):
     assert k.loss_of(best().checkpoint) == 0
 
 
+def test_a_resume_with_another_rate_warns_that_the_checkpoint_wins(k, capsys):
+    with skelly.trial(params={"lr": 0.1}):
+        path = fit(k, max_epochs=1).checkpoint_callback.best_model_path
+    with skelly.trial(params={"lr": 0.001}, resume="last", allow_changes=True):
+        fit(k, ckpt_path=path)
+    assert "may put the old value back" in capsys.readouterr().err
+
+
 def test_the_other_package_works_too(kit, monkeypatch):
     monkeypatch.setenv("LIGHTNING_PACKAGE", "pytorch_lightning")
     k = kit("lightning_run.py")

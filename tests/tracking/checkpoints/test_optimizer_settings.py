@@ -213,3 +213,78 @@ def test_a_script_that_loads_the_optimizer_itself_is_warned(state, changed, caps
     with skelly.trial("proj", changed, fork="base"):
         skelly.restore_checkpoint(state if callable(state) else dict(state))
     assert ("may put the old value back" in capsys.readouterr().err) == ("lr" in changed)
+
+
+def cut_the_group(optimizer, step):
+    if step == 2:
+        optimizer.param_groups[0]["lr"] /= 8
+
+
+@pytest.mark.parametrize("changed", [{"decay": 0.5}, {"lr": 0.2}, {"steps": 40}])
+def test_a_cut_that_training_made_on_top_of_a_schedule_stays(changed):
+    def slow(optimizer, p):
+        return schedules.StepLR(optimizer, p["steps"])
+
+    train({}, slow, each=cut_the_group, name="base")
+    groups = train(changed, slow, fork="base")[0][STEPS - 1]
+    lr = changed.get("lr", 0.1)
+    assert [group["lr"] for group in groups] == pytest.approx([lr / 8, lr * 2])
+
+
+@pytest.mark.parametrize("changed", [{"steps": 40}, {"lr": 0.2}])
+def test_a_cut_that_training_made_in_a_schedule_stays(changed):
+    made = []
+
+    def constant(optimizer, p):
+        made.append(schedules.LambdaLR(optimizer, lambda step: 1.0))
+        return made[-1]
+
+    def cut(optimizer, step):
+        if step == 2:
+            made[-1].base_lrs = [rate / 8 for rate in made[-1].base_lrs]
+
+    train({}, constant, each=cut, name="base")
+    seen, _ = train(changed, constant, fork="base")
+    rates = [groups[0]["lr"] for groups in seen.values()]
+    assert rates == pytest.approx([changed.get("lr", 0.1) / 8] * len(seen))
+
+
+class Homemade:
+    def __init__(self, optimizer, p):
+        self.opt, self.peak, self.total, self.count = optimizer, p["lr"], p["steps"], 0
+
+    @property
+    def param_groups(self):
+        return self.opt.param_groups
+
+    def step(self):
+        self.count += 1
+        self.opt.param_groups[0]["lr"] = self.peak * (1 - self.count / self.total)
+
+    def state_dict(self):
+        return {key: value for key, value in vars(self).items() if key != "opt"}
+
+    def load_state_dict(self, state):
+        vars(self).update(state)
+
+
+def test_a_schedule_of_ones_own_takes_the_changed_parameters_that_it_holds():
+    changed = {"lr": 0.001, "steps": 50}
+    train({}, Homemade, name="base")
+    expected = train(changed, Homemade)[0][STEPS - 1][0]["lr"]
+    assert train(changed, Homemade, fork="base")[0][STEPS - 1][0]["lr"] == expected
+
+
+@pytest.mark.parametrize("name", ["none", "cosine"])
+def test_an_optimizer_that_serves_several_trials_takes_a_new_rate_or_warns(name, capsys):
+    optimizer = SGD(torch.nn.Linear(1, 1).parameters(), 0.1)
+    state = {"optimizer": optimizer, "scheduler": SCHEDULES[name](optimizer, {"steps": 9})}
+    with skelly.trial("proj", {"lr": 0.1}, name="base"):
+        skelly.restore_checkpoint(state)
+        skelly.save_checkpoint(state, iteration=0)
+    for lr in (0.01, 0.001):
+        optimizer.param_groups[0]["lr"] = lr
+        with skelly.trial("proj", {"lr": lr}, fork="base"):
+            skelly.restore_checkpoint(state)
+        assert optimizer.param_groups[0]["lr"] == (lr if name == "none" else 0.1)
+    assert ("cannot tell" in capsys.readouterr().err) == (name != "none")
