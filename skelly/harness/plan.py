@@ -19,7 +19,7 @@ from skelly.harness.flags.harness_flags import DEFAULT_SEED, is_seed
 from skelly.harness.replay.recorded import Recorded
 from skelly.harness.replay.value_types import describe
 from skelly.tracking import resuming
-from skelly.tracking.lifecycle import Trial, found_done
+from skelly.tracking.lifecycle import Trial
 
 if TYPE_CHECKING:
     from skelly.tracking.forking import ForkPoint
@@ -92,7 +92,7 @@ def run_in(trial: Trial, plan: TrialPlan) -> Any:
     place = None
     try:
         with _pushing(trial, plan.remote), trial:
-            if plan.resume == "auto" and found_done(trial):
+            if plan.resume == "auto" and trial.already_completed:
                 if trial.is_owner:
                     say(f"nothing to do: {_short_path(trial.dir)} has completed this work")
                 return None

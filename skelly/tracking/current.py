@@ -13,7 +13,7 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import console, ranks
 from skelly.tracking.meeting.launching import watch_for_groups
-from skelly.tracking.process.places import SEVERAL, Opening, Place, outward
+from skelly.tracking.process.places import SEVERAL, Address, Opening, Place, outward
 from skelly.tracking.recorder import Observer, Recorder
 from skelly.tracking.runtime import guests, places, stand_ins
 
@@ -141,7 +141,7 @@ def join(address: str) -> Target:
             to say where the trial is. In a block that replaces values, the role ends with the name
             of the folder that holds them.
     """
-    role, number, folder = [*address.split(":", 2), "", ""][:3]
+    role, number, folder = Address.parse(address)
     draft = role.removeprefix("replacing")
     is_replacing = draft != role and files.is_from_aside(draft)
     is_known = is_replacing or role in ("guest", "reopened", "observer", "rank")
@@ -154,7 +154,7 @@ def join(address: str) -> Target:
         from skelly.tracking.notices import Seat
 
         return Follower(Seat.parse(folder))
-    if role == "observer" or ranks.is_follower():
+    if role == "observer" or (ranks.is_follower() and not ranks.is_fork_of_a_member()):
         return Observer.of(TrialDir(folder), int(number))
     watch_for_groups()
     with places.lock:

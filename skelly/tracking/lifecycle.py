@@ -202,6 +202,7 @@ class Trial(TrialHandle):
             self._site,
             self._masked,
             self._resume,
+            {"name": self._name, "tags": self._tags, "fork": self._fork and str(self._fork.origin)},
             has_flags=self._launch.has_flags,
         )
         self._recorder = self._follower = turn.follower(may_be_a_task=self._reserved_id is None)
@@ -246,6 +247,8 @@ class Trial(TrialHandle):
                     self._recorder.finish_saves()
         finally:
             self._return_generators()
+            if self._turn is not None:
+                self._turn.end()
             if self._follower is not None:
                 self._follower.leave(has_failed=isinstance(error, Exception))
         return isinstance(error, Pruned) and self._reserved_id is not None
@@ -360,11 +363,6 @@ class Trial(TrialHandle):
             with trial.updating() as record:
                 relabel(record, name=self._name or None, add=self._tags)
         return trial, record
-
-
-def found_done(trial: Trial) -> bool:
-    """Say whether `resume="auto"` found a started trial's work done. Other ranks know it too."""
-    return trial.already_completed
 
 
 def followed_dir(trial: Trial) -> Path | None:

@@ -53,9 +53,22 @@ def next_topic(site: str) -> str:
     return f"{runtime.turns[site]}-{site}"
 
 
+def is_first(topic: str) -> bool:
+    """Say whether a topic is the first from its place in the script."""
+    return topic.startswith("1-")
+
+
+def is_about(notice: Notice, project: ProjectDir) -> bool:
+    """Say whether rank 0 means this project, which another node may mount at another path."""
+    is_here = "trial" in notice and project.trial(TrialDir(notice["trial"]).id).exists()
+    return is_here or os.path.realpath(notice["project"]) == os.path.realpath(project.path)
+
+
 def post(project: ProjectDir, topic: str, content: Notice, *, is_awaited: bool) -> None:
     """As rank 0, leave a notice. One that no rank awaits is kept for those that may yet start."""
-    notice = content | {"id": os.urandom(8).hex()}
+    if runtime.kept_apart:  # It only seems to be rank 0, whose notice it would write over.
+        return
+    notice = content | {"id": os.urandom(8).hex(), "project": str(project.path)}
     runtime.notices.append((project, topic, notice))
     if is_awaited:
         with contextlib.suppress(OSError):  # The trial itself says so, if it cannot be written.
@@ -85,7 +98,8 @@ def _clear_old(project: ProjectDir) -> None:
     with contextlib.suppress(OSError):
         for old in project.launches.iterdir():
             with contextlib.suppress(OSError):
-                if old.stat().st_mtime < time.time() - _LIFE_S:
+                is_old = old.stat().st_mtime < time.time() - _LIFE_S
+                if is_old and not TrialDir(old).exists():  # A trial that was set aside is kept.
                     files.remove(old)
 
 
@@ -258,7 +272,10 @@ def as_rank_zero(project: ProjectDir, question: str, answer: Callable[[], Any]) 
     topic = next_topic(call_site(question))
     if ranks.is_follower():
         seat = Seat.take(project, topic)
-        if "answer" in (notice := seat.wait() or {}):
+        notice = seat.wait() or {}
+        if notice and not (ranks.is_declared() or is_about(notice, project)):
+            return answer()
+        if "answer" in notice:
             return notice["answer"]
         # Rank 0 posts before it goes on, so while there is no notice, nothing has changed.
         own = answer()

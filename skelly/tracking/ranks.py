@@ -2,6 +2,7 @@
 
 A process is one of several ranks only on firm evidence: it is in a torch process group, or
 `WORLD_SIZE` says so. The tasks of `srun`, `mpirun` and `mp.spawn` are as often independent.
+A group may also hold an ensemble, so a process that has a trial of its own there stands alone.
 """
 
 from __future__ import annotations
@@ -13,8 +14,6 @@ from typing import Any, NamedTuple
 
 from skelly.tracking import runtime
 from skelly.tracking.process import groups
-
-GROUP_MODULE = groups.MODULE
 
 # A task's number, how many there are, and what names their launch. MPI comes first, since its
 # tasks inherit the variables of a Slurm job around them.
@@ -55,12 +54,24 @@ def is_follower() -> bool:
 
 def standing() -> Standing:
     """Return this process's rank and the number of ranks."""
+    if runtime.kept_apart:
+        return Standing()
     declared = _declared()
     if (joined := group()) is None:
         return declared
     # The first of a group within the launch, as of one replica, still follows the launch's first.
     is_part = declared.rank > 0 and joined.rank() == 0 and joined.size() < declared.size
     return declared if is_part else Standing(joined.rank(), joined.size())
+
+
+def is_declared() -> bool:
+    """Say whether `WORLD_SIZE` makes this process a rank, which leaves it no trial of its own."""
+    return _declared().size > 1
+
+
+def is_fork_of_a_member() -> bool:
+    """Say whether this process has a rank only from the process group of a parent that forked."""
+    return group() is not None and group() is runtime.unusable_group and not is_declared()
 
 
 def group() -> Any:

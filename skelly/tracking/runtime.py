@@ -57,6 +57,8 @@ waited_in_vain = False
 unusable_group: Any = None
 # What each open trial does when this process joins a process group.
 group_listeners: list[Callable[[], None]] = []
+# The `Turn` of each open trial that this process keeps apart from rank 0's.
+kept_apart: set[Any] = set()
 # For each `Recorder` made before this process knew that it is not rank 0, what replaces it.
 stand_ins: dict[Any, Any] = {}
 # For a rank that this process starts: what `skelly run` was given, or else all that follows
@@ -114,7 +116,7 @@ def start_afresh() -> None:
     global invocation, block_hook, declared_size, waited_in_vain, run_target
     invocation = block_hook = run_target = None
     declared_size, waited_in_vain = 1, False
-    for of_ranks in (turns, notices, stand_ins, rerun_arguments, hidden_variables):
+    for of_ranks in (turns, notices, kept_apart, stand_ins, rerun_arguments, hidden_variables):
         of_ranks.clear()
     for left in (blocks_by_job, taken_for, in_doubt, saving, stopped_by, unanswered):
         left.clear()

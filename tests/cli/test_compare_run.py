@@ -288,7 +288,9 @@ def test_a_block_that_cannot_be_repeated_starts_nothing(sides, settle, params, w
     assert word in done.err and not done.out and len(records()) == 2
 
 
-@pytest.mark.parametrize("harm", ["imported", "notebook", "uncopied", "edited", "lost", "ranks"])
+@pytest.mark.parametrize(
+    "harm", ["imported", "notebook", "uncopied", "edited", "lost", "ranks", "process group"]
+)
 def test_a_side_that_cannot_run_again_starts_nothing_on_either(sides, settle, harm):
     ids = sides()
     folder, record = Path("proj/trials", ids[1]), records()[1]
@@ -301,6 +303,8 @@ def test_a_side_that_cannot_run_again_starts_nothing_on_either(sides, settle, ha
         record["provenance"]["source"]["files"] = {}
     elif harm == "ranks":
         record["provenance"]["environment"]["WORLD_SIZE"] = "4"
+    elif harm == "process group":
+        record["attempts"][-1]["ranks"] = 2
     elif harm == "edited":
         next(folder.rglob("model.py")).write_text("GAIN = 3")
     else:

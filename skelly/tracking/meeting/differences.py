@@ -50,9 +50,24 @@ def compare(first: Mapping[str, Any], own: Mapping[str, Any], rank: int) -> Diff
     return found
 
 
+def unshared(first: Mapping[str, Any], own: Mapping[str, Any]) -> list[str]:
+    """Name the parameters, a seed among them, by which a process may be doing work of its own."""
+    return [
+        name
+        for name, value in own.items()
+        if not (name in first and same(first[name], value))
+        and (is_seed(name) or not _is_placement(name, first.get(name)))
+    ]
+
+
+def is_seed(name: str) -> bool:
+    """Say whether a parameter is named as a seed."""
+    return "seed" in words_of(name)
+
+
 def _is_placement(name: str, first: Any) -> bool:
     words = [word for word in words_of(name) if word not in _SUFFIXES]
-    if name in MACHINE_PARAMS or "seed" in words:
+    if name in MACHINE_PARAMS or is_seed(name):
         return True
     if _PLACES.intersection(words[-1:]):
         return _AMOUNTS.isdisjoint(words)

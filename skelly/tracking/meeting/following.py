@@ -26,8 +26,7 @@ _WAIT_S = 600.0
 _WATCH_S = 0.5
 _GIVE_THE_SAME = (
     "Ranks share one trial, so give them the same values, and work out inside the trial what is "
-    "meant to differ. Independent tasks get a trial each if they have neither WORLD_SIZE nor a "
-    "process group."
+    "meant to differ. Independent tasks get a trial each if WORLD_SIZE is not set."
 )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from skelly.tracking import notices, ranks, runtime
 from skelly.tracking.process import groups
+from skelly.tracking.process.places import Address
 
 
 @functools.cache
@@ -34,9 +35,9 @@ def _stop_being_a_guest() -> None:
 
     for guest in runtime.guests:
         runtime.stand_ins[guest] = Observer.of(guest.trial, guest.journal.attempt)
-    role, _, rest = runtime.places.parent.address.partition(":")
-    if role in ("guest", "reopened"):
-        runtime.places.adopt(f"observer:{rest}", runtime.places.parent.note)
+    address = Address.parse(runtime.places.parent.address)
+    if address.role in ("guest", "reopened"):
+        runtime.places.adopt(str(address._replace(role="observer")), runtime.places.parent.note)
 
 
 def starts_a_rank(command: Any, environment: Mapping[str, str] | None) -> bool:

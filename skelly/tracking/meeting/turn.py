@@ -8,12 +8,14 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from skelly.base.messages import warn
-from skelly.base.values import encode
+from skelly.base.text import first_few
+from skelly.base.values import decode, encode
 from skelly.errors import SkellyError, UsageError
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Record
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import notices, ranks, runtime
+from skelly.tracking.process.places import Address
 
 # Only other ranks than 0 load it.
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ class Turn:
         site: Where the script opens it, from `notices.call_site`.
         given: This process's parameters, masked.
         resume: What the trial was asked to resume. The harness has made it a `TrialDir`.
+        asked: The trial's other arguments that tell one trial from another, such as its name.
         has_flags: Whether the parameters came from a command line that skelly parsed.
     """
 
@@ -41,16 +44,20 @@ class Turn:
         site: str,
         given: Mapping[str, Any],
         resume: object,
+        asked: Mapping[str, str | list[str] | None],
         *,
         has_flags: bool,
     ) -> None:
         if resume is not None and (named := _trial_at(resume)):
             project = ProjectDir.of(named)
         self._project, self._given, self._resume = project, dict(given), resume
+        self._asked = {**asked, "resume": _text(resume)}
         self._topic, self._has_flags = notices.next_topic(site), has_flags
 
     def follower(self, *, may_be_a_task: bool) -> Follower | None:
         """Return what this process follows rank 0 with, or None if it owns its trial."""
+        if ranks.is_follower() and not ranks.is_declared():
+            return self._following_member()
         if ranks.is_follower():
             follower = self._new_follower(self._seat(), _inherited())
             follower.begin()
@@ -58,13 +65,48 @@ class Turn:
         is_unsure = may_be_a_task and not ranks.is_distributed() and ranks.task_number()
         return self._following_task() if is_unsure and self._resume is not None else None
 
+    def _following_member(self) -> Follower | None:
+        """A group may hold an ensemble, so only the same request as rank 0's shares its trial."""
+        from skelly.tracking.meeting.differences import is_seed
+
+        seat, rank = self._seat(), ranks.rank()
+        notice = seat.wait(afresh=notices.is_first(self._topic))
+        if not notice:
+            warn(
+                f"Rank {rank} keeps a trial of its own, as rank 0 has opened none at this line. If "
+                "they are to share one, set WORLD_SIZE, or call torch.distributed.barrier() first."
+            )
+        elif not (unlike := self._unlike(notice)):
+            follower = self._new_follower(seat)
+            follower.accept(notice)
+            return follower
+        elif all(map(is_seed, unlike)):
+            warn(
+                f"Rank {rank} keeps a trial of its own, as it has another seed than rank 0. If the "
+                "ranks train one model, set WORLD_SIZE, or give them one seed and reseed inside "
+                "the trial. If not, give each trial its own name."
+            )
+        runtime.kept_apart.add(self)
+        return None
+
+    def _unlike(self, notice: notices.Notice) -> list[str]:
+        """Name what this process has asked for, and rank 0 has not."""
+        from skelly.tracking.meeting.differences import unshared
+
+        found = [name for name, value in self._asked.items() if notice["asked"][name] != value]
+        if not notices.is_about(notice, self._project):
+            found = ["project"]
+        return found + unshared(decode(notice["given"]), self._given)
+
+    def end(self) -> None:
+        """Be a rank again, if this trial was kept apart from rank 0's."""
+        runtime.kept_apart.discard(self)
+
     def _following_task(self) -> Follower | None:
         """Tasks that will join a group only inside the trial did so before, if it is resumed."""
         seat = self._seat()
         notice, follower = seat.wait(), self._new_follower(seat)
-        if not notice or not notice.get("was_ranked") or follower.differences(notice).settings:
-            return None
-        if self._resume != "auto" and notice["resume"] != _text(self._resume):
+        if not notice or not notice.get("was_ranked") or self._unlike(notice):
             return None
         follower.accept(notice)
         return follower
@@ -87,6 +129,10 @@ class Turn:
             yield
         except SkellyError as error:
             self._post({"error": str(error), "kind": error.kind})
+            self.end()
+            raise
+        except BaseException:
+            self.end()
             raise
 
     def announce(self, trial: TrialDir, record: Record, attempt: int, *, is_done: bool) -> None:
@@ -100,13 +146,12 @@ class Turn:
                 "attempt": attempt,
                 "is_done": is_done,
                 "was_ranked": any(each.ranks > 1 for each in record.attempts),
-                "resume": _text(self._resume),
-                "given": encode(self._given),
                 "params": dict(record.params),
             }
         )
 
     def _post(self, content: notices.Notice) -> None:
+        content = content | {"asked": self._asked, "given": encode(self._given)}
         is_awaited = ranks.is_distributed() or ranks.task_number() == 0
         notices.post(self._project, self._topic, content, is_awaited=is_awaited)
 
@@ -116,12 +161,14 @@ class Turn:
         notice, follower = seat.wait(afresh=True), self._new_follower(seat)
         if not notice or "trial" not in notice:
             warn(f"Rank {rank} keeps a trial of its own, as rank 0 has none here. {_TELL_EARLY}")
+            runtime.kept_apart.add(self)
             return None
-        if (found := follower.differences(notice)).settings:
+        if unlike := self._unlike(notice):
             warn(
-                f"Rank {rank} keeps a trial of its own, as it was given other parameters than "
-                f"rank 0: {found}. If the ranks train one model, neither trial describes it."
+                f"Rank {rank} keeps a trial of its own, as it differs from rank 0 in "
+                f"{first_few(unlike)}. If the ranks train one model, neither trial describes it."
             )
+            runtime.kept_apart.add(self)
             return None
         if own_attempt > 1 or notice["attempt"] > 1:
             raise UsageError(
@@ -164,7 +211,7 @@ def _text(resume: object) -> str | None:
 
 def _inherited() -> tuple[TrialDir, int] | None:
     """Return the trial of a parent that may be rank 0, and has started this rank by hand."""
-    role, number, folder = [*runtime.places.parent.address.split(":", 2), "", ""][:3]
+    role, number, folder = Address.parse(runtime.places.parent.address)
     is_by_hand = not ranks.is_elastic() and ranks.parent_process() is None
     is_known = role in ("guest", "observer") and number.isdigit()
     return (TrialDir(folder), int(number)) if is_by_hand and is_known else None

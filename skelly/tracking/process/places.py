@@ -13,13 +13,29 @@ import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar, Token
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from skelly.base import settings
 from skelly.folder import liveness
 
 SEVERAL = "several"
 _BIRTHPLACE = "_skelly_place"
+
+
+class Address(NamedTuple):
+    """The parts of a place's address, which `current.join` explains. Missing ones are empty."""
+
+    role: str = ""
+    attempt: str = ""
+    folder: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Address:
+        """Undo `str`."""
+        return cls(*text.split(":", 2))
+
+    def __str__(self) -> str:
+        return ":".join(self)
 
 
 class Place:

@@ -65,6 +65,19 @@ def project():
     return skelly.Project("proj")
 
 
+def test_old_notices_are_cleared_and_a_trial_that_was_set_aside_is_kept(monkeypatch):
+    with skelly.trial("proj") as trial:
+        pass
+    aside, stale = Path("proj/.launches", trial.id), Path("proj/.launches/0badf00d")
+    stale.mkdir(parents=True)
+    trial.dir.rename(aside)
+    for folder in (aside, stale):
+        os.utime(folder, (0, 0))
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with skelly.trial("proj"):
+        assert (aside.exists(), stale.exists()) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("variables", "expected"),
     [

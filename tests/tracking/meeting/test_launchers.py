@@ -76,12 +76,44 @@ SPAWN = """
         train(rank, "inside")
         handle.metric(x=rank)
 
+    def log(handle, x):
+        handle.metric(x=x)
+
+    def members(rank):
+        pool = torch.multiprocessing.get_context("fork").Pool(1)
+        for project, options in {
+            "names": dict(name=f"member{rank}"),
+            "seeds": dict(seed=rank),
+            "folds": dict(params=dict(fold=rank)),
+            f"own{rank}": {},
+        }.items():
+            for resume in (None, "last")[: 1 + project.startswith("own")]:
+                with skelly.trial(project, resume=resume, **options) as trial:
+                    assert trial.is_owner
+                    start = skelly.restore_checkpoint({})
+                    pool.apply(log, [trial, rank])
+                    assert skelly.save_checkpoint({"w": rank}, iteration=start).exists()
+        pool.close()
+        skelly.tracking.notices.PATIENCE_S = 0
+        if rank:
+            with skelly.trial("lone"):
+                skelly.metric(x=rank)
+        skelly.tracking.notices.PATIENCE_S = 60
+        distributed.destroy_process_group()
+        with skelly.trial("joining", name=f"member{rank}"):
+            join(rank, "latecomers")
+            skelly.metric(x=rank)
+            distributed.barrier()
+            distributed.destroy_process_group()
+
     def around(rank):
         with skelly.trial("proj", dict(task=rank, lr=rank / 2)):
             skelly.metric(x=rank)
         join(rank, "early")
         with skelly.trial("proj", dict(label="early", rank=rank)):
             train(rank, "early")
+        join(rank, "members")
+        members(rank)
         for label in ("late", "resumed"):
             with skelly.trial("proj", dict(label="late", rank=rank), resume="auto") as trial:
                 join(rank, label)
@@ -99,7 +131,13 @@ SPAWN = """
 
 @pytest.mark.parametrize("method", ["spawn", "fork"])
 def test_mp_spawn_inside_a_trial_and_around_one(script, run, method):
-    run(sys.executable, script(PRELUDE + SPAWN), method)
+    errors = run(sys.executable, script(PRELUDE + SPAWN), method).stderr
+    for project in ("names", "seeds", "folds", "joining"):
+        frame = skelly.Project(project).metrics("x")
+        assert (frame["trial_id"].nunique(), sorted(frame["x"])) == (2, [0, 1]), project
+    apart = [skelly.Project(name).metrics("x")["x"].tolist() for name in ("own0", "own1", "lone")]
+    assert apart == [[0, 0], [1, 1], [1]]
+    assert errors.count("keeps a trial of its own") == 3  # For seeds, lone and joining.
     inside, early, late, resumed = map(reported, ["inside", "early", "late", "resumed"])
     assert [rows(each[0]) for each in (inside, early, late)] == [[0, 0], [0], [0, 0]]
     assert resumed == [late[0], "1", "7"]
@@ -107,6 +145,30 @@ def test_mp_spawn_inside_a_trial_and_around_one(script, run, method):
     independent = [record for record in records() if "task" in record["params"]]
     assert sorted(rows(record["id"]) for record in independent) == [[0], [1]]
     assert [record["status"] for record in records()] == ["completed"] * 5
+
+
+def test_a_sweep_of_a_script_that_spawns_its_ranks(script, run):
+    source = """
+    def work(rank, lr):
+        place = (skelly.trial_dir() / "rendezvous").as_uri()
+        distributed.init_process_group("gloo", place, rank=rank, world_size=2)
+        report(f"lr{lr}")
+        skelly.metric(x=lr + rank, iteration=0)
+        skelly.save_checkpoint({"w": lr}, iteration=0, background=True)
+        distributed.barrier()
+
+    @skelly.experiment
+    def train(lr: float = 0.1):
+        torch.multiprocessing.spawn(work, [lr], 2)
+
+    if __name__ == "__main__":
+        skelly.execute(train)
+    """
+    run(sys.executable, "-m", "skelly", "sweep", script(PRELUDE + source), "--grid", "lr=0.5")
+    (record,) = records()
+    assert (record["status"], reported("lr0.5")) == ("completed", [record["id"]])
+    trial = skelly.Project("proj").trial(record["id"])
+    assert (rows(record["id"]), len(trial.checkpoints)) == ([0.5], 1)
 
 
 LIGHTNING = """
@@ -323,6 +385,32 @@ def test_accelerate_through_mpirun(script, run):
         env=allowed | options,
     )
     assert_independent_tasks_then_ranks()
+    source = """
+    from accelerate import Accelerator
+
+    def train(project, until, **options):
+        accelerator = Accelerator()
+        torch.manual_seed(len(options))
+        model = torch.nn.Linear(2, 1)
+        model, optimizer = accelerator.prepare(model, torch.optim.Adam(model.parameters()))
+        state = {"model": model, "optimizer": optimizer}
+        torch.manual_seed(len(options) + accelerator.process_index)
+        with skelly.trial(project, **options):
+            for step in range(skelly.restore_checkpoint(state), until):
+                optimizer.zero_grad()
+                accelerator.backward(model(torch.randn(2)).square().sum())
+                optimizer.step()
+                report(f"{project}{step}", *model.module.weight.flatten().tolist())
+                skelly.save_checkpoint(state, iteration=step)
+            accelerator.wait_for_everyone()
+
+    train("unbroken", 3)
+    train("broken", 2)
+    train("broken", 3, resume="last")
+    """
+    path = script(PRELUDE + source, "resuming.py")
+    run(sys.executable, *launcher, "--mpirun_hostfile=hosts", path, env=allowed | options)
+    assert reported("broken2") == [reported("broken0")[0], *reported("unbroken2")[1:]]
 
 
 @pytest.fixture
