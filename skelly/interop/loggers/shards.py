@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from pathlib import Path
 
 from skelly.base import files
@@ -27,12 +28,17 @@ def has_every_shard(checkpoint: files.StrPath) -> bool:
 
 
 def _missing_from(folder: Path) -> str | None:
-    from torch.distributed.checkpoint.filesystem import FileSystemReader
+    from skelly.tracking.checkpoints.sharded.listing import METADATA, read_metadata
 
-    if not (folder / ".metadata").exists():
-        return ".metadata"
+    try:
+        pieces = read_metadata(folder).storage_data.values()
+    except (OSError, EOFError):
+        return METADATA
+    except pickle.UnpicklingError as error:  # A library may put classes of its own there.
+        warn(f"Cannot tell whether {folder} has every shard: {error}.", key="unread shards")
+        return None
     sizes = {file.name: file.stat().st_size for file in folder.iterdir()}
-    for piece in FileSystemReader(folder).read_metadata().storage_data.values():
+    for piece in pieces:
         if sizes.get(piece.relative_path, -1) < piece.offset + piece.length:
             return str(piece.relative_path)
     return None

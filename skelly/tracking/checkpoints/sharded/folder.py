@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import io
 import math
-import pickle
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,22 +20,13 @@ from torch.distributed.checkpoint.planner_helpers import create_read_items_for_c
 
 from skelly.errors import SkellyError
 from skelly.tracking.checkpoints import hashed_file, torch_files
+from skelly.tracking.checkpoints.sharded.listing import METADATA, read_metadata
 from skelly.tracking.checkpoints.sharded.merging import Holding, Merger, TensorOutline
 from skelly.tracking.checkpoints.state import shards, trees
 from skelly.tracking.checkpoints.state.putting import Unread
 from skelly.tracking.checkpoints.state.trees import Place
 
 _VALUES = "values.pt"
-_METADATA = ".metadata"
-_IN_METADATA = {
-    metadata.__name__: {
-        *("Metadata", "MetadataIndex", "StorageMeta", "TensorProperties", "_MEM_FORMAT_ENCODING"),
-        *("BytesStorageMetadata", "ChunkStorageMetadata", "TensorStorageMetadata"),
-    },
-    filesystem.__name__: {"_StorageInfo"},
-    "torch.serialization": {"_get_layout"},
-    "torch": {"Size", *(name for name, v in vars(torch).items() if isinstance(v, torch.dtype))},
-}
 
 
 def _rank_file(rank: int) -> str:
@@ -204,8 +194,7 @@ class Folder:
     def read(self, reads: list[tuple[Unread, Any]]) -> None:
         """Fill this rank's parts of some tensors, from whichever files hold them."""
         with self._checking():
-            with open(self._path / _METADATA, "rb") as file:
-                described = _MetadataUnpickler(file).load()
+            described = read_metadata(self._path)
             for unread, target in reads:
                 parts = shards.parts_of(target)
                 for item in _read_items(unread.key, parts, described):
@@ -232,7 +221,7 @@ class Folder:
             cause = str(error).partition("\n")[0] or repr(error)
             raise SkellyError(
                 f"The sharded checkpoint {self._path} cannot be read ({cause}). Copy all of its "
-                f"files again, {_METADATA} among them, or use another.",
+                f"files again, {METADATA} among them, or use another.",
                 kind="damaged",
             ) from None
 
@@ -246,12 +235,3 @@ def _read_items(key: str, parts: Mapping[Any, torch.Tensor], described: Any) -> 
     if sum(math.prod(item.lengths) for item in items) != sum(t.numel() for t in parts.values()):
         raise ValueError(f"a part of {key} is missing")
     return items
-
-
-class _MetadataUnpickler(pickle.Unpickler):
-    """torch opens this file with plain pickle, which runs whatever the file names."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        if name not in _IN_METADATA.get(module, ()):
-            raise pickle.UnpicklingError(f"{_METADATA} names {module}.{name}")
-        return super().find_class(module, name)
