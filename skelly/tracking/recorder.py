@@ -160,7 +160,7 @@ class Recorder:
 
         trial, attempt = self.trial, self.journal.attempt
         if self._saves is None:
-            self._saves = Saves(lambda: (trial, attempt), self._saver, self.alerts.check_monitors)
+            self._saves = Saves(lambda: (trial, attempt), self._saver, self.alerts)
         path = self._saves.save(state, SaveRequest(iteration, *options))
         self.saved_at[iteration_number(iteration)] = time.time()
         self.alerts.check_monitors()
@@ -238,7 +238,7 @@ class Observer:
         from skelly.tracking.checkpoints.saves import Saves
         from skelly.tracking.checkpoints.saving import SaveRequest
 
-        self._saves = self._saves or Saves(lambda: self.place, None)
+        self._saves = self._saves or Saves(lambda: self.place, None, self.alerts)
         return self._saves.save(state, SaveRequest(iteration, *options))
 
     def finish_saves(self) -> None:

@@ -24,6 +24,7 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any, NoReturn
 
+from skelly.base.messages import print_error
 from skelly.errors import SkellyError
 from skelly.tracking.process.groups import default_group
 from skelly.tracking.process.imports import ImportWatch
@@ -83,7 +84,7 @@ writers_links: dict[Any, tuple[Any, Any]] = {}
 crash_watches: list[Any] = []
 # Each `Post` of an alert that is still on its way.
 posts: list[Any] = []
-# Each `Saves` that has saved in the background. A fatal signal waits for those.
+# Each `Saves` that has something left to finish. A fatal signal and the exit wait for those.
 saving: list[Any] = []
 # The signals that have told this process to stop, and how many values the stopped trial logged.
 stopped_by: dict[str, int] = {}
@@ -182,6 +183,33 @@ def _leave_others_trials() -> None:
     places.remove_notes()
 
 
+def finish_saves() -> bool:
+    """As a process that ends, finish the saves that no trial's end will; say if all went well."""
+    is_well = True
+    for saves in saving[:]:
+        try:
+            saves.end()
+        except SkellyError as error:
+            print_error(str(error))
+            is_well = False
+    if not is_well:
+        _wait_for_posts()
+    return is_well
+
+
+def _fail_if_unsaved() -> None:
+    """No exception from here changes the exit status, so do what Python would have, and go."""
+    if not finish_saves():
+        import gc
+        import io
+
+        for each in gc.get_objects():
+            with contextlib.suppress(Exception):
+                if issubclass(type(each), io.IOBase):
+                    each.flush()
+        os._exit(1)
+
+
 def _wait_for_posts() -> None:
     """A container or a batch job ends with this process, and takes the couriers along."""
     deadline = time.monotonic() + _WAIT_FOR_POSTS_S
@@ -251,6 +279,7 @@ def edit_traceback_if_uncaught(error: BaseException, edit: _Edit) -> None:
 
 imports = ImportWatch()
 signals = SignalWatch(_note_signal, _end_attempts_by_signal)
+atexit.register(_fail_if_unsaved)
 atexit.register(_wait_for_posts)
 atexit.register(_leave_others_trials)
 atexit.register(_end_attempts_at_exit)

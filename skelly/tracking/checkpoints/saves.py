@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,9 @@ from skelly.tracking.checkpoints.saving import CheckpointSaver, SaveRequest, exp
 
 # These load torch, which a script that writes its own files may not have.
 if TYPE_CHECKING:
+    from skelly.tracking.alerting.link import AlertLink
     from skelly.tracking.checkpoints.own_entry import Turns
+    from skelly.tracking.checkpoints.replicas import Replicas
     from skelly.tracking.checkpoints.state.staging import Stage
     from skelly.tracking.checkpoints.state.taking import Taken
 
@@ -30,25 +33,25 @@ class Saves:
     Args:
         place: Returns the trial and its running attempt. It may wait for rank 0.
         saver: None in a process that only watches the trial.
-        on_written: Called once a background save counts.
     """
 
     def __init__(
         self,
         place: Callable[[], tuple[TrialDir, int]],
         saver: CheckpointSaver | None,
-        on_written: Callable[[], object] = lambda: None,
+        alerts: AlertLink,
     ) -> None:
-        self._place, self._saver, self._on_written = place, saver, on_written
+        self._place, self._saver, self._alerts = place, saver, alerts
         self._pending: list[PendingSave] = []
         # Taken out while in use, as a signal handler may save in the middle of a save.
         self._stages: list[Stage] = []
         self._is_meeting = False
+        self._replicas: Replicas | None = None
 
     def save(self, state: Any, request: SaveRequest) -> Path:
         """Write or register a checkpoint, or on another rank do its part; return its path."""
         taken = None
-        if isinstance(state, Mapping) and (self._saver or ranks.group() is not None):
+        if isinstance(state, Mapping) and self._needs_a_look:
             from skelly.tracking.checkpoints.state.taking import Taken
 
             taken = Taken(state)
@@ -75,9 +78,13 @@ class Saves:
             raise failure
 
     def end(self) -> None:
-        """Wait, and give up the memory that background saves keep."""
+        """Wait, compare with the other ranks, and give up the memory that background saves keep."""
+        replicas, self._replicas = self._replicas, None
         try:
             self.wait()
+            if replicas is not None:
+                with self._alerting():
+                    replicas.end()
         finally:
             self._pending.clear()  # After Ctrl-C, the rest of the trial's end does not wait again.
             self._stages.clear()
@@ -85,6 +92,31 @@ class Saves:
                 runtime.saving.remove(self)
                 if not (runtime.saving or runtime.running):
                     runtime.signals.rest()
+
+    @contextlib.contextmanager
+    def _alerting(self) -> Iterator[None]:
+        """Tell the trial of a failure in a process that does not own it, and may not be heard."""
+        try:
+            yield
+        except Exception as error:
+            if self._saver is None or self._saver.journal.writer:
+                self._alerts.alert("A checkpoint was not saved", str(error) or repr(error), "error")
+            raise
+
+    def _compare(self, taken: Taken, iteration: int) -> None:
+        from skelly.tracking.checkpoints.replicas import Replicas
+
+        if self._replicas is None:
+            self._replicas = Replicas(*self._place(), self._alerts.alert, is_first=not ranks.rank())
+        if self not in runtime.saving:
+            runtime.saving.append(self)
+        self._replicas.note(taken, iteration)
+
+    @property
+    def _needs_a_look(self) -> bool:
+        """A process that only watches must know what it holds, if other ranks may need that."""
+        is_rank = ranks.group() is not None or ranks.is_follower()
+        return self._saver is not None or (is_rank and "torch" in sys.modules)
 
     @functools.cached_property
     def _turns(self) -> Turns:
@@ -99,6 +131,8 @@ class Saves:
         if ranks.is_distributed():
             self._turns.mark(own)
         taken.check()
+        if ranks.is_distributed():
+            self._compare(taken, request.iteration)
         save, values = saver.begin(request), {**taken.values, own_entry.OWN_KEY: own}
 
         def write(
@@ -160,14 +194,15 @@ class Saves:
 
         def run() -> None:
             try:
-                work(pending)
-                self._on_written()
+                with self._alerting():
+                    work(pending)
+                self._alerts.check_monitors()
             finally:
                 self._stages.append(stage)
 
-        if self not in runtime.saving:  # Only a trial's owner has heard of SIGTERM so far.
+        if self not in runtime.saving:
             runtime.saving.append(self)
-            runtime.signals.install()
+        runtime.signals.install()  # Only a trial's owner has heard of SIGTERM so far.
         pending.start(run)
         self._pending.append(pending)
 
@@ -184,6 +219,8 @@ class Saves:
                 raise taken.failure
             folder, turn = trial.generators(attempt, iteration), self._turns.take(iteration)
             own_entry.keep_beside(folder, ranks.rank(), turn, state)
+            if taken is not None and taken.failure is None:
+                self._compare(taken, iteration)
         return trial.checkpoint(iteration)
 
     @functools.cached_property

@@ -14,7 +14,7 @@ from typing import Any
 
 from skelly.tracking.meeting import launching
 from skelly.tracking.process.places import Place
-from skelly.tracking.runtime import imports, places
+from skelly.tracking.runtime import finish_saves, imports, places
 
 _Wrapper = Callable[..., Any]
 
@@ -77,6 +77,7 @@ def _start_thread(start: _Wrapper, thread: Any, /) -> Any:
 
 def _start_process(start: _Wrapper, process: Any, /) -> Any:
     """A fork server's children have the environment that it had, whenever it was started."""
+    _watch_the_exit()
     place = places.resolved()
     process._skelly_place = _Unpickled(_adopt, place.address, place.note)
     return start(process)
@@ -86,6 +87,19 @@ def _adopt(address: str, note: str) -> None:
     places.adopt(address, note)
     if address:
         launching.watch_for_groups()
+        _watch_the_exit()
+
+
+@functools.cache
+def _watch_the_exit() -> None:
+    """A child of `multiprocessing` may end with no `atexit`, and its status is settled here."""
+    kind = sys.modules["multiprocessing.process"].BaseProcess
+    kind._bootstrap = _wrapped(kind._bootstrap, _run_child)
+
+
+def _run_child(run: _Wrapper, /, *args: Any, **kwargs: Any) -> Any:
+    status = run(*args, **kwargs)
+    return status if finish_saves() else status or 1
 
 
 def _start_program(start: _Wrapper, popen: Any, /, *args: Any, **kwargs: Any) -> Any:

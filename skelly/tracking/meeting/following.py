@@ -137,7 +137,7 @@ class Follower(Observer):
         """Do as any observer does. Only sharded state needs a disk that rank 0 shares."""
         from skelly.tracking.checkpoints.saves import Saves
 
-        self._saves = self._saves or Saves(self._named_place, None)
+        self._saves = self._saves or Saves(self._named_place, None, self.alerts)
         return super().save_checkpoint(state, iteration, *options)
 
     def _named_place(self) -> tuple[TrialDir, int]:

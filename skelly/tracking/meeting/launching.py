@@ -9,15 +9,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from skelly.tracking import notices, ranks, runtime
-from skelly.tracking.process import groups
+from skelly.tracking.process import consolidations, groups
 from skelly.tracking.process.places import Address
 
 
 @functools.cache
 def watch_for_groups() -> None:
-    """From now on, hear of each process group that this process joins."""
+    """From now on, hear of each process group that this process joins, and of what ZeRO gathers."""
     watch = functools.partial(groups.tell_of_new_groups, _on_new_group)
     runtime.imports.when_loaded(groups.MODULE, watch)
+    runtime.imports.when_loaded(consolidations.MODULE, consolidations.listen)
 
 
 def _on_new_group() -> None:

@@ -229,6 +229,35 @@ def test_a_process_that_ends_finishes_its_save(python, script, assert_fork_warni
         assert_fork_warning()
 
 
+CHILDREN = """
+    import multiprocessing, resource, subprocess, sys, skelly
+
+    def child():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        skelly.save_checkpoint({"w": "x" * 10**6}, iteration=0, background=True)
+
+    if sys.argv[1:]:
+        child()
+    elif __name__ == "__main__":
+        with skelly.trial("proj"):
+            print(subprocess.run([sys.executable, __file__, "child"]).returncode)
+        for method in ("fork", "forkserver"):
+            with skelly.trial("proj"):
+                process = multiprocessing.get_context(method).Process(target=child)
+                process.start(), process.join()
+                print(process.exitcode, flush=True)
+    """
+
+
+@pytest.mark.system
+def test_a_child_whose_save_fails_exits_with_an_error_and_alerts(python, script):
+    done = python(script(CHILDREN))
+    assert done.stdout.split() == ["1"] * 3, done.stderr
+    project = skelly.Project("proj")
+    for trial in map(project.trial, os.listdir("proj/trials")):
+        assert ([alert.level for alert in trial.alerts], list(trial.checkpoints)) == (["error"], [])
+
+
 @pytest.mark.parametrize("sizes", [[], [1], [2**22], [2**22 - 1, 2, 2**23 + 5], [70_001] * 200])
 def test_a_files_hash_is_that_of_its_bytes(tmp_path, sizes):
     pieces = [os.urandom(size) for size in sizes]

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import gc
 import sys
-import weakref
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 
 from skelly.tracking.checkpoints.state import shards, trees
-
-# For each ZeRO optimizer: the consolidated state last saved, and how its parameters stood then.
-_consolidations: weakref.WeakKeyDictionary[Any, tuple[Any, int]] = weakref.WeakKeyDictionary()
+from skelly.tracking.process import consolidations
 
 
 def parameters_of(optimizer: Any) -> list[Any]:
@@ -44,7 +41,7 @@ def is_inside_zero(value: Any) -> bool:
 
     Both look ordinary. Only the ZeRO optimizer that holds them can tell.
     """
-    library = sys.modules.get("torch.distributed.optim.zero_redundancy_optimizer")
+    library = sys.modules.get(consolidations.MODULE)
     if library is None or not (isinstance(value, torch.optim.Optimizer) or is_state_dict(value)):
         return False
     kind = library.ZeroRedundancyOptimizer
@@ -87,21 +84,18 @@ def narrowed_to(zero: Any, saved: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_consolidated(zero: Any) -> bool:
-    """Say whether the script has gathered all the state on this rank since its last step."""
+    """Say whether the script has surely gathered all the state here since its last step."""
     gathered = zero._all_state_dicts
     if not gathered:
         return False
-    changes = sum(parameter._version for parameter in parameters_of(zero))
-    earlier, changes_then = _consolidations.get(zero, (None, 0))
-    if earlier is gathered:
-        return changes == changes_then
-    _consolidations[zero] = gathered, changes
+    if (is_unchanged := consolidations.is_unchanged(zero)) is not None:
+        return is_unchanged
     # Its own entry may share memory with the live state, and so look current for ever.
     others = [
         s for r, each in enumerate(gathered) if r != zero.rank for s in each["state"].values()
     ]
     then, now = _steps(others), _steps(list(zero.optim.state.values()))
-    return not (then and now) or max(then) >= max(now)
+    return bool(then and now) and max(then) >= max(now)
 
 
 def _steps(states: list[dict[str, Any]]) -> list[float]:

@@ -15,6 +15,7 @@ from launching import alone, assert_same, launch, own_rank, refusal, warnings_of
 from models import build, mesh, step
 from torch import distributed
 from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.distributed.tensor import DTensor, Partial, Shard, distribute_tensor
 
 import skelly
@@ -162,12 +163,78 @@ def save_consolidated():
     return paths
 
 
+def save_momentum():
+    """SGD counts no steps that would date what was gathered."""
+    state = build("ddp")
+    zero = ZeroRedundancyOptimizer(state["model"].parameters(), torch.optim.SGD, lr=1, momentum=0.9)
+    state |= {"optimizer": zero, "scheduler": torch.optim.lr_scheduler.ExponentialLR(zero, 0.9)}
+    step(state), zero.consolidate_state_dict(), step(state)
+    with skelly.trial("momentum"):
+        assert save(state).is_dir()
+        zero.consolidate_state_dict(), step(state)
+        assert save(state, 1).is_dir()
+        zero.consolidate_state_dict()
+        assert own_rank() or save(state, 2).is_file()
+
+
 def zero_that_the_script_has_gathered():
+    launch(2, save_momentum)
     paths = launch(2, save_consolidated)[0]
     assert [path.is_dir() for path in paths] == [False, False, True]
     for steps, path in enumerate(paths, start=1):
         states = alone(skelly.load_checkpoint, path)["optimizer"]["state"]
         assert [each["step"] for each in states.values()] == [steps] * 6
+
+
+def save_stages():
+    rank, layer = own_rank(), torch.nn.Linear(2, 2)
+    torch.nn.init.constant_(layer.weight, rank)
+    stage = {f"stage{rank}": layer}
+
+    def in_turn(project, order, state, saves=1):
+        try:
+            with skelly.trial(project):
+                for _ in range(order.index(rank)):
+                    distributed.barrier()
+                try:
+                    for iteration in range(saves):
+                        save(state, iteration)
+                finally:
+                    for _ in range(2 - order.index(rank)):
+                        distributed.barrier()
+        except skelly.SkellyError as error:
+            return error.kind
+
+    assert in_turn("late", [1, 0], stage) == "unsupported"
+    assert leftovers("late") == []
+    assert in_turn("early", [0, 1], {f"stage{rank}": layer.state_dict()}) == "unsupported"
+    assert in_turn("one key", [1, 0], {"stage": layer}) is None
+
+    whole = build("ddp") | {"loader": torch.rand(2 + rank, 2), "seen": [torch.ones(1)] * rank}
+    with skelly.trial("whole"):
+        for iteration in range(2):
+            step(whole)
+            for turn in (1, 0):  # Rank 0 also saves less, alone, while the other has gone ahead.
+                if rank == turn == 0:
+                    save({"layer": layer}, iteration)
+                if rank == turn:
+                    save(whole, iteration)
+                distributed.barrier()
+
+    stage["marker"] = distribute_tensor(torch.zeros(2), mesh(), [Shard(0)])
+    with skelly.trial("sharded"):
+        assert {"stage0", "stage1"} < skelly.load_checkpoint(save(stage)).keys()
+        torch.nn.init.constant_(layer.weight, 7)
+        assert skelly.restore_checkpoint(stage) == 1 and layer.weight.eq(rank).all()
+
+
+def levels_of_alerts(project):
+    return {alert.level for alert in skelly.Project(project).trial("last").alerts}
+
+
+def pipeline_stages():
+    launch(2, save_stages)
+    assert [alone(levels_of_alerts, each) for each in ("one key", "whole")] == [{"error"}, set()]
 
 
 def run_once_more():
@@ -225,6 +292,7 @@ SCENES = [
     a_full_disk_on_rank_one,
     no_shared_disk,
     zero_that_the_script_has_gathered,
+    pipeline_stages,
     work_that_is_done,
     each_ranks_generators_beside_one_file,
 ]
