@@ -13,7 +13,7 @@ import os
 import sys
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from skelly.folder import liveness
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import ranks, runtime
-from skelly.tracking.process import groups
+from skelly.tracking.boards import FolderBoard, StoreBoard
 
 Notice = dict[str, Any]
 
@@ -89,8 +89,8 @@ def _publish(project: ProjectDir, topic: str, notice: Notice) -> None:
     text = json.dumps(notice | {"process": liveness.this_process(), "at": time.time()})
     with contextlib.suppress(OSError):
         project.launches.mkdir(exist_ok=True)
-        _Folder(project.launches / ranks.launch_name()).write(f"{topic}.json", text)
-    if store := _Store.of_group():
+        FolderBoard(project.launches / ranks.launch_name()).write(f"{topic}.json", text)
+    if store := StoreBoard.of_group():
         store.write(f"{topic}.json", text)
 
 
@@ -103,64 +103,6 @@ def _clear_old(project: ProjectDir) -> None:
                     files.remove(old)
 
 
-class _Folder:
-    """Texts by name, in a launch's folder."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
-    def names(self) -> list[str]:
-        try:
-            os.listdir(self.path.parent)  # Makes an NFS client forget that the folder was missing.
-            return os.listdir(self.path)
-        except OSError:
-            return []
-
-    def read(self, name: str) -> str | None:
-        try:
-            return (self.path / name).read_text("ascii")
-        except OSError:
-            self.names()  # Likewise, for the next try.
-            return None
-
-    def write(self, name: str, text: str) -> None:
-        with contextlib.suppress(OSError):
-            self.path.mkdir(exist_ok=True)
-            with files.replacing(self.path / name) as draft:
-                draft.write_text(text, "ascii")
-
-
-class _Store:
-    """Texts by name, in the process group's store. That may go when rank 0 exits."""
-
-    def __init__(self, store: Any) -> None:
-        self._store = store
-
-    @classmethod
-    def of_group(cls) -> _Store | None:
-        group = groups.default_group()
-        # A forked child shares its parent's connection.
-        is_usable = group is not None and group is not runtime.unusable_group
-        return cls(groups.default_store()) if is_usable else None
-
-    def read(self, name: str) -> str | None:
-        key = f"skelly/{name}"
-        with self._unless_gone():
-            return str(self._store.get(key), "ascii") if self._store.check([key]) else None
-        return None
-
-    def write(self, name: str, text: str) -> None:
-        with self._unless_gone():
-            self._store.set(f"skelly/{name}", text)
-
-    @contextlib.contextmanager
-    def _unless_gone(self) -> Iterator[None]:
-        try:
-            yield
-        except RuntimeError:
-            runtime.unusable_group = groups.default_group()
-
-
 class Seat:
     """Where one rank looks for one notice.
 
@@ -169,7 +111,7 @@ class Seat:
     """
 
     def __init__(self, folder: Path, topic: str, holder: str, signature: str) -> None:
-        self._folder, self._topic = _Folder(folder), topic
+        self._folder, self._topic = FolderBoard(folder), topic
         self._holder, self._signature = holder, signature
         self.project = ProjectDir(folder.parents[1])
         self._first_seen: dict[str, str | None] = {}
@@ -191,7 +133,7 @@ class Seat:
 
     def look(self, *, in_store: bool = True) -> Notice | None:
         """Take the notice, if rank 0 has left it."""
-        store = _Store.of_group() if in_store else None
+        store = StoreBoard.of_group() if in_store else None
         found = store and self._read(store, self._topic)
         # Without an address, another launch that is running now may have the same name.
         if not found and (store is None or ranks.has_address()):
@@ -202,7 +144,7 @@ class Seat:
 
     def has_store(self) -> bool:
         """Say whether rank 0 can be heard without a shared disk."""
-        return _Store.of_group() is not None
+        return StoreBoard.of_group() is not None
 
     def wait(self, look: Callable[[], Any] | None = None, *, afresh: bool = False) -> Any:
         """Look for a while, unless the last wait showed that rank 0 cannot be heard."""
@@ -220,7 +162,7 @@ class Seat:
         found = [self._read(self._folder, topic) for topic in topics if topic != self._topic]
         return sorted((each for each in found if each and "trial" in each), key=lambda n: n["at"])
 
-    def sign(self, notice: Notice, store: _Store | None = None) -> None:
+    def sign(self, notice: Notice, store: StoreBoard | None = None) -> None:
         """Mark a notice as taken by this seat."""
         mark = f"{notice['topic']}.{self._holder}", f"{notice['id']} {self._signature}"
         self._folder.write(*mark)
@@ -233,7 +175,7 @@ class Seat:
         own = self.project.trial(told.id)
         return own if notice["is_in_project"] and (own.exists() or not told.exists()) else told
 
-    def _read(self, board: _Folder | _Store, topic: str) -> Notice | None:
+    def _read(self, board: FolderBoard | StoreBoard, topic: str) -> Notice | None:
         import json
 
         text = board.read(f"{topic}.json")
@@ -245,7 +187,7 @@ class Seat:
         if signed == notice["id"]:
             return notice if signature == self._signature else None
         # Only torchrun's store outlives a launch.
-        is_ours = isinstance(board, _Store) and not ranks.is_elastic()
+        is_ours = isinstance(board, StoreBoard) and not ranks.is_elastic()
         return notice if is_new or is_ours or self._is_of_this_launch(notice) else None
 
     def _is_of_this_launch(self, notice: Notice) -> bool:

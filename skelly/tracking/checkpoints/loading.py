@@ -13,7 +13,7 @@ from skelly.folder.checkpoints import records
 from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import ranks
-from skelly.tracking.checkpoints import own_entry, torch_files
+from skelly.tracking.checkpoints import own_entry, rank_generators, torch_files
 from skelly.tracking.checkpoints.changes import Changes
 from skelly.tracking.checkpoints.own_entry import OWN_KEY
 from skelly.tracking.checkpoints.sharded.meeting import Meeting
@@ -101,11 +101,13 @@ def load_into(
         wanted = {key: opened.values[key] for key in state}
         opened.values |= opened.read(Fitting(wanted, path, taken))
         if generators is None:
-            for place, generator in own_entry.generators_in(state).items():
+            for place, generator in rank_generators.generators_in(state).items():
                 if trees.at(opened.values, place) is not None:
                     trees.replaced(opened.values, place, generator.get_state())
         elif OWN_KEY in opened.values:
-            own_entry.give_own_generators(state, opened.values, is_this_ranks=opened.is_this_ranks)
+            rank_generators.give_own_generators(
+                state, opened.values, is_this_ranks=opened.is_this_ranks
+            )
         own_entry.amend(state, opened.values, changes)
 
     # FSDP1 calls collectives in the last two, which no rank may enter once another has failed.
@@ -113,7 +115,9 @@ def load_into(
     step(read)
     step(lambda: put(state, opened.values, path, taken))
     if OWN_KEY in opened.values and generators is not None:
-        own_entry.restore_generators(opened.values[OWN_KEY], is_this_ranks=opened.is_this_ranks)
+        rank_generators.restore_generators(
+            opened.values[OWN_KEY], is_this_ranks=opened.is_this_ranks
+        )
 
 
 class _Opened:
@@ -145,13 +149,15 @@ class _Opened:
             else:
                 self.warn_of_differences(state, "On another number of ranks, each gets")
         elif rank > 0 and OWN_KEY in self.values:
-            is_there = generators and own_entry.found_beside(generators, rank, self.values[OWN_KEY])
+            is_there = generators and rank_generators.found_beside(
+                generators, rank, self.values[OWN_KEY]
+            )
             self.is_this_ranks = bool(is_there)
 
     def warn_of_differences(self, wanted: Mapping[str, Any], who: str) -> None:
         if self._folder is None:
             return
-        settled = own_entry.generators_in(wanted)
+        settled = rank_generators.generators_in(wanted)
         differing = [at for at in self._folder.differing if at[0] in wanted and at not in settled]
         if names := list(map(trees.name_of, differing)):
             warn(

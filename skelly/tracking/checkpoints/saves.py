@@ -21,7 +21,7 @@ from skelly.tracking.checkpoints.saving import CheckpointSaver, SaveRequest, exp
 # These load torch, which a script that writes its own files may not have.
 if TYPE_CHECKING:
     from skelly.tracking.alerting.link import AlertLink
-    from skelly.tracking.checkpoints.own_entry import Turns
+    from skelly.tracking.checkpoints.rank_generators import Turns
     from skelly.tracking.checkpoints.replicas import Replicas
     from skelly.tracking.checkpoints.state.staging import Stage
     from skelly.tracking.checkpoints.state.taking import Taken
@@ -120,7 +120,7 @@ class Saves:
 
     @functools.cached_property
     def _turns(self) -> Turns:
-        from skelly.tracking.checkpoints.own_entry import Turns
+        from skelly.tracking.checkpoints.rank_generators import Turns
 
         return Turns()
 
@@ -212,13 +212,13 @@ class Saves:
             return files.absolute(state)
         iteration, (trial, attempt) = iteration_number(request.iteration), self._place()
         if isinstance(state, Mapping) and ranks.is_follower() and self._is_running:
-            from skelly.tracking.checkpoints import own_entry
+            from skelly.tracking.checkpoints import rank_generators
             from skelly.tracking.checkpoints.state.taking import Incomplete
 
             if taken is not None and isinstance(taken.failure, Incomplete):
                 raise taken.failure
             folder, turn = trial.generators(attempt, iteration), self._turns.take(iteration)
-            own_entry.keep_beside(folder, ranks.rank(), turn, state)
+            rank_generators.keep_beside(folder, ranks.rank(), turn, state)
             if taken is not None and taken.failure is None:
                 self._compare(taken, iteration)
         return trial.checkpoint(iteration)

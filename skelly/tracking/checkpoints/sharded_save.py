@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from skelly.base import files
 from skelly.errors import SkellyError
-from skelly.tracking.checkpoints import own_entry, torch_files
+from skelly.tracking.checkpoints import own_entry, rank_generators, torch_files
 from skelly.tracking.checkpoints.saving import CheckpointSaver, Save, SaveRequest, explaining
 from skelly.tracking.checkpoints.sharded import folder
 from skelly.tracking.checkpoints.sharded.meeting import Meeting
@@ -92,7 +92,7 @@ class ShardedSave:
         wait_for_earlier()
         self._request = self._request.checked(taken.state)
         self._own = own_entry.build(taken.state, self._iteration)
-        self._own["generators"] = own_entry.states_of_generators(taken.state)
+        self._own["generators"] = rank_generators.states_of_generators(taken.state)
         taken.check()
         return _Arrival(
             self._saver.trial.id if self._saver else None,
