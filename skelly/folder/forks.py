@@ -12,7 +12,12 @@ from skelly.folder.trial_dir import TrialDir
 
 
 class Parent(NamedTuple):
-    """The trial that a fork went on from, and the iteration of the checkpoint."""
+    """Where a fork went on from.
+
+    Attributes:
+        trial_id: The id of its parent, which may since have been removed.
+        iteration: That of the parent's checkpoint.
+    """
 
     trial_id: str
     iteration: int

@@ -200,7 +200,7 @@ def _inheritance(trial: TrialDir, record: Record, restored: CheckpointRecord) ->
             lines[journal.name] = before + _late_rows(trial, journal, before, restored.iteration)
     inherited = record.attempt(restored.attempt).kept
     saved = records.read_records(trial)
-    own = [r.name for r in saved if r.attempt == restored.attempt and r.number <= restored.number]
+    own = [r.name for r in saved if r.attempt == restored.attempt and r.order <= restored.order]
     return {
         "lines": lines,
         "checkpoints": [*(inherited["checkpoints"] if inherited else ()), *own],

@@ -188,7 +188,7 @@ class CheckpointSaver:
     ) -> CheckpointRecord:
         self._records = records.read_records(self.trial, self._records)
         attempt = self.journal.attempt
-        number = 1 + max((r.number for r in self._records if r.attempt == attempt), default=0)
+        number = 1 + max((r.order[1] for r in self._records if r.attempt == attempt), default=0)
         # Noted now, because pruning may delete the evidence that this iteration is ambiguous.
         fields["follows_other_weights"] = fields.get("follows_other_weights") or any(
             earlier.sha256 != fields["sha256"] or earlier.follows_other_weights
