@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import orjson
 
 from skelly.folder.forks import Ancestor, lineage_of
-from skelly.folder.record import Record
+from skelly.folder.record import Attempt, Record
 
 Added = Literal["", "paired", "fresh"]
 
@@ -22,7 +22,7 @@ class Circumstances(NamedTuple):
         sources: The first attempt, and each that had other source files, with a hash of those
             files. The hash is empty for an attempt that kept no copy.
         packages: A hash of `packages_of`.
-        changed_params: What a resume changed.
+        changed_params: What a resume changed, in a fork's ancestors too.
         added: "paired" if `skelly compare` added the trial, and "fresh" if it did so for a side
             that is judged on added seeds alone.
         like: The id of the trial that it then repeats with another seed.
@@ -47,7 +47,8 @@ class Circumstances(NamedTuple):
             if attempt.provenance and key != sources[-1][1]:
                 sources.append((attempt.number, key))
         packages = zlib.crc32(orjson.dumps(packages_of(record)))
-        changed = dict.fromkeys(name for each in record.attempts for name in each.changed_params)
+        stretches: list[Ancestor | Attempt] = [*lineage_of(record), *record.attempts]
+        changed = dict.fromkeys(name for each in stretches for name in each.changed_params)
         note = record.launch.compare
         added: Added = "" if note is None else "fresh" if _part(note).get("fresh") else "paired"
         unsure = source_of(record, sources[-1][0]).get("unsure")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,6 +38,7 @@ class Ancestor(Document):
     iteration = Key[int]()
     params = Key[dict[str, Any]]()
     code = Key[str | None]()
+    changed_params = Key[Sequence[str]](())  # By its resumes up to then.
     lines = Key[dict[str, int]]()  # Of each journal, as in the checkpoint's record.
 
     @property

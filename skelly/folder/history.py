@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from skelly.base.values import INT64
-from skelly.folder.journal import Journal, Row, rows_backwards
+from skelly.folder.journal import Journal, Row, rows_after, rows_backwards
 from skelly.folder.record import Attempt, Kept, Record
 from skelly.folder.trial_dir import TrialDir
 
@@ -116,6 +116,15 @@ class RowHistory(NamedTuple):
     def to_read(self) -> dict[Journal, int | None]:
         """`journals` and the whole of `reopened`, in order."""
         return dict(sorted({**self.journals, **dict.fromkeys(self.reopened)}.items()))
+
+
+def reopened_metrics(trial: TrialDir) -> list[str]:
+    """Name the metrics that `reopen` has logged."""
+    if not any(journal.is_reopened for journal in trial.journals()):  # Spares reading the record.
+        return []
+    journals = (each for each in RowHistory.of(trial).to_read if each.is_reopened)
+    rows = (row for journal in journals for row in rows_after(trial.journal(journal), 0))
+    return list(dict.fromkeys(name for row in filter(None, rows) for name in row["values"]))
 
 
 def next_iteration(trial: TrialDir, journals: Mapping[Journal, int | None]) -> int:

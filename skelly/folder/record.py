@@ -243,6 +243,7 @@ def _check(record: Any) -> None:
         _expect(fork, asked=str, restored=bool, checkpoint=dict)
         for ancestor in (fork["lineage"][0], *fork["lineage"]):
             _expect(ancestor, trial_id=str, iteration=int, params=dict, code=str | None, lines=dict)
+            _expect({"changed_params": []} | ancestor, changed_params=list)
             if not re.fullmatch(r"[^./\\][^/\\]*", ancestor["trial_id"]):
                 raise ValueError("its parent's id is a path")
 

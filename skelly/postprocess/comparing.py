@@ -271,6 +271,8 @@ class _Judging:
         elif deaf := list(caveats.seeds_ignored(study, {a: "A", b: "B"})):
             found = Judgement("undecided")
             notes = [*deaf, *(note for note in notes if note != caveats.CONSTANT)]
+        elif any(note.kind == "inherited" for note in notes):
+            found = Judgement("undecided")
         return self._described(study, pairs, found, notes, is_identical)
 
     def overall(self, study: Study, tasks: list[tuple[Any, Comparison]]) -> Comparison:

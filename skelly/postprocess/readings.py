@@ -11,7 +11,7 @@ from typing import NamedTuple
 from skelly.base.metric_names import Mode, guess_mode
 from skelly.base.values import INT64
 from skelly.errors import SkellyError
-from skelly.folder.history import RowHistory
+from skelly.folder.history import RowHistory, reopened_metrics
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
@@ -84,6 +84,7 @@ class Reading(NamedTuple):
         is_short: Whether it has fewer values than "last:N" asks for.
         span: The iterations of the first and the last value that count.
         is_corrected: Whether `reopen(replace=)` changed the metric.
+        picked_at: The iteration that was read, if it was chosen for its best value.
     """
 
     trial: TrialEntry
@@ -95,6 +96,7 @@ class Reading(NamedTuple):
     is_short: bool = False
     span: tuple[int, int] | None = None
     is_corrected: bool = False
+    picked_at: int | None = None
 
 
 def read_scores(
@@ -106,6 +108,8 @@ def read_scores(
 ) -> list[Reading]:
     """Read each trial's score."""
     scores, lengths = summaries(criterion.metric), reader.lengths()
+    reads_the_end = criterion.at == "last" or criterion.window
+    orders = summaries("iteration") if reads_the_end else {}
     guides = summaries(criterion.at) if criterion.at_mode else {}
     ends = starts = reader.iterations_from_end(criterion.metric)
     if criterion.window:
@@ -116,12 +120,18 @@ def read_scores(
         own, guide, length = scores.get(trial.id), guides.get(trial.id), lengths.get(trial.id)
         best = own.best(criterion.mode) if own and criterion.mode else None
         score = merit = None
+        picked_at = best.iteration if best and criterion.at == "best" else None
         is_short = False
         span = (starts[trial.id], ends[trial.id]) if trial.id in starts else None
+        is_disordered = own and trial.id in orders and not orders[trial.id].ascending
         if own and criterion.at_mode:
             if guide and (point := guide.best(criterion.at_mode)):
                 score = _beside(reader, project.trial(trial.id), own, guide, point)
-                merit = point.value
+                merit, picked_at = point.value, point.iteration
+        elif is_disordered and (late := _late_end(reader, project.trial(trial.id), criterion)):
+            values, span = late
+            score = merit = mean(values)
+            is_short = len(values) < (criterion.window or 1)
         elif own and criterion.window:
             values = _numbers(reader.last_values(own.id, criterion.window))
             score = merit = mean(values) if values else None
@@ -138,9 +148,8 @@ def read_scores(
             ended_badly = _has_bad_loss(reader, trial.id)
         peak = best.value if best else None
         is_corrected = trial.id in corrected and _corrects(project.trial(trial.id), criterion)
-        readings.append(
-            Reading(trial, score, merit, ended_badly, peak, length, is_short, span, is_corrected)
-        )
+        details = peak, length, is_short, span, is_corrected, picked_at
+        readings.append(Reading(trial, score, merit, ended_badly, *details))
     return readings
 
 
@@ -156,6 +165,24 @@ def mean(values: Sequence[float]) -> float:
 
 def _numbers(values: Iterable[object]) -> list[float]:
     return [value for value in values if isinstance(value, int | float)]
+
+
+def _late_end(
+    reader: Reader, trial: TrialDir, criterion: Criterion
+) -> tuple[list[float], tuple[int, int]] | None:
+    """Return the last values and their span, if `reopen` logged the metric out of order."""
+    from skelly.index.arrays import read_curve
+
+    try:
+        if criterion.metric not in reopened_metrics(trial):
+            return None
+    except (OSError, UnreadableTrial):  # It was removed since the read.
+        return None
+    iterations, values = read_curve(reader, trial.id, criterion.metric)
+    if (iterations[:-1] <= iterations[1:]).all():
+        return None
+    last = iterations.argsort(kind="stable")[-(criterion.window or 1) :]
+    return values[last].tolist(), (int(iterations[last[0]]), int(iterations[last[-1]]))
 
 
 def _ended_badly(summary: Summary | None) -> bool:

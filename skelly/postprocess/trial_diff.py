@@ -16,7 +16,7 @@ from skelly.base.metric_names import is_timing
 from skelly.base.text import printable
 from skelly.base.values import decode, same
 from skelly.folder.corrections import Corrections
-from skelly.folder.history import RowHistory
+from skelly.folder.history import RowHistory, reopened_metrics
 from skelly.folder.journal import Journal, Row, rows_after
 from skelly.folder.trial_dir import TrialDir
 from skelly.postprocess.stored_trial import StoredTrial
@@ -137,13 +137,7 @@ def compare_metrics(
     partings.sort(key=lambda each: each.iteration)
     corrections = RowHistory.of(first).corrections
     replaced = corrections.names if corrections else []
-    return MetricDiff(equal, partings, ignored, _reopened_metrics(first), replaced)
-
-
-def _reopened_metrics(trial: TrialDir) -> list[str]:
-    journals = (each for each in RowHistory.of(trial).journals if each.is_reopened)
-    rows = (row for journal in journals for row in rows_after(trial.journal(journal), 0))
-    return list(dict.fromkeys(name for row in filter(None, rows) for name in row["values"]))
+    return MetricDiff(equal, partings, ignored, reopened_metrics(first), replaced)
 
 
 def _rows(

@@ -102,7 +102,7 @@ def _bad_label(problem: str, names: Sequence[str], kind: ErrorKind) -> UsageErro
 
 def _settings(plot: Plot, trials: Sequence[TrialEntry], columns: Sequence[str]) -> list[str]:
     grouping = plot.lineup.grouping
-    code, run = grouping.labels.code, grouping.labels.trial_id
+    code, run, fork = grouping.labels.code, grouping.labels.trial_id, grouping.labels.fork
     rows = [grouping.values(trial, columns) for trial in trials]
     names = [name for name in columns if name not in (code, run)]
     texts = {name: distinct_texts([row.get(name) for row in rows]) for name in names}
@@ -112,7 +112,10 @@ def _settings(plot: Plot, trials: Sequence[TrialEntry], columns: Sequence[str]) 
         is_implied = any(_distinct([c]) == _distinct([c, texts[name]]) for c in others)
         if is_implied and "None" in texts[name] and len(set(texts[name])) == 2:
             del texts[name]
-    settings = [[f"{name}={texts[name][at]}" for name in texts] for at in range(len(trials))]
+    settings = [
+        [f"{name}={texts[name][at]}" for name in texts if name != fork or row[fork]]
+        for at, row in enumerate(rows)
+    ]
     for parts, trial, row in zip(settings, trials, rows, strict=True):
         if row.get(run):
             parts[:] = [f"run {trial.name or plot.short_ids.get(trial.id, trial.id)}"]

@@ -323,7 +323,8 @@ def _new_fork(parent: TrialDir, record: Record, saved: CheckpointRecord) -> Fork
     number = max(described, default=1)
     code = Codes().of_copy(parent.source(number), source_of(record, number))
     ancestor = {"trial_id": parent.id, "iteration": saved.iteration, "params": params}
-    ancestor |= {"code": code and code.id, "lines": saved.lines}
+    changed = {n: 0 for a in record.attempts if a.number <= saved.attempt for n in a.changed_params}
+    ancestor |= {"code": code and code.id, "changed_params": list(changed), "lines": saved.lines}
     lineage = [*(each.raw for each in forks.lineage_of(record)), ancestor]
     checkpoint = encode(dataclasses.asdict(saved))
     return Fork({"restored": False, "checkpoint": checkpoint, "lineage": lineage})

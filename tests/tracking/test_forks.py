@@ -304,3 +304,26 @@ def test_tables_of_trials_tell_forks_apart(cli):
     found = skelly.Project("proj").trials(where="parent.iteration == 5")
     assert found[["trial_id", "parent.trial_id"]].values.tolist() == [[forks[1].id, parent.id]]
     assert f"{parent.id[-6:]}@5" in cli("ls", "proj").stdout
+
+
+@pytest.mark.parametrize(
+    ("at", "is_fair"), [("best", False), ("last:6", False), ("last:4", True), ("last", True)]
+)
+def test_no_side_wins_by_rows_that_a_fork_inherited_and_does_not_count(at, is_fair, cli):
+    for seed in range(5):
+        root = train({"lr": 1.0}, seed=seed, name=f"root{seed}")
+        train(fork=f"{root.id}@3", name=f"fork{seed}")
+    verdict = skelly.Project("proj").verdict("score", mode="min", at=at)
+    blocking = [each["kind"] for each in verdict["caveats"] if each["blocks"]]
+    assert (verdict["winner"], blocking) == (None, [] if is_fair else ["inherited"])
+    words = ["--metric", "score", "--mode", "min", "--at", at, "--format", "json"]
+    compared = json.loads(cli("compare", "root0", "fork0", *words).stdout)
+    assert compared["outcome"] not in ("better", "worse")
+
+
+def test_a_change_in_the_middle_of_a_parents_run_is_a_caveat_of_its_forks():
+    base()
+    train({"lr": 9}, resume="base", allow_changes=True, until=10)
+    train(fork="base", until=12, tags="fork")
+    verdict = skelly.Project("proj").verdict("score", mode="max", where="'fork' in tags")
+    assert "changed_params" in [each["kind"] for each in verdict["caveats"]]

@@ -33,6 +33,7 @@ CaveatKind = Literal[
     "no_score",
     "selected",
     "unpaired",
+    "inherited",  # A score comes from iterations that a fork has only from its parent.
     "forks",  # Forks of one run, with seeds of their own, count as one seed.
 ]
 Label = Callable[[Configuration], str]
@@ -140,6 +141,7 @@ def of_trials(study: Study) -> Iterator[Caveat]:
         text = f"{counted(killed, 'trial')} that stopped early and never resumed"
         yield Caveat("killed", f"The means omit {text}; they may not be typical.")
     yield from _lengths(study)
+    yield from inherited(study)
     if changed := [trial for trial in trials if trial.circumstances.changed_params]:
         names = {name: 0 for trial in changed for name in trial.circumstances.changed_params}
         text = f"In {counted(len(changed), 'trial')}, {first_few(list(names))} changed in mid-run"
@@ -163,6 +165,34 @@ def of_trials(study: Study) -> Iterator[Caveat]:
     if len(trials) > 1 and (uncopied := versions.uncopied_files(trials)):
         text = f"An edit to {first_few(uncopied, 3)} would not show, as the trials kept no copy."
         yield Caveat("uncopied_code", text)
+
+
+def inherited(study: Study) -> Iterator[Caveat]:
+    """A fork's score counts only its own rows, so a rival's must not gain from those before."""
+    criterion = study.criterion
+    starts = {r.trial.id: parent.iteration for r in study.used if (parent := r.trial.parent)}
+    sign = -1 if (criterion.at_mode or criterion.mode) == "min" else 1
+    for start in sorted(set(starts.values()), reverse=True):
+        forks = [r for r in study.used if starts.get(r.trial.id) == start]
+        rivals = [r for r in study.used if starts.get(r.trial.id, start - 1) < start]
+        if criterion.window:
+            # A rival that ends by then is only shorter, which is a caveat of its own.
+            is_unfair = any(r.is_short for r in forks) and any(
+                (r.length or start) > start for r in rivals
+            )
+        else:
+            worst = min(sign * (r.merit or 0) for r in forks)
+            early = (r for r in rivals if r.picked_at is not None and r.picked_at <= start)
+            is_unfair = any(sign * (r.merit or 0) > worst for r in early)
+        if is_unfair:
+            yield Caveat(
+                "inherited",
+                f"Some scores come from iteration {start} or before, which a fork inherits but "
+                "does not count. Compare only forks of one iteration, or read all after it, as "
+                "with --at last.",
+                blocks=True,
+            )
+            return
 
 
 def edited_meanwhile(trials: Sequence[TrialEntry]) -> Iterator[Caveat]:

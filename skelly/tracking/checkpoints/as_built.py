@@ -80,7 +80,8 @@ class Driven:
             if not is_late or type(each).__module__ == lr_scheduler.__name__
         }
         kind = type(self.optimizer).__name__
-        return {"class": kind, "defaults": self.defaults, "groups": groups, "schedules": schedules}
+        described = {"class": kind, "defaults": self.defaults, "is_late": is_late}
+        return described | {"groups": groups, "schedules": schedules}
 
     def is_default(self, key: str, value: Any) -> bool:
         """Say whether a group's value is the one that the optimizer was given for all."""

@@ -13,7 +13,7 @@ from skelly.folder.checkpoints import records
 from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import ranks
-from skelly.tracking.checkpoints import own_entry, rank_generators, torch_files
+from skelly.tracking.checkpoints import optimizer_settings, own_entry, rank_generators, torch_files
 from skelly.tracking.checkpoints.changes import Changes
 from skelly.tracking.checkpoints.own_entry import OWN_KEY
 from skelly.tracking.checkpoints.sharded.meeting import Meeting
@@ -78,6 +78,8 @@ def load_into(
     generators: Path | None,
     rank: int,
     together: Together | None,
+    *,
+    is_parents: bool,
 ) -> None:
     """Load a checkpoint into the objects in `state`, replace its plain values, restore chance.
 
@@ -85,6 +87,7 @@ def load_into(
         changes: How the trial's parameters differ from those that it was saved under.
         generators: Where ranks other than 0 kept theirs beside it. None if none are to be restored.
         rank: Whose generators, and other values of one rank, this process is to get.
+        is_parents: Whether the checkpoint is that of a fork's parent.
     """
     step = together.meeting.step if together else lambda work: work()
     taken = together.taken if together else None
@@ -95,6 +98,8 @@ def load_into(
         if taken is not None and isinstance(taken.failure, Incomplete):
             raise taken.failure
         opened = _Opened(path)
+        if is_parents:
+            optimizer_settings.add_newcomers(state, opened.values)
         opened.see_as(rank, generators, state)
 
     def read() -> None:

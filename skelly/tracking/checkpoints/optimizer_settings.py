@@ -62,11 +62,15 @@ class _Amender:
         self._refuse_other_kind(groups[0], first)
         self._take_values_set_since(groups, changes)
         rates = self._saved_rates = [plain(group.get("lr")) for group in groups]
-        told = []
+        restart = self._why_restart(saved, first)
+        told = [restart] if restart else []
         earlier: list[Group] = [*first.get("groups", ()), *[{}] * len(groups)]
         for group, now, then in zip(groups, self.built.groups, earlier, strict=False):
+            if restart:
+                now = _restarted(group, now)
             told += self._amend_group(group, now, then, first.get("defaults", {}), changes)
-        told += self._amend_schedules(saved, groups, first.get("schedules", {}), changes)
+        if not restart:
+            told += self._amend_schedules(saved, groups, first.get("schedules", {}), changes)
         _add_buffers(own)
         if not same(rates, new := [plain(group.get("lr")) for group in groups]):
             now, then = next(pair for pair in zip(new, rates, strict=True) if not same(*pair))
@@ -75,12 +79,27 @@ class _Amender:
         if told:
             say(f"{self.name!r} goes on with new settings: {'; '.join(dict.fromkeys(told))}")
 
+    def _why_restart(self, saved: Any, first: Mapping[str, Any]) -> str | None:
+        """Say so if the schedule that led to the saved rate is gone or replaced."""
+        recorded = first.get("schedules", {})
+        new = [
+            trees.name_of(place)
+            for place, built in self.built.schedules.items()
+            if trees.name_of(place) not in recorded
+            if same(plain(trees.at(saved, place)), plain(built))
+        ]
+        if first and new and len(new) == len(self.schedules):
+            return f"{first_few(list(map(repr, new)))} starts here"
+        if self.schedules or first.get("is_late", True) or "initial_lr" in self.built.groups[0]:
+            return None
+        return "it has no schedule now" if recorded or "initial_lr" in first["groups"][0] else None
+
     def _refuse_other_kind(self, saved: Group, first: Mapping[str, Any]) -> None:
         old, new = first.get("class"), type(self.optimizer).__name__
         if old not in (None, new) and self.defaults.keys() - saved.keys():
             raise SkellyError(
                 f"{self.name!r} is now {new}, and the checkpoint holds the state of {old}. To "
-                "start the new optimizer afresh, leave it out of the dict that you restore.",
+                "start the new optimizer afresh, give it another key in a fork.",
                 kind="changed",
             )
 
@@ -236,6 +255,18 @@ class _Amender:
         held.update(copy.deepcopy(schedule.state_dict()))
 
 
+def add_newcomers(state: Mapping[str, Any], saved: dict[str, Any]) -> None:
+    """Let a fork have optimizers and schedules that its parent had not. They start as built."""
+    for each in optimizers_in(state, late=False):
+        is_torchs = isinstance(each.optimizer, torch.optim.Optimizer)
+        if is_torchs and len(each.place) == 1 and each.place[0] not in saved:
+            saved[each.place[0]] = torch.optim.Optimizer.state_dict(each.optimizer)
+            say(f"{each.name!r} starts afresh, as the parent had none by that name")
+        for (key, *inner), built in each.built.schedules.items():
+            if not inner and key not in saved:
+                saved[key] = copy.deepcopy(built)
+
+
 def amend(
     state: Mapping[str, Any], saved: Mapping[str, Any], described: str | None, changes: Changes
 ) -> None:
@@ -248,6 +279,16 @@ def amend(
     driven = optimizers_in(state, late=False)
     for each in driven:
         _Amender(each).amend(saved, first.get(each.name, {}), changes)
+    recorded = {
+        name for each in first.values() if not each["is_late"] for name in each["schedules"]
+    }
+    for key in saved.keys() - state.keys() - recorded if driven else ():
+        if trees.is_dict(saved[key]) and {"last_epoch", "base_lrs"} <= saved[key].keys():
+            warn(
+                f"The checkpoint's schedule {key!r} is not restored, so the optimizer goes on at "
+                "its saved rate, and a schedule that is built now starts over. Put it in the dict "
+                "before restore_checkpoint."
+            )
     if not changes:
         return
     objects = stateful_in(state)
@@ -279,6 +320,15 @@ def _has_optimizer_state(tree: Any) -> bool:
         return True
     items = tree.values() if trees.is_dict(tree) else tree if trees.is_sequence(tree) else ()
     return any(map(_has_optimizer_state, items))
+
+
+def _restarted(saved: Group, built: Group) -> Group:
+    """Put back as built all that schedules move, and return the other settings."""
+    moved = {"lr", *BOUNDS, *_cycled(saved), *_cycled(built)}
+    for key in moved:
+        saved.pop(key, None)
+    saved.update((key, copy.deepcopy(built[key])) for key in moved & built.keys())
+    return {key: value for key, value in built.items() if key not in moved}
 
 
 def _cycled(group: Group) -> list[str]:

@@ -81,7 +81,15 @@ def restore(
         else:
             from skelly.tracking.checkpoints.loading import load_into
 
-            load_into(state, source.path, source.changes, source.generators, rank, together)
+            load_into(
+                state,
+                source.path,
+                source.changes,
+                source.generators,
+                rank,
+                together,
+                is_parents=source.record is None,
+            )
     return source
 
 

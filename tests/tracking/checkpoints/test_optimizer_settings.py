@@ -187,6 +187,15 @@ def test_another_optimizer_is_refused_by_name():
     assert raised.value.kind == "changed"
 
 
+def test_another_optimizer_starts_afresh_under_a_key_of_its_own():
+    train({}, name="base")
+    with skelly.trial("proj", fork="base"):
+        model = torch.nn.Linear(3, 1)
+        state = {"model": model, "adam": Adam(model.parameters(), 0.5)}
+        assert skelly.restore_checkpoint(state) == SAVED_AT + 1
+    assert (state["adam"].param_groups[0]["lr"], state["adam"].state) == (0.5, {})
+
+
 def test_in_doubt_the_checkpoint_wins_with_a_warning(capsys):
     train({}, name="base", restores=False)
     seen, _ = train({"lr": 0.03}, fork="base")
@@ -288,3 +297,41 @@ def test_an_optimizer_that_serves_several_trials_takes_a_new_rate_or_warns(name,
             skelly.restore_checkpoint(state)
         assert optimizer.param_groups[0]["lr"] == (lr if name == "none" else 0.1)
     assert ("cannot tell" in capsys.readouterr().err) == (name != "none")
+
+
+@pytest.mark.parametrize("name", ["cosine", "one_cycle"])
+@pytest.mark.parametrize("lr", [0.1, 0.02])
+def test_without_its_schedule_an_optimizer_goes_on_as_it_is_built(name, lr, capsys):
+    train({}, SCHEDULES[name], name="base")
+    assert train({"lr": lr}, fork="base")[0] == after_save(train({"lr": lr})[0])
+    assert "no schedule" in capsys.readouterr().err
+
+
+def test_a_schedule_that_the_parent_lacks_starts_at_the_fork_and_resumes():
+    def rates(until, **options):
+        with skelly.trial("proj", **options):
+            optimizer = SGD(torch.nn.Linear(1, 1).parameters(), 0.1)
+            state = {"optimizer": optimizer}
+            if "fork" in options:
+                state["decay"] = schedules.LinearLR(optimizer, 1.0, 0.0, total_iters=4)
+            else:
+                state["warm_up"] = schedules.LinearLR(optimizer, 0.1, total_iters=9)
+            for step in range(skelly.restore_checkpoint(state), until):
+                yield optimizer.param_groups[0]["lr"]
+                optimizer.step()
+                state.get("decay", state.get("warm_up")).step()
+                skelly.save_checkpoint(state, iteration=step)
+
+    assert len(list(rates(3, name="base"))) == 3
+    both = [*rates(5, fork="base", name="fork"), *rates(7, fork="base", resume="fork")]
+    assert both == pytest.approx([0.1, 0.075, 0.05, 0.025])
+
+
+def test_a_saved_schedule_that_is_not_restored_is_warned_of(capsys):
+    for options in ({"name": "base"}, {"resume": "base"}):
+        with skelly.trial("proj", **options):
+            state = {"optimizer": SGD(torch.nn.Linear(1, 1).parameters(), 0.1)}
+            start = skelly.restore_checkpoint(state)
+            state["late"] = schedules.StepLR(state["optimizer"], 2)
+            skelly.save_checkpoint(state, iteration=start)
+    assert "'late'" in capsys.readouterr().err
