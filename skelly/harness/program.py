@@ -166,7 +166,7 @@ class Program:
             return None
         if reference not in self._forks:  # Once for a sweep, whose parent may be saving still.
             again = in_sweep or self.command_line.peek("resume", argv, config) == "auto"
-            command = [masked_argv(argv), replayable(config.values) if config else {}]
+            command: object = [masked_argv(argv), replayable(config.values) if config else {}]
             project = rerun_of.project if rerun_of else self._project(argv, config)
             self._forks[reference] = ForkPoint.choose(
                 project, reference, command if again else None

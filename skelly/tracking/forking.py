@@ -33,7 +33,7 @@ from skelly.folder.references import KEYWORDS
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.codes import Codes
 from skelly.tracking import resuming
-from skelly.tracking.checkpoints.changes import changes_between
+from skelly.tracking.param_changes import changes_between
 
 _AT_ITERATION = re.compile(r"(.+)@(-?\d+)", re.DOTALL)
 _MAX_LISTED = 12

@@ -22,9 +22,9 @@ from skelly.folder.checkpoints import records, retention
 from skelly.folder.checkpoints.records import CheckpointRecord, link_or_copy
 from skelly.folder.history import RowHistory
 from skelly.folder.journal import Row, rows_backwards
-from skelly.tracking.checkpoints.changes import changes_between, warn_if_unseen
 from skelly.tracking.checkpoints.restoring import go_on_from
 from skelly.tracking.checkpoints.saving import CheckpointSaver
+from skelly.tracking.param_changes import changes_between, warn_if_unseen
 
 _CLOCK_TICK_NS = 20_000_000  # File times come from a coarser clock.
 

@@ -14,12 +14,12 @@ from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import ranks
 from skelly.tracking.checkpoints import optimizer_settings, own_entry, rank_generators, torch_files
-from skelly.tracking.checkpoints.changes import Changes
 from skelly.tracking.checkpoints.own_entry import OWN_KEY
 from skelly.tracking.checkpoints.sharded.meeting import Meeting
 from skelly.tracking.checkpoints.state import shards, trees
 from skelly.tracking.checkpoints.state.putting import Fitting, Unread, put
 from skelly.tracking.checkpoints.state.taking import Incomplete, Taken
+from skelly.tracking.param_changes import Changes
 
 if TYPE_CHECKING:
     from skelly.tracking.checkpoints.sharded.folder import Folder

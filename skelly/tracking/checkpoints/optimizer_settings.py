@@ -29,8 +29,8 @@ from skelly.tracking.checkpoints.as_built import (
     plain,
     stateful_in,
 )
-from skelly.tracking.checkpoints.changes import Changes, is_change, warn_if_unseen
 from skelly.tracking.checkpoints.state import optimizers, trees
+from skelly.tracking.param_changes import Changes, is_change, warn_if_unseen
 
 _UNKNOWN: Any = object()
 # Torch makes these buffers only at a first step: the setting, its buffer, and one of that shape.

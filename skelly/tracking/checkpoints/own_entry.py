@@ -8,7 +8,7 @@ from typing import Any
 from skelly.errors import SkellyError
 from skelly.tracking import randomness
 from skelly.tracking.checkpoints import as_built, optimizer_settings
-from skelly.tracking.checkpoints.changes import Changes
+from skelly.tracking.param_changes import Changes
 
 OWN_KEY = "_skelly"
 

@@ -35,7 +35,7 @@ def restore_generators(own: Mapping[str, Any], *, is_this_ranks: bool) -> None:
         instead = "It goes on with new ones, drawn from its seed and the iteration."
     warn(
         f"The checkpoint of iteration {own['iteration']} has no random generators of this rank. "
-        f"{instead} To resume exactly, call save_checkpoint on every rank, and resume on as many."
+        f"{instead} A resume is exact only on as many ranks, if each lived to call save_checkpoint."
     )
 
 

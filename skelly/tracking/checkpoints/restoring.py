@@ -21,8 +21,8 @@ from skelly.folder.journal import Journal, count_lines, rows_after
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Kept, Record
 from skelly.folder.trial_dir import TrialDir
-from skelly.tracking.checkpoints.changes import Changes, changes_between, warn_if_unseen
 from skelly.tracking.checkpoints.saving import CheckpointSaver
+from skelly.tracking.param_changes import Changes, changes_between, warn_if_unseen
 from skelly.tracking.process import groups
 
 if TYPE_CHECKING:
