@@ -89,7 +89,10 @@ def test_sync_as_json(command, trials):
         for trial in document["trials"]
         for file in trial["files"]
     }
-    assert listed == {p: p.stat().st_size for p in Path("copy").rglob("*") if p.is_file()}
+    sizes = {p: p.stat().st_size for p in Path("copy").rglob("*") if p.is_file()}
+    # The best weights cross once, as the checkpoint.
+    [best] = Path("copy").rglob("best.ckpt")
+    assert (sizes[best], listed) == (3, sizes | {best: 0})
     assert document["bytes"] == sum(listed.values())
 
 

@@ -129,7 +129,9 @@ def test_a_write_or_a_mistake_is_explained_and_changes_nothing(
     def files():
         folders = Path(), Path(os.environ["SKELLY_CACHE_DIR"])
         found = (path for folder in folders for path in folder.rglob("*") if path.is_file())
-        return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in found}
+        # Any read may note a listing, once the filesystem's clock has ticked.
+        kept = (path for path in found if not path.name.endswith("-listings.json"))
+        return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in kept}
 
     before = files()
     for query, message in (dict.fromkeys(WRITES, "may only read") | MISTAKES).items():
