@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import sqlite3
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,7 @@ def ingest(connection: sqlite3.Connection, trial: TrialDir) -> bool:
     record, status = trial.read_with_status()
     history = RowHistory.of(trial, record)
     alerts = _alerts(trial, record) if "alert." in stamp else []
+    monitors = _monitors(trial, record) if ".reopen-" in stamp else record.monitors
     closed = status != "running"
     key, row_count, saved_header, saved_cursor = connection.execute(
         "SELECT _key, row_count, header, cursor FROM trials JOIN _progress ON trial = _key "
@@ -58,7 +60,7 @@ def ingest(connection: sqlite3.Connection, trial: TrialDir) -> bool:
     if mark and key is not None:
         rewinding.rewind(connection, key, mark)
     key = _write_trial(connection, trial, record, status, key, batch.end)
-    header = orjson.dumps([record.params, record.monitors, record.tags, *alerts]).decode()
+    header = orjson.dumps([record.params, monitors, record.tags, *alerts]).decode()
     if header != saved_header:
         _write_params(connection, trial.id, record)
     if batch.end > row_count:
@@ -89,6 +91,12 @@ def forget_all(connection: sqlite3.Connection) -> None:
     private = ("_values", "_blocks", "_series", "_rows", "_marks", "_progress")
     for table in (*private, "params", "trials"):
         connection.execute(f"DELETE FROM {table}")
+
+
+def _monitors(trial: TrialDir, record: Record) -> Mapping[str, str]:
+    from skelly.folder.checkpoints.wishes import monitors_of
+
+    return monitors_of(trial, record)
 
 
 def _alerts(trial: TrialDir, record: Record) -> list[Any]:

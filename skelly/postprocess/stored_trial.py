@@ -13,6 +13,7 @@ from skelly.base.metric_names import Mode
 from skelly.base.values import decode
 from skelly.folder.alerts import TrialAlert, read_alerts
 from skelly.folder.checkpoints.records import current_records, read_records
+from skelly.folder.checkpoints.wishes import monitors_of
 from skelly.folder.forks import parent_of
 from skelly.folder.kinds import Kind, kind_of
 from skelly.folder.notes import TrialNote, read_notes
@@ -73,7 +74,7 @@ class StoredTrial:
         self._record, self.name = record, record.name
         self.tags = record.tags
         self.params: dict[str, Any] = {name: decode(v) for name, v in record.params.items()}
-        self.monitors: dict[str, Mode] = record.monitors
+        self.monitors: dict[str, Mode] = monitors_of(trial, record)
         self.started_at = datetime.fromisoformat(record.started_at)
         self.duration_s = self._files.duration_s(record)
         self.attempts: list[dict[str, Any]] = decode([each.raw for each in record.attempts])

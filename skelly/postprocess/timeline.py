@@ -246,7 +246,7 @@ class Timeline:
         first_row, _ = next(self._values(name, self._start(record.attempt)))
         first, last = self._iteration(first_row) or 0, self._records[-1]
         earliest = next(r for r in self._records if r.attempt == record.attempt)
-        began_with_a_save = any(r.iteration - first < r.number for r in (earliest, record))
+        began_with_a_save = any(r.iteration - first < r.order[1] for r in (earliest, record))
         ended_with_one = self._iteration(self._last_row(name)) == last.iteration - 1
         return ended_with_one or not began_with_a_save
 

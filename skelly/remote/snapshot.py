@@ -68,19 +68,24 @@ class Snapshot:
     @functools.cached_property
     def record_files(self) -> list[str]:
         """The files of its checkpoints' records, newest first."""
-        names = filter(records.is_record, self.files)
-        return sorted(names, key=records.order_of, reverse=True)
+        return sorted(filter(records.is_record, self.files), key=self._order, reverse=True)
+
+    def _order(self, name: str) -> tuple[tuple[int, int], int]:
+        attempt, number = records.order_of(name)
+        repeat = self._checkpoint(name) if number >= records.FIRST_REPEAT else None
+        return repeat.order if repeat else (attempt, number), number
 
     def checkpoints(self, names: Collection[str] | None = None) -> Iterator[CheckpointRecord]:
         """Yield the sound records, or those in some files, newest first. Each is read when due."""
-        for name in self.record_files:
-            if names is None or name in names:
-                if name not in self._checkpoints:
-                    self._checkpoints[name] = None
-                    with contextlib.suppress(FileNotFoundError, TypeError, ValueError):
-                        text = self.copy.read(name)
-                        self._checkpoints[name] = records.parse_text(text, name)
-                yield from filter(None, [self._checkpoints[name]])
+        wanted = (name for name in self.record_files if names is None or name in names)
+        return filter(None, map(self._checkpoint, wanted))
+
+    def _checkpoint(self, name: str) -> CheckpointRecord | None:
+        if name not in self._checkpoints:
+            self._checkpoints[name] = None
+            with contextlib.suppress(FileNotFoundError, TypeError, ValueError):
+                self._checkpoints[name] = records.parse_text(self.copy.read(name), name)
+        return self._checkpoints[name]
 
     def files_in(self, place: str) -> list[str]:
         """List a file, or the files in a folder."""

@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -233,11 +234,11 @@ def test_an_evaluators_monitor_keeps_its_best_and_moves_no_resume(train):
 def test_its_best_follows_a_correction(train):
     trainer = train(keep_last=2)
     trainer.run_to(10)
+    elsewhere(trainer)
     with skelly.reopen(trainer.dir) as evaluator:
         for step, score in ((0, 0.9), (10, 0.5)):
             evaluator.metric(iteration=step, acc=score)
             evaluator.save_checkpoint(saved()[step], iteration=step, monitor="acc")
-    elsewhere(trainer)
     with skelly.reopen(trainer.dir, replace="acc") as evaluator:
         trainer.run_to(15)
         evaluator.metric(iteration=0, acc=0.1)
@@ -374,3 +375,119 @@ def test_ranks_of_an_evaluator_load_one_checkpoint_beside_a_trainer_that_is_kill
         for process in started:
             process.terminate()
             process.wait(60)
+
+
+def stop(trainer, status):
+    """Leave the trial as a later `reopen` may find it."""
+    if status == "completed":
+        trainer.finish()
+    elif status != "running":
+        error = ValueError() if status == "failed" else KeyboardInterrupt()
+        trainer.trial.__exit__(type(error), error, None)
+    if status == "dead":
+        with TrialDir(trainer.dir).updating() as record:
+            record.status = record.latest.status = "dead"
+    assert TrialDir(trainer.dir).status() == status
+
+
+def enter(trainer, scores, name="elo", **options):
+    with skelly.reopen(trainer.dir) as evaluator:
+        for step, score in scores.items():
+            evaluator.metric({name: score}, iteration=step)
+            evaluator.save_checkpoint(saved()[step], iteration=step, monitor=name, **options)
+
+
+@pytest.mark.parametrize("status", ["interrupted", "failed", "dead", "completed", "running"])
+def test_a_monitor_that_comes_later_makes_the_best_and_moves_no_resume(train, status):
+    trainer = train()
+    trainer.run_to(15)
+    trainer.resume()
+    trainer.run_to(35)
+    stop(trainer, status)
+    enter(trainer, {30: 2.0, 10: 9.0, 0: 1.0}, mode="max")
+    for _ in range(2):
+        assert (best("elo"), (trainer.dir / "best.ckpt").read_text()) == ("1:10", "1:10")
+        assert skelly.Project("proj").trial("last").monitors == {"elo": "max"}
+        assert main(["check", "proj"]) == 0
+        trainer.resume()
+        assert trainer.step == 31
+    trainer.run_to(40)
+    assert list(skelly.Project("proj").metrics(["loss"])["iteration"]) == list(range(41))
+
+
+def test_a_later_monitor_goes_with_the_checkpoint_that_a_resume_gives_up(train):
+    trainer = train()
+    trainer.run_to(25)
+    stop(trainer, "interrupted")
+    enter(trainer, {20: 9.0, 10: 2.0, 0: 3.0}, mode="max")
+    trainer.lose(20)
+    (trainer.dir / "best.ckpt").unlink()
+    trainer.resume()
+    assert (trainer.step, (trainer.dir / "best.ckpt").read_text()) == (11, "1:0")
+    trainer.run_to(20)
+    assert (best("elo"), saved()[20].path.read_text()) == ("1:0", "2:20")
+    assert main(["check", "proj"]) == 0
+
+
+@pytest.mark.parametrize("status", ["interrupted", "running"])
+def test_a_block_may_monitor_what_the_trainer_logged_and_prune(train, status):
+    trainer = train()
+    trainer.run_to(40)
+    stop(trainer, status)
+    with skelly.reopen(trainer.dir) as evaluator:
+        evaluator.save_checkpoint(saved()[40], iteration=40, monitor="loss")
+        assert (trainer.dir / "best.ckpt").read_text() == "1:40"
+    enter(trainer, {10: 1.0}, mode="max", keep_last=2)
+    assert list(saved()) == [10, 30, 40]
+
+
+def test_readers_know_the_mode_of_a_score_beside_a_trainer_elsewhere(train):
+    trainer = train()
+    trainer.run_to(20)
+    elsewhere(trainer)
+    record = (trainer.dir / "trial.json").read_bytes()
+    with skelly.reopen(trainer.dir) as evaluator:
+        evaluator.metric(iteration=10, elo=9.0)
+        evaluator.metric(iteration=20, elo=2.0)
+        assert len(skelly.Project("proj").metrics(["elo"])) == 2
+        evaluator.save_checkpoint(saved()[10], iteration=10, monitor="elo", mode="max")
+        assert best("elo") == "1:10"
+        evaluator.save_checkpoint(saved()[20], iteration=20, monitor="elo")
+        evaluator.save_checkpoint(saved()[20], iteration=20, monitor="loss")
+        with pytest.raises(skelly.SkellyError) as raised:
+            evaluator.save_checkpoint(saved()[20], iteration=20, monitor="elo", mode="min")
+    assert raised.value.kind == "conflict"
+    assert skelly.Project("proj").trial("last").monitors == {"elo": "max", "loss": "min"}
+    assert (trainer.dir / "trial.json").read_bytes() == record
+
+
+def test_scoring_a_copy_that_passes_for_dead_does_not_part_it_from_the_trainer(train, monkeypatch):
+    trainer = train(keep_last=2)
+    trainer.run_to(10)
+    elsewhere(trainer)
+    assert main(["sync", "proj", "copy"]) == 0
+    copy = f"copy/trials/{trainer.trial.id}"
+    with monkeypatch.context() as patch:
+        patch.setattr(liveness, "STALE_AFTER_S", 0.0)
+        with skelly.reopen(copy) as evaluator:
+            evaluator.metric(iteration=10, acc=0.5)
+            evaluator.save_checkpoint("weights-1-10", iteration=10, monitor="acc")
+    trainer.run_to(20)
+    assert main(["sync", "copy", "proj"]) == main(["sync", "proj", "copy"]) == 0
+    trainer.run_to(50)
+    assert (list(saved()), best()) == ([10, 40, 50], "1:10")
+
+
+def test_a_sync_does_not_take_a_scored_checkpoint_for_the_newest():
+    with skelly.trial("proj") as trial:
+        for step in range(3):
+            trial.metric(iteration=step, loss=1.0)
+            (trial.dir / "last.txt").write_text(str(step))
+            trial.save_checkpoint("last.txt", iteration=step)
+            if step == 0:
+                with skelly.reopen(trial.dir) as evaluator:
+                    evaluator.save_checkpoint("last.txt", iteration=0, monitor="loss")
+            assert main(["sync", "proj", "copy"]) == 0
+            if step == 1:  # As if that had not arrived yet.
+                next(Path("copy").glob("trials/*/records/checkpoint-1-???*.json")).unlink()
+    assert Path(f"copy/trials/{trial.id}/last.txt").read_text() == "2"

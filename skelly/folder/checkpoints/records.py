@@ -27,7 +27,11 @@ from skelly.folder.trial_dir import TrialDir
 if TYPE_CHECKING:
     from skelly.folder.corrections import Entry
 
+# A record that repeats another has a number from here up, which no count of saves reaches.
+FIRST_REPEAT = 10**12
+
 _HASH_CHUNK_BYTES = 2**20
+_OPTIONAL = ("digests", "repeats")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,11 +53,12 @@ class CheckpointRecord:
     value: float | None = dataclasses.field(default=None, compare=False)
     logged_at: float | None = None
     digests: dict[str, str] | None = None
+    repeats: int | None = None
 
     @property
     def name(self) -> str:
         """The record's file name."""
-        return f"checkpoint-{self.attempt}-{self.number}.json"
+        return _name(self.attempt, self.number)
 
     @property
     def file(self) -> str:
@@ -62,8 +67,8 @@ class CheckpointRecord:
 
     @property
     def order(self) -> tuple[int, int]:
-        """What sorts records from the oldest to the newest."""
-        return self.attempt, self.number
+        """What sorts checkpoints from the oldest to the newest. Scoring one makes it no newer."""
+        return self.attempt, self.repeats or self.number
 
     @property
     def is_named_best(self) -> bool:
@@ -88,7 +93,7 @@ class CheckpointRecord:
         """
         trial.records.mkdir(exist_ok=True)
         with files.replacing(trial.records / self.name) as draft:
-            fields = {k: v for k, v in vars(self).items() if k != "digests" or v is not None}
+            fields = {k: v for k, v in vars(self).items() if k not in _OPTIONAL or v is not None}
             draft.write_bytes(orjson.dumps(encode(fields), option=orjson.OPT_APPEND_NEWLINE))
             yield
         files.sync(trial.records)
@@ -160,6 +165,10 @@ class CheckpointRecord:
             return _measure(self.files_at(path))[0] == self.size
         except OSError:
             return False
+
+
+def _name(attempt: int, number: int) -> str:
+    return f"checkpoint-{attempt}-{number}.json"
 
 
 def set_aside_path(name: str, sha256: str) -> str:
@@ -293,7 +302,7 @@ def parse_text(text: bytes, file: str) -> CheckpointRecord:
     fields, name = dict(decode(orjson.loads(text))), file.rpartition("/")[2]
     known = {field.name for field in dataclasses.fields(CheckpointRecord)}
     record = CheckpointRecord(**{key: value for key, value in fields.items() if key in known})
-    numbers = (record.attempt, record.number, record.iteration, *dict(record.lines).values())
+    numbers = (*record.order, record.number, record.iteration, *dict(record.lines).values())
     is_misnamed = record.name != name and not files.is_draft(name)
     if is_misnamed or not all(type(number) is int for number in numbers):
         raise ValueError("its numbers are wrong")
@@ -331,7 +340,7 @@ def sort_out_records(
             continue
         except (OSError, TypeError, ValueError) as error:
             damaged[path] = error
-    return sorted(records, key=lambda record: record.order), damaged
+    return sorted(records, key=lambda record: (record.order, record.number)), damaged
 
 
 def read_records(trial: TrialDir, known: Iterable[CheckpointRecord] = ()) -> list[CheckpointRecord]:
@@ -345,7 +354,11 @@ def read_records(trial: TrialDir, known: Iterable[CheckpointRecord] = ()) -> lis
 def as_saved(records: Iterable[CheckpointRecord], history: RowHistory) -> list[CheckpointRecord]:
     """Leave out the checkpoints of abandoned work."""
     kept = set(history.kept["checkpoints"])
-    return [r for r in records if r.attempt == history.attempt or r.name in kept]
+    return [
+        r
+        for r in records
+        if r.attempt == history.attempt or r.name in kept or _name(*r.order) in kept
+    ]
 
 
 def in_history(records: Iterable[CheckpointRecord], history: RowHistory) -> list[CheckpointRecord]:

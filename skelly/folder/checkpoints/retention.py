@@ -44,8 +44,8 @@ def beyond_last(
         is_linked = record is linked and record.has_size_of(trial.best_checkpoint)
         return is_linked or record.has_size_of(record.home(trial))
 
-    # A NaN score takes none of the places.
-    sound = [record for record in current if not record.scored_nan]
+    # A NaN score takes none of the places, and nor does a later score of the same checkpoint.
+    sound = [record for record in current if not (record.scored_nan or record.repeats)]
     kept = [*current[-1:], *sound[-keep_last:]]
     # One whose value a correction left in doubt may be the best.
     kept += [record for record in current if record.monitor and record.value is None]

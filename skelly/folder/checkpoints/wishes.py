@@ -7,8 +7,10 @@ files. It leaves files of its own: a hold on what it is reading, and a score for
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -20,10 +22,11 @@ from skelly.base.messages import warn
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode, encode
 from skelly.folder import liveness
-from skelly.folder.checkpoints.records import CheckpointRecord, order_of
+from skelly.folder.checkpoints.records import CheckpointRecord, order_of, ranked
 from skelly.folder.history import RowHistory
 from skelly.folder.kinds import Kind, kind_of
 from skelly.folder.names import RECORDS
+from skelly.folder.record import Record
 from skelly.folder.trial_dir import TrialDir
 
 
@@ -41,13 +44,17 @@ def add_score(
     trial: TrialDir, record: CheckpointRecord, monitor: str, mode: Mode, value: float
 ) -> None:
     """Enter a checkpoint for the place of an evaluator's best."""
-    name = f"score-{record.attempt}-{record.number}-{os.urandom(6).hex()}.json"
+    name = "score-{}-{}-{}.json".format(*record.order, os.urandom(6).hex())
     _write(trial.records / name, {"monitor": monitor, "mode": mode, "value": value})
 
 
-def has_scores(trial: TrialDir) -> bool:
-    """Say whether an evaluator has monitored any checkpoint."""
-    return any(_files(trial, Kind.SCORE))
+def monitors_of(trial: TrialDir, record: Record) -> dict[str, Mode]:
+    """Return the direction of each of a trial's monitors: its record's, then its scores'."""
+    monitors = dict(record.monitors)
+    for _, score in _scores(trial):
+        if score:
+            monitors.setdefault(score["monitor"], score["mode"])
+    return monitors
 
 
 def wished_for(trial: TrialDir, current: list[CheckpointRecord]) -> list[CheckpointRecord]:
@@ -65,24 +72,32 @@ def wished_for(trial: TrialDir, current: list[CheckpointRecord]) -> list[Checkpo
 
 def _bests(trial: TrialDir, current: list[CheckpointRecord]) -> list[CheckpointRecord]:
     by_order = {record.order: record for record in current}
-    paths = [(order_of(path.name.rpartition("-")[0]), path) for path in _files(trial, Kind.SCORE)]
-    scored = [(by_order[order], path) for order, path in sorted(paths) if order in by_order]
-    corrections = RowHistory.of(trial).corrections if scored else None
-    bests: dict[tuple[str, str], tuple[float, CheckpointRecord]] = {}
-    in_doubt = []
-    for record, path in scored:
-        if not (score := _read(path, monitor=str, mode=str, value=int | float)):
-            in_doubt.append(record)
-            continue
-        key, values = (score["monitor"], score["mode"]), [score["value"]]
-        if corrections and (entry := corrections.entries.get((key[0], record.iteration))):
-            values = decode(entry.values)
-        for value in values:
-            if isinstance(value, int | float) and value == value:
-                merit = value if score["mode"] == "max" else -value
-                if key not in bests or merit > bests[key][0]:
-                    bests[key] = merit, record
-    return in_doubt + [record for _, record in bests.values()]
+    scores = [(by_order[order], score) for order, score in _scores(trial, by_order)]
+    corrections = RowHistory.of(trial).corrections if scores else None
+    entries = corrections.entries if corrections else {}
+    entered: dict[tuple[str, Mode], list[CheckpointRecord]] = defaultdict(list)
+    for record, score in scores:
+        if score:
+            entry = entries.get((score["monitor"], record.iteration))
+            entered[score["monitor"], score["mode"]] += [
+                dataclasses.replace(record, monitor=score["monitor"], value=value)
+                for value in (decode(entry.values) if entry else [score["value"]])
+                if isinstance(value, int | float)
+            ]
+    bests = [best for goal, each in entered.items() for best in ranked(each, *goal)[:1]]
+    in_doubt = [record for record, score in scores if not score]
+    return in_doubt + [by_order[best.order] for best in bests]
+
+
+def _scores(
+    trial: TrialDir, only: Collection[tuple[int, int]] | None = None
+) -> Iterator[tuple[tuple[int, int], dict[str, Any] | None]]:
+    """Yield the `order` of each score's checkpoint, oldest first, and the score unless damaged."""
+    paths = ((order_of(path.name.rpartition("-")[0]), path) for path in _files(trial, Kind.SCORE))
+    for order, path in sorted(paths):
+        if only is None or order in only:
+            score = _read(path, monitor=str, mode=str, value=int | float)
+            yield order, score if score and score["mode"] in ("min", "max") else None
 
 
 def _files(trial: TrialDir, kind: Kind) -> Iterator[Path]:

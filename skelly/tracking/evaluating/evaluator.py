@@ -1,4 +1,4 @@
-"""The recorders of a `reopen` block. They change no file that a running trainer also writes."""
+"""The recorders of a `reopen` block. They change no file of a trainer on another machine."""
 
 from __future__ import annotations
 
@@ -11,13 +11,11 @@ from typing import Any
 
 from skelly.base import files
 from skelly.base.messages import warn
-from skelly.base.values import decode, iteration_number
+from skelly.base.values import iteration_number
 from skelly.errors import SkellyError
 from skelly.folder import liveness
-from skelly.folder.checkpoints import wishes
 from skelly.folder.checkpoints.records import CheckpointRecord, current_records, read_records
-from skelly.folder.history import RowHistory
-from skelly.folder.journal import Journal, rows_backwards
+from skelly.folder.journal import Journal
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import notices, ranks
@@ -119,16 +117,19 @@ class Evaluator(Recorder):
         return source.iteration + 1 if source else 0
 
     def save_checkpoint(self, state: Any, iteration: Any, *options: Any) -> Path:
-        """Enter one of an unfinished trial's checkpoints for a monitor, or else save as usual.
+        """Enter one of the trial's checkpoints for a monitor, or else save as usual.
 
-        A further record of it would be the trial's newest, and the next resume would go from there.
+        Saved as usual it would be the trial's newest, and the next resume would go from there.
         """
         from skelly.tracking.checkpoints.saving import SaveRequest, explaining
 
         request = SaveRequest(iteration, *options).checked(state)
         record, status = self.trial.read_with_status()
         is_beside = self._placement.is_unfinished or not record.is_done
-        if not isinstance(state, Mapping) and (is_beside or wishes.has_scores(self.trial)):
+        if request.keep_last is not None and not runs_elsewhere(self.trial):
+            self._hold.release()  # The block asks for the others to go.
+        if not isinstance(state, Mapping) and (is_beside or request.monitor is not None):
+            self.finish_saves()
             with explaining(self.trial, request.iteration):
                 if path := self._score(state, request, is_running=status == "running"):
                     return path
@@ -137,7 +138,7 @@ class Evaluator(Recorder):
 
     def _score(self, given: files.StrPath, request: Any, *, is_running: bool) -> Path | None:
         """Return None if the path is not one of the trial's checkpoints, but a new one."""
-        from skelly.tracking.checkpoints.saving import direction
+        from skelly.tracking.evaluating import entering
 
         places = {os.path.realpath(p) for p in (files.absolute(given), self.trial.path / given)}
         saved = read_records(self.trial)
@@ -152,31 +153,19 @@ class Evaluator(Recorder):
         record = next((r for r in reversed(there) if r.iteration == request.iteration), None)
         if record is None and not is_running:
             return None
-        if record is None or request.keep_last is not None:
+        is_shared = runs_elsewhere(self.trial)
+        if record is None or (is_shared and request.keep_last is not None):
             raise SkellyError(
                 f"{os.fspath(given)} is the trainer's checkpoint of iteration "
                 f"{there[-1].iteration}. Pass that iteration, and leave keep_last to the trainer.",
                 kind="conflict",
             )
-        if request.monitor is not None and record in current_records(self.trial):
-            mode = direction(request.monitor, request.mode, self.trial.read().monitors)
-            value = self._logged(request.monitor, request.iteration)
-            wishes.add_score(self.trial, record, request.monitor, mode, value)
+        if record in current_records(self.trial):
+            entering.enter(self._saver, record, request, is_shared=is_shared)
+            self.alerts.check_monitors()
+        elif not self._placement.is_unfinished and not is_running:
+            return None
         return record.home(self.trial)
-
-    def _logged(self, monitor: str, iteration: int) -> float:
-        self.rows.flush(wait=True)
-        journals = sorted(RowHistory.of(self.trial).to_read, key=lambda j: (j == self.journal, j))
-        for journal in (each for each in reversed(journals) if each.is_reopened):
-            for row in rows_backwards(self.trial.journal(journal), None):
-                value = decode(row["values"].get(monitor))
-                if row["iteration"] == iteration and isinstance(value, int | float):
-                    return value
-        raise SkellyError(
-            f"No evaluation has logged a number for monitor={monitor!r} at iteration {iteration}. "
-            "Call metric() with the same iteration before save_checkpoint().",
-            kind="unknown_name",
-        )
 
     def leave(self) -> None:
         """As a child process of the block that exits, let go of any checkpoint."""
