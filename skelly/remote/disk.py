@@ -16,12 +16,12 @@ from skelly.base.messages import warn
 from skelly.errors import SkellyError
 from skelly.folder.checkpoints.best_link import follow_corrections, share_weights
 from skelly.folder.checkpoints.pinning import Pinned, pinning
-from skelly.folder.checkpoints.records import link_or_copy
+from skelly.folder.checkpoints.records import CheckpointRecord, link_or_copy
 from skelly.folder.kinds import Kind, kind_of, places_of
 from skelly.folder.names import TRIAL_FILE
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
-from skelly.remote.side import File, is_synced
+from skelly.remote.side import File, TrialCopy, is_synced
 
 
 class Disk:
@@ -172,6 +172,26 @@ class DiskTrial:
         self._put(name, lambda draft: link_or_copy(source, draft, may_link=may_link), None)
         if modified_ns is not None:
             self.set_time(name, modified_ns)
+        return True
+
+    def holds(self, record: CheckpointRecord, place: str) -> bool:
+        return record.matches(self._inside(self._dir / place))
+
+    def store_from(
+        self, name: str, holder: TrialCopy, twin: str, modified_ns: int | None, *, may_link: bool
+    ) -> bool:
+        assert isinstance(holder, DiskTrial)
+        source = holder._path(twin)
+
+        def fill(draft: Path) -> None:
+            link_or_copy(source, draft, may_link=may_link)
+            if self._measure(source) != holder._listed[twin]:
+                raise FileNotFoundError(source)
+
+        try:
+            self._put(name, fill, None)  # A link's time is the other trial's too, and stays.
+        except FileNotFoundError:  # A trial that runs here has pruned it, or written over it.
+            return False
         return True
 
     @contextlib.contextmanager

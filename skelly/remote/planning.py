@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from skelly.errors import SkellyError
 from skelly.folder import labels
 from skelly.folder.checkpoints import records
+from skelly.folder.checkpoints.inherited import is_inherited
 from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.journal import Journal
 from skelly.folder.kinds import Kind, checkpoint_place, copy_order, kind_of, lies_in, places_of
@@ -102,7 +103,7 @@ class _Planner:
             later = _latest_at(source, path) or record
             if self._differs(path) and self._may_replace(later):
                 self._replace(path)
-        newest = [[*map(records.order_of, side.record_files[:1])] for side in (source, target)]
+        newest = [_last_written(side) for side in (source, target)]
         best = BEST_CHECKPOINT
         ours, theirs = _corrections(source), _corrections(target)
         if (ours or theirs) and best in occupied and not _latest_at(source, best):
@@ -186,6 +187,8 @@ class _Planner:
             return ours.size > theirs.size
         if kind is Kind.CHECKPOINT:
             return ours.size != theirs.size and self._mends(name)
+        if ours.size == theirs.size and is_inherited(name):  # As a link, it has another's time.
+            return False
         if self._is_same(name):
             self._retime(name)
             return False
@@ -287,6 +290,14 @@ def _check_journals(source: Snapshot, target: Snapshot) -> None:
         start = max(0, end - _COMPARED_TAIL_BYTES)
         if end and source.copy.read(name, start, end) != target.copy.read(name, start, end):
             raise Diverged(f"each side has its own rows in {name}")
+
+
+def _last_written(side: Snapshot) -> list[tuple[int, int]]:
+    """Return what rises with each record that is added, for a new checkpoint or an old one."""
+    orders = [*map(records.order_of, side.record_files)]
+    repeats = [number for _, number in orders if number >= records.FIRST_REPEAT]
+    saves = [order for order in orders if order[1] < records.FIRST_REPEAT]
+    return [max(saves, default=(0, 0)), (0, max(repeats, default=0))]
 
 
 def _latest_at(side: Snapshot, name: str) -> CheckpointRecord | None:

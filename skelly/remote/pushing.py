@@ -10,6 +10,7 @@ from skelly.base import files
 from skelly.base.messages import warn
 from skelly.errors import SkellyError
 from skelly.remote.disk import Disk
+from skelly.remote.relatives import Relatives
 from skelly.remote.side import File, Side
 from skelly.remote.storage import masked
 from skelly.remote.syncing import open_side, sync_trial
@@ -63,6 +64,7 @@ class _Pusher:
     def __init__(self, project: Disk, url: str, trial_ids: Callable[[], Iterable[str]]) -> None:
         self._project, self._url, self._trial_ids = project, url, trial_ids
         self._remote: Side | None = None
+        self._relatives: Relatives | None = None
         self._pushed: dict[str, dict[str, File]] = {}
 
     def push(self) -> str | None:
@@ -80,7 +82,8 @@ class _Pusher:
         if not files or files == self._pushed.get(trial_id):
             return None
         self._remote = self._remote or open_side(self._url)
-        outcome = sync_trial(self._project, self._remote, trial_id)
+        self._relatives = self._relatives or Relatives(self._project, self._remote)
+        outcome = sync_trial(self._project, self._remote, trial_id, relatives=self._relatives)
         if outcome.problem:
             self._remote.trial_ids()  # If it is out of reach, do not wait on it for every trial.
             return f"Trial {trial_id}: {outcome.problem}"

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, Protocol
 
+from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.kinds import travels
 
 TIMES_FILE = ".sync.json"
@@ -42,6 +43,14 @@ class TrialCopy(Protocol):
 
     def store_twin(self, name: str, twin: str, modified_ns: int | None, *, may_link: bool) -> bool:
         """Replace a file with one that is here already, and say whether this end can."""
+
+    def holds(self, record: CheckpointRecord, place: str) -> bool | None:
+        """Say whether a file or folder is that checkpoint; None if it would take a download."""
+
+    def store_from(
+        self, name: str, holder: TrialCopy, twin: str, modified_ns: int | None, *, may_link: bool
+    ) -> bool:
+        """As `store_twin`, with a listed file of another trial at this end."""
 
     def replacing(self, place: str, outdated: Collection[str]) -> AbstractContextManager[None]:
         """Enclose the changes to a checkpoint's folder, so that it never mixes old and new files.

@@ -19,9 +19,10 @@ from skelly.base.extras import require
 from skelly.base.messages import warn
 from skelly.base.secrets import MASK, scrub
 from skelly.errors import SkellyError, UsageError, suggest
+from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.kinds import copy_order, lies_in
 from skelly.folder.names import DEFAULTS, TRIALS
-from skelly.remote.side import TIMES_FILE, File, is_synced, stays_inside
+from skelly.remote.side import TIMES_FILE, File, TrialCopy, is_synced, stays_inside
 
 _S3 = ("s3", "s3a")
 # An upload to these appears whole or not at all, and making a folder would make a bucket.
@@ -214,13 +215,24 @@ class StorageTrial:
             return [str(self._fs.checksum(f"{self._folder}/{name}")) for name in names]
 
     def store_twin(self, name: str, twin: str, modified_ns: int | None, *, may_link: bool) -> bool:
+        if not self.store_from(name, self, twin, modified_ns, may_link=may_link):
+            return False
+        self._twins[name] = [twin, *self._checksums(name, twin)]
+        return True
+
+    def holds(self, record: CheckpointRecord, place: str) -> None:
+        return None
+
+    def store_from(
+        self, name: str, holder: TrialCopy, twin: str, modified_ns: int | None, *, may_link: bool
+    ) -> bool:
+        assert isinstance(holder, StorageTrial)
         try:
             with self._storage.reaching():
-                self._put(partial(self._fs.cp_file, f"{self._folder}/{twin}"), name)
+                self._put(partial(self._fs.cp_file, f"{holder._folder}/{twin}"), name)
         except SkellyError:  # Some cannot copy, and a policy may forbid it. An upload follows.
             return False
-        self._files[name] = File(self._files[twin].size, modified_ns)
-        self._twins[name] = [twin, *self._checksums(name, twin)]
+        self._files[name] = File(holder._files[twin].size, modified_ns)
         return True
 
     @contextlib.contextmanager

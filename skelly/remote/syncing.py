@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Literal
 from urllib.request import url2pathname
 
@@ -17,6 +16,7 @@ from skelly.errors import SkellyError, UsageError
 from skelly.folder.names import DEFAULTS, SET_ASIDE, TRIAL_FILE, TRIALS
 from skelly.remote.disk import Disk
 from skelly.remote.planning import make_plan
+from skelly.remote.relatives import Relatives
 from skelly.remote.side import Side
 from skelly.remote.snapshot import Snapshot
 from skelly.remote.storage import Storage
@@ -31,7 +31,7 @@ class SyncOutcome:
 
     Attributes:
         sent: The bytes that crossed for each copied file, by name. They are 0 for a `best.ckpt`
-            that the target makes from its own copy of the checkpoint.
+            or a fork's parent's checkpoint that the target makes from a copy of its own.
         note: Why something was left as it was, where that is no fault.
         problem: Why the trial could not be brought up to date.
     """
@@ -89,9 +89,23 @@ def sync(
         )
     target.trial_ids()  # A missing bucket is one message, not one for each trial.
     stop = threading.Event()
+    turns = {trial_id: threading.Lock() for trial_id in trial_ids}
+    outcomes: dict[str, SyncOutcome] = {}
+
+    def copy(trial_id: str) -> SyncOutcome:
+        """A fork asks for its parent, whose own turn may have come or not."""
+        with turns[trial_id]:
+            if trial_id not in outcomes:
+                outcomes[trial_id] = sync_trial(
+                    source, target, trial_id, dry_run=dry_run, stop=stop, relatives=relatives
+                )
+        return outcomes[trial_id]
+
+    relatives = Relatives(
+        source, target, dry_run=dry_run, bring=lambda each: copy(each).sent if each in turns else ()
+    )
     with ThreadPoolExecutor(_TRIALS_AT_ONCE) as pool:
         try:
-            copy = partial(sync_trial, source, target, dry_run=dry_run, stop=stop)
             for done, outcome in enumerate(pool.map(copy, trial_ids), 1):
                 yield outcome
                 on_progress(done, len(trial_ids))
@@ -132,15 +146,17 @@ def sync_trial(
     *,
     dry_run: bool = False,
     stop: threading.Event | None = None,
+    relatives: Relatives | None = None,
 ) -> SyncOutcome:
     """Bring one trial up to date in the target, giving up between files once `stop` is set."""
     outcome = SyncOutcome(trial_id)
+    relatives = relatives or Relatives(source, target, dry_run=dry_run)
     try:
         # The target first: if it were read second, it could seem ahead of a running source.
         with Snapshot.take(target, trial_id) as theirs:
             sent = None if dry_run else theirs.files
             with Snapshot.take(source, trial_id, to_send_to=sent) as ours:
-                _bring_up_to_date(ours, theirs, outcome, dry_run=dry_run, stop=stop)
+                _bring_up_to_date(ours, theirs, outcome, relatives, dry_run=dry_run, stop=stop)
     except SkellyError as error:
         outcome.problem = error
     except OSError as error:
@@ -153,6 +169,7 @@ def _bring_up_to_date(
     ours: Snapshot,
     theirs: Snapshot,
     outcome: SyncOutcome,
+    relatives: Relatives,
     *,
     dry_run: bool,
     stop: threading.Event | None,
@@ -170,13 +187,14 @@ def _bring_up_to_date(
         outcome.note = "the target has newer data, which stays"
     elif None in plan.set_aside.values():
         outcome.note = f"the earlier version of each replaced artifact is kept in {SET_ASIDE}/"
-    if dry_run:
-        outcome.sent = Transfer(plan, ours, theirs, {}, stop).sizes()
-        outcome.sent |= {TRIAL_FILE: len(plan.record)} if plan.record else {}
-    elif plan.send or plan.record or plan.retime:
-        transfer = Transfer(plan, ours, theirs, outcome.sent, stop)
-        transfer.carry_out()
-        outcome.note = outcome.note or transfer.note
+    with relatives.lending(outcome.trial_id, ours, plan.send) as loans:
+        if dry_run:
+            outcome.sent = Transfer(plan, ours, theirs, {}, stop, loans).sizes()
+            outcome.sent |= {TRIAL_FILE: len(plan.record)} if plan.record else {}
+        elif plan.send or plan.record or plan.retime:
+            transfer = Transfer(plan, ours, theirs, outcome.sent, stop, loans)
+            transfer.carry_out()
+            outcome.note = outcome.note or transfer.note
     if plan.undecided:
         outcome.problem = SkellyError(
             f"The two sides differ in {first_few(plan.undecided, 1)}, and nothing "

@@ -15,6 +15,7 @@ from skelly.folder.checkpoints.records import CheckpointRecord, digest, set_asid
 from skelly.folder.kinds import Kind, checkpoint_place, copy_order, kind_of
 from skelly.folder.names import BEST_CHECKPOINT, TRIAL_FILE
 from skelly.remote.planning import SyncPlan
+from skelly.remote.relatives import Loan
 from skelly.remote.snapshot import Snapshot, record_text
 
 
@@ -36,16 +37,17 @@ class Transfer:
         theirs: Snapshot,
         sent: dict[str, int],
         stop: threading.Event | None,
+        loans: dict[str, Loan],
     ) -> None:
         self._plan, self._ours, self._theirs = plan, ours, theirs
-        self._sent, self._stop = sent, stop
+        self._sent, self._stop, self._loans = sent, stop, loans
         self._best_digests: dict[str, str] = {}
         self.note: str | None = None
 
     def sizes(self) -> dict[str, int]:
         """Return what `sent` would be."""
         sizes = {name: self._ours.files[name].size for name in self._plan.send}
-        return {name: 0 if self._twin_of(name, sizes) else size for name, size in sizes.items()}
+        return sizes | {n: 0 for n in sizes if n in self._loans or self._twin_of(n, sizes)}
 
     def carry_out(self) -> None:
         """Make the changes."""
@@ -82,6 +84,9 @@ class Transfer:
             may_link = not self._original.registered
             if target.store_twin(name, twin, file.modified_ns, may_link=may_link):
                 return 0
+        holder, twin, may_link = self._loans.get(name) or (None, "", False)
+        if holder and target.store_from(name, holder, twin, file.modified_ns, may_link=may_link):
+            return 0
         target.store(name, partial(self._fetch, name), file.modified_ns)
         return file.size
 

@@ -16,6 +16,7 @@ from typing import BinaryIO, NamedTuple
 
 from skelly.base import files
 from skelly.folder import labels
+from skelly.folder.checkpoints.inherited import is_inherited, share_inherited
 from skelly.folder.checkpoints.pinning import Pinned, pinning
 from skelly.folder.checkpoints.records import link_or_copy
 from skelly.folder.kinds import Kind, copy_order, kind_of, travels
@@ -193,6 +194,9 @@ class Receiver:
         if root == self._staging:
             self._dir.parent.mkdir(parents=True, exist_ok=True)
             root.rename(self._dir)
+        if inherited := [change.name for change in round.changes if is_inherited(change.name)]:
+            with contextlib.suppress(UnreadableTrial):
+                share_inherited(TrialDir(self._dir), inherited)
         files.remove(self._staging)
 
     def _place_record(self, change: Change) -> None:
