@@ -24,8 +24,8 @@ def reopen(
     """Add rows, artifacts and parameters to a trial, leaving its status and times alone.
 
     Use it as a `with` block. With `as`, it gives an object with a trial's methods. The trial may
-    be running, on any machine. `keep_last` then spares the checkpoints that it had as the block
-    opened, or the one that the block has restored since.
+    be running, on any machine. `keep_last` then spares the checkpoint that the block has
+    restored, or until then those that the trial had as it opened, from the last one scored on.
 
     Args:
         trial_dir: The trial's directory, such as `Project("proj").trial("best").dir`.

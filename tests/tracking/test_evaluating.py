@@ -197,6 +197,16 @@ def test_keep_last_spares_what_an_open_block_may_be_reading(train):
     assert list(saved()) == [70]
 
 
+def test_blocks_back_to_back_do_not_hand_on_their_hold_for_ever(train):
+    trainer = train(keep_last=1)
+    trainer.run_to(0)
+    for newest in range(0, 200, 20):
+        with skelly.reopen(trainer.dir) as evaluator:
+            trainer.run_to(newest + 20)
+            evaluator.metric(iteration=newest, acc=0.5)
+    assert list(saved()) == [160, 180, 200]
+
+
 def test_a_killed_evaluator_holds_nothing_for_long_and_leaves_the_trial_running(
     train, python, monkeypatch
 ):

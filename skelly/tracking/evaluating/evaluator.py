@@ -15,6 +15,7 @@ from skelly.base.values import iteration_number
 from skelly.errors import SkellyError
 from skelly.folder import liveness
 from skelly.folder.checkpoints.records import CheckpointRecord, current_records, read_records
+from skelly.folder.history import RowHistory, last_row
 from skelly.folder.journal import Journal
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
@@ -56,8 +57,15 @@ class Evaluator(Recorder):
         super().after_fork()
 
     def hold_checkpoints(self) -> None:
-        """Hold those that the trial had as the block opened."""
-        self._hold.take(self._placement.first_checkpoints)
+        """Hold those that the trial had as the block opened, from the last one scored on.
+
+        Blocks that follow each other closely would otherwise keep the older ones for ever.
+        """
+        if first := self._placement.first_checkpoints:
+            journals = RowHistory.of(self.trial).to_read
+            row = last_row(self.trial, {j: n for j, n in journals.items() if j.is_reopened})
+            passed = [r for r in first[:-1] if row and r.iteration < row["iteration"]]
+            self._hold.take(record for record in first if record not in passed)
 
     def _log_in_place(self, values: Any, iteration: Any, named: dict[str, Any]) -> None:
         number = None if iteration is None else iteration_number(iteration)
@@ -148,7 +156,10 @@ class Evaluator(Recorder):
         if not there:
             if not is_running or any(map(os.path.exists, places)):
                 return None
-            warn(f"The checkpoint {os.fspath(given)} is gone. Open the block before you load it.")
+            warn(
+                f"The checkpoint {os.fspath(given)} is gone. Load it with restore_checkpoint "
+                "inside the block, which keeps it from being deleted."
+            )
             return files.absolute(given)
         record = next((r for r in reversed(there) if r.iteration == request.iteration), None)
         if record is None and not is_running:
