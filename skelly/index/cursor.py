@@ -30,6 +30,7 @@ _ENOUGH_LINES = 64
 # to start the garbage collector.
 _PIECE_BYTES = 2**15
 _PIECE_LINES = 256
+_CRC_BYTES = 5 * 2**10
 # Stored apart, since readers of format 1 take a position with no further keys.
 _LATER_FIELDS = ("inode", "tail", "rows", "leading_rows", "abandoned")
 _OPTIONAL_FIELDS = ("corrected_as", "shifts")
@@ -95,6 +96,14 @@ class Position:
             while chunk := file.read(min(_BATCH_BYTES, self.offset - file.tell())):
                 crc = zlib.crc32(chunk, crc)
         return crc
+
+
+def _crc(data: bytes, crc: int = 0) -> int:
+    """Stay under the size at which zlib gives up the GIL, which a busy loop returns after 5 ms."""
+    view = memoryview(data)
+    for start in range(0, len(data), _CRC_BYTES):
+        crc = zlib.crc32(view[start : start + _CRC_BYTES], crc)
+    return crc
 
 
 class _Chunk(NamedTuple):
@@ -310,11 +319,11 @@ class Cursor:
         data = b"".join(lines)
         position = self.positions.setdefault(chunk.journal.name, Position())
         position.offset += len(data)
-        position.crc = zlib.crc32(data, position.crc)
+        position.crc = _crc(data, position.crc)
         position.clock = chunk.clocks[count - 1]
         position.is_overlong = len(lines[-1]) >= MAX_ROW_BYTES
         position.inode, position.modified_ns = chunk.stat.st_ino, chunk.stat.st_mtime_ns
-        position.tail = len(lines[-1]), zlib.crc32(lines[-1])
+        position.tail = len(lines[-1]), _crc(lines[-1])
         if not all(rows):
             pairs = zip(lines, rows, strict=True)
             position.damaged += sum(not row and not line.isspace() for line, row in pairs)
