@@ -16,7 +16,7 @@ from skelly.folder.names import DATABASE
 REVISION = "0003"
 MAX_VARIABLES = 999  # The limit of SQLite before 3.32.
 
-_MOST_VARIABLES = 12_000 if sqlite3.sqlite_version_info >= (3, 32) else MAX_VARIABLES
+_MOST_VARIABLES = 30_000 if sqlite3.sqlite_version_info >= (3, 32) else MAX_VARIABLES
 _FEW_VARIABLES = 250
 _FEW_STATEMENTS = 6
 _SPILL_PAGES = 1_500
