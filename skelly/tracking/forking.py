@@ -241,10 +241,8 @@ class ForkPoint(NamedTuple):
 
     @property
     def _saved(self) -> CheckpointRecord:
-        fields = self.fork.checkpoint
         try:
-            name = f"checkpoint-{fields['attempt']}-{fields['number']}.json"
-            return records.parse_text(orjson.dumps(fields), name)
+            return records.parse_fields(self.fork.checkpoint)
         except (LookupError, TypeError, ValueError) as error:
             raise UnreadableTrial(
                 f"The record of a fork of {self} is damaged ({error}). Restore its trial.json."

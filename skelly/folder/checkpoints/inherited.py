@@ -9,8 +9,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-import orjson
-
 from skelly.base import files
 from skelly.errors import SkellyError
 from skelly.folder import forks
@@ -47,10 +45,9 @@ class Inheritance(NamedTuple):
         """Return None for a trial that is no fork, or whose record of that is damaged."""
         with contextlib.suppress(LookupError, SkellyError, TypeError, ValueError):
             if record is not None and (fork := forks.Fork.of(record)):
-                fields, parent_id = fork.checkpoint, fork.parent.trial_id
-                name = f"checkpoint-{fields['attempt']}-{fields['number']}.json"
+                parent_id = fork.parent.trial_id
                 if parent_id == Path(parent_id).name and parent_id.strip(".\0") == parent_id:
-                    return cls(parent_id, records.parse_text(orjson.dumps(fields), name))
+                    return cls(parent_id, records.parse_fields(fork.checkpoint))
         return None
 
     @property

@@ -297,6 +297,12 @@ def parse_record(path: Path) -> CheckpointRecord:
     return parse_text(path.read_bytes(), path.name)
 
 
+def parse_fields(fields: Mapping[str, Any]) -> CheckpointRecord:
+    """Check a record that is kept inside another file. Raises LookupError too if it is damaged."""
+    name = f"checkpoint-{fields['attempt']}-{fields['number']}.json"
+    return parse_text(orjson.dumps(fields), name)
+
+
 def parse_text(text: bytes, file: str) -> CheckpointRecord:
     """Check the text of a record's file. Raises TypeError or ValueError if it is damaged."""
     fields, name = dict(decode(orjson.loads(text))), file.rpartition("/")[2]
