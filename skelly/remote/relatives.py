@@ -17,7 +17,7 @@ from skelly.remote.snapshot import Snapshot, record_text
 _Key = tuple[object, ...]
 
 
-class Loan(NamedTuple):
+class Lender(NamedTuple):
     """Another trial's file in the target. In a dry run, `holder` is None if it has yet to come."""
 
     holder: TrialCopy | None
@@ -49,7 +49,7 @@ class Relatives:
     @contextlib.contextmanager
     def lending(
         self, trial_id: str, fork: Snapshot, names: Collection[str]
-    ) -> Iterator[dict[str, Loan]]:
+    ) -> Iterator[dict[str, Lender]]:
         """Enclose the sending of a trial's files, and yield those that need not cross."""
         wanted = {name: fork.files[name] for name in names if is_inherited(name)}
         if not wanted or (ours := Inheritance.of(fork.record)) is None:
@@ -62,7 +62,7 @@ class Relatives:
             if self._dry_run:
                 planned = self._planned.get(ours.key, ())
                 due = (n for n in wanted if n in planned or ours.in_parent(n) in brought)
-                loans = {name: Loan(None, name, may_link=False) for name in due} | loans
+                loans = {name: Lender(None, name, may_link=False) for name in due} | loans
                 self._planned[ours.key] = wanted
             # Otherwise its siblings wait, and then take what this one has brought.
             if len(loans) == len(wanted) and all(loan.may_link for loan in loans.values()):
@@ -78,7 +78,7 @@ class Relatives:
             ours = _inheritance(self._source, ours.parent_id)
         return ours is not None
 
-    def _find(self, ours: Inheritance, wanted: dict[str, File], own_id: str) -> dict[str, Loan]:
+    def _find(self, ours: Inheritance, wanted: dict[str, File], own_id: str) -> dict[str, Lender]:
         loans = self._loans(ours, wanted, ours.parent_id)
         siblings = self._siblings(ours.key)
         while left := {n: f for n, f in wanted.items() if n not in loans or not loans[n].may_link}:
@@ -96,7 +96,9 @@ class Relatives:
             self._has_searched = True
         yield from list(self._forks[key])
 
-    def _loans(self, ours: Inheritance, wanted: dict[str, File], trial_id: str) -> dict[str, Loan]:
+    def _loans(
+        self, ours: Inheritance, wanted: dict[str, File], trial_id: str
+    ) -> dict[str, Lender]:
         """Return what one trial of the target has. One that cannot be read has nothing."""
         loans, is_parent, saved = {}, trial_id == ours.parent_id, ours.saved
         with contextlib.suppress(OSError, SkellyError):
@@ -113,7 +115,9 @@ class Relatives:
                     continue
                 is_same = bool(file.modified_ns) and found == file
                 if is_whole if is_whole is not None and ours.is_hashed(name) else is_same:
-                    loans[name] = Loan(holder, twin, not (is_parent and ours.is_scripts_own(name)))
+                    loans[name] = Lender(
+                        holder, twin, not (is_parent and ours.is_scripts_own(name))
+                    )
         return loans
 
 

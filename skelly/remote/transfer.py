@@ -15,7 +15,7 @@ from skelly.folder.checkpoints.records import CheckpointRecord, digest, set_asid
 from skelly.folder.kinds import Kind, checkpoint_place, copy_order, kind_of
 from skelly.folder.names import BEST_CHECKPOINT, TRIAL_FILE
 from skelly.remote.planning import SyncPlan
-from skelly.remote.relatives import Loan
+from skelly.remote.relatives import Lender
 from skelly.remote.snapshot import Snapshot, record_text
 
 
@@ -37,7 +37,7 @@ class Transfer:
         theirs: Snapshot,
         sent: dict[str, int],
         stop: threading.Event | None,
-        loans: dict[str, Loan],
+        loans: dict[str, Lender],
     ) -> None:
         self._plan, self._ours, self._theirs = plan, ours, theirs
         self._sent, self._stop, self._loans = sent, stop, loans

@@ -409,6 +409,7 @@ def test_a_loggers_own_trial_is_added_to_if_the_script_has_a_seed_flag(sides, se
     assert seeds() == [1, 1]
 
 
+@pytest.mark.system
 def test_the_built_in_classifier_gets_more_seeds(cli, settle):
     for lr in ("0.01", "0.05"):
         done = cli("run", "--arch", "MLP", "--epochs", 1, "--lr", lr, "--name", lr)

@@ -139,6 +139,7 @@ def test_a_refusal_leaves_no_project(script, cli, source, flags, message):
     assert not Path("proj").exists()
 
 
+@pytest.mark.system
 def test_with_no_script_the_classifier_is_swept(cli):
     done = cli("sweep", "--arch", "MLP", "--epochs", "1", "--grid", "lr=0.05")
     assert done.returncode == 0, done.stderr

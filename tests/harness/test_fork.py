@@ -57,6 +57,7 @@ def test_a_fork_needs_no_script_and_is_resumed_and_rerun_from_the_same_place(par
     assert sorted(last_losses().values()) == [24, 34]
 
 
+@pytest.mark.system
 def test_a_sweep_forks_each_point_once(parent, cli, python):
     ok(python("train.py", "--name", "other", "--seed", "8"))
     words = ["sweep", "train.py", "--grid", "fork=base@1,other@1", "--grid", "lr=10,20"]

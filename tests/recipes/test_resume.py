@@ -54,6 +54,7 @@ def test_the_classifier_killed_twice_ends_bit_for_bit_the_same_and_reruns(cli, e
     assert "The metrics match" in rerun.stdout
 
 
+@pytest.mark.system
 def test_lars_trains_longer_when_resumed(script, python):
     script(
         f"""

@@ -344,6 +344,7 @@ def test_joblibs_reused_workers_follow_the_trial(program):
     assert [logged_by_name(f"proj-{name}") for name in "ab"] == [{"a": ["a"] * 9}, {"b": ["b"] * 9}]
 
 
+@pytest.mark.system
 def test_a_data_loaders_persistent_workers_follow_the_trial(program):
     pytest.importorskip("torch")
     main = """

@@ -86,6 +86,7 @@ distributed.destroy_process_group()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="names the loopback interface")
+@pytest.mark.system
 def test_two_ranks_equal_one_process(script, tmp_path):
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     env = {**os.environ, "GLOO_SOCKET_IFNAME": loopback, "OMP_NUM_THREADS": "1"}
