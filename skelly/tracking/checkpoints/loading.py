@@ -92,6 +92,7 @@ def load_into(
     step = together.meeting.step if together else lambda work: work()
     taken = together.taken if together else None
     opened: _Opened
+    added: set[str] = set()
 
     def open_() -> None:
         nonlocal opened
@@ -99,7 +100,7 @@ def load_into(
             raise taken.failure
         opened = _Opened(path)
         if is_parents:
-            optimizer_settings.add_newcomers(state, opened.values)
+            added.update(optimizer_settings.add_newcomers(state, opened.values))
         opened.see_as(rank, generators, state)
 
     def read() -> None:
@@ -113,7 +114,9 @@ def load_into(
             rank_generators.give_own_generators(
                 state, opened.values, is_this_ranks=opened.is_this_ranks
             )
-        own_entry.amend(state, opened.values, changes)
+        optimizer_settings.amend(
+            state, opened.values, own_entry.built_of(opened.values), changes, added
+        )
 
     # FSDP1 calls collectives in the last two, which no rank may enter once another has failed.
     step(open_)

@@ -10,7 +10,7 @@ import copy
 import json
 import math
 import warnings
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Mapping, MutableMapping, Set
 from typing import Any
 
 import torch
@@ -50,7 +50,9 @@ class _Amender:
         self.defaults, self._is_default = driven.defaults, driven.is_default
         self._has_new_rates = False
 
-    def amend(self, saved: Any, first: Mapping[str, Any], changes: Changes) -> None:
+    def amend(
+        self, saved: Any, first: Mapping[str, Any], changes: Changes, added: Set[str]
+    ) -> None:
         """Put the changed settings into what was saved, and say what they are."""
         own = trees.at(saved, self.place)
         groups = own.get("param_groups") if isinstance(own, Mapping) else None
@@ -62,7 +64,7 @@ class _Amender:
         self._refuse_other_kind(groups[0], first)
         self._take_values_set_since(groups, changes)
         rates = self._saved_rates = [plain(group.get("lr")) for group in groups]
-        restart = self._why_restart(saved, first)
+        restart = self._why_restart(first, added)
         told = [restart] if restart else []
         earlier: list[Group] = [*first.get("groups", ()), *[{}] * len(groups)]
         for group, now, then in zip(groups, self.built.groups, earlier, strict=False):
@@ -79,20 +81,14 @@ class _Amender:
         if told:
             say(f"{self.name!r} goes on with new settings: {'; '.join(dict.fromkeys(told))}")
 
-    def _why_restart(self, saved: Any, first: Mapping[str, Any]) -> str | None:
+    def _why_restart(self, first: Mapping[str, Any], added: Set[str]) -> str | None:
         """Say so if the schedule that led to the saved rate is gone or replaced."""
-        recorded = first.get("schedules", {})
-        new = [
-            trees.name_of(place)
-            for place, built in self.built.schedules.items()
-            if trees.name_of(place) not in recorded
-            if same(plain(trees.at(saved, place)), plain(built))
-        ]
-        if first and new and len(new) == len(self.schedules):
-            return f"{first_few(list(map(repr, new)))} starts here"
+        if self.schedules and all(key in added for key, *_ in self.schedules):
+            return f"{first_few([repr(key) for key, *_ in self.schedules])} starts here"
         if self.schedules or first.get("is_late", True) or "initial_lr" in self.built.groups[0]:
             return None
-        return "it has no schedule now" if recorded or "initial_lr" in first["groups"][0] else None
+        had_one = first["schedules"] or "initial_lr" in first["groups"][0]
+        return "it has no schedule now" if had_one else None
 
     def _refuse_other_kind(self, saved: Group, first: Mapping[str, Any]) -> None:
         old, new = first.get("class"), type(self.optimizer).__name__
@@ -172,11 +168,8 @@ class _Amender:
     ) -> list[str]:
         told = []
         for place, schedule in self.schedules.items():
-            name, held, built = (
-                trees.name_of(place),
-                trees.at(saved, place),
-                self.built.schedules.get(place),
-            )
+            name, held = trees.name_of(place), trees.at(saved, place)
+            built = self.built.schedules.get(place)
             if not isinstance(held, MutableMapping) or not isinstance(built, Mapping):
                 continue
             now, then = fixed(plain(built)), first.get(name, {})
@@ -255,8 +248,9 @@ class _Amender:
         held.update(copy.deepcopy(schedule.state_dict()))
 
 
-def add_newcomers(state: Mapping[str, Any], saved: dict[str, Any]) -> None:
-    """Let a fork have optimizers and schedules that its parent had not. They start as built."""
+def add_newcomers(state: Mapping[str, Any], saved: dict[str, Any]) -> set[str]:
+    """Let a fork's own optimizers and schedules start as they are built, and return their keys."""
+    parents = set(saved)
     for each in optimizers_in(state, late=False):
         is_torchs = isinstance(each.optimizer, torch.optim.Optimizer)
         if is_torchs and len(each.place) == 1 and each.place[0] not in saved:
@@ -265,20 +259,26 @@ def add_newcomers(state: Mapping[str, Any], saved: dict[str, Any]) -> None:
         for (key, *inner), built in each.built.schedules.items():
             if not inner and key not in saved:
                 saved[key] = copy.deepcopy(built)
+    return saved.keys() - parents
 
 
 def amend(
-    state: Mapping[str, Any], saved: Mapping[str, Any], described: str | None, changes: Changes
+    state: Mapping[str, Any],
+    saved: Mapping[str, Any],
+    described: str | None,
+    changes: Changes,
+    added: Set[str],
 ) -> None:
     """Change a checkpoint's contents, before they are loaded, by what the script has changed.
 
     Args:
         described: What `describe` gave when it was saved. Older checkpoints have none.
+        added: What `add_newcomers` returned.
     """
     first = json.loads(described or "{}")
     driven = optimizers_in(state, late=False)
     for each in driven:
-        _Amender(each).amend(saved, first.get(each.name, {}), changes)
+        _Amender(each).amend(saved, first.get(each.name, {}), changes, added)
     recorded = {
         name for each in first.values() if not each["is_late"] for name in each["schedules"]
     }

@@ -7,8 +7,7 @@ from typing import Any
 
 from skelly.errors import SkellyError
 from skelly.tracking import randomness
-from skelly.tracking.checkpoints import as_built, optimizer_settings
-from skelly.tracking.param_changes import Changes
+from skelly.tracking.checkpoints import as_built
 
 OWN_KEY = "_skelly"
 
@@ -24,6 +23,7 @@ def build(state: Mapping[str, Any], iteration: int) -> dict[str, Any]:
     }
 
 
-def amend(state: Mapping[str, Any], saved: Mapping[str, Any], changes: Changes) -> None:
-    """Before a checkpoint of either kind is loaded, give it the settings that have changed."""
-    optimizer_settings.amend(state, saved, saved.get(OWN_KEY, {}).get("built"), changes)
+def built_of(saved: Mapping[str, Any]) -> str | None:
+    """Return what a checkpoint of either kind records of how its optimizers were built."""
+    built: str | None = saved.get(OWN_KEY, {}).get("built")
+    return built

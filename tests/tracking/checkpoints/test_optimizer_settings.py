@@ -335,3 +335,24 @@ def test_a_saved_schedule_that_is_not_restored_is_warned_of(capsys):
             state["late"] = schedules.StepLR(state["optimizer"], 2)
             skelly.save_checkpoint(state, iteration=start)
     assert "'late'" in capsys.readouterr().err
+
+
+class Stateless:
+    """As timm's schedules are, it is told the step."""
+
+    def __init__(self, optimizer, p):
+        self.optimizer = optimizer
+
+    def step(self):
+        self.optimizer.param_groups[0]["lr"] *= 0.9
+
+    def state_dict(self):
+        return {"decay": 0.9}
+
+    def load_state_dict(self, state):
+        assert state == self.state_dict()
+
+
+def test_a_schedule_that_keeps_no_place_is_not_taken_for_a_new_one():
+    _, weights = train({}, Stateless, name="base", restores=False)
+    assert train({}, Stateless, resume="base")[1] == weights
