@@ -48,6 +48,18 @@ def test_import_reads_every_value_back(logged_values, name):
     assert rows_of("back") == rows_of("proj")
 
 
+@pytest.mark.parametrize("respell", [str.upper, lambda name: name.replace("_", " ").title()])
+def test_import_knows_it_with_its_columns_moved_and_respelt(logged_values, respell):
+    assert main(["export", "proj", "long.csv", "--long"]) == 0
+    with open("long.csv", newline="", encoding="utf-8-sig") as file:
+        header, *rows = csv.reader(file)
+    header[: len(long_form.COLUMNS)] = map(respell, long_form.COLUMNS)
+    with open("long.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(row[::-1] for row in (header, *rows))
+    assert main(["import", "long.csv", "--project", "back"]) == 0
+    assert rows_of("back") == rows_of("proj")
+
+
 def test_json_lines_holds_each_value_as_it_is(logged_values):
     assert main(["export", "proj", "long.jsonl", "--long", "--metric", "value"]) == 0
     rows = [decode(json.loads(line)) for line in Path("long.jsonl").read_text().splitlines()]

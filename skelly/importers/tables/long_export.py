@@ -9,32 +9,45 @@ from skelly.base.text import brief
 from skelly.base.values import Value
 from skelly.errors import BadFile
 from skelly.importers.runs import SourceRow
+from skelly.importers.tables.column_names import named, plain
+from skelly.importers.tables.layout import TableLayout
 from skelly.importers.tables.long_table import Cells, LongTable
-from skelly.importers.tables.survey import Table
+from skelly.importers.tables.survey import Columns, Table
 from skelly.postprocess.tables import long_form
 
 
-def is_long_export(table: Table) -> bool:
-    """Recognise it by its first columns. A wide one could begin so only by logging those names."""
-    return tuple(table.columns[: len(long_form.COLUMNS)]) == long_form.COLUMNS
+def long_columns(table: Table) -> dict[str, str] | None:
+    """Return how a table spells each column of a long export, if it has them all."""
+    found = {own: named(table.columns, [plain(own)]) for own in long_form.COLUMNS}
+    if not all(found.values()):
+        return None
+    return {own: own if own in spellings else spellings[0] for own, spellings in found.items()}
 
 
 class LongExport(LongTable):
     """Puts the values of each `metric()` call together again."""
 
+    def __init__(
+        self, table: Table, columns: Columns, layout: TableLayout, spelt: dict[str, str]
+    ) -> None:
+        super().__init__(table, columns, layout, [spelt["trial_id"]])
+        self._spelt = spelt
+
     def _is_setting(self, name: str) -> bool:
-        return name not in long_form.COLUMNS
+        return name not in self._spelt.values()
 
     def _own_name(self, column: str) -> str:
-        if column == f"param.{long_form.TEXT_COLUMN}":
-            return long_form.TEXT_COLUMN
+        if (name := column.removeprefix("param.")) in (*long_form.COLUMNS, long_form.TEXT_COLUMN):
+            return name
         return super()._own_name(column)
 
     def _read(self, records: Iterator[Cells], left_out: dict[str, int]) -> Iterator[SourceRow]:
         def call_of(record: Cells) -> tuple[Value, Value, Value]:
             return record.get("row", ""), record.get("iteration", ""), record.get("logged_at", "")
 
-        for (_, iteration, time), call in itertools.groupby(records, call_of):
+        spelt = self._spelt.items()
+        cells = ({own: each[name] for own, name in spelt if name in each} for each in records)
+        for (_, iteration, time), call in itertools.groupby(cells, call_of):
             values = {}
             for record in call:
                 try:
@@ -46,7 +59,7 @@ class LongExport(LongTable):
                         f"the row {brief(list(record.values()), 120)} is not as `skelly export "
                         "--long` wrote it. Mend it, or export again.",
                     ) from None
-            yield step, self._columns["logged_at"].time(time), values
+            yield step, self._columns[self._spelt["logged_at"]].time(time), values
 
     def _value(self, record: Cells) -> Value:
         if not self._table.separator:

@@ -13,7 +13,7 @@ from skelly.errors import BadFile
 from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRow, SourceRun, file_stamps
 from skelly.importers.tables.column_names import PLURAL_STEPS, STEPS, named, plain
 from skelly.importers.tables.layout import ROW_ORDER, TableLayout
-from skelly.importers.tables.long_export import LongExport, is_long_export
+from skelly.importers.tables.long_export import LongExport, long_columns
 from skelly.importers.tables.long_table import LongTable, id_column, is_export, setting_columns
 from skelly.importers.tables.survey import Table, open_table, survey
 from skelly.importers.text_file import NotAHistory, suffix_of
@@ -88,15 +88,13 @@ def _check_names(table: Table, step: str | None, seems_one: bool) -> None:
 
 def _runs_in(table: Table, stamp: str, request: ImportRequest) -> Iterator[SourceRun]:
     path = table.path
-    is_long = is_long_export(table)
-    is_untouched_export = is_long or (is_export(table) and table.separator in ("", ","))
+    long = long_columns(table)
+    is_untouched_export = bool(long) or (is_export(table) and table.separator in ("", ","))
     columns = survey(table, request.decimal or ("." if is_untouched_export else None))
     own_step = "iteration" if is_export(table) else ROW_ORDER if _is_monitor(table) else None
     layout = TableLayout(table, columns, request.step or own_step)
-    if is_long:
-        yield from LongExport(table, columns, layout, ["trial_id"]).runs(
-            request.name_for(path), stamp
-        )
+    if long:
+        yield from LongExport(table, columns, layout, long).runs(request.name_for(path), stamp)
         return
     if not is_export(table):
         layout.find_phase()
