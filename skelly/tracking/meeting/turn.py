@@ -93,6 +93,9 @@ class Turn:
         """Name what this process has asked for, and rank 0 has not."""
         from skelly.tracking.meeting.differences import unshared
 
+        # A logger's copy resumes its trial if rank 0 has made that by now, and starts it if not.
+        if "trial" in notice and self._asked["resume"] == notice["trial"]:
+            return []
         found = [name for name, value in self._asked.items() if notice["asked"][name] != value]
         if not notices.is_about(notice, self._project):
             found = ["project"]

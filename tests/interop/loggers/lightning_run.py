@@ -3,11 +3,15 @@
 import importlib
 import os
 import sys
+import time
+from pathlib import Path
 
 import torch
 
 import skelly
 from skelly.interop.lightning import SkellyLogger
+from skelly.interop.loggers.trial_link import TrialLink
+from skelly.tracking.ranks import is_follower
 
 L = importlib.import_module(os.environ.get("LIGHTNING_PACKAGE", "lightning.pytorch"))
 DATA = torch.utils.data.DataLoader(torch.ones(4, 1))
@@ -46,8 +50,17 @@ def loss_of(checkpoint):
     return abs(torch.load(checkpoint, weights_only=True)["state_dict"]["w"].item() - 1)
 
 
+def start_late(link, start=TrialLink.start):
+    while is_follower() and not list(Path("proj").glob("trials/*/trial.json")):
+        time.sleep(0.05)
+    return start(link)
+
+
 if __name__ == "__main__":
-    ranks = trainer(SkellyLogger(), strategy=sys.argv[1], devices=2, max_epochs=6)
+    logger = SkellyLogger()
+    if "late" in sys.argv:
+        logger, TrialLink.start = SkellyLogger(params={"fold": 1}, name="late"), start_late
+    ranks = trainer(logger, strategy=sys.argv[1], devices=2, max_epochs=6)
     model = Walker()
     ranks.fit(model, DATA, DATA)
     if sys.argv[1] == "ddp":

@@ -151,3 +151,12 @@ def test_two_ranks_make_one_trial(strategy, offline, trials):
     assert float(done.stdout) == best().value == 0
     counts = skelly.Project("proj").metrics().count()
     assert (counts["val_loss"], counts["test_loss"]) == (6, 1)
+
+
+def test_a_rank_that_comes_after_the_trial_began_follows_it(offline, trials):
+    script = Path(__file__).with_name("lightning_run.py")
+    command = [*offline, sys.executable, script, "ddp_fork", "late"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert [(trial.name, trial.status) for trial in trials()] == [("late", "completed")]
+    assert trials()[0].alerts == trials()[0].notes == []
