@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import ipaddress
-import math
 import secrets
 import socket
 from collections.abc import Callable, Collection
-from pathlib import Path
-from urllib.parse import quote
 
+import orjson
 import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -24,18 +22,15 @@ from skelly.dashboard import data
 from skelly.dashboard.confinement import confined, is_own, own_trials
 from skelly.dashboard.guard import Guard
 from skelly.dashboard.page import build_page
+from skelly.dashboard.parts import ANSWERS
+from skelly.dashboard.query import Query
 from skelly.errors import SkellyError
 from skelly.folder.trial_dir import TrialDir
-from skelly.postprocess.curves import excerpt
 from skelly.postprocess.project import Project
-from skelly.postprocess.trial_diff import source_diff
 from skelly.postprocess.view import View
 from skelly.report.documents import Document
 
 _PORTS = range(7535, 7555)
-_MAX_CURVES = 200
-_DEFAULT_POINTS, _MAX_POINTS = 1_000, 10_000
-_LOG_BYTES = 200_000
 _INDEX_AGE_S = 0.5
 
 
@@ -53,55 +48,16 @@ class _Routes:
     def page(self, request: Request) -> Response:
         return HTMLResponse(self._page)
 
-    def overview(self, request: Request) -> Response:
-        if "since" not in request.query_params:  # The page has been loaded, and sees everything.
-            self._index.poll_in_turns()
-            self._cleared = {}
+    def version(self, request: Request) -> Response:
+        return _json({"version": View.read(self._index, lambda view: view.reader.version())})
 
-        def build(whole: View) -> Response:
-            if whole.reader.version() == request.query_params.get("since"):
-                return Response(status_code=204)
-            view = confined(whole, self._cleared)
-            self._known = {trial.id for trial in view.trials}
-            return _json(data.overview(view) | {"live": True})
-
-        return View.read(self._index, build)
-
-    def verdict(self, request: Request) -> Response:
-        metric, mode = (request.query_params.get(name) or None for name in ("metric", "mode"))
-
-        def judge(whole: View) -> Document:
-            return data.verdict(confined(whole, self._cleared), metric, mode)
-
-        return _json(View.read(self._index, judge))
-
-    def curves(self, request: Request) -> Response:
-        metric, ids = _text(request, "metric"), request.query_params.get("trials", "").split(",")
-        if len(ids) > _MAX_CURVES:
-            raise HTTPException(400, f"Ask for at most {_MAX_CURVES} trials, not {len(ids)}.")
-        points = int(min(max(_number(request, "points", _DEFAULT_POINTS), 4), _MAX_POINTS))
-        span = _number(request, "from", -math.inf), _number(request, "to", math.inf)
-        shown = self._own(ids)
-        found = View.read(
-            self._index,
-            lambda view: {key: excerpt(view.branch(key), metric, points, span) for key in shown},
+    def answer(self, request: Request) -> Response:
+        if (answer := ANSWERS.get(request.path_params["name"])) is None:
+            raise HTTPException(404, "There is no such request.")
+        query = Query(orjson.loads(request.query_params.get("q", "{}")))
+        return _json(
+            View.read(self._index, lambda whole: answer(confined(whole, self._cleared), query))
         )
-        return _json({key: curve for key, curve in found.items() if curve})
-
-    def trial(self, request: Request) -> Response:
-        trial_dir = self._trial(_text(request, "id"))
-
-        def links(file: Path) -> tuple[str | None, str]:
-            name = file.relative_to(trial_dir.artifacts).as_posix()
-            href = f"files/{quote(trial_dir.id)}/{quote(name)}"
-            is_image = file.suffix.lower() in data.IMAGE_TYPES
-            return f"{href}?v={file.stat().st_mtime_ns}" if is_image else None, href
-
-        return _json(data.detail(trial_dir, links, _LOG_BYTES))
-
-    def diff(self, request: Request) -> Response:
-        first, second = (self._trial(_text(request, name)) for name in ("a", "b"))
-        return _json({"source": source_diff(first, second)})
 
     def artifact(self, request: Request) -> Response:
         folder = self._trial(request.path_params["trial"]).artifacts
@@ -134,22 +90,6 @@ def _json(document: Document) -> Response:
     return Response(data.to_json(document), media_type="application/json")
 
 
-def _text(request: Request, name: str) -> str:
-    if not (text := request.query_params.get(name)):
-        raise HTTPException(400, f"The request needs {name}=.")
-    return text
-
-
-def _number(request: Request, name: str, default: float) -> float:
-    try:
-        number = float(request.query_params.get(name) or default)
-    except ValueError:
-        number = math.nan
-    if math.isnan(number):
-        raise HTTPException(400, f"{name}= must be a number.")
-    return number
-
-
 def _explain(request: Request, error: Exception) -> Response:
     return Response(str(error).encode(errors="replace"), 400, media_type="text/plain")
 
@@ -160,11 +100,8 @@ def build_app(project: Project, names: Collection[str], token: str | None) -> St
     return Starlette(
         routes=[
             Route("/", routes.page),
-            Route("/api/overview", routes.overview),
-            Route("/api/verdict", routes.verdict),
-            Route("/api/curves", routes.curves),
-            Route("/api/trial", routes.trial),
-            Route("/api/diff", routes.diff),
+            Route("/api/version", routes.version),
+            Route("/api/{name}", routes.answer),
             Route("/files/{trial}/{name:path}", routes.artifact),
         ],
         middleware=[

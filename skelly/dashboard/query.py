@@ -1,0 +1,38 @@
+"""What a page asks, read with a message for anything of the wrong type."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from skelly.errors import SkellyError
+
+_T = TypeVar("_T")
+
+
+class Query:
+    """The JSON object that comes with a request."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self._fields = fields
+
+    def get(self, key: str, kind: type[_T]) -> _T | None:
+        """Return a field, or None if it is left out, null or empty text."""
+        value = self._fields.get(key)
+        return None if value in (None, "") else _checked(key, value, kind)
+
+    def need(self, key: str, kind: type[_T]) -> _T:
+        return _checked(key, self._fields.get(key), kind)
+
+    def each(self, key: str, kind: type[_T]) -> list[_T]:
+        """Return a list's items. One that is left out has none."""
+        return [_checked(key, item, kind) for item in self.get(key, list) or []]
+
+
+def _checked(key: str, value: Any, kind: type[_T]) -> _T:
+    if kind is float and type(value) is int:  # JSON does not tell them apart.
+        value = float(value)
+    if type(value) is not kind:
+        raise SkellyError(
+            f"The request's {key} must be of type {kind.__name__}, not {value!r:.80}."
+        )
+    return value

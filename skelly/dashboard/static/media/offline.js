@@ -1,0 +1,2 @@
+/** @type {import("#core/source.js").Offline} */
+export const offline = {};

@@ -1,0 +1,5 @@
+import { h } from "preact";
+
+export function App() {
+  return h("main", { id: "page" }, "skelly");
+}

@@ -1,0 +1,34 @@
+"""Opening a project's pages in a real browser, live or as a report file."""
+
+import contextlib
+import subprocess
+import sys
+
+SKELLY = [sys.executable, "-m", "skelly"]
+CHROMIUM_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+HOSTILE = "</script><img src=x onerror=window.ran=1>"
+
+
+@contextlib.contextmanager
+def served(project, *flags):
+    """Yield the address of `skelly ui`."""
+    command = [*SKELLY, "ui", project, "--port", "0", "--no-open", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.stdout.readline().strip()
+        finally:
+            server.terminate()
+
+
+@contextlib.contextmanager
+def exported(project, *flags):
+    """Yield the address of a report file."""
+    file = project.with_suffix(".html")
+    subprocess.run([*SKELLY, "report", project, "--html", file, *flags], check=True)
+    yield file.as_uri()
