@@ -1,0 +1,5 @@
+import { h } from "preact";
+
+export function CurveControls() {
+  return h("div", { class: "curve-controls" });
+}
