@@ -1,0 +1,4 @@
+/** @param {{trial: import("#core/study.js").Trial}} _props */
+export function TrialEditor(_props) {
+  return null;
+}
