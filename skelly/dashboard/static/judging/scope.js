@@ -1,0 +1,35 @@
+// Which trials the page is about, and how they are to be judged.
+import { readList, useAddress } from "#core/address.js";
+
+/**
+ * @typedef {object} Scope The fields of a query that scope.py reads. What is not set is left out.
+ * @property {string} [filter]
+ * @property {string} [metric]
+ * @property {string} [mode]
+ * @property {string[]} [by]
+ * @property {string} [at]
+ * @property {string} [at_mode]
+ * @property {string} [per]
+ * @property {string[]} [ignore]
+ */
+
+/** A list of columns, or one name as a person would type it. @param {string | undefined} text */
+function columnsIn(text) {
+  const names = text && !text.startsWith("[") ? [text] : readList(text);
+  return names.length ? names : undefined;
+}
+
+/** @returns {Scope} */
+export function useScope() {
+  const { filter, metric, mode, by, at, at_mode, per, ignore } = useAddress();
+  return {
+    filter: filter?.trim() || undefined,
+    metric: metric || undefined,
+    mode: mode === "min" || mode === "max" ? mode : undefined,
+    by: columnsIn(by),
+    at: at || undefined,
+    at_mode: at_mode || undefined,
+    per: per || undefined,
+    ignore: columnsIn(ignore),
+  };
+}
