@@ -7,7 +7,7 @@ import contextlib
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
@@ -27,12 +27,16 @@ _SCAN_BYTES = 2**16
 _LAST_SECOND = 2**33  # In the year 2242; a later time is damage, and would overflow a frame.
 
 
-class Row(TypedDict):
-    """One line of a journal. Its values are still encoded."""
-
+class _PlainRow(TypedDict):
     iteration: int
     logged_at: float
     values: dict[str, Any]
+
+
+class Row(_PlainRow, total=False):
+    """One line of a journal. Its values are still encoded, and its media not yet checked."""
+
+    media: Any
 
 
 class Journal(NamedTuple):
@@ -83,15 +87,27 @@ def exact_json(value: Any) -> bytes:
 
 
 def encode_row(
-    iteration: int, logged_at: float, values: dict[str, Value], unnumbered: bool = False
+    iteration: int,
+    logged_at: float,
+    values: dict[str, Value],
+    unnumbered: bool = False,
+    media: Mapping[str, list[Any]] | None = None,
 ) -> bytes:
     """Return the line for a row of plain values.
 
     Args:
         unnumbered: Whether `reopen` chose the iteration, which then points to no weights.
+        media: The row's items by name, each stored already. See `skelly.folder.media`.
     """
     row = {"iteration": iteration, "logged_at": logged_at, "values": values}
+    if media:
+        row["media"] = dict(media)
     return exact_json(row | {_UNNUMBERED: True} if unnumbered else row) + b"\n"
+
+
+def is_only_media(row: Row) -> bool:
+    """Say whether a line has media and nothing else, and so is no row to readers of numbers."""
+    return not row["values"] and "media" in row
 
 
 def unnumbered_rows(path: Path) -> Iterator[Row]:

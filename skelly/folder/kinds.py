@@ -39,6 +39,7 @@ class Kind(enum.Enum):
 
     OTHER = "(?!)"  # Whatever the script writes itself.
     ARTIFACT = _under(names.ARTIFACTS)
+    MEDIA = (f"{names.MEDIA}/{names.MEDIA_FILE}", _RESERVED)
     SOURCE = (_under(names.SOURCE + _LATER), _RESERVED)
     SET_ASIDE = _under(names.SET_ASIDE)
     CHECKPOINT = _under(rf"{names.CHECKPOINTS}/-?\d+(-\d+)?\.ckpt")

@@ -71,6 +71,11 @@ class TrialDir:
         """The folder of artifacts."""
         return self.path / names.ARTIFACTS
 
+    @property
+    def media(self) -> Path:
+        """The folder of the files that rows name. See `skelly.folder.media`."""
+        return self.path / names.MEDIA
+
     def checkpoint(self, iteration: int, copy: int = 1) -> Path:
         """Return skelly's name for an iteration's checkpoint, or for a further one of it."""
         return self.checkpoints / f"{iteration:06d}{'' if copy == 1 else f'-{copy}'}.ckpt"

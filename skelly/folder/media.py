@@ -1,0 +1,271 @@
+"""Images, audio, video, histograms and tables as a trial stores them. See docs/reference/format.md.
+
+A row lists its *items* by name under the key `media`, which older readers pass over. A histogram
+is all in its item. Any other item names a file in `media/`, which is called after its content.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import itertools
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypedDict, cast, get_args
+
+import orjson
+
+from skelly.base import files
+from skelly.base.values import decode
+from skelly.errors import SkellyError
+from skelly.folder import names
+from skelly.folder.journal import exact_json
+from skelly.folder.trial_dir import TrialDir
+
+MediaKind = Literal["image", "audio", "video", "histogram", "table"]
+KINDS: tuple[MediaKind, ...] = get_args(MediaKind)
+CELL = "$media"  # The one key of a table's cell that holds an item.
+
+_FILE_NAME = re.compile(names.MEDIA_FILE)
+_DIGITS = 32
+_CHUNK_BYTES = 2**20
+_APART = ("nan", "posinf", "neginf")
+
+
+class _OfAKind(TypedDict):
+    kind: MediaKind
+
+
+class Item(_OfAKind, total=False):
+    """One image, sound, video, histogram or table. A writer may add keys that describe it.
+
+    Attributes:
+        file: Its name in the trial's `media/`. Only `path_of` may turn it into a path.
+        columns: A table's, in order.
+        rows: How many rows a table has.
+        edges: One more than `counts`, or just the two ends of equal bins. Read them by `edges_of`.
+        nan: How many values were NaN. Like `posinf` and `neginf`, it is absent if 0.
+    """
+
+    file: str
+    caption: str
+    width: int
+    height: int
+    sample_rate: int
+    duration_s: float
+    columns: list[str]
+    rows: int
+    counts: list[float]
+    edges: list[float]
+    nan: int
+    posinf: int
+    neginf: int
+
+
+# Writing.
+
+
+def store(trial: TrialDir, data: bytes, suffix: str) -> str:
+    """Write a file whole, unless the trial has it already, and return its name.
+
+    It then survives a kill. Like a row, it survives a power cut once it has been synced.
+    """
+    name = _name(hashlib.sha256(data).hexdigest(), suffix)
+    if not _holds(trial, name, len(data)):
+        with _draft(trial) as draft:
+            draft.write_bytes(data)
+            files.move_into_place(draft, trial.media / name)
+    return name
+
+
+def store_copy(trial: TrialDir, source: Path, suffix: str | None = None) -> str:
+    """Do `store` with a file's content, which is read once and never held whole."""
+    digest, size = hashlib.sha256(), 0
+    with open(source, "rb") as original, _draft(trial) as draft:
+        with open(draft, "wb") as copy:
+            while chunk := original.read(_CHUNK_BYTES):
+                digest.update(chunk)
+                size += copy.write(chunk)
+        name = _name(digest.hexdigest(), source.suffix if suffix is None else suffix)
+        if not _holds(trial, name, size):
+            files.move_into_place(draft, trial.media / name)
+    return name
+
+
+def sync(trial: TrialDir, file_names: Iterable[str]) -> None:
+    """Force stored files onto the disk, as is due before the journal that names them is."""
+    for name in file_names:
+        files.sync(trial.media / name)
+    files.sync(trial.media)
+
+
+def table_bytes(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
+    """Return a table's file. A cell is None, a plain value, a `cell`, or a list or dict of such."""
+    return b"".join(exact_json(dict(zip(columns, row, strict=True))) + b"\n" for row in rows)
+
+
+def store_table(trial: TrialDir, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> Item:
+    """Write a table whose cells' own files are stored already."""
+    file = store(trial, table_bytes(columns, rows), ".jsonl")
+    return Item(kind="table", file=file, columns=list(columns), rows=len(rows))
+
+
+def cell(item: Item) -> dict[str, Item]:
+    """Return the cell of a table that holds an item."""
+    return {CELL: item}
+
+
+def histogram(
+    counts: Sequence[float], edges: Sequence[float], nan: int = 0, posinf: int = 0, neginf: int = 0
+) -> Item:
+    """Return a histogram's item. Its edges are finite, and one more than its counts, or none."""
+    ends = [float(edge) for edge in edges]
+    if len(ends) > 2 and ends == _equal_edges(ends[0], ends[-1], len(counts)):
+        ends = [ends[0], ends[-1]]
+    apart = {key: count for key, count in zip(_APART, (nan, posinf, neginf), strict=True) if count}
+    return cast(Item, {"kind": "histogram", "counts": list(counts), "edges": ends, **apart})
+
+
+def _name(digest: str, suffix: str) -> str:
+    name = digest[:_DIGITS] + suffix.lower()
+    return name if _FILE_NAME.fullmatch(name) else f"{digest[:_DIGITS]}.bin"
+
+
+def _holds(trial: TrialDir, name: str, size: int) -> bool:
+    """A power cut may have left a name with less than its content."""
+    try:
+        return os.lstat(trial.media / name).st_size == size
+    except FileNotFoundError:
+        return False
+
+
+@contextlib.contextmanager
+def _draft(trial: TrialDir) -> Iterator[Path]:
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(trial.media)
+    draft = files.aside(trial.media / "draft")
+    try:
+        yield draft
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+
+
+# Reading. Whatever a journal or a table says may have been written by anyone.
+
+
+def is_file_name(name: object) -> bool:
+    """Say whether a name is one that `store` gives, and so leads nowhere else."""
+    return type(name) is str and _FILE_NAME.fullmatch(name) is not None
+
+
+def is_item(found: Any) -> bool:
+    """Say whether something is a sound item of a known kind."""
+    if type(found) is not dict or type(found.get("caption", "")) is not str:
+        return False
+    if found.get("kind") == "histogram":
+        return "file" not in found and _is_histogram(found)
+    if found.get("kind") == "table":
+        columns = found.get("columns")
+        if type(columns) is not list or not set(map(type, columns)) <= {str}:
+            return False
+        if type(found.get("rows")) is not int:
+            return False
+    return found.get("kind") in KINDS and is_file_name(found.get("file"))
+
+
+def _is_histogram(found: dict[str, Any]) -> bool:
+    counts, edges = found.get("counts"), found.get("edges")
+    return (
+        type(counts) is list
+        and type(edges) is list
+        and len(edges) in ((2, len(counts) + 1) if counts else (0,))
+        and set(map(type, itertools.chain(counts, edges))) <= {int, float}
+        and all(type(found.get(key, 0)) is int for key in _APART)
+    )
+
+
+def items_by_name(media: Any) -> dict[str, list[Item]]:
+    """Return the sound items in a row's `media`. A later release may know further kinds."""
+    listed = media.items() if type(media) is dict else ()
+    sound = ((name, list(filter(is_item, items))) for name, items in listed if type(items) is list)
+    return {name: items for name, items in sound if items}
+
+
+def edges_of(item: Item) -> list[float]:
+    """Return all edges of a histogram's bins."""
+    edges = list(map(float, item["edges"]))
+    return _equal_edges(edges[0], edges[1], len(item["counts"])) if len(edges) == 2 else edges
+
+
+def _equal_edges(low: float, high: float, bins: int) -> list[float]:
+    """As `numpy.linspace` gives them, to the last bit."""
+    step = (high - low) / bins
+    if not math.isfinite(step):
+        return [low * (1 - at / bins) + high * (at / bins) for at in range(bins + 1)]
+    return [*(at * step + low for at in range(bins)), high]
+
+
+def path_of(trial: TrialDir, name: str) -> Path:
+    """Return a stored file, or raise if it is missing or a link leads elsewhere."""
+    path = trial.media / name
+    if not is_file_name(name) or os.path.islink(path) or os.path.islink(trial.media):
+        raise SkellyError(
+            f"{path} is not read, as it may lead outside the trial. If a link is in its way, put "
+            "a copy in the link's place.",
+            kind="damaged",
+        )
+    if not path.is_file():
+        raise SkellyError(
+            f"{path} is missing. If the trial is a copy, sync it again.", kind="missing"
+        )
+    return path
+
+
+def is_intact(path: Path) -> bool:
+    """Say whether a stored file still has the content that it is named for."""
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            digest.update(chunk)
+    return path.name.startswith(digest.hexdigest()[:_DIGITS])
+
+
+def read_table(trial: TrialDir, item: Item) -> list[dict[str, Any]]:
+    """Return a table's rows, or raise if its file is not as it was logged. See `item_in`."""
+    path = path_of(trial, item["file"])
+    try:
+        lines = path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()
+    except OSError as error:
+        raise SkellyError(f"Cannot read {path}: {error.strerror}.", kind="io") from None
+    # Git and editors change the ends of lines, and nothing that the table says.
+    lines = [line for line in lines if line.strip()]
+    digest = hashlib.sha256(b"".join(line + b"\n" for line in lines)).hexdigest()
+    if path.name.startswith(digest[:_DIGITS]):
+        with contextlib.suppress(orjson.JSONDecodeError, RecursionError):
+            rows = [decode(orjson.loads(x)) if b'{"$' in x else orjson.loads(x) for x in lines]
+            if set(map(type, rows)) <= {dict}:
+                return rows
+    raise SkellyError(
+        f"The table {path} has changed since it was logged, so it is not read. Restore it from a "
+        "copy of the trial.",
+        kind="damaged",
+    )
+
+
+def item_in(value: Any) -> Item | None:
+    """Return the item that a table's cell holds, if it is such a cell."""
+    found = value.get(CELL) if type(value) is dict and len(value) == 1 else None
+    return found if is_item(found) else None
+
+
+def items_within(value: Any) -> Iterator[Item]:
+    """Yield the items in a table's cell, row or list of rows."""
+    if item := item_in(value):
+        yield item
+    elif type(value) in (list, dict):
+        for part in value.values() if type(value) is dict else value:
+            yield from items_within(part)
