@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -80,6 +80,9 @@ class Entry(NamedTuple):
         return [edit for edit in timed if edit.old is not None and same(decode(edit.old), value)]
 
 
+_ByLine = dict[tuple[str, int], list[tuple[Entry, Edit]]]
+
+
 class Corrections:
     """The entries that count in a trial: for each metric and iteration, the latest.
 
@@ -88,12 +91,14 @@ class Corrections:
         counts: Says whether an edit's row is part of the trial's history.
 
     Attributes:
+        media_entries: The same for media, whose values are a row's list of items.
         damaged: What is wrong with each file that is left out.
         version: Text that changes whenever a file does, or how much of it counts.
     """
 
     def __init__(self, paths: list[Path], counts: Callable[[Entry, Edit], bool]) -> None:
         self.entries: dict[tuple[str, int], Entry] = {}
+        self.media_entries: dict[tuple[str, int], Entry] = {}
         self.damaged: dict[Path, Exception] = {}
         versions = []
         for path in paths:
@@ -105,10 +110,11 @@ class Corrections:
                 self.damaged[path] = error
                 continue
             counted = 0
-            for entry in stored:
-                if edits := tuple(edit for edit in entry.edits if counts(entry, edit)):
-                    self.entries[entry.name, entry.iteration] = entry._replace(edits=edits)
-                    counted += len(edits)
+            for latest, entries in zip((self.entries, self.media_entries), stored, strict=True):
+                for entry in entries:
+                    if edits := tuple(edit for edit in entry.edits if counts(entry, edit)):
+                        latest[entry.name, entry.iteration] = entry._replace(edits=edits)
+                        counted += len(edits)
             versions.append(str(counted))
         self.version = " ".join(versions)
 
@@ -118,12 +124,17 @@ class Corrections:
         return list(dict.fromkeys(name for name, _ in self.entries))
 
     @functools.cached_property
-    def _by_line(self) -> dict[tuple[str, int], list[tuple[Entry, Edit]]]:
-        found = defaultdict(list)
-        for entry in sorted(self.entries.values(), key=lambda entry: entry.iteration):
-            for edit in entry.edits:
-                found[edit.journal, edit.line].append((entry, edit))
-        return dict(found)
+    def _by_line(self) -> _ByLine:
+        return _by_line(self.entries.values())
+
+    @functools.cached_property
+    def _media_by_line(self) -> _ByLine:
+        return _by_line(self.media_entries.values())
+
+    @property
+    def has_leading_rows(self) -> bool:
+        """Whether new values or media come before all rows."""
+        return ("", 0) in self._by_line or ("", 0) in self._media_by_line
 
     def leading_rows(self) -> list[Row]:
         """Return the new rows that come before all others."""
@@ -133,14 +144,42 @@ class Corrections:
         """Return a corrected row, or None if nothing is left of it; and the new rows after it."""
         if not (edits := self._by_line.get((journal, line))):
             return row, []
-        values = dict(row["values"])
-        for entry, edit in edits:
-            if edit.action == "set" and entry.iteration == row["iteration"]:
-                values[entry.name] = edit.new
-            elif edit.action == "remove" and entry.iteration == row["iteration"]:
-                values.pop(entry.name, None)
+        values = _edited(row["values"], row["iteration"], edits)
         corrected = Row(iteration=row["iteration"], logged_at=row["logged_at"], values=values)
         return corrected if values or not row["values"] else None, _new_rows(edits)
+
+    def with_media(self, journal: str, line: int, row: Row) -> Row:
+        """Return a row with its media corrected, and its values as they were."""
+        if not (edits := self._media_by_line.get((journal, line))):
+            return row
+        media = row["media"] if type(row.get("media")) is dict else {}
+        return {**row, "media": _edited(media, row["iteration"], edits)}
+
+    def media_after(self, journal: str, line: int) -> list[Row]:
+        """Return the new rows of media after a line."""
+        edits = self._media_by_line.get((journal, line))
+        rows = _new_rows(edits) if edits else []
+        return [{**row, "values": {}, "media": row["values"]} for row in rows]
+
+
+def _by_line(entries: Iterable[Entry]) -> _ByLine:
+    found = defaultdict(list)
+    for entry in sorted(entries, key=lambda entry: entry.iteration):
+        for edit in entry.edits:
+            found[edit.journal, edit.line].append((entry, edit))
+    return dict(found)
+
+
+def _edited(
+    old: dict[str, Any], iteration: int, edits: Iterable[tuple[Entry, Edit]]
+) -> dict[str, Any]:
+    values = dict(old)
+    for entry, edit in edits:
+        if edit.action == "set" and entry.iteration == iteration:
+            values[entry.name] = edit.new
+        elif edit.action == "remove" and entry.iteration == iteration:
+            values.pop(entry.name, None)
+    return values
 
 
 def _new_rows(edits: Iterable[tuple[Entry, Edit]]) -> list[Row]:
@@ -154,20 +193,22 @@ def _new_rows(edits: Iterable[tuple[Entry, Edit]]) -> list[Row]:
     return list(rows.values())
 
 
-def write(trial: TrialDir, entries: Iterable[Entry]) -> None:
+def write(trial: TrialDir, entries: Sequence[Entry], media: Sequence[Entry] = ()) -> None:
     """Store a correction, which counts from that instant. The caller holds the trial's lock."""
-    stored = [
-        entry._asdict() | {"edits": [edit._asdict() for edit in entry.edits]} for entry in entries
-    ]
+    stored = {
+        key: [entry._asdict() | {"edits": [e._asdict() for e in entry.edits]} for entry in listed]
+        for key, listed in ({"entries": entries} | ({"media": media} if media else {})).items()
+    }
     with files.replacing(trial.new_correction()) as draft:
-        draft.write_bytes(orjson.dumps({"entries": stored}, option=orjson.OPT_APPEND_NEWLINE))
+        draft.write_bytes(orjson.dumps(stored, option=orjson.OPT_APPEND_NEWLINE))
     files.sync(trial.path)
 
 
 @functools.lru_cache(maxsize=64)
-def _read(path: Path, version: str) -> list[Entry]:
+def _read(path: Path, version: str) -> tuple[list[Entry], list[Entry]]:
     """A running trial's history is asked for with every batch that is indexed."""
-    return [_entry(stored) for stored in orjson.loads(path.read_bytes())["entries"]]
+    stored = orjson.loads(path.read_bytes())
+    return list(map(_entry, stored["entries"])), list(map(_entry, stored.get("media", ())))
 
 
 def _entry(stored: dict[str, Any]) -> Entry:

@@ -23,6 +23,7 @@ JOURNAL_NAME = r"metrics(?:\.(?!1\.jsonl)(0|[1-9][0-9]*)(?:\.([\w-]+))?)?\.jsonl
 _NAME = re.compile(JOURNAL_NAME)
 _REOPENED = "reopen-"
 _UNNUMBERED = "unnumbered"
+_MEDIA_KEY = b'"media"'
 _SCAN_BYTES = 2**16
 _LAST_SECOND = 2**33  # In the year 2242; a later time is damage, and would overflow a frame.
 
@@ -108,6 +109,17 @@ def encode_row(
 def is_only_media(row: Row) -> bool:
     """Say whether a line has media and nothing else, and so is no row to readers of numbers."""
     return not row["values"] and "media" in row
+
+
+def may_hold_media(path: Path) -> bool:
+    """Search a journal or a correction for the key of media, far quicker than parsing it."""
+    with open(path, "rb") as file:
+        before = b""
+        while chunk := file.read(_SCAN_BYTES):
+            if _MEDIA_KEY in before + chunk:
+                return True
+            before = chunk[-len(_MEDIA_KEY) :]
+    return False
 
 
 def unnumbered_rows(path: Path) -> Iterator[Row]:

@@ -219,9 +219,7 @@ def path_of(trial: TrialDir, name: str) -> Path:
             kind="damaged",
         )
     if not path.is_file():
-        raise SkellyError(
-            f"{path} is missing. If the trial is a copy, sync it again.", kind="missing"
-        )
+        raise SkellyError(f"{path} is missing. If the trial is a copy, sync it again.", kind="io")
     return path
 
 

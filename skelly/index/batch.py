@@ -12,7 +12,7 @@ import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from skelly.base.values import INT64, RESERVED_NAMES, decode
 from skelly.folder.journal import Row
@@ -53,6 +53,12 @@ class LoggedValues:
         if int in types:
             whole = values if types == ONLY_INTEGERS else [v for v in values if type(v) is int]
             self.has_wide_integers = min(whole) not in INT64 or max(whole) not in INT64
+
+    def first_text_row(self) -> int:
+        """Return the first row with text, of which there must be some."""
+        return next(
+            r for r, value in zip(self.rows, self.values, strict=True) if type(value) is str
+        )
 
 
 def _compact(rows: Sequence[int]) -> Sequence[int]:
@@ -95,15 +101,28 @@ class _Wide:
         return floats
 
 
+class MediaRow(NamedTuple):
+    """The media of a row, not yet checked. `is_alone` if its line gives no row of values."""
+
+    journal: str
+    line: int
+    iteration: int
+    logged_at: float
+    media: Any
+    is_alone: bool = False
+
+
 class RowBatch:
     """The rows that are indexed together.
 
     Attributes:
         end: The number of the row after the last.
+        media: What was read of media, which has no row numbers.
     """
 
     def __init__(self, first_row: int) -> None:
         self.first_row = self.end = first_row
+        self.media: list[MediaRow] = []
         self._iterations: list[int] = []
         self._times = array("d")
         self._value_count = self._place_count = 0

@@ -13,12 +13,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import orjson
 
 from skelly.folder.history import Abandoned, RowHistory
-from skelly.folder.journal import MAX_ROW_BYTES, Journal, Row, parse_lines, read_lines
+from skelly.folder.journal import (
+    MAX_ROW_BYTES,
+    Journal,
+    Row,
+    is_only_media,
+    parse_lines,
+    read_lines,
+)
 from skelly.folder.trial_dir import TrialDir
+from skelly.index.batch import MediaRow, RowBatch
 
 if TYPE_CHECKING:
     from skelly.folder.corrections import Corrections
-    from skelly.index.batch import RowBatch
 
 _BATCH_BYTES = 2**19
 _MIN_CHUNK_BYTES = 2**13
@@ -32,8 +39,9 @@ _PIECE_BYTES = 2**15
 _PIECE_LINES = 256
 _CRC_BYTES = 5 * 2**10
 # Stored apart, since readers of format 1 take a position with no further keys.
-_LATER_FIELDS = ("inode", "tail", "rows", "leading_rows", "abandoned")
-_OPTIONAL_FIELDS = ("corrected_as", "shifts")
+_LATER_FIELDS = ("inode", "tail", "rows", "leading_rows", "abandoned", "only_media")
+_OPTIONAL_FIELDS = ("corrected_as", "shifts", "media_rows")
+_KEYS_OF_A_ROW = 3
 
 
 # Each method that a dataclass generates is compiled at every trial's start.
@@ -47,6 +55,7 @@ class Position:
         rows: How many of its lines gave a row.
         leading_rows: How many did so before the first that gave none.
         abandoned: What was left out of a journal that counts row by row.
+        only_media: How many of `rows` hold nothing but media, and so have no row number.
     """
 
     offset: int = 0
@@ -61,6 +70,7 @@ class Position:
     rows: int = 0
     leading_rows: int = 0
     abandoned: Abandoned | None = None
+    only_media: int = 0
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Position:
@@ -106,6 +116,10 @@ def _crc(data: bytes, crc: int = 0) -> int:
     return crc
 
 
+def _media_row(journal: str, line: int, row: Row, is_alone: bool = False) -> MediaRow:
+    return MediaRow(journal, line, row["iteration"], row["logged_at"], row["media"], is_alone)
+
+
 class _Chunk(NamedTuple):
     """Unread lines of one journal and, once they are parsed, the clock after each."""
 
@@ -116,6 +130,7 @@ class _Chunk(NamedTuple):
     abandoned: Abandoned | None
     rows: Sequence[Row | None] = ()
     clocks: Sequence[float] = ()
+    may_have_media: bool = False
 
 
 def _pieces(chunk: _Chunk) -> Iterator[list[_Chunk]]:
@@ -138,6 +153,7 @@ class Cursor:
         corrected_as: The corrections that the rows were read with, as `RowHistory` names them.
         shifts: By journal, each row that corrections added (1) or emptied (-1), after its line
             and its iteration. Rows that come before all others are under "".
+        media_rows: How many `MediaRow`s were handed out.
     """
 
     positions: dict[str, Position] = field(default_factory=dict)
@@ -145,6 +161,7 @@ class Cursor:
     disordered: bool = False
     corrected_as: str = ""
     shifts: dict[str, list[tuple[int, int, int]]] = field(default_factory=dict)
+    media_rows: int = 0
 
     @classmethod
     def from_json(cls, text: str) -> Cursor:
@@ -203,23 +220,31 @@ class Cursor:
     def fill(self, batch: RowBatch, trial: TrialDir, history: RowHistory, *, closed: bool) -> bool:
         """Add the next rows to a batch, and say whether more are waiting."""
         limit = self.bytes_read + _BATCH_BYTES * _MAX_STRETCH
-        while more := self._read_into(batch.add, trial, history, closed):
+        while more := self._read_into(batch.add, batch.media, trial, history, closed):
             if self.bytes_read >= limit or batch.is_enough():
                 break
         return more
 
     def read(self, trial: TrialDir, history: RowHistory, *, closed: bool) -> tuple[list[Row], bool]:
-        """Return the next rows of a trial, and whether more are waiting."""
+        """Return the next rows of values of a trial, and whether more are waiting."""
         rows: list[Row] = []
-        return rows, self._read_into(rows.extend, trial, history, closed)
+        return rows, self._read_into(rows.extend, [], trial, history, closed)
 
     def _read_into(
-        self, take: Callable[[list[Row]], None], trial: TrialDir, history: RowHistory, closed: bool
+        self,
+        take: Callable[[list[Row]], None],
+        media: list[MediaRow],
+        trial: TrialDir,
+        history: RowHistory,
+        closed: bool,
     ) -> bool:
         self.corrected_as, corrections = history.corrected_as, history.corrections
-        if corrections and "" not in self.shifts and (leading := corrections.leading_rows()):
+        if corrections and "" not in self.shifts and corrections.has_leading_rows:
+            leading, new_media = corrections.leading_rows(), corrections.media_after("", 0)
             self.shifts[""] = [(0, row["iteration"], 1) for row in leading]
             take(leading)
+            media += (_media_row("", 0, row) for row in new_media)
+            self.media_rows += len(new_media)
             return True
         unread = {
             journal: stat
@@ -237,7 +262,7 @@ class Cursor:
             ]
             if chunks := [chunk for chunk in chunks if chunk.lines]:
                 for some in _pieces(chunks[0]) if len(chunks) == 1 else [chunks]:
-                    take(self._merge(list(map(self._parsed, some)), corrections))
+                    take(self._merge(list(map(self._parsed, some)), corrections, media))
                 return attempt != max(unread).attempt or any(c.has_more for c in chunks)
         return False
 
@@ -272,45 +297,67 @@ class Cursor:
         times = [row["logged_at"] if row else 0.0 for row in rows]
         if times and (times[0] < position.clock or times != sorted(times)):
             times = list(itertools.accumulate(times, max, initial=position.clock))[1:]
-        return chunk._replace(rows=rows, clocks=times)
+        has_more_keys = sum(map(len, filter(None, rows))) != _KEYS_OF_A_ROW * len(rows)
+        return chunk._replace(
+            rows=rows, clocks=times, may_have_media=has_more_keys or not all(rows)
+        )
 
-    def _merge(self, chunks: list[_Chunk], corrections: Corrections | None) -> list[Row]:
+    def _merge(
+        self, chunks: list[_Chunk], corrections: Corrections | None, media: list[MediaRow]
+    ) -> list[Row]:
         attempt = chunks[0].journal.attempt
         if min((attempt, c.clocks[0], c.journal.writer) for c in chunks) < self.last:
             self.disordered = True
-        if len(chunks) == 1 and corrections is None:
+        if len(chunks) == 1 and corrections is None and not chunks[0].may_have_media:
             return list(filter(None, self._take(chunks[0], len(chunks[0].lines))))
         # Rows past the end of a partly read journal must wait for that journal's next chunk.
         horizon = min(
             ((c.clocks[-1], c.journal.writer) for c in chunks if c.has_more), default=None
         )
         timed: list[tuple[float, Row | None]] = []
+        found: list[tuple[float, MediaRow]] = []
         for chunk in chunks:
             writer = chunk.journal.writer
             count = sum(horizon is None or (clock, writer) <= horizon for clock in chunk.clocks)
             before = self._position(chunk.journal).lines
             taken = zip(chunk.clocks, self._take(chunk, count), strict=False)
-            name = chunk.journal.name
-            timed += self._corrected(corrections, name, before, taken) if corrections else taken
+            if corrections or chunk.may_have_media:
+                timed += self._parted(corrections, chunk.journal.name, before, taken, found)
+            else:
+                timed += taken
         timed.sort(key=lambda entry: entry[0])
+        media += (row for _, row in sorted(found, key=lambda entry: entry[0]))
+        self.media_rows += len(found)
         return [row for _, row in timed if row]
 
-    def _corrected(
+    def _parted(
         self,
-        corrections: Corrections,
+        corrections: Corrections | None,
         journal: str,
         lines_before: int,
         timed: Iterable[tuple[float, Row | None]],
+        media: list[tuple[float, MediaRow]],
     ) -> Iterator[tuple[float, Row | None]]:
+        """Yield the corrected rows of values, and add their corrected media to a list."""
         for line, (clock, row) in enumerate(timed, lines_before + 1):
-            if row:
-                corrected, added = corrections.applied(journal, line, row)
+            if not row:
+                continue
+            corrected, added = corrections.applied(journal, line, row) if corrections else (row, [])
+            is_alone = is_only_media(row) and not (corrected and corrected["values"])
+            own = corrections.with_media(journal, line, row) if corrections else row
+            if "media" in own:
+                media.append((clock, _media_row(journal, line, own, is_alone)))
+            for new in corrections.media_after(journal, line) if corrections else ():
+                media.append((clock, _media_row(journal, line, new)))
+            if is_alone:
+                self.positions[journal].only_media += 1
+            elif corrected is None:
+                self.shifts.setdefault(journal, []).append((line, row["iteration"], -1))
+            else:
                 yield clock, corrected
-                if corrected is None:
-                    self.shifts.setdefault(journal, []).append((line, row["iteration"], -1))
-                for new in added:
-                    self.shifts.setdefault(journal, []).append((line, new["iteration"], 1))
-                    yield clock, new
+            for new in added:
+                self.shifts.setdefault(journal, []).append((line, new["iteration"], 1))
+                yield clock, new
 
     def _take(self, chunk: _Chunk, count: int) -> Sequence[Row | None]:
         if not count:

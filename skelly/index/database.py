@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from skelly.folder.names import DATABASE
 
-REVISION = "0003"
+REVISION = "0004"
 MAX_VARIABLES = 999  # The limit of SQLite before 3.32.
 
 _MOST_VARIABLES = 30_000 if sqlite3.sqlite_version_info >= (3, 32) else MAX_VARIABLES

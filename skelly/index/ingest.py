@@ -13,9 +13,10 @@ import orjson
 from skelly.base.values import decode
 from skelly.folder.circumstances import Circumstances
 from skelly.folder.history import RowHistory
+from skelly.folder.journal import may_hold_media
 from skelly.folder.record import Record, Status
 from skelly.folder.trial_dir import TrialDir
-from skelly.index import database, records, rewinding
+from skelly.index import database, media, records, rewinding
 from skelly.index.batch import AXES, LoggedValues, RowBatch
 from skelly.index.cursor import Cursor
 from skelly.index.database import insert_many
@@ -48,7 +49,7 @@ def ingest(connection: sqlite3.Connection, trial: TrialDir) -> bool:
     ).fetchone() or (None, 0, None, None)
     cursor = Cursor.from_json(saved_cursor) if saved_cursor else Cursor()
     mark = None
-    if closed and cursor.disordered:
+    if (closed and cursor.disordered) or (saved_cursor and _missed_media(saved_cursor, trial)):
         mark = Mark.start()
     elif key is not None and not cursor.still_holds(trial, history):
         mark = rewinding.last_good_mark(connection, key, cursor, trial, history)
@@ -65,6 +66,9 @@ def ingest(connection: sqlite3.Connection, trial: TrialDir) -> bool:
         _write_params(connection, trial.id, record)
     if batch.end > row_count:
         _write_batch(connection, key, batch)
+    if batch.media:
+        media.write(connection, key, batch.media, cursor.media_rows)
+    if batch.end > row_count or batch.media:
         rewinding.leave_mark(connection, key, batch.end, cursor)
     damage = _damage(cursor, record, history)
     progress = [key, "" if more else stamp, damage, header, cursor.to_json()]
@@ -89,8 +93,15 @@ def forget(connection: sqlite3.Connection, *trial_ids: str) -> None:
 def forget_all(connection: sqlite3.Connection) -> None:
     """Empty the index, leaving any tables of the user's own."""
     private = ("_values", "_blocks", "_series", "_rows", "_marks", "_progress")
-    for table in (*private, "params", "trials"):
+    for table in (*private, "_media", "_media_series", "_media_lines", "params", "trials"):
         connection.execute(f"DELETE FROM {table}")
+
+
+def _missed_media(saved_cursor: str, trial: TrialDir) -> bool:
+    """Say whether a release that knew no media indexed a trial that may have some."""
+    if '"media_rows"' in saved_cursor:
+        return False
+    return any(map(may_hold_media, [*map(trial.journal, trial.journals()), *trial.corrections()]))
 
 
 def _monitors(trial: TrialDir, record: Record) -> Mapping[str, str]:
@@ -166,3 +177,5 @@ def _write_batch(connection: sqlite3.Connection, key: int, batch: RowBatch) -> N
     records.write_values(connection, series[len(axes) :])
     extend_blocks(connection, blocks)
     save_summaries(connection, key, (summary for summary, _ in series))
+    texts = ((summary.name, column) for summary, column in series if str in column.types)
+    media.note_texts(connection, key, ((name, column.first_text_row()) for name, column in texts))

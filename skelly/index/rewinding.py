@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from skelly.folder.history import RowHistory
 from skelly.folder.trial_dir import TrialDir
+from skelly.index import media
 from skelly.index.cursor import Cursor
 from skelly.index.database import insert_many
 from skelly.index.series import JSON, SIZES, Block, Summary, packed_json, save_summaries
@@ -91,6 +92,7 @@ def rewind(connection: sqlite3.Connection, key: int, to: Mark) -> None:
         ("DELETE FROM _marks WHERE trial = ? AND number > ?", to.number),
     ):
         connection.execute(statement, [key, limit])
+    media.rewind(connection, key, to.row_count, to.cursor.media_rows)
     save_summaries(connection, key, summaries)
     lengths: list[Any] = []
     for summary in summaries:

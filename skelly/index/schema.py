@@ -118,6 +118,43 @@ marks = Table(
     Column("summaries", Text, nullable=False),
 )
 
+# One name and kind of a trial's media. A metric that holds text has one too, with no entries.
+media_series = Table(
+    "_media_series",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("trial", Integer, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    # The `number` of its first entry, or the first row with text.
+    Column("first", Integer, nullable=False),
+    Index("_media_series_by_trial", "trial", "name", "kind", unique=True),
+)
+
+# One row's items of such a series. `number` counts the trial's rows that have media.
+media = Table(
+    "_media",
+    metadata,
+    Column("series", Integer, nullable=False),
+    Column("iteration", Integer, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("logged_at", Float, nullable=False),
+    Column("count", Integer, nullable=False),
+    Column("items", LargeBinary, nullable=False),
+    Index("_media_by_series", "series", "iteration", "number", "count"),
+)
+
+# The lines with nothing but media. A checkpoint's record counts them, and `_rows` does not.
+media_lines = Table(
+    "_media_lines",
+    metadata,
+    Column("trial", Integer, primary_key=True),
+    Column("journal", Text, primary_key=True),
+    Column("line", Integer, primary_key=True),
+    Column("number", Integer, nullable=False),
+    sqlite_with_rowid=False,
+)
+
 # It keeps to what SQLite 3.9 can do, and `row` is a key, so that joins on it are quick.
 METRICS_VIEW = """CREATE VIEW metrics AS
 SELECT t.trial_id, v.row, r.iteration, s.name,

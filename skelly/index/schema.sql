@@ -81,4 +81,30 @@ CREATE TABLE _marks (
 	summaries TEXT NOT NULL,
 	PRIMARY KEY (trial, number)
 );
-INSERT INTO alembic_version VALUES ('0003');
+CREATE TABLE _media_series (
+	id INTEGER NOT NULL,
+	trial INTEGER NOT NULL,
+	name TEXT NOT NULL,
+	kind TEXT NOT NULL,
+	first INTEGER NOT NULL,
+	PRIMARY KEY (id)
+);
+CREATE UNIQUE INDEX _media_series_by_trial ON _media_series (trial, name, kind);
+CREATE TABLE _media (
+	series INTEGER NOT NULL,
+	iteration INTEGER NOT NULL,
+	number INTEGER NOT NULL,
+	logged_at FLOAT NOT NULL,
+	count INTEGER NOT NULL,
+	items BLOB NOT NULL
+);
+CREATE INDEX _media_by_series ON _media (series, iteration, number, count);
+CREATE TABLE _media_lines (
+	trial INTEGER NOT NULL,
+	journal TEXT NOT NULL,
+	line INTEGER NOT NULL,
+	number INTEGER NOT NULL,
+	PRIMARY KEY (trial, journal, line)
+)
+ WITHOUT ROWID;
+INSERT INTO alembic_version VALUES ('0004');

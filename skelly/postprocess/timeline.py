@@ -21,6 +21,7 @@ from skelly.folder.checkpoints.records import CheckpointRecord, is_one_state
 from skelly.folder.corrections import Corrections, Entry
 from skelly.folder.journal import Journal, rows_after, unnumbered_rows
 from skelly.folder.trial_dir import TrialDir
+from skelly.index.media import MediaReader
 from skelly.index.queries import Reader
 
 _MAX_STRAY_ROWS = 20
@@ -63,7 +64,10 @@ class Timeline:
         read, self._shifts = cursor.positions.items(), cursor.shifts
         self._shift_of = {name: sum(by for *_, by in each) for name, each in self._shifts.items()}
         self._journals = {Journal.from_name(name) or Journal(1): at for name, at in read}
-        self._beside = sum(at.rows for journal, at in self._journals.items() if journal.is_reopened)
+        reopened = (at for journal, at in self._journals.items() if journal.is_reopened)
+        self._beside = sum(at.rows - at.only_media for at in reopened)
+        lines_alone = MediaReader(reader.connection).lines_alone
+        self._media_lines = functools.cache(functools.partial(lines_alone, trial.id))
 
     @property
     def names(self) -> list[str]:
@@ -383,13 +387,17 @@ class Timeline:
                     if (line, iteration if by > 0 else record.iteration)
                     <= (counted, record.iteration)
                 )
+                if read.only_media:
+                    lines -= bisect.bisect(self._media_lines(journal.name), counted)
                 doubt += read.lines - read.rows if read.leading_rows < counted else 0
         place = self._start(record.attempt) + lines
         return min(place, max(place - doubt, near + 1))
 
     def _start(self, attempt: int) -> int:
         earlier = ((j.name, read) for j, read in self._journals.items() if j.attempt < attempt)
-        rows = sum(read.rows + self._shift_of.get(name, 0) for name, read in earlier)
+        rows = sum(
+            read.rows - read.only_media + self._shift_of.get(name, 0) for name, read in earlier
+        )
         return self._shift_of.get("", 0) + rows
 
     def _attempt_of(self, row: int) -> int:
