@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import sqlite3
 import zlib
 from array import array
@@ -109,7 +110,12 @@ class Reader:
 
     def metric_names(self) -> list[str]:
         """Return every metric's name, sorted."""
-        names = self.connection.execute("SELECT DISTINCT name FROM _series ORDER BY name")
+        # DISTINCT would visit each trial's entry for each name. This leaps from name to name.
+        names = self.connection.execute(
+            "WITH RECURSIVE found(name) AS (SELECT min(name) FROM _series UNION ALL "
+            "SELECT (SELECT min(name) FROM _series WHERE name > found.name) "
+            "FROM found WHERE name IS NOT NULL) SELECT name FROM found WHERE name IS NOT NULL"
+        )
         return [name for (name,) in names if name not in RESERVED_NAMES]
 
     def summaries(self, name: str) -> dict[str, Summary]:
@@ -121,6 +127,16 @@ class Reader:
         ).fetchall()
         summaries = Summary.from_json(",".join(summary for _, summary in found))
         return dict(zip((trial_id for trial_id, _ in found), summaries, strict=True))
+
+    def trials_with_number(self, name: str) -> Iterator[str]:
+        """Yield the trials that logged a number under a name, reading no further than is asked."""
+        found = self.connection.execute(
+            "SELECT trial_id, summary FROM _series JOIN trials ON _key = trial "
+            "WHERE _series.name = ?",
+            [name],
+        )
+        with contextlib.closing(found):
+            yield from (key for key, text in found if Summary.from_json(text)[0].last is not None)
 
     def lengths(self) -> dict[str, int]:
         """Return the highest iteration of each trial that has rows."""

@@ -168,11 +168,15 @@ class View:
     @property
     def numeric_metric_names(self) -> list[str]:
         """The metrics that have a number in some trial of the project."""
-        return list(filter(self.whole._has_number, self.metric_names))
+        whole = self.whole
+        # One trial usually settles nearly every name, in one query.
+        longest = max(whole.trials, key=lambda trial: trial.row_count, default=None)
+        own = self.reader.trial_summaries(longest.id) if longest else {}
+        sure = {name for name, summary in own.items() if summary.last is not None}
+        return [name for name in self.metric_names if name in sure or whole._has_number(name)]
 
     def _has_number(self, metric: str) -> bool:
-        summaries = self.summaries(metric).items()
-        return any(each.last is not None and key in self._by_id for key, each in summaries)
+        return any(key in self._by_id for key in self.reader.trials_with_number(metric))
 
     def check_metrics(self, names: Collection[str]) -> None:
         """Raise for a name that no trial of the project logged."""

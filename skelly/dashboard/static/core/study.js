@@ -1,6 +1,7 @@
 // What every page shows: the project as seen through the address's metric, filter and selection.
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
+import { Store } from "#core/store.js";
 
 /**
  * @typedef {object} Trial
@@ -14,6 +15,8 @@ import { useContext } from "preact/hooks";
  * @property {string | null} code
  * @property {{trial_id: string, iteration: number} | null} parent
  * @property {number} alert_count
+ * @property {{level: string, title: string} | null} alert The one to read first.
+ * @property {string | null} diverged A leading metric whose last value is NaN or infinite.
  * @property {number} rows
  * @property {string} revision Changes whenever its rows or its record do.
  *
@@ -24,8 +27,18 @@ import { useContext } from "preact/hooks";
  * @property {Trial[]} trials
  * @property {boolean} isGroup
  *
+ * @typedef {object} Group
+ * @property {string} key That of its line.
+ * @property {string} label
+ * @property {Trial[]} trials Best first.
+ * @property {string[]} pooled The columns in which its trials differ, seeds aside.
+ * @property {number | null} mean Of the study's `criterion`, as the verdict has it.
+ * @property {number | null} std
+ * @property {number} n How many results went into the mean.
+ *
  * @typedef {object} Study
  * @property {string} project
+ * @property {string} key Tells this project from others of the same name.
  * @property {Map<string, Trial>} byId Every trial, whatever the filter.
  * @property {Trial[]} trials Those that pass the filter, best first.
  * @property {Trial[]} selected
@@ -34,8 +47,31 @@ import { useContext } from "preact/hooks";
  * @property {string[]} params Those that vary.
  * @property {string | null} metric The one to rank by.
  * @property {"min" | "max" | null} mode Null if nothing says which end is best.
+ * @property {string | null} guide The metric whose best iteration gives the score, if another's.
+ * @property {string | null} criterion What groups are compared by, as "last val_acc".
+ * @property {{kind: string, message: string} | null} problem Why the trials are not ranked.
+ * @property {(trial: Trial) => number | null} score The best value, if it passes the filter.
+ * @property {(trial: Trial) => number | null} last The metric's last value, likewise.
+ * @property {string[]} leading The few metrics to look at first.
+ * @property {string[]} allParams
+ * @property {string[]} seeds The parameters that may hold a seed.
+ * @property {Record<"code" | "name" | "tags" | "fork" | "trial_id", string>} labels What the
+ *   columns that are no parameters are called, in a grouping.
+ * @property {Record<string, string>} versions Each version of the code in words, if they differ.
+ * @property {string[]} groupBy
+ * @property {Group[] | null} groups Best first.
+ * @property {number} undrawn How many of the chosen lines are too many to draw.
+ * @property {string | null} filter The one in force, which is the last good one on an error.
+ * @property {string | null} filterError
+ * @property {string | null} groupError
+ * @property {string | null} error Why the project could not be read this time.
+ * @property {number} unranked How many metrics a report file has no statistics of.
+ * @property {boolean} isStale Whether all this still answers an earlier address.
  */
 
 export const StudyContext = createContext(/** @type {Study | null} */ (null));
 
 export const useStudy = () => /** @type {Study} */ (useContext(StudyContext));
+
+/** The key of the line that the pointer or the focus is on, for the charts to bring forward. */
+export const highlighted = new Store(/** @type {string | null} */ (null));
