@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from skelly.folder.names import DATABASE
 
@@ -30,6 +30,16 @@ _T = TypeVar("_T")
 DatabaseError = sqlite3.Error
 
 
+class _Turn(NamedTuple):
+    thread: int
+    database: str
+    only_reads: bool
+
+    def excludes(self, other: _Turn) -> bool:
+        are_rivals = self.database == other.database and self.thread != other.thread
+        return are_rivals and not (self.only_reads and other.only_reads)
+
+
 class _Turns:
     """Lets a process's threads take turns at each database, and keeps forks out meanwhile.
 
@@ -42,31 +52,36 @@ class _Turns:
 
     def forget(self) -> None:
         """Start afresh, as a child must: its parent's other threads do not exist in it."""
-        self._by_database: dict[str, threading.RLock] = {}
         self._changed = threading.Condition()
-        self._connected: list[int] = []
+        self._taken: list[_Turn] = []
         self._waiting_forks = 0
 
     @contextlib.contextmanager
-    def taking(self, path: Path | str) -> Iterator[None]:
-        """Hold this thread's turn at one database."""
-        me, changed, connected = threading.get_ident(), self._changed, self._connected
-        with self._by_database.setdefault(str(path), threading.RLock()):
-            try:
-                with changed:
-                    changed.wait_for(lambda: not self._waiting_forks or me in connected)
-                    connected.append(me)
-                yield
-            finally:
-                with changed, contextlib.suppress(ValueError):  # Ctrl-C can end the wait.
-                    changed.notify_all()
-                    connected.remove(me)
+    def taking(self, path: Path | str, *, only_reads: bool = False) -> Iterator[None]:
+        """Hold this thread's turn at one database. Those that only read share theirs."""
+        mine = _Turn(threading.get_ident(), str(path), only_reads)
+        changed, taken = self._changed, self._taken
+
+        def is_free() -> bool:
+            is_connected = any(turn.thread == mine.thread for turn in taken)
+            return (is_connected or not self._waiting_forks) and not any(map(mine.excludes, taken))
+
+        try:
+            with changed:
+                changed.wait_for(is_free)
+                taken.append(mine)
+            yield
+        finally:
+            with changed, contextlib.suppress(ValueError):  # Ctrl-C can end the wait.
+                changed.notify_all()
+                taken.remove(mine)
 
     def hold_for_fork(self) -> None:
         """Wait until no other thread is connected, and let none connect."""
         self._changed.acquire()
         self._waiting_forks += 1
-        self._changed.wait_for(lambda: set(self._connected) <= {threading.get_ident()})
+        me = threading.get_ident()
+        self._changed.wait_for(lambda: all(turn.thread == me for turn in self._taken))
 
     def release_after_fork(self) -> None:
         """Let the parent's threads connect again."""
@@ -129,9 +144,11 @@ def _create(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def connect_unchecked(path: Path | str) -> Iterator[sqlite3.Connection]:
+def connect_unchecked(
+    path: Path | str, *, only_reads: bool = False
+) -> Iterator[sqlite3.Connection]:
     """Open a database whatever its schema. An unfinished transaction is rolled back."""
-    with _turns.taking(path):
+    with _turns.taking(path, only_reads=only_reads):
         if path != ":memory:":
             _create(Path(path))
         connection = sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S, isolation_level=None)
@@ -144,7 +161,7 @@ def connect_unchecked(path: Path | str) -> Iterator[sqlite3.Connection]:
 @contextlib.contextmanager
 def transaction(path: Path | str, *, write: bool) -> Iterator[sqlite3.Connection]:
     """Run a block in one transaction on this release's schema, which is created if missing."""
-    with connect_unchecked(path) as connection:
+    with connect_unchecked(path, only_reads=not write) as connection:
         if write:  # Readers are locked out from the first page that leaves the cache.
             connection.execute(f"PRAGMA cache_spill = {_SPILL_PAGES}")
         connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")

@@ -54,6 +54,7 @@ class Index:
         self._public = self.project.database
         self._is_shared = mounts.is_shared(self.project.path)
         self._turns: Rota | None = None
+        self._last_read: Path | None = None
 
     def poll_in_turns(self) -> None:
         """On a shared filesystem, let each read from now on look at only some finished trials.
@@ -66,6 +67,7 @@ class Index:
     def read(self, query: Callable[[Reader], _T]) -> _T:
         """Return what `query` makes of an up-to-date index. It may be called more than once."""
         if not self.project.trials.is_dir():
+            self._last_read = None
             if not self.project.path.is_dir():
                 raise SkellyError(
                     f"The project {self.project} has been moved or deleted.", kind="no_project"
@@ -77,6 +79,13 @@ class Index:
             except sqlite3.Error as error:
                 self._explain(error)
         return self._read_private(query)
+
+    def reread(self, query: Callable[[Reader], _T]) -> _T:
+        """Do `read` with no new look at the trials, and so without waiting for other readers."""
+        if (path := self._last_read) and path.exists():
+            with contextlib.suppress(sqlite3.Error):  # `read` mends it, or says what is wrong.
+                return self._query(path, query)
+        return self.read(query)
 
     def refresh(self, *, rebuild: bool = False) -> None:
         """Bring `skelly.db` itself up to date, replacing it if it is damaged."""
@@ -152,6 +161,7 @@ class Index:
     def _catch_up_and_query(self, path: Path, query: Callable[[Reader], _T]) -> _T:
         if time.monotonic() - self._caught_up_at.get(path, -math.inf) >= self.max_age_s:
             self._catch_up(path)
+        self._last_read = path
         return self._query(path, lambda reader: self._warn_and_query(reader, query))
 
     def _query(self, path: Path, query: Callable[[Reader], _T]) -> _T:
