@@ -1,7 +1,10 @@
-"""The dashboard and the report file on 2,000 trials and 10 million values, in real Chromium.
+"""The dashboard and the report file at scale, in real Chromium, each beside a one-trial project.
 
-"Usable" is from asking for the page until the table has rows and the first chart has points. The
-floor is the same page on a project of one trial. Needs Playwright, and chromium on PATH.
+"Usable" is from asking for the page until the list has trials and the first chart has drawn points,
+in a fresh browser context of 1440 by 900. Bytes are those of every response until then, headers
+included, as sent. The server is running and the index is built, but the first load is the server's
+first request. Times are medians of five loads, alternating with the floor's. Journals are written
+directly. Needs Playwright, chromium on PATH, and about 3 GB of disk.
 """
 
 import argparse
@@ -14,31 +17,77 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+import orjson
 from playwright.sync_api import sync_playwright
 
 import skelly
+from skelly.folder.record import Attempt, Record, timestamp
 
 SKELLY = [sys.executable, "-m", "skelly"]
 QUIET = ["background-networking", "component-update", "sync", "quic"]
-SPIKE = 50.0
+STARTED = 1.7e9
+LOADS, WATCH_S = 5, 5
+STEPS, WIDE_EVERY = 200, 20
+MAIN = ("train/loss", "val/loss", "val/acc", "lr")
+DRAWN = ".chart[data-points]:not([data-points='0'])"
 
 
-def log_study(project: Path, trials: int) -> None:
-    os.environ["SKELLY_SNAPSHOT"] = "0"
-    for number in range(trials):
-        params = {"lr": 10 ** -(1 + number // 5 / 100), "width": 64 << number // 5 % 4}
-        with skelly.trial(project, params | {"seed": number % 5}):
-            for step in range(1000):
-                a, b, c = (random.random() / 20 + 30 / (step + 30) for _ in range(3))
-                skelly.metric(val_loss=a, train_loss=b, val_acc=1 - a, train_acc=1 - b, norm=c)
+def line(step: int, values: dict[str, float]) -> bytes:
+    row = {"iteration": step, "logged_at": STARTED + step, "values": values}
+    return orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def log_spike(project: Path) -> None:
-    with skelly.trial(project):
-        for step in range(100_000):
-            skelly.metric(val_loss=SPIKE if step == 61_803 else random.random())
+def write_trial(project: Path, number: int, lines: Iterable[bytes]) -> None:
+    attempt = Attempt.new(1, None)
+    attempt.status = "completed"
+    attempt.started_at, attempt.ended_at = timestamp(STARTED + number), timestamp(STARTED + 2e6)
+    record = Record.new(attempt)
+    record.params = {"lr": 0.1 / (1 + number // 20), "width": 64 << number // 5 % 4}
+    record.params |= {"seed": number % 5}
+    folder = project / "trials" / record.id
+    folder.mkdir(parents=True)
+    (folder / "trial.json").write_bytes(record.encode())
+    with (folder / "metrics.jsonl").open("wb") as journal:
+        journal.writelines(lines)
+
+
+def wide_lines(number: int, metrics: int) -> Iterator[bytes]:
+    """Four metrics at every step, and all the rest at every twentieth."""
+    rng = random.Random(number)
+    parts = ("attn.q", "attn.k", "attn.v", "mlp.up", "mlp.down")
+    names = [
+        f"{('grad', 'weight')[n % 2]}/layer.{n // 10}/{parts[n // 2 % 5]}"
+        for n in range(metrics - len(MAIN))
+    ]
+    floor = rng.random() / 5
+    for step in range(STEPS):
+        loss = floor + 20 / (step + 20) + rng.random() / 30
+        values = dict(zip(MAIN, (loss, loss * 1.1, 1 - loss / 1.3, 1 / (step + 1)), strict=True))
+        if step % WIDE_EVERY == 0:
+            values |= {name: round(rng.random(), 4) for name in names}
+        yield line(step, values)
+
+
+def long_lines(number: int, points: int) -> Iterator[bytes]:
+    rng = random.Random(number)
+    return (line(step, {"loss": 1e4 / (step + 1e4) + rng.random() / 5}) for step in range(points))
+
+
+def write_projects(folder: Path, args: argparse.Namespace) -> None:
+    shapes = {
+        "one": (1, wide_lines, len(MAIN)),
+        "wide": (args.trials, wide_lines, args.metrics),
+        "long": (10, long_lines, args.points),
+    }
+    for name, (trials, lines, size) in shapes.items():
+        if not (folder / name).exists():
+            for number in range(trials):
+                write_trial(folder / name, number, lines(number, size))
+        subprocess.run([*SKELLY, "index", folder / name], check=True, capture_output=True)
 
 
 @contextlib.contextmanager
@@ -57,46 +106,92 @@ def as_file(project: Path) -> Path:
     return file
 
 
-def load(browser, address: str) -> tuple[float, float]:
-    """Return the seconds until the page is usable, and the highest value in its first chart."""
-    with browser.new_page(viewport={"width": 1440, "height": 2000}) as page:
+class Load(NamedTuple):
+    seconds: float
+    size: int
+
+
+@contextlib.contextmanager
+def opened(browser, address: str):
+    """Yield a usable page, what that took, and the list of its finished requests."""
+    with browser.new_page(viewport={"width": 1440, "height": 900}) as page:
+        page.set_default_timeout(120_000)
+        finished = []
+        page.on("requestfinished", lambda each: finished.append(each))
         start = time.perf_counter()
         page.goto(address)
-        page.locator("#trials tr[data-trial]").first.wait_for()
-        chart = page.locator(".chart[data-metric=val_loss][data-points]:not([data-points='0'])")
-        chart.wait_for()
-        return time.perf_counter() - start, float(chart.get_attribute("data-max"))
+        page.locator("[data-trial]").first.wait_for()
+        page.locator(DRAWN).first.wait_for()
+        seconds = time.perf_counter() - start
+        yield page, Load(seconds, sum(sizes(finished))), finished
+
+
+def sizes(requests: list) -> list[int]:
+    found = [each.sizes() for each in list(requests) if each.url.startswith("http")]
+    return [each["responseHeadersSize"] + each["responseBodySize"] for each in found]
+
+
+def compare(browser, title: str, address: str, floor: str, limit_s: float) -> None:
+    loads: dict[str, list[Load]] = {address: [], floor: []}
+    for _ in range(LOADS):
+        for each, found in loads.items():
+            with opened(browser, each) as (_, load, _):
+                found.append(load)
+    ours, least = (statistics.median(load.seconds for load in found) for found in loads.values())
+    size = max(load.size for load in loads[address])
+    print(
+        f"{title}: usable in {ours:.2f} s (under {limit_s} wanted; first load "
+        f"{loads[address][0].seconds:.2f} s), {ours / least:.1f} times one trial's {least:.2f} s"
+        + (f", on {size / 1e6:.2f} MB (under 1 wanted)." if size else ".")
+    )
+
+
+def watch(browser, address: str, project: Path) -> None:
+    """Count what the page is sent while nothing happens, and then while one trial logs."""
+    with opened(browser, address) as (page, _, finished):
+        page.wait_for_timeout(WATCH_S * 1000)
+        finished.clear()
+        page.wait_for_timeout(WATCH_S * 1000)
+        print(f"Idle: the largest reply has {max(sizes(finished))} bytes (under 1,000 wanted).")
+        before = set((project / "trials").iterdir())
+        with skelly.trial(project, {"lr": 1.0, "width": 64, "seed": 0}):
+            for step in range(2 * WATCH_S):
+                if step == WATCH_S:
+                    finished.clear()
+                skelly.metric(**dict.fromkeys(MAIN, 1 / (step + 2)))
+                page.wait_for_timeout(1000)
+            print(f"With a trial running: {sum(sizes(finished)) / WATCH_S / 1e3:.1f} kB a second.")
+    (added,) = set((project / "trials").iterdir()) - before
+    shutil.rmtree(added)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=500)
+    parser.add_argument("--metrics", type=int, default=3000)
+    parser.add_argument("--points", type=int, default=1_000_000, help="in each of ten curves")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the projects")
     args = parser.parse_args()
+    os.environ["SKELLY_SNAPSHOT"] = "0"
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
-        study, spike = (
-            (args.keep or Path(scratch)).resolve() / name for name in ("study", "spike")
-        )
-        if not study.exists():
-            log_spike(spike)
-            log_study(study, args.trials)
+        folder = (args.keep or Path(scratch)).resolve()
+        write_projects(folder, args)
+        one, wide, long = (folder / name for name in ("one", "wide", "long"))
         flags = [f"--disable-{feature}" for feature in QUIET]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        file = as_file(study)
-        print(f"The report file has {file.stat().st_size / 1e6:.1f} MB (under 10 wanted).")
-        with served(study) as large, served(spike) as small:
-            pages = {"Dashboard": (large, small), "File": (file.as_uri(), as_file(spike).as_uri())}
-            for label, pair in pages.items():
-                loads = zip(
-                    *([load(browser, each) for each in pair] for _ in range(5)), strict=True
-                )
-                (times, _), (floors, tops) = (zip(*each, strict=True) for each in loads)
-                ours, floor = statistics.median(times), statistics.median(floors)
-                print(
-                    f"{label}: usable in {ours:.2f} s (first load {times[0]:.2f} s), "
-                    f"{ours / floor:.1f} times one trial's {floor:.2f} s. One spike in 100,000 "
-                    f"points is {'drawn' if min(tops) == SPIKE else 'MISSING'}."
-                )
+        title = f"{args.trials:,} trials of {args.metrics:,} metrics"
+        with served(one) as floor:
+            with served(wide) as address:
+                compare(browser, title, address, floor, 2)
+                watch(browser, address, wide)
+            with served(long) as address:
+                curves = f"Ten curves of {args.points:,} points"
+                compare(browser, curves, f"{address}#selected=*", floor, 1)
+        start = time.perf_counter()
+        file = as_file(wide)
+        seconds, size = time.perf_counter() - start, file.stat().st_size / 1e6
+        print(f"The report file took {seconds:.1f} s, and has {size:.1f} MB (under 10 wanted).")
+        compare(browser, f"{title}, as a file", file.as_uri(), as_file(one).as_uri(), 2)
 
 
 if __name__ == "__main__":

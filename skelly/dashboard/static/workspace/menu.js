@@ -30,7 +30,9 @@ function Options({ label, options, chosen, onPick, isMultiple, footer, anchor, o
   const { matches, error } = useMemo(() => compileSearch(search), [search]);
   const all = useMemo(() => (Array.isArray(options) ? options : options()), [options]);
   const found = useMemo(() => {
-    const kept = all.filter(({ text, detail }) => matches(text) || matches(`${text} ${detail ?? ""}`));
+    const kept = all.filter(
+      ({ text, detail }) => matches(text) || matches(`${text} ${detail ?? ""}`),
+    );
     const whole = search.trim();
     return [...kept.filter((o) => o.text === whole), ...kept.filter((o) => o.text !== whole)];
   }, [all, matches, search]);
@@ -151,7 +153,8 @@ export function Menu(props) {
         "aria-expanded": anchor !== null,
         // Safari gives a pressed button no focus, which would close the list and then reopen it.
         onMouseDown: (/** @type {Event} */ event) => event.preventDefault(),
-        onClick: () => (anchor ? onClose() : setAnchor(button.current?.getBoundingClientRect() ?? null)),
+        onClick: () =>
+          anchor ? onClose() : setAnchor(button.current?.getBoundingClientRect() ?? null),
       },
       h("span", null, props.text),
     ),

@@ -121,7 +121,9 @@ export const offline = {
     reply.standings = Object.fromEntries(passing.map((i) => [ids[i], reply.standings[ids[i]]]));
     try {
       const isGrouped = query.group?.length;
-      reply.groups = isGrouped ? groupsBy(held, passing, query.group, readings, reply.merit_mode) : null;
+      reply.groups = isGrouped
+        ? groupsBy(held, passing, query.group, readings, reply.merit_mode)
+        : null;
     } catch (error) {
       reply.groups = null;
       reply.group_error = /** @type {Error} */ (error).message;

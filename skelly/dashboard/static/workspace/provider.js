@@ -117,7 +117,22 @@ function Provide({ reply, groupBy, error, isStale, children }) {
       groupError: reply.group_error,
       unranked: reply.unranked ?? 0,
     };
-  }, [reply, ranking, byId, metrics, selection, page, trial, a, b, theme, slots, groupBy, error, isStale]);
+  }, [
+    reply,
+    ranking,
+    byId,
+    metrics,
+    selection,
+    page,
+    trial,
+    a,
+    b,
+    theme,
+    slots,
+    groupBy,
+    error,
+    isStale,
+  ]);
   return h(StudyContext.Provider, { value: study }, children);
 }
 

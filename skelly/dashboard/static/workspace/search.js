@@ -23,11 +23,14 @@ export function compileSearch(text) {
       return { matches: () => false, error: /** @type {Error} */ (error).message };
     }
   }
-  const tests = text.split(/\s+/).filter(Boolean).map((word) => {
-    const isWanted = !/^-./.test(word);
-    const pattern = patternOf(isWanted ? word : word.slice(1));
-    return (/** @type {string} */ name) => pattern.test(name) === isWanted;
-  });
+  const tests = text
+    .split(/\s+/)
+    .filter(Boolean)
+    .map((word) => {
+      const isWanted = !/^-./.test(word);
+      const pattern = patternOf(isWanted ? word : word.slice(1));
+      return (/** @type {string} */ name) => pattern.test(name) === isWanted;
+    });
   const whole = text.trim();
   return { matches: (name) => name === whole || tests.every((test) => test(name)), error: null };
 }
