@@ -17,7 +17,7 @@ import orjson
 
 from skelly.base import files
 from skelly.base.values import INT64, RESERVED_NAMES, decode, same
-from skelly.folder.journal import Journal, Row, is_valid_time
+from skelly.folder.journal import Journal, Row, is_valid_time, media_in
 from skelly.folder.trial_dir import TrialDir
 
 
@@ -152,8 +152,7 @@ class Corrections:
         """Return a row with its media corrected, and its values as they were."""
         if not (edits := self._media_by_line.get((journal, line))):
             return row
-        media = row["media"] if type(row.get("media")) is dict else {}
-        return {**row, "media": _edited(media, row["iteration"], edits)}
+        return {**row, "media": _edited(media_in(row), row["iteration"], edits)}
 
     def media_after(self, journal: str, line: int) -> list[Row]:
         """Return the new rows of media after a line."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import io
+import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -111,6 +112,12 @@ def is_only_media(row: Row) -> bool:
     return not row["values"] and "media" in row
 
 
+def media_in(row: Row) -> dict[str, Any]:
+    """Return a row's media by name, not yet checked."""
+    media = row.get("media")
+    return media if type(media) is dict else {}
+
+
 def may_hold_media(path: Path) -> bool:
     """Search a journal or a correction for the key of media, far quicker than parsing it."""
     with open(path, "rb") as file:
@@ -203,6 +210,11 @@ def rows_after(path: Path, lines: int) -> Iterator[Row | None]:
     with open(path, "rb") as file:
         file.seek(offset_after(path, lines))
         yield from map(parse_line, file)
+
+
+def value_rows_backwards(path: Path, lines: int | None) -> Iterator[Row]:
+    """As `rows_backwards`, without those of only media, which may be counted another way."""
+    return itertools.filterfalse(is_only_media, rows_backwards(path, lines))
 
 
 def rows_backwards(path: Path, lines: int | None) -> Iterator[Row]:

@@ -28,6 +28,7 @@ from skelly.folder.trial_dir import TrialDir
 MediaKind = Literal["image", "audio", "video", "histogram", "table"]
 KINDS: tuple[MediaKind, ...] = get_args(MediaKind)
 CELL = "$media"  # The one key of a table's cell that holds an item.
+TABLE_SUFFIX = ".jsonl"
 
 _FILE_NAME = re.compile(names.MEDIA_FILE)
 _DIGITS = 32
@@ -109,7 +110,7 @@ def table_bytes(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
 
 def store_table(trial: TrialDir, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> Item:
     """Write a table whose cells' own files are stored already."""
-    file = store(trial, table_bytes(columns, rows), ".jsonl")
+    file = store(trial, table_bytes(columns, rows), TABLE_SUFFIX)
     return Item(kind="table", file=file, columns=list(columns), rows=len(rows))
 
 
@@ -195,6 +196,14 @@ def items_by_name(media: Any) -> dict[str, list[Item]]:
     return {name: items for name, items in sound if items}
 
 
+def count_unsound(media: Any, sound: dict[str, list[Item]]) -> int:
+    """Return how much of a row's `media` is not among what `items_by_name` gave."""
+    if type(media) is not dict:
+        return 1
+    listed = sum(len(items) if type(items) is list else 1 for items in media.values())
+    return listed - sum(map(len, sound.values()))
+
+
 def edges_of(item: Item) -> list[float]:
     """Return all edges of a histogram's bins."""
     edges = list(map(float, item["edges"]))
@@ -223,6 +232,23 @@ def path_of(trial: TrialDir, name: str) -> Path:
     return path
 
 
+def present_in(trial: TrialDir) -> set[str]:
+    """Name all the files that `path_of` would return."""
+    if os.path.islink(trial.media):
+        return set()
+    try:
+        with os.scandir(trial.media) as entries:
+            plain = (entry.name for entry in entries if entry.is_file(follow_symlinks=False))
+            return set(filter(is_file_name, plain))
+    except OSError:
+        return set()
+
+
+def is_name_for(name: str, data: bytes) -> bool:
+    """Say whether this is the content that a stored file is named for."""
+    return name.startswith(hashlib.sha256(data).hexdigest()[:_DIGITS])
+
+
 def is_intact(path: Path) -> bool:
     """Say whether a stored file still has the content that it is named for."""
     digest = hashlib.sha256()
@@ -241,8 +267,7 @@ def read_table(trial: TrialDir, item: Item) -> list[dict[str, Any]]:
         raise SkellyError(f"Cannot read {path}: {error.strerror}.", kind="io") from None
     # Git and editors change the ends of lines, and nothing that the table says.
     lines = [line for line in lines if line.strip()]
-    digest = hashlib.sha256(b"".join(line + b"\n" for line in lines)).hexdigest()
-    if path.name.startswith(digest[:_DIGITS]):
+    if is_name_for(path.name, b"".join(line + b"\n" for line in lines)):
         with contextlib.suppress(orjson.JSONDecodeError, RecursionError):
             rows = [decode(orjson.loads(x)) if b'{"$' in x else orjson.loads(x) for x in lines]
             if set(map(type, rows)) <= {dict}:

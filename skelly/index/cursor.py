@@ -40,7 +40,7 @@ _PIECE_LINES = 256
 _CRC_BYTES = 5 * 2**10
 # Stored apart, since readers of format 1 take a position with no further keys.
 _LATER_FIELDS = ("inode", "tail", "rows", "leading_rows", "abandoned", "only_media")
-_OPTIONAL_FIELDS = ("corrected_as", "shifts", "media_rows")
+_OPTIONAL_FIELDS = ("corrected_as", "shifts", "media_rows", "unsound_media")
 _KEYS_OF_A_ROW = 3
 
 
@@ -154,6 +154,7 @@ class Cursor:
         shifts: By journal, each row that corrections added (1) or emptied (-1), after its line
             and its iteration. Rows that come before all others are under "".
         media_rows: How many `MediaRow`s were handed out.
+        unsound_media: How many of their items the index left out.
     """
 
     positions: dict[str, Position] = field(default_factory=dict)
@@ -162,6 +163,7 @@ class Cursor:
     corrected_as: str = ""
     shifts: dict[str, list[tuple[int, int, int]]] = field(default_factory=dict)
     media_rows: int = 0
+    unsound_media: int = 0
 
     @classmethod
     def from_json(cls, text: str) -> Cursor:
@@ -229,6 +231,14 @@ class Cursor:
         """Return the next rows of values of a trial, and whether more are waiting."""
         rows: list[Row] = []
         return rows, self._read_into(rows.extend, [], trial, history, closed)
+
+    def media(self, trial: TrialDir, history: RowHistory) -> Iterator[MediaRow]:
+        """Yield the media of all further rows."""
+        has_more = True
+        while has_more:
+            found: list[MediaRow] = []
+            has_more = self._read_into(lambda _: None, found, trial, history, True)
+            yield from found
 
     def _read_into(
         self,

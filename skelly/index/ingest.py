@@ -67,7 +67,7 @@ def ingest(connection: sqlite3.Connection, trial: TrialDir) -> bool:
     if batch.end > row_count:
         _write_batch(connection, key, batch)
     if batch.media:
-        media.write(connection, key, batch.media, cursor.media_rows)
+        cursor.unsound_media += media.write(connection, key, batch.media, cursor.media_rows)
     if batch.end > row_count or batch.media:
         rewinding.leave_mark(connection, key, batch.end, cursor)
     damage = _damage(cursor, record, history)
@@ -124,6 +124,8 @@ def _damage(cursor: Cursor, record: Record, history: RowHistory) -> str | None:
         for name, position in cursor.positions.items()
         if position.damaged
     ]
+    if cursor.unsound_media:
+        notes.append(f"{cursor.unsound_media:,} damaged or unknown item(s) of media are left out")
     for path in history.corrections.damaged if history.corrections else ():
         notes.append(f"{path.name} is damaged, so the values that it replaced count again")
     if lost := sum(attempt.lost_rows for attempt in record.attempts):

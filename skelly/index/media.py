@@ -22,16 +22,19 @@ _SERIES = f"SELECT id FROM _media_series WHERE {_OF_TRIAL} AND name = ? AND kind
 _ADD_SERIES = "INSERT OR IGNORE INTO _media_series (trial, name, kind, first) VALUES {}"
 
 
-def write(connection: sqlite3.Connection, key: int, rows: Sequence[MediaRow], end: int) -> None:
-    """Add a trial's next rows with media, which bring their count to `end`."""
-    from skelly.folder.media import items_by_name
+def write(connection: sqlite3.Connection, key: int, rows: Sequence[MediaRow], end: int) -> int:
+    """Add a trial's next rows with media, up to `end` in all. Return how many items are unsound."""
+    from skelly.folder.media import count_unsound, items_by_name
 
     entries: dict[tuple[str, str], list[tuple[Any, ...]]] = defaultdict(list)
     lines: list[Any] = []
+    unsound = 0
     for number, row in enumerate(rows, end - len(rows)):
         if row.is_alone:
             lines += key, row.journal, row.line, number
-        for name, items in items_by_name(row.media).items():
+        sound = items_by_name(row.media)
+        unsound += count_unsound(row.media, sound)
+        for name, items in sound.items():
             for kind in dict.fromkeys(item["kind"] for item in items):
                 own = [item for item in items if item["kind"] == kind]
                 entry = (row.iteration, number, row.logged_at, len(own), orjson.dumps(own))
@@ -45,6 +48,7 @@ def write(connection: sqlite3.Connection, key: int, rows: Sequence[MediaRow], en
             flat += series_id, *entry
     insert_many(connection, "INSERT INTO _media VALUES {}", 6, flat)
     insert_many(connection, "INSERT INTO _media_lines VALUES {}", 4, lines)
+    return unsound
 
 
 def note_texts(connection: sqlite3.Connection, key: int, rows: Iterable[tuple[str, int]]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from skelly.errors import SkellyError, suggest
 from skelly.folder import media as stored
 from skelly.folder.media import Item
 from skelly.index.media import TEXT, MediaReader
@@ -51,6 +52,22 @@ class Media:
         """Return each name that some trial logged, once for each kind that it had, sorted."""
         ids = {trial.id for trial in self._view.trials}
         return list(map(Name._make, self._index.names(ids)))
+
+    def check_names(self, names: Collection[str], kinds: Collection[str] = stored.KINDS) -> None:
+        """Raise for a name that no trial of the project logged as one of these kinds."""
+        logged = Media(self._view.whole).names() if names else []
+        known = {each.name for each in logged if each.kind in kinds}
+        for name in names:
+            if name in known:
+                continue
+            if other := next((e.kind for e in logged if e.name == name and e.kind != TEXT), None):
+                hint = f"Its kind is {other}, which Project.media() lists."
+            elif name in self._view.metric_names:
+                hint = "It is a metric, which Project.metrics() gives."
+            else:
+                hint = suggest(name, sorted(known))
+            what = "media" if len(kinds) == len(stored.KINDS) else f"a {' or a '.join(kinds)}"
+            raise SkellyError(f"No trial logged {what} named {name!r}. {hint}", kind="unknown_name")
 
     def iterations(self, name: str, kind: str) -> dict[str, list[int]]:
         """Return the distinct iterations of a name, ascending, for each trial that has any."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
 from skelly.base import files
@@ -73,6 +73,8 @@ class Project:
     ) -> pd.DataFrame:
         """Return a row per `metric()` call, by trial start and then as logged.
 
+        Media are left out, and so is a call that logged nothing else.
+
         Args:
             names: Only these metrics, and only the rows that have one of them.
             trials: Only these trials, each as `trial()` takes it.
@@ -82,10 +84,54 @@ class Project:
         wanted, references = _listed(names), _listed(trials)
 
         def build(view: View) -> pd.DataFrame:
-            view.check_metrics(wanted or ())
-            if references is not None:
-                view = view.only({view.resolve(each).id for each in references})
-            return metrics_frame(view, wanted)
+            _check_metrics(view, wanted or ())
+            return metrics_frame(_only(view, references), wanted)
+
+        return View.read(self.index, build)
+
+    def media(
+        self, names: Iterable[str] | str | None = None, trials: Iterable[str] | str | None = None
+    ) -> pd.DataFrame:
+        """Return a row per image, sound, video, histogram or table, by trial and then as logged.
+
+        The columns are `trial_id`, `iteration`, `name`, `kind`, `path` and `caption`. A histogram
+        has no path. Nor has an item whose file is missing, which warns.
+
+        Args:
+            names: Only the media logged under these names.
+            trials: Only these trials, each as `trial()` takes it.
+        """
+        from skelly.postprocess.media import Media
+        from skelly.postprocess.tables.media_frames import media_frame
+
+        wanted, references = _listed(names), _listed(trials)
+
+        def build(view: View) -> pd.DataFrame:
+            Media(view).check_names(wanted or ())
+            return media_frame(_only(view, references), wanted)
+
+        return View.read(self.index, build)
+
+    def table(self, name: str, trials: Iterable[str] | str | None = None) -> pd.DataFrame:
+        """Return the rows of all tables of one name, each after its `trial_id` and `iteration`.
+
+        A cell with media holds the file's path. A histogram gives a row per bin: `left`, `right`
+        and `count`. If an iteration has several tables or histograms, `item` numbers them.
+
+        Args:
+            name: What the tables or histograms were logged as.
+            trials: Only these trials, each as `trial()` takes it.
+        """
+        from skelly.postprocess.media import Media
+        from skelly.postprocess.tables.media_frames import TABULAR, table_frame
+
+        if not isinstance(name, str):
+            raise SkellyError(f"table() takes one name, such as 'rollouts', not {brief(name)}.")
+        references = _listed(trials)
+
+        def build(view: View) -> pd.DataFrame:
+            Media(view).check_names([name], TABULAR)
+            return table_frame(_only(view, references), name)
 
         return View.read(self.index, build)
 
@@ -211,6 +257,24 @@ def _listed(items: Iterable[str] | str | None) -> list[str] | None:
     if items is None:
         return None
     return [items] if isinstance(items, str) else list(dict.fromkeys(map(str, items)))
+
+
+def _only(view: View, references: list[str] | None) -> View:
+    return view if references is None else view.only({view.resolve(r).id for r in references})
+
+
+def _check_metrics(view: View, names: Collection[str]) -> None:
+    from skelly.postprocess.media import Media
+
+    if unknown := set(names).difference(view.metric_names if names else ()):
+        for name, kind in Media(view).names():
+            if name in unknown:
+                raise SkellyError(
+                    f"{name!r} is no metric: its kind is {kind}. Read it with Project.media(), or "
+                    "a table or a histogram with Project.table().",
+                    kind="unknown_name",
+                )
+    view.check_metrics(names)
 
 
 def _question(

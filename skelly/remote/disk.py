@@ -18,6 +18,7 @@ from skelly.folder.checkpoints.best_link import follow_corrections, share_weight
 from skelly.folder.checkpoints.pinning import Pinned, pinning
 from skelly.folder.checkpoints.records import CheckpointRecord, link_or_copy
 from skelly.folder.kinds import Kind, kind_of, places_of
+from skelly.folder.listing import listed_files
 from skelly.folder.names import TRIAL_FILE
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
@@ -87,30 +88,25 @@ class DiskTrial:
 
     def files(self) -> dict[str, File]:
         found = {}
-        pending = [self._dir]
-        while pending:
-            for path in _entries(pending.pop()):
-                name = path.relative_to(self._dir).as_posix()
-                if path.is_dir() and not path.is_symlink():
-                    pending += [] if path.name.startswith(".") else [path]
-                elif is_synced(name) and (file := self._measure(path)):
-                    found[name] = file
+        for name, entry in listed_files(self._dir, lambda folder: not folder.startswith(".")):
+            if is_synced(name) and (file := self._measure(entry)):
+                found[name] = file
         found = {name: file for name, file in found.items() if not self._pinned.governs(name)}
         for name, (_, status) in self._pinned.stand_ins.items():
             found |= {name: File(status.st_size, status.st_mtime_ns)} if is_synced(name) else {}
         self._listed = found
         return dict(found)
 
-    def _measure(self, path: Path) -> File | None:
+    def _measure(self, path: Path | os.DirEntry[str]) -> File | None:
         try:
-            status = (self._inside(path) if path.is_symlink() else path).stat()
+            status = (self._inside(Path(path)) if path.is_symlink() else path).stat()
         except FileNotFoundError:  # Pruned since the listing.
             return None
         except SkellyError as error:
             warn(str(error))
             return None
         if not stat.S_ISREG(status.st_mode):
-            warn(f"{path} is not a plain file or folder, so it is not copied.")
+            warn(f"{Path(path)} is not a plain file or folder, so it is not copied.")
             return None
         return File(status.st_size, status.st_mtime_ns)
 
@@ -235,10 +231,3 @@ def _inside(path: Path, project: ProjectDir) -> Path:
             kind="unsupported",
         )
     return path
-
-
-def _entries(folder: Path) -> list[Path]:
-    try:
-        return list(folder.iterdir())
-    except FileNotFoundError:
-        return []

@@ -6,7 +6,7 @@ import functools
 from dataclasses import dataclass, field
 
 from skelly.errors import SkellyError
-from skelly.folder import labels
+from skelly.folder import labels, media
 from skelly.folder.checkpoints import records
 from skelly.folder.checkpoints.inherited import is_inherited
 from skelly.folder.checkpoints.records import CheckpointRecord
@@ -19,7 +19,15 @@ from skelly.remote.snapshot import UNFINISHED, Snapshot
 _COMPARED_TAIL_BYTES = 2**12
 # Every trial has this file. Two copies that give it one time have kept their files' times.
 _WITNESS = Journal(1).name
-_ADDED_WHOLE = (Kind.ARTIFACT, Kind.REPLACEMENT, Kind.CORRECTION, Kind.NOTE, Kind.ALERT, Kind.SCORE)
+_ADDED_WHOLE = (
+    Kind.ARTIFACT,
+    Kind.MEDIA,
+    Kind.REPLACEMENT,
+    Kind.CORRECTION,
+    Kind.NOTE,
+    Kind.ALERT,
+    Kind.SCORE,
+)
 
 
 class Diverged(SkellyError):
@@ -182,6 +190,9 @@ class _Planner:
             return lead >= 0
         if kind is Kind.ALERT:  # The same name is the same news, whichever copy heard it first.
             return False
+        if kind is Kind.MEDIA:  # The same name is the same content, unless one copy is damaged.
+            is_damaged = ours.size != theirs.size
+            return is_damaged and media.is_name_for(name.rpartition("/")[2], source.copy.read(name))
         if kind.grows:
             plan.is_behind |= ours.size < theirs.size
             return ours.size > theirs.size

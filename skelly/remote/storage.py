@@ -21,13 +21,14 @@ from skelly.base.secrets import MASK, scrub
 from skelly.errors import SkellyError, UsageError, suggest
 from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.kinds import copy_order, lies_in
-from skelly.folder.names import DEFAULTS, TRIALS
+from skelly.folder.names import DEFAULTS, MEDIA, TRIALS
 from skelly.remote.side import TIMES_FILE, File, TrialCopy, is_synced, stays_inside
 
 _S3 = ("s3", "s3a")
 # An upload to these appears whole or not at all, and making a folder would make a bucket.
 _BUCKET_STORES = (*_S3, "gs", "gcs", "abfs", "abfss", "az")
 # In the file of times, a key that is no file's name.
+_KEYS_PER_PAGE = 1000  # Of a bucket's listing.
 _TWINS = "/twins"
 # Greedy, because a secret key may hold `/` and `@`.
 _CREDENTIALS = re.compile(r"(?<=://)(?:[^/]*:.*|[^/]*)(?=@)|(?<=\?).+")
@@ -161,6 +162,9 @@ class StorageTrial:
         with self._storage.reaching():
             self._fs.invalidate_cache()
             entries: dict[str, Any] = self._fs.find(self._folder, detail=True)
+            if len(entries) >= _KEYS_PER_PAGE:
+                # `media/` is listed before the journals, and a push may come between two pages.
+                entries |= self._fs.find(f"{self._folder}/{MEDIA}", detail=True)
         times = self._times() if entries else {}
         self._files = {}
         self._twins = twins if isinstance(twins := times.get(_TWINS), dict) else {}

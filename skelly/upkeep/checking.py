@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,10 +27,26 @@ from skelly.folder.trial_dir import TrialDir
 from skelly.index import database
 from skelly.index.index import OnProgress
 from skelly.index.inspection import examine
-from skelly.upkeep import leftovers
+from skelly.upkeep import leftovers, media_files
 
 _BATCH_BYTES = 2**20
 _MAX_LISTED_LINES = 20
+_MEDIA_FAULTS = {
+    "missing": (
+        "It was logged as {name!r} at iteration {iteration}, and is missing.",
+        "Restore it from a copy, as `skelly sync` does. The trial's numbers do not depend on it.",
+    ),
+    "changed": (
+        "It was logged as {name!r} at iteration {iteration}, and has since been changed or made a "
+        "link.",
+        "Delete it, then restore it from a copy, as `skelly sync` does.",
+    ),
+    "damaged": (
+        "The row of iteration {iteration} lists media that are damaged or of an unknown kind, and "
+        "so left out.",
+        "Restore the file from a copy, or upgrade skelly if a later release wrote it.",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -65,7 +82,7 @@ class Checkup:
 
 
 def check_project(folder: files.StrPath, on_progress: OnProgress = lambda *_: None) -> Checkup:
-    """Read every journal and hash every checkpoint."""
+    """Read every journal and hash every checkpoint and file of media."""
     project = ProjectDir(folder)
     try:
         trial_ids = project.trial_ids()
@@ -116,6 +133,7 @@ def _check_trial(trial: TrialDir, checkup: Checkup) -> Iterator[Finding]:
     if not damaged and not (corrections and corrections.damaged):
         # Without all of those files, which is best cannot be told.
         yield from _check_best(trial, record, status, records)
+    yield from _check_media(trial, record)
     yield from map(_leftover, leftovers.of_trial(trial, record, status, records))
 
 
@@ -176,7 +194,8 @@ def _promised_lines(
     ]
     witnesses += [
         ({edit.journal: edit.line}, f"the correction of {entry.name}")
-        for entry in (corrections.entries.values() if corrections else ())
+        for made in ((corrections.entries, corrections.media_entries) if corrections else ())
+        for entry in made.values()
         for edit in entry.edits
     ]
     promised = {Journal(1): (0, "")}  # A trial's folder is made with its first journal in it.
@@ -287,6 +306,20 @@ def _check_best(
         f"{source.relative_to(trial).as_posix()} to its name. Reports do not depend on it.",
         is_damage=not is_behind,
     )
+
+
+def _check_media(trial: TrialDir, record: Record) -> Iterator[Finding]:
+    """Report each kind of fault once, since a lost folder may have held thousands of files."""
+    found = defaultdict(list)
+    for fault in media_files.faults(trial, RowHistory.of(trial, record)):
+        found[fault.kind].append(fault)
+    for kind, (first, *others) in found.items():
+        what, fix = _MEDIA_FAULTS[kind]
+        problem = what.format(name=first.name, iteration=first.iteration)
+        if others:
+            listed = first_few(list(dict.fromkeys(str(each.iteration) for each in others)), 5)
+            problem += f" The same is true of {len(others):,} more, at iteration {listed}."
+        yield Finding(f"{kind}_media", first.path, problem, fix)
 
 
 def _check_database(path: Path) -> Iterator[Finding]:

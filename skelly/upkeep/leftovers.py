@@ -12,10 +12,12 @@ from pathlib import Path
 
 from skelly.base import files
 from skelly.folder.checkpoints.records import CheckpointRecord, parse_record
+from skelly.folder.journal import Journal
 from skelly.folder.liveness import STALE_AFTER_S
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Record, Status, seconds
 from skelly.folder.trial_dir import TrialDir
+from skelly.upkeep import media_files
 from skelly.upkeep.sizes import stats_under
 
 
@@ -30,7 +32,7 @@ def of_project(project: ProjectDir) -> list[Path]:
 def of_trial(
     trial: TrialDir, record: Record, status: Status, records: list[CheckpointRecord]
 ) -> list[Path]:
-    """List a trial's unrecorded checkpoints, then the drafts, which are the evidence for them."""
+    """List a trial's unrecorded checkpoints and media, then the drafts, which are evidence."""
     if status == "running":
         return []
     # After a trial's end, `reopen` may be writing to it.
@@ -41,7 +43,16 @@ def of_trial(
         settled = float("inf")
     drafts = _unchanged_since(settled, _drafts_under(trial))
     orphans = {path for draft in drafts if (path := _orphan_of(draft, trial, records))}
-    return [*sorted(orphans), *drafts]
+    return [*sorted(orphans), *_unnamed_media(trial, record, records), *drafts]
+
+
+def _unnamed_media(trial: TrialDir, record: Record, records: list[CheckpointRecord]) -> list[Path]:
+    """While a journal is lost, its media must wait for it to be restored."""
+    counted = [*(r.lines for r in records), *(a.kept["lines"] for a in record.attempts if a.kept)]
+    known = {Journal(1).name, *(name for lines in counted for name in lines)}
+    if not trial.media.is_dir() or not known <= {journal.name for journal in trial.journals()}:
+        return []
+    return media_files.unnamed(trial, time.time() - STALE_AFTER_S)
 
 
 def _drafts_under(trial: TrialDir) -> list[Path]:

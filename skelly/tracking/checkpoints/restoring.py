@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import operator
 import sys
 from collections.abc import Callable, MutableMapping
@@ -17,7 +16,7 @@ from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.forks import Fork
 from skelly.folder.history import RowHistory, next_iteration
 from skelly.folder.identity import same_seeds
-from skelly.folder.journal import Journal, count_lines, rows_after
+from skelly.folder.journal import Journal, count_lines, is_only_media, rows_after
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Kept, Record
 from skelly.folder.trial_dir import TrialDir
@@ -221,5 +220,11 @@ def _late_rows(trial: TrialDir, journal: Journal, after: int, iteration: int) ->
     """Count the rows after a save that the resumed loop will not log again."""
     rows = rows_after(trial.journal(journal), after)
     is_kept = operator.le if journal.is_reopened else operator.eq
-    late = itertools.takewhile(lambda row: row and is_kept(row["iteration"], iteration), rows)
-    return sum(1 for _ in late)
+    late = 0
+    for count, row in enumerate(rows, 1):
+        if row and is_kept(row["iteration"], iteration):
+            # Media that follow those of another iteration cannot be kept without them.
+            late = count if late == count - 1 or not is_only_media(row) else late
+        elif not (row and is_only_media(row)):
+            break
+    return late

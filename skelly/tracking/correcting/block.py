@@ -19,7 +19,7 @@ from skelly.errors import SkellyError, suggest
 from skelly.folder import corrections
 from skelly.folder.checkpoints import best_link, records
 from skelly.folder.history import RowHistory
-from skelly.folder.journal import Journal, Row, rows_after
+from skelly.folder.journal import Journal, Row, media_in, rows_after
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.cursor import Cursor
 from skelly.tracking.background import Repeater
@@ -126,9 +126,9 @@ def replacing(trial: TrialDir, attempt: int, names: list[str]) -> Iterator[Corre
         yield corrector
         if os.getpid() == opener:
             with _explained(trial):
-                new = _held_in(draft)
-                _store(trial, new, before.attempt)
-            _review(trial, names, new, corrector.journal)
+                new, media = _held_in(draft)
+                _store(trial, new, media, before.attempt)
+            _review(trial, [name for name in names if name not in media], new, corrector.journal)
     finally:
         if os.getpid() == opener:
             toucher.stop()
@@ -138,21 +138,30 @@ def replacing(trial: TrialDir, attempt: int, names: list[str]) -> Iterator[Corre
 
 def carry_over(trial: TrialDir, before: RowHistory) -> None:
     """Correct a trial's rows as the ones were that they have superseded, as in a new import."""
+    if made := before.corrections:
+        new, media = (_values_of(each.values()) for each in (made.entries, made.media_entries))
+        _store(trial, new, media, RowHistory.of(trial).attempt)
+
+
+def _values_of(entries: Iterable[corrections.Entry]) -> NewValues:
     new: dict[str, dict[int, list[Any]]] = defaultdict(dict)
-    for entry in before.corrections.entries.values() if before.corrections else ():
+    for entry in entries:
         new[entry.name][entry.iteration] = entry.values
-    _store(trial, new, RowHistory.of(trial).attempt)
+    return new
 
 
-def _held_in(draft: Path) -> NewValues:
+def _held_in(draft: Path) -> tuple[NewValues, NewValues]:
+    """Return the new values, and the new media."""
     (draft / _NAMES_FILE).stat()  # With that gone, some values may be too.
     journals = (path for path in draft.iterdir() if Journal.from_name(path.name))
     rows = [row for path in journals for row in _timed(rows_after(path, 0))]
     new: dict[str, dict[int, list[Any]]] = {}
+    media: dict[str, dict[int, list[Any]]] = {}
     for _, row in sorted(rows, key=lambda timed: timed[0]):
-        for name, value in row["values"].items():
-            new.setdefault(name, {}).setdefault(row["iteration"], []).append(value)
-    return new
+        for found, logged in ((new, row["values"]), (media, media_in(row))):
+            for name, value in logged.items():
+                found.setdefault(name, {}).setdefault(row["iteration"], []).append(value)
+    return new, media
 
 
 def _timed(rows: Iterable[Row | None]) -> Iterator[tuple[float, Row]]:
@@ -162,11 +171,12 @@ def _timed(rows: Iterable[Row | None]) -> Iterator[tuple[float, Row]]:
         yield (clock := max(clock, row["logged_at"])), row
 
 
-def _store(trial: TrialDir, new: NewValues, attempt: int) -> None:
-    if not new:
+def _store(trial: TrialDir, new: NewValues, media: NewValues, attempt: int) -> None:
+    if not (new or media):
         return
     history = RowHistory.of(trial)
-    entries = place(trial, history, new)  # Slow in a long trial, so it is done before locking.
+    # Slow in a long trial, so it is done before locking.
+    entries, of_media = place(trial, history, new), place(trial, history, media, of_media=True)
     with trial.locked():
         if {history.attempt, RowHistory.of(trial).attempt} != {attempt}:
             raise SkellyError(
@@ -174,7 +184,7 @@ def _store(trial: TrialDir, new: NewValues, attempt: int) -> None:
                 "other weights now. Nothing is replaced; run the block again.",
                 kind="changed",
             )
-        corrections.write(trial, entries)
+        corrections.write(trial, entries, of_media)
 
 
 def _review(trial: TrialDir, names: list[str], new: NewValues, own: Journal) -> None:
@@ -208,7 +218,8 @@ def _review(trial: TrialDir, names: list[str], new: NewValues, own: Journal) -> 
 
 def _names_in(trial: TrialDir, journals: list[Journal]) -> set[str]:
     paths = filter(Path.exists, map(trial.journal, journals))
-    return {name for path in paths for row in rows_after(path, 0) if row for name in row["values"]}
+    rows = (row for path in paths for row in rows_after(path, 0) if row)
+    return {name for row in rows for name in (*row["values"], *media_in(row))}
 
 
 def _follow(trial: TrialDir, new: NewValues) -> None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from skelly.folder.corrections import Edit, Entry
 from skelly.folder.history import RowHistory
-from skelly.folder.journal import Journal, rows_after
+from skelly.folder.journal import Journal, is_only_media, media_in, rows_after
 from skelly.folder.trial_dir import TrialDir
 
 # Encoded values, by metric and then by iteration.
@@ -34,15 +34,19 @@ class _Line(NamedTuple):
     values: dict[str, Any]
 
 
-def place(trial: TrialDir, history: RowHistory, new: NewValues) -> list[Entry]:
-    """Return the entries that put new values in place of those at the same iterations."""
-    journals = (_lines_of(trial, history, journal, new) for journal in history.to_read)
+def place(
+    trial: TrialDir, history: RowHistory, new: NewValues, *, of_media: bool = False
+) -> list[Entry]:
+    """Return the entries that put new values, or media, in place of those at their iterations."""
+    if not new:
+        return []
+    journals = (_lines_of(trial, history, journal, new, of_media) for journal in history.to_read)
     placer = _Placer(list(heapq.merge(*journals)), history.attempt)
     return [entry for name, values in new.items() for entry in placer.entries(name, values)]
 
 
 def _lines_of(
-    trial: TrialDir, history: RowHistory, journal: Journal, names: Collection[str]
+    trial: TrialDir, history: RowHistory, journal: Journal, names: Collection[str], of_media: bool
 ) -> Iterator[_Line]:
     clock = 0.0
     rows = itertools.islice(rows_after(trial.journal(journal), 0), history.to_read[journal])
@@ -50,8 +54,9 @@ def _lines_of(
         if row:
             iteration, logged_at = row["iteration"], row["logged_at"]
             clock = max(clock, logged_at)
-            if history.counts(journal, number, iteration):
-                values = {name: value for name, value in row["values"].items() if name in names}
+            if history.counts(journal, number, iteration) and (of_media or not is_only_media(row)):
+                logged = media_in(row) if of_media else row["values"]
+                values = {name: value for name, value in logged.items() if name in names}
                 yield _Line(journal.attempt, clock, journal, number, iteration, logged_at, values)
 
 

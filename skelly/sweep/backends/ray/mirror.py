@@ -20,6 +20,7 @@ from skelly.folder.checkpoints.inherited import is_inherited, share_inherited
 from skelly.folder.checkpoints.pinning import Pinned, pinning
 from skelly.folder.checkpoints.records import link_or_copy
 from skelly.folder.kinds import Kind, copy_order, kind_of, travels
+from skelly.folder.listing import listed_files
 from skelly.folder.names import BEST_CHECKPOINT, TRIAL_FILE
 from skelly.folder.record import UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
@@ -64,18 +65,12 @@ def _is_best(name: str) -> bool:
     return kind_of(name) is Kind.BEST_CHECKPOINT
 
 
-def _scan(folder: Path, prefix: str = "") -> dict[str, _Version]:
+def _scan(trial: Path) -> dict[str, _Version]:
     found: dict[str, _Version] = {}
-    with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
-        for entry in entries:
-            name = prefix + entry.name
-            if not travels(name):
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                found |= _scan(Path(entry), f"{name}/")
-            elif entry.is_file():
-                with contextlib.suppress(FileNotFoundError):
-                    found[name] = _version(entry.stat())
+    for name, entry in listed_files(trial, lambda folder: not files.is_draft(folder)):
+        if travels(name) and entry.is_file():
+            with contextlib.suppress(FileNotFoundError):
+                found[name] = _version(entry.stat())
     return found
 
 
