@@ -164,8 +164,13 @@ def _locate(folders: list[str | None], words: Sequence[str]) -> tuple[Project, l
 
 
 def _open(*folders: str | None) -> Project:
+    return Project(named_folder(*folders))
+
+
+def named_folder(*folders: str | None) -> str | None:
+    """Return the one folder that arguments name, or None if none does."""
     named = {ProjectDir(folder).path.resolve(): folder for folder in folders if folder is not None}
     if len(named) > 1:
         listed = " and ".join(map(repr, named.values()))
         raise UsageError(f"Name one project, not {listed}.", kind="conflict")
-    return Project(next(iter(named.values()), None))
+    return next(iter(named.values()), None)

@@ -105,30 +105,22 @@ def report(
     if dropped := [name for name in metrics if name not in (metric, *also)]:
         hint = " ".join(f"--also {shlex.quote(name)}" for name in dict.fromkeys(dropped))
         warn(f"Only the last --metric, {metric!r}, counts. For further columns, pass {hint}.")
+    question = Question(
+        metric, mode, list(by) or None, at, at_mode, list(ignore) or None, per, list(also)
+    )
     if html is not None:
-        flags = {
-            "at": at,
-            "at_mode": at_mode,
-            "also": also or None,
-            "by": by or None,
-            "ignore": ignore or None,
-            "per": per,
-            "top": top,
-            "format": output_format,
-        }
-        if given := [f"--{name}" for name, value in flags.items() if value is not None]:
+        flags = {"--top": top, "--format": output_format}
+        if given := [flag for flag, value in flags.items() if value is not None]:
             raise UsageError(
-                f"--html does not take {' or '.join(given)}. It takes --metric, --mode and "
-                "--where, and follows the project's skelly.toml.",
+                f"--html does not take {' or '.join(given)}. To leave trials out, use --where.",
                 kind="conflict",
             )
         from skelly.dashboard.export import write_html
 
-        print(Screen().clean(f"Wrote {write_html(project, html, metric, mode, where)}"))
+        with one_pass(project.index):
+            written = write_html(project, html, question, where)
+        print(Screen().clean(f"Wrote {written}"))
         return
-    question = Question(
-        metric, mode, list(by) or None, at, at_mode, list(ignore) or None, per, list(also)
-    )
 
     def ask(query: Callable[[View, Question], _T]) -> _T:
         return View.read(project.index, lambda view: query(view.where(where), question))

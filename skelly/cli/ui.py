@@ -8,12 +8,20 @@ import sys
 
 import click
 
-from skelly.cli.arguments import takes_project
+from skelly.cli import completers, mistakes
+from skelly.cli.arguments import named_folder, project_option
+from skelly.cli.progress import showing_progress
 from skelly.postprocess.project import Project
 
 
 @click.command()
-@takes_project
+@click.argument("proj", required=False, shell_complete=completers.folders)
+@project_option
+@click.option(
+    "--edit",
+    is_flag=True,
+    help="Let whoever opens the printed address rename and tag trials, and add notes.",
+)
 @click.option(
     "--host",
     default="127.0.0.1",
@@ -36,9 +44,21 @@ from skelly.postprocess.project import Project
 @click.option(
     "--open/--no-open", "opens", default=True, help="Open a browser, if there is a screen."
 )
-def ui(project: Project, host: str, port: int | None, names: tuple[str, ...], opens: bool) -> None:
-    """Serve a live, read-only dashboard."""
+def ui(
+    proj: str | None,
+    project: str | None,
+    edit: bool,
+    host: str,
+    port: int | None,
+    names: tuple[str, ...],
+    opens: bool,
+) -> None:
+    """Serve a live dashboard.
+
+    It is read-only without --edit. PROJ may also be a folder of projects, which are then listed.
+    """
     from skelly.dashboard.server import serve
+    from skelly.dashboard.shelf import Shelf
 
     def announce(address: str) -> None:
         print(address, flush=True)
@@ -48,7 +68,12 @@ def ui(project: Project, host: str, port: int | None, names: tuple[str, ...], op
         if opens and has_screen and sys.stdout.isatty():
             click.launch(address)
 
-    project.index.read(lambda reader: None)  # A first, long indexing shows its progress here.
-    project.index.on_progress = None
+    mistakes.refuse_trial_as_project(proj)
+    folder = named_folder(proj, project)
+    served = Shelf.at(folder) or Project(folder)
+    if isinstance(served, Project):
+        with showing_progress(served.index):  # A first indexing may be long.
+            served.index.read(lambda reader: None)
+        served.index.on_progress = None
     with contextlib.suppress(KeyboardInterrupt):  # The usual way to stop it.
-        serve(project, host, port, names, announce)
+        serve(served, host, port, names, announce, is_editable=edit)

@@ -35,14 +35,38 @@ IMAGE_TYPES = {
     ".webp": "image/webp",
     ".svg": "image/svg+xml",
 }
+CONTENT_TYPES = IMAGE_TYPES | {
+    ".avif": "image/avif",
+    ".bmp": "image/bmp",
+    ".flac": "audio/flac",
+    ".m4a": "audio/mp4",
+    ".mp3": "audio/mpeg",
+    ".ogg": "audio/ogg",
+    ".wav": "audio/wav",
+    ".mov": "video/quicktime",
+    ".mp4": "video/mp4",
+    ".webm": "video/webm",
+}
 _MAX_ARTIFACTS = 200
+_MAX_EXACT = 2**53
 
 Links = Callable[[Path], tuple[str | None, str | None]]
 
 
 def to_json(document: Document) -> bytes:
     """Return strict JSON. Curves are arrays, in which a value that is not finite becomes null."""
-    return orjson.dumps(encode(document), option=orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.dumps(_spelt(document), option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _spelt(value: object) -> object:
+    """Do `encode`, and spell out as well the integers that JavaScript's numbers would round."""
+    if type(value) is dict:
+        return {key: _spelt(item) for key, item in value.items()}
+    if type(value) is list or type(value) is tuple:
+        return list(map(_spelt, value))
+    if type(value) is int:
+        return value if abs(value) <= _MAX_EXACT else {"$int": str(value)}
+    return encode(value) if type(value) is float else value
 
 
 def overview(view: View, metric: str | None = None, mode: str | None = None) -> Document:

@@ -4,5 +4,12 @@ from __future__ import annotations
 
 from skelly.dashboard.answers import curves, judging, media, overview, trial
 
-PARTS = {"overview": overview, "judging": judging, "curves": curves, "trial": trial, "media": media}
-ANSWERS = {name: answer for part in PARTS.values() for name, answer in part.ANSWERS.items()}
+# Each with its share of the room.
+PARTS = {
+    "overview": (overview, 3),
+    "judging": (judging, 1),
+    "curves": (curves, 4),
+    "trial": (trial, 2),
+    "media": (media, 2),
+}
+ANSWERS = {name: answer for part, _ in PARTS.values() for name, answer in part.ANSWERS.items()}

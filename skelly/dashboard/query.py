@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
+import orjson
+
 from skelly.errors import SkellyError
 
 _T = TypeVar("_T")
@@ -15,12 +17,30 @@ class Query:
     def __init__(self, fields: dict[str, Any]) -> None:
         self._fields = fields
 
+    @classmethod
+    def parse(cls, text: str | bytes) -> Query:
+        """Read a query as it was sent."""
+        try:
+            fields = orjson.loads(text)
+        except orjson.JSONDecodeError as error:
+            raise SkellyError(f"The request's query is not JSON: {error}.") from None
+        return cls(_checked("query", fields, dict))
+
+    def has(self, key: str) -> bool:
+        """Say whether a field is given, even as empty text."""
+        return self._fields.get(key) is not None
+
+    def texts(self) -> list[str]:
+        """Return the fields that are text."""
+        return [value for value in self._fields.values() if isinstance(value, str)]
+
     def get(self, key: str, kind: type[_T]) -> _T | None:
         """Return a field, or None if it is left out, null or empty text."""
         value = self._fields.get(key)
         return None if value in (None, "") else _checked(key, value, kind)
 
     def need(self, key: str, kind: type[_T]) -> _T:
+        """Return a field that must be given."""
         return _checked(key, self._fields.get(key), kind)
 
     def each(self, key: str, kind: type[_T]) -> list[_T]:

@@ -2,6 +2,7 @@
 
 /** @type {Record<string, number>} */
 const FLOATS = { nan: Number.NaN, inf: Infinity, "-inf": -Infinity };
+const LONG = /^-?\d{16,}$/;
 
 /**
  * Turn `$float` into a number and `$int` into a BigInt, in place. A walk is several times quicker
@@ -10,8 +11,11 @@ const FLOATS = { nan: Number.NaN, inf: Infinity, "-inf": -Infinity };
  */
 export function decode(value) {
   if (value === null || typeof value !== "object") return value;
-  if (Object.hasOwn(value, "$float")) return FLOATS[value.$float];
-  if (Object.hasOwn(value, "$int")) return BigInt(value.$int);
+  // A user's own dictionary may have such a key too.
+  if ((value.$float ?? value.$int) && Object.keys(value).length === 1) {
+    if (typeof value.$float === "string") return own(FLOATS, value.$float) ?? value;
+    if (typeof value.$int === "string") return LONG.test(value.$int) ? BigInt(value.$int) : value;
+  }
   for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
     if (typeof value[key] === "object") value[key] = decode(value[key]);
   }

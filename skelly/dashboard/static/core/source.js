@@ -1,11 +1,11 @@
 // Where answers come from: the server, or the data inside a report file.
-import { useEffect, useRef, useState } from "preact/hooks";
-import { decode } from "#core/json.js";
-import { Store, useStore } from "#core/store.js";
+import { useEffect, useMemo, useState } from "preact/hooks";
+import { isUnreached, Refusal, requestAnswer, setLate, version } from "#core/connection.js";
 
 /** @typedef {Record<string, unknown>} Query Plain JSON. */
 /** @typedef {Record<string, any>} ReportFile Each part's snapshot, by its name in answers/. */
 /** @typedef {Record<string, (file: ReportFile, query: any) => unknown>} Offline */
+/** @typedef {(name: string, query: any, signal?: AbortSignal) => Promise<any>} Fetcher */
 /**
  * @template T
  * @typedef {object} Answer
@@ -13,12 +13,15 @@ import { Store, useStore } from "#core/store.js";
  * @property {string | null} error Why this query was refused. There is then no value.
  * @property {boolean} isStale
  */
+/** @typedef {{key: string, value: any, error: string | null}} Reply */
 
-const POLL_MS = 1000;
+const FIRST_TIMEOUT_MS = 15_000;
+const RETRY_MS = 1000;
+const RETRY_FAULT_MS = 5000;
+const LATE_MS = 2500;
 
 /** @type {{file: ReportFile, answers: Offline} | null} */
 let snapshot = null;
-const version = new Store("");
 
 /** Answer from a report file. @param {ReportFile} file @param {Offline} answers */
 export function readFrom(file, answers) {
@@ -27,22 +30,95 @@ export function readFrom(file, answers) {
 
 export const isLive = () => snapshot === null;
 
-/** @param {string} name @param {Query} query @param {AbortSignal} [signal] @returns {Promise<any>} */
+/**
+ * Get one answer, trying for as long as the server cannot be reached. It throws if the server
+ * refuses, or once `signal` aborts.
+ * @type {Fetcher}
+ */
 export async function ask(name, query, signal) {
   if (snapshot) return snapshot.answers[name](snapshot.file, query);
-  const address = `api/${name}?${new URLSearchParams({ q: JSON.stringify(query) })}`;
-  const response = await fetch(address, { signal });
-  if (!response.ok) throw new Error((await response.text()) || response.statusText);
-  return decode(await response.json());
+  const attempt = {};
+  const timer = setTimeout(() => setLate(attempt, true), LATE_MS);
+  try {
+    for (let timeoutMs = FIRST_TIMEOUT_MS; ; ) {
+      try {
+        return await requestAnswer(name, query, timeoutMs, signal);
+      } catch (error) {
+        if (signal?.aborted || !isUnreached(error)) throw error;
+        // The answer may really take that long.
+        if (/** @type {Error} */ (error).name === "TimeoutError") timeoutMs *= 2;
+      }
+      setLate(attempt, true);
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    }
+  } finally {
+    clearTimeout(timer);
+    setLate(attempt, false);
+  }
 }
 
-export async function followServer() {
-  for (;;) {
-    await ask("version", {}).then(
-      (reply) => version.set(reply.version),
-      () => {},
-    );
-    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+/**
+ * Keeps one answer up to date. A new query cancels the request in flight, so that its reply cannot
+ * win. A new revision waits for it, so that a project that changes quickly still gets drawn.
+ */
+export class Follower {
+  /** @type {{key: string, revision: string | null, fetcher: Fetcher} | null} */
+  #wanted = null;
+  /** @type {{key: string, revision: string | null} | null} */
+  #asked = null;
+  /** @type {AbortController | null} */
+  #flight = null;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #retry;
+  #onReply;
+
+  /** @param {(reply: Reply) => void} onReply */
+  constructor(onReply) {
+    this.#onReply = onReply;
+  }
+
+  /** @param {string} key The name and the query, as JSON.
+   * @param {string | null} revision @param {Fetcher} fetcher */
+  want(key, revision, fetcher) {
+    if (key !== this.#wanted?.key) this.stop();
+    this.#wanted = { key, revision, fetcher };
+    this.#catchUp();
+  }
+
+  stop() {
+    this.#flight?.abort();
+    clearTimeout(this.#retry);
+    this.#wanted = this.#asked = this.#flight = null;
+  }
+
+  async #catchUp() {
+    const wanted = this.#wanted;
+    if (!wanted || this.#flight || this.#asked?.revision === wanted.revision) return;
+    const [name, query] = JSON.parse(wanted.key);
+    if (query === null) return;
+    clearTimeout(this.#retry);
+    const flight = new AbortController();
+    [this.#asked, this.#flight] = [wanted, flight];
+    /** @type {Reply} */
+    const reply = { key: wanted.key, value: undefined, error: null };
+    try {
+      reply.value = await wanted.fetcher(name, query, flight.signal);
+    } catch (error) {
+      if (flight.signal.aborted) return;
+      reply.error = /** @type {Error} */ (error).message;
+      if (error instanceof Refusal && error.status >= 500) {
+        this.#retry = setTimeout(() => this.askAgain(), RETRY_FAULT_MS);
+      }
+    }
+    if (flight.signal.aborted) return;
+    this.#flight = null;
+    this.#onReply(reply);
+    this.#catchUp();
+  }
+
+  askAgain() {
+    this.#asked = null;
+    this.#catchUp();
   }
 }
 
@@ -51,34 +127,29 @@ export async function followServer() {
  * @param {string} name
  * @param {Query | null} query Null asks nothing.
  * @param {string} [revision] Ask again only when this changes, and not with the whole project.
+ * @param {Fetcher} [fetcher] What to call in place of `ask`.
  * @returns {Answer<any>}
  */
-export function useAnswer(name, query, revision) {
-  const latest = useStore(version);
+export function useAnswer(name, query, revision, fetcher = ask) {
+  const [reply, setReply] = useState(
+    /** @type {Reply} */ ({ key: "", value: undefined, error: null }),
+  );
+  const follower = useMemo(() => new Follower(setReply), []);
   const key = JSON.stringify([name, query]);
-  const wanted = revision ?? latest;
-  const [reply, setReply] = useState({ key: "", revision: "", value: undefined, error: null });
-  const asking = useRef(/** @type {{key: string, stop: AbortController} | null} */ (null));
-  useEffect(() => {
-    if (asking.current?.key === key || (reply.key === key && reply.revision === wanted)) return;
-    asking.current?.stop.abort();
-    asking.current = null;
-    const [name, query] = JSON.parse(key);
-    if (query === null) return;
-    const stop = new AbortController();
-    asking.current = { key, stop };
-    ask(name, query, stop.signal)
-      .then(
-        (value) => ({ value, error: null }),
-        (error) => ({ value: undefined, error: error.message }),
-      )
-      .then((outcome) => {
-        if (stop.signal.aborted) return;
-        asking.current = null;
-        setReply({ key, revision: wanted, ...outcome });
-      });
-  }, [key, wanted, reply]);
-  useEffect(() => () => asking.current?.stop.abort(), []);
   const isStale = reply.key !== key;
-  return { value: reply.value, error: isStale ? null : reply.error, isStale };
+  const error = isStale ? null : reply.error;
+  // Any change may mend a refusal, whatever the revision says.
+  const pinned = error === null ? revision : undefined;
+  useEffect(() => {
+    const follow = () => {
+      // Until the first poll, there is no version to compare later ones with.
+      if (snapshot || version.value !== null) {
+        follower.want(key, pinned ?? `${revision} ${version.value}`, fetcher);
+      }
+    };
+    follow();
+    return version.subscribe(follow);
+  }, [follower, key, revision, pinned, fetcher]);
+  useEffect(() => () => follower.stop(), [follower]);
+  return { value: reply.value, error, isStale };
 }

@@ -1,13 +1,18 @@
-import { Fragment, h } from "preact";
-import { useLayoutEffect } from "preact/hooks";
-import { Link, useAddress } from "#core/address.js";
-import { own } from "#core/json.js";
+// Shows the page that the address names, under the header.
+import { createPortal, Fragment, h } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { about } from "#core/about.js";
+import { useAddress } from "#core/address.js";
+import { useStudy } from "#core/study.js";
 import { Boundary } from "#shell/boundary.js";
+import { FreshnessNotice } from "#shell/freshness.js";
+import { Header } from "#shell/header.js";
+import { restorePlace } from "#shell/place.js";
+import { StudyProvider } from "#workspace/provider.js";
+import { RankBy } from "#workspace/rank-by.js";
 
 const names = [
-  "#workspace/provider.js",
   "#workspace/pages.js",
-  "#workspace/rank-by.js",
   "#parameters/page.js",
   "#judging/compare.js",
   "#trial/page.js",
@@ -19,55 +24,67 @@ const loaded = await Promise.all(
     }),
   ),
 );
-const parts = Object.assign({}, ...loaded);
+const { OverviewPage, TrialsPage, ParametersPage, ComparePage, TrialPage } = Object.assign(
+  {},
+  ...loaded,
+);
+
+/** @type {Record<string, {title: string, Page: import("preact").FunctionComponent}>} */
 const PAGES = {
-  overview: parts.OverviewPage,
-  trials: parts.TrialsPage,
-  parameters: parts.ParametersPage,
-  compare: parts.ComparePage,
-  trial: parts.TrialPage,
-};
-const TABS = {
-  overview: "Overview",
-  trials: "Trials",
-  parameters: "Parameters",
-  compare: "Compare",
+  overview: { title: "", Page: OverviewPage },
+  trials: { title: "Trials", Page: TrialsPage },
+  parameters: { title: "Parameters", Page: ParametersPage },
+  compare: { title: "Compare", Page: ComparePage },
+  trial: { title: "Trial", Page: TrialPage },
 };
 
 export function App() {
-  const { page = "overview", theme } = useAddress();
-  useLayoutEffect(() => {
-    document.documentElement.dataset.theme =
-      theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
-  }, [theme]);
-  const Page = own(PAGES, page) ?? PAGES.overview;
+  const { page: asked = "", trial } = useAddress();
+  const page = Object.hasOwn(PAGES, asked) ? asked : "overview";
+  const [slot, setSlot] = useState(/** @type {HTMLElement | null} */ (null));
+  const main = useRef(/** @type {HTMLElement | null} */ (null));
+  const fallback = h("p", { class: "empty" }, "Loading…");
+  const skip = () => main.current?.focus();
   return h(
-    parts.StudyProvider ?? Fragment,
+    Fragment,
     null,
-    h(
-      "header",
-      { id: "header" },
-      h("div", { class: "title" }, h("span", { class: "brand" }, "skelly")),
-      h(
-        "nav",
-        { "aria-label": "Pages" },
-        Object.entries(TABS).map(([name, title]) =>
-          h(
-            Link,
-            {
-              to: { page: name, trial: null, a: null, b: null },
-              "aria-current": name === page ? "page" : undefined,
-            },
-            title,
-          ),
-        ),
-      ),
-      parts.RankBy && h(parts.RankBy, null),
-    ),
+    h("button", { type: "button", id: "skip", onClick: skip }, "Skip to the page"),
+    h(Header, { page, slot: setSlot }),
+    h(FreshnessNotice, null),
     h(
       "main",
-      { id: "page", class: `page page-${page}` },
-      h(Boundary, { key: page }, Page && h(Page, null)),
+      { id: "page", class: `page page-${page}`, tabIndex: -1, ref: main },
+      h(
+        Boundary,
+        null,
+        h(
+          StudyProvider,
+          { fallback },
+          slot && createPortal(h(Boundary, null, h(RankBy, null)), slot),
+          h(OpenPage, { key: page === "trial" ? `trial ${trial}` : page, page, main }),
+        ),
+      ),
     ),
   );
+}
+
+let isFirstPage = true;
+
+/** @param {{page: string, main: {current: HTMLElement | null}}} props */
+function OpenPage({ page, main }) {
+  const { trial = "" } = useAddress();
+  const open = useStudy().byId.get(page === "trial" ? trial : "");
+  const title = open ? (open.name ?? open.trial_id) : PAGES[page].title;
+  useLayoutEffect(() => {
+    document.title = [title, about.project, "skelly"].filter(Boolean).join(" · ");
+  }, [title]);
+  useLayoutEffect(() => {
+    // The link that was followed is gone, and with it the focus, unless it was a tab.
+    if (!isFirstPage && document.activeElement === document.body) {
+      main.current?.focus({ preventScroll: true });
+    }
+    isFirstPage = false;
+    restorePlace();
+  }, [main]);
+  return h(Boundary, null, PAGES[page].Page && h(PAGES[page].Page, null));
 }

@@ -1,0 +1,92 @@
+// Says how true the page is: live, stale since some time, or a snapshot of some of the trials.
+import { h } from "preact";
+import { about } from "#core/about.js";
+import { connection } from "#core/connection.js";
+import { useStore } from "#core/store.js";
+import { Notice } from "#shell/notice.js";
+
+const STATES = {
+  connecting: ["connecting", ""],
+  live: ["live", "status-completed"],
+  updating: ["updating", "status-interrupted"],
+  lost: ["not live", "status-failed"],
+  replaced: ["not live", "status-failed"],
+};
+
+/** @param {number} ms @param {Intl.DateTimeFormatOptions} options */
+function moment(ms, options) {
+  const date = new Date(ms);
+  return h("time", { dateTime: date.toISOString() }, date.toLocaleString(undefined, options));
+}
+
+/** @param {number} ms */
+function since(ms) {
+  const isToday = new Date(ms).toDateString() === new Date().toDateString();
+  return moment(ms, { timeStyle: "medium", dateStyle: isToday ? undefined : "medium" });
+}
+
+/** The word in the header. */
+export function Freshness() {
+  const { state, trueAt } = useStore(connection);
+  const [word, tone] = about.snapshot ? ["snapshot", ""] : STATES[state];
+  return h(
+    "span",
+    {
+      id: "live",
+      class: `status ${tone}`,
+      role: "status",
+      "data-state": about.snapshot ? "snapshot" : state,
+      title: state === "updating" ? `As of ${new Date(trueAt).toLocaleTimeString()}` : undefined,
+    },
+    word,
+  );
+}
+
+/** The line under the header, unless the page is live. */
+export function FreshnessNotice() {
+  const { state, trueAt, reason } = useStore(connection);
+  if (about.snapshot) return h(SnapshotNotice, about.snapshot);
+  if (state !== "lost" && state !== "replaced") return null;
+  return h(
+    Notice,
+    { tone: "error", kind: state, id: "stale" },
+    h("strong", null, "Nothing here has been updated since ", since(trueAt), ". "),
+    reason || "skelly ui does not answer.",
+    " ",
+    state === "replaced"
+      ? h("button", { type: "button", class: "small", onClick: () => location.reload() }, "Reload")
+      : "Trying again…",
+  );
+}
+
+/** @param {import("#core/about.js").Snapshot} snapshot */
+function SnapshotNotice({ taken_at, where, trials, of_trials, left_out }) {
+  /** @type {Intl.DateTimeFormatOptions} */
+  const style = { year: "numeric", month: "short", day: "numeric" };
+  const when = { ...style, hour: "2-digit", minute: "2-digit", timeZoneName: "short" };
+  const count = `${trials.toLocaleString("en")} of ${of_trials.toLocaleString("en")} trials`;
+  return h(
+    Notice,
+    { kind: "snapshot", id: "snapshot" },
+    "A snapshot from ",
+    moment(taken_at * 1000, /** @type {Intl.DateTimeFormatOptions} */ (when)),
+    ". ",
+    where &&
+      h(
+        "span",
+        { "data-kind": "subset" },
+        h("strong", null, `It holds ${count}`),
+        ": those where ",
+        h("code", null, where),
+        ". ",
+      ),
+    left_out.length > 0 &&
+      h(
+        "span",
+        { "data-kind": "left_out" },
+        `To stay small, it leaves out ${new Intl.ListFormat("en").format(left_out)}. `,
+        h("code", null, "skelly ui"),
+        " shows everything.",
+      ),
+  );
+}
