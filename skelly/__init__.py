@@ -23,13 +23,24 @@ if TYPE_CHECKING:
         trial,
         trial_dir,
     )
+    from skelly.tracking.gradients import watch_gradients
+    from skelly.tracking.media.audio import Audio
+    from skelly.tracking.media.histogram import Histogram
+    from skelly.tracking.media.image import Image
+    from skelly.tracking.media.table import Table
+    from skelly.tracking.media.video import Video
     from skelly.tracking.reopening import reopen
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Audio",
+    "Histogram",
+    "Image",
     "Project",
     "SkellyError",
+    "Table",
+    "Video",
     "alert",
     "artifact",
     "debug",
@@ -46,6 +57,7 @@ __all__ = [
     "supply_postprocess",
     "trial",
     "trial_dir",
+    "watch_gradients",
 ]
 
 # Names load on first use, so that a training script never pays for pandas, nor a report for torch.
@@ -54,6 +66,12 @@ _HOMES = {
     "harness.execution": ("execute", "supply_args", "supply_postprocess"),
     "postprocess.project": ("Project", "df_from_proj"),
     "base.secrets": ("mark_secret",),
+    "tracking.gradients": ("watch_gradients",),
+    "tracking.media.audio": ("Audio",),
+    "tracking.media.histogram": ("Histogram",),
+    "tracking.media.image": ("Image",),
+    "tracking.media.table": ("Table",),
+    "tracking.media.video": ("Video",),
     "tracking.reopening": ("reopen",),
     "tracking.api": (
         "alert",

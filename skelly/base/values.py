@@ -208,7 +208,7 @@ def metric_value(name: str, value: Any) -> Value:
         return str.__str__(value)
     raise SkellyError(
         f"The metric {name!r} is a {type(value).__name__}, {brief(value)}. Log a number, a boolean "
-        "or a string, or save the object with skelly.artifact()."
+        "or a string, wrap it in skelly.Image or skelly.Table, or save it with skelly.artifact()."
     )
 
 
@@ -233,7 +233,8 @@ def check_one_element(name: str, array: Any) -> None:
     if math.prod(array.shape) != 1:
         raise SkellyError(
             f"The metric {name!r} has shape {tuple(array.shape)}, and a metric is one value. "
-            "Reduce it first, for example with .mean(), or log each element under its own name."
+            "Reduce it first, for example with .mean(), log each element under its own name, or "
+            "wrap it in skelly.Histogram or skelly.Image."
         )
     check_whole(array, name)
 

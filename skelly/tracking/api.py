@@ -61,7 +61,9 @@ def metric(
     Args:
         values: Values by name, for names that are not keywords. Nested dicts flatten with `.`.
         iteration: The row's step. Default: the last one plus 1, from 0.
-        **named: More values: numbers, booleans, text, or one-element arrays and tensors.
+        **named: More values: numbers, booleans, text, one-element arrays and tensors, or media
+            such as an `Image`, alone or in a list. A row of nothing but media has the last row's
+            iteration by default, and never moves the default.
     """
     current.target().log_row(values, iteration, named)
 

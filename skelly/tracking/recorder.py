@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
     from skelly.tracking.checkpoints.saves import Saves
     from skelly.tracking.checkpoints.saving import CheckpointSaver
+    from skelly.tracking.gradients import Watcher
 
 
 class Pruned(BaseException):
@@ -42,6 +43,7 @@ class Recorder:
         self.address = f"{role}:{journal.attempt}:{trial}"
         # When it last saved each iteration. Pruning deletes the records that would tell.
         self.saved_at: dict[int, float] = {}
+        self.watcher: Watcher | None = None
         self._open(journal, next_iteration)
 
     @classmethod
@@ -79,6 +81,9 @@ class Recorder:
     def after_fork(self) -> None:
         """Leave the parent's journal, and what it has yet to write, to the parent."""
         self.rows.abandon()
+        if self.watcher is not None:
+            self.watcher.stop()
+            self.watcher = None
         journal = Journal.of_guest(self.journal.attempt, reopened=self.journal.is_reopened)
         self._open(journal, self.rows.next_iteration)
 
@@ -140,6 +145,9 @@ class Recorder:
         try:
             self.finish_saves()
         finally:
+            if self.watcher is not None:
+                self.watcher.finish()
+                self.watcher = None
             self.rows.close()
             self.alerts.check_monitors()
             self.log.finish()

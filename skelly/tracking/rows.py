@@ -14,9 +14,9 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 
@@ -31,6 +31,12 @@ from skelly.base.values import (
 )
 from skelly.errors import SkellyError
 from skelly.folder.journal import MAX_ROW_BYTES, encode_row
+from skelly.folder.trial_dir import TrialDir
+from skelly.tracking.media.value import Media, listed
+
+# Most trials log no media, and never load the code that stores it.
+if TYPE_CHECKING:
+    from skelly.tracking.media.writer import Items, MediaWriter
 
 MAX_BACKLOG_BYTES = 64 * 2**20
 
@@ -42,9 +48,23 @@ _OVERDUE_S = 2.0
 _SMALL_ITERATION = 2**30 - 1  # Python compares integers up to here without a call.
 _LOW, _HIGH = float("-inf"), float("inf")  # orjson would write these, and NaN, as null.
 _PLAIN = frozenset({int, bool, str})
+_MAY_BE_MEDIA = (Media, list, tuple)
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
 # Where a non-blocking copy and an event are dependable. Other devices are read at once.
 _ASYNCHRONOUS_DEVICES = ("cuda", "xpu")
+
+
+class Remark(str):
+    """Text that a logger adds. Like media, it does not move the default iteration."""
+
+
+class _Parts(NamedTuple):
+    """A row's values, checked. One that is still on a device is also in `values`, as 0."""
+
+    values: dict[str, Value]
+    on_device: dict[str, Any]
+    media: dict[str, list[Media]]
+    is_aside: bool
 
 
 class RowWriter:
@@ -52,14 +72,26 @@ class RowWriter:
 
     Attributes:
         next_iteration: The iteration of the next row that names none.
-        lost_rows: How many rows were dropped because the backlog was full.
+        lost_rows: How many rows were dropped because the backlog was full, or lack their media.
+        has_carried_riders: Whether any row has taken along what `add_rider` was given.
         is_reopened: Whether rows that name no iteration are marked as such.
         on_non_finite: Called with the name, the value and the iteration of each name's first NaN
             or infinity, once its row is written. Any thread may call it, outside this one's lock.
     """
 
-    def __init__(self, path: Path, next_iteration: int = 0, *, is_reopened: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path,
+        next_iteration: int = 0,
+        *,
+        is_reopened: bool = False,
+        trial: TrialDir | None = None,
+    ) -> None:
         self.path, self.is_reopened = path, is_reopened
+        self._trial = trial or TrialDir(path.parent)
+        self._media: MediaWriter | None = None
+        self._riders: dict[Hashable, Rider] = {}
+        self.has_carried_riders = False
         self.next_iteration = next_iteration
         self.lost_rows = 0
         self.on_non_finite: Callable[[str, float, int], None] | None = None
@@ -83,7 +115,7 @@ class RowWriter:
         if values is not None:
             named = values if type(values) is dict and not named else merged(values, named)
         with self._lock:
-            unnumbered = False
+            unnumbered, given = False, iteration
             if iteration is None:
                 iteration, unnumbered = self.next_iteration, self.is_reopened
             if type(iteration) is not int or not 0 <= iteration <= _SMALL_ITERATION:
@@ -109,39 +141,63 @@ class RowWriter:
                         return
                 except (OSError, TypeError):  # TypeError: a very wide integer, or invalid text.
                     pass
-            self._log_carefully(iteration, named, unnumbered)
-            self.next_iteration = iteration + 1
+            parts = _parts(named)
+            if not (parts.media or parts.is_aside):
+                self._log_carefully(iteration, parts, None, unnumbered)
+                self.next_iteration = iteration + 1
+        if parts.media or parts.is_aside:
+            self._log_with_media(None if given is None else iteration, parts)
         if self._unannounced:
             self._announce()
 
-    def _log_carefully(self, iteration: int, named: Mapping[str, Any], unnumbered: bool) -> None:
-        values: dict[str, Value] = {}
-        on_device = {}
-        for name, value in metric_items(named):
-            if name in values:
-                raise given_twice(name)
-            if type(value) is float:
-                values[name] = value
-            elif is_on_accelerator(value):
-                on_device[name], values[name] = value, 0.0
-            else:
-                values[name] = metric_value(name, value)
+    def add_rider(self, sender: Hashable, rider: Rider) -> None:
+        """Have the next row of numbers take further values along, in place of the sender's last."""
+        with self._lock:
+            self._riders[sender] = rider
+            self._checked_names.clear()  # So that the quick path need not look for riders.
+
+    def _log_with_media(self, iteration: int | None, parts: _Parts) -> None:
+        """Encoding may take seconds, so it is done while other threads can log."""
+        from skelly.tracking.media.writer import MediaWriter
+
+        if self._closed:
+            raise self._finished()
+        writer = self._media = self._media or MediaWriter(self._trial)
+        items = writer.store(parts.media, lambda items: _line(0, 0.0, parts.values, False, items))
+        with self._lock:
+            self.lost_rows += items is None
+            names, is_given = [*parts.media, *(parts.values if parts.is_aside else ())], True
+            if iteration is None:
+                iteration, is_given = self.next_iteration, False
+                if parts.is_aside:
+                    iteration = writer.iteration_for(names, iteration)
+                iteration = iteration_number(iteration)
+            if parts.values or items:
+                self._log_carefully(iteration, parts, items, self.is_reopened and not is_given)
+            if not parts.is_aside:
+                self.next_iteration = iteration + 1
+            writer.note(names, iteration, self.next_iteration)
+
+    def _log_carefully(
+        self, iteration: int, parts: _Parts, items: Items | None, unnumbered: bool
+    ) -> None:
+        values, on_device, _, is_aside = parts
         logged_at = time.time()
-        line = encode_row(iteration, logged_at, values, unnumbered)
-        if len(line) > MAX_ROW_BYTES:
-            largest = max(values, key=lambda name: len(str(values[name])))
-            raise SkellyError(
-                f"This row takes {len(line):,} bytes, most of all {brief(largest)}; the limit is "
-                f"{MAX_ROW_BYTES:,}. Save large data with skelly.artifact().",
-                kind="too_large",
-            )
-        if len(self._checked_names) < _MAX_REMEMBERED_NAMES:
+        line = _line(iteration, logged_at, values, unnumbered, items, is_aside)
+        if len(self._checked_names) < _MAX_REMEMBERED_NAMES and not is_aside:
             self._checked_names.update(values)
-        if (on_device or self._pending) and not self._closed:
-            self._pending.append(PendingRow(iteration, logged_at, values, on_device, unnumbered))
+        has_riders = bool(self._riders) and not is_aside
+        if (on_device or self._pending or has_riders) and not self._closed:
+            row = PendingRow(iteration, logged_at, parts, items, unnumbered)
+            if has_riders:
+                row.riders, self._riders = list(self._riders.values()), {}
+                self.has_carried_riders = True
+            self._pending.append(row)
             is_full = len(self._pending) > _MAX_PENDING_ROWS
-            self._write_pending(wait=is_full or self._pending[0].has_failed())
-            if on_device:
+            # Media has cost more than the wait, and must survive a kill once the call returns.
+            is_due = bool(items) and not any(each.is_beside_capture() for each in self._pending)
+            self._write_pending(wait=is_full or is_due or self._pending[0].has_failed())
+            if on_device or (has_riders and not row.is_beside_capture()):
                 self._spent.clear()
             if self._pending and not self._is_draining:
                 self._is_draining = True
@@ -180,15 +236,14 @@ class RowWriter:
     def _write_pending(self, *, wait: bool) -> None:
         while self._pending and (wait or self._pending[0].is_ready()):
             row = self._pending.popleft()
-            if row.is_on_device:
+            if row.transfers:
                 self._spent.append(row)
             try:
-                values = row.values()
+                line, values = row.finished()
             except RuntimeError as error:
                 self.lost_rows += 1
                 warn(f"A row is lost, as its values never left the device: {error}", key="device")
             else:
-                line = encode_row(row.iteration, row.logged_at, values, row.unnumbered)
                 self._write(line, row.iteration, values)
 
     def _append(self, line: bytes) -> None:
@@ -202,11 +257,7 @@ class RowWriter:
                 return
             line = line[written:]
         if self._closed:
-            raise SkellyError(
-                f"Trial {self.path.parent.name} has finished. To add rows to it, use "
-                "`with skelly.reopen(trial_dir):`.",
-                kind="outside_trial",
-            )
+            raise self._finished()
         if time.monotonic() >= self._retry_at:
             self._write_backlog()
         if len(self._backlog) + len(line) > MAX_BACKLOG_BYTES:
@@ -215,6 +266,13 @@ class RowWriter:
         self._backlog += line
         if time.monotonic() >= self._retry_at:
             self._write_backlog()
+
+    def _finished(self) -> SkellyError:
+        return SkellyError(
+            f"Trial {self._trial.id} has finished. To add rows to it, use "
+            "`with skelly.reopen(trial_dir):`.",
+            kind="outside_trial",
+        )
 
     def _write_backlog(self) -> None:
         try:
@@ -248,6 +306,8 @@ class RowWriter:
         """Force written rows onto the disk. Logging does not wait for it."""
         if self._unsynced and self._descriptor is not None:
             self._unsynced = False
+            if self._media is not None:
+                self._media.sync()
             with contextlib.suppress(OSError):  # The next write meets the fault, and reports it.
                 os.fsync(self._descriptor)
 
@@ -259,6 +319,7 @@ class RowWriter:
             self.lost_rows += self._backlog.count(b"\n")
             self._backlog.clear()
             self._spent.clear()
+            self._riders.clear()
             self.sync()
             self.abandon()
         self._announce()
@@ -271,6 +332,56 @@ class RowWriter:
                 os.close(descriptor)
 
 
+def _parts(named: Mapping[str, Any]) -> _Parts:
+    values: dict[str, Value] = {}
+    on_device = {}
+    media: dict[str, list[Media]] = {}
+    remarks = 0
+    for name, value in metric_items(named):
+        if name in values or name in media:
+            raise given_twice(name)
+        if type(value) is float:
+            values[name] = value
+        elif is_on_accelerator(value):
+            check_one_element(name, value)
+            if value.is_complex():
+                metric_value(name, value)  # Raises now, while the caller can still be told.
+            if is_capturing(value.device):
+                raise SkellyError(
+                    f"The metric {name!r} has no value yet, as a graph is being captured. Log the "
+                    "tensor after graph.replay().",
+                    kind="conflict",
+                )
+            on_device[name], values[name] = value, 0.0
+        elif isinstance(value, _MAY_BE_MEDIA) and (found := listed(name, value)) is not None:
+            media[name] = found
+        else:
+            values[name] = metric_value(name, value)
+            remarks += type(value) is Remark
+    is_aside = bool(media or remarks) and remarks == len(values)
+    return _Parts(values, on_device, media and {n: m for n, m in media.items() if m}, is_aside)
+
+
+def _line(
+    iteration: int,
+    logged_at: float,
+    values: dict[str, Value],
+    unnumbered: bool,
+    items: Items | None,
+    is_aside: bool = False,
+) -> bytes:
+    line = encode_row(iteration, logged_at, values, unnumbered, items, aside=is_aside)
+    if len(line) > MAX_ROW_BYTES:
+        everything = {**values, **(items or {})}
+        largest = max(everything, key=lambda name: len(str(everything[name])))
+        raise SkellyError(
+            f"This row takes {len(line):,} bytes, most of all {brief(largest)}; the limit is "
+            f"{MAX_ROW_BYTES:,}. Save large data with skelly.artifact().",
+            kind="too_large",
+        )
+    return line
+
+
 def is_on_accelerator(value: Any) -> bool:
     """Say whether a value is a torch tensor whose reading would wait for a device."""
     if getattr(value, "is_cpu", True):  # Several times quicker than asking for the device.
@@ -279,70 +390,127 @@ def is_on_accelerator(value: Any) -> bool:
     return kind in _ASYNCHRONOUS_DEVICES and isinstance(value, sys.modules["torch"].Tensor)
 
 
-class PendingRow:
-    """A row whose tensors are being copied to the host, behind the work that computes them.
+class Transfer:
+    """Tensors that are being copied to the host, behind the work that computes them.
 
     A random number is copied after them. Finding it in the host's memory shows that they have
     arrived, with no call to the driver.
     """
 
-    def __init__(
-        self,
-        iteration: int,
-        logged_at: float,
-        values: dict[str, Value],
-        tensors: dict[str, Any],
-        unnumbered: bool = False,
-    ) -> None:
-        for name, tensor in tensors.items():
-            check_one_element(name, tensor)
-            if tensor.is_complex():
-                metric_value(name, tensor)  # Raises now, while the caller can still be told.
-        self.iteration, self.logged_at, self.unnumbered = iteration, logged_at, unnumbered
-        self.is_on_device = bool(tensors)
-        self._values, self._devices = values, {tensor.device for tensor in tensors.values()}
-        if any(map(_is_capturing, self._devices)):
-            raise SkellyError(
-                f"The metric {next(iter(tensors))!r} has no value yet, as a graph is being "
-                "captured. Log the tensor after graph.replay().",
-                kind="conflict",
-            )
+    def __init__(self, tensors: Mapping[str, Any]) -> None:
+        self.devices = {tensor.device for tensor in tensors.values()}
         # The copy is queued now, so a later in-place change of the tensor cannot reach it.
         self._copies = {n: t.detach().to("cpu", non_blocking=True) for n, t in tensors.items()}
         self._token = int.from_bytes(os.urandom(7), "little")
         self._arrivals, self._events = [], []
-        for device in self._devices:
+        for device in self.devices:
             torch = sys.modules["torch"]
             token = torch.full((), self._token, dtype=torch.int64, device=device)
             self._arrivals.append(token.to("cpu", non_blocking=True))
             self._events.append(getattr(torch, device.type).current_stream(device).record_event())
 
     def is_ready(self) -> bool:
-        """Say whether `values` would return at once. Any thread may ask."""
+        """Say whether `arrived` would return at once. Any thread may ask."""
         return all(arrival.item() == self._token for arrival in self._arrivals)
+
+    def check(self) -> None:
+        """Ask the driver, which raises if the tensors will never arrive."""
+        for device, event in zip(self.devices, self._events, strict=True):
+            if not is_capturing(device):
+                event.query()
+
+    def arrived(self) -> dict[str, Any]:
+        """Wait for the copies and return them."""
+        if not self.is_ready():
+            for event in self._events:
+                event.synchronize()
+        return self._copies
+
+
+class Rider:
+    """Values that join a later row.
+
+    Args:
+        tensors: What they are made of, on any devices.
+        read: Turns copies of those on the host into numbers and media.
+    """
+
+    def __init__(
+        self,
+        tensors: Mapping[str, Any],
+        read: Callable[[Mapping[str, Any]], tuple[dict[str, Value], Items]],
+    ) -> None:
+        self._at_hand = {name: t for name, t in tensors.items() if not is_on_accelerator(t)}
+        self.transfer = Transfer({n: t for n, t in tensors.items() if n not in self._at_hand})
+        self._read = read
+
+    def values(self) -> tuple[dict[str, Value], Items]:
+        """Wait for the device, and return the numbers and the media."""
+        return self._read(self._at_hand | self.transfer.arrived())
+
+
+class PendingRow:
+    """A row that waits for a device, or behind one that does."""
+
+    def __init__(
+        self, iteration: int, logged_at: float, parts: _Parts, items: Items | None, unnumbered: bool
+    ) -> None:
+        self.iteration, self._logged_at, self._unnumbered = iteration, logged_at, unnumbered
+        self._values, self._items, self._is_aside = parts.values, items, parts.is_aside
+        self._own = [Transfer(parts.on_device)] if parts.on_device else []
+        self.riders: list[Rider] = []
+
+    @property
+    def transfers(self) -> list[Transfer]:
+        """All that it waits for."""
+        return self._own + [each.transfer for each in self.riders if each.transfer.devices]
+
+    def is_ready(self) -> bool:
+        """Say whether `finished` would return at once. Any thread may ask."""
+        return all(map(Transfer.is_ready, self.transfers))
+
+    def is_beside_capture(self) -> bool:
+        """Say whether waiting for it would break a graph that is being captured."""
+        return any(is_capturing(device) for each in self.transfers for device in each.devices)
 
     def has_failed(self) -> bool:
         """Ask the driver, if the row is overdue, whether it will never be ready."""
         try:
-            if time.time() - self.logged_at > _OVERDUE_S and not self.is_ready():
-                for device, event in zip(self._devices, self._events, strict=True):
-                    if not _is_capturing(device):
-                        event.query()
-        except RuntimeError:  # values() says how.
+            if time.time() - self._logged_at > _OVERDUE_S and not self.is_ready():
+                for transfer in self.transfers:
+                    transfer.check()
+        except RuntimeError:  # finished() says how.
             return True
         return False
 
-    def values(self) -> dict[str, Value]:
-        """Wait for the copies and return the row's values."""
-        if not self.is_ready():
-            for event in self._events:
-                event.synchronize()
-        arrived = {name: metric_value(name, copy) for name, copy in self._copies.items()}
-        return self._values | arrived
+    def finished(self) -> tuple[bytes, dict[str, Value]]:
+        """Wait for the copies; return the row's line, and the values that the script gave."""
+        own = self._values
+        for transfer in self._own:
+            own = own | {n: metric_value(n, copy) for n, copy in transfer.arrived().items()}
+        line = self._line(own, self._items)
+        if self.riders:
+            values, items = dict(own), dict(self._items or {})
+            taken = {*values, *items}
+            for numbers, media in map(Rider.values, self.riders):
+                values |= {name: each for name, each in numbers.items() if name not in taken}
+                items |= {name: each for name, each in media.items() if name not in taken}
+            if len(longer := self._line(values, items)) <= MAX_ROW_BYTES:
+                return longer, own
+            warn(
+                f"What watch_gradients adds to a row is past the limit of {MAX_ROW_BYTES:,} bytes, "
+                "and is left out. Watch a part of the model."
+            )
+        return line, own
+
+    def _line(self, values: dict[str, Value], items: Items | None) -> bytes:
+        place = self.iteration, self._logged_at
+        return encode_row(*place, values, self._unnumbered, items, aside=self._is_aside)
 
 
-def _is_capturing(device: Any) -> bool:
-    backend = getattr(sys.modules["torch"], device.type)
+def is_capturing(device: Any) -> bool:
+    """Say whether a graph is being captured on a device, so that nothing may be read from it."""
+    backend: Any = getattr(sys.modules["torch"], device.type, None)
     return hasattr(backend, "is_current_stream_capturing") and backend.is_current_stream_capturing()
 
 

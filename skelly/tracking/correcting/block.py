@@ -25,6 +25,7 @@ from skelly.index.cursor import Cursor
 from skelly.tracking.background import Repeater
 from skelly.tracking.correcting.placing import NewValues, place
 from skelly.tracking.evaluating.evaluator import Evaluator, runs_elsewhere
+from skelly.tracking.media.value import listed
 from skelly.tracking.rows import RowWriter, given_twice, merged
 
 _NAMES_FILE = "names"
@@ -59,7 +60,7 @@ class Corrector(Evaluator):
 
     def _open(self, journal: Journal, next_iteration: int) -> None:
         super()._open(journal, next_iteration)
-        self._held = RowWriter(self._draft / journal.name)
+        self._held = RowWriter(self._draft / journal.name, trial=self.trial)
         self.log_row = self._log
 
     def after_fork(self) -> None:
@@ -73,7 +74,7 @@ class Corrector(Evaluator):
             if name in held or name in others:
                 raise given_twice(name)
             if name in self._names:
-                held[name] = metric_value(name, value)
+                held[name] = value if listed(name, value) is not None else metric_value(name, value)
             else:
                 others[name] = value
         if not held:
@@ -89,9 +90,10 @@ class Corrector(Evaluator):
         if others:
             self.rows.log(others, iteration, {})
         self._held.log(held, iteration, {})
-        self.rows.next_iteration = iteration_number(iteration) + 1
+        if any(listed(name, value) is None for name, value in held.items()):
+            self.rows.next_iteration = iteration_number(iteration) + 1
         # The process that ends the block cannot know of rows that wait in this one.
-        if not self._held.flush(wait=True):
+        if not self._held.flush(wait=True) or self._held.lost_rows:
             raise _unwritten(self.trial, "the new values could not be written")
 
     def save_checkpoint(self, state: Any, iteration: Any, *options: Any) -> Path:

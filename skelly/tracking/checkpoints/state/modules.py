@@ -13,23 +13,24 @@ _PARALLEL = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 
 def state_of(model: torch.nn.Module) -> dict[str, Any]:
     """Return what the model inside its wrappers would."""
-    return _renamed(model.state_dict(), _unwrapper(model))
+    return _renamed(model.state_dict(), unwrapper(model))
 
 
 def parameter_names(model: torch.nn.Module) -> list[str]:
     """List the keys of `state_of` that are parameters, and not buffers."""
-    unwrap = _unwrapper(model)
+    unwrap = unwrapper(model)
     return [unwrap(name) for name, _ in model.named_parameters(remove_duplicate=False)]
 
 
 def load(model: torch.nn.Module, saved: Mapping[str, Any]) -> None:
     """Undo `state_of`, however this model is wrapped."""
-    unwrap, own = _unwrapper(model), model.state_dict()
+    unwrap, own = unwrapper(model), model.state_dict()
     wrapped = {unwrap(key): key for key in [*getattr(own, "_metadata", ()), *own]}
     model.load_state_dict(_renamed(saved, lambda key: wrapped.get(key, key)))
 
 
-def _unwrapper(model: torch.nn.Module) -> Callable[[str], str]:
+def unwrapper(model: torch.nn.Module) -> Callable[[str], str]:
+    """Return a function that takes the wrappers' levels out of one of this model's keys."""
     added = set()
     for name, module in model.named_modules(remove_duplicate=False):
         parts = tuple(name.split(".")) if name else ()
