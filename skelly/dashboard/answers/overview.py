@@ -12,6 +12,7 @@ from typing import NamedTuple
 import orjson
 
 from skelly.base import metric_names
+from skelly.base.text import counted
 from skelly.base.values import encode
 from skelly.dashboard import scope
 from skelly.dashboard.answers import groups
@@ -61,8 +62,8 @@ def overview(view: View, query: Query) -> Document:
 
 def cells(view: View, query: Query) -> Document:
     """Return each trial's values of some statistics, which are named as `last:val_acc`."""
-    columns = []
-    for key in query.each("statistics", str):
+    columns, keys = [], query.each("statistics", str)
+    for key in keys:
         title, _, metric = key.partition(":")
         if title not in STATISTICS:
             raise SkellyError(f"There is no statistic {title!r}. {suggest(title, STATISTICS)}")
@@ -71,7 +72,7 @@ def cells(view: View, query: Query) -> Document:
         trial.id: [pick(found[trial.id]) if trial.id in found else None for pick, found in columns]
         for trial in view.trials
     }
-    return changes({"rows": rows}, query.get("since", str))
+    return changes({"statistics": keys, "rows": rows}, query.get("since", str))
 
 
 def logged(view: View, query: Query) -> Document:
@@ -104,7 +105,8 @@ def snapshot(view: View, question: Question, room: int) -> Document:
         grouping = {"error": str(error)}
     room = max(room - _size([study, grouping]), room // 4)
     statistics: list[Document] = []
-    for name in dict.fromkeys([*study["leading"], *study["metrics"]]):
+    # Short names go first, so that `lr` does not wait for a norm of each layer.
+    for name in dict.fromkeys([*study["leading"], *sorted(study["metrics"], key=len)]):
         summaries = list(map(view.summaries(name).get, (trial.id for trial in view.trials)))
         entry = {
             title: [each and pick(each) for each in summaries] for title, pick in STATISTICS.items()
@@ -114,7 +116,10 @@ def snapshot(view: View, question: Question, room: int) -> Document:
             break
         statistics.append({"name": name, "mode": _direction(view, name), **entry})
     ids = [trial.id for trial in view.trials]
-    return {"study": study, "ids": ids, "statistics": statistics, "grouping": grouping}
+    document = {"study": study, "ids": ids, "statistics": statistics, "grouping": grouping}
+    if lacking := len(study["metrics"]) - len(statistics):
+        document["left_out"] = [f"the table's columns for {counted(lacking, 'metric')}"]
+    return document
 
 
 def _direction(view: View, metric: str) -> str | None:

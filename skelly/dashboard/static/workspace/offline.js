@@ -141,6 +141,7 @@ export const offline = {
     const ids = held.ids;
     return {
       rows: Object.fromEntries(ids.map((id, i) => [id, columns.map((each) => each?.[i] ?? null)])),
+      statistics,
       left_out: statistics.filter((_, i) => !columns[i]),
     };
   },

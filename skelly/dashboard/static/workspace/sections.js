@@ -1,0 +1,261 @@
+// Every chart and panel, under a search: the pinned ones, then sections that fold.
+import { h } from "preact";
+import { useMemo, useState } from "preact/hooks";
+import { CurveControls } from "#charts/controls.js";
+import { readList, update, useAddress, writeList } from "#core/address.js";
+import { count } from "#core/format.js";
+import { isLive, useAnswer } from "#core/source.js";
+import { useStudy } from "#core/study.js";
+import { useMediaNames } from "#media/names.js";
+import { Notice } from "#shell/notice.js";
+import { Card, enlarge, LargeChart } from "#workspace/cards.js";
+import { askingForChanges } from "#workspace/changes.js";
+import { outline, SMALL } from "#workspace/outline.js";
+import { readPins } from "#workspace/pins.js";
+import { compileSearch } from "#workspace/search.js";
+
+/** @import {ComponentChildren, VNode} from "preact" */
+/** @import {Item, Section} from "#workspace/outline.js" */
+
+const CHARTS_A_PAGE = 12;
+const SECTIONS_A_PAGE = 30;
+// No prefix is like these, since each ends in a separator.
+const PINNED = "pinned";
+const LEADING = "leading";
+
+/** Read or change one entry of a list in the address whose entries are `value:key`.
+ * @param {"folds" | "pages"} list @param {string} key */
+function useEntry(list, key) {
+  const entries = readList(useAddress()[list]);
+  const own = entries.find((entry) => entry.slice(entry.indexOf(":") + 1) === key);
+  const others = entries.filter((entry) => entry !== own);
+  return {
+    value: own?.slice(0, own.indexOf(":")),
+    set: (/** @type {string | null} */ value) =>
+      update({ [list]: writeList(value ? [...others, `${value}:${key}`] : others) }),
+  };
+}
+
+/** @param {{name: string, total: number, size: number, noun: string,
+ *   draw: (first: number, end: number) => ComponentChildren}} props */
+function Paged({ name, total, size, noun, draw }) {
+  const { value, set } = useEntry("pages", name);
+  const last = Math.ceil(total / size);
+  const page = Math.max(1, Math.min(last, Number.parseInt(value ?? "", 10) || 1));
+  const [first, end] = [(page - 1) * size, Math.min(total, page * size)];
+  /** @param {number} to */
+  const turn = (to) => set(to > 1 ? `${to}` : null);
+  /** @param {string} text @param {string} label @param {number} to */
+  const button = (text, label, to) =>
+    h(
+      "button",
+      {
+        type: "button",
+        class: "small",
+        "aria-label": label,
+        disabled: to < 1 || to > last,
+        onClick: () => turn(to),
+      },
+      text,
+    );
+  const pager = h(
+    "div",
+    { class: "pager muted" },
+    `${first + 1}–${end} of ${count(total, noun)}`,
+    button("‹", `Previous ${noun}s`, page - 1),
+    h("input", {
+      type: "number",
+      "aria-label": `Page of ${noun}s, up to ${last}`,
+      min: 1,
+      max: last,
+      value: page,
+      onChange: (/** @type {Event} */ event) =>
+        turn(/** @type {HTMLInputElement} */ (event.target).valueAsNumber),
+    }),
+    button("›", `Next ${noun}s`, page + 1),
+  );
+  return h("div", { class: "paged" }, last > 1 && pager, draw(first, end));
+}
+
+/** @param {{name: string, title: string, size: number, startsOpen: boolean,
+ *   draw: () => ComponentChildren}} props */
+function Fold({ name, title, size, startsOpen, draw }) {
+  const { value, set } = useEntry("folds", name);
+  const isOpen = value ? value === "open" : startsOpen;
+  const onClick = () => set(isOpen === startsOpen ? (isOpen ? "shut" : "open") : null);
+  return h(
+    "section",
+    { class: "section", "data-section": name },
+    h(
+      "h2",
+      null,
+      h(
+        "button",
+        { type: "button", class: "fold", "aria-expanded": isOpen, onClick },
+        h("span", null, title),
+        h("small", { class: "muted" }, size.toLocaleString("en")),
+      ),
+    ),
+    isOpen && draw(),
+  );
+}
+
+/** @param {Item[]} items */
+const grid = (items) =>
+  h(
+    "div",
+    { class: "cards" },
+    items.map(({ name, kind }) => h(Card, { key: `${kind}:${name}`, pin: name, kind })),
+  );
+
+/** @param {Section[]} sections @param {string} parent @param {boolean} isSearch @returns {VNode<any>} */
+function folds(sections, parent, isSearch) {
+  /** @param {Section} section @param {number} place */
+  const fold = ({ key, title, size, items, sections: inner }, place) => {
+    const charts = {
+      name: key,
+      total: items.length,
+      size: items.length > SMALL ? CHARTS_A_PAGE : SMALL,
+      noun: "chart",
+    };
+    const draw = () => [
+      items.length > 0 &&
+        h(Paged, { ...charts, draw: (first, end) => grid(items.slice(first, end)) }),
+      inner.length > 0 && folds(inner, key, isSearch),
+    ];
+    const isLight = !parent && size <= SMALL && sections.length <= SECTIONS_A_PAGE;
+    return h(Fold, {
+      key,
+      name: key,
+      title,
+      size,
+      startsOpen: isSearch || isLight || place === 0,
+      draw,
+    });
+  };
+  return h(Paged, {
+    ...{
+      name: `${parent}sections`,
+      total: sections.length,
+      size: SECTIONS_A_PAGE,
+      noun: "section",
+    },
+    draw: (first, end) => sections.slice(first, end).map(fold),
+  });
+}
+
+/** The metrics of the page's own trials, if it has any, and else the project's. */
+function useMetrics() {
+  const { page } = useAddress();
+  const { lines, metrics } = useStudy();
+  const [fetcher] = useState(askingForChanges);
+  const trials =
+    page === "trial" || page === "compare" ? lines.map(({ trials }) => trials[0]) : null;
+  const query = trials && { trials: trials.map((trial) => trial.trial_id) };
+  const revision = trials?.map((trial) => trial.revision).join() ?? "";
+  const { value, error, isStale } = useAnswer("logged", query, revision, fetcher);
+  if (!query || error) return metrics;
+  return isStale ? null : /** @type {string[]} */ (value.metrics);
+}
+
+/** @param {{total: number, found: Item[], hasControls: boolean}} props */
+function Toolbar({ total, found, hasControls }) {
+  const { search = "" } = useAddress();
+  const charted = found.filter((item) => !item.kind).length;
+  const isSearch = search.trim() !== "";
+  const together = isSearch && charted > 1;
+  return h(
+    "div",
+    { class: "toolbar metric-toolbar" },
+    h("input", {
+      id: "search",
+      type: "search",
+      "aria-label": "Search metrics",
+      placeholder: `Search ${count(total, "metric")}`,
+      title: "Words, -word to leave out, a pattern such as grad/*/norm, or /a regular expression/",
+      autocomplete: "off",
+      autocapitalize: "off",
+      spellcheck: false,
+      value: search,
+      onInput: (/** @type {Event} */ event) =>
+        update({ search: /** @type {HTMLInputElement} */ (event.target).value, pages: null }),
+    }),
+    isSearch &&
+      h(
+        "span",
+        { id: "found", class: "muted", role: "status" },
+        `${found.length.toLocaleString("en")} found`,
+      ),
+    h(
+      "button",
+      {
+        id: "new-chart",
+        type: "button",
+        onClick: () => enlarge(together ? { search: search.trim() } : []),
+      },
+      together ? "Chart together" : "New chart",
+    ),
+    hasControls && h(CurveControls, null),
+  );
+}
+
+export function MetricSections() {
+  const { search = "", pins: pinText, chart } = useAddress();
+  const { leading, metrics: known } = useStudy();
+  const [metrics, media] = [useMetrics(), useMediaNames()];
+  /** @type {Item[]} */
+  const items = useMemo(
+    () => [...(metrics ?? []).map((name) => ({ name })), ...media],
+    [metrics, media],
+  );
+  const { matches, error } = useMemo(() => compileSearch(search), [search]);
+  const found = useMemo(() => items.filter((item) => matches(item.name)), [items, matches]);
+  const sections = useMemo(() => outline(found, leading), [found, leading]);
+  if (!metrics) return h("p", { class: "empty" }, "Loading…");
+  if (!items.length) {
+    const next = isLive() ? "Its chart will appear here." : "Then write this report again.";
+    const text = `No number has been logged. Call skelly.metric(loss=…) in a trial. ${next}`;
+    return h("p", { class: "card empty", "data-kind": "no-metrics" }, text);
+  }
+  const isSearch = search.trim() !== "";
+  const [large] = readPins(chart);
+  const pins = isSearch ? [] : readPins(pinText);
+  /** @param {import("#workspace/pins.js").Pin} pin */
+  const pinned = (pin) => {
+    const panels = media.filter(({ name }) => name === pin);
+    const hasChart = !panels.length || known.includes(panels[0].name);
+    const kinds = [...(hasChart ? [undefined] : []), ...panels.map(({ kind }) => kind)];
+    return kinds.map((kind) => h(Card, { key: `${kind}:${JSON.stringify(pin)}`, pin, kind }));
+  };
+  const drawPins = () => h("div", { class: "cards" }, pins.flatMap(pinned));
+  const first =
+    isSearch || items.length <= SMALL ? [] : leading.filter((name) => metrics.includes(name));
+  const drawFirst = () => grid(first.map((name) => ({ name })));
+  return h(
+    "div",
+    { class: "metric-sections" },
+    h(Toolbar, { total: items.length, found, hasControls: large === undefined }),
+    error && h(Notice, { tone: "error", kind: "bad-search" }, error),
+    pins.length > 0 &&
+      h(Fold, {
+        name: PINNED,
+        title: "Pinned",
+        size: pins.length,
+        startsOpen: true,
+        draw: drawPins,
+      }),
+    first.length > 0 &&
+      h(Fold, {
+        name: LEADING,
+        title: "Key metrics",
+        size: first.length,
+        startsOpen: true,
+        draw: drawFirst,
+      }),
+    folds(sections, "", isSearch),
+    !found.length &&
+      !error &&
+      h("p", { class: "empty", "data-kind": "no-match" }, `No name matches ${search}.`),
+    large !== undefined && h(LargeChart, { pin: large }),
+  );
+}
