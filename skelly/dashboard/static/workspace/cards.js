@@ -75,7 +75,7 @@ function PinChart({ pin, isLarge }) {
       "div",
       { class: "card absent", "data-kind": "missing-metric" },
       text,
-      actions && actions[0],
+      !isLarge && h(PinButton, { pin }),
     );
   }
   const surplus = known.length - MOST_ON_A_CHART;

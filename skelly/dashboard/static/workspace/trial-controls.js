@@ -3,6 +3,7 @@ import { Fragment, h } from "preact";
 import { Link, update, useAddress, writeList } from "#core/address.js";
 import { count } from "#core/format.js";
 import { useStudy } from "#core/study.js";
+import { TagButton } from "#editing/tagger.js";
 import { Notice } from "#shell/notice.js";
 import { ALL, MOST_LINES } from "#workspace/lines.js";
 import { Menu } from "#workspace/menu.js";
@@ -74,6 +75,7 @@ export function Selection() {
     chosen.size === 1 &&
       byId.size > 1 &&
       h("span", { class: "muted" }, "Select another to compare"),
+    chosen.size > 0 && h(TagButton, { trials: selected }),
     chosen.size === 2 &&
       h(Link, { id: "compare", class: "button primary", to: { page: "compare", a, b } }, "Compare"),
   );
