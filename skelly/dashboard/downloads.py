@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse
 
 from skelly.base import files
@@ -23,15 +24,17 @@ def artifact(trial: TrialDir, name: str) -> FileResponse:
     file = files.absolute(trial.artifacts / name)
     is_listed = file.is_relative_to(trial.artifacts) and os.path.isfile(file)
     if not (is_listed and files.is_inside(file, ProjectDir.of(trial))):
-        raise SkellyError(f"The trial has no artifact {name!r}.", kind="missing")
+        raise HTTPException(404, "The trial has no such artifact.")
     return _download(file, _SANDBOX)
 
 
 def media_file(trial: TrialDir, name: str) -> FileResponse:
     """Send a file that a row names. It is called after its content, so it never changes."""
-    if not media.is_file_name(name):
-        raise SkellyError(f"The trial has no media file {name!r}.", kind="missing")
-    return _download(media.path_of(trial, name), _SANDBOX | _FOR_EVER)
+    try:
+        file = media.path_of(trial, name)
+    except SkellyError as error:
+        raise HTTPException(404, str(error)) from None
+    return _download(file, _SANDBOX | _FOR_EVER)
 
 
 def _download(file: Path, headers: dict[str, str]) -> FileResponse:

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import ClientDisconnect, Request
@@ -36,7 +37,7 @@ from skelly.report.documents import Document
 _MAX_QUERY_BYTES = 4_000_000
 _LISTING_AGE_S = 10
 # A page asks again after a 5xx, and takes the rest as final until the project changes.
-_STATUS_OF_KIND = {"no_trial": 404, "missing": 404, "io": 500, "busy": 500}
+_STATUS_OF_KIND = {"no_trial": 404, "io": 500, "busy": 500}
 
 _S = TypeVar("_S", bound="_Site")
 
@@ -123,7 +124,7 @@ class _ShelfSite(_Site):
     def open(self, request: Request) -> _ProjectSite:
         name = request.path_params["project"]
         if not self._shelf.holds(name):
-            raise SkellyError(f"There is no project {name!r} in this folder.", kind="missing")
+            raise HTTPException(404, f"There is no project {name!r} in this folder.")
         if name not in self._opened:
             project = Project(self._shelf.path / name)
             self._opened[name] = _ProjectSite(project, self._shelf.path, self._access)
@@ -172,6 +173,8 @@ def _route(
             return site.refusal(request) or await handle(site, request)
         except SkellyError as error:
             return PlainTextResponse(storable(str(error)), _STATUS_OF_KIND.get(error.kind, 400))
+        except HTTPException as error:
+            return PlainTextResponse(storable(error.detail), error.status_code)
         except OSError as error:
             return PlainTextResponse(storable(f"Cannot read the project: {error}"), 500)
         except ClientDisconnect:

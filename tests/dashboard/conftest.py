@@ -42,8 +42,8 @@ def serve():
     """Start `skelly ui`, or a script that stands in for the `skelly` command."""
     servers = []
 
-    def start(*flags, folder="proj", program=("-m", "skelly")):
-        command = [sys.executable, *program, "ui", folder, "--port", "0", *flags]
+    def start(*flags, folder="proj", program=("-m", "skelly"), within=()):
+        command = [*within, sys.executable, *program, "ui", folder, "--port", "0", *flags]
         servers.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
         return Client(servers[-1].stdout.readline().strip())
 
