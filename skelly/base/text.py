@@ -53,3 +53,9 @@ def duration_text(seconds: float | None) -> str:
 def words_of(name: str) -> list[str]:
     """Split a name such as `apiKey` or `val/step_time` into lower-case words."""
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def natural_key(name: str) -> list[str | int]:
+    """Sort `version_10` after `version_9`."""
+    parts = re.split(r"([0-9]+)", name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from skelly.base.text import natural_key
 from skelly.errors import BadFile
 from skelly.folder.project_dir import ProjectDir
 from skelly.importers.catalog import IMPORTERS
@@ -42,7 +42,7 @@ def _walk(request: ImportRequest, used: set[Path]) -> Iterator[Found | Path]:
         try:
             if ProjectDir(folder).holds_trials() or (folder / "pyvenv.cfg").exists():
                 continue
-            names = sorted(os.listdir(folder), key=_natural)
+            names = sorted(os.listdir(folder), key=natural_key)
         except OSError as error:
             yield Skipped(str(folder), f"it cannot be listed: {error.strerror}", is_failure=True)
             continue
@@ -77,9 +77,3 @@ def _offer(
                     yield run if isinstance(run, Skipped) else (importer.TOOL, run)
         except (OSError, BadFile) as error:
             yield Skipped.failure(entries[0] if len(entries) == 1 else folder, error)
-
-
-def _natural(name: str) -> list[str | int]:
-    """Sort `version_10` after `version_9`."""
-    parts = re.split(r"([0-9]+)", name)
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

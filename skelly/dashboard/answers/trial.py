@@ -1,14 +1,261 @@
+"""A trial's own page. It watches `trial_stamps`, and asks again only for the parts that changed."""
+
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
+from skelly.base import files
+from skelly.base.text import counted, natural_key, storable
+from skelly.dashboard.answers.paging import page_of
+from skelly.dashboard.answers.room import Room, best_first, data_address
+from skelly.dashboard.data import shown_path
 from skelly.dashboard.query import Query
+from skelly.errors import SkellyError
+from skelly.folder.kinds import Kind, kind_of
+from skelly.folder.machine_use import read_samples
+from skelly.folder.trial_dir import TrialDir
+from skelly.index.queries import TrialEntry
 from skelly.postprocess.findings import Question
+from skelly.postprocess.stored_trial import StoredTrial
 from skelly.postprocess.view import View
-from skelly.report.documents import Document
+from skelly.report.documents import Document, best_document
 
-ANSWERS: dict[str, Callable[[View, Query], Document]] = {}
+_METRICS_PER_PAGE = 25
+_MAX_LOG_BYTES = 10_000_000
+_FILE_LOG_BYTES = 20_000
+
+
+def _asked(view: View, query: Query) -> TrialEntry:
+    wanted = query.need("trial", str)
+    for trial in view.trials:
+        if trial.id == wanted:
+            return trial
+    raise SkellyError(f"This project has no trial {wanted!r:.80}.", kind="no_trial")
+
+
+def _record(view: View, entry: TrialEntry, metric: str | None, mode: str | None) -> Document:
+    """The status and the traceback come from one read, so they are of one attempt."""
+    trial = StoredTrial(view.project.trial(entry.id))
+    code = view.versions.id(entry)
+    return {
+        "status": trial.status,
+        "error": trial.error,
+        "dir": str(trial.dir),
+        "alerts": [alert.document() | {"text": alert.details} for alert in trial.alerts],
+        "notes": [note.document() for note in trial.notes],
+        "attempts": trial.attempts,
+        "provenance": trial.provenance,
+        "code": code,
+        "code_title": code and view.versions.title(code),
+        "was_resumed_on_other_code": view.versions.was_resumed_on_other_code(entry),
+        "checkpoints": [vars(each) | {"path": str(each.path)} for each in trial.checkpoints],
+        "best": _best(view.only({entry.id}), metric, mode),
+    }
+
+
+def _best(own: View, metric: str | None, mode: str | None) -> Document | None:
+    """Return the trial's best value and, if that has no checkpoint, the best that has one."""
+    try:
+        ranking = own.rank(metric, mode)
+    except SkellyError:
+        return None
+    if ranking.best is None:
+        return None
+    saved = None if ranking.best.checkpoint else own.best_saved(ranking)
+    return best_document(ranking.best) | {
+        "metric": ranking.metric,
+        "mode": ranking.mode,
+        "saved": saved and best_document(saved),
+    }
+
+
+def _statistics(view: View, trial: TrialEntry) -> list[list[object]]:
+    """Return the name, last, min, max and mean of each metric that has a number."""
+    found = view.statistics(trial.id)
+    names = sorted((name for name in found if found[name]["last"] is not None), key=natural_key)
+    return [[name, *found[name].values()] for name in names]
+
+
+def _own_files(trial: TrialDir, kind: Kind) -> list[Path]:
+    """List a trial's files of a kind, less any that is a link to outside its project."""
+    found = (path for path in trial.path.iterdir() if kind_of(path.name) is kind)
+    return sorted(p for p in found if p.is_file() and files.is_inside(p, trial.path.parents[1]))
+
+
+def _log(trial: TrialDir, name: str | None, size: int) -> Document:
+    """Return the whole lines in the last `size` bytes of a log. Some writers have their own."""
+    logs = sorted(_own_files(trial, Kind.LOG), key=lambda path: path != trial.log())
+    path = next((log for log in logs if log.name == name), logs[0] if logs else None)
+    if path is None:
+        return {"names": [], "path": None, "text": "", "size": 0, "is_cut": False}
+    with open(path, "rb") as log:
+        total = log.seek(0, os.SEEK_END)
+        start = log.seek(max(0, total - size))
+        text = log.read(total - start).decode(errors="replace")
+    return {
+        "names": [log.name for log in logs],
+        "path": str(path),
+        "text": (text.partition("\n")[2] or text) if start else text,
+        "size": total,
+        "is_cut": start > 0,
+    }
+
+
+def _artifact_folders(trial: TrialDir) -> Iterator[tuple[str, list[str]]]:
+    if files.is_inside(trial.artifacts, trial.path.parents[1]):
+        for folder, folders, names in os.walk(trial.artifacts):
+            folders[:] = [name for name in folders if not files.is_draft(name)]
+            yield folder, names
+
+
+def _artifacts(trial: TrialDir) -> list[Document]:
+    """List every file, in natural order. `written` tells a new picture from the one it replaced."""
+    found: list[Document] = []
+    for folder, names in _artifact_folders(trial):
+        prefix = Path(folder).relative_to(trial.artifacts).as_posix()
+        for name in names:
+            path = os.path.join(folder, name)
+            if files.is_draft(name) or storable(path) != path or not os.path.isfile(path):
+                continue
+            if os.path.islink(path) and not files.is_inside(path, trial.path.parents[1]):
+                continue
+            with contextlib.suppress(FileNotFoundError):
+                stat = os.stat(path)
+                listed = name if prefix == "." else f"{prefix}/{name}"
+                found.append({"name": listed, "size": stat.st_size, "written": stat.st_mtime})
+    return sorted(found, key=lambda file: natural_key(file["name"]))
+
+
+def _stamp(paths: Iterable[files.StrPath]) -> str:
+    checksum = 0
+    for path in paths:
+        with contextlib.suppress(OSError):
+            stat = os.stat(path)
+            checksum = zlib.crc32(f"{stat.st_mtime_ns} {stat.st_size}".encode(), checksum)
+    return f"{checksum:08x}"
+
+
+def trial_stamps(view: View, query: Query) -> Document:
+    trial = view.project.trial(_asked(view, query).id)
+    artifacts = (
+        path
+        for folder, names in _artifact_folders(trial)
+        for path in (folder, *(os.path.join(folder, name) for name in names))
+    )
+    return {
+        "record": _stamp([trial.record_file, trial.records, trial.checkpoints]),
+        "log": _stamp(_own_files(trial, Kind.LOG)),
+        "machine": _stamp(_own_files(trial, Kind.MACHINE_USE)),
+        "artifacts": _stamp(artifacts),
+    }
+
+
+def trial_record(view: View, query: Query) -> Document:
+    return _record(view, _asked(view, query), query.get("metric", str), query.get("mode", str))
+
+
+def trial_metrics(view: View, query: Query) -> Document:
+    search = (query.get("search", str) or "").lower()
+    every = _statistics(view, _asked(view, query))
+    rows = [row for row in every if search in str(row[0]).lower()]
+    shown = page_of(rows, query, _METRICS_PER_PAGE)
+    return {"rows": shown, "matching": len(rows), "total": len(every)}
+
+
+def trial_log(view: View, query: Query) -> Document:
+    size = max(1, min(query.need("bytes", int), _MAX_LOG_BYTES))
+    return _log(view.project.trial(_asked(view, query).id), query.get("name", str), size)
+
+
+def trial_artifacts(view: View, query: Query) -> Document:
+    found = _artifacts(view.project.trial(_asked(view, query).id))
+    return {"files": found, "total": len(found)}
+
+
+def trial_machine(view: View, query: Query) -> Document:
+    return {"samples": read_samples(view.project.trial(_asked(view, query).id))}
+
+
+ANSWERS: dict[str, Callable[[View, Query], Document]] = {
+    "trial": trial_record,
+    "trial_stamps": trial_stamps,
+    "trial_metrics": trial_metrics,
+    "trial_log": trial_log,
+    "trial_artifacts": trial_artifacts,
+    "trial_machine": trial_machine,
+}
 
 
 def snapshot(view: View, question: Question, room: int) -> Document:
-    return {}
+    """Return each trial's parts, the best trials' first. A part that is absent was left out."""
+    trials = best_first(view, question)
+    pages: dict[str, Document] = {trial.id: {} for trial in trials}
+    # A third is kept for the tracebacks and notes of the rest, and a third for images.
+    leaders = Room(room // 3)
+    for trial in trials:
+        with contextlib.suppress(OSError, SkellyError):  # Deleted since the index was read.
+            _fill(pages[trial.id], view, trial, question, leaders)
+        if leaders.is_full:
+            break
+    others = Room(room // 3 + leaders.left)
+    for trial in trials:
+        with contextlib.suppress(OSError, SkellyError):
+            if "record" not in pages[trial.id] and not others.is_full:
+                record = _portable(view, _record(view, trial, question.metric, question.mode))
+                if others.admits(brief := record | {"provenance": None}):
+                    pages[trial.id]["record"] = brief
+    images = Room(room // 3 + others.left)
+    for trial in trials:
+        listed = pages[trial.id].get("artifacts", {"files": []})["files"]
+        for file in reversed(listed):  # The end of a numbered series is its most wanted.
+            with contextlib.suppress(OSError):
+                path = view.project.trial(trial.id).artifacts / file["name"]
+                if (
+                    not images.is_full
+                    and (url := data_address(path, "image/"))
+                    and images.admits(url)
+                ):
+                    file["address"] = url
+    kept = {key: page for key, page in pages.items() if page}
+    return {"pages": kept, "left_out": _left_out(list(pages.values()))}
+
+
+def _left_out(pages: list[Document]) -> list[str]:
+    listed = [file for page in pages for file in page.get("artifacts", {}).get("files", [])]
+    lacking = {
+        "the tracebacks and notes of {}": sum("record" not in page for page in pages),
+        "the logs of {}": sum("log" not in page for page in pages),
+        "the lists of artifacts of {}": sum("artifacts" not in page for page in pages),
+    }
+    phrases = [phrase.format(counted(n, "trial")) for phrase, n in lacking.items() if n]
+    if unread := sum("address" not in file for file in listed):
+        phrases.append(f"the contents of {counted(unread, 'artifact')}")
+    return phrases
+
+
+def _portable(view: View, part: Document) -> Document:
+    """Shorten a part's paths, since a report file is read on other machines."""
+    best = part.get("best") or {}
+    for holder in [part, best, best.get("saved") or {}, *part.get("checkpoints", [])]:
+        for key in holder.keys() & {"dir", "path", "checkpoint"}:
+            holder[key] = holder[key] and shown_path(Path(holder[key]), view.project.path)
+    return part
+
+
+def _fill(page: Document, view: View, trial: TrialEntry, question: Question, room: Room) -> None:
+    folder = view.project.trial(trial.id)
+    artifacts = _artifacts(folder)
+    # One trial's thousands of files must not take the room of all the rest.
+    listed = artifacts[-max(1, room.left // 400) :]
+    parts = {
+        "record": _portable(view, _record(view, trial, question.metric, question.mode)),
+        "log": _portable(view, _log(folder, None, _FILE_LOG_BYTES)),
+        "artifacts": {"files": listed, "total": len(artifacts)},
+        "metrics": _statistics(view, trial),
+        "machine": {"samples": read_samples(folder)},
+    }
+    page.update({name: part for name, part in parts.items() if room.admits(part)})

@@ -1,0 +1,129 @@
+"""What trials logged under one name, step by step. A fork begins with its parent's steps."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Iterable, Iterator, Sequence
+
+from skelly.dashboard.answers.paging import page_of
+from skelly.dashboard.query import Query
+from skelly.postprocess.lineage import drawn_ancestors
+from skelly.postprocess.media import Logged, Media
+from skelly.postprocess.view import View
+from skelly.report.documents import Document
+
+_STEPS_PER_STRIP = 24
+
+
+class Track:
+    """One name of one kind in one trial."""
+
+    def __init__(self, view: View, trial_id: str, name: str, kind: str) -> None:
+        self.trial_id, self._name, self._kind = trial_id, name, kind
+        self._view, known = view, view.whole
+        (trial,) = known.only({trial_id}).trials
+        # Each owner's steps count up to the next fork.
+        self._limits: dict[str, float] = {
+            each.trial_id: each.iteration for each in drawn_ancestors(view.project, trial)
+        }
+        self._limits[trial_id] = float("inf")
+        self._owners_view = known.only(self._limits)
+        self._media = Media(self._owners_view)
+        self._steps: list[int] | None = None
+        self._owners: dict[int, str] = {}
+
+    @property
+    def steps(self) -> list[int]:
+        """The iterations that have something, ascending."""
+        if self._steps is None:
+            found = self._media.iterations(self._name, self._kind)
+            for owner, limit in self._limits.items():
+                own = found.get(owner, [])
+                self._owners.update(dict.fromkeys(own[: bisect.bisect(own, limit)], owner))
+            self._steps = sorted(self._owners)
+        return self._steps
+
+    def at(self, step: int) -> Document:
+        """Return what stands at a step: the latest at or before it, with its own step and owner."""
+        cell: Document = {"trial_id": self.trial_id, "step": None, "owner": None, "items": []}
+        if place := bisect.bisect(self.steps, step):
+            step = self.steps[place - 1]
+            found = self._media.at(self._owners[step], self._name, self._kind, step)
+            cell.update(step=step, owner=self._owners[step], items=[each.item for each in found])
+        return cell
+
+    def history(self) -> Iterator[Logged]:
+        """Yield every item, an owner at a time."""
+        if self.steps:
+            for owner in dict.fromkeys(self._owners.values()):
+                logged = self._media.history(owner, self._name, self._kind)
+                yield from (each for each in logged if self._owners.get(each.iteration) == owner)
+
+    def constant_text(self) -> str | None:
+        """Return a text that never changes, without looking up the steps of a million rows."""
+        if self._kind != "text":
+            return None
+        texts: set[str] = set()
+        for owner in self._owners_view.trials:
+            for values in self._view.reader.stretches(owner.id, self._name):
+                texts.update(value for value in values if isinstance(value, str))
+                if len(texts) > 1:
+                    return None
+        # A parent's may have been logged after the fork.
+        is_own = len(self._limits) == 1 or bool(texts and self.steps)
+        return texts.pop() if texts and is_own else None
+
+
+def tracks(view: View, query: Query, kind: str | None = None) -> list[Track]:
+    """Return the track of each trial that is asked for, less any that has been deleted."""
+    known = {trial.id for trial in view.trials}
+    name, kind = query.need("name", str), kind or query.need("kind", str)
+    return [Track(view, key, name, kind) for key in query.each("trials", str) if key in known]
+
+
+def names_of(view: View, trial_ids: Iterable[str]) -> list[tuple[str, str]]:
+    """Return the names and kinds that these trials, or those that they were forked from, logged."""
+    chosen = view.only(set(trial_ids)).trials
+    parents = {each.trial_id for trial in chosen for each in trial.circumstances.lineage}
+    return [*Media(view.whole.only(parents.union(trial.id for trial in chosen))).names()]
+
+
+def runs_of(steps: Sequence[int]) -> list[list[int]]:
+    """Pack ascending steps as runs of a start, a stride and a count."""
+    runs: list[list[int]] = []
+    for place, step in enumerate(steps):
+        stride = step - steps[place - 1]
+        if runs and (runs[-1][2] == 1 or stride == runs[-1][1]):
+            runs[-1][1:] = stride, runs[-1][2] + 1
+        else:
+            runs.append([step, 0, 1])
+    return runs
+
+
+def media_names(view: View, query: Query) -> Document:
+    found = names_of(view, query.each("trials", str))
+    return {"names": [{"name": name, "kind": kind} for name, kind in found]}
+
+
+def media_steps(view: View, query: Query) -> Document:
+    """Return the trials that have a name, and all their steps; or else their constant texts."""
+    asked = tracks(view, query)
+    texts = {track.trial_id: text for track in asked if (text := track.constant_text()) is not None}
+    if texts and not any(track.steps for track in asked if track.trial_id not in texts):
+        return {"trials": list(texts), "runs": [], "constants": texts}
+    steps = sorted({step for track in asked for step in track.steps})
+    trials = [track.trial_id for track in asked if track.steps]
+    return {"trials": trials, "runs": runs_of(steps), "constants": None}
+
+
+def media_at(view: View, query: Query) -> Document:
+    step = query.need("step", int)
+    return {"step": step, "cells": [track.at(step) for track in tracks(view, query)]}
+
+
+def media_strip(view: View, query: Query) -> Document:
+    """Return a page of one trial's steps."""
+    for track in tracks(view, query):
+        shown = page_of(track.steps, query, _STEPS_PER_STRIP)
+        return {"total": len(track.steps), "cells": list(map(track.at, shown))}
+    return {"total": 0, "cells": []}
