@@ -142,7 +142,7 @@ def _choose(view: View, question: Question) -> _Choice:
     try:
         view.choose_mode(criterion.metric, question.mode)
     except SkellyError as error:
-        return _Choice(criterion.metric, criterion, error)
+        return _Choice(criterion.metric, Criterion(criterion.metric, None), error)
     return _Choice(criterion.metric, criterion, None)
 
 

@@ -95,29 +95,52 @@ export const describe = (params) =>
     .map(([name, value]) => `${name}=${value === null ? "None" : format(value, 6)}`)
     .join(" ");
 
-/** Cut names to `width` characters. What they share goes first, so that they still differ.
+/** For each of some sorted names, the places at which it parts from one that comes before it.
+ * @param {string[][]} names */
+function partings(names) {
+  /** @type {number[]} */
+  let places = [];
+  return names.map((letters, i) => {
+    const found = letters.findIndex((letter, at) => letter !== names[i - 1]?.[at]);
+    const place = found < 0 ? letters.length : found;
+    places = [...places.filter((earlier) => earlier < place), place];
+    return places;
+  });
+}
+
+/** Keep as much on each side of some places as fits. @param {string[]} letters
+ * @param {number[]} places @param {number} width */
+function around(letters, places, width) {
+  const distances = letters.map((_, at) => Math.min(...places.map((p) => Math.abs(p - at))));
+  /** @param {number} reach */
+  const within = (reach) => {
+    /** @param {number} at */
+    const isFar = (at) => distances[at] > reach;
+    return letters.flatMap((letter, at) => {
+      if (!isFar(at) || !(isFar(at - 1) || isFar(at + 1))) return letter;
+      return isFar(at - 1) ? [] : "…";
+    });
+  };
+  let [fits, tooFar] = [0, width];
+  while (tooFar - fits > 1) {
+    const reach = (fits + tooFar) >> 1;
+    if (within(reach).length <= width) fits = reach;
+    else tooFar = reach;
+  }
+  return within(fits).join("");
+}
+
+/** Cut names to about `width` characters. What they share goes first, so that they still differ.
  * @param {readonly string[]} names @param {number} width @returns {string[]} */
 export function shorten(names, width) {
-  const sorted = [...new Set(names)].sort().map((name) => [...name]);
-  /** @param {string[]} one @param {string[] | undefined} other */
-  const shared = (one, other) => {
-    const at = one.findIndex((letter, i) => letter !== other?.[i]);
-    return at < 0 ? one.length : at;
-  };
-  const cut = sorted.map((letters, i) => {
-    const name = letters.join("");
-    if (letters.length <= width) return /** @type {const} */ ([name, name]);
-    const last = Math.max(shared(letters, sorted[i - 1]), shared(letters, sorted[i + 1]));
-    const head = last < width - 4 ? 0 : Math.floor(width / 4);
-    const room = width - head - (head ? 1 : 0);
-    const from = head ? Math.min(last - Math.floor(room * 0.6), letters.length - room) : 0;
-    const start = Math.max(from, head ? head + 1 : 0);
-    const isWhole = start + room >= letters.length;
-    const rest = letters.slice(start, isWhole ? undefined : start + room - 1).join("");
-    const text = `${letters.slice(0, head).join("")}${head ? "…" : ""}${rest}${isWhole ? "" : "…"}`;
-    return /** @type {const} */ ([name, text]);
-  });
-  const short = new Map(cut);
+  if (names.every((name) => name.length <= width)) return [...names];
+  const distinct = [...new Set(names)].sort();
+  const spelt = distinct.map((name) => [...name]);
+  const [before, after] = [partings(spelt), partings(spelt.toReversed()).reverse()];
+  /** @param {string[]} letters @param {number} i */
+  const cut = (letters, i) =>
+    letters.length <= width ? distinct[i] : around(letters, [...before[i], ...after[i]], width);
+  const short = new Map(spelt.map((letters, i) => [distinct[i], cut(letters, i)]));
   return names.map((name) => short.get(name) ?? name);
 }
 

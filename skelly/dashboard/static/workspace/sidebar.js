@@ -16,7 +16,7 @@ import { GroupMenu, ListNotices, Selection } from "#workspace/trial-controls.js"
 /** @import {Listing} from "#workspace/listing.js" */
 
 const ROW_HEIGHT = 44;
-const NAME_WIDTH = 26;
+const NAME_WIDTH = 24;
 
 /** @param {Trial} trial @param {Listing} listing @param {Study} study */
 function trialNotes(trial, { sortedBy, cells }, study) {

@@ -21,7 +21,7 @@ const ROW_HEIGHT = 32;
 const WIDEST = 36;
 const PHONE = { pixels: 720, nameWidth: 13 };
 const SAMPLE = 300;
-const PIXELS = { letter: 7.8, padding: 24, pick: 62 };
+const PIXELS = { letter: 7.5, padding: 22, pick: 62 };
 
 /** @param {Column} column @param {Trial} trial @param {Cells} cells */
 const textOf = (column, trial, cells) =>
