@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import sys
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -138,6 +139,9 @@ def _export_events(project: Project, folder: str, where: str | None) -> None:
     if os.path.exists(target) and not os.path.isdir(target):
         raise UsageError(f"{folder} is a file. TensorBoard's events go in a folder.")
     trials = View.read(project.index, lambda view: view.where(where).trials)
+    left_out: Counter[str] = Counter()
     with progress_bar("Exporting trials") as update:
-        write_events(project.index, target, trials, on_progress=update)
+        write_events(project.index, target, trials, on_progress=update, left_out=left_out)
     print(printable(f"Wrote {counted(len(trials), 'trial')} to {folder}."))
+    if counts := [f"{what} ({count:,})" for what, count in left_out.items() if count]:
+        print(f"Left out: {', '.join(counts)}.")

@@ -6,6 +6,7 @@ import click
 
 from skelly.cli.arguments import format_option, takes_reference
 from skelly.cli.bulk import one_pass
+from skelly.postprocess.media import Media
 from skelly.postprocess.project import Project
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.postprocess.view import View
@@ -27,10 +28,11 @@ def show(project: Project, reference: str, output_format: str) -> None:
 
 
 def _show(project: Project, trial: StoredTrial, output_format: str) -> None:
+    media = View.read(project.index, lambda view: Media(view).totals(trial.id))
     if output_format == "json":
         statistics = View.read(project.index, lambda view: view.statistics(trial.id))
-        print(strict_json(detail_document(trial, statistics)))
+        print(strict_json(detail_document(trial, statistics, media)))
     else:
         details = View.read(project.index, lambda view: view.details(trial))
         screen = Screen()
-        screen.write(detail_lines(screen, details))
+        screen.write(detail_lines(screen, details, media))

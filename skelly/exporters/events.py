@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import functools
+import itertools
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -14,10 +18,13 @@ from typing import Any
 from skelly.base import files
 from skelly.base.values import Value
 from skelly.errors import SkellyError
+from skelly.exporters.event_media import MediaSummaries
 from skelly.exporters.stretches import read_stretches
 from skelly.index.index import Index, OnProgress
-from skelly.index.queries import TrialEntry
+from skelly.index.media import MediaReader
+from skelly.index.queries import Reader, TrialEntry
 from skelly.interop.event_files import TEXT_SUFFIX, frame, messages
+from skelly.postprocess.media import Logged
 
 _FILE_PREFIX = "events.out.tfevents.skelly."
 _ROWS_AT_ONCE = 4096
@@ -32,7 +39,11 @@ _STATUSES = {
 
 
 def write_events(
-    index: Index, folder: Path, trials: Sequence[TrialEntry], on_progress: OnProgress | None = None
+    index: Index,
+    folder: Path,
+    trials: Sequence[TrialEntry],
+    on_progress: OnProgress | None = None,
+    left_out: Counter[str] | None = None,
 ) -> int:
     """Write a run folder per trial, replacing what an earlier export wrote for that trial.
 
@@ -40,6 +51,7 @@ def write_events(
 
     Args:
         on_progress: Called with the trials done and their total.
+        left_out: Gets a count of whatever TensorBoard cannot show, by a plural noun phrase.
 
     Returns:
         How many values were written.
@@ -51,7 +63,7 @@ def write_events(
         earlier = {path.name: path for path in folder.glob(f"*/{_FILE_PREFIX}*")}
         for done, trial in enumerate(trials, start=1):
             path = _place(folder, trial)
-            count += _write_run(path, index, trial)
+            count += _write_run(path, index, trial, Counter() if left_out is None else left_out)
             _remove_if_renamed(earlier.get(path.name, path), path)
             if on_progress:
                 on_progress(done, len(trials))
@@ -84,7 +96,7 @@ def _remove_if_renamed(earlier: Path, path: Path) -> None:
             earlier.parent.rmdir()
 
 
-def _write_run(path: Path, index: Index, trial: TrialEntry) -> int:
+def _write_run(path: Path, index: Index, trial: TrialEntry, left_out: Counter[str]) -> int:
     new_event = messages("compat.proto.event_pb2").Event
     started_at = datetime.fromisoformat(trial.started_at).timestamp()
     count = 0
@@ -101,10 +113,47 @@ def _write_run(path: Path, index: Index, trial: TrialEntry) -> int:
                     _add_value(event.summary.value, name, value)
                 file.write(frame(event.SerializeToString()))
                 count += len(values)
+        for first, summaries in _media(index, trial.id, left_out):
+            event = new_event(
+                wall_time=first.logged_at, step=first.iteration, summary={"value": summaries}
+            )
+            file.write(frame(event.SerializeToString()))
+            count += len(summaries)
         ended_at = started_at + trial.duration_s
         end = {"status": _STATUSES.get(trial.status), "end_time_secs": ended_at}
         file.write(_session_event(ended_at, "session_end_info", end))
     return count
+
+
+def _media(
+    index: Index, trial_id: str, left_out: Counter[str]
+) -> Iterator[tuple[Logged, list[dict[str, Any]]]]:
+    """Yield the summaries of each name at each iteration, after the first item that they hold."""
+    index = copy.copy(index)
+    index.max_age_s = math.inf  # Or each read would look at every trial's files again.
+    totals, taken = index.read(functools.partial(_names_of, trial_id))
+    summaries = MediaSummaries(index.project.trial(trial_id), left_out)
+    for name, kind, *_ in totals:
+        tag = name
+        while tag in taken:  # A tag is of one kind.
+            tag += f"/{kind}"
+        taken.add(tag)
+        logged = index.read(functools.partial(_history, trial_id, name, kind))
+        # TensorBoard keeps only the last summary of a tag at a step.
+        for _, group in itertools.groupby(logged, key=lambda each: each.iteration):
+            together = list(group)
+            if made := list(summaries.of(tag, [each.item for each in together])):
+                yield together[0], made
+
+
+def _names_of(trial_id: str, reader: Reader) -> tuple[list[tuple[str, str, int, int]], set[str]]:
+    totals = MediaReader(reader.connection).totals(trial_id)
+    return totals, set(reader.series_ids(trial_id) if totals else ())
+
+
+def _history(trial_id: str, name: str, kind: str, reader: Reader) -> list[Logged]:
+    found = MediaReader(reader.connection).items(trial_id, name, kind, None)
+    return [Logged(trial_id, iteration, time, name, item) for iteration, time, item in found]
 
 
 def _add_value(items: Any, name: str, value: Value) -> None:

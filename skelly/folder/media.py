@@ -98,9 +98,9 @@ def store_copy(trial: TrialDir, source: Path, suffix: str | None = None) -> str:
 
 def sync(trial: TrialDir, file_names: Iterable[str]) -> None:
     """Force stored files onto the disk, as is due before the journal that names them is."""
-    for name in file_names:
-        files.sync(trial.media / name)
-    files.sync(trial.media)
+    if paths := [trial.media / name for name in file_names]:
+        for path in (*paths, trial.media):
+            files.sync(path)
 
 
 def table_bytes(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:

@@ -7,16 +7,26 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import orjson
 
 from skelly.base.text import brief, storable
 from skelly.base.values import INT64, MAX_INTEGER_BITS, MAX_NAME_CHARS, RESERVED_NAMES, Value
 from skelly.errors import BadFile
-from skelly.folder.journal import MAX_ROW_BYTES, encode_row, is_valid_time, parse_line
-from skelly.importers.runs import SourceRow, SourceRun, cannot_read
+from skelly.folder import media
+from skelly.folder.journal import (
+    MAX_ROW_BYTES,
+    encode_row,
+    is_valid_time,
+    may_hold_media,
+    parse_line,
+)
+from skelly.folder.trial_dir import TrialDir
+from skelly.importers.runs import SourceMedia, SourceRow, SourceRun, cannot_read
 
 _ROWS_PER_REPORT = 5_000
+_ONLY_MEDIA = b'"values":{},"media":'  # Text in a row has its quotes escaped.
 
 
 @dataclass
@@ -24,11 +34,14 @@ class WrittenRows:
     """What was written.
 
     Attributes:
+        rows: How many rows of values.
+        media: How many items of media.
         first_time: The first row's own time, or None if no row has one.
         opening: A checksum of the first row without its time, to look up moved copies by.
     """
 
     rows: int = 0
+    media: int = 0
     first_time: float | None = None
     latest_time: float = 0.0
     opening: int = 0
@@ -41,7 +54,11 @@ def write_rows(
     done = WrittenRows()
     good_names: set[str] = set()
     with open(journal, "wb") as file:
-        for iteration, time, values in _rows_of(run):
+        for row in _rows_of(run):
+            if isinstance(row, SourceMedia):
+                file.write(_media_line(run, row, TrialDir(journal.parent), clock, done))
+                continue
+            iteration, time, values = row
             if not good_names.issuperset(values):
                 values = _renamed(values)
                 good_names.update(values)
@@ -60,7 +77,22 @@ def write_rows(
     return done
 
 
-def _rows_of(run: SourceRun) -> Iterator[SourceRow]:
+def _media_line(
+    run: SourceRun, row: SourceMedia, trial: TrialDir, clock: float, done: WrittenRows
+) -> bytes:
+    items = [
+        item if content is None else item | {"file": media.store(trial, content, suffix)}
+        for item, content, suffix in row.attachments
+    ]
+    done.media += len(items)
+    if row.time is not None and is_valid_time(row.time):
+        clock = row.time
+        done.latest_time = max(done.latest_time, clock)
+    (name,) = _renamed({row.name: 0})
+    return _line(run, row.iteration, clock, {}, {name: items})
+
+
+def _rows_of(run: SourceRun) -> Iterator[SourceRow | SourceMedia]:
     try:
         yield from run.rows()
     except OSError as error:
@@ -78,11 +110,17 @@ def _renamed(values: dict[str, Value]) -> dict[str, Value]:
     return renamed
 
 
-def _line(run: SourceRun, iteration: int, time: float, values: dict[str, Value]) -> bytes:
+def _line(
+    run: SourceRun,
+    iteration: int,
+    time: float,
+    values: dict[str, Value],
+    items: dict[str, list[Any]] | None = None,
+) -> bytes:
     if not INT64.start <= iteration < INT64.stop:
         raise BadFile(f"{run.origin} has the step {brief(iteration)}, which is past 64 bits.")
     fitted = {name: x if type(x) is float else _fitted(x) for name, x in values.items()}
-    line = encode_row(iteration, time, fitted)
+    line = encode_row(iteration, time, fitted, media=items)
     if len(line) > MAX_ROW_BYTES:
         raise BadFile(
             f"{run.origin} has a row of {len(line):,} bytes at step {iteration}; the limit is "
@@ -110,22 +148,41 @@ class Relation(enum.Enum):
 
 def compare(earlier: Path, later: Path, *, timed: bool) -> Relation:
     """Compare two journals. Unless `timed`, their times are made up and do not count."""
+    relation = _compare_lines(_lines(earlier), _lines(later), timed)
+    if relation is not Relation.OTHER or not may_hold_media(later):
+        return relation
+    # An earlier import may have left the media out, or had them before a row that was not whole.
+    parts = {
+        _compare_lines(_lines(earlier, of_media), _lines(later, of_media), timed)
+        for of_media in (False, True)
+    }
+    if Relation.OTHER in parts:
+        return Relation.OTHER
+    return Relation.SHORTER if Relation.SHORTER in parts else Relation.FULLER
+
+
+def _lines(path: Path, of_media: bool | None = None) -> Iterator[bytes]:
+    """Yield all lines, or only those of media, or only the others."""
+    with open(path, "rb") as file:
+        yield from (line for line in file if of_media in (None, _ONLY_MEDIA in line))
+
+
+def _compare_lines(old_lines: Iterator[bytes], new_lines: Iterator[bytes], timed: bool) -> Relation:
     is_fuller = False
-    with open(earlier, "rb") as old_lines, open(later, "rb") as new_lines:
-        for old_line in old_lines:
-            new_line = new_lines.readline()
-            if not new_line:
-                return Relation.SHORTER
-            if new_line == old_line:
-                continue
-            old, new = parse_line(old_line), parse_line(new_line)
-            if not old or not new or old["iteration"] != new["iteration"]:
-                return Relation.OTHER
-            if timed and old["logged_at"] != new["logged_at"]:
-                return Relation.OTHER
-            if any(new["values"].get(name) != value for name, value in old["values"].items()):
-                return Relation.OTHER
-            is_fuller |= orjson.dumps(old["values"]) != orjson.dumps(new["values"])
-        if is_fuller:
-            return Relation.FULLER
-        return Relation.LONGER if new_lines.readline() else Relation.SAME
+    for old_line in old_lines:
+        new_line = next(new_lines, None)
+        if not new_line:
+            return Relation.SHORTER
+        if new_line == old_line:
+            continue
+        old, new = parse_line(old_line), parse_line(new_line)
+        if not old or not new or old["iteration"] != new["iteration"]:
+            return Relation.OTHER
+        if (timed and old["logged_at"] != new["logged_at"]) or old.get("media") != new.get("media"):
+            return Relation.OTHER
+        if any(new["values"].get(name) != value for name, value in old["values"].items()):
+            return Relation.OTHER
+        is_fuller |= orjson.dumps(old["values"]) != orjson.dumps(new["values"])
+    if is_fuller:
+        return Relation.FULLER
+    return Relation.LONGER if next(new_lines, None) else Relation.SAME

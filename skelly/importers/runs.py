@@ -6,17 +6,37 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from skelly.base.metric_names import Mode
 from skelly.base.values import Value
 from skelly.errors import BadFile
+from skelly.folder.media import Item
 from skelly.folder.record import Status
+
+
+class Attachment(NamedTuple):
+    """An item of media with the content of its file, which is yet to be stored, if it has one."""
+
+    item: Item
+    content: bytes | None = None
+    suffix: str = ""
+
+
+@dataclass(frozen=True)
+class SourceMedia:
+    """The media of one name at one step. They get a row of their own."""
+
+    iteration: int
+    time: float | None
+    name: str
+    attachments: list[Attachment]
+
 
 # An iteration, a Unix time (None if the source keeps none) and the values by name.
 SourceRow = tuple[int, float | None, dict[str, Value]]
 # A Unix time (0 if there is none), a step, a name and its value.
-SourcePoint = tuple[float, int, str, Value]
+SourcePoint = tuple[float, int, str, Value | list[Attachment]]
 
 
 @dataclass(frozen=True)
@@ -56,12 +76,12 @@ class SourceRun:
             file's unique name. It shows a run to be the same though a restart replaced its rows.
         started_at: Unix time. Default: the first row's time, else when `origin` last changed.
         ended_at: Unix time. Default: the latest row's time.
-        left_out: What a trial cannot hold, counted by a plural noun phrase, such as "histograms".
+        left_out: What a trial cannot hold, counted by a plural noun phrase, such as "graphs".
     """
 
     origin: Path
     stamp: str
-    rows: Callable[[], Iterable[SourceRow]]
+    rows: Callable[[], Iterable[SourceRow | SourceMedia]]
     own_id: str | None = None
     part: str = ""
     mark: str | None = None
@@ -120,11 +140,14 @@ def cannot_read(source: object, error: OSError) -> BadFile:
 
 def joined_rows(
     points: Iterable[SourcePoint], max_pause_s: float = math.inf
-) -> Iterator[SourceRow]:
+) -> Iterator[SourceRow | SourceMedia]:
     """Join a step's consecutive points at the first one's time, until a name repeats or a pause."""
     row_step, row_time, latest = 0, 0.0, 0.0
     values: dict[str, Value] = {}
     for time, step, name, value in points:
+        if isinstance(value, list):  # The numbers get the rows that they would without it.
+            yield SourceMedia(step, time or None, name, value)
+            continue
         if values and (step != row_step or name in values or abs(time - latest) > max_pause_s):
             yield row_step, row_time or None, values
             values = {}

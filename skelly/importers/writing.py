@@ -13,6 +13,7 @@ from skelly.base.params import flatten_params
 from skelly.base.text import storable
 from skelly.base.values import encode
 from skelly.errors import BadFile, SkellyError
+from skelly.folder import media
 from skelly.folder.history import RowHistory
 from skelly.folder.journal import Journal, count_lines, is_valid_time
 from skelly.folder.labels import give_tags, label
@@ -75,14 +76,18 @@ class Writer:
         mark = run.mark and storable(run.mark)
         note = note._replace(mark=mark, opening=written.opening, rows=written.rows)
         earlier, relation = self._match(run, note, known, journal, written)
+        if earlier and earlier.was_resumed and relation is Relation.SAME:
+            return Arrival("unchanged", earlier.dir.id)
         if why := _reason_to_skip(run, written, earlier, relation):
             return Skipped(run.name or str(run.origin), why)
         if earlier is not known:
             clock = earlier.started_at if earlier else self._start_of(run)
             if written.first_time is None:
                 written = write_rows(run, journal, clock, self._on_rows)
+        media.sync(draft, stored := media.present_in(draft))
         files.sync(journal)
         if earlier:
+            _move_media(stored, draft, earlier.dir)
             return _update(earlier, relation, run, note, journal, written)
         started_at = _valid(run.started_at) or written.first_time or clock
         record = Record.new(Attempt.new(1, None))
@@ -125,10 +130,18 @@ class Writer:
         return started_at + twins * 1e-6
 
 
+def _move_media(names: set[str], draft: TrialDir, trial: TrialDir) -> None:
+    if new := names - media.present_in(trial):
+        trial.media.mkdir(exist_ok=True)
+        for name in new:
+            os.replace(draft.media / name, trial.media / name)
+        files.sync(trial.media)
+
+
 def _reason_to_skip(
     run: SourceRun, written: WrittenRows, earlier: Earlier | None, relation: Relation
 ) -> str | None:
-    if not written.rows and not run.params:
+    if not (written.rows or written.media or run.params):
         return "it has no metrics and no parameters"
     if earlier and relation is Relation.SHORTER:
         return f"trial {earlier.dir.id} already holds all of it, and more"

@@ -13,6 +13,8 @@ from skelly.base.extras import require
 from skelly.errors import BadFile, SkellyError
 
 TEXT_SUFFIX = "/text_summary"
+# The description of an exported table, by which an import knows its columns again.
+HEADED_TABLE = "The first row names the columns."
 
 _LENGTH = struct.Struct("<Q")
 _CHECKSUM = struct.Struct("<I")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from skelly.base.values import encode
 from skelly.postprocess.findings import Findings, Listing, Question, TrialEntry
+from skelly.postprocess.media import Total
 from skelly.postprocess.selection import Best
 from skelly.postprocess.stored_trial import StoredTrial
 
@@ -101,7 +102,7 @@ def comparison_document(found: Comparison) -> Document:
     }
 
 
-def detail_document(trial: StoredTrial, statistics: Document) -> Document:
+def detail_document(trial: StoredTrial, statistics: Document, media: list[Total]) -> Document:
     """Return everything about one trial."""
     return trial_document(trial, trial.code) | {
         "dir": str(trial.dir),
@@ -109,6 +110,7 @@ def detail_document(trial: StoredTrial, statistics: Document) -> Document:
         "alerts": [alert.document() for alert in trial.alerts],
         "notes": [note.document() for note in trial.notes],
         "metrics": statistics,
+        "media": [each._asdict() for each in media],
         "checkpoints": [
             {"path": str(c.path), "iteration": c.iteration, "monitor": c.monitor, "value": c.value}
             for c in trial.checkpoints

@@ -12,6 +12,7 @@ from skelly.base.text import counted, duration_text
 from skelly.folder.alerts import TrialAlert
 from skelly.postprocess.catalog import STATISTICS
 from skelly.postprocess.findings import Details
+from skelly.postprocess.media import Total
 from skelly.postprocess.stored_trial import Checkpoint, StoredTrial
 from skelly.report.terminal.listing import level_style
 from skelly.report.terminal.screen import Line, Screen, pairs_field, path_fields, status_style
@@ -32,7 +33,7 @@ _MACHINE_USE = {
 }
 
 
-def detail_lines(screen: Screen, details: Details) -> list[Line]:
+def detail_lines(screen: Screen, details: Details, media: list[Total]) -> list[Line]:
     """Lay out a trial. The error comes last, where the eye lands."""
     trial = details.trial
     title = [(trial.id, "bold"), (trial.name, "bold"), (trial.status, status_style(trial.status))]
@@ -53,6 +54,7 @@ def detail_lines(screen: Screen, details: Details) -> list[Line]:
         _alerts(screen, trial.alerts),
         [line for n in trial.notes for line in _dated(screen, "note", n.written_at, n.text)],
         _metrics(screen, details),
+        _media(screen, media),
         _checkpoints(screen, trial, trial.checkpoints),
         path_fields(screen, "by hand", trial.saved_by_hand, _MAX_FILES)
         + path_fields(screen, "artifacts", trial.artifacts, _MAX_FILES),
@@ -167,6 +169,21 @@ def _metrics(screen: Screen, details: Details) -> list[Line]:
         values = [each[title] for each in details.statistics.values()]
         columns.append(number_column(title, values))
     return lay_out(screen, [*columns, curve_column(screen, details.outlines)], [])[0]
+
+
+def _media(screen: Screen, media: list[Total]) -> list[Line]:
+    if not (shown := media[:_MAX_FILES]):
+        return []
+    columns = [
+        Column("media", [each.name for each in shown], max_width=screen.width // 2),
+        Column("kind", [each.kind for each in shown]),
+        Column("items", [f"{each.items:,}" for each in shown], right=True),
+        Column("last iteration", [str(each.last_iteration) for each in shown], right=True),
+    ]
+    lines = lay_out(screen, columns, [])[0]
+    if hidden := len(media) - len(shown):
+        lines += screen.prose(f"and {hidden:,} more; --format json lists them all.", "dim")
+    return lines
 
 
 def _checkpoints(screen: Screen, trial: StoredTrial, saved: list[Checkpoint]) -> list[Line]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import struct
 from collections import Counter
@@ -12,8 +13,9 @@ from typing import Any, NamedTuple
 from skelly.base.values import Value
 from skelly.errors import BadFile
 from skelly.folder.record import Status
-from skelly.importers.runs import SourcePoint
-from skelly.interop.event_files import TEXT_SUFFIX, EventFile, messages
+from skelly.importers.runs import Attachment, SourcePoint
+from skelly.importers.tools.tensorboard import media
+from skelly.interop.event_files import HEADED_TABLE, TEXT_SUFFIX, EventFile, messages
 
 MAX_TEXT_BYTES = 100_000
 
@@ -35,17 +37,12 @@ _NUMBERS = {
     23: ("<Q", "uint64_val"),
 }
 _NOUNS = {
-    "audio": "audio clips",
     "custom_scalars": "chart layouts",
     "graph_def": "graphs",
     "graph_keras_model": "graphs",
-    "histo": "histograms",
-    "histograms": "histograms",
-    "image": "images",
-    "images": "images",
     "mesh": "parts of meshes",
     "meta_graph_def": "graphs",
-    "obsolete_old_style_histogram": "histograms",
+    "obsolete_old_style_histogram": "histograms of an obsolete form",
     "pr_curves": "precision-recall curves",
     "tagged_run_metadata": "profiles",
 }
@@ -90,7 +87,7 @@ class Contents:
     def points(
         self, files: Sequence[EventFile], restarts: Sequence[Restart] = ()
     ) -> Iterator[SourcePoint]:
-        """Yield the scalars and texts of one folder's files that no restart abandons."""
+        """Yield the scalars, texts and media of one folder's files that no restart abandons."""
         plugins: dict[str, str] = {}  # Writers name a tag's plugin only in its first event.
         for index, file in enumerate(files):
             ahead = [restart for restart in restarts if restart.file >= index]
@@ -110,14 +107,16 @@ class Contents:
                         value = self._other_value(item, plugins, file.path)
                         if value is None:
                             continue
-                        if type(value) is str:
+                        if type(value) is str or plugins[item.tag] == "text":
                             tag = tag.removesuffix(TEXT_SUFFIX)
                     if step < limit:
                         yield event.wall_time, step, tag, value
                     else:
                         self.left_out["values abandoned by a restart with purge_step"] += 1
 
-    def _other_value(self, item: Any, plugins: dict[str, str], path: Path) -> Value | None:
+    def _other_value(
+        self, item: Any, plugins: dict[str, str], path: Path
+    ) -> Value | list[Attachment] | None:
         plugin = plugins.get(item.tag)
         if not plugin:
             plugin = plugins[item.tag] = item.metadata.plugin_data.plugin_name
@@ -125,12 +124,23 @@ class Contents:
             self._read_session(item.metadata.plugin_data.content, path)
             return None
         kind = item.WhichOneof("value")
+        if (form := plugin if kind == "tensor" else kind) in media.NOUNS:
+            try:
+                return media.attachments(item, form) or None
+            except ValueError:
+                self.left_out[f"{media.NOUNS[form]} that cannot be read"] += 1
+                return None
         if kind != "tensor" or plugin not in ("scalars", "text", ""):
             self.left_out[_NOUNS.get(plugin or kind, "summaries of other kinds")] += 1
             return None
         tensor = item.tensor
-        if any(dimension.size != 1 for dimension in tensor.tensor_shape.dim):
-            noun = "tables of text" if plugin == "text" else "tensors"
+        is_table = item.metadata.summary_description == HEADED_TABLE
+        if is_table or any(dimension.size != 1 for dimension in tensor.tensor_shape.dim):
+            noun = "tensors"
+            if plugin == "text":
+                noun = "tables of text that are empty or have over two dimensions"
+                with contextlib.suppress(ValueError):
+                    return media.text_table(tensor, item.metadata.summary_description)
         elif tensor.dtype == _STRING and plugin == "text":
             text: bytes = b"".join(tensor.string_val)
             if len(text) <= MAX_TEXT_BYTES:

@@ -12,6 +12,7 @@ from skelly.importers.runs import (
     Claim,
     ImportRequest,
     Skipped,
+    SourceMedia,
     SourcePoint,
     SourceRow,
     SourceRun,
@@ -50,7 +51,9 @@ def _runs(
     if not holds_anything(parts):
         # The writer of a sweep leaves an empty file beside its runs' folders.
         if is_one_file or not any(entry.is_dir() for entry in listing(folder)):
-            yield Skipped(str(origin), "its events hold no scalars, text or hyper-parameters")
+            yield Skipped(
+                str(origin), "its events hold no scalars, text, media or hyper-parameters"
+            )
     elif len(parts) == 2 and parts[1].is_result and not holds_anything(parts[:1]):
         # Perhaps a sweep's first run, which must still be known when there are more.
         yield _run(parts[1].folder, [RunPart(parts[1].files)], name)
@@ -59,16 +62,17 @@ def _runs(
 
 
 def _run(origin: Path, parts: list[RunPart], name: str) -> SourceRun:
-    def rows() -> Iterator[SourceRow]:
+    def rows() -> Iterator[SourceRow | SourceMedia]:
         contents = Contents()
         files = [sorted(map(EventFile, part.files), key=_opened_at) for part in parts]
         streams = _streams(parts, files, contents)
         merged = joined_rows(heapq.merge(*streams, key=operator.itemgetter(0)))
-        if first := next(merged, None):
-            yield first
-            yield from merged
+        first_time = None
+        for row in merged:
+            first_time = first_time or (row.time if isinstance(row, SourceMedia) else row[1])
+            yield row
         opened_at = min((_opened_at(of_part[0]) for of_part in files), default=math.inf)
-        started_at = min(opened_at, (first and first[1]) or math.inf)
+        started_at = min(opened_at, first_time or math.inf)
         run.started_at = started_at if math.isfinite(started_at) else None
         run.params = {**contents.params, **run.params}
         run.status = contents.status or "completed"
@@ -81,7 +85,8 @@ def _run(origin: Path, parts: list[RunPart], name: str) -> SourceRun:
 
     event_files = [path for part in parts for path in part.files]
     oldest = min((path.name for path in event_files), default=None)
-    run = SourceRun(origin, file_stamps(event_files), rows, mark=oldest, name=name)
+    # The word has a run read again that was imported by a release which left its media out.
+    run = SourceRun(origin, f"media {file_stamps(event_files)}", rows, mark=oldest, name=name)
     return run
 
 
