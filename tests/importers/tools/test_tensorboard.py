@@ -149,12 +149,11 @@ def test_text_comes_in_and_the_rest_is_counted(writer):
         w.add_text("note", "très bien", 3)
         w.add_text("dump", "x" * 100_001, 3)
         for step in range(2):
-            w.add_image("sample", torch.zeros(3, 2, 2), step)
-        w.add_histogram("weights", np.arange(9.0), 0)
+            w.add_pr_curve("curve", np.array([0, 1]), np.array([0.2, 0.7]), step)
     run = tensorboard.read_run(Path("run"), ImportRequest(Path("run")))
     for _ in range(2):
         assert [(step, values) for step, _, values in run.rows()] == [(3, {"note": "très bien"})]
-        assert run.left_out == {"images": 2, "histograms": 1, "texts of over 100,000 bytes": 1}
+        assert run.left_out == {"precision-recall curves": 2, "texts of over 100,000 bytes": 1}
 
 
 def test_embeddings_are_not_taken_for_histories(imported, writer):
@@ -319,7 +318,7 @@ def test_one_file_is_named_after_its_folder(imported):
     assert names(imported(path).project) == ["a"]
 
 
-def test_a_run_of_only_images_is_skipped_with_a_reason(imported):
+def test_a_run_of_only_empty_summaries_is_skipped_with_a_reason(imported):
     write("run", tf2("sample", 0, "images", dtype="DT_STRING"))
     result = imported("run")
     assert "Skipped" in result.out and "no scalars" in result.out

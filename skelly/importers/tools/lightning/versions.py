@@ -7,7 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skelly.importers.result_files import count_files
-from skelly.importers.runs import Claim, ImportRequest, SourceRow, SourceRun, file_stamps
+from skelly.importers.runs import (
+    Claim,
+    ImportRequest,
+    SourceMedia,
+    SourceRow,
+    SourceRun,
+    file_stamps,
+)
 from skelly.importers.tables.layout import TableLayout
 from skelly.importers.tables.survey import Columns, open_table, survey
 from skelly.importers.tools.lightning.hparams import read_hparams
@@ -55,7 +62,7 @@ def _runs(versions: dict[Path, list[Path]], request: ImportRequest) -> Iterator[
 def _run(
     folder: Path, logs: list[Path], request: ImportRequest, started_at: float, ended_at: float
 ) -> SourceRun:
-    def rows() -> Iterator[SourceRow]:
+    def rows() -> Iterator[SourceRow | SourceMedia]:
         run.left_out = {"checkpoint files": count_files(folder / _CHECKPOINTS)}
         if (folder / _HPARAMS).is_file():
             run.params = read_hparams(folder / _HPARAMS, run.left_out)
@@ -71,6 +78,7 @@ def _run(
             run.mark = events.mark
 
     stamp = file_stamps(sorted({*logs, folder / _HPARAMS}))
+    stamp = tensorboard.WITH_MEDIA * is_event_file(logs[0]) + stamp
     run = SourceRun(
         folder, stamp, rows, name=request.name_for(folder), started_at=started_at, ended_at=ended_at
     )
@@ -92,9 +100,13 @@ def _step_column(columns: Columns, request: ImportRequest) -> str | None:
     return next((name for name in names if columns[name].is_filled), None)
 
 
-def _without_placeholder(events: SourceRun) -> Iterator[SourceRow]:
+def _without_placeholder(events: SourceRun) -> Iterator[SourceRow | SourceMedia]:
     """Leave out the `hp_metric` of -1 that Lightning logs to make TensorBoard show parameters."""
-    for step, time, values in events.rows():
+    for row in events.rows():
+        if isinstance(row, SourceMedia):
+            yield row
+            continue
+        step, time, values = row
         if values.get("hp_metric") == -1:
             del values["hp_metric"]
         if values:

@@ -10,7 +10,7 @@ from pathlib import Path
 from skelly.folder.record import Status
 from skelly.importers.literals import parameter_from_text
 from skelly.importers.result_files import count_files
-from skelly.importers.runs import SourceRow, SourceRun, joined_rows
+from skelly.importers.runs import SourceMedia, SourceRow, SourceRun, joined_rows
 
 # A time in milliseconds, a step, a metric's name and its value.
 StoredPoint = tuple[int | None, int, str, float]
@@ -63,7 +63,7 @@ class StoredRun:
         tags = self._tags()
         short_tags = [tag for tag in tags if len(tag) <= _MAX_TAG_CHARS]
 
-        def rows() -> Iterator[SourceRow]:
+        def rows() -> Iterator[SourceRow | SourceMedia]:
             run.left_out[f"tags over {_MAX_TAG_CHARS} characters"] = len(tags) - len(short_tags)
             if self.tags.get("mlflow.note.content"):
                 run.left_out["descriptions"] = 1

@@ -24,6 +24,8 @@ from skelly.importers.tools.tensorboard.parts import RunPart, holds_anything, li
 from skelly.interop.event_files import EventFile
 
 TOOL = "TensorBoard"
+# In a stamp. It has a run read again that a release imported which left media out.
+WITH_MEDIA = "media "
 
 _RESULT_PREFIX = "hparam/"
 
@@ -85,8 +87,7 @@ def _run(origin: Path, parts: list[RunPart], name: str) -> SourceRun:
 
     event_files = [path for part in parts for path in part.files]
     oldest = min((path.name for path in event_files), default=None)
-    # The word has a run read again that was imported by a release which left its media out.
-    run = SourceRun(origin, f"media {file_stamps(event_files)}", rows, mark=oldest, name=name)
+    run = SourceRun(origin, WITH_MEDIA + file_stamps(event_files), rows, mark=oldest, name=name)
     return run
 
 
