@@ -1,6 +1,6 @@
 import skelly
 
-HEAVY = "{'torch', 'numpy', 'pandas', 'sqlalchemy', 'alembic', 'click', 'rich'}"
+HEAVY = "{'torch', 'numpy', 'PIL', 'pandas', 'sqlalchemy', 'alembic', 'click', 'rich'}"
 
 
 def test_a_whole_trial_loads_nothing_heavy(python):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from skelly.base import files
 from skelly.base.extras import require
 from skelly.base.messages import warn
 from skelly.base.metric_names import warn_if_contrary
+from skelly.interop.loggers.media_calls import MediaCalls, has_media
 from skelly.interop.loggers.shards import has_every_shard
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.tracking import ranks
@@ -27,10 +28,11 @@ _Callback: Any = require(
 _NOT_PARAMS = frozenset(
     {"output_dir", "logging_dir", "run_name", "resume_from_checkpoint", "id2label", "label2id"}
 )
+_ADDED_TO_EVERY_ROW = {"epoch", "num_input_tokens_seen", "train_runtime", "train_tokens_per_second"}
 _BESIDE_WEIGHTS = ("optimizer", "scheduler", "scaler", "rng_state", "training_args", "tokenizer")
 
 
-class SkellyCallback(_Callback):  # type: ignore[misc]
+class SkellyCallback(MediaCalls, _Callback):  # type: ignore[misc]
     """Records parameters, metrics and checkpoints: `Trainer(callbacks=[SkellyCallback()])`.
 
     Inside a running trial it writes to that one. Otherwise each `train()` starts its own, with
@@ -52,9 +54,10 @@ class SkellyCallback(_Callback):  # type: ignore[misc]
         )
         self._checkpoints: Pairing | None = None
         self._has_trained = False
+        self._state: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_checkpoints": None}
+        return vars(self) | {"_checkpoints": None, "_state": None}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """Start or join the trial."""
@@ -74,6 +77,7 @@ class SkellyCallback(_Callback):  # type: ignore[misc]
             self._checkpoints.resumed_from(lambda record: record.iteration == state.global_step)
 
     def _begin(self, args: Any, state: Any, model: Any) -> bool:
+        self._state = state
         self._link.name = self._name or state.trial_name or args.run_name
         if state.is_world_process_zero or ranks.is_follower():
             self._link.open()
@@ -83,7 +87,28 @@ class SkellyCallback(_Callback):  # type: ignore[misc]
 
     def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """Log a row at `global_step`."""
-        self._log(args, state, kwargs.get("logs") or {}, kwargs.get("model"))
+        logs = kwargs.get("logs") or {}
+        values = dict(logs)
+        # The Trainer writes its history as JSON into each checkpoint, and scripts so save scores.
+        for kept in (logs, *state.log_history[-1:]):
+            for name in [name for name, value in kept.items() if has_media(value)]:
+                del kept[name]
+        if len(logs) < len(values) and logs.keys() <= _ADDED_TO_EVERY_ROW:
+            values = {name: value for name, value in values.items() if name not in logs}
+        self._log(args, state, values, kwargs.get("model"))
+
+    def _is_writing_rank(self) -> bool:
+        if self._state is None:
+            return not ranks.is_follower()
+        return bool(self._state.is_world_process_zero)
+
+    def _log_media(self, key: str, step: int | None, make: Callable[[], object]) -> None:
+        super()._log_media(key, step, make)
+        if not self._has_trained:
+            self._link.end()  # No training may follow.
+
+    def _present_step(self) -> int | None:
+        return None if self._state is None else int(self._state.global_step)
 
     def on_predict(self, args: Any, state: Any, control: Any, metrics: Any, **kwargs: Any) -> None:
         """Log the scores of `predict()`, which the Trainer itself does not."""

@@ -14,6 +14,7 @@ from skelly.base.metric_names import Mode, contradicts_name, warn_if_contrary
 from skelly.base.text import brief
 from skelly.base.values import is_array, is_real
 from skelly.errors import SkellyError
+from skelly.interop.loggers.media_calls import MediaCalls, has_media
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.tracking import ranks
 from skelly.tracking.checkpoints.adopting import Pairing
@@ -23,7 +24,7 @@ __all__ = ["SkellyLogger"]
 _ignite = require("ignite", extra="ignite", purpose="This logger", package="pytorch-ignite")
 
 
-class SkellyLogger:
+class SkellyLogger(MediaCalls):
     """Records metrics and checkpoints: `SkellyLogger().attach(trainer, val=evaluator)`.
 
     Inside a running trial it writes to that one. Otherwise it starts its own, with these
@@ -98,11 +99,19 @@ class SkellyLogger:
         if values and _is_rank_zero():
             self._link.log(values, self._trainer.state.iteration)
 
+    def _is_writing_rank(self) -> bool:
+        return _is_rank_zero()
+
+    def _present_step(self) -> int | None:
+        return None if self._trainer is None else int(self._trainer.state.iteration)
+
     def _log_output(self, trainer: Any) -> None:
         output = trainer.state.output
         named = output if isinstance(output, Mapping) else {"loss": output}
         # An output may hold predictions for the metrics, which are not meant to be logged.
-        self._log({name: value for name, value in named.items() if _is_number(value)})
+        self._log(
+            {name: value for name, value in named.items() if _is_number(value) or has_media(value)}
+        )
 
     def _log_epoch(self, trainer: Any) -> None:
         self._log({**trainer.state.metrics, "epoch": trainer.state.epoch})

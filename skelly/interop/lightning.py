@@ -15,6 +15,7 @@ from skelly.base.extras import require
 from skelly.base.messages import only_warning, warn
 from skelly.base.metric_names import warn_if_contrary
 from skelly.folder.checkpoints.records import digest
+from skelly.interop.loggers.media_calls import MediaCalls, has_media
 from skelly.interop.loggers.shards import has_every_shard
 from skelly.interop.loggers.trial_link import TrialLink
 from skelly.interop.tensorboard import BorrowedWriter, SummaryWriter
@@ -23,6 +24,7 @@ from skelly.tracking.checkpoints.adopting import Pairing
 
 __all__ = ["SkellyLogger"]
 
+_AFTER_THE_LAST_BATCH = ("on_train_epoch_end", "on_train_end", "on_fit_end")
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 
 
@@ -37,7 +39,7 @@ _lightning = _package()
 _Logger: Any = _lightning.loggers.Logger
 
 
-class SkellyLogger(_Logger):  # type: ignore[misc]
+class SkellyLogger(MediaCalls, _Logger):  # type: ignore[misc]
     """Records a Trainer's parameters, metrics and checkpoints: `Trainer(logger=SkellyLogger())`.
 
     Inside a running trial it writes to that one. Otherwise it starts its own, with these
@@ -118,6 +120,9 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
         if not _is_rank_zero():
             return
         trainer, checkpoints = self._trainer and self._trainer(), self._checkpoints
+        if metrics and all(map(has_media, metrics.values())):
+            self._link.log(metrics, self._present_step() if step is None else step)
+            return
         if trainer:
             metrics = _with_dtensors(trainer, metrics)
         if (
@@ -129,6 +134,17 @@ class SkellyLogger(_Logger):  # type: ignore[misc]
             checkpoints.scored(_weights(trainer), metrics, step)
         else:
             self._link.log(metrics, step)
+
+    def _is_writing_rank(self) -> bool:
+        return _is_rank_zero()
+
+    def _present_step(self) -> int | None:
+        """Return the step at which Lightning would log a number from the running hook."""
+        if not (trainer := self._trainer and self._trainer()):
+            return None
+        step: int = trainer.fit_loop.epoch_loop._batches_that_stepped
+        hook = trainer.lightning_module._current_fx_name
+        return max(step - 1, 0) if hook in _AFTER_THE_LAST_BATCH else step
 
     def after_save_checkpoint(self, checkpoint_callback: Any) -> None:
         """Take in the checkpoint that a `ModelCheckpoint` has just written."""

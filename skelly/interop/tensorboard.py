@@ -8,9 +8,9 @@ import re
 import sys
 import weakref
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from types import TracebackType
+from types import ModuleType, TracebackType
 from typing import Any
 
 from skelly.base import files
@@ -20,14 +20,26 @@ from skelly.base.params import flatten_params
 from skelly.base.secrets import scrub
 from skelly.base.text import storable
 from skelly.base.values import is_real, same, unwrapped
+from skelly.errors import SkellyError
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.interop.loggers.trial_link import TrialLink
+from skelly.tracking.rows import Remark
 from skelly.tracking.runtime import writers_links
 
 __all__ = ["SummaryWriter"]
 
 _MAX_FILE_NAME_CHARS = 60
+
+# Takes the end of an artifact's name, and its content.
+_KeepArtifact = Callable[[str, bytes], None]
+
+
+def _summaries() -> ModuleType:
+    """A script that logs only scalars loads neither NumPy nor Pillow."""
+    from skelly.interop.loggers import summaries
+
+    return summaries
 
 
 def _unsupported(method: str) -> Callable[..., None]:
@@ -38,7 +50,7 @@ def _unsupported(method: str) -> Callable[..., None]:
 
 
 class SummaryWriter:
-    """Writes scalars, hyper-parameters, images and text to a trial, and no event files.
+    """Writes scalars, hyper-parameters, media and text to a trial, and no event files.
 
     Args:
         log_dir: Names the trial. Writers of `NAME/train` and `NAME/val` share the trial `NAME`.
@@ -156,10 +168,29 @@ class SummaryWriter:
         walltime: float | None = None,
         dataformats: str = "CHW",
     ) -> None:
-        """Keep an image as `artifacts/TAG/STEP.png`."""
-        from skelly.interop.loggers.pictures import picture
+        """Log an image, and keep it as `artifacts/TAG/STEP.png` too."""
+        self._log_images(
+            tag, global_step, lambda: {"": _summaries().picture(img_tensor, dataformats)}
+        )
 
-        self._keep(tag, global_step, ".png", lambda to: picture(img_tensor, dataformats).save(to))
+    def add_image_with_boxes(
+        self,
+        tag: str,
+        img_tensor: Any,
+        box_tensor: Any,
+        global_step: int | None = None,
+        walltime: float | None = None,
+        rescale: float = 1,
+        dataformats: str = "CHW",
+        labels: Sequence[str] | None = None,
+    ) -> None:
+        """Log an image with boxes drawn on it, each given as left, top, right and bottom."""
+
+        def drawn() -> dict[str, Any]:
+            picture = _summaries().picture(img_tensor, dataformats)
+            return {"": _summaries().with_boxes(picture, box_tensor, labels, rescale)}
+
+        self._log_images(tag, global_step, drawn)
 
     def add_images(
         self,
@@ -169,7 +200,7 @@ class SummaryWriter:
         walltime: float | None = None,
         dataformats: str = "NCHW",
     ) -> None:
-        """Keep a batch of images as one grid."""
+        """Log a batch of images as one grid."""
         if isinstance(img_tensor, list) and "N" not in dataformats.upper():
             dataformats = f"N{dataformats}"  # tensorboardX names the axes of a list's items.
         self.add_image(tag, img_tensor, global_step, dataformats=dataformats)
@@ -182,12 +213,67 @@ class SummaryWriter:
         close: bool = True,
         walltime: float | None = None,
     ) -> None:
-        """Keep a matplotlib figure, or a list of them, as images."""
-        step, is_list = self._step(tag, global_step), isinstance(figure, list)
-        for index, each in enumerate(figure if is_list else [figure]):
-            self._keep(tag, step, f"-{index}.png" if is_list else ".png", each.savefig)
-            if close and "matplotlib.pyplot" in sys.modules:
+        """Log a matplotlib figure, or a list of them, as images."""
+        is_list = isinstance(figure, list)
+        figures = {f"-{at}": each for at, each in enumerate(figure)} if is_list else {"": figure}
+        self._log_images(tag, global_step, lambda: figures)
+        if close and "matplotlib.pyplot" in sys.modules:
+            for each in figures.values():
                 sys.modules["matplotlib.pyplot"].close(each)
+
+    def add_audio(
+        self,
+        tag: str,
+        snd_tensor: Any,
+        global_step: int | None = None,
+        sample_rate: int = 44_100,
+        walltime: float | None = None,
+    ) -> None:
+        """Log a sound."""
+        self._log_aside(tag, global_step, lambda _: _summaries().Audio(snd_tensor, sample_rate))
+
+    def add_video(
+        self,
+        tag: str,
+        vid_tensor: Any,
+        global_step: int | None = None,
+        fps: float = 4,
+        walltime: float | None = None,
+        dataformats: str = "NTCHW",
+    ) -> None:
+        """Log a batch of videos as one grid."""
+        self._log_aside(
+            tag, global_step, lambda _: _summaries().video(vid_tensor, dataformats, fps)
+        )
+
+    def add_histogram(
+        self,
+        tag: str,
+        values: Any,
+        global_step: int | None = None,
+        bins: Any = "tensorflow",
+        walltime: float | None = None,
+        max_bins: int | None = None,
+    ) -> None:
+        """Log a histogram. `bins` is their number or their edges; a method's name gives 64."""
+        self._log_aside(tag, global_step, lambda _: _summaries().histogram(values, bins, max_bins))
+
+    def add_histogram_raw(
+        self,
+        tag: str,
+        min: float,
+        max: float,
+        num: int,
+        sum: float,
+        sum_squares: float,
+        bucket_limits: Any,
+        bucket_counts: Any,
+        global_step: int | None = None,
+        walltime: float | None = None,
+    ) -> None:
+        """Log a histogram, given each bucket's upper limit and count."""
+        given = min, max, bucket_limits, bucket_counts
+        self._log_aside(tag, global_step, lambda _: _summaries().raw_histogram(*given))
 
     def add_text(
         self,
@@ -196,27 +282,27 @@ class SummaryWriter:
         global_step: int | None = None,
         walltime: float | None = None,
     ) -> None:
-        """Keep text as `artifacts/TAG/STEP.md`."""
-        text = storable(scrub(str(text_string)))
-        self._keep(tag, global_step, ".md", lambda to: to.write_text(text, encoding="utf-8"))
+        """Log text, and keep it as `artifacts/TAG/STEP.md` too."""
+
+        def remark(keep: _KeepArtifact) -> Remark:
+            text = storable(scrub(str(text_string)))
+            keep(".md", text.encode())
+            return Remark(text)
+
+        self._log_aside(tag, global_step, remark)
 
     # A trial has no place for these. Each warns once, so that a script still runs.
-    add_audio = _unsupported("add_audio")
     add_custom_scalars = _unsupported("add_custom_scalars")
     add_custom_scalars_marginchart = _unsupported("add_custom_scalars_marginchart")
     add_custom_scalars_multilinechart = _unsupported("add_custom_scalars_multilinechart")
     add_embedding = _unsupported("add_embedding")
     add_graph = _unsupported("add_graph")
-    add_histogram = _unsupported("add_histogram")
-    add_histogram_raw = _unsupported("add_histogram_raw")
-    add_image_with_boxes = _unsupported("add_image_with_boxes")
     add_mesh = _unsupported("add_mesh")
     add_onnx_graph = _unsupported("add_onnx_graph")
     add_openvino_graph = _unsupported("add_openvino_graph")
     add_pr_curve = _unsupported("add_pr_curve")
     add_pr_curve_raw = _unsupported("add_pr_curve_raw")
     add_tensor = _unsupported("add_tensor")
-    add_video = _unsupported("add_video")
     export_scalars_to_json = _unsupported("export_scalars_to_json")
 
     def flush(self) -> None:
@@ -267,18 +353,39 @@ class SummaryWriter:
             self._last_step = step
             link.log(self._prefixed(values), _whole(step))
 
-    def _keep(self, tag: str, step: Any, ending: str, write: Callable[[Path], object]) -> None:
-        """Have `write` make `artifacts/TAG/STEP`, whatever characters the tag holds."""
+    def _log_images(self, tag: str, step: Any, pictures: Callable[[], dict[str, Any]]) -> None:
+        """Log pictures, given by what their artifacts' names have after the step."""
+
+        def images(keep: _KeepArtifact) -> object:
+            made = {end: _summaries().Image(each) for end, each in pictures().items()}
+            for end, image in made.items():
+                keep(f"{end}.png", image.encoded().content)
+            return list(made.values())
+
+        self._log_aside(tag, step, images)
+
+    def _log_aside(self, tag: str, step: Any, make: Callable[[_KeepArtifact], object]) -> None:
+        """Log media or text, which only the rank that writes ever makes."""
         if (link := self._opened()) is None:
             return
-        name = _file_name(f"{_whole(self._step(tag, step))!s:0>6}") + ending
-        with link.writing() as recorder, only_warning():
+        step = _whole(self._step(tag, step))
+
+        def keep(ending: str, content: bytes) -> None:
+            """Write `artifacts/TAG/STEP`, whatever characters the tag holds."""
+            parts = [_file_name(part) for part in f"{self._prefix}{tag}".split("/") if part]
+            folder = TrialDir(link.dir).artifacts.joinpath(*parts)
+            folder.mkdir(parents=True, exist_ok=True)
+            with files.replacing(folder / (_file_name(f"{step!s:0>6}") + ending)) as draft:
+                draft.write_bytes(content)
+
+        with link.writing() as recorder:
             if recorder is not None:
-                parts = [_file_name(part) for part in f"{self._prefix}{tag}".split("/") if part]
-                folder = TrialDir(recorder.dir).artifacts.joinpath(*parts)
-                folder.mkdir(parents=True, exist_ok=True)
-                with files.replacing(folder / name) as draft:
-                    write(draft)
+                try:
+                    value = make(keep)
+                except (SkellyError, OSError) as error:
+                    warn(f"Training goes on, but {tag!r} is not recorded: {error}")
+                else:
+                    link.log(self._prefixed({tag: value}), step)
 
 
 class BorrowedWriter(SummaryWriter):

@@ -168,3 +168,21 @@ def test_each_name_s_first_non_finite_value_is_announced_once_written(stream, tm
     assert heard == [("b", -math.inf, 1, 2)]
     rows.close()
     assert heard[1:] == [("a", math.inf, 7, 4)]
+
+
+def test_gradients_wait_with_their_row_and_media_waits_for_nothing(stream, eventually):
+    model = torch.nn.Linear(1, 1, bias=False)
+    model.weight.grad = torch.full((1, 1), 3.0)
+    with skelly.trial("proj") as trial:
+        skelly.watch_gradients(model, every=1)
+        optimizer = torch.optim.SGD(model.parameters())
+        optimizer.step()
+        skelly.metric(x=1.0)
+        assert written() == []
+        stream.run()
+        eventually(lambda: written() == [1.0])
+        optimizer.step()
+        skelly.metric(x=torch.tensor(2.0), spread=skelly.Histogram([1]))
+        assert b"spread" in (trial.dir / "metrics.jsonl").read_bytes()
+    assert skelly.Project("proj").metrics()["gradient_norms/weight"].tolist() == [3, 3]
+    assert set(stream.callers) == {"MainThread"}

@@ -24,10 +24,11 @@ from skelly.tracking.checkpoints.adopting import Adopter, Pairing
 from skelly.tracking.checkpoints.restoring import everything_in
 from skelly.tracking.ending.crashes import CrashWatch
 from skelly.tracking.lifecycle import Trial, end_as, followed_dir, opened_from
+from skelly.tracking.media.value import listed
 from skelly.tracking.notices import call_site
 from skelly.tracking.recorder import Recorder
 from skelly.tracking.reopening import reopen
-from skelly.tracking.rows import is_on_accelerator
+from skelly.tracking.rows import Remark, is_on_accelerator
 from skelly.tracking.runtime import owning_links
 
 
@@ -220,6 +221,8 @@ def _loggable(values: Mapping[Any, Any]) -> dict[str, Any]:
                 # The journal reads a device's tensor without making training wait for it.
                 if is_on_accelerator(value):
                     check_one_element(name, value)
+                    row[name] = value
+                elif type(value) is Remark or listed(name, value) is not None:
                     row[name] = value
                 else:
                     row[name] = metric_value(name, value)

@@ -16,6 +16,7 @@ from skelly.folder import media
 from skelly.tracking.media.arrays import Array, as_array
 from skelly.tracking.media.value import Keep, Media
 
+DEFAULT_BINS = 64
 MAX_BINS = 4_096
 
 _WANTED = "A histogram takes real numbers"
@@ -32,7 +33,7 @@ class Histogram(Media):
 
     kind = "histogram"
 
-    def __init__(self, values: Any, bins: int = 64) -> None:
+    def __init__(self, values: Any, bins: int = DEFAULT_BINS) -> None:
         is_count = isinstance(bins, numbers.Integral) and not isinstance(bins, bool)
         if not is_count or not 1 <= bins <= MAX_BINS:
             raise SkellyError(

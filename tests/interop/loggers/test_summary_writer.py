@@ -141,13 +141,13 @@ def test_figures_and_text_stay_inside_the_trial():
 def test_what_cannot_be_recorded_warns_once_and_stops_nothing(capsys):
     with SummaryWriter() as writer:
         for step in (0, 1.5):
-            writer.add_histogram("weights", np.ones(3), step)
+            writer.add_embedding(np.ones((3, 2)), global_step=step)
             writer.add_scalar("vector", np.ones(3), step)
             writer.add_image("image", np.ones((2, 9, 9)), step)
             writer.add_scalar("iteration", 4, step)
     assert rows() == [{"iteration": 0, "iteration_": 4}, {"iteration": 1, "iteration_": 4}]
     warnings = capsys.readouterr().err
-    assert [warnings.count(text) for text in ("add_histogram", "'vector'", "2 channels")] == [1] * 3
+    assert [warnings.count(text) for text in ("add_embedding", "'vector'", "2 channels")] == [1] * 3
 
 
 @pytest.mark.parametrize(
