@@ -168,7 +168,6 @@ def dashboard_data(project: Path) -> dict:
     """Gather what the dashboard asks for before its first chart."""
     from skelly.dashboard import data
     from skelly.dashboard.confinement import confined
-    from skelly.postprocess.curves import excerpt
     from skelly.postprocess.view import View
 
     def gather(whole: View) -> dict:

@@ -109,9 +109,16 @@ def read_curve(
     reader: Reader, trial_id: str, name: str
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Return a metric's iterations and values, as logged. Text counts as NaN."""
+    return read_series(reader, trial_id, name)[1:]
+
+
+def read_series(
+    reader: Reader, trial_id: str, name: str
+) -> tuple[NDArray[np.uint32], NDArray[np.int64], NDArray[np.float64]]:
+    """Return a metric's row numbers, and then what `read_curve` does."""
     series_id = reader.series_id(trial_id, name)
     if series_id is None:
-        return np.zeros(0, np.int64), np.zeros(0)
+        return np.zeros(0, np.uint32), np.zeros(0, np.int64), np.zeros(0)
     length = reader.length(series_id)
     rows, x, y = np.empty(length, np.uint32), np.empty(length, np.int64), np.empty(length)
     end = 0
@@ -123,7 +130,7 @@ def read_curve(
     for iterations in axis_at(reader, trial_id, "iteration", rows):
         start, end = end, end + len(iterations)
         x[start:end] = iterations
-    return x, y
+    return rows, x, y
 
 
 def _as_floats(block: Block) -> NDArray[Any]:

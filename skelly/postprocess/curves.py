@@ -1,30 +1,37 @@
-"""A metric's curve: its x-axis, its smoothing, its mean over seeds, and its thinning for a chart.
+"""A metric's curve: its x-axis, its smoothing and its mean over seeds, from all of its values.
 
-The dashboard's series.js does the same arithmetic in the browser, and one table of cases in
-tests/dashboard/test_browser.py holds it to this module.
+`skelly plot`, `skelly watch` and the dashboard draw what this module computes. A report file has
+only itself, so charts/arithmetic.js does the same, and tests/plugins/curve_cases.py holds the two
+together.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skelly.folder.forks import Parent
-from skelly.index.arrays import read_curve
+from skelly.folder.history import reopened_metrics
+from skelly.folder.project_dir import ProjectDir
+from skelly.index.arrays import read_series
 from skelly.index.queries import Reader
 
 Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
 
 # The axes that every trial has. Any other is a metric, which may stand still or turn back.
 AXES = ("iteration", "time")
 TIME = "logged_at"
+_OF_EVERY_ROW = ("iteration", TIME)
 
 # Squares of larger values overflow, and they are as good as infinite on any axis.
 _LARGEST = 1e150
+# An ancestor's rows are numbered this far below those of the trial that forked from it.
+_GENERATION = 2**32
 
 
 class Limits(NamedTuple):
@@ -73,9 +80,33 @@ class Curve:
         return Curve(np.clip(points[0], *x), *points[1:])
 
     def thinned(self, points: int) -> Curve:
-        """Return about as many points, among them every spike."""
-        kept = thin(self.y, points)
+        """Return about as many of its points, which at a picture's size look like all of them."""
+        edges = [] if self.spread is None else [self.y - self.spread, self.y + self.spread]
+        line = np.where(np.isnan(self.x), np.nan, self.y)
+        kept = np.unique(np.concatenate([thin(values, points) for values in (line, *edges)]))
         return Curve(self.x[kept], self.y[kept], None if self.spread is None else self.spread[kept])
+
+
+class Series(NamedTuple):
+    """One name's values, in the order logged.
+
+    Attributes:
+        rows: Their rows' numbers, which are negative for those that a fork inherited.
+    """
+
+    rows: Integers
+    iterations: Integers
+    values: Floats
+
+    def part(self, index: slice | NDArray[np.intp] | NDArray[np.bool_]) -> Series:
+        """Return some of the values."""
+        return Series(self.rows[index], self.iterations[index], self.values[index])
+
+    def by_iteration(self) -> Series:
+        """Return the values by ascending iteration, and as logged within one."""
+        if is_ascending(self.iterations):
+            return self
+        return self.part(np.argsort(self.iterations, kind="stable"))
 
 
 class Branch(NamedTuple):
@@ -83,65 +114,112 @@ class Branch(NamedTuple):
 
     Attributes:
         ancestors: Each with the iteration at which it was left, the root first.
+        project: Where to see which metrics `reopen` logged.
     """
 
     reader: Reader
     trial_id: str
     ancestors: Sequence[Parent] = ()
+    project: ProjectDir | None = None
 
-    def read(self, name: str) -> tuple[NDArray[np.int64], Floats]:
-        """Return iterations and values as logged, with times that run on from the first row."""
-        x, y = self._read(self.trial_id, name)
-        for trial_id, iteration in reversed(self.ancestors) if len(x) else ():
-            earlier_x, earlier_y = self._read(trial_id, name)
+    def read(self, name: str, *, as_axis: bool = False) -> Series:
+        """Return a metric, with NaN for what cannot be drawn. Times run on from the first row.
+
+        Args:
+            as_axis: Whether to keep all that was inherited, for the sake of other metrics' rows.
+        """
+        series = self._read(self.trial_id, name)
+        if not (len(series.rows) or as_axis):
+            return series
+        for depth, (trial_id, iteration) in enumerate(reversed(self.ancestors), start=1):
+            earlier = self._read(trial_id, name)
+            is_inherited = earlier.iterations <= iteration
             # Where the fork has logged an iteration itself, its own value stands.
-            shown = (earlier_x <= iteration) & (earlier_x < x.min())
+            is_before = earlier.iterations < series.iterations.min(initial=iteration + 1)
             if name == TIME:
-                y = y + earlier_y[shown].max(initial=0.0)
-            x, y = np.append(earlier_x[shown], x), np.append(earlier_y[shown], y)
-        return x, y
+                series.values[:] += earlier.values[is_inherited & is_before].max(initial=0.0)
+            earlier = earlier.part(is_inherited if as_axis else is_inherited & is_before)
+            earlier.rows[:] -= depth * _GENERATION
+            series = Series(*map(np.append, earlier, series))
+        return series
 
-    def _read(self, trial_id: str, name: str) -> tuple[NDArray[np.int64], Floats]:
-        iterations, values = read_curve(self.reader, trial_id, name)
-        return iterations, values - values[:1] if name == TIME else values
+    def _read(self, trial_id: str, name: str) -> Series:
+        rows, iterations, values = read_series(self.reader, trial_id, name)
+        if name == TIME:
+            values = values - values[:1]
+        values[(values > _LARGEST) | (values < -_LARGEST)] = np.nan
+        return Series(rows.astype(np.int64), iterations, values)
+
+    def logged_later(self) -> set[str]:
+        """Name the metrics that `reopen` logged, whose rows' order says nothing of training."""
+        if self.project is None:
+            return set()
+        trials = [self.trial_id, *(ancestor.trial_id for ancestor in self.ancestors)]
+        return {name for each in trials for name in reopened_metrics(self.project.trial(each))}
 
 
-def trial_curve(rows: Branch, metric: str, x: str = "iteration", smooth: float = 0.0) -> Curve:
-    """Return one trial's curve, which is empty if it never logged the metric.
+class Axis:
+    """Says where on an x-axis the rows of one trial's metric lie.
 
     Args:
-        x: "iteration", "time" or a metric. Along the last two, points stay as they were logged.
-        smooth: The weight that a moving average gives to the past.
+        x: "iteration", `TIME` or a metric.
     """
-    iterations, values = _read_drawable(rows, metric)
-    if x == "iteration":
-        order = _ascending(iterations)
-        return Curve(iterations[order].astype(float), smoothed(values[order], smooth))
-    axis = _read_drawable(rows, TIME if x == "time" else x)
-    curve = Curve(_matched(iterations, *axis), smoothed(values, smooth))
-    return curve if x in AXES else pooled(curve)
+
+    def __init__(self, branch: Branch, metric: str, x: str) -> None:
+        self._axis = None if x == "iteration" else branch.read(x, as_axis=True)
+        self._is_late = x not in _OF_EVERY_ROW and not branch.logged_later().isdisjoint((metric, x))
+
+    def place(self, series: Series) -> Floats:
+        """Return each row's own value of the axis, or else the last one logged before it.
+
+        That is NaN for a row before the axis' first. Where `reopen` logged either name, "before"
+        goes by iteration.
+        """
+        if (axis := self._axis) is None:
+            return series.iterations.astype(float)
+        if np.array_equal(axis.rows, series.rows):
+            return axis.values
+        rows, values = np.append(axis.rows, 2**62), np.append(axis.values, np.nan)
+        at = axis.rows.searchsorted(series.rows, "right") - 1
+        if not self._is_late:
+            return values[at]
+        ordered = axis.by_iteration()
+        earlier = ordered.iterations.searchsorted(series.iterations, "right") - 1
+        is_own = rows[at] == series.rows
+        return np.where(is_own, values[at], np.append(ordered.values, np.nan)[earlier])
 
 
-def excerpt(
-    rows: Branch,
-    metric: str,
-    points: int,
-    span: tuple[float, float] = (-np.inf, np.inf),
-) -> dict[str, Any] | None:
-    """Return a metric by ascending iteration, thinned within `span`, or None if never logged.
+class Points(NamedTuple):
+    """Every value of one trial's metric, each at its place on an x-axis.
 
-    If it was logged in another order, `order` has each point's place in that one.
+    Attributes:
+        inherited: How many of the first are those of the trials that it forked from.
+        pools: Whether neighbours that share an x are drawn as one.
     """
-    x, y = rows.read(metric)
-    if not len(x):
-        return None
-    order = _ascending(x)
-    x, y = x[order], (np.round(y, 3) if metric == TIME else y)[order]
-    # One point past each end, so that the line reaches the chart's edges.
-    start = max(0, int(x.searchsorted(span[0])) - 1)
-    kept = start + thin(y[start : x.searchsorted(span[1], "right") + 1], points)
-    found = {"x": x[kept], "y": y[kept], "total": len(x)}
-    return found if isinstance(order, slice) else found | {"order": order[kept]}
+
+    x: Floats
+    y: Floats
+    inherited: int
+    pools: bool
+
+    def curve(self, smooth: float = 0.0) -> Curve:
+        """Return the line, given the weight that a moving average puts on the past."""
+        curve = Curve(self.x, smoothed(self.y, smooth))
+        return pooled(curve) if self.pools else curve
+
+
+def trial_points(branch: Branch, metric: str, x: str = "iteration") -> Points:
+    """Return one trial's values along an `Axis`: by iteration, or else in the order logged."""
+    series = branch.read(metric)
+    series = series.by_iteration() if x == "iteration" else series
+    places = Axis(branch, metric, x).place(series) if len(series.rows) else np.empty(0)
+    inherited = int(np.count_nonzero(series.rows < 0)) if branch.ancestors else 0
+    return Points(places, series.values, inherited, x not in _OF_EVERY_ROW)
+
+
+def trial_curve(branch: Branch, metric: str, x: str = "iteration", smooth: float = 0.0) -> Curve:
+    """Return one trial's curve by "iteration", "time" or a metric. It may be empty."""
+    return trial_points(branch, metric, TIME if x == "time" else x).curve(smooth)
 
 
 def smoothed(values: Floats, weight: float) -> Floats:
@@ -169,7 +247,8 @@ def mean_curve(curves: Sequence[Curve]) -> Curve:
     A mean of those that remain would jump as each one ended, though none of them had moved.
     """
     xs = [curve.x[~np.isnan(curve.x)] for curve in curves]
-    grid = np.unique(np.concatenate(xs))
+    others = [x for x in xs[1:] if not np.array_equal(x, xs[0])]
+    grid = xs[0] if not others and _is_rising(xs[0]) else np.unique(np.concatenate([xs[0], *others]))
     first, last = max(x.min(initial=np.inf) for x in xs), min(x.max(initial=-np.inf) for x in xs)
     grid = grid[(first <= grid) & (grid <= last)]
     mean, squares = np.zeros((2, len(grid)))
@@ -193,51 +272,42 @@ def _split_at(level: float, along: int, points: Floats) -> Floats:
 
 
 def thin(values: Floats, points: int) -> NDArray[np.intp]:
-    """Return about `points` ascending indices: both ends, and each bucket's lowest and highest.
+    """Return about `points` ascending indices: both ends, and three from each bucket.
 
-    So a spike survives however far a curve is thinned, and so does a bucket with no finite value.
+    They are its lowest, its highest and its first gap, so that neither a spike nor a gap is lost.
+    They are for drawing only: their mean is not that of the values.
     """
     count = len(values)
     if count <= points:
         return np.arange(count)
-    size = -(-count // max(1, (points - 2) // 2))
+    size = -(-count // max(1, (points - 2) // 3))
     buckets = np.pad(values, (0, -count % size), mode="edge").reshape(-1, size)
     finite = np.isfinite(buckets)
     starts = np.arange(len(buckets)) * size
     lowest = starts + np.where(finite, buckets, np.inf).argmin(axis=1)
     highest = starts + np.where(finite, buckets, -np.inf).argmax(axis=1)
-    return np.unique(np.concatenate([[0, count - 1], lowest, highest]))
+    gaps = (starts + finite.argmin(axis=1))[~finite.all(axis=1)]
+    return np.unique(np.concatenate([[0, count - 1], lowest, highest, gaps]))
 
 
-def _read_drawable(rows: Branch, name: str) -> tuple[NDArray[np.int64], Floats]:
-    iterations, values = rows.read(name)
-    values[(values > _LARGEST) | (values < -_LARGEST)] = np.nan
-    return iterations, values
+def is_ascending(values: Floats | Integers) -> bool:
+    """Say whether no value is below the one before it."""
+    return bool((values[:-1] <= values[1:]).all())
 
 
-def _ascending(iterations: NDArray[np.int64]) -> slice | NDArray[np.intp]:
-    """Return the index that sorts iterations, which copies nothing if they are in order."""
-    is_sorted = (iterations[:-1] <= iterations[1:]).all()
-    return slice(None) if is_sorted else np.argsort(iterations, kind="stable")
-
-
-def _matched(iterations: NDArray[np.int64], at: NDArray[np.int64], axis: Floats) -> Floats:
-    """Return an axis' values at some iterations: row for row if they are its own."""
-    if np.array_equal(at, iterations):
-        return axis
-    order = _ascending(at)
-    return _interpolated(iterations, at[order], axis[order])
+def _is_rising(values: Floats) -> bool:
+    return bool((values[:-1] < values[1:]).all())
 
 
 def _resampled(curve: Curve, grid: Floats) -> Floats:
-    """Interpolate, after merging the values that share an x."""
+    """Interpolate, after merging the values that share an x. A curve is never extended."""
+    if np.array_equal(curve.x, grid):
+        return curve.y
     placed = ~np.isnan(curve.x)
-    x, slots = np.unique(curve.x[placed], return_inverse=True)
-    return _interpolated(grid, x, np.bincount(slots, curve.y[placed]) / np.bincount(slots))
-
-
-def _interpolated(positions: NDArray[Any], x: NDArray[Any], y: Floats) -> Floats:
-    """A curve is never extended: it has no value before its first x or after its last."""
+    x, y = curve.x[placed], curve.y[placed]
     if not len(x):
-        return np.full(len(positions), np.nan)
-    return np.asarray(np.interp(positions, x, y, left=np.nan, right=np.nan))
+        return np.full(len(grid), np.nan)
+    if not _is_rising(x):
+        x, slots = np.unique(x, return_inverse=True)
+        y = np.bincount(slots, y) / np.bincount(slots)
+    return np.asarray(np.interp(grid, x, y, left=np.nan, right=np.nan))

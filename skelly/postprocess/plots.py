@@ -15,9 +15,10 @@ import numpy as np
 from skelly.base.metric_names import is_timing
 from skelly.errors import SkellyError, UsageError, suggest
 from skelly.index.queries import TrialEntry
-from skelly.postprocess.curves import AXES, OPEN, Curve, Limits, mean_curve
+from skelly.postprocess.curves import AXES, OPEN, Curve, Limits
 from skelly.postprocess.findings import Listing, Question
 from skelly.postprocess.grouping import CONFIG, Grouping, column_list
+from skelly.postprocess.seed_means import choose_seeds, mean_of_seeds
 from skelly.postprocess.selection import NothingToRank
 from skelly.postprocess.view import View
 
@@ -307,9 +308,14 @@ def _chart(
             [curve] = own.values()
         else:
             placed = [trial for trial in group if not np.isnan(own[trial.id].x).all()]
-            seeds = _seeds(view, placed, grouping, chart)
-            repeats += sum(map(len, seeds)) - len(seeds)
-            curve = _mean([[own[trial.id] for trial in seed] for seed in seeds], chart)
+            seeds = choose_seeds(placed, view.summaries(metric), grouping.places)
+            chart.counts.append(len(seeds.trials))
+            chart.left_out.update(seeds.left_out)
+            chart.unfinished.update(seeds.unfinished)
+            repeats += seeds.repeats
+            mean = mean_of_seeds([[own[trial.id] for trial in seed] for seed in seeds.trials])
+            chart.cut_short.extend(filter(None, [mean.cut_short]))
+            curve = mean.curve
         curve = curve.within(request.xlim)
         chart.curves.append(curve.thinned(_MAX_POINTS) if request.x in AXES else curve)
     return replace(chart, gaps=dict(+gaps), repeats=repeats)
@@ -322,49 +328,6 @@ def _gaps(curve: Curve, request: PlotRequest) -> dict[str, int]:
         "is too low for --log somewhere": int(request.log and (curve.y <= 0).any()),
         "is missing": int(not len(curve.y)),
     }
-
-
-def _seeds(
-    view: View, trials: Sequence[TrialEntry], grouping: Grouping, chart: Chart
-) -> list[list[TrialEntry]]:
-    """Choose the trials of a mean, by seed, and count in the chart those that are not sound.
-
-    As in the report, those are left out. Where that leaves none, each seed's longest is drawn.
-    """
-    summaries = view.summaries(chart.metric)
-
-    def flaw(trial: TrialEntry) -> str | None:
-        last = summaries[trial.id].last
-        if trial.status != "completed":
-            return trial.status
-        return "diverged" if last is None or not math.isfinite(last) else None
-
-    sound = [trial for trial in trials if not flaw(trial)]
-    seeds = defaultdict(list)
-    for trial in sound or trials:
-        seeds[grouping.places[trial.id]].append(trial)
-    if sound:
-        chart.left_out.update(filter(None, map(flaw, trials)))
-        return list(seeds.values())
-    longest = [max(same, key=lambda trial: trial.row_count) for same in seeds.values()]
-    chart.unfinished.update(filter(None, map(flaw, longest)))
-    return [[trial] for trial in longest]
-
-
-def _mean(seeds: list[list[Curve]], chart: Chart) -> Curve:
-    """Average each seed's repeats and then the seeds, and note in the chart what that covers."""
-    chart.counts.append(len(seeds))
-    curves = [
-        same[0] if len(same) == 1 else replace(mean_curve(same), spread=None) for same in seeds
-    ]
-    if not curves:
-        return Curve(np.empty(0), np.empty(0))
-    mean = mean_curve(curves) if len(curves) > 1 else curves[0]
-    longest = max(float(np.nanmax(curve.x)) for same in seeds for curve in same)
-    end = float(np.nanmax(mean.x)) if len(mean.x) else math.nan
-    if end != longest:
-        chart.cut_short.append((end, longest))
-    return mean
 
 
 def _require_a_point(charts: Sequence[Chart], request: PlotRequest) -> None:
