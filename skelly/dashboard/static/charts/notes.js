@@ -1,0 +1,83 @@
+// What a chart says of all that it averages, hides or leaves out.
+import { drawn, within } from "#charts/layers.js";
+import { axisLabel } from "#charts/settings.js";
+import { count, format } from "#core/format.js";
+
+/** @typedef {{kind: string, text: string}} Note */
+/** @typedef {import("#charts/reply.js").Curve & {label: string}} Named */
+
+const MOST_NAMED = 2;
+
+/** @param {{label: string}[]} some */
+function whose(some) {
+  const names = [...new Set(some.map(({ label }) => label))];
+  return names.length > MOST_NAMED ? count(names.length, "line") : names.join(" and ");
+}
+
+/** @param {[string, unknown, () => string][]} notes A kind, whether it holds, and its text. @returns {Note[]} */
+const holding = (notes) =>
+  notes.filter(([, holds]) => holds).map(([kind, , text]) => ({ kind, text: text() }));
+
+/** @param {import("#charts/layers.js").Scene} scene @param {{isEmpty: boolean, isCut: boolean}} fit @param {boolean} isZoomed */
+export function sceneNotes({ layers, xRange, isLog }, { isEmpty, isCut }, isZoomed) {
+  /** @param {(stretch: import("#charts/reply.js").Stretch) => boolean} test */
+  const having = (test) => layers.filter(({ stretches }) => within(stretches, xRange).some(test));
+  const gapped = having(({ gaps }) => gaps > 0);
+  const tooLow = isLog ? having((stretch) => stretch.low <= 0 || drawn(stretch) <= 0) : [];
+  const isOutside = isZoomed && isEmpty && !having(() => true).length;
+  return holding([
+    ["outside", isOutside && layers.length, () => "Nothing was logged in the zoomed range."],
+    ["gaps", gapped.length, () => `NaN or ∞ in ${whose(gapped)}, marked at the foot.`],
+    ["log", tooLow.length, () => `The log scale hides values of 0 or less in ${whose(tooLow)}.`],
+    ["outliers", isCut, () => "Outliers lie off the chart."],
+  ]);
+}
+
+/** "2 failed, 1 running". @param {(Record<string, number> | undefined)[]} counts */
+function tally(counts) {
+  const totals = new Map();
+  for (const [flaw, n] of counts.flatMap((each) => Object.entries(each ?? {}))) {
+    totals.set(flaw, (totals.get(flaw) ?? 0) + n);
+  }
+  return [...totals].map(([flaw, n]) => `${n} ${flaw}`).join(", ");
+}
+
+/**
+ * @param {Named[]} curves @param {{label: string, why: string}[]} refused
+ * @param {{label: string}[]} absent The lines that never logged it.
+ * @param {string | null} x Null for bars, which have no x-axis.
+ */
+export function curveNotes(curves, refused, absent, x) {
+  const along = x === null ? [] : curves;
+  const axis = axisLabel(x ?? "");
+  const [leftOut, unfinished] = [curves.map((c) => c.leftOut), curves.map((c) => c.unfinished)].map(tally);
+  const unplaced = along.filter((curve) => curve.unplaced);
+  const lost = unplaced.reduce((total, curve) => total + curve.unplaced, 0);
+  const apart = along.filter(({ cutShort }) => cutShort && Number.isNaN(cutShort[0]));
+  const cut = along.filter((curve) => curve.cutShort && !apart.includes(curve));
+  const [end, longest] = cut.length === 1 ? (cut[0].cutShort ?? []).map((at) => format(at)) : [];
+  const rough = along.filter((curve) => curve.isApproximate);
+  const hasSpread = rough.some(({ stretches }) => stretches.spread);
+  const [noRoom, noAxis] = ["room", "axis"].map((why) => refused.filter((each) => each.why === why));
+  const notes = holding([
+    ["absent", absent.length, () => `Not logged by ${whose(absent)}.`],
+    ["unplaced", lost, () => `Not drawn: ${count(lost, "value")} of ${whose(unplaced)} with no ${axis} logged by then.`],
+    ["left-out", leftOut, () => `Means leave out trials: ${leftOut}.`],
+    ["unfinished", unfinished, () => `For lack of better ones, means use trials: ${unfinished}.`],
+    ["apart", apart.length, () => `No mean for ${whose(apart)}, whose seeds share no range of ${axis}.`],
+    ["cut-short", cut.length, () => `The mean of ${whose(cut)} ends with its shortest seed${end ? `, at ${end} of ${longest}` : ""}.`],
+    ["no-room", noRoom.length, () => `This file has no room for ${whose(noRoom)}.`],
+    ["no-axis", noAxis.length, () => `This file holds too little of ${whose(noAxis)} to draw by ${axis}.`],
+    ["approximate", rough.length, () => `Approximate (≈): worked out from this file's thinned curves${hasSpread ? ", which understate the deviation" : ""}.`],
+  ]);
+  if (refused.length || rough.length) notes.push({ kind: "command", text: "skelly ui has it all." });
+  return notes;
+}
+
+/** @param {import("#charts/reply.js").Band} band @param {number} asked @param {number} all How many others there are. */
+export function bandNote({ trials, refused }, asked, all) {
+  const sample = asked < all ? `, from an even sample of ${all.toLocaleString("en")}` : "";
+  const missing = refused ? `; this file lacks ${refused} more` : "";
+  const text = `Grey: quartiles of ${count(trials, "other trial")}${sample}${missing}.`;
+  return { kind: sample ? "sampled-band" : "band", text };
+}
