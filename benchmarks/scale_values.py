@@ -168,13 +168,17 @@ def dashboard_data(project: Path) -> dict:
     """Gather what the dashboard asks for before its first chart."""
     from skelly.dashboard import data
     from skelly.dashboard.confinement import confined
+    from skelly.dashboard.parts import ANSWERS
+    from skelly.dashboard.query import Query
     from skelly.postprocess.view import View
 
     def gather(whole: View) -> dict:
         view = confined(whole)
-        data.to_json(data.overview(view, "loss"))
-        data.to_json(data.verdict(view, "loss", None))
-        return excerpt(view.branch(view.trials[0].id), "loss", 1000)
+        for name in ("overview", "verdict"):
+            data.to_json(ANSWERS[name](view, Query({"metric": "loss"})))
+        lines = [{"key": "first", "trials": [view.trials[0].id]}]
+        [curve] = ANSWERS["curves"](view, Query({"metrics": ["loss"], "lines": lines}))["curves"]
+        return curve["stretches"]
 
     return View.read(skelly.Project(project).index, gather)
 
@@ -263,7 +267,10 @@ WORKS = {
     ),
     "dashboard": Work(
         dashboard_data,
-        lambda curve, found: (curve["total"], min(curve["y"])) == (found["loss"][0], found["best"]),
+        lambda curve, found: (
+            (sum(curve.get("count", [len(curve["mean"])])), min(curve.get("low", curve["mean"])))
+            == (found["loss"][0], found["best"])
+        ),
         ("skelly.dashboard.data",),
     ),
 }

@@ -32,6 +32,7 @@ _OF_EVERY_ROW = ("iteration", TIME)
 _LARGEST = 1e150
 # An ancestor's rows are numbered this far below those of the trial that forked from it.
 _GENERATION = 2**32
+_BLOCK = 32
 
 
 class Limits(NamedTuple):
@@ -223,13 +224,33 @@ def trial_curve(branch: Branch, metric: str, x: str = "iteration", smooth: float
 
 
 def smoothed(values: Floats, weight: float) -> Floats:
-    """Return the exponential moving average, unbiased at its start. Gaps stay gaps."""
+    """Return the exponential moving average, unbiased at its start. Gaps stay gaps.
+
+    It is pandas' `ewm(alpha=1 - weight, ignore_na=True)`, which takes longer to import than this
+    takes on ten million values.
+    """
     if not weight:
         return values
-    import pandas as pd
+    if (is_gap := np.isnan(values)).any():
+        average = values.copy()
+        average[~is_gap] = smoothed(values[~is_gap], weight)
+        return average
+    average = _decayed_sums(values, weight)
+    # The weights' sum soon stops growing.
+    masses = _decayed_sums(np.ones(min(len(values), int(40 / (1 - weight)))), weight)
+    average[: len(masses)] /= masses
+    average[len(masses) :] *= 1 - weight
+    return average
 
-    average = pd.Series(values).ewm(alpha=1 - weight, ignore_na=True).mean().to_numpy()
-    return np.where(np.isnan(values), np.nan, average)
+
+def _decayed_sums(values: Floats, weight: float) -> Floats:
+    """Return each `values[i] + weight * sums[i - 1]`: within blocks first, and then across them."""
+    steps = np.arange(_BLOCK)
+    kernel = np.triu(weight ** np.abs(steps - steps[:, None]))
+    sums = np.pad(values, (0, -len(values) % _BLOCK)).reshape(-1, _BLOCK) @ kernel
+    if len(sums) > 1:
+        sums[1:] += _decayed_sums(sums[:-1, -1], weight**_BLOCK)[:, None] * (weight * kernel[0])
+    return np.asarray(sums.ravel()[: len(values)])
 
 
 def pooled(curve: Curve) -> Curve:
@@ -248,7 +269,9 @@ def mean_curve(curves: Sequence[Curve]) -> Curve:
     """
     xs = [curve.x[~np.isnan(curve.x)] for curve in curves]
     others = [x for x in xs[1:] if not np.array_equal(x, xs[0])]
-    grid = xs[0] if not others and _is_rising(xs[0]) else np.unique(np.concatenate([xs[0], *others]))
+    grid = (
+        xs[0] if not others and _is_rising(xs[0]) else np.unique(np.concatenate([xs[0], *others]))
+    )
     first, last = max(x.min(initial=np.inf) for x in xs), min(x.max(initial=-np.inf) for x in xs)
     grid = grid[(first <= grid) & (grid <= last)]
     mean, squares = np.zeros((2, len(grid)))

@@ -232,7 +232,8 @@ class View:
         from skelly.postprocess.lineage import drawn_ancestors
 
         trial = self.whole._by_id.get(trial_id)
-        return Branch(self.reader, trial_id, drawn_ancestors(self.project, trial) if trial else ())
+        ancestors = drawn_ancestors(self.project, trial) if trial else ()
+        return Branch(self.reader, trial_id, ancestors, self.project)
 
     # Which is best.
 

@@ -89,7 +89,9 @@ class _File:
                 done.add(trial.id)
         return done
 
-    def _add(self, trial: TrialEntry, summaries: list[Summary], allowance: int, floor: float) -> bool:
+    def _add(
+        self, trial: TrialEntry, summaries: list[Summary], allowance: int, floor: float
+    ) -> bool:
         branch = branch_of(self._view, trial)
         clock, late = Axis(branch, TIME, TIME), branch.logged_later()
         if trial.id not in self.trials:

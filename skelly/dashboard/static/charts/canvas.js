@@ -7,6 +7,8 @@ import { paint } from "#charts/paint.js";
 import { Readout } from "#charts/readout.js";
 import { middle } from "#charts/reply.js";
 import { linearTicks, logTicks, tickText } from "#charts/ticks.js";
+import { useStore } from "#core/store.js";
+import { highlighted } from "#core/study.js";
 import { cssColor, useTheme } from "#core/theme.js";
 
 /** @typedef {import("#charts/layers.js").Scene} Scene */
@@ -61,7 +63,9 @@ function xTicks({ layers }, low, high, width) {
   const rough = linearTicks(low, high, Math.max(2, Math.floor(width / 56)));
   const room = 24 + 7 * Math.max(...rough.map((tick) => tickText(tick).length));
   const ticks = room > 56 ? linearTicks(low, high, Math.max(2, Math.floor(width / room))) : rough;
-  const isCounted = layers.every((layer) => layer.stretches.every((s) => Number.isInteger(s.first)));
+  const isCounted = layers.every((layer) =>
+    layer.stretches.every((s) => Number.isInteger(s.first)),
+  );
   const whole = ticks.filter(Number.isInteger);
   return isCounted && whole.length ? whole : ticks;
 }
@@ -70,12 +74,13 @@ function xTicks({ layers }, low, high, width) {
 export function Canvas({ scene, title, xLabel, isZoomed, onZoom }) {
   const holder = useRef(/** @type {HTMLDivElement | null} */ (null));
   const latest = useRef(scene);
-  latest.current = scene;
   const [plot, setPlot] = useState(/** @type {uPlot | null} */ (null));
   const [pointer, setPointer] = useState(/** @type {Pointer | null} */ (null));
   const [dragFrom, setDragFrom] = useState(/** @type {number | null} */ (null));
   const fingers = useRef(/** @type {Map<number, number>} */ (new Map()));
   const theme = useTheme();
+  const pointed = useStore(highlighted);
+  const focus = scene.layers.find(({ key }) => key === pointed)?.key;
 
   useLayoutEffect(() => {
     const element = /** @type {HTMLElement} */ (holder.current);
@@ -93,13 +98,18 @@ export function Canvas({ scene, title, xLabel, isZoomed, onZoom }) {
       created.destroy();
     };
   }, []);
-  useLayoutEffect(() => plot?.setData([scene.xRange, scene.yRange]), [scene, theme]);
+  // biome-ignore lint/correctness/useExhaustiveDependencies: painting reads the theme's colours.
+  useLayoutEffect(() => {
+    latest.current = { ...scene, focus };
+    plot?.setData([scene.xRange, scene.yRange]);
+  }, [plot, scene, focus, theme]);
+  const isPointing = pointer !== null;
   useEffect(() => {
-    if (!pointer) return;
+    if (!isPointing) return;
     const leave = () => setPointer(null);
     addEventListener("scroll", leave, true);
     return () => removeEventListener("scroll", leave, true);
-  }, [pointer === null]);
+  }, [isPointing]);
 
   const [from, to] = scene.xRange;
   const box = () => /** @type {uPlot} */ (plot).over.getBoundingClientRect();
@@ -192,8 +202,10 @@ function stepped({ layers, markers, xRange }, x, { key, shiftKey }) {
   const stride = shiftKey ? Math.ceil(stops.length / 20) : 1;
   if (key === "Home") return stops[0];
   if (key === "End") return stops.at(-1);
-  if (key === "ArrowRight") return stops.filter((at) => x === undefined || at > x)[stride - 1] ?? stops.at(-1);
-  if (key === "ArrowLeft") return stops.filter((at) => x === undefined || at < x).at(-stride) ?? stops[0];
+  if (key === "ArrowRight")
+    return stops.filter((at) => x === undefined || at > x)[stride - 1] ?? stops.at(-1);
+  if (key === "ArrowLeft")
+    return stops.filter((at) => x === undefined || at < x).at(-stride) ?? stops[0];
   return undefined;
 }
 
@@ -214,7 +226,13 @@ function Cursor({ plot, scene, pointer, dragFrom, xLabel }) {
     .map((layer) => {
       const stretch = nearest(layer.stretches, pointer.x, (each) => above(each) * perPixel);
       const [left, top] = [leftOf(middle(stretch)), topOf(stretch)];
-      return { layer, stretch, left, top, distance: Math.hypot(left - leftOf(pointer.x), above(stretch)) };
+      return {
+        layer,
+        stretch,
+        left,
+        top,
+        distance: Math.hypot(left - leftOf(pointer.x), above(stretch)),
+      };
     });
   const [closest] = readings.filter((r) => r.distance >= 0).sort((a, b) => a.distance - b.distance);
   const markers = scene.markers.filter(({ x }) => Math.abs(x - pointer.x) <= NEAR_PX * perPixel);
@@ -224,12 +242,18 @@ function Cursor({ plot, scene, pointer, dragFrom, xLabel }) {
   const shown = { readings, markers, backdrop, others, xLabel, area: plot.root, left };
   return h(
     "div",
-    { class: "chart-cursor", style: pixels({ left: offsetLeft, top: offsetTop, width, height: offsetHeight }) },
+    {
+      class: "chart-cursor",
+      style: pixels({ left: offsetLeft, top: offsetTop, width, height: offsetHeight }),
+    },
     h("div", { class: "chart-rule", style: pixels({ left: start, width: end - start }) }),
     readings
       .filter(({ left, top }) => left >= 0 && left <= width + 1 && top >= 0 && top <= offsetHeight)
       .map(({ layer, left, top }) =>
-        h("div", { class: "chart-dot", style: { ...pixels({ left, top }), background: layer.color } }),
+        h("div", {
+          class: "chart-dot",
+          style: { ...pixels({ left, top }), background: layer.color },
+        }),
       ),
     (readings.length > 0 || others) &&
       h(Readout, { ...shown, closest: pointer.top === undefined ? undefined : closest }),

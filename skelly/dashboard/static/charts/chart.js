@@ -27,7 +27,7 @@ export function Chart({ metrics, isLarge, actions }) {
   const isVisible = useIsVisible(cardRef);
   const [study, theme, { ignore }] = [useStudy(), useTheme(), useScope()];
   const { x, smooth, zoom, isLog, ignoresOutliers, isOverview, hasBand } = useSettings();
-  const { lines } = study;
+  const { lines, byId } = study;
 
   const share = POINTS_PER_CHART / Math.max(1, lines.length * metrics.length);
   const query = {
@@ -43,14 +43,24 @@ export function Chart({ metrics, isLarge, actions }) {
   const answer = useAnswer("curves", isVisible ? query : null, revisionOf(drawnTrials, study));
   /** @type {Curves | undefined} */
   const reply = answer.value;
-  const looks = JSON.stringify([metrics, theme, lines.map((l) => [l.key, l.label, l.color])]);
-  const dressed = useMemo(() => reply && dress(reply, metrics, study, theme), [reply, looks]);
+  const names = JSON.stringify(metrics);
+  const dressed = useMemo(
+    () => reply && dress(reply, JSON.parse(names), { lines, byId }, theme),
+    [reply, names, lines, byId, theme],
+  );
 
   // The band takes far longer than the lines, so it is asked for after them.
   const wantsBand = isOverview && hasBand && metrics.length === 1 && dressed && !dressed.bars;
   const others = wantsBand ? othersOf(study, drawnTrials) : [];
   const sample = evenSample(others, BAND_TRIALS);
-  const bandQuery = { metric: metrics[0], trials: idsOf(sample), points: BAND_POINTS, x, smooth, zoom };
+  const bandQuery = {
+    metric: metrics[0],
+    trials: idsOf(sample),
+    points: BAND_POINTS,
+    x,
+    smooth,
+    zoom,
+  };
   const isBandDue = isVisible && !answer.isStale && sample.length > 0;
   const bandAnswer = useAnswer("band", isBandDue ? bandQuery : null, revisionOf(sample, study));
   // Neither is asked for off screen, and both then stay as they were.
@@ -59,7 +69,7 @@ export function Chart({ metrics, isLarge, actions }) {
   const band = isBandShown ? bandAnswer.value : undefined;
   const content = useMemo(
     () => (dressed ? { ...dressed, backdrop: band ? backdropOf(band, smooth) : null } : null),
-    [dressed, band],
+    [dressed, band, smooth],
   );
 
   const notes = dressed ? notesOf(dressed, reply?.x ?? x, answer.isStale) : [];
@@ -94,7 +104,10 @@ function revisionOf(trials, { byId }) {
     const parent = trial.parent && byId.get(trial.parent.trial_id);
     if (parent) all.add(parent);
   }
-  return [...all].map((trial) => trial.revision).sort().join();
+  return [...all]
+    .map((trial) => trial.revision)
+    .sort()
+    .join();
 }
 
 /** @param {Study} study @param {Trial[]} drawn */
@@ -111,7 +124,7 @@ const evenSample = (items, most) =>
 
 /**
  * Give a reply's curves their names, colours and dashes.
- * @param {Curves} reply @param {string[]} metrics @param {Study} study
+ * @param {Curves} reply @param {string[]} metrics @param {Pick<Study, "lines" | "byId">} study
  * @param {import("#core/theme.js").Theme} theme
  */
 function dress(reply, metrics, { lines, byId }, theme) {
@@ -145,13 +158,17 @@ function dress(reply, metrics, { lines, byId }, theme) {
       return { kind, x, layer, text: `${nameOf(trial)}, iteration ${iteration}: ${what}` };
     }),
   );
-  const bars = curves.flatMap(({ only, label, color }) => (only ? [{ ...only, label, color }] : []));
+  const bars = curves.flatMap(({ only, label, color }) =>
+    only ? [{ ...only, label, color }] : [],
+  );
   const shown = new Set(curves.map((curve) => curve.key));
   return {
     curves,
     layers,
     // Each metric of a trial has the same alerts.
-    markers: markers.filter((m, i) => m.kind === "fork" || i === markers.findIndex((o) => o.text === m.text)),
+    markers: markers.filter(
+      (m, i) => m.kind === "fork" || i === markers.findIndex((o) => o.text === m.text),
+    ),
     bars: bars.length > 0 && bars.length === curves.length ? bars : null,
     refused: slots.flatMap(({ label, why }) => (why ? [{ label, why }] : [])),
     absent: slots.filter(({ curve, why }) => !curve && !why),
@@ -177,5 +194,9 @@ function backdropOf({ quartiles, isApproximate }, smooth) {
   if (!quartiles) return null;
   const { first, last, trials, median, lower, upper } = quartiles;
   const stretches = { first, last, count: trials, mean: median, low: lower, high: upper };
-  return { stretches: stretchesOf({ stretches, inherited: [0, 0] }), isSmoothed: smooth > 0, isApproximate };
+  return {
+    stretches: stretchesOf({ stretches, inherited: [0, 0] }),
+    isSmoothed: smooth > 0,
+    isApproximate,
+  };
 }

@@ -6,7 +6,9 @@ import { MOST_SMOOTHING, useSettings } from "#charts/settings.js";
 import { update } from "#core/address.js";
 import { MetricPicker } from "#workspace/metric-picker.js";
 
-const WEIGHTS = [0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 0.999];
+const WEIGHTS = [
+  0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 0.999,
+];
 const AXES = [
   { value: "iteration", text: "iteration" },
   { value: TIME, text: "time (s)" },
@@ -17,7 +19,8 @@ const SETTLE_MS = 120;
 export function CurveControls() {
   const { x, smooth, isLog, ignoresOutliers, isOverview, hasBand } = useSettings();
   /** @param {string} name */
-  const onPick = (name) => update({ x: name === "iteration" ? null : name, zoom: null, zoomed: null });
+  const onPick = (name) =>
+    update({ x: name === "iteration" ? null : name, zoom: null, zoomed: null });
   return h(
     "div",
     { class: "curve-controls", role: "group", "aria-label": "Curves" },
@@ -29,9 +32,15 @@ export function CurveControls() {
     ),
     h(Smoothing, { smooth }),
     toggle("log-scale", "Log", "Make the y-axis logarithmic", isLog, { log: isLog ? null : 1 }),
-    toggle("outliers", "Ignore outliers", "Fit the y-axis to the bulk of each curve", ignoresOutliers, {
-      outliers: ignoresOutliers ? null : "ignore",
-    }),
+    toggle(
+      "outliers",
+      "Ignore outliers",
+      "Fit the y-axis to the bulk of each curve",
+      ignoresOutliers,
+      {
+        outliers: ignoresOutliers ? null : "ignore",
+      },
+    ),
     isOverview &&
       toggle("band", "Others", "Draw the quartiles of the other trials in grey", hasBand, {
         band: hasBand ? 0 : null,

@@ -27,10 +27,12 @@ import { sceneNotes } from "#charts/notes.js";
  * @param {boolean} [props.isStale]
  */
 export function Frame(props) {
-  const { title, xLabel, content, zoom, onZoom, instead, isStale, isLog = false } = props;
+  const { title, xLabel, content, zoom, onZoom, instead, isStale } = props;
+  const { isLog = false, ignoresOutliers = false } = props;
+  const [from, to] = zoom ?? [];
   const fitted = useMemo(
-    () => content && fit(content, zoom, isLog, Boolean(props.ignoresOutliers)),
-    [content, zoom?.[0], zoom?.[1], isLog, props.ignoresOutliers],
+    () => content && fit(content, from < to ? [from, to] : null, isLog, ignoresOutliers),
+    [content, from, to, isLog, ignoresOutliers],
   );
   const shown = instead ? null : fitted;
   const notes = [...(shown?.notes ?? []), ...(props.notes ?? [])];
@@ -62,7 +64,9 @@ export function Frame(props) {
       "div",
       { class: "chart-area" },
       instead,
-      shown && props.isVisible && h(Canvas, { scene: shown.scene, title, xLabel, isZoomed, onZoom }),
+      shown &&
+        props.isVisible &&
+        h(Canvas, { scene: shown.scene, title, xLabel, isZoomed, onZoom }),
     ),
     props.legend,
     h(

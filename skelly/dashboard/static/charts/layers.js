@@ -4,6 +4,7 @@ import { middle } from "#charts/reply.js";
 /** @typedef {import("#charts/reply.js").Stretch} Stretch */
 /**
  * @typedef {object} Layer One line.
+ * @property {string} [key] Its line's.
  * @property {string} label
  * @property {string} color
  * @property {Stretch[]} stretches
@@ -22,6 +23,7 @@ import { middle } from "#charts/reply.js";
  * @property {Layer[]} layers The first is the most important.
  * @property {Backdrop | null} backdrop
  * @property {Marker[]} markers
+ * @property {string} [focus] The key of the line to bring forward.
  * @property {boolean} isLog
  * @property {number[]} xRange
  * @property {number[]} yRange As exponents, if `isLog`.
@@ -41,7 +43,8 @@ export function deviation(stretch) {
 }
 
 /** Where a value lies on the y-axis, which is NaN if nowhere. @param {number} value @param {boolean} isLog */
-export const height = (value, isLog) => (!isLog ? value : value > 0 ? Math.log10(value) : Number.NaN);
+export const height = (value, isLog) =>
+  !isLog ? value : value > 0 ? Math.log10(value) : Number.NaN;
 
 /** @param {number[]} values */
 const extent = (values) =>
@@ -50,7 +53,7 @@ const extent = (values) =>
 /** @param {number[]} range @param {number} share */
 function padded([low, high], share) {
   if (low > high) return [0, 1];
-  const isFlat = high - low <= Math.abs(high) * 1e-12;
+  const isFlat = high - low <= Math.abs(high) * 1e-10;
   const margin = isFlat ? Math.abs(high) * 0.1 || 1 : (high - low) * share;
   return [low - margin, high + margin];
 }
@@ -94,7 +97,8 @@ export function yRangeOf({ layers, backdrop, isLog, xRange }, ignoresOutliers) {
   const behind = extent(heights(backdrop?.stretches ?? []).all);
   // Diverged trials in the backdrop must not flatten the lines in front of it.
   const room = low < high ? (high - low) / 2 : Infinity;
-  const reach = low > high ? behind : [Math.max(behind[0], low - room), Math.min(behind[1], high + room)];
+  const reach =
+    low > high ? behind : [Math.max(behind[0], low - room), Math.min(behind[1], high + room)];
   const yRange = padded([Math.min(low, reach[0]), Math.max(high, reach[1])], MARGIN);
   return { yRange, isEmpty: full[0] > full[1], isCut: full[0] < yRange[0] || full[1] > yRange[1] };
 }

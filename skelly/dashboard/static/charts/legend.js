@@ -9,7 +9,12 @@ export const Swatch = ({ color, dash }) =>
   h(
     "svg",
     { class: "line-sample", width: dash ? 22 : 14, height: 8, "aria-hidden": true },
-    h("path", { d: "M0 4h22", stroke: color, "stroke-width": 2.5, "stroke-dasharray": dash?.join(" ") }),
+    h("path", {
+      d: "M0 4h22",
+      stroke: color,
+      "stroke-width": 2.5,
+      "stroke-dasharray": dash?.join(" "),
+    }),
   );
 
 /** @param {{entries: {label: string, color: string, dash?: number[]}[], class?: string}} props */

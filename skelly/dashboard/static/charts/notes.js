@@ -50,7 +50,9 @@ function tally(counts) {
 export function curveNotes(curves, refused, absent, x) {
   const along = x === null ? [] : curves;
   const axis = axisLabel(x ?? "");
-  const [leftOut, unfinished] = [curves.map((c) => c.leftOut), curves.map((c) => c.unfinished)].map(tally);
+  const [leftOut, unfinished] = [curves.map((c) => c.leftOut), curves.map((c) => c.unfinished)].map(
+    tally,
+  );
   const unplaced = along.filter((curve) => curve.unplaced);
   const lost = unplaced.reduce((total, curve) => total + curve.unplaced, 0);
   const apart = along.filter(({ cutShort }) => cutShort && Number.isNaN(cutShort[0]));
@@ -58,19 +60,45 @@ export function curveNotes(curves, refused, absent, x) {
   const [end, longest] = cut.length === 1 ? (cut[0].cutShort ?? []).map((at) => format(at)) : [];
   const rough = along.filter((curve) => curve.isApproximate);
   const hasSpread = rough.some(({ stretches }) => stretches.spread);
-  const [noRoom, noAxis] = ["room", "axis"].map((why) => refused.filter((each) => each.why === why));
+  const [noRoom, noAxis] = ["room", "axis"].map((why) =>
+    refused.filter((each) => each.why === why),
+  );
   const notes = holding([
     ["absent", absent.length, () => `Not logged by ${whose(absent)}.`],
-    ["unplaced", lost, () => `Not drawn: ${count(lost, "value")} of ${whose(unplaced)} with no ${axis} logged by then.`],
+    [
+      "unplaced",
+      lost,
+      () =>
+        `Not drawn: ${count(lost, "value")} of ${whose(unplaced)} with no ${axis} logged by then.`,
+    ],
     ["left-out", leftOut, () => `Means leave out trials: ${leftOut}.`],
     ["unfinished", unfinished, () => `For lack of better ones, means use trials: ${unfinished}.`],
-    ["apart", apart.length, () => `No mean for ${whose(apart)}, whose seeds share no range of ${axis}.`],
-    ["cut-short", cut.length, () => `The mean of ${whose(cut)} ends with its shortest seed${end ? `, at ${end} of ${longest}` : ""}.`],
+    [
+      "apart",
+      apart.length,
+      () => `No mean for ${whose(apart)}, whose seeds share no range of ${axis}.`,
+    ],
+    [
+      "cut-short",
+      cut.length,
+      () =>
+        `The mean of ${whose(cut)} ends with its shortest seed${end ? `, at ${end} of ${longest}` : ""}.`,
+    ],
     ["no-room", noRoom.length, () => `This file has no room for ${whose(noRoom)}.`],
-    ["no-axis", noAxis.length, () => `This file holds too little of ${whose(noAxis)} to draw by ${axis}.`],
-    ["approximate", rough.length, () => `Approximate (≈): worked out from this file's thinned curves${hasSpread ? ", which understate the deviation" : ""}.`],
+    [
+      "no-axis",
+      noAxis.length,
+      () => `This file holds too little of ${whose(noAxis)} to draw by ${axis}.`,
+    ],
+    [
+      "approximate",
+      rough.length,
+      () =>
+        `Approximate (≈): worked out from this file's thinned curves${hasSpread ? ", which understate the deviation" : ""}.`,
+    ],
   ]);
-  if (refused.length || rough.length) notes.push({ kind: "command", text: "skelly ui has it all." });
+  if (refused.length || rough.length)
+    notes.push({ kind: "command", text: "skelly ui has it all." });
   return notes;
 }
 

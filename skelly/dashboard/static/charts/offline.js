@@ -43,7 +43,8 @@ function chooseSeeds(members) {
   const tally = (some) => {
     /** @type {Record<string, number>} */
     const counts = {};
-    for (const { curve } of some) if (curve.flaw) counts[curve.flaw] = (counts[curve.flaw] ?? 0) + 1;
+    for (const { curve } of some)
+      if (curve.flaw) counts[curve.flaw] = (counts[curve.flaw] ?? 0) + 1;
     return counts;
   };
   const seeds = [...bySeed.values()];
@@ -54,17 +55,21 @@ function chooseSeeds(members) {
 
 /** Average each seed's repeats, and then the seeds. @param {Member[][]} seeds @param {number} smooth @returns {Stretch[]} */
 function meanOfSeeds(seeds, smooth) {
-  if (seeds.flat().length < 2) return seeds[0]?.[0].stretches.map((s) => ({ ...s, isInherited: false })) ?? [];
+  if (seeds.flat().length < 2)
+    return seeds[0]?.[0].stretches.map((s) => ({ ...s, isInherited: false })) ?? [];
   /** @param {"mean" | "smoothed"} name */
   const mean = (name) =>
     meanLine(seeds.map((same) => meanLine(same.map((each) => polyline(each.stretches, name)))));
   const [raw, smoothed] = [mean("mean"), smooth ? mean("smoothed") : undefined];
   const hasSpread = seeds.length > 1;
   // Where every trial has the same stretch, so has their mean.
-  const [model, ...others] = seeds.flat().map((m) => new Map(m.stretches.map((s) => [middle(s), s])));
+  const [model, ...others] = seeds
+    .flat()
+    .map((m) => new Map(m.stretches.map((s) => [middle(s), s])));
   return raw.x.map((x, i) => {
     const [y, own] = [raw.y[i], model.get(x)];
-    const isShared = own && own.first < own.last && others.every((o) => o.get(x)?.first === own.first);
+    const isShared =
+      own && own.first < own.last && others.every((o) => o.get(x)?.first === own.first);
     const size = isShared ? own.count + own.gaps : 1;
     return {
       first: isShared ? own.first : x,

@@ -23,10 +23,13 @@ function runs(stretches, test) {
 }
 
 /** @param {import("uplot")} plot @param {import("#charts/layers.js").Scene} scene */
-export function paint(plot, { layers, backdrop, markers, isLog }) {
+export function paint(plot, { layers, backdrop, markers, isLog, focus }) {
   const { ctx, bbox } = plot;
   const unit = devicePixelRatio;
   const foot = bbox.top + bbox.height;
+  const backToFront = layers
+    .toReversed()
+    .sort((a, b) => Number(a.key === focus) - Number(b.key === focus));
   // A canvas drops a path with a coordinate that is far out of range.
   /** @param {number} value @param {"x" | "y"} scale */
   const pixel = (value, scale) => Math.max(-1e6, Math.min(1e6, plot.valToPos(value, scale, true)));
@@ -94,8 +97,9 @@ export function paint(plot, { layers, backdrop, markers, isLog }) {
 
   /** @param {(layer: Layer) => void} draw */
   function eachLayer(draw) {
-    for (const layer of layers.toReversed()) {
-      ctx.fillStyle = ctx.strokeStyle = layer.color;
+    for (const layer of backToFront) {
+      const isDim = focus !== undefined && layer.key !== focus;
+      ctx.fillStyle = ctx.strokeStyle = isDim ? `${layer.color}30` : layer.color;
       draw(layer);
     }
   }
@@ -128,7 +132,8 @@ export function paint(plot, { layers, backdrop, markers, isLog }) {
   });
   eachLayer(({ stretches, dash }) => {
     const own = stretches.filter(
-      (s, i) => !s.isInherited || [i - 1, i + 1].some((j) => stretches[j] && !stretches[j].isInherited),
+      (s, i) =>
+        !s.isInherited || [i - 1, i + 1].some((j) => stretches[j] && !stretches[j].isInherited),
     );
     const width = own.length > THIN_FROM ? 1.3 : 1.8;
     line(own, drawn, { alpha: 1, width, dash, hasDots: stretches.length <= DOTS_UP_TO });

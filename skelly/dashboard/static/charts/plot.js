@@ -17,7 +17,10 @@ export function Plot({ title, xLabel, series }) {
   const [zoom, onZoom] = useState(/** @type {number[] | null} */ (null));
   const content = useMemo(() => {
     const layers = series.map(({ label, color, x, y }) => {
-      const stretches = { first: x, mean: y.map((value) => (Number.isFinite(value) ? value : null)) };
+      const stretches = {
+        first: x,
+        mean: y.map((value) => (Number.isFinite(value) ? value : null)),
+      };
       return { label, color, stretches: stretchesOf({ stretches, inherited: [0, 0] }) };
     });
     return { layers, backdrop: null, markers: [] };

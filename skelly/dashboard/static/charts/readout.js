@@ -12,6 +12,11 @@ const MOST_ROWS = 20;
 const [DIGITS, MOST_DIGITS] = [6, 10];
 const GAP_PX = 6;
 
+/** Drop the rounding error of sums, by which a mean of ones could read as 0.9999999999999999.
+ * @param {number} value @param {number} digits */
+export const numberText = (value, digits) =>
+  format(Number.isInteger(value) ? value : Number(value.toPrecision(12)), digits);
+
 /** @param {number} x */
 const xText = (x) => (Number.isSafeInteger(x) ? x.toLocaleString("en") : format(x, 8));
 
@@ -33,7 +38,7 @@ export function tabulate(readings, xLabel) {
     (/** @type {Reading} */ { stretch, layer }) => {
       if (name === "mean" && !stretch.count) return "NaN or ∞";
       if (!Number.isFinite(stretch[name])) return "";
-      return `${layer.isApproximate ? "≈" : ""}${format(stretch[name], digits)}`;
+      return `${layer.isApproximate ? "≈" : ""}${numberText(Number(stretch[name]), digits)}`;
     };
   const isShared = new Set(all.map(rangeText)).size === 1;
   const isMany = all.some((stretch) => stretch.count > 1);
@@ -63,7 +68,7 @@ export function tabulate(readings, xLabel) {
 /** @param {import("#charts/layers.js").Backdrop} backdrop @param {Stretch} stretch @param {string} xLabel */
 function othersText({ isSmoothed, isApproximate }, stretch, xLabel) {
   const [median, lower, upper] = [stretch.mean, stretch.low, stretch.high].map(
-    (value) => `${isApproximate ? "≈" : ""}${format(value, DIGITS)}`,
+    (value) => `${isApproximate ? "≈" : ""}${numberText(value, DIGITS)}`,
   );
   const whose = `${count(stretch.count, "other")}${isSmoothed ? ", smoothed" : ""}`;
   const where = `${stretch.first < stretch.last ? "each averaged over" : "at"} ${xLabel}`;
@@ -107,11 +112,22 @@ export function Readout({ readings, closest, markers, backdrop, others, xLabel, 
       h(
         "table",
         null,
-        h("thead", null, h("tr", null, headings.map((text) => h("th", { scope: "col" }, text)))),
+        h(
+          "thead",
+          null,
+          h(
+            "tr",
+            null,
+            headings.map((text) => h("th", { scope: "col" }, text)),
+          ),
+        ),
         h("tbody", null, rows.map(row)),
       ),
-    more > 0 && h("p", { "data-kind": "more" }, `and ${count(more, "more line")}: point at one to read it`),
-    backdrop && others && others.count > 0 &&
+    more > 0 &&
+      h("p", { "data-kind": "more" }, `and ${count(more, "more line")}: point at one to read it`),
+    backdrop &&
+      others &&
+      others.count > 0 &&
       h("p", { "data-kind": "others" }, othersText(backdrop, others, xLabel)),
     markers.slice(0, 5).map(({ kind, text }) => h("p", { "data-kind": kind }, text)),
     markers.length > 5 && h("p", null, `and ${count(markers.length - 5, "more mark")}`),

@@ -39,8 +39,8 @@ export function useSettings() {
   const view = useAddress();
   useEffect(() => {
     // A link need not say whose zoom it has.
-    const { zoom, zoomed } = address.value;
-    if (zoom && !zoomed) update({ zoomed: placeOf(address.value) });
+    const isUnclaimed = view === address.value && view.zoom && !view.zoomed;
+    if (isUnclaimed) update({ zoomed: placeOf(view) });
   }, [view]);
   return settingsOf(view, useStudy().metrics);
 }

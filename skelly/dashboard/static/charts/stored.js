@@ -37,7 +37,8 @@ import { stretchesOf, TIME } from "#charts/reply.js";
  */
 
 /** @param {Numbers} numbers @param {number} i */
-const nth = (numbers, i) => (Array.isArray(numbers) ? numbers[i] : numbers.start + i * numbers.step);
+const nth = (numbers, i) =>
+  Array.isArray(numbers) ? numbers[i] : numbers.start + i * numbers.step;
 
 /** @param {Place} place @returns {Row[]} */
 const rowsOf = ({ rows, iterations, times }) =>
@@ -58,7 +59,11 @@ function logged(file, curve) {
   const rows = rowsOf(file.places[curve.place]);
   const stretches = { first: rows.map((row) => row.iteration), mean: curve.values };
   const inherited = [0, rows.filter(({ row }) => row < 0).length];
-  return stretchesOf({ stretches, inherited }).map((s, i) => ({ ...s, from: rows[i], to: rows[i] }));
+  return stretchesOf({ stretches, inherited }).map((s, i) => ({
+    ...s,
+    from: rows[i],
+    to: rows[i],
+  }));
 }
 
 /**
@@ -107,7 +112,10 @@ export function placed(file, trial, curve, x, weight) {
   const stored = isMetric ? curveOf(trial, x) : undefined;
   if (isMetric && !stored && !trial.isComplete) return "room";
   /** @type {ReturnType<typeof metricAxis>} */
-  let axis = { at: (row) => (x === TIME ? row.time : isMetric ? Number.NaN : row.iteration), isExact: true };
+  let axis = {
+    at: (row) => (x === TIME ? row.time : isMetric ? Number.NaN : row.iteration),
+    isExact: true,
+  };
   if (stored) axis = metricAxis(file, stored, Boolean(stored.isLate || curve.isLate));
   if (!axis || (x !== "iteration" && !isWhole && !curve.ends)) return "axis";
   const { at, isExact } = axis;
