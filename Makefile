@@ -5,7 +5,7 @@ LOWEST := .venv-lowest
 INSTALL_LOWEST := $(LOWEST)/bin/python -m pip install --constraint $(LOWEST)/pins.txt
 NEWEST := .venv-newest
 
-.PHONY: install run bytecode test test-system test-gpu test-lowest test-newest lint schema bench bench-parts bench-scale
+.PHONY: install run bytecode test test-system test-gpu test-lowest test-newest lint front-end schema bench bench-parts bench-scale
 
 install: .venv/installed
 
@@ -67,6 +67,14 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The only target that needs Node, 18 or later.
+front-end: node_modules/.package-lock.json
+	npm run --silent lint
+	npm test --silent
+
+node_modules/.package-lock.json: package.json package-lock.json
+	npm ci --no-audit --no-fund
 
 schema: install
 	$(BIN)/python -m skelly.index.migration > skelly/index/schema.sql

@@ -71,13 +71,16 @@ def dashboard_polls(project: Path, log: Path) -> Counter[str]:
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with traced(log, "ui", project, "--port", 0, text=True, **pipes) as server:
-        overview = f"{server.stdout.readline().strip()}api/overview"
-        version = json.load(opener.open(overview))["version"]
-        opener.open(f"{overview}?since={version}")  # Under strace, loading may count as a pause.
+        address = server.stdout.readline().strip()
+        opener.open(f"{address}api/overview").read()
+        poll = f"{address}api/version"
+        while not (version := json.load(opener.open(poll))["version"]):
+            pass  # It is still looking at the trials.
+        opener.open(f"{poll}?since={version}")  # Under strace, loading may count as a pause.
         offset = log.stat().st_size
         for _ in range(POLLS):
             time.sleep(1)  # As the page does.
-            if opener.open(f"{overview}?since={version}").status != 204:
+            if opener.open(f"{poll}?since={version}").status != 204:
                 raise SystemExit("The dashboard saw a change.")
         return calls_since(log, offset)
 

@@ -40,6 +40,11 @@ def test_an_installed_copy_runs_the_main_job(source, tmp_path):
     )
 
     assert (site / "skelly" / "py.typed").is_file()
+    for folder in (Path("skelly/dashboard/static"), Path("skelly/dashboard/vendor")):
+        shipped, own = (
+            {file.relative_to(root) for file in (root / folder).rglob("*")} for root in (site, ROOT)
+        )
+        assert own and shipped == own
     run("env/bin/skelly", "init", "example")
     assert Path("example/train.py").is_file()
 
@@ -51,3 +56,4 @@ def test_an_installed_copy_runs_the_main_job(source, tmp_path):
     assert report["metric"] == "val_acc"
     assert Path(report["best"]["checkpoint"]).is_file()
     assert Path("proj/skelly.db.base.backup").exists()
+    run("env/bin/skelly", "report", "proj/", "--html", "report.html")

@@ -82,9 +82,9 @@ def test_names_and_values_stay_inert(command, record):
 
 
 def test_html_writes_a_file_and_refuses_flags_that_it_would_ignore(command, study):
-    refused = command("report", "--html", "out.html", "--at", "best")
+    refused = command("report", "--html", "out.html", "--top", "3")
     assert (refused.code, Path("out.html").exists()) == (2, False)
-    assert "--at" in refused.err
+    assert "--top" in refused.err
     assert "out.html" in command("report", "--html", "out.html").out
     assert "val_acc" in Path("out.html").read_text()
 

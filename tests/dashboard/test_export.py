@@ -1,74 +1,89 @@
-import hashlib
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 
 import skelly
-from skelly.dashboard import export, page
+from skelly.cli.main import main
+from skelly.dashboard import export
+from skelly.postprocess.findings import Question
 
-HOSTILE = "</script><!--<script><!--SCRIPTS-->"
-
-
-def embedded(**options):
-    text = export.write_html(skelly.Project("proj"), "report.html", **options).read_text("utf-8")
-    return json.loads(re.search(r'<script id="data"[^>]*>([^<]*)</script>', text)[1])
+HOSTILE = "</script><!--<script><!--SCRIPTS--><!--NONCE-->"
 
 
-def test_the_file_holds_everything_with_users_text_inert():
-    with skelly.trial("proj", {"note": HOSTILE}) as trial:
-        skelly.metric(loss=0.1234567890123)
+def embedded(name="data"):
+    text = Path("report.html").read_text("utf-8")
+    return json.loads(re.search(f'<script id="{name}"[^>]*>([^<]*)</script>', text)[1])
+
+
+def write(question=None, where=None):
+    export.write_html(skelly.Project("proj"), "report.html", question, where)
+    return embedded("about")["snapshot"]
+
+
+def test_the_file_holds_users_text_inert_and_not_the_projects_path(tmp_path, monkeypatch):
+    project = tmp_path / "private-place/proj"
+    with skelly.trial(project, {"note": HOSTILE}) as trial:
+        skelly.metric(loss=0.5, iteration=0, sample=skelly.Image(Image.new("L", (1, 1)), HOSTILE))
         skelly.artifact(Image.new("L", (1, 1)), "dot")
-    data = embedded()
-    assert data["overview"]["trials"][0]["params"] == {"note": HOSTILE}
-    assert data["curves"]["loss"][trial.id] == {"x": [0], "y": [0.1234567890123], "total": 1}
-    assert data["verdicts"]["loss"]["best"]["trial_id"] == trial.id
-    assert data["details"][trial.id]["artifacts"][0]["image"].startswith("data:image/png;base64,")
+        (weights := trial.dir / "weights").write_text("w")
+        skelly.save_checkpoint(weights, iteration=0, monitor="loss")
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    export.write_html(skelly.Project(project), "report.html", where=f"note == {HOSTILE!r}")
+    data = json.dumps(embedded())
+    assert HOSTILE in data and HOSTILE in embedded("about")["snapshot"]["where"]
+    assert ".ckpt" in data
+    assert "private-place" not in Path("report.html").read_text("utf-8")
 
 
-def test_when_room_is_short_the_best_trials_get_it_and_spikes_stay(logged, monkeypatch):
-    monkeypatch.setattr(export, "_CURVE_POINTS", 40)
-    logged("acc", [0.1] * 1000)
-    logged("acc", [0.1] * 1000)
-    best = logged("acc", [0.2] * 617 + [8.0] + [0.2] * 382)
-    curves = embedded()["curves"]["acc"]
-    assert max(curves[best.id]["y"]) == 8
-    assert len(curves[best.id]["y"]) <= 12
-    assert len(curves) < 3
+def test_each_part_gets_the_room_that_those_before_it_left(logged, monkeypatch):
+    rooms = []
+
+    def part(snapshot):
+        return SimpleNamespace(snapshot=lambda view, question, room: rooms.append(room) or snapshot)
+
+    thrifty, greedy = part({}), part({"text": "<" * 80, "left_out": ["some logs"]})
+    parts = {"a": (thrifty, 1), "b": (greedy, 1), "c": (greedy, 1), "d": (thrifty, 1)}
+    monkeypatch.setattr(export, "PARTS", parts)
+    monkeypatch.setattr(export, "_DATA_BYTES", 902)
+    logged("acc", [1])
+    assert write()["left_out"] == ["some logs"] * 2
+    assert rooms == [225, 300, 192, 0]
 
 
-def test_a_curve_keeps_every_finite_value(logged):
-    trial = logged("loss", [1.0, 1e200, -1e300, float("inf")])
-    assert embedded()["curves"]["loss"][trial.id]["y"] == [1, 1e200, -1e300, None]
+@pytest.mark.system
+def test_a_project_too_large_for_the_file_is_cut_to_fit_and_says_so(monkeypatch):
+    for number in range(12):
+        with skelly.trial("proj", {"n": number}):
+            for step in range(300):
+                skelly.metric({f"m{i}": step / 7 + i for i in range(60)}, loss=1 / (step + 1))
+            noise = Image.effect_noise((128, 128), 50)
+            skelly.metric(sample=skelly.Image(noise))
+            skelly.artifact(noise, "noise")
+    monkeypatch.setattr(export, "_DATA_BYTES", 200_000)
+    assert write()["left_out"]
+    assert 100_000 < len(json.dumps(embedded(), separators=(",", ":"))) < 220_000
 
 
-def test_the_page_is_told_what_names_mean():
-    with skelly.trial("proj"):
-        skelly.metric(val_acc=0.5, test_loss=1.0, lr=0.1)
-    overview = embedded()["overview"]
-    assert overview["seeds"] == ["seed", "skelly_seed"]
-    assert {each["name"]: (each["mode"], each["split"]) for each in overview["metrics"]} == {
-        "val_acc": ("max", "validation"),
-        "test_loss": ("min", "test"),
-        "lr": (None, None),
-    }
-
-
-def test_where_narrows_and_mistakes_are_explained(logged):
+def test_where_is_counted_and_mistakes_are_explained(logged):
     for lr in (1, 2):
         logged("acc", [lr], params={"lr": lr})
-    assert len(embedded(where="lr == 1")["overview"]["trials"]) == 1
-    assert embedded(where="lr == 3")["overview"]["trials"] == []
+    for where, count in [(None, 2), ("lr == 1", 1), ("lr == 3", 0)]:
+        about = write(where=where)
+        assert (about["where"], about["trials"], about["of_trials"]) == (where, count, 2)
     with pytest.raises(skelly.SkellyError, match="Did you mean 'acc'"):
-        embedded(metric="ac")
+        write(Question("ac"))
     with pytest.raises(skelly.SkellyError, match="Cannot write"):
         export.write_html(skelly.Project("proj"), "missing/report.html")
 
 
-def test_the_vendored_library_is_as_published():
-    folder = Path(page.__file__).with_name("vendor") / "uplot"
-    listed = re.findall(r"(\w{64})  (\S+)", (folder / "README.txt").read_text())
-    actual = [(hashlib.sha256(f.read_bytes()).hexdigest(), f.name) for f in folder.glob("uPlot*")]
-    assert sorted(listed) == sorted(actual)
+@pytest.mark.parametrize("flag", ["--by", "--at", "--per", "--ignore", "--also"])
+def test_a_mistyped_flag_of_the_verdict_writes_no_file(logged, capsys, flag):
+    logged("acc", [1], params={"lr": 1})
+    assert main(["report", "--html", "report.html", flag, "nonesuch"]) == 1
+    assert "nonesuch" in capsys.readouterr().err
+    assert not Path("report.html").exists()

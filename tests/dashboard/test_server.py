@@ -92,7 +92,7 @@ def test_requests_share_one_view_until_the_project_changes(logged):
 
     def view_in_a_thread():
         def answer(view, query):
-            return {"view": view, "metrics": view.reader.metric_names(), "by": view.defaults.at}
+            return {"view": view, "metrics": view.metric_names, "at": view.defaults.at}
 
         live.look()
         with ThreadPoolExecutor(1) as pool:
@@ -100,9 +100,9 @@ def test_requests_share_one_view_until_the_project_changes(logged):
 
     assert view_in_a_thread()["view"] is view_in_a_thread()["view"]
     Path("proj/skelly.toml").write_text('at = "best"')
-    assert view_in_a_thread()["by"] == "best"
+    assert view_in_a_thread()["at"] == "best"
     logged("acc", [1])
-    assert view_in_a_thread()["view"].metric_names == ["acc", "loss"]
+    assert view_in_a_thread()["metrics"] == ["acc", "loss"]
     Path("proj/skelly.db").unlink()
     assert len(live.answer(lambda view, query: {"all": view.trials}, Query({}))["all"]) == 2
 

@@ -16,14 +16,21 @@ HOSTILE = "</script><img src=x onerror=window.ran=1>"
 
 
 @contextlib.contextmanager
-def served(project, *flags):
-    """Yield the address of `skelly ui`."""
-    command = [*SKELLY, "ui", project, "--port", "0", "--no-open", *flags]
+def serving(project, *flags, program=SKELLY):
+    """Yield the process of `skelly ui`, and its address."""
+    command = [*program, "ui", project, "--port", "0", "--no-open", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            yield server.stdout.readline().strip()
+            yield server, server.stdout.readline().strip()
         finally:
             server.terminate()
+
+
+@contextlib.contextmanager
+def served(project, *flags):
+    """Yield the address of `skelly ui`."""
+    with serving(project, *flags) as (_, address):
+        yield address
 
 
 @contextlib.contextmanager

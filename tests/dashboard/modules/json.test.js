@@ -11,3 +11,8 @@ test("a user's key is never one that objects inherit", () => {
   assert.equal(own({}, "constructor"), undefined);
   assert.equal(own({ constructor: 1 }, "constructor"), 1);
 });
+
+test("a user's dictionary that only resembles a spelt number stays as it is", () => {
+  const own = [{ $int: "many" }, { $int: 3 }, { $float: "constructor" }, { $float: "nan", b: 1 }];
+  assert.deepEqual(decode(structuredClone(own)), own);
+});
