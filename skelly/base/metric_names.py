@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from typing import Literal
@@ -95,6 +96,7 @@ def words(name: str) -> set[str]:
     return lowered | {word.rstrip("0123456789") for word in lowered}
 
 
+@functools.lru_cache(maxsize=2**15)  # A dashboard asks about every name, each second.
 def guess_mode(name: str) -> Mode | None:
     """Return the direction that a name's words imply, or None if they leave any doubt."""
     found = words(name)

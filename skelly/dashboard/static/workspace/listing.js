@@ -85,27 +85,22 @@ export function toggleGroup(expanded, key) {
   update({ expanded: writeList(next) });
 }
 
-/** Where each list was left, for Back. @type {Map<string, {view: string, top: number}>} */
-const places = new Map();
-
 /**
  * Which of many rows of one height are in view in a scrolling box. Another order starts at the top.
- * @param {string} name @param {number} count @param {number} height
+ * @param {number} count @param {number} height
  */
-export function useRowsInView(name, count, height) {
+export function useRowsInView(count, height) {
   const { sort, order, metric, mode } = useAddress();
   const { filter, groupBy } = useStudy();
   const view = JSON.stringify([sort, order, metric, mode, filter, groupBy]);
   const box = useRef(/** @type {HTMLDivElement | null} */ (null));
+  const shown = useRef(view);
   const [span, setSpan] = useState({ top: 0, size: innerHeight });
   useLayoutEffect(() => {
     const element = /** @type {HTMLDivElement} */ (box.current);
-    const left = places.get(name);
-    element.scrollTop = left?.view === view ? left.top : 0;
-    const measure = () => {
-      places.set(name, { view, top: element.scrollTop });
-      setSpan({ top: element.scrollTop, size: innerHeight });
-    };
+    if (shown.current !== view) element.scrollTop = 0;
+    shown.current = view;
+    const measure = () => setSpan({ top: element.scrollTop, size: innerHeight });
     measure();
     element.addEventListener("scroll", measure, { passive: true });
     addEventListener("resize", measure);
@@ -113,7 +108,7 @@ export function useRowsInView(name, count, height) {
       element.removeEventListener("scroll", measure);
       removeEventListener("resize", measure);
     };
-  }, [name, view]);
+  }, [view]);
   const end = Math.min(count, Math.ceil((span.top + span.size) / height) + SPARE_ROWS);
   const first = Math.max(0, Math.min(end, Math.floor(span.top / height)) - SPARE_ROWS);
   return { box, first, end, above: first * height, below: (count - end) * height };

@@ -150,6 +150,6 @@ export function StudyProvider({ fallback, children }) {
     const state = { reply: latest.current, groupBy, error, isStale: isStale || error !== null };
     return h(Provide, state, children);
   }
-  if (error) return h("main", null, h(Notice, { tone: "error", kind: "unreadable" }, error));
+  if (error) return h(Notice, { tone: "error", kind: "unreadable" }, error);
   return h(Fragment, null, fallback ?? h("p", { class: "empty" }, "Loading…"));
 }

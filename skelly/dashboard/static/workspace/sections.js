@@ -22,6 +22,8 @@ const SECTIONS_A_PAGE = 30;
 // No prefix is like these, since each ends in a separator.
 const PINNED = "pinned";
 const LEADING = "leading";
+/** A search has folds of its own, so that one shut earlier hides no match. */
+const FOUND = "?";
 
 /** Read or change one entry of a list in the address whose entries are `value:key`.
  * @param {"folds" | "pages"} list @param {string} key */
@@ -126,7 +128,7 @@ function folds(sections, parent, isSearch) {
     const isLight = !parent && size <= SMALL && sections.length <= SECTIONS_A_PAGE;
     return h(Fold, {
       key,
-      name: key,
+      name: isSearch ? FOUND + key : key,
       title,
       size,
       startsOpen: isSearch || isLight || place === 0,

@@ -53,11 +53,15 @@ function SortMenu({ listing }) {
 function List({ listing }) {
   const study = useStudy();
   const { rows } = listing;
-  const { box, first, end, above, below } = useRowsInView("sidebar", rows.length, ROW_HEIGHT);
+  const { box, first, end, above, below } = useRowsInView(rows.length, ROW_HEIGHT);
   useEffect(() => () => highlighted.set(null), []);
   return h(
     "div",
-    { ref: box, class: `trial-list ${study.isStale || study.filterError ? "stale" : ""}` },
+    {
+      id: "trial-list",
+      ref: box,
+      class: `trial-list ${study.isStale || study.filterError ? "stale" : ""}`,
+    },
     h(
       "ul",
       { id: "trials", style: { paddingTop: `${above}px`, paddingBottom: `${below}px` } },

@@ -103,7 +103,7 @@ function Table({ columns, listing }) {
   const study = useStudy();
   const { rows, cells, names } = listing;
   const { byId } = study;
-  const { box, first, end, above, below } = useRowsInView("table", rows.length, ROW_HEIGHT);
+  const { box, first, end, above, below } = useRowsInView(rows.length, ROW_HEIGHT);
   const laid = useMemo(() => {
     const [name, ...rest] = layOut(columns, [...byId.values()], cells);
     const letters = [...names.values()].reduce((most, text) => Math.max(most, text.length), 8);
@@ -144,7 +144,11 @@ function Table({ columns, listing }) {
     );
   return h(
     "div",
-    { ref: box, class: `table-scroll ${study.isStale || study.filterError ? "stale" : ""}` },
+    {
+      id: "trial-table",
+      ref: box,
+      class: `table-scroll ${study.isStale || study.filterError ? "stale" : ""}`,
+    },
     h(
       "table",
       {
