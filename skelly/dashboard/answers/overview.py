@@ -108,13 +108,13 @@ def snapshot(view: View, question: Question, room: int) -> Document:
     # Short names go first, so that `lr` does not wait for a norm of each layer.
     for name in dict.fromkeys([*study["leading"], *sorted(study["metrics"], key=len)]):
         summaries = list(map(view.summaries(name).get, (trial.id for trial in view.trials)))
-        entry = {
-            title: [each and pick(each) for each in summaries] for title, pick in STATISTICS.items()
-        }
-        room -= _size([name, entry])
+        entry: Document = {"name": name, "mode": _direction(view, name)}
+        for title, pick in STATISTICS.items():
+            entry[title] = [each and pick(each) for each in summaries]
+        room -= _size(entry)
         if room < 0 and statistics:
             break
-        statistics.append({"name": name, "mode": _direction(view, name), **entry})
+        statistics.append(entry)
     ids = [trial.id for trial in view.trials]
     document = {"study": study, "ids": ids, "statistics": statistics, "grouping": grouping}
     if lacking := len(study["metrics"]) - len(statistics):
