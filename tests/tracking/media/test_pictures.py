@@ -91,7 +91,7 @@ def test_what_is_not_finite_is_magenta():
 @given(arrays("float32", (1, 8)) | arrays("float64", (1, 8)) | arrays("int64", (1, 8)))
 def test_a_higher_number_is_never_darker(row):
     with np.errstate(all="raise", under="ignore"):
-        levels = np.atleast_3d(pixels_of(skelly.Image(row)))[0, :, 1].astype(int)
+        levels = np.atleast_3d(pixels_of(skelly.Image(row)))[0, :, 0].astype(int)
     is_finite = np.isfinite(row[0])
     assert (np.diff(levels[is_finite][row[0][is_finite].argsort()]) >= 0).all()
 
