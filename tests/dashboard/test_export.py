@@ -29,7 +29,7 @@ def test_the_file_holds_users_text_inert_and_not_the_projects_path(tmp_path, mon
     with skelly.trial(project, {"note": HOSTILE}) as trial:
         skelly.metric(loss=0.5, iteration=0, sample=skelly.Image(Image.new("L", (1, 1)), HOSTILE))
         skelly.artifact(Image.new("L", (1, 1)), "dot")
-        (weights := trial.dir / "weights").write_text("w")
+        (weights := Path("weights")).write_text("w")
         skelly.save_checkpoint(weights, iteration=0, monitor="loss")
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")

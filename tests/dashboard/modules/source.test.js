@@ -58,3 +58,16 @@ test("nothing is asked for a null query, or told after a stop", async () => {
   await settle();
   assert.deepEqual([replies, requests.length], [[], 1]);
 });
+
+test("a query that comes back is asked again only if the project has changed", async () => {
+  const { want, requests } = following();
+  want("a", "1");
+  requests[0].resolve("reply");
+  await settle();
+  want(null, "1");
+  want("a", "1");
+  assert.equal(requests.length, 1);
+  want(null, "2");
+  want("a", "2");
+  assert.equal(requests.length, 2);
+});

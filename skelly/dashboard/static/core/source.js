@@ -64,7 +64,7 @@ export async function ask(name, query, signal) {
 export class Follower {
   /** @type {{key: string, revision: string | null, fetcher: Fetcher} | null} */
   #wanted = null;
-  /** @type {{key: string, revision: string | null} | null} */
+  /** @type {{key: string, revision: string | null} | null} What is shown, or is on its way. */
   #asked = null;
   /** @type {AbortController | null} */
   #flight = null;
@@ -88,15 +88,20 @@ export class Follower {
   stop() {
     this.#flight?.abort();
     clearTimeout(this.#retry);
-    this.#wanted = this.#asked = this.#flight = null;
+    // A reply that is shown still holds when a chart scrolls back into view.
+    if (this.#flight || this.#retry) this.#asked = null;
+    this.#wanted = this.#flight = null;
+    this.#retry = undefined;
   }
 
   async #catchUp() {
     const wanted = this.#wanted;
-    if (!wanted || this.#flight || this.#asked?.revision === wanted.revision) return;
+    if (!wanted || this.#flight) return;
+    if (this.#asked?.key === wanted.key && this.#asked.revision === wanted.revision) return;
     const [name, query] = JSON.parse(wanted.key);
     if (query === null) return;
     clearTimeout(this.#retry);
+    this.#retry = undefined;
     const flight = new AbortController();
     [this.#asked, this.#flight] = [wanted, flight];
     /** @type {Reply} */
@@ -107,7 +112,7 @@ export class Follower {
       if (flight.signal.aborted) return;
       reply.error = /** @type {Error} */ (error).message;
       if (error instanceof Refusal && error.status >= 500) {
-        this.#retry = setTimeout(() => this.askAgain(), RETRY_FAULT_MS);
+        this.#retry = setTimeout(() => this.#askAgain(), RETRY_FAULT_MS);
       }
     }
     if (flight.signal.aborted) return;
@@ -116,7 +121,7 @@ export class Follower {
     this.#catchUp();
   }
 
-  askAgain() {
+  #askAgain() {
     this.#asked = null;
     this.#catchUp();
   }
