@@ -9,7 +9,13 @@ from skelly.postprocess.view import View
 
 def narrowed(view: View, query: Query) -> View:
     """Narrow to the trials that pass the page's filter. Raises if it cannot be read."""
-    return view.where((query.get("filter", str) or "").strip() or None)
+    metric, mode = query.get("metric", str), query.get("mode", str)
+    return view.where(condition(query), metric, mode, is_watched=True)
+
+
+def condition(query: Query) -> str | None:
+    """Return the page's filter, if it has one."""
+    return (query.get("filter", str) or "").strip() or None
 
 
 def question(query: Query) -> Question:

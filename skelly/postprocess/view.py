@@ -79,17 +79,28 @@ class View:
         """The view before any narrowing, whose names and monitors hold for each part of it."""
         return self._whole or self
 
-    def where(self, condition: str | None) -> View:
-        """Narrow to the trials that match a filter."""
+    def where(
+        self,
+        condition: str | None,
+        metric: str | None = None,
+        mode: str | None = None,
+        *,
+        is_watched: bool = False,
+    ) -> View:
+        """Narrow to the trials that match a filter.
+
+        Args:
+            metric: The one that is ranked by, whose bare name stands for its best value.
+            is_watched: Whether a page shows the filter's notes, so that none raises or warns.
+        """
         if condition is None:
             return self
-        from skelly.postprocess.where import compile_where
+        from skelly.postprocess import filtering
 
-        chosen = self.trials
-        if self.whole.trials:  # Until there is one, no column is known.
-            columns = self.columns(self.metric_names)
-            matches = compile_where(condition, columns)
-            chosen = tuple(t for t in chosen if matches(functools.partial(_cell, columns, t)))
+        ids, notes = filtering.matching(self, condition, metric, mode)
+        if not is_watched:
+            filtering.heed(condition, notes)
+        chosen = tuple(trial for trial in self.trials if trial.id in ids)
         both = f"({self.condition}) and ({condition})" if self.condition else condition
         return replace(self, condition=both, _chosen=chosen, _whole=self.whole)
 
@@ -489,10 +500,6 @@ class View:
             # A search for the best saved score would let a held-out metric pick after all.
             saved = None if findings.verdict.study.criterion.at_mode else self.best_saved(ranking)
         return Report(findings, top, self.listing(), outlines, unsaved, saved)
-
-
-def _cell(columns: dict[str, catalog.Getter], trial: TrialEntry, column: str) -> object:
-    return columns[column](trial)
 
 
 def _ranked_by(guide: Ranking, ranking: Ranking, readings: list[Reading]) -> Ranking:

@@ -1,260 +1,346 @@
-"""The `where` language: `lr < 0.1 and arch in ['ResNet18', 'ResNet34']`.
+"""What a filter means: `lr < 0.1 and arch in [resnet18, resnet34]`.
 
-It reads like Python but has a parser of its own, because Python's would normalise non-ASCII
-names and take `train/loss` for a division. Nothing is ever given to `eval`.
+A report file has a twin of this in dashboard/static/filter/, and tests/postprocess/where_cases.json
+holds the two together.
+
+Text needs no quotes, so a mistyped column could pass for text and keep every trial or none. Each
+unquoted word must therefore be borne out by some trial, or it gets a note that is a doubt.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Protocol, get_args
 
 from skelly.base.text import brief
 from skelly.errors import ErrorKind, SkellyError, suggest
+from skelly.folder.record import Status
+from skelly.postprocess.where_syntax import Chain, FilterError, Items, Logic, Term, parse
 
-MAX_LENGTH = 4000
-MAX_DEPTH = 32
-
-Lookup = Callable[[str], object]
-Predicate = Callable[[Lookup], bool]
-_Operand = Callable[[Lookup], object]
-
-_TOKEN = re.compile(
-    r"""(?P<text>'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")
-      | (?P<name>`(?:``|[^`])*`)
-      | (?P<sign>[<>=!&|]+|[()\[\],])
-      | (?P<word>[^\s<>=!&|()\[\],'"`]+)
-      | (?P<unclosed>\S)""",
-    re.VERBOSE | re.DOTALL,
-)
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _INTEGER = re.compile(rf"[-+]?{_DIGITS}")
 _FLOAT = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_KEYWORDS = ("and", "or", "not", "in", "is")
 _CONSTANTS = {
     "true": True,
     "false": False,
     "none": None,
+    "null": None,
     "nan": math.nan,
     "inf": math.inf,
     "-inf": -math.inf,
+    "infinity": math.inf,
+    "-infinity": -math.inf,
 }
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_MISSPELT = {
-    "=": "==",
-    "===": "==",
-    "<>": "!=",
-    "!==": "!=",
-    "=<": "<=",
-    "=>": ">=",
-    "&": "and",
-    "&&": "and",
-    "|": "or",
-    "||": "or",
-    "!": "not",
-}
+# A shorter word is in many an id by chance.
+_SHORTEST_WORD = 3
 
 
-def compile_where(expression: str, columns: Collection[str]) -> Predicate:
-    """Turn an expression into a test of one trial.
+class Table(Protocol):
+    """All the trials of a project, as a filter sees them."""
 
-    Args:
-        expression: Comparisons of columns and constants, joined by `and`, `or` and `not`.
-        columns: The names that the expression may use.
+    @property
+    def names(self) -> Collection[str]:
+        """The columns."""
 
-    Returns:
-        A function that is given a lookup (a column's value in one trial, or `None` if the trial
-        lacks it) and says whether the trial matches. A comparison with a missing value, or of a
-        number with text, is false.
+    @property
+    def params(self) -> Collection[str]:
+        """The parameters' own names."""
+
+    @property
+    def texts(self) -> Sequence[Sequence[str]]:
+        """For each trial, the texts in which a word is searched for, in lower case."""
+
+    def values(self, column: str) -> Sequence[object]:
+        """Return each trial's value, which is None where it has none."""
+
+    def statistic(self, metric: str) -> str:
+        """Return which of a metric's statistics its bare name stands for."""
+
+
+class Note(NamedTuple):
+    """Something to say about the characters from `start` up to `end`.
+
+    Attributes:
+        kind: "unknown_word", "vague_word" or "unknown_value", which are doubts; or "statistic",
+            "spelling" or "no_date".
+    """
+
+    kind: str
+    text: str
+    start: int
+    end: int
+
+    @property
+    def is_doubt(self) -> bool:
+        """Whether it may be a typo, on which nothing should act."""
+        return self.kind in ("unknown_word", "vague_word", "unknown_value")
+
+
+class Matches(NamedTuple):
+    """Whether each trial passes, and what should be said beside that."""
+
+    passes: list[bool]
+    notes: list[Note]
+
+
+def evaluate(expression: str, table: Table) -> Matches:
+    """Test each trial. A comparison with a missing value, or of a number with text, is false.
 
     Raises:
         SkellyError: The expression is malformed, too long, too deep or names an unknown column.
     """
     if not isinstance(expression, str):
         raise SkellyError(f'`where` must be text such as "lr < 0.1", not {brief(expression)}.')
-    return _Parser(expression, columns).parse()
+    return _Evaluation(expression, table).result()
 
 
-class _Token(NamedTuple):
-    kind: str
-    text: str
+class _Unquoted(str):
+    """Text that equals the same letters in any case."""
 
 
-_END = _Token("end", "")
+class _Operand(NamedTuple):
+    """A term or a list, with its value in each trial."""
+
+    node: Term | Items
+    values: Sequence[Any]
+    column: str | None = None
+    is_unquoted: bool = False
+    items: Sequence[_Operand] = ()
+
+    @property
+    def term(self) -> Term | None:
+        return self.node if isinstance(self.node, Term) else None
+
+    @property
+    def unquoted(self) -> list[Term]:
+        own = [self.term] if self.term and self.is_unquoted else []
+        return own + [term for item in self.items for term in item.unquoted]
+
+    @property
+    def has_column(self) -> bool:
+        return self.column is not None or any(item.has_column for item in self.items)
 
 
-class _Parser:
-    def __init__(self, expression: str, columns: Collection[str]) -> None:
-        self._expression = expression
-        self._columns = columns
-        self._tokens: list[_Token] = []
-        self._position = 0
-        self._depth = 0
-        self._columns_used = 0
+class _Evaluation:
+    def __init__(self, expression: str, table: Table) -> None:
+        self._expression, self._table = expression, table
+        self._count = len(table.values("trial_id"))
+        self._notes: list[Note] = []
 
-    def parse(self) -> Predicate:
-        if len(self._expression) > MAX_LENGTH:
-            self._fail(f"it is longer than {MAX_LENGTH} characters.")
-        self._tokens = [self._token(match) for match in _TOKEN.finditer(self._expression)]
-        if not self._tokens:
-            self._fail("it is empty. Write a condition such as lr < 0.1.")
-        predicate = self._any()
-        if self._peek() is not _END:
-            self._expected("`and`, `or` or a comparison")
-        return predicate
+    def result(self) -> Matches:
+        tree = parse(self._expression, self._table.names.__contains__, self._is_whole)
+        return Matches(self._passes(tree), list(dict.fromkeys(self._notes)))
 
-    def _token(self, match: re.Match[str]) -> _Token:
-        text = match.group()
-        if match.lastgroup == "unclosed":
-            self._fail(f"the {text} at character {match.start() + 1} is never closed.")
-        if text in _MISSPELT:
-            self._fail(f"write `{_MISSPELT[text]}` instead of `{text}`.")
-        if text.lower() in _KEYWORDS and (text.islower() or text not in self._columns):
-            return _Token("sign", text.lower())
-        return _Token(str(match.lastgroup), text)
+    def _is_whole(self, text: str) -> bool:
+        if self._own_column(text) is not None or self._is_metric(text):
+            return True
+        return ("(" in text or "[" in text) and text.lower() in self._known_texts
 
-    def _any(self) -> Predicate:
-        parts = [self._all()]
-        while self._take("or"):
-            parts.append(self._all())
-        return parts[0] if len(parts) == 1 else lambda get: any(part(get) for part in parts)
+    @functools.cached_property
+    def _known_texts(self) -> set[str]:
+        return {text for texts in self._table.texts for text in texts} | {*get_args(Status)}
 
-    def _all(self) -> Predicate:
-        parts = [self._condition()]
-        while self._take("and"):
-            parts.append(self._condition())
-        return _conjunction(parts)
+    def _is_metric(self, name: str) -> bool:
+        return f"{name}.last" in self._table.names
 
-    def _condition(self) -> Predicate:
-        if self._take("not"):
-            negated: Predicate = self._nested(self._condition)
-            return lambda get: not negated(get)
-        if self._take("("):
-            inner: Predicate = self._nested(self._any)
-            if not self._take(")"):
-                self._expected("`)`")
-            return inner
-        return self._comparison()
+    def _own_column(self, name: str) -> str | None:
+        if name in self._table.names:
+            return name
+        param = name.removeprefix("param.")
+        return param if param in self._table.params else None
 
-    def _comparison(self) -> Predicate:
-        used = self._columns_used
-        left = self._operand()
-        links = []
-        while sign := self._comparator():
-            to_none = self._peek().text.lower() == "none" and self._peek().text not in self._columns
-            if sign in ("is", "is not") and not to_none:
-                self._fail("`is` goes only with None. Compare with `==` or `!=`.")
-            right = self._operand(maybe_text=True)
-            links.append(_link(left, sign, right, to_none))
-            left = right
-        if self._columns_used == used:
-            self._fail(
-                "a condition names no column. Quotes make text; odd names go in `backticks`."
-            )
-        return _conjunction(links) if links else lambda get: bool(left(get))
+    def _passes(self, node: Chain | Logic) -> list[bool]:
+        if isinstance(node, Chain):
+            return self._chain(node) if node.signs else self._alone(node.operands[0])
+        parts = zip(*map(self._passes, node.parts), strict=True)
+        if node.sign == "not":
+            return [not passes for (passes,) in parts]
+        return list(map(all if node.sign == "and" else any, parts))
 
-    def _comparator(self) -> str | None:
-        for words in (("not", "in"), ("is", "not")):
-            if self._take(*words):
-                return " ".join(words)
-        return next((s for s in ("==", "!=", "in", "is", *_ORDERINGS) if self._take(s)), None)
+    # A term alone.
 
-    def _operand(self, maybe_text: bool = False) -> _Operand:
-        for opening, closing in ("[]", "()"):
-            if self._take(opening):
-                items: list[_Operand] = self._nested(self._items, closing)
-                return lambda get: [item(get) for item in items]
-        kind, text = self._peek()
-        if kind in ("sign", "end"):
-            self._expected("a column or a value")
-        self._position += 1
-        if kind == "text":
-            return _constant(re.sub(r"""\\([\\'"])""", r"\1", text[1:-1]))
-        if kind == "name":
-            return self._column(text[1:-1].replace("``", "`"), maybe_text=False)
-        if _INTEGER.fullmatch(text):
-            return _constant(int(text))
-        if _FLOAT.fullmatch(text):
-            return _constant(float(text))
-        if text.lower() in _CONSTANTS and text not in self._columns:
-            return _constant(_CONSTANTS[text.lower()])
-        return self._column(text, maybe_text)
+    def _alone(self, node: Term | Items) -> list[bool]:
+        if isinstance(node, Items):
+            operand = self._operand(node)
+            self._require_column([operand])
+            if operand.unquoted:
+                self._unknown_column(operand.unquoted[0])
+            return list(map(bool, operand.values))
+        column = self._own_column(node.text)
+        if column is None or (node.kind == "word" and _is_number(node.text)):
+            return self._search(node)
+        values = self._table.values(column)
+        is_flag = node.kind != "text" or any(isinstance(value, bool) for value in values)
+        return list(map(bool, values)) if is_flag else self._search(node)
 
-    def _items(self, closing: str) -> list[_Operand]:
-        items = []
-        while not self._take(closing):
-            items.append(self._operand(maybe_text=True))
-            if not self._take(",") and self._peek() != ("sign", closing):
-                self._expected(f"`,` or `{closing}`")
-        return items
-
-    def _column(self, name: str, maybe_text: bool) -> _Operand:
-        if name not in self._columns:
-            unquoted = name.strip("‘’“”")
-            quote = f"If it is text, quote it: {unquoted!r}. " if maybe_text else ""
-            hint = suggest(name, self._columns)
-            self._fail(f"there is no column {brief(name)}. {quote}{hint}", "unknown_name")
-        self._columns_used += 1
-        if name == "started_at":
-            return lambda get: _moment(get(name))
-        return lambda get: get(name)
-
-    def _nested(self, parse: Callable[..., Any], *arguments: str) -> Any:
-        self._depth += 1
-        if self._depth > MAX_DEPTH:
-            self._fail(f"it nests more than {MAX_DEPTH} levels deep.")
-        parsed = parse(*arguments)
-        self._depth -= 1
-        return parsed
-
-    def _peek(self) -> _Token:
-        return self._tokens[self._position] if self._position < len(self._tokens) else _END
-
-    def _take(self, *signs: str) -> bool:
-        end = self._position + len(signs)
-        found = self._tokens[self._position : end] == [_Token("sign", sign) for sign in signs]
-        if found:
-            self._position = end
+    def _search(self, term: Term) -> list[bool]:
+        if term.kind == "word" and not term.text.strip("+-*/%"):
+            self._fail(f"there is no arithmetic, such as {brief(term.text)}.", term)
+        word = term.text.lower()
+        found = [any(word in text for text in texts) for texts in self._table.texts]
+        if not any(found) and word not in self._known_texts:
+            hint = suggest(term.text, self._table.names)
+            text = f"there is no column {brief(term.text)}, and no trial has that word. {hint}"
+            self._note("unknown_word", text, term)
+        elif not word or (term.kind != "text" and self._is_vague(word)):
+            text = f"{brief(term.text)} is no column. To search for it as a word, quote it."
+            self._note("vague_word", text, term)
         return found
 
-    def _expected(self, wanted: str) -> NoReturn:
-        token = self._peek()
-        found = "the end" if token is _END else brief(token.text)
-        arithmetic = " There is no arithmetic." if token.text[:1] in set("+-*/%") else ""
-        self._fail(f"expected {wanted} but found {found}.{arithmetic}")
+    def _is_vague(self, word: str) -> bool:
+        """Say whether a word that some trial has may yet be a slip."""
+        if _is_number(word) or word in _CONSTANTS or len(word) < _SHORTEST_WORD:
+            return True
+        is_near = any(_is_slip(word, name.lower()) for name in self._table.params)
+        return is_near and word not in self._known_texts
 
-    def _fail(self, reason: str, kind: ErrorKind = "invalid") -> NoReturn:
-        raise SkellyError(f"Cannot use the filter {brief(self._expression)}: {reason}", kind=kind)
+    # Comparisons.
+
+    def _chain(self, chain: Chain) -> list[bool]:
+        first = chain.operands[0]
+        operands = [self._operand(first)]
+        for node in chain.operands[1:]:
+            is_beside_text = operands[-1].column is not None and any(
+                isinstance(value, str) for value in operands[-1].values
+            )
+            operands.append(self._operand(node, is_beside_text))
+        if isinstance(first, Term) and not any(each.has_column for each in operands):
+            operands[0] = self._column(first) or operands[0]
+        self._require_column(operands)
+        links = map(self._link, operands, chain.signs, operands[1:])
+        return list(map(all, zip(*links, strict=True)))
+
+    def _operand(self, node: Term | Items, is_beside_text: bool = False) -> _Operand:
+        """Beside a column of text, a metric's bare name is text, as in `monitor == val_loss`."""
+        if isinstance(node, Items):
+            items = [self._operand(item, is_beside_text) for item in node.items]
+            lists = [[item.values[at] for item in items] for at in range(self._count)]
+            return _Operand(node, lists, items=items)
+        if node.kind == "text":
+            return _Operand(node, [node.text] * self._count)
+        if node.kind == "word" and _is_number(node.text):
+            return _Operand(node, [_number(node.text)] * self._count)
+        if self._is_constant(node):
+            return _Operand(node, [_CONSTANTS[node.text.lower()]] * self._count)
+        is_text = is_beside_text and node.text not in self._table.names
+        column = None if is_text else self._column(node)
+        return column or _Operand(node, [_Unquoted(node.text)] * self._count, is_unquoted=True)
+
+    def _is_constant(self, term: Term) -> bool:
+        is_column = term.text in self._table.names
+        return term.kind == "word" and term.text.lower() in _CONSTANTS and not is_column
+
+    def _column(self, term: Term) -> _Operand | None:
+        name = self._own_column(term.text)
+        if name is None and self._is_metric(term.text):
+            name = f"{term.text}.{self._table.statistic(term.text)}"
+            self._note("statistic", f"{term.text} is read as {name}.", term)
+        if name is None:
+            return None
+        values = self._table.values(name)
+        return _Operand(term, list(map(_moment, values)) if name == "started_at" else values, name)
+
+    def _require_column(self, operands: list[_Operand]) -> None:
+        if any(each.has_column for each in operands):
+            return
+        if unquoted := [term for each in operands for term in each.unquoted]:
+            self._unknown_column(unquoted[0])
+        reason = "a condition names no column. Quotes make text; odd names go in `backticks`."
+        self._fail(reason, operands[0].node)
+
+    def _link(self, left: _Operand, sign: str, right: _Operand) -> list[bool]:
+        node = right.node
+        is_none = right.term is not None and self._is_constant(right.term)
+        is_none = is_none and all(value is None for value in right.values)
+        if sign in ("is", "is not") and not is_none:
+            self._fail("`is` goes only with None. Compare with `==` or `!=`.", node)
+        if left.unquoted or right.unquoted:
+            self._require_column([left, right])
+        is_membership = sign in ("in", "not in")
+        if is_membership and isinstance(node, Items):
+            for item in right.items:
+                self._check(left, "==", item)
+        else:
+            self._check(left, "in" if is_membership else sign, right)
+        if sign in _ORDERINGS:
+            return list(map(functools.partial(_is_ordered, sign), left.values, right.values))
+        if is_membership:
+            holds = list(map(_is_in, left.values, right.values))
+        elif is_none:
+            holds = [value is None for value in left.values]
+        else:
+            holds = list(map(_equal, left.values, right.values))
+        return [each != (sign in ("!=", "not in", "is not")) for each in holds]
+
+    def _check(self, left: _Operand, sign: str, right: _Operand) -> None:
+        """Note what suggests that a comparison does not mean what it says."""
+        test = _is_in if sign == "in" else _equal
+        for own, other in ((right, left), (left, right)):
+            term = None if sign == "in" else own.term
+            if term and other.column == "started_at":
+                self._check_date(own, term)
+                continue
+            for word in own.unquoted:
+                is_status = other.column == "status" and word.text.lower() in get_args(Status)
+                if not is_status and not any(map(test, left.values, right.values)):
+                    self._note("unknown_value", self._no_such_value(word, other), word)
+            if term and own is right and other.column and sign not in _ORDERINGS:
+                self._check_spelling(own, term, other)
+
+    def _check_date(self, operand: _Operand, term: Term) -> None:
+        value = operand.values[0]
+        if operand.column is None and value is not None and _moment(value) is None:
+            text = f"{brief(term.text)} is no date. Write one as 2025-03-01 or 2025-03-01T14:30."
+            self._note("unknown_value" if operand.is_unquoted else "no_date", text, term)
+
+    def _check_spelling(self, operand: _Operand, term: Term, other: _Operand) -> None:
+        number = _number(term.text) if _is_number(term.text) else None
+        for ours, theirs in zip(operand.values, other.values, strict=True):
+            is_text = isinstance(theirs, str) and theirs.lower() == term.text.lower()
+            if (is_text or _equal(number, theirs)) and not _equal(ours, theirs):
+                typed = self._expression[term.start : term.end]
+                text = f"{typed} does not match the trials whose {other.column} is {brief(theirs)}."
+                self._note("spelling", f"{text} For those, write {brief(theirs)}.", term)
+                return
+
+    def _no_such_value(self, term: Term, other: _Operand) -> str:
+        texts = {value for value in other.values if isinstance(value, str)}
+        hint = suggest(term.text, texts or self._table.names)
+        plain = term.text.strip("‘’“”")
+        return (
+            f"there is no column {brief(term.text)}, and no trial has that in "
+            f"{other.column or 'those'}. If it is text, quote it: {plain!r}. {hint}"
+        )
+
+    def _unknown_column(self, term: Term) -> NoReturn:
+        hint = suggest(term.text, self._table.names)
+        self._fail(f"there is no column {brief(term.text)}. {hint}", term, "unknown_name")
+
+    def _note(self, kind: str, text: str, term: Term) -> None:
+        self._notes.append(Note(kind, text, term.start, term.end))
+
+    def _fail(self, reason: str, node: Term | Items, kind: ErrorKind = "invalid") -> NoReturn:
+        raise FilterError(self._expression, reason, node.start, node.end, kind)
 
 
-def _constant(value: object) -> _Operand:
-    return lambda get: value
+def _is_number(text: str) -> bool:
+    return bool(_FLOAT.fullmatch(text))
 
 
-def _conjunction(parts: list[Predicate]) -> Predicate:
-    return parts[0] if len(parts) == 1 else lambda get: all(part(get) for part in parts)
+def _number(text: str) -> float:
+    return int(text) if _INTEGER.fullmatch(text) else float(text)
 
 
-def _link(left: _Operand, sign: str, right: _Operand, to_none: bool) -> Predicate:
-    if to_none and sign in ("==", "is"):
-        return lambda get: left(get) is None
-    if to_none and sign in ("!=", "is not"):
-        return lambda get: left(get) is not None
-    if sign in ("in", "not in"):
-        return lambda get: bool(_contains(right(get), left(get))) is (sign == "in")
-    if sign in ("==", "!="):
-        return lambda get: bool(_equal(left(get), right(get))) is (sign == "==")
-    order = _ORDERINGS[sign]
-
-    def ordered(get: Lookup) -> bool:
-        pair = _alike(left(get), right(get))
-        return pair is not None and not isinstance(pair[0], list) and bool(order(*pair))
-
-    return ordered
+def _is_slip(word: str, name: str) -> bool:
+    """Say whether a word is a part of a name, or that name with one letter wrong or added."""
+    cuts = ((word[:at], word[at + 1 :]) for at in range(len(word)))
+    return word in name or any(name in (a + b, a + name[len(a) :][:1] + b) for a, b in cuts)
 
 
 def _alike(left: object, right: object) -> tuple[Any, Any] | None:
@@ -262,8 +348,6 @@ def _alike(left: object, right: object) -> tuple[Any, Any] | None:
     for kind in ((int, float), str):
         if isinstance(left, kind) and isinstance(right, kind):
             return left, right
-    if isinstance(left, list | tuple) and isinstance(right, list | tuple):
-        return list(left), list(right)
     if isinstance(left, datetime) or isinstance(right, datetime):
         moments = _moment(left), _moment(right)
         return None if None in moments else moments
@@ -274,23 +358,37 @@ def _moment(value: object) -> datetime | None:
     """Read an ISO date or time; without an offset it is local, as listings show it."""
     try:
         if isinstance(value, str):
-            value = datetime.fromisoformat(value.replace("Z", "+00:00"))
+            is_month = isinstance(value, _Unquoted) and re.fullmatch(r"[0-9]{4}-[0-9]{2}", value)
+            value = datetime.fromisoformat(value.replace("Z", "+00:00") + "-01" * bool(is_month))
         return value.astimezone() if isinstance(value, datetime) else None
     except (ValueError, OverflowError):
         return None
 
 
-def _equal(left: object, right: object) -> bool | None:
+def _is_ordered(sign: str, left: object, right: object) -> bool:
+    pair = _alike(left, right)
+    return pair is not None and bool(_ORDERINGS[sign](*pair))
+
+
+def _folded(left: str, right: str) -> tuple[str, str]:
+    is_loose = isinstance(left, _Unquoted) or isinstance(right, _Unquoted)
+    return (left.lower(), right.lower()) if is_loose else (left, right)
+
+
+def _equal(left: object, right: object) -> bool:
+    if isinstance(left, list | tuple) and isinstance(right, list | tuple):
+        pairs = zip(left, right, strict=False)
+        return len(left) == len(right) and all(a == b or _equal(a, b) for a, b in pairs)
+    if isinstance(left, str) and isinstance(right, str):
+        return operator.eq(*_folded(left, right)) is True
     pair = _alike(left, right)
     # NaN equals NaN here, so that `loss.last == nan` finds the trials that diverged.
-    return None if pair is None else bool(pair[0] == pair[1] or (left != left and right != right))
+    return pair is not None and bool(pair[0] == pair[1] or (left != left and right != right))
 
 
-def _contains(whole: object, part: object) -> bool | None:
+def _is_in(part: object, whole: object) -> bool:
     if isinstance(whole, str):
-        return part in whole if isinstance(part, str) else None
+        return isinstance(part, str) and operator.contains(*_folded(whole, part))
     if not isinstance(whole, list | tuple):
-        return None
-    if part is None:
-        return True if None in whole else None
-    return any(_equal(part, item) for item in whole)
+        return False
+    return None in whole if part is None else any(_equal(part, item) for item in whole)
