@@ -97,20 +97,27 @@ class Sides(NamedTuple):
     grouping: Grouping
 
 
+def configurations(view: View, question: Question) -> Grouping:
+    """Sort the trials into what can be sides, whatever a report's `by` would pool."""
+    return view.grouping(replace(question, by=[CONFIG]))
+
+
 def read_sides(
     view: View,
     a: files.StrPath,
     b: files.StrPath,
     question: Question,
     selected: Collection[str] = (),
+    grouping: Grouping | None = None,
 ) -> Sides:
     """Find the two configurations.
 
     Args:
         selected: The ids of trials that are known to have been selected.
+        grouping: What `configurations` returned, which many pairs of sides can share.
     """
     question = replace(view.with_defaults(question), by=[CONFIG])
-    grouping = view.grouping(question)
+    grouping = grouping or configurations(view, question)
     trials = [_resolve(view, reference, question, grouping) for reference in (a, b)]
 
     def group_of(trial: TrialEntry) -> object:

@@ -15,6 +15,7 @@ from skelly.base import files
 from skelly.base.metric_names import is_timing
 from skelly.base.text import printable
 from skelly.base.values import decode, same
+from skelly.folder.circumstances import Circumstances
 from skelly.folder.corrections import Corrections
 from skelly.folder.history import RowHistory, reopened_metrics
 from skelly.folder.journal import Journal, Row, rows_after
@@ -72,32 +73,77 @@ class Difference(NamedTuple):
     second: Any
 
 
+class Setup(NamedTuple):
+    """What differs in how two trials were run.
+
+    Attributes:
+        source: A diff of the code that they started with, or None if one kept no copy.
+        resumed: For each trial, a diff of the edits that it was resumed on. Empty without any.
+    """
+
+    packages: list[Difference]
+    environment: list[Difference]
+    source: str | None
+    resumed: tuple[str, str]
+
+
 class TrialDiff(NamedTuple):
-    """All that differs between two trials. `source` is None if one kept no copy of its own."""
+    """All that differs between two trials."""
 
     first: StoredTrial
     second: StoredTrial
     metrics: MetricDiff
-    packages: list[Difference]
-    environment: list[Difference]
-    source: str | None
+    setup: Setup
+
+
+class Settings(NamedTuple):
+    """What surrounded a trial.
+
+    A package is listed once it is imported, which a trial that was killed may not have noted. So
+    of `packages` and `machine`, only what both trials have can differ.
+    """
+
+    machine: dict[str, Any]
+    packages: dict[str, Any]
+    variables: dict[str, Any]
+
+    @classmethod
+    def of(cls, provenance: Mapping[str, Any]) -> Settings:
+        """Read them from a provenance."""
+        variables = provenance.get("environment", {}).items()
+        return cls(
+            {name: value for name, value in provenance.items() if name in _ENVIRONMENT},
+            dict(provenance.get("packages", {})),
+            {f"${name}": value for name, value in variables if not name.startswith(_JOB_VARIABLES)},
+        )
 
 
 def diff_trials(first: StoredTrial, second: StoredTrial) -> TrialDiff:
     """Compare two trials' metrics, the settings around them, and their code."""
+    return TrialDiff(first, second, diff_metrics(first, second), diff_setup(first, second))
+
+
+def diff_metrics(first: StoredTrial, second: StoredTrial) -> MetricDiff:
+    """Compare two trials' values as they are now, from where both have rows of their own."""
+    forked_at = [trial.parent.iteration for trial in (first, second) if trial.parent]
+    one, other = TrialDir(first.dir), TrialDir(second.dir)
+    return compare_metrics(one, other, corrected=True, after=max(forked_at, default=None))
+
+
+def diff_setup(first: StoredTrial, second: StoredTrial) -> Setup:
+    """Compare the settings around two trials, and their code. It reads no rows."""
     one, other = TrialDir(first.dir), TrialDir(second.dir)
     settings = environment_differences(first.provenance, second.provenance)
-    settings += differences(_origin(first), _origin(second))
+    settings += differences(origin_of(first), origin_of(second))
     names = first.provenance.get("packages", {})
     packages = [each for each in settings if each.name in names]
     environment = [each for each in settings if each.name not in names]
     source = source_diff(one, other) if _read_source(one) and _read_source(other) else None
-    forked_at = [trial.parent.iteration for trial in (first, second) if trial.parent]
-    metrics = compare_metrics(one, other, corrected=True, after=max(forked_at, default=None))
-    return TrialDiff(first, second, metrics, packages, environment, source)
+    return Setup(packages, environment, source, (resumed_diff(one), resumed_diff(other)))
 
 
-def _origin(trial: StoredTrial) -> dict[str, Any]:
+def origin_of(trial: StoredTrial) -> dict[str, Any]:
+    """Return a trial's seed, its commit, and what it is a fork of."""
     git = trial.provenance.get("git") or {}
     parent = trial.parent and "{}@{}".format(*trial.parent)
     return {"seed": trial.provenance.get("seed"), "git commit": git.get("commit"), "fork": parent}
@@ -192,16 +238,8 @@ def environment_differences(
     first: Mapping[str, Any], second: Mapping[str, Any]
 ) -> list[Difference]:
     """List what differs in two provenances' machines, package versions and variables."""
-    found = [each for each in differences(first, second) if each.name in _ENVIRONMENT]
-    found += differences(first.get("packages", {}), second.get("packages", {}))
-    # A package is listed once it is imported, which a trial that was killed may not have noted.
-    found = [each for each in found if None not in each]
-    variables = differences(first.get("environment", {}), second.get("environment", {}))
-    return found + [
-        each._replace(name=f"${each.name}")
-        for each in variables
-        if not each.name.startswith(_JOB_VARIABLES)
-    ]
+    machine, packages, variables = map(differences, Settings.of(first), Settings.of(second))
+    return [each for each in (*machine, *packages) if None not in each] + variables
 
 
 def source_diff(one: TrialDir, other: TrialDir) -> str:
@@ -213,8 +251,30 @@ def source_diff(one: TrialDir, other: TrialDir) -> str:
     for trial, source in ((one, first), (other, second)):
         if not source:
             return f"Trial {trial.id} kept no copy of its source.\n"
+    return _cut(_diff_lines(first, second))
+
+
+def resumed_diff(trial: TrialDir) -> str:
+    """Return a diff from each copy of a trial's source to the next, which a resume made."""
+    attempts = [attempt for attempt, _ in Circumstances.of(trial.read()).sources]
+    copies = filter(None, (_read_source(trial, each) for each in attempts if attempts[1:]))
+    return _cut(line for pair in itertools.pairwise(copies) for line in _diff_lines(*pair))
+
+
+def source_digests(trial: TrialDir) -> dict[str, str]:
+    """Return a hash of each file that a trial started with, which differs where a diff would."""
+    import hashlib
+
+    return {
+        printable(name): hashlib.sha256("".join(lines).encode()).hexdigest()[:16] if lines else ""
+        for name, content in _read_source(trial).items()
+        for lines in [_lines(content)]
+    }
+
+
+def _cut(diff: Iterator[str]) -> str:
     lines, room = [], _MAX_DIFF_CHARACTERS
-    for line in _diff_lines(first, second):
+    for line in diff:
         room -= len(line)
         if room < 0:
             lines.append(f"The diff is cut here, at {_MAX_DIFF_CHARACTERS:,} characters.\n")
@@ -223,9 +283,9 @@ def source_diff(one: TrialDir, other: TrialDir) -> str:
     return "".join(lines)
 
 
-def _read_source(trial: TrialDir) -> dict[str, bytes]:
+def _read_source(trial: TrialDir, attempt: int = 1) -> dict[str, bytes]:
     """Return the regular files in `source/` by relative name. No link is followed."""
-    root = trial.source()
+    root = trial.source(attempt)
     found, room = {}, _MAX_SOURCE_BYTES
     for folder, _, names in () if root.is_symlink() else os.walk(root):
         for path in (Path(folder, name) for name in names if not files.is_draft(name)):

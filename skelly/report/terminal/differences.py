@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from skelly.postprocess.trial_diff import Difference, TrialDiff, differences
+from skelly.postprocess.trial_diff import Difference, Setup, TrialDiff, differences
 from skelly.report.documents import Document, trial_document
 from skelly.report.terminal.screen import Line, Screen, status_style
 from skelly.report.terminal.table import ABSENT, Column, lay_out
@@ -27,7 +27,7 @@ def diff_document(diff: TrialDiff, statistics: Sequence[Document]) -> Document:
     return {
         "a": trial_document(diff.first, diff.first.code),
         "b": trial_document(diff.second, diff.second.code),
-        "params": _params(diff.first.params, diff.second.params),
+        "params": params_document(diff.first.params, diff.second.params),
         "metrics": {
             name: {
                 "iteration": iteration,
@@ -37,14 +37,21 @@ def diff_document(diff: TrialDiff, statistics: Sequence[Document]) -> Document:
             for name, iteration, *_ in diff.metrics.partings
         },
         "timings": diff.metrics.ignored,
-        "packages": _by_name(diff.packages),
-        "environment": _by_name(diff.environment),
-        "source": diff.source,
+    } | setup_document(diff.setup)
+
+
+def setup_document(setup: Setup) -> Document:
+    """Return what differs in how two trials were run."""
+    return {
+        "packages": _by_name(setup.packages),
+        "environment": _by_name(setup.environment),
+        "source": setup.source,
+        "resumed": {side: diff for side, diff in zip(_SIDES, setup.resumed, strict=True) if diff},
     }
 
 
-def _params(first: Mapping[str, Any], second: Mapping[str, Any]) -> Document:
-    """Unlike other settings, a parameter can be None, which is not the same as absent."""
+def params_document(first: Mapping[str, Any], second: Mapping[str, Any]) -> Document:
+    """Return the parameters that differ. One can be None, which is not the same as absent."""
     changed = {each.name for each in differences(first, second)} | (first.keys() ^ second.keys())
     return {
         name: {side: p[name] for side, p in zip(_SIDES, (first, second), strict=True) if name in p}
@@ -69,8 +76,14 @@ def difference_lines(screen: Screen, document: Document) -> list[Line]:
         _settings(screen, "environment", document["environment"]),
         [_source_line(screen, line) for line in (document["source"] or "").split("\n")[:-1]],
     ]
+    for side, edits in document["resumed"].items():
+        title = screen.prose(f"{side.upper()} was resumed on edited code:", "yellow")
+        sections.append([*title, *(_source_line(screen, each) for each in edits.split("\n")[:-1])])
     notes = []
-    if same := [title for title, key in _SUBJECTS.items() if document[key] in ({}, "")]:
+    same = [title for title, key in _SUBJECTS.items() if document[key] in ({}, "")]
+    if document["resumed"] and "source" in same:
+        same[-1] = "the source that they started with"
+    if same:
         notes.append(f"The same in both: {', '.join(same)}.")
     if document["timings"]:
         notes.append(f"Timings that differ: {', '.join(document['timings'])}.")

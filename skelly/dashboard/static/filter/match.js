@@ -1,13 +1,12 @@
 // Filtering the trials of a report file.
-import { own } from "#core/json.js";
 import { evaluate } from "#filter/evaluate.js";
 
 /**
  * @typedef {import("#judging/scope.js").Scope} Scope
  *
  * @typedef {object} StoredTable As answers/filtering.py writes it.
- * @property {Record<string, unknown[]>} columns Those of some metrics may be left out.
- * @property {Record<string, string | null>} metrics Every metric, with its direction.
+ * @property {[string, unknown[]][]} columns Those of some metrics may be left out.
+ * @property {[string, string | null][]} metrics Every metric, with its direction.
  * @property {string[]} params
  * @property {string[][]} texts
  * @property {string | null} ranked
@@ -18,20 +17,19 @@ export const STATISTICS = ["last", "min", "max", "mean"];
 /** The metric that is ranked by, and its direction. @param {StoredTable} stored @param {Scope} scope */
 export function rankedIn(stored, scope) {
   const metric = scope.metric ?? stored.ranked;
-  return { metric, mode: scope.mode ?? own(stored.metrics, metric ?? "") ?? null };
+  const known = stored.metrics.find(([name]) => name === metric)?.[1];
+  return { metric, mode: scope.mode ?? known ?? null };
 }
 
 /** @param {StoredTable} stored @param {Scope} scope @returns {import("#filter/evaluate.js").Table} */
 export function tableOf(stored, scope) {
-  const ranked = rankedIn(stored, scope);
-  const ofMetrics = Object.keys(stored.metrics).flatMap((name) =>
-    STATISTICS.map((statistic) => `${name}.${statistic}`),
-  );
+  const [columns, ranked] = [new Map(stored.columns), rankedIn(stored, scope)];
+  const ofMetrics = stored.metrics.flatMap(([name]) => STATISTICS.map((each) => `${name}.${each}`));
   return {
-    names: new Set([...Object.keys(stored.columns), ...ofMetrics]),
+    names: new Set([...columns.keys(), ...ofMetrics]),
     params: stored.params,
     texts: stored.texts,
-    values: (column) => own(stored.columns, column),
+    values: (column) => columns.get(column),
     statistic: (metric) => (metric === ranked.metric && ranked.mode) || "last",
   };
 }
@@ -43,10 +41,9 @@ export function tableOf(stored, scope) {
  * @returns {Set<string> | null}
  */
 export function matchingIds(file, scope) {
-  /** @type {StoredTable} */
-  const stored = file.judging.table;
-  const ids = /** @type {string[]} */ (stored.columns.trial_id);
+  const table = tableOf(file.judging.table, scope);
+  const ids = /** @type {string[]} */ (table.values("trial_id"));
   if (!scope.filter?.trim() || !ids.length) return null;
-  const { passes } = evaluate(scope.filter, tableOf(stored, scope));
+  const { passes } = evaluate(scope.filter, table);
   return new Set(ids.filter((_, at) => passes[at]));
 }

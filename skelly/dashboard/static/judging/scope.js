@@ -1,5 +1,6 @@
 // Which trials the page is about, and how they are to be judged.
 import { readList, useAddress } from "#core/address.js";
+import { useStudy } from "#core/study.js";
 
 /**
  * @typedef {object} Scope The fields of a query that scope.py reads. What is not set is left out.
@@ -33,3 +34,6 @@ export function useScope() {
     ignore: columnsIn(ignore),
   };
 }
+
+/** The scope with the filter that the page's trials have passed, and not one half typed. @returns {Scope} */
+export const useScopeInForce = () => ({ ...useScope(), filter: useStudy().filter ?? undefined });
