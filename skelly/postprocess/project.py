@@ -145,7 +145,9 @@ class Project:
             mode: "min" or "max". Default: from the trials' monitor, else from the metric's name.
             where: Consider only the trials that match, as in `lr < 0.1 and arch == 'ResNet18'`.
         """
-        return View.read(self.index, lambda view: view.where(where).best(metric, mode))
+        return View.read(
+            self.index, lambda view: view.where(where, metric, mode).best(metric, mode)
+        )
 
     def summary(
         self,
@@ -182,7 +184,9 @@ class Project:
         from skelly.postprocess.tables.frames import summary_frame
 
         question = _question(metric, mode, by, at, at_mode, ignore, per, also)
-        verdicts = View.read(self.index, lambda view: view.where(where).verdicts(question))
+        verdicts = View.read(
+            self.index, lambda view: view.where(where, metric, mode).verdicts(question)
+        )
         return summary_frame(verdicts, warns=by is None)
 
     def verdict(
@@ -207,7 +211,10 @@ class Project:
 
         question = _question(metric, mode, by, at, at_mode, ignore, per, also)
         return summary_document(
-            View.read(self.index, lambda v: v.where(where).verdicts(question, needs_mode=True))
+            View.read(
+                self.index,
+                lambda v: v.where(where, metric, mode).verdicts(question, needs_mode=True),
+            )
         )
 
     def compare(

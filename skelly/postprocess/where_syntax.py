@@ -220,7 +220,9 @@ class _Parser:
     def _expected(self, wanted: str) -> NoReturn:
         token = self._next
         found = f"{brief(token.text)} at character {token.start + 1}"
-        self._fail(f"expected {wanted} but found {'the end' if token.kind == 'end' else found}.", token)
+        self._fail(
+            f"expected {wanted} but found {'the end' if token.kind == 'end' else found}.", token
+        )
 
     def _fail(self, reason: str, token: Term) -> NoReturn:
         raise FilterError(self._expression, reason, token.start, token.end)

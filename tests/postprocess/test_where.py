@@ -1,114 +1,112 @@
-import math
-import re
+import json
+import random
+import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import skelly
+from skelly.base.values import decode
 from skelly.errors import SkellyError
-from skelly.postprocess.where import MAX_DEPTH, MAX_LENGTH, compile_where
+from skelly.postprocess.where import evaluate
+from skelly.postprocess.where_syntax import MAX_DEPTH, MAX_LENGTH, FilterError
 
-TRIAL = {
-    "lr": 1e-3,
-    "batch_size": 128,
-    "arch": "ResNet18",
-    "augment": True,
-    "shift": -2,
-    "seed": 2**63 + 1,
-    "layers": [2, 2],
-    "tags": ("baseline",),
-    "model.depth": 18,
-    "val_acc.max": 0.97,
-    "loss.last": math.nan,
-    "loss.max": math.inf,
-    "train/loss.min": 0.5,
-    "mAP@0.5.max": 0.4,
-    "top 1.max": 0.9,
-    "损失.min": 0.1,
-    "µ": "micro sign",
-    "μ": "Greek letter",
-    "in": 3,
-    "note": 'it\'s "a && b"',
-    "started_at": "2025-03-10T12:00:00.000000+00:00",
-    "absent": None,
-}
+ROOT = Path(__file__).parents[2]
+SHARED = decode(json.loads(Path(__file__).with_name("where_cases.json").read_text("utf-8")))
 
 
-def matches(expression, trial=TRIAL):
-    return compile_where(expression, trial)(trial.get)
+class Table:
+    """A table as a report file stores it."""
+
+    def __init__(self, stored, metric=None, mode=None):
+        self.names, self.params = dict(stored["columns"]), stored["params"]
+        self.texts, self.values = stored["texts"], self.names.get
+        self.ranked = metric or stored["ranked"]
+        self.mode = mode or dict(stored["metrics"]).get(self.ranked)
+
+    def statistic(self, metric):
+        return (metric == self.ranked and self.mode) or "last"
 
 
-@pytest.mark.parametrize(
-    "expression",
-    [
-        "lr < 0.1 and arch == 'ResNet18'",
-        'arch=="ResNet18"',
-        "lr == 1e-3 and lr == .001 and shift==-2 and shift>-2.5 and batch_size < 1_000",
-        "16 < batch_size <= 128",
-        "seed == 9223372036854775809 and seed != 9223372036854775808",
-        "lr > 1 and lr > 2 or augment",
-        "not (lr > 1 or batch_size == 8)",
-        "lr < 1 AND augment == true",
-        "batch_size in [8, 128] and batch_size not in (8, 16,) and arch in ('ResNet18')",
-        "'baseline' in tags and 'Res' in arch and layers == [2, 2]",
-        "model.depth == 18 and val_acc.max > 0.9",
-        "train/loss.min == 0.5 and mAP@0.5.max == 0.4 and 损失.min < 1",
-        "`top 1.max` == 0.9 and `in` == 3",
-        "µ == 'micro sign' and μ == 'Greek letter'",
-        "absent != 1 and absent not in [1] and arch != 1",
-        "absent == None and absent is None and lr != None and lr is not None",
-        "absent in [None, 1]",
-        "not absent > 1",
-        "loss.last == nan and loss.max == inf and lr != nan and lr > -inf",
-        r"""note == 'it\'s "a && b"'""",
-        "'2025-03-01' < started_at < '2025-03-10T07:00:01-05:00'",
-    ],
-)
-def test_matches(expression):
-    assert matches(expression) is True
+def outcome(case):
+    table, text = Table(SHARED["table"], case.get("metric"), case.get("mode")), case["filter"]
+    try:
+        passes, notes = evaluate(text, table)
+    except FilterError as error:
+        return {"error": error.kind, "at": text[error.start : error.end]}
+    keeps = "".join(key for key, kept in zip("abcd", passes, strict=True) if kept)
+    return {"keeps": keeps} | ({"notes": [note.kind for note in notes]} if notes else {})
 
 
-@pytest.mark.parametrize(
-    "expression",
-    [
-        "16 < batch_size < 128",
-        "lr > 1 and (lr > 2 or augment)",
-        "not augment",
-        "arch == 'resnet18'",
-        "absent",
-        "absent < 1 or absent >= 1 or absent == 1 or absent in [1]",
-        "absent == absent or lr < None",
-        "arch < 1 or arch == 1 or batch_size == '128'",
-        "loss.last < 1 or loss.last >= 1",
-        "layers < [3, 'a'] or 1 in lr or 1 in arch",
-        "started_at > 'yesterday' or started_at > 5",
-    ],
-)
-def test_does_not_match(expression):
-    assert matches(expression) is False
+def matches(expression, trial):
+    columns = [("trial_id", ["a"]), *((name, [value]) for name, value in trial.items())]
+    stored = {"columns": columns, "params": [], "texts": [[]], "ranked": None, "metrics": []}
+    return evaluate(expression, Table(stored)).passes[0]
+
+
+@pytest.mark.parametrize("case", SHARED["cases"], ids=lambda case: case["filter"][:40])
+def test_the_cases_that_a_report_file_passes_too(case):
+    assert case | outcome(case) == case
+    assert ("notes" in outcome(case)) == ("notes" in case)
+
+
+VALUES = """
+    0 1 2 -2 0.1 1e-3 128 9223372036854775809 nan inf None null True false '' '128'
+    adam SGD resnet 'ResNet18' 'Res' paper 'paper' dead augmen zzz `vgg` param.lr
+    2025-03 '2025-03-15' 2025-03-10T12:00:00.000001Z [] [2,2] (sgd,None) [[2],lr]
+"""
+
+
+def random_filters(count):
+    draw, table = random.Random(0), SHARED["table"]
+    names = [name for name, _ in (*table["columns"][:31], *table["metrics"])]
+    values = VALUES.split()
+    signs = ["==", "!=", "=", "<", "<=", ">", ">=", "in", "not in", "is", "is not"]
+
+    def condition(depth):
+        kind = draw.random()
+        if depth and kind < 0.35:
+            joint = draw.choice([" and ", " or ", " ", "&&", " or not "])
+            return draw.choice(["{}", "({})", "not ({})"]).format(
+                condition(depth - 1) + joint + condition(depth - 1)
+            )
+        operands = [draw.choice(names), draw.choice(draw.choice([values, values, names]))]
+        if kind > 0.8:
+            draw.shuffle(operands)
+        return (
+            operands[0]
+            if kind > 0.9
+            else f" {draw.choice(signs[: 9 + (kind < 0.4) * 2])} ".join(operands)
+        )
+
+    pieces = [*names, *values, *signs, *"()[],'`!&", "and", "or", "not"]
+    for index in range(count):
+        yield condition(3) if index % 4 else " ".join(draw.choices(pieces, k=draw.randint(1, 5)))
+
+
+@pytest.mark.system
+def test_a_report_file_agrees_on_random_filters():
+    cases = [{"filter": text} for text in random_filters(4000)]
+    script = """
+        import { readFileSync } from "node:fs";
+        import { outcome } from "./tests/dashboard/modules/filter-cases.js";
+        console.log(JSON.stringify(JSON.parse(readFileSync(0, "utf8")).map(outcome)));
+    """
+    node = ["node", "--input-type=module", "-e", script]
+    printed = subprocess.check_output(node, input=json.dumps(cases).encode(), cwd=ROOT)
+    ours = list(map(outcome, cases))
+    both = zip(cases, ours, json.loads(printed), strict=True)
+    assert [each for each in both if each[1] != each[2]][:5] == []
+    assert len({each.get("keeps") for each in ours}) == 2**4 + 1
 
 
 @pytest.mark.parametrize(
     ("expression", "message"),
     [
-        (" ", "empty"),
-        ("lr = 0.1", "write `==` instead of `=`"),
-        ("lr < 1 && augment", "write `and` instead of `&&`"),
-        ("lr < 1 | augment", "write `or` instead of `|`"),
-        ("arch == ResNet18", "quote it: 'ResNet18'"),
-        ("arch == “ResNet18”", "quote it: 'ResNet18'"),
-        ("arch in [vgg]", "quote it: 'vgg'"),
         ("batchsize > 1", "Did you mean 'batch_size'"),
-        ("val_acc > 0.5", "Did you mean 'val_acc.max'"),
-        ("'lr' < 0.1", "backticks"),
         ("arch == 'ResNet", "the ' at character 9 is never closed"),
-        ("(lr < 1", "expected `)` but found the end"),
-        ("lr <", "expected a column or a value"),
-        ("lr in [1 2]", "expected `,` or `]`"),
-        ("lr * 2 < 1", "no arithmetic"),
-        ("arch is 'x'", "only with None"),
-        ("__import__('os').mkdir('made')", "no column '__import__'"),
-        ("(" * 1000 + "augment" + ")" * 1000, f"more than {MAX_DEPTH} levels"),
         ("not " * 500 + "augment", f"more than {MAX_DEPTH} levels"),
         ("lr in " + "[" * 1000, f"more than {MAX_DEPTH} levels"),
         ("lr < 1 or " * 1000, f"longer than {MAX_LENGTH}"),
@@ -117,8 +115,42 @@ def test_does_not_match(expression):
     ids=lambda value: str(value)[:20] if isinstance(value, str) else "function",
 )
 def test_mistakes_are_explained(expression, message):
-    with pytest.raises(SkellyError, match=re.escape(message)):
-        matches(expression)
+    with pytest.raises(SkellyError, match=message):
+        evaluate(expression, Table(SHARED["table"]))
+
+
+class TestInAProject:
+    @pytest.fixture
+    def project(self, tmp_path):
+        for name, lr, optimizer in [("one", 1e-5, "Adam"), ("two", 0.1, "sgd")]:
+            params = {"lr": lr, "optimizer": optimizer, "augment": name == "one"}
+            with skelly.trial(tmp_path / "proj", name=name, params=params):
+                skelly.metric(val_acc=0.9 if name == "one" else 0.6, cost=1.0)
+                skelly.metric(val_acc=0.5, cost=2.0 if name == "one" else 3.0)
+        return skelly.Project(tmp_path / "proj")
+
+    def test_words_unquoted_text_and_bare_metrics(self, project):
+        for where in [
+            "adam",
+            "'0.00001'",
+            "optimizer == ADAM rows == 2",
+            "val_acc > 0.8",
+            "cost < 3",
+        ]:
+            assert list(project.trials(where=where)["name"]) == ["one"], where
+
+    def test_the_metric_that_is_ranked_by_is_read_at_its_best(self, project):
+        assert project.best("cost", "min", where="cost < 1.5").value == 1.0
+
+    def test_a_typo_deletes_nothing(self, project):
+        from click.testing import CliRunner
+
+        from skelly.cli.rm import rm
+
+        for where in ["not augmnet", "optimizer != adma", "not lr < lrr", "''", "2"]:
+            result = CliRunner().invoke(rm, [str(project.path), "--where", where, "--yes"])
+            assert result.exception.kind == "unknown_name", where
+        assert len(project.trials()) == 2
 
 
 def test_the_longest_chain_needs_no_deep_stack():
@@ -158,14 +190,6 @@ def test_any_name_and_any_text_can_be_written(name, text):
     assert not matches(f"{column} == {quoted}", {name: text + "x"})
 
 
-PIECES = [*TRIAL, *"()[],'`<-1", "==", "!=", "not", "in", "is", "and", "or", "None", "'a'", "nan"]
-
-
-@given(st.lists(st.sampled_from(PIECES), max_size=7).map(" ".join) | st.text())
+@given(st.text())
 def test_any_input_gives_an_answer_or_a_message(expression):
-    try:
-        predicate = compile_where(expression, TRIAL)
-    except SkellyError as error:
-        assert str(error).startswith("Cannot use the filter")
-    else:
-        assert predicate(TRIAL.get) in (True, False)
+    assert outcome({"filter": expression}).keys() & {"keeps", "error"}

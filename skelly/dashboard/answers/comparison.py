@@ -69,7 +69,7 @@ def _compared(
     margin: float | None,
     grouping: Grouping | None = None,
 ) -> Document:
-    """The sides are found in the whole project, so that no filter hides what one was picked from."""
+    """Sides are found in the whole project, so that no filter hides what one was picked from."""
     whole, question = passing.whole, replace(question, by=None)
     ids = {trial.id for trial in passing.trials}
     try:

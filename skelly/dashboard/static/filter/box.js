@@ -27,7 +27,11 @@ function Remark({ filter, remark: { kind, text, start, end }, isError }) {
   );
   return h(
     "p",
-    { id: isError ? "filter-error" : undefined, role: isError ? "alert" : "note", "data-kind": kind },
+    {
+      id: isError ? "filter-error" : undefined,
+      role: isError ? "alert" : "note",
+      "data-kind": kind,
+    },
     kind !== "statistic" && place,
     text,
   );
@@ -93,7 +97,8 @@ export function FilterBox({ error }) {
     else if (event.key === "Enter") {
       close();
       apply();
-    } else if (length && step) setActive((Math.max(active, step < 0 ? 0 : -1) + step + length) % length);
+    } else if (length && step)
+      setActive((Math.max(active, step < 0 ? 0 : -1) + step + length) % length);
     else if (length && event.key === "Escape") close();
     else return;
     event.preventDefault();
@@ -113,7 +118,9 @@ export function FilterBox({ error }) {
   const isOffering = offer.options.length > 0;
   const remarks = filter && !isStale ? value : undefined;
   const unplaced = filter && error && !isStale && !remarks?.error && !study.isStale;
-  const kept = study.filter ? `The filter in force is still: ${study.filter}` : "No filter is in force.";
+  const kept = study.filter
+    ? `The filter in force is still: ${study.filter}`
+    : "No filter is in force.";
   return h(
     "div",
     { class: "filter-box" },
@@ -132,7 +139,8 @@ export function FilterBox({ error }) {
         if (input.current?.value !== applied) apply();
       },
     }),
-    isOffering && h("div", { id: list, role: "listbox", "aria-label": "Completions" }, offer.options.map(item)),
+    isOffering &&
+      h("div", { id: list, role: "listbox", "aria-label": "Completions" }, offer.options.map(item)),
     unplaced && h("p", { id: "filter-error", role: "alert" }, error),
     remarks?.error && h(Remark, { filter: filter ?? "", remark: remarks.error, isError: true }),
     remarks?.error && h("p", null, kept),

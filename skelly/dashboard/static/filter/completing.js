@@ -14,8 +14,7 @@ const quoted = (text) => `'${text.replace(/[\\']/g, "\\$&")}'`;
 /** @param {string} column @param {Iterable<import("#core/study.js").Trial>} trials */
 function textsOf(column, trials) {
   /** @param {import("#core/study.js").Trial} trial */
-  const read = ({ name, status, code, params }) =>
-    own({ code, ...params, name, status }, column);
+  const read = ({ name, status, code, params }) => own({ code, ...params, name, status }, column);
   const values = new Set(Array.from(trials, read));
   return [...values].filter((value) => typeof value === "string");
 }
@@ -28,7 +27,9 @@ function textsOf(column, trials) {
 export function completions(before, { allParams, metrics, byId }) {
   const word = WORD_BEFORE.exec(before)?.[0] ?? "";
   const start = before.length - word.length;
-  const isInQuotes = /['"`]/.test(before.replace(/'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`/g, ""));
+  const isInQuotes = /['"`]/.test(
+    before.replace(/'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`/g, ""),
+  );
   const column = COMPARED.exec(before.slice(0, start))?.[1];
   if (isInQuotes || !(word || column)) return { start, options: [] };
   const ofMetrics = metrics.flatMap((name) => STATISTICS.map((each) => `${name}.${each}`));

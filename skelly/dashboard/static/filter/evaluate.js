@@ -43,7 +43,12 @@ const CONSTANTS = new Map(
   }),
 );
 /** @type {Record<string, (order: number) => boolean>} */
-const ORDERINGS = { "<": (x) => x < 0, "<=": (x) => x <= 0, ">": (x) => x > 0, ">=": (x) => x >= 0 };
+const ORDERINGS = {
+  "<": (x) => x < 0,
+  "<=": (x) => x <= 0,
+  ">": (x) => x > 0,
+  ">=": (x) => x >= 0,
+};
 
 /** @param {string} text */
 const numberIn = (text) => (/[.eE]/.test(text) ? Number : BigInt)(text.replaceAll("_", ""));

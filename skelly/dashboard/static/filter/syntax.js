@@ -20,7 +20,15 @@ const KEYWORDS = ["and", "or", "not", "in", "is"];
 const COMPARATORS = ["not in", "is not", "==", "!=", "<", "<=", ">", ">=", "in", "is"];
 const SYNONYMS = new Map(Object.entries({ "=": "==", "&&": "and", "||": "or", "!": "not" }));
 const MISSPELT = new Map(
-  Object.entries({ "===": "==", "<>": "!=", "!==": "!=", "=<": "<=", "=>": ">=", "&": "and", "|": "or" }),
+  Object.entries({
+    "===": "==",
+    "<>": "!=",
+    "!==": "!=",
+    "=<": "<=",
+    "=>": ">=",
+    "&": "and",
+    "|": "or",
+  }),
 );
 
 /**
@@ -195,7 +203,8 @@ export function parse(expression, isColumn, isWhole) {
     return { sign: "or", parts };
   }
 
-  if (next() === end) throw new FilterError("it is empty. Write a condition such as lr < 0.1.", end);
+  if (next() === end)
+    throw new FilterError("it is empty. Write a condition such as lr < 0.1.", end);
   const tree = anyOf();
   if (next() !== end) throw new FilterError("a bracket is closed that was never opened.", next());
   return tree;

@@ -37,7 +37,8 @@ export function moment(value) {
   const plain = new Date(Date.UTC(year, month - 1, day, hour, minute, second));
   if (plain.getUTCMonth() !== month - 1 || hour > 23 || minute > 59 || second > 59) return null;
   const offset = sign ? +`${sign}1` * (60 * +hours + +minutes) * 60_000 : 0;
-  const time = utc || sign ? +plain - offset : +new Date(year, month - 1, day, hour, minute, second);
+  const time =
+    utc || sign ? +plain - offset : +new Date(year, month - 1, day, hour, minute, second);
   return new Moment(1000 * time + +fraction.padEnd(6, "0").slice(0, 6));
 }
 

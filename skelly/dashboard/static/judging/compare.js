@@ -26,7 +26,11 @@ function Side({ side, trial }) {
     return [...new Set([...trials, ...byId.values()])].map((each) => {
       const standing = passing.has(each) ? measurement(score(each)) : "filtered out";
       const detail = [standing, each.name && shortId(each.trial_id), settings(each)];
-      return { value: each.trial_id, text: label(each), detail: detail.filter(Boolean).join(" · ") };
+      return {
+        value: each.trial_id,
+        text: label(each),
+        detail: detail.filter(Boolean).join(" · "),
+      };
     });
   };
   const color = lines.find((line) => line.trials[0] === trial)?.color;
@@ -83,13 +87,19 @@ export function ComparePage() {
         "Only differences",
       ),
     ),
-    gone.map((id) => h(Notice, { tone: "warn", kind: "no_trial" }, `There is no trial ${id} here.`)),
+    gone.map((id) =>
+      h(Notice, { tone: "warn", kind: "no_trial" }, `There is no trial ${id} here.`),
+    ),
     first && second
       ? [
           h(Boundary, null, h(Outcome, { key, a: first.trial_id, b: second.trial_id })),
           h(Boundary, null, h(Differences, { key, a: first, b: second, showsAll })),
           h(MetricSections, null),
         ]
-      : h("p", { class: "empty" }, "Choose two trials to see whether B is better, and what differs."),
+      : h(
+          "p",
+          { class: "empty" },
+          "Choose two trials to see whether B is better, and what differs.",
+        ),
   );
 }

@@ -24,7 +24,9 @@ function Columns({ name, label, names, given, usual, none, text }) {
   const chosen = (given ?? usual ?? []).filter((each) => each !== none);
   /** @param {string} value */
   const onPick = (value) => {
-    const next = chosen.includes(value) ? chosen.filter((each) => each !== value) : [...chosen, value];
+    const next = chosen.includes(value)
+      ? chosen.filter((each) => each !== value)
+      : [...chosen, value];
     const kept = value === none ? [] : next;
     update({ [name]: writeList(kept.length || !usual?.length ? kept : [none]) });
   };
@@ -65,7 +67,9 @@ export function JudgingControls({ defaults, hasBy = true, children }) {
       h(
         "datalist",
         { id: list },
-        ["last", "best", "last:10", "iteration:1000", ...guides].map((value) => h("option", { value })),
+        ["last", "best", "last:10", "iteration:1000", ...guides].map((value) =>
+          h("option", { value }),
+        ),
       ),
     ]),
     hasBy &&
@@ -99,7 +103,11 @@ export function JudgingControls({ defaults, hasBy = true, children }) {
     children,
     isChanged && h("button", { type: "button", class: "small quiet", onClick: reset }, "Reset"),
     inherited.length > 0 &&
-      h("span", { class: "muted" }, `From skelly.toml: ${inherited.map(([key]) => key).join(", ")}`),
+      h(
+        "span",
+        { class: "muted" },
+        `From skelly.toml: ${inherited.map(([key]) => key).join(", ")}`,
+      ),
   );
 }
 

@@ -57,7 +57,16 @@ function Rows({ head, rows, isNumeric }) {
       h(
         "table",
         { class: "data" },
-        h("thead", null, h("tr", null, h("th", null, "Name"), head.map((text) => h("th", cell, text)))),
+        h(
+          "thead",
+          null,
+          h(
+            "tr",
+            null,
+            h("th", null, "Name"),
+            head.map((text) => h("th", cell, text)),
+          ),
+        ),
         h("tbody", null, found.slice(0, limit).map(line)),
       ),
     ),
@@ -91,7 +100,12 @@ function gap(a, b, mode, trials) {
   const size = areWhole ? BigInt(b) - BigInt(a) : Number(b) - Number(a);
   const isFair = trials.every((trial) => trial.status === "completed" && !trial.diverged);
   const word = size && mode && isFair ? (size > 0 === (mode === "max") ? "better" : "worse") : "";
-  return h("span", { class: `gap-${word}`, title: word }, `${size > 0 ? "+" : ""}${format(size)}`, word && h("small", null, ` ${word}`));
+  return h(
+    "span",
+    { class: `gap-${word}`, title: word },
+    `${size > 0 ? "+" : ""}${format(size)}`,
+    word && h("small", null, ` ${word}`),
+  );
 }
 
 /** @param {unknown[]} values */
@@ -136,7 +150,11 @@ function Metrics({ a, b, showsAll }) {
   const same = found ? "No number differs." : "No last, lowest or highest value differs.";
   const numeric = new Set(ordered.map(([name]) => name));
   const texts = [...partings.keys()].filter((name) => !numeric.has(name));
-  const ask = { type: /** @type {const} */ ("button"), class: "small", onClick: () => setAsked(true) };
+  const ask = {
+    type: /** @type {const} */ ("button"),
+    class: "small",
+    onClick: () => setAsked(true),
+  };
   return card(
     "Metrics",
     note("These are the two trials alone, so a gap may be noise."),
@@ -144,7 +162,8 @@ function Metrics({ a, b, showsAll }) {
     texts.length > 0 && note(`Other values that differ: ${texts.join(", ")}.`),
     isLive() && !isWanted && h("button", ask, "Find where they part"),
     isWanted && !found && note(parted.error ?? "Finding where they part…"),
-    value.left_out > 0 && note(`This file leaves out ${count(value.left_out, "metric")}.`, "left_out"),
+    value.left_out > 0 &&
+      note(`This file leaves out ${count(value.left_out, "metric")}.`, "left_out"),
   );
 }
 
@@ -160,7 +179,10 @@ function listing(diff, label) {
 function Source({ found: { source, files, resumed, has_copy } }) {
   const bare = ["A", "B"].filter((_, side) => !has_copy[side]);
   const isResumed = resumed.some(Boolean);
-  let start = note(`Both ${isResumed ? "started with" : "ran"} the same code.`, isResumed ? "same_start" : "same");
+  let start = note(
+    `Both ${isResumed ? "started with" : "ran"} the same code.`,
+    isResumed ? "same_start" : "same",
+  );
   if (bare.length) {
     const who = bare[1] ? "Neither kept a copy" : `${bare[0]} kept no copy`;
     start = note(`${who} of its source, so the code is not compared.`, "no_copy");

@@ -33,14 +33,18 @@ export function Sentence({ summary: { kind, claim, caveats, left_out } }) {
  *   text: string, marks?: number[]}} props
  */
 export function Interval({ mean, low, high, from, to, text, marks = [] }) {
-  const at = (/** @type {number} */ x) => `${to > from ? 3 + (94 * (x - from)) / (to - from) : 50}%`;
+  const at = (/** @type {number} */ x) =>
+    `${to > from ? 3 + (94 * (x - from)) / (to - from) : 50}%`;
   const isKnown = Number.isFinite(low) && Number.isFinite(high);
   return h(
     "svg",
     { class: "interval", role: "img", "aria-label": text },
     h("line", { class: "track", x1: 0, x2: "100%", y1: 8, y2: 8 }),
-    marks.map((x) => h("line", { class: x ? "margin" : "zero", x1: at(x), x2: at(x), y1: 0, y2: 16 })),
-    isKnown && h("line", { class: "span", x1: at(Number(low)), x2: at(Number(high)), y1: 8, y2: 8 }),
+    marks.map((x) =>
+      h("line", { class: x ? "margin" : "zero", x1: at(x), x2: at(x), y1: 0, y2: 16 }),
+    ),
+    isKnown &&
+      h("line", { class: "span", x1: at(Number(low)), x2: at(Number(high)), y1: 8, y2: 8 }),
     Number.isFinite(mean) && h("circle", { cx: at(Number(mean)), cy: 8, r: 3.5 }),
   );
 }
@@ -53,8 +57,18 @@ function scoreCells(row, from, to) {
   const text = row.ci_low === null ? "No interval from one seed" : `95% interval: ${interval}`;
   const ends = { mean: row.mean, low: row.ci_low, high: row.ci_high };
   return [
-    h("td", { class: "number" }, mean, row.std !== null && h("span", { class: "muted" }, ` ± ${std}`)),
-    h("td", { class: "number" }, row.n, lost.length > 0 && h("small", null, ` +${lost.join(", ")}`)),
+    h(
+      "td",
+      { class: "number" },
+      mean,
+      row.std !== null && h("span", { class: "muted" }, ` ± ${std}`),
+    ),
+    h(
+      "td",
+      { class: "number" },
+      row.n,
+      lost.length > 0 && h("small", null, ` +${lost.join(", ")}`),
+    ),
     h("td", { class: "bar" }, h(Interval, { ...ends, from, to, text })),
     h("td", { class: "number muted" }, interval),
   ];
@@ -80,7 +94,11 @@ export function Configurations({ summary: { configurations, total, per }, criter
       per
         ? aggregates.map((text) => h("td", { class: "number" }, text))
         : scoreCells(row, Math.min(...ends), Math.max(...ends)),
-      h("td", null, place > 0 && h(Link, { to: pair, title: "Compare the first with this" }, "Compare")),
+      h(
+        "td",
+        null,
+        place > 0 && h(Link, { to: pair, title: "Compare the first with this" }, "Compare"),
+      ),
     );
   };
   const more = `Show ${total > configurations.length ? "the best" : "all"} ${configurations.length}`;
@@ -96,7 +114,13 @@ export function Configurations({ summary: { configurations, total, per }, criter
         h(
           "thead",
           null,
-          h("tr", null, h("th", null, "Configuration"), head.map((text) => h("th", { class: "number" }, text)), h("td", null)),
+          h(
+            "tr",
+            null,
+            h("th", null, "Configuration"),
+            head.map((text) => h("th", { class: "number" }, text)),
+            h("td", null),
+          ),
         ),
         h("tbody", null, rows.map(line)),
       ),

@@ -121,9 +121,12 @@ export const offline = {
     const columns = new Map(table.columns);
     const places = [query.a, query.b].map((id) => columns.get("trial_id")?.indexOf(id) ?? -1);
     /** @type {[string, string | null][]} */
-    const held = table.metrics.filter((/** @type {string[]} */ [name]) => columns.has(`${name}.last`));
+    const held = table.metrics.filter((/** @type {string[]} */ [name]) =>
+      columns.has(`${name}.last`),
+    );
     /** @param {string} name @param {number} at */
-    const of = (name, at) => ["last", "min", "max"].map((key) => columns.get(`${name}.${key}`)?.[at] ?? null);
+    const of = (name, at) =>
+      ["last", "min", "max"].map((key) => columns.get(`${name}.${key}`)?.[at] ?? null);
     const logged = held.filter(([name]) => places.some((at) => of(name, at)[0] !== null));
     const rows = logged.map(([name, mode]) => [name, mode, ...places.map((at) => of(name, at))]);
     return { rows, left_out: table.metrics.length - held.length };

@@ -38,7 +38,15 @@ function Difference({ result: { difference, ci_low, ci_high, n, seeds_needed }, 
       fact("Pairs of seeds", `${n}`),
       seeds_needed && fact("May settle it", `about ${seeds_needed}`),
     ),
-    h(Interval, { mean: difference, low: ci_low, high: ci_high, from: -reach, to: reach, text, marks }),
+    h(Interval, {
+      mean: difference,
+      low: ci_low,
+      high: ci_high,
+      from: -reach,
+      to: reach,
+      text,
+      marks,
+    }),
   );
 }
 
@@ -84,7 +92,11 @@ function Answer({ reply: { result, titles, members }, margin }) {
     h(
       "div",
       { class: "headline" },
-      h("strong", { "data-outcome": outcome }, TITLES[/** @type {keyof TITLES} */ (outcome)]),
+      h(
+        "strong",
+        { "data-outcome": outcome },
+        TITLES[/** @type {keyof typeof TITLES} */ (outcome)],
+      ),
       h(
         "span",
         { class: "muted" },

@@ -163,7 +163,10 @@ export function Verdict() {
       toggle,
     ),
     h("div", { class: `verdict-body ${dimmed ?? ""}` }, body),
-    (isOpen || at || by || per || ignore) && h(JudgingControls, { defaults: reply?.defaults ?? {} }),
-    isOpen && isJudged && h("div", { class: `verdict-body ${dimmed ?? ""}` }, h(Details, { reply })),
+    (isOpen || at || by || per || ignore) &&
+      h(JudgingControls, { defaults: reply?.defaults ?? {} }),
+    isOpen &&
+      isJudged &&
+      h("div", { class: `verdict-body ${dimmed ?? ""}` }, h(Details, { reply })),
   );
 }

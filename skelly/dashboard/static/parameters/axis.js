@@ -23,7 +23,8 @@ const STEP = 0.12;
 const isFiniteNumber = (value) => Number.isFinite(value);
 
 /** @param {unknown} value */
-export const nameOf = (value) => (value === undefined ? "not set" : value === null ? "None" : exact(value));
+export const nameOf = (value) =>
+  value === undefined ? "not set" : value === null ? "None" : exact(value);
 
 /** @param {Range} range @param {unknown} value */
 export function holds({ from, to, names }, value) {
@@ -34,7 +35,9 @@ export function holds({ from, to, names }, value) {
 /** @param {unknown[]} values @param {(value: unknown) => string} name @returns {Scale} */
 function categories(values, name) {
   const names = [...new Set(values.map(name))].sort(naturally);
-  const places = new Map(names.map((each, at) => [each, names.length > 1 ? at / (names.length - 1) : 0.5]));
+  const places = new Map(
+    names.map((each, at) => [each, names.length > 1 ? at / (names.length - 1) : 0.5]),
+  );
   const all = [...places].map(([label, position]) => ({ label, position }));
   const stride = Math.ceil(names.length / MOST_CATEGORY_TICKS);
   return {
@@ -42,7 +45,9 @@ function categories(values, name) {
     ticks: all.filter((_, at) => at % stride === 0),
     position: (value) => places.get(name(value)) ?? Number.NaN,
     range: (low, high) => ({
-      names: all.filter(({ position }) => position >= low && position <= high).map(({ label }) => label),
+      names: all
+        .filter(({ position }) => position >= low && position <= high)
+        .map(({ label }) => label),
     }),
   };
 }
@@ -93,18 +98,22 @@ function numeric(numbers, foot, setsZeroApart) {
     if (at >= 1 || at <= start || low === high) return at >= 1 ? high : low;
     const scaled = scale(low) + ((at - start) / (1 - start)) * (scale(high) - scale(low));
     const value = isLog ? 10 ** scaled : 2 * scaled;
-    const rounded = Array.from({ length: 15 }, (_, digits) => Number(value.toPrecision(digits + 1)));
+    const rounded = Array.from({ length: 15 }, (_, digits) =>
+      Number(value.toPrecision(digits + 1)),
+    );
     return rounded.find((each) => Math.abs(position(each) - at) < 0.002) ?? value;
   };
   /** @param {number} bottom @param {number} top */
   const range = (bottom, top) => {
     const names = foot !== undefined && bottom <= 0 ? { names: [foot] } : {};
     const isZeroIn = hasZero && bottom <= zero && top >= zero;
-    if (top < position(low) || bottom > position(high)) return isZeroIn ? { from: 0, to: 0, ...names } : names;
+    if (top < position(low) || bottom > position(high))
+      return isZeroIn ? { from: 0, to: 0, ...names } : names;
     return { from: isZeroIn ? 0 : valueAt(bottom), to: valueAt(top), ...names };
   };
   const isRoomy = sorted.every((x, at) => !at || position(x) - position(sorted[at - 1]) > 0.06);
-  const spaced = sorted.length <= 8 && isRoomy ? sorted : (isLog ? decadeTicks : evenTicks)(low, high);
+  const spaced =
+    sorted.length <= 8 && isRoomy ? sorted : (isLog ? decadeTicks : evenTicks)(low, high);
   const marks = hasZero ? [0, ...spaced] : spaced;
   const digits = digitsToTellApart(marks);
   const ticks = marks.map((value) => ({ label: format(value, digits), position: position(value) }));
@@ -124,7 +133,10 @@ export function scaleOf(values, name = nameOf, setsZeroApart = true) {
 export function extentOf(scale, { from, to, names = [] }) {
   const named = scale.range(0, 1).names ?? [];
   const isNumeric = scale.range(0, 1).from !== undefined;
-  const ends = [...(isNumeric && from !== undefined ? [from, to] : []), ...names.filter((name) => named.includes(name))];
+  const ends = [
+    ...(isNumeric && from !== undefined ? [from, to] : []),
+    ...names.filter((name) => named.includes(name)),
+  ];
   const places = ends.map((end) => Math.min(1, Math.max(0, scale.position(end))));
   return places.length ? [Math.min(...places), Math.max(...places)] : null;
 }

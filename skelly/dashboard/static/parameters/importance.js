@@ -9,7 +9,8 @@ export function Importance({ axes }) {
   /** @type {{name: string, share: number}[] | undefined} */
   const shares = reply?.summary?.importance;
   const sample = reply?.summary?.importance_sample;
-  let text = error ?? (reply?.problem?.kind === "left_out" ? "" : (reply?.problem?.text ?? "Estimating…"));
+  let text =
+    error ?? (reply?.problem?.kind === "left_out" ? "" : (reply?.problem?.text ?? "Estimating…"));
   if (shares?.length) {
     text = `The share of the variance that each explains on its own, in ${sample}. Those not named may still matter a little, or together.`;
   } else if (shares) text = `No parameter explains more than chance would, in ${sample}.`;
@@ -24,7 +25,11 @@ export function Importance({ axes }) {
     );
   return h(
     "section",
-    { id: "importance", class: `card parameter-card ${isStale ? "stale" : ""}`, "aria-busy": isStale },
+    {
+      id: "importance",
+      class: `card parameter-card ${isStale ? "stale" : ""}`,
+      "aria-busy": isStale,
+    },
     h("h2", null, "Which parameters matter"),
     reply && h(Coverage, { reply }),
     h("p", { class: "muted" }, text),

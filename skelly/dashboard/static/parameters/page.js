@@ -37,7 +37,13 @@ function plotted({ trials, params, seeds, metric, mode, guide, score, last }) {
   const scores = trials.map(mode ? score : last).map((x) => (Number.isFinite(x) ? x : "no score"));
   const title = guide ? `${metric} at best ${guide}` : `${mode ? "best" : "last"} ${metric}`;
   const axes = [
-    ...names.map((name) => axisOf(name, name, trials.map((trial) => own(trial.params, name)))),
+    ...names.map((name) =>
+      axisOf(
+        name,
+        name,
+        trials.map((trial) => own(trial.params, name)),
+      ),
+    ),
     axisOf(names.includes(`${metric}`) ? title : `${metric}`, title, scores),
   ];
   const scored = scores.filter(Number.isFinite).length;
@@ -50,7 +56,10 @@ function plotted({ trials, params, seeds, metric, mode, guide, score, last }) {
   const marks = trials.map((trial, at) => ({
     trial,
     color: colorOf(at),
-    description: [label(trial), ...axes.map((axis) => `${axis.name}: ${textOf(axis.values[at])}`)].join("\n"),
+    description: [
+      label(trial),
+      ...axes.map((axis) => `${axis.name}: ${textOf(axis.values[at])}`),
+    ].join("\n"),
   }));
   return { axes, marks };
 }
@@ -71,7 +80,15 @@ function Listing({ axes, marks, places }) {
     h(
       "table",
       { class: "data" },
-      h("thead", null, h("tr", null, head.map((text) => h("th", null, text)))),
+      h(
+        "thead",
+        null,
+        h(
+          "tr",
+          null,
+          head.map((text) => h("th", null, text)),
+        ),
+      ),
       h("tbody", null, places.slice(0, LISTED).map(row)),
     ),
   );
@@ -86,7 +103,9 @@ function Plots() {
   const valuesOf = (/** @type {string} */ name) => axes.find((axis) => axis.name === name)?.values;
   const ranges = readRanges(dragged ? (dragged.text ?? undefined) : brush, valuesOf);
   const limits = [...ranges].map(([name, range]) => ({ range, values: valuesOf(name) ?? [] }));
-  const inside = marks.map((_, at) => limits.every(({ range, values }) => holds(range, values[at])));
+  const inside = marks.map((_, at) =>
+    limits.every(({ range, values }) => holds(range, values[at])),
+  );
   const places = [...inside.keys()].filter((at) => inside[at]);
   /** @type {import("#parameters/parallel.js").OnRange} */
   const onRange = (name, range, isFinal) => {
@@ -100,17 +119,28 @@ function Plots() {
   const chip = ([name, range]) =>
     h(
       "button",
-      { type: "button", class: "small", title: "Clear this range", onClick: () => onRange(name, null, true) },
+      {
+        type: "button",
+        class: "small",
+        title: "Clear this range",
+        onClick: () => onRange(name, null, true),
+      },
       `${name}: ${describeRange(range)} ×`,
     );
   const names = axes.slice(0, -1).map((axis) => axis.name);
   const across = axes[Math.max(0, names.indexOf(param ?? ""))];
-  const more = places.length > LISTED ? `, of which the ${study.mode ? "best" : "latest"} ${LISTED} are listed` : "";
+  const more =
+    places.length > LISTED
+      ? `, of which the ${study.mode ? "best" : "latest"} ${LISTED} are listed`
+      : "";
   const clear = () => update({ brush: null });
   const opacity = Math.max(0.3, Math.min(0.85, 7 / Math.sqrt(marks.length)));
   return h(
     "div",
-    { class: `parameter-cards ${study.isStale ? "stale" : ""}`, style: { "--mark-opacity": opacity } },
+    {
+      class: `parameter-cards ${study.isStale ? "stale" : ""}`,
+      style: { "--mark-opacity": opacity },
+    },
     h(
       "section",
       { id: "parallel", class: "card parameter-card" },
@@ -118,7 +148,11 @@ function Plots() {
         "div",
         { class: "parameter-row" },
         h("h2", null, `Parameters and ${study.metric}`),
-        h("span", { class: "muted grow" }, "A line is a trial. Drag along an axis to keep a range."),
+        h(
+          "span",
+          { class: "muted grow" },
+          "A line is a trial. Drag along an axis to keep a range.",
+        ),
         study.mode && h("span", { class: "ramp-key muted" }, "worse", h("span", null), "better"),
       ),
       !study.mode && h(DirectionChoice, { name: "mode", metric: `${study.metric}` }),
@@ -126,9 +160,14 @@ function Plots() {
       h(
         "div",
         { class: "parameter-row" },
-        h("span", { id: "brushed", role: "status" }, `${places.length.toLocaleString("en")} of ${count(marks.length, "trial")}${more}`),
+        h(
+          "span",
+          { id: "brushed", role: "status" },
+          `${places.length.toLocaleString("en")} of ${count(marks.length, "trial")}${more}`,
+        ),
         [...ranges].map(chip),
-        ranges.size > 0 && h("button", { type: "button", class: "small quiet", onClick: clear }, "Clear ranges"),
+        ranges.size > 0 &&
+          h("button", { type: "button", class: "small quiet", onClick: clear }, "Clear ranges"),
       ),
       h(Listing, { axes, marks, places }),
     ),
@@ -153,10 +192,13 @@ function Plots() {
 
 /** @param {Study} study */
 function obstacle({ params, metric, trials, problem }) {
-  if (!params.length) return "No parameter varies yet. Run trials with different values, or try skelly sweep.";
+  if (!params.length)
+    return "No parameter varies yet. Run trials with different values, or try skelly sweep.";
   if (!trials.length) return "No trial matches the filter.";
   if (problem && (problem.kind !== "no_direction" || metric === null)) return problem.message;
-  return metric === null ? "No numeric metric has been logged. Call skelly.metric(loss=…) in a trial." : null;
+  return metric === null
+    ? "No numeric metric has been logged. Call skelly.metric(loss=…) in a trial."
+    : null;
 }
 
 export function ParametersPage() {

@@ -42,7 +42,8 @@ function AxisLine({ axis, x, gap, range, onRange }) {
   };
   /** @param {PointerEvent} event */
   const positionOf = ({ currentTarget, clientY }) => {
-    const top = /** @type {SVGElement} */ (currentTarget).ownerSVGElement?.getBoundingClientRect().top;
+    const top = /** @type {SVGElement} */ (currentTarget).ownerSVGElement?.getBoundingClientRect()
+      .top;
     return clamp((yOf(0) - clientY + (top ?? 0)) / (yOf(0) - yOf(1)));
   };
   /** @param {PointerEvent} event @param {boolean} isFinal */
@@ -96,7 +97,9 @@ export function ParallelCoordinates({ axes: given, marks, inside, ranges, onRang
     const fits = 2 * SIDE + (given.length - 1) * LEAST_GAP <= width;
     const axes = fits ? given : [...given.slice(-1), ...given.slice(0, -1)];
     const points = marks.map((_, mark) =>
-      axes.map((axis, at) => `${SIDE + at * gap},${yOf(axis.position(axis.values[mark])).toFixed(1)}`).join(" "),
+      axes
+        .map((axis, at) => `${SIDE + at * gap},${yOf(axis.position(axis.values[mark])).toFixed(1)}`)
+        .join(" "),
     );
     const lines = marks.map((mark, at) => markOf(mark, "polyline", { points: points[at] }));
     return { axes, points, lines };
@@ -114,7 +117,14 @@ export function ParallelCoordinates({ axes: given, marks, inside, ranges, onRang
         h("g", { "aria-hidden": true }, lines.filter((_, at) => inside[at]).reverse()),
         fitted(titles, Math.min(gap - 8, 2 * SIDE), (at) => ({ class: "name", x: xOf(at), y: 20 })),
         axes.map((axis, at) =>
-          h(AxisLine, { key: axis.name, axis, x: xOf(at), gap, range: ranges.get(axis.name), onRange }),
+          h(AxisLine, {
+            key: axis.name,
+            axis,
+            x: xOf(at),
+            gap,
+            range: ranges.get(axis.name),
+            onRange,
+          }),
         ),
       ),
   );

@@ -7,7 +7,11 @@ import { nameOf, scaleOf } from "#parameters/axis.js";
 
 /** @param {unknown} value */
 const olderName = (value) =>
-  value === undefined ? "not set" : typeof value === "object" ? JSON.stringify(value, (_, x) => (typeof x === "bigint" ? Number(x) : x)) : String(value);
+  value === undefined
+    ? "not set"
+    : typeof value === "object"
+      ? JSON.stringify(value, (_, x) => (typeof x === "bigint" ? Number(x) : x))
+      : String(value);
 
 /** Older links hold two positions on the axis as it was drawn then.
  * @param {number[]} positions @param {unknown[]} values @returns {Range} */
@@ -34,7 +38,9 @@ export function readRanges(text, valuesOf) {
       const values = valuesOf(name);
       if (!values) continue;
       if (!Array.isArray(range)) {
-        const [from, to] = [range.from, range.to].every(Number.isFinite) ? [range.from, range.to] : [];
+        const [from, to] = [range.from, range.to].every(Number.isFinite)
+          ? [range.from, range.to]
+          : [];
         ranges.set(name, { from, to, names: range.names?.map(String) });
       } else if (range.length === 2 && range.every(Number.isFinite)) {
         ranges.set(name, fromPositions(range, values));

@@ -11,7 +11,8 @@ const MANY = 300;
 export function Scatter({ across, up, marks, inside }) {
   const { ref, width } = useWidth();
   const xOf = (/** @type {number} */ at) => LEFT + INSET + at * (width - LEFT - RIGHT - 2 * INSET);
-  const yOf = (/** @type {number} */ at) => HEIGHT - BOTTOM - 10 - at * (HEIGHT - TOP - BOTTOM - 20);
+  const yOf = (/** @type {number} */ at) =>
+    HEIGHT - BOTTOM - 10 - at * (HEIGHT - TOP - BOTTOM - 20);
   const xs = across.ticks.map(({ position }) => xOf(position));
   const ys = up.ticks.map(({ position }) => yOf(position));
   const labels = (/** @type {Axis} */ axis) => axis.ticks.map(({ label }) => label);
@@ -23,7 +24,8 @@ export function Scatter({ across, up, marks, inside }) {
       r: marks.length > MANY ? 2.5 : 4.5,
     }),
   );
-  const layer = (/** @type {boolean} */ isInside) => dots.filter((_, at) => inside[at] === isInside).reverse();
+  const layer = (/** @type {boolean} */ isInside) =>
+    dots.filter((_, at) => inside[at] === isInside).reverse();
   const label = `${up.name} against ${across.name}`;
   return h(
     "div",
