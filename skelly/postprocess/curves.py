@@ -247,8 +247,10 @@ def _decayed_sums(values: Floats, weight: float) -> Floats:
     """Return each `values[i] + weight * sums[i - 1]`: within blocks first, and then across them."""
     steps = np.arange(_BLOCK)
     kernel = np.triu(weight ** np.abs(steps - steps[:, None]))
-    sums = np.pad(values, (0, -len(values) % _BLOCK)).reshape(-1, _BLOCK) @ kernel
-    if len(sums) > 1:
+    # Many small products, since one large one starts threads, which crawl on a busy machine.
+    squares = np.pad(values, (0, -len(values) % _BLOCK**2)).reshape(-1, _BLOCK, _BLOCK)
+    sums = (squares @ kernel).reshape(-1, _BLOCK)
+    if len(values) > _BLOCK:
         sums[1:] += _decayed_sums(sums[:-1, -1], weight**_BLOCK)[:, None] * (weight * kernel[0])
     return np.asarray(sums.ravel()[: len(values)])
 

@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -38,13 +39,14 @@ def test_a_plot_has_a_gap_where_a_square_would_overflow(logged):
 
 
 @given(st.lists(st.floats(), min_size=1, max_size=300), st.integers(4, 50))
-def test_thinning_keeps_the_ends_and_the_extremes_within_its_budget(values, points):
+def test_thinning_keeps_the_ends_the_extremes_and_a_gap_within_its_budget(values, points):
     values = np.array(values)
     kept = thin(values, points)
-    assert len(kept) <= points
+    assert len(kept) <= max(points, 5)
     assert (kept[0], kept[-1], sorted(set(kept))) == (0, len(values) - 1, list(kept))
     if (finite := values[np.isfinite(values)]).size:
         assert {finite.min(), finite.max()} <= set(values[kept])
+    assert np.isfinite(values[kept]).all() == np.isfinite(values).all()
     if len(values) <= points:
         assert len(kept) == len(values)
 
@@ -81,3 +83,21 @@ def test_the_steps_of_an_epoch_become_one_point():
 
 def test_smoothing_starts_at_the_first_value_and_keeps_gaps():
     np.testing.assert_allclose(smoothed(np.array([3, np.nan, 6]), 0.5), [3, np.nan, 5])
+
+
+@pytest.mark.parametrize("weight", [0.01, 0.6, 0.999, 0.9999])
+@pytest.mark.parametrize("length", [0, 1, 32, 33, 1025, 70_000])
+def test_smoothing_is_that_of_pandas(weight, length):
+    random = np.random.default_rng(length)
+    values = np.where(random.random(length) < 0.01, np.nan, random.lognormal(0, 3, length))
+    expected = pd.Series(values).ewm(alpha=1 - weight, ignore_na=True).mean()
+    np.testing.assert_allclose(smoothed(values, weight), expected.mask(np.isnan(values)), 1e-10)
+
+
+def test_a_thinned_picture_keeps_a_short_gap_and_the_edge_of_its_band():
+    y, spread = np.sin(np.arange(10_000) / 500), np.ones(10_000)
+    y[4321], spread[777] = np.nan, 50
+    thinned = Curve(np.arange(10_000.0), y, spread).thinned(100)
+    assert thinned.x[np.isnan(thinned.y)].tolist() == [4321]
+    assert thinned.spread.max() == 50
+    assert len(thinned.x) < 300

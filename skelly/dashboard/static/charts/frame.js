@@ -88,7 +88,7 @@ function fit(content, zoom, isLog, ignoresOutliers) {
   const notes = sceneNotes(scene, fitting, Boolean(zoom));
   const most = inView.reduce((size, { count }) => Math.max(size, count), 0);
   if (most > 1) {
-    const text = `Points are means of up to ${most.toLocaleString("en")} values.`;
+    const text = `Means of up to ${most.toLocaleString("en")} values.`;
     notes.unshift({ kind: "thinned", text });
   }
   return { scene, notes, points: inView.filter(({ count }) => count).length };

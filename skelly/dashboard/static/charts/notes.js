@@ -94,11 +94,11 @@ export function curveNotes(curves, refused, absent, x) {
       "approximate",
       rough.length,
       () =>
-        `Approximate (≈): worked out from this file's thinned curves${hasSpread ? ", which understate the deviation" : ""}.`,
+        `Approximate (≈), from this file's thinned curves${hasSpread ? ", which understate the deviation" : ""}.`,
     ],
   ]);
   if (refused.length || rough.length)
-    notes.push({ kind: "command", text: "skelly ui has it all." });
+    notes.push({ kind: "command", text: "Run skelly ui for all of it." });
   return notes;
 }
 
@@ -106,6 +106,6 @@ export function curveNotes(curves, refused, absent, x) {
 export function bandNote({ trials, refused }, asked, all) {
   const sample = asked < all ? `, from an even sample of ${all.toLocaleString("en")}` : "";
   const missing = refused ? `; this file lacks ${refused} more` : "";
-  const text = `Grey: quartiles of ${count(trials, "other trial")}${sample}${missing}.`;
+  const text = `Grey: ${count(trials, "other trial")}${sample}${missing}.`;
   return { kind: sample ? "sampled-band" : "band", text };
 }

@@ -115,10 +115,10 @@ export function paint(plot, { layers, backdrop, markers, isLog, focus }) {
     line(backdrop.stretches, drawn, { alpha: 0.8, width: 1, dash: [4, 4] });
   }
   // Many envelopes on top of each other would add up to a wall.
-  const faint = Math.max(0.03, 0.2 / Math.sqrt(layers.length));
+  const faint = Math.max(0.012, 0.17 / layers.length);
   eachLayer(({ stretches }) => {
     const hasSpread = stretches[0]?.spread !== undefined;
-    if (hasSpread) band(stretches, deviation, Math.min(0.16, faint * 1.4));
+    if (hasSpread) band(stretches, deviation, Math.min(0.16, 0.26 / Math.sqrt(layers.length)));
     if (stretches.some((stretch) => stretch.low < stretch.high)) {
       if (!hasSpread) band(stretches, (stretch) => [stretch.low, stretch.high], faint);
       spikes(stretches.filter((stretch) => isShown(stretch.high)));
@@ -160,9 +160,12 @@ export function paint(plot, { layers, backdrop, markers, isLog, focus }) {
     ctx.lineTo(left + 5 * unit, bbox.top);
     ctx.lineTo(left, bbox.top + 8 * unit);
     ctx.fill();
-    ctx.globalAlpha = 0.45;
+    // Dotted, so that it cannot be taken for a spike.
+    ctx.globalAlpha = 0.6;
     ctx.fillStyle = marker.layer.color;
-    ctx.fillRect(left - unit / 2, bbox.top + 8 * unit, unit, bbox.height);
+    for (let top = bbox.top + 10 * unit; top < foot; top += 5 * unit) {
+      ctx.fillRect(left - unit / 2, top, unit, unit);
+    }
   }
   ctx.restore();
 }

@@ -42,6 +42,7 @@ export function tabulate(readings, xLabel) {
     };
   const isShared = new Set(all.map(rangeText)).size === 1;
   const isMany = all.some((stretch) => stretch.count > 1);
+  const sd = isMany ? "mean sd" : "sd";
   const hasSeeds = readings.some(({ layer }) => layer.seeds !== undefined);
   const hasEnds = all.some((stretch) => stretch.count > 1 && !Number.isNaN(stretch.low));
   /** @param {keyof Stretch} name */
@@ -50,9 +51,9 @@ export function tabulate(readings, xLabel) {
   const columns = [
     [!isShared, xLabel, ({ stretch }) => rangeText(stretch)],
     [has("smoothed"), "smoothed", number("smoothed")],
-    [has("smoothedSpread"), "sd smoothed", number("smoothedSpread")],
+    [has("smoothedSpread"), `${sd} smoothed`, number("smoothedSpread")],
     [true, isMany || hasSeeds ? "mean" : "value", number("mean")],
-    [has("spread"), "sd", number("spread")],
+    [has("spread"), sd, number("spread")],
     [hasSeeds, "seeds", ({ layer }) => `${layer.seeds ?? ""}`],
     [isMany, hasSeeds ? "points" : "values", ({ stretch }) => xText(stretch.count)],
     [hasEnds, "lowest", number("low")],
