@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from skelly.base.values import INT64
-from skelly.folder.journal import Journal, Row, is_aside, rows_after, rows_backwards
+from skelly.folder.journal import Journal, Row, rows_after, training_rows_backwards
 from skelly.folder.record import Attempt, Kept, Record
 from skelly.folder.trial_dir import TrialDir
 
@@ -130,44 +130,34 @@ def reopened_metrics(trial: TrialDir) -> list[str]:
 def next_iteration(trial: TrialDir, journals: Mapping[Journal, int | None]) -> int:
     """Return the iteration for a row that names none. A look back by `reopen` sets nothing back."""
     training = {journal: lines for journal, lines in journals.items() if not journal.is_reopened}
-    rows = (last_row(trial, each, or_aside=False) for each in (journals, training))
+    rows = (last_row(trial, journals), last_row(trial, training))
     return max((row["iteration"] + 1 for row in rows if row), default=0)
 
 
-def last_row(
-    trial: TrialDir, journals: Mapping[Journal, int | None], *, or_aside: bool = True
-) -> Row | None:
-    """Return the row logged last among so many lines of each journal (None: all).
-
-    Args:
-        or_aside: Whether it may be one that leaves the default iteration alone.
-    """
+def last_row(trial: TrialDir, journals: Mapping[Journal, int | None]) -> Row | None:
+    """Return the last row, but for those aside, in so many lines of each journal (None: all)."""
     # The end of what an earlier attempt left is found only by counting its lines.
     for attempt in sorted({journal.attempt for journal in journals}, reverse=True):
         last_rows = [
             row
             for journal, lines in journals.items()
             if journal.attempt == attempt
-            for row in _last_rows(trial.journal(journal), lines, 1, or_aside)
+            for row in _last_rows(trial.journal(journal), lines, 1)
         ]
         if last_rows:
             return max(last_rows, key=lambda row: row["logged_at"])
     return None
 
 
-def _last_rows(path: Path, lines: int | None, count: int, or_aside: bool = True) -> list[Row]:
+def _last_rows(path: Path, lines: int | None, count: int) -> list[Row]:
     stat = os.stat(path)
-    version = stat.st_ino, stat.st_size, stat.st_mtime_ns
-    return _cached_last_rows(path, lines, count, or_aside, version)
+    return _cached_last_rows(path, lines, count, (stat.st_ino, stat.st_size, stat.st_mtime_ns))
 
 
 @functools.lru_cache(maxsize=32)
-def _cached_last_rows(
-    path: Path, lines: int | None, count: int, or_aside: bool, version: object
-) -> list[Row]:
+def _cached_last_rows(path: Path, lines: int | None, count: int, version: object) -> list[Row]:
     """A running trial's history is asked for with every batch that is indexed."""
-    rows = (row for row in rows_backwards(path, lines) if or_aside or not is_aside(row))
-    return list(itertools.islice(rows, count))
+    return list(itertools.islice(training_rows_backwards(path, lines), count))
 
 
 def _kept(attempt: Attempt) -> Kept:

@@ -223,9 +223,9 @@ def rows_after(path: Path, lines: int) -> Iterator[Row | None]:
         yield from map(parse_line, file)
 
 
-def value_rows_backwards(path: Path, lines: int | None) -> Iterator[Row]:
-    """As `rows_backwards`, without those of only media, which may be counted another way."""
-    return itertools.filterfalse(is_only_media, rows_backwards(path, lines))
+def training_rows_backwards(path: Path, lines: int | None) -> Iterator[Row]:
+    """As `rows_backwards`, without the rows aside, which may be counted another way."""
+    return itertools.filterfalse(is_aside, rows_backwards(path, lines))
 
 
 def rows_backwards(path: Path, lines: int | None) -> Iterator[Row]:

@@ -76,23 +76,16 @@ def store(trial: TrialDir, data: bytes, suffix: str) -> str:
     """
     name = _name(hashlib.sha256(data).hexdigest(), suffix)
     if not _holds(trial, name, len(data)):
-        with _draft(trial) as draft:
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(trial.media)
+        draft = files.aside(path := trial.media / name)
+        try:
             draft.write_bytes(data)
-            files.move_into_place(draft, trial.media / name)
-    return name
-
-
-def store_copy(trial: TrialDir, source: Path, suffix: str | None = None) -> str:
-    """Do `store` with a file's content, which is read once and never held whole."""
-    digest, size = hashlib.sha256(), 0
-    with open(source, "rb") as original, _draft(trial) as draft:
-        with open(draft, "wb") as copy:
-            while chunk := original.read(_CHUNK_BYTES):
-                digest.update(chunk)
-                size += copy.write(chunk)
-        name = _name(digest.hexdigest(), source.suffix if suffix is None else suffix)
-        if not _holds(trial, name, size):
-            files.move_into_place(draft, trial.media / name)
+            files.move_into_place(draft, path)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                draft.unlink()
+            raise
     return name
 
 
@@ -141,18 +134,6 @@ def _holds(trial: TrialDir, name: str, size: int) -> bool:
         return os.lstat(trial.media / name).st_size == size
     except FileNotFoundError:
         return False
-
-
-@contextlib.contextmanager
-def _draft(trial: TrialDir) -> Iterator[Path]:
-    with contextlib.suppress(FileExistsError):
-        os.mkdir(trial.media)
-    draft = files.aside(trial.media / "draft")
-    try:
-        yield draft
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
 
 
 # Reading. Whatever a journal or a table says may have been written by anyone.

@@ -32,6 +32,7 @@ class Mark(NamedTuple):
     number: int
     row_count: int
     cursor: Cursor
+    media_rows: int = 0  # As the cursor stood, before reading moved it on.
 
     @classmethod
     def start(cls) -> Mark:
@@ -55,7 +56,7 @@ def leave_mark(connection: sqlite3.Connection, key: int, row_count: int, cursor:
             [key, number],
         )
         connection.execute(
-            "INSERT INTO _marks SELECT ?, ?, ?, ?, ?, group_concat(summary) "
+            "INSERT INTO _marks SELECT ?, ?, ?, ?, ?, coalesce(group_concat(summary), '') "
             "FROM _series WHERE trial = ?",
             [key, number, row_count, cursor.bytes_read, cursor.to_json(), key],
         )
@@ -72,7 +73,7 @@ def last_good_mark(
         for number, row_count, saved in marks:
             earlier = Cursor.from_json(saved)
             if earlier.still_holds(trial, history):
-                return Mark(number, row_count, earlier)
+                return Mark(number, row_count, earlier, earlier.media_rows)
     return Mark.start()
 
 
@@ -92,7 +93,7 @@ def rewind(connection: sqlite3.Connection, key: int, to: Mark) -> None:
         ("DELETE FROM _marks WHERE trial = ? AND number > ?", to.number),
     ):
         connection.execute(statement, [key, limit])
-    media.rewind(connection, key, to.row_count, to.cursor.media_rows)
+    media.rewind(connection, key, to.row_count, to.media_rows)
     save_summaries(connection, key, summaries)
     lengths: list[Any] = []
     for summary in summaries:

@@ -21,7 +21,7 @@ from skelly.base.values import decode
 from skelly.folder.checkpoints import records, retention
 from skelly.folder.checkpoints.records import CheckpointRecord, link_or_copy
 from skelly.folder.history import RowHistory
-from skelly.folder.journal import Row, value_rows_backwards
+from skelly.folder.journal import Row, training_rows_backwards
 from skelly.tracking.checkpoints.restoring import go_on_from
 from skelly.tracking.checkpoints.saving import CheckpointSaver
 from skelly.tracking.param_changes import changes_between, warn_if_unseen
@@ -275,7 +275,7 @@ class Pairing:
         if self._adopter is None or not self._adopter.rows.flush(wait=True):
             return None
         path = self._adopter.rows.path
-        return next(value_rows_backwards(path, None), None) if path.exists() else None
+        return next(training_rows_backwards(path, None), None) if path.exists() else None
 
     def _cite(self, saved: _Saved, row: Row) -> None:
         names = [

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from skelly.base.messages import warn
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode
-from skelly.folder.journal import Row, rows_backwards, value_rows_backwards
+from skelly.folder.journal import Row, rows_backwards, training_rows_backwards
 
 _RECENT_ROWS = 20
 
@@ -54,7 +54,7 @@ def warn_if_out_of_step(
 def _recent_rows(journal: Path, iteration: int) -> list[Row]:
     """Return the latest rows, newest first, up to the first that is below an iteration."""
     recent = []
-    for row in itertools.islice(value_rows_backwards(journal, None), _RECENT_ROWS):
+    for row in itertools.islice(training_rows_backwards(journal, None), _RECENT_ROWS):
         recent.append(row)
         if row["iteration"] < iteration:
             break
