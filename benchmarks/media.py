@@ -69,7 +69,7 @@ def measure(form: str, side: int, count: int, scratch: Path) -> None:
     saving_ms, logging_ms = (statistics.median(each) * 1e3 for each in times)
     ratio = logging_ms / saving_ms
     print(
-        f"| {side} × {side}, {form} | {saving_ms:.3g} ms | {logging_ms:.3g} ms | {ratio:.2f}× | "
+        f"| {side} × {side}, {form} | {saving_ms:.2f} ms | {logging_ms:.2f} ms | {ratio:.2f}× | "
         f"{LIMIT}: {'met' if ratio <= LIMIT else 'MISSED'} | {logging_cpu_s / saving_cpu_s:.2f}× |",
         flush=True,
     )

@@ -32,7 +32,7 @@ from skelly.base.values import (
 from skelly.errors import SkellyError
 from skelly.folder.journal import MAX_ROW_BYTES, encode_row
 from skelly.folder.trial_dir import TrialDir
-from skelly.tracking.media.value import Media, listed
+from skelly.tracking.media.value import MediaValue, listed
 
 # Most trials log no media, and never load the code that stores it.
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ _OVERDUE_S = 2.0
 _SMALL_ITERATION = 2**30 - 1  # Python compares integers up to here without a call.
 _LOW, _HIGH = float("-inf"), float("inf")  # orjson would write these, and NaN, as null.
 _PLAIN = frozenset({int, bool, str})
-_MAY_BE_MEDIA = (Media, list, tuple)
+_MAY_BE_MEDIA = (MediaValue, list, tuple)
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
 # Where a non-blocking copy and an event are dependable. Other devices are read at once.
 _ASYNCHRONOUS_DEVICES = ("cuda", "xpu")
@@ -63,7 +63,7 @@ class _Parts(NamedTuple):
 
     values: dict[str, Value]
     on_device: dict[str, Any]
-    media: dict[str, list[Media]]
+    media: dict[str, list[MediaValue]]
     is_aside: bool
 
 
@@ -335,7 +335,7 @@ class RowWriter:
 def _parts(named: Mapping[str, Any]) -> _Parts:
     values: dict[str, Value] = {}
     on_device = {}
-    media: dict[str, list[Media]] = {}
+    media: dict[str, list[MediaValue]] = {}
     remarks = 0
     for name, value in metric_items(named):
         if name in values or name in media:
@@ -390,7 +390,7 @@ def is_on_accelerator(value: Any) -> bool:
     return kind in _ASYNCHRONOUS_DEVICES and isinstance(value, sys.modules["torch"].Tensor)
 
 
-class Transfer:
+class HostCopies:
     """Tensors that are being copied to the host, behind the work that computes them.
 
     A random number is copied after them. Finding it in the host's memory shows that they have
@@ -441,7 +441,7 @@ class Rider:
         read: Callable[[Mapping[str, Any]], tuple[dict[str, Value], Items]],
     ) -> None:
         self._at_hand = {name: t for name, t in tensors.items() if not is_on_accelerator(t)}
-        self.transfer = Transfer({n: t for n, t in tensors.items() if n not in self._at_hand})
+        self.transfer = HostCopies({n: t for n, t in tensors.items() if n not in self._at_hand})
         self._read = read
 
     def values(self) -> tuple[dict[str, Value], Items]:
@@ -457,17 +457,17 @@ class PendingRow:
     ) -> None:
         self.iteration, self._logged_at, self._unnumbered = iteration, logged_at, unnumbered
         self._values, self._items, self._is_aside = parts.values, items, parts.is_aside
-        self._own = [Transfer(parts.on_device)] if parts.on_device else []
+        self._own = [HostCopies(parts.on_device)] if parts.on_device else []
         self.riders: list[Rider] = []
 
     @property
-    def transfers(self) -> list[Transfer]:
+    def transfers(self) -> list[HostCopies]:
         """All that it waits for."""
         return self._own + [each.transfer for each in self.riders if each.transfer.devices]
 
     def is_ready(self) -> bool:
         """Say whether `finished` would return at once. Any thread may ask."""
-        return all(map(Transfer.is_ready, self.transfers))
+        return all(map(HostCopies.is_ready, self.transfers))
 
     def is_beside_capture(self) -> bool:
         """Say whether waiting for it would break a graph that is being captured."""

@@ -16,7 +16,7 @@ from skelly.postprocess.comparing import Comparison
 from skelly.postprocess.selection import Best
 from skelly.postprocess.stored_trial import Checkpoint, StoredTrial
 from skelly.tracking.lifecycle import Trial
-from skelly.tracking.media.value import Media
+from skelly.tracking.media.value import MediaValue
 from skelly.training.benchmarking import Timing
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference" / "api.md"
@@ -80,7 +80,7 @@ def members(kind):
             is_code = inspect.isfunction(member) or isinstance(member, property)
             if is_code and not name.startswith("_") and member.__doc__:
                 found.setdefault(name, member)
-    return {} if issubclass(kind, Media) else found  # Only skelly calls a value's methods.
+    return {} if issubclass(kind, MediaValue) else found  # Only skelly calls a value's methods.
 
 
 def describe(name, thing, is_called):

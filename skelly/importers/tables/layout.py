@@ -22,7 +22,7 @@ from skelly.importers.tables.column_names import (
     named,
     plain,
 )
-from skelly.importers.tables.survey import Columns, Table
+from skelly.importers.tables.survey import Columns, SourceTable
 from skelly.importers.text_file import NotAHistory
 
 # What --step takes to number the rows, unless a column has this name.
@@ -40,7 +40,7 @@ class TableLayout:
         apart: The columns that are not metrics.
     """
 
-    def __init__(self, table: Table, columns: Columns, step: str | None) -> None:
+    def __init__(self, table: SourceTable, columns: Columns, step: str | None) -> None:
         self._table, self._columns = table, columns
         self.step = self._given_step(step) if step else self._found_step()
         times = (

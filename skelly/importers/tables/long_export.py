@@ -12,11 +12,11 @@ from skelly.importers.runs import SourceRow
 from skelly.importers.tables.column_names import named, plain
 from skelly.importers.tables.layout import TableLayout
 from skelly.importers.tables.long_table import Cells, LongTable
-from skelly.importers.tables.survey import Columns, Table
+from skelly.importers.tables.survey import Columns, SourceTable
 from skelly.postprocess.tables import long_form
 
 
-def long_columns(table: Table) -> dict[str, str] | None:
+def long_columns(table: SourceTable) -> dict[str, str] | None:
     """Return how a table spells each column of a long export, if it has them all."""
     found = {own: named(table.columns, [plain(own)]) for own in long_form.COLUMNS}
     if not all(found.values()):
@@ -28,7 +28,7 @@ class LongExport(LongTable):
     """Puts the values of each `metric()` call together again."""
 
     def __init__(
-        self, table: Table, columns: Columns, layout: TableLayout, spelt: dict[str, str]
+        self, table: SourceTable, columns: Columns, layout: TableLayout, spelt: dict[str, str]
     ) -> None:
         super().__init__(table, columns, layout, [spelt["trial_id"]])
         self._spelt = spelt

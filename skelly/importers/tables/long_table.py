@@ -18,7 +18,7 @@ from skelly.importers.runs import SourceRow, SourceRun
 from skelly.importers.tables.cells import unix_time
 from skelly.importers.tables.column_names import INDEX, RUNS, is_result, named, plain
 from skelly.importers.tables.layout import TableLayout
-from skelly.importers.tables.survey import Columns, Table
+from skelly.importers.tables.survey import Columns, SourceTable
 from skelly.postprocess.tables.spreadsheet import cell_text
 
 MAX_RUNS = 100_000
@@ -42,7 +42,7 @@ def id_column(columns: Columns, layout: TableLayout) -> str | None:
     return next((x for x in names if columns[x].is_whole or not columns[x].is_numeric), None)
 
 
-def setting_columns(table: Table, columns: Columns, layout: TableLayout) -> list[str]:
+def setting_columns(table: SourceTable, columns: Columns, layout: TableLayout) -> list[str]:
     """Return the settings, such as `model` and `seed`, that differ among runs that have no ids."""
     known = named(columns, (*_CHOICES, *_SIZES, *_RATES))
     varying = [x for x in known if columns[x].varies and x not in layout.apart]
@@ -57,7 +57,7 @@ def setting_columns(table: Table, columns: Columns, layout: TableLayout) -> list
     return named(varying, _CHOICES) if step.goes_back else []
 
 
-def _start_together(table: Table, settings: list[str], step: str) -> bool:
+def _start_together(table: SourceTable, settings: list[str], step: str) -> bool:
     """Tell whether every combination of these settings first appears at the same step."""
     starts: dict[tuple[Value | None, ...], Value] = {}
     for _, record in table.records():
@@ -69,7 +69,7 @@ def _start_together(table: Table, settings: list[str], step: str) -> bool:
     return len(starts) > 1
 
 
-def is_export(table: Table) -> bool:
+def is_export(table: SourceTable) -> bool:
     """Recognise what `skelly export` wrote."""
     return RESERVED_NAMES.issubset(table.columns)
 
@@ -82,7 +82,7 @@ class LongTable:
     """
 
     def __init__(
-        self, table: Table, columns: Columns, layout: TableLayout, keys: list[str]
+        self, table: SourceTable, columns: Columns, layout: TableLayout, keys: list[str]
     ) -> None:
         self._table, self._columns, self._layout = table, columns, layout
         self._keys = keys

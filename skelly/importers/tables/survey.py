@@ -39,7 +39,7 @@ _OFTEN_DURATIONS = ("time", "walltime")
 _PRINTED_DICT = re.compile(r"(?:^|[\]\r]) *\{'[^'\n]+': ", re.MULTILINE)
 
 
-class Table(Protocol):
+class SourceTable(Protocol):
     """Rows in a file.
 
     Attributes:
@@ -59,7 +59,7 @@ class Table(Protocol):
         """Yield each row's line number and its cells, without the empty ones."""
 
 
-def open_table(path: Path, request: ImportRequest) -> Table:
+def open_table(path: Path, request: ImportRequest) -> SourceTable:
     """Look at the start of a CSV, TSV, JSON or JSON Lines file."""
     file = TextFile(path, request.encoding)
     if _PRINTED_DICT.search(file.start) and not file.start.lstrip().startswith(('{"', "[{")):
@@ -228,7 +228,7 @@ class Columns(dict[str, SurveyedColumn]):
         }
 
 
-def survey(table: Table, decimal: str | None) -> Columns:
+def survey(table: SourceTable, decimal: str | None) -> Columns:
     """Read a table once, and raise if it is damaged or a number in it is ambiguous."""
     columns = Columns({name: SurveyedColumn(name) for name in table.columns})
     for line, record in table.records():
@@ -245,7 +245,7 @@ def survey(table: Table, decimal: str | None) -> Columns:
     return columns
 
 
-def _mark(table: Table, column: SurveyedColumn, marks: set[str]) -> str:
+def _mark(table: SourceTable, column: SurveyedColumn, marks: set[str]) -> str:
     if len(marks) == 1:
         return next(iter(marks))
     if column.doubtful is None:

@@ -15,7 +15,7 @@ from skelly.importers.tables.column_names import PLURAL_STEPS, STEPS, named, pla
 from skelly.importers.tables.layout import ROW_ORDER, TableLayout
 from skelly.importers.tables.long_export import LongExport, long_columns
 from skelly.importers.tables.long_table import LongTable, id_column, is_export, setting_columns
-from skelly.importers.tables.survey import Table, open_table, survey
+from skelly.importers.tables.survey import SourceTable, open_table, survey
 from skelly.importers.text_file import NotAHistory, suffix_of
 
 TOOL = "History files"
@@ -66,7 +66,7 @@ def _runs(path: Path, request: ImportRequest) -> Iterator[SourceRun | Skipped]:
             yield Skipped(str(path), str(error).removeprefix(f"{path}: "))
 
 
-def _check_names(table: Table, step: str | None, seems_one: bool) -> None:
+def _check_names(table: SourceTable, step: str | None, seems_one: bool) -> None:
     """Turn a data set away before reading it all."""
     names = table.columns
     if _is_monitor(table):
@@ -86,7 +86,7 @@ def _check_names(table: Table, step: str | None, seems_one: bool) -> None:
     )
 
 
-def _runs_in(table: Table, stamp: str, request: ImportRequest) -> Iterator[SourceRun]:
+def _runs_in(table: SourceTable, stamp: str, request: ImportRequest) -> Iterator[SourceRun]:
     path = table.path
     long = long_columns(table)
     is_untouched_export = bool(long) or (is_export(table) and table.separator in ("", ","))
@@ -126,11 +126,11 @@ def _runs_in(table: Table, stamp: str, request: ImportRequest) -> Iterator[Sourc
     yield run
 
 
-def _is_monitor(table: Table) -> bool:
+def _is_monitor(table: SourceTable) -> bool:
     return table.columns[:3] == list(_MONITOR_NAMES)
 
 
-def _own_names(table: Table) -> dict[str, str]:
+def _own_names(table: SourceTable) -> dict[str, str]:
     """Return better names for columns. TensorBoard's download has its own in the file's name."""
     match = _TENSORBOARD_NAME.fullmatch(table.path.stem)
     if match and set(map(plain, table.columns)) == _TENSORBOARD_COLUMNS:

@@ -14,7 +14,7 @@ from skelly.folder.record import Status
 from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRow, SourceRun, file_stamps
 from skelly.importers.tables.cells import is_whole, unix_time
 from skelly.importers.tables.column_names import is_result, named, plain
-from skelly.importers.tables.survey import Columns, Table, open_table, survey
+from skelly.importers.tables.survey import Columns, SourceTable, open_table, survey
 from skelly.importers.text_file import suffix_of
 
 TOOL = "W&B"
@@ -22,7 +22,7 @@ TOOL = "W&B"
 _TWINS = ("__min", "__max")
 _JOINT = " - "
 
-Reader = Callable[[Table, Columns, str], Iterator[SourceRun | Skipped]]
+Reader = Callable[[SourceTable, Columns, str], Iterator[SourceRun | Skipped]]
 
 _STATUSES: dict[str, Status] = {
     "failed": "failed",
@@ -60,7 +60,9 @@ def _reader_for(names: list[str]) -> Reader | None:
     return _table_runs if _is_runs_table(names) else None
 
 
-def _runs(table: Table, read: Reader, request: ImportRequest) -> Iterator[SourceRun | Skipped]:
+def _runs(
+    table: SourceTable, read: Reader, request: ImportRequest
+) -> Iterator[SourceRun | Skipped]:
     try:
         stamp = file_stamps([table.path])
         columns = survey(table, request.decimal)
@@ -71,7 +73,7 @@ def _runs(table: Table, read: Reader, request: ImportRequest) -> Iterator[Source
         yield Skipped.failure(table.path, error)
 
 
-def _chart_runs(table: Table, columns: Columns, stamp: str) -> Iterator[SourceRun]:
+def _chart_runs(table: SourceTable, columns: Columns, stamp: str) -> Iterator[SourceRun]:
     """Yield a run for each line. Its minimum and maximum only describe W&B's own thinning."""
     axis = next((name for name in columns if _JOINT not in name), table.columns[0])
     lines = [x for x in columns if _JOINT in x and x != axis and not x.lower().endswith(_TWINS)]
@@ -109,7 +111,7 @@ def _is_runs_table(names: list[str]) -> bool:
     return bool(named(names, ["name"]) and len(usual) > 2 and named(usual, ["state", "created"]))
 
 
-def _table_runs(table: Table, columns: Columns, stamp: str) -> Iterator[SourceRun | Skipped]:
+def _table_runs(table: SourceTable, columns: Columns, stamp: str) -> Iterator[SourceRun | Skipped]:
     """Yield a run for each row, with its summary as one row of metrics."""
     found = named(columns, ("name", *_USUAL)) + [name for name in _OPTIONAL if name in columns]
     own = {plain(name): name for name in reversed(found)}  # W&B's come before any namesake.
@@ -146,7 +148,7 @@ def _table_runs(table: Table, columns: Columns, stamp: str) -> Iterator[SourceRu
         )
 
 
-def _results(table: Table, columns: Columns, names: list[str]) -> dict[str, None]:
+def _results(table: SourceTable, columns: Columns, names: list[str]) -> dict[str, None]:
     found = {
         name
         for _, record in table.records()

@@ -11,7 +11,7 @@ from skelly.interop.loggers.trial_link import TrialLink
 from skelly.tracking.media.audio import Audio
 from skelly.tracking.media.image import Image
 from skelly.tracking.media.table import Table
-from skelly.tracking.media.value import Media
+from skelly.tracking.media.value import MediaValue
 from skelly.tracking.media.video import Video
 
 
@@ -98,13 +98,13 @@ class MediaCalls:
         self._link.log({key: value}, self._present_step() if step is None else step)
 
 
-def _each(make: Callable[..., Media], given: Any, **options: Any) -> list[Media]:
+def _each(make: Callable[..., MediaValue], given: Any, **options: Any) -> list[MediaValue]:
     if not isinstance(given, list | tuple):
         raise SkellyError(f"give a list, even of one, not {brief(given)}.")
     columns = {name: _for_each(name, option, len(given)) for name, option in options.items()}
     return [
         data
-        if isinstance(data, Media) and make is not Image
+        if isinstance(data, MediaValue) and make is not Image
         else make(data, **{name: column[at] for name, column in columns.items()})
         for at, data in enumerate(given)
     ]
@@ -123,4 +123,4 @@ def has_media(value: Any) -> bool:
     if isinstance(value, Mapping):
         return any(map(has_media, value.values()))
     parts = value if isinstance(value, list | tuple) else [value]
-    return any(isinstance(part, Media) for part in parts)
+    return any(isinstance(part, MediaValue) for part in parts)

@@ -15,14 +15,14 @@ from skelly.errors import SkellyError
 from skelly.folder.media import Item
 from skelly.tracking.media.arrays import Array, as_array
 from skelly.tracking.media.containers import identified
-from skelly.tracking.media.value import Encoded, Keep, Media, check_size, is_path, read_file
+from skelly.tracking.media.value import Encoded, Keep, MediaValue, check_size, is_path, read_file
 
 _WANTED = "Audio is a path, or an array or tensor of samples"
 _MAX_SAMPLE_RATE = 768_000
 _FULL_SCALE = 2**15 - 1
 
 
-class Audio(Media):
+class Audio(MediaValue):
     """A sound to log: `skelly.metric(speech=skelly.Audio(samples, sample_rate=16_000))`.
 
     Args:

@@ -14,7 +14,7 @@ from skelly.base.values import is_array
 from skelly.errors import SkellyError
 from skelly.folder import media
 from skelly.tracking.media.arrays import Array, as_array
-from skelly.tracking.media.value import Keep, Media
+from skelly.tracking.media.value import Keep, MediaValue
 
 DEFAULT_BINS = 64
 MAX_BINS = 4_096
@@ -22,7 +22,7 @@ MAX_BINS = 4_096
 _WANTED = "A histogram takes real numbers"
 
 
-class Histogram(Media):
+class Histogram(MediaValue):
     """A distribution to log: `skelly.metric(weights=skelly.Histogram(layer.weight))`.
 
     Args:

@@ -16,7 +16,7 @@ from skelly.errors import BadFile, SkellyError
 from skelly.folder.media import Item
 from skelly.tracking.media import pixels
 from skelly.tracking.media.arrays import Array, as_array, is_tensor
-from skelly.tracking.media.value import Encoded, Keep, Media, is_path, read_file
+from skelly.tracking.media.value import Encoded, Keep, MediaValue, is_path, read_file
 
 _WANTED = "An image is a path, a PIL image, a matplotlib figure, or an array or tensor of numbers"
 # The formats that browsers show. A camera's JPEG is often an MPO to Pillow.
@@ -24,7 +24,7 @@ _SUFFIXES = {"PNG": ".png", "JPEG": ".jpg", "MPO": ".jpg", "GIF": ".gif", "WEBP"
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
 
 
-class Image(Media):
+class Image(MediaValue):
     """An image to log: `skelly.metric(sample=skelly.Image(pixels))`.
 
     Args:

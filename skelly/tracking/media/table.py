@@ -15,7 +15,7 @@ from skelly.base.text import brief, storable
 from skelly.base.values import MAX_INTEGER_BITS, MAX_NESTING, check_whole, is_real, unwrapped
 from skelly.errors import SkellyError, suggest
 from skelly.folder import media
-from skelly.tracking.media.value import Encoded, Keep, Media
+from skelly.tracking.media.value import Encoded, Keep, MediaValue
 
 _EXAMPLE = "For example: skelly.Table([['a', 1], ['b', 2]], columns=['prompt', 'reward'])."
 # The only key of a dict that readers would take for something other than a dict.
@@ -24,7 +24,7 @@ _MARKERS = ({"$float"}, {"$int"}, {media.CELL})
 _Rows = list[Sequence[Any]]
 
 
-class Table(Media):
+class Table(MediaValue):
     """A table to log: `skelly.metric(rollouts=skelly.Table(rows))`.
 
     Args:
@@ -156,7 +156,7 @@ def _plain(cell: Any, depth: int) -> Any:
         return storable(cell)
     if isinstance(cell, int):
         return int(cell) if cell.bit_length() <= MAX_INTEGER_BITS else hex(cell)
-    if isinstance(cell, Media) and not isinstance(cell, Table):
+    if isinstance(cell, MediaValue) and not isinstance(cell, Table):
         return cell
     if isinstance(cell, Mapping):
         plain = {storable(str(key)): _plain(part, depth - 1) for key, part in cell.items()}
@@ -189,7 +189,7 @@ def _plain_object(cell: Any, depth: int) -> Any:
 
 
 def _stored(cell: Any, keep: Keep) -> Any:
-    if isinstance(cell, Media):
+    if isinstance(cell, MediaValue):
         return media.cell(cell.item(keep))
     if type(cell) is list:
         return [_stored(part, keep) for part in cell]

@@ -29,7 +29,7 @@ class Encoded(NamedTuple):
     suffix: str
 
 
-class Media:
+class MediaValue:
     """A value that a row lists apart from its numbers and text."""
 
     kind: MediaKind
@@ -72,17 +72,17 @@ def _caption_text(caption: Any) -> str:
     return storable(str(plain))
 
 
-def listed(name: str, value: Any) -> list[Media] | None:
+def listed(name: str, value: Any) -> list[MediaValue] | None:
     """Return the media that a row's value is or lists, or None if it is no such value."""
-    if isinstance(value, Media):
+    if isinstance(value, MediaValue):
         return [value]
     if not isinstance(value, list | tuple):
         return None
-    found = [each for each in value if isinstance(each, Media)]
+    found = [each for each in value if isinstance(each, MediaValue)]
     if value and not found:
         return None
     for each in value:
-        if not isinstance(each, Media) or each.kind != found[0].kind:
+        if not isinstance(each, MediaValue) or each.kind != found[0].kind:
             raise SkellyError(
                 f"The metric {name!r} lists {brief(found[0])} beside {brief(each)}. A list holds "
                 "one kind of media; log each kind under its own name, or use a skelly.Table."

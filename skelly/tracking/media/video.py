@@ -18,7 +18,7 @@ from skelly.tracking.media import pixels
 from skelly.tracking.media.arrays import Array, as_array, is_tensor
 from skelly.tracking.media.containers import identified
 from skelly.tracking.media.image import opened, picture_of
-from skelly.tracking.media.value import Encoded, Keep, Media, is_path, read_file
+from skelly.tracking.media.value import Encoded, Keep, MediaValue, is_path, read_file
 
 _WANTED = "A video is a path, or frames of one size as arrays, tensors or PIL images"
 _MAX_SIDE = 16_383  # WebP's own limit.
@@ -26,7 +26,7 @@ _MAX_FPS = 90  # Browsers show a frame of 10 ms or less for 100 ms.
 _MIN_FPS = 0.001
 
 
-class Video(Media):
+class Video(MediaValue):
     """A video to log: `skelly.metric(rollout=skelly.Video(frames, fps=30))`.
 
     Args:

@@ -14,7 +14,7 @@ from skelly.folder import media
 from skelly.folder.history import RowHistory
 from skelly.folder.journal import is_aside, rows_backwards
 from skelly.folder.trial_dir import TrialDir
-from skelly.tracking.media.value import Keep, Media, check_size
+from skelly.tracking.media.value import Keep, MediaValue, check_size
 
 Items = dict[str, list[media.Item]]
 
@@ -33,7 +33,7 @@ class MediaWriter:
         self._has_recalled = False
 
     def store(
-        self, values: Mapping[str, list[Media]], check: Callable[[Items], object]
+        self, values: Mapping[str, list[MediaValue]], check: Callable[[Items], object]
     ) -> Items | None:
         """Write the values' files, or none if a value or `check` raises. None means a disk fault.
 
@@ -99,7 +99,7 @@ class MediaWriter:
                 break
 
 
-def _items(values: list[Media], keep: Keep) -> list[media.Item]:
+def _items(values: list[MediaValue], keep: Keep) -> list[media.Item]:
     return [value.item(keep) for value in values]
 
 
