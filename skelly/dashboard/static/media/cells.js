@@ -90,7 +90,10 @@ export function Items({ cell, name, onEnlarge }) {
     emptiness(cell) ??
     h(
       "div",
-      { class: "media-items", "data-count": Math.min(items.length, 5) },
+      {
+        class: "media-items",
+        "data-count": items.length > 4 ? "many" : items.length > 1 ? "few" : "one",
+      },
       items.slice(0, most).map((item, i) =>
         h(MediaItem, {
           item,

@@ -28,6 +28,7 @@ import { isLive } from "#core/source.js";
 
 const ANIMATED = /\.(gif|webp|a?png|avif)$/;
 const FOLDED = { characters: 600, lines: 10 };
+const FOLDED_IN_A_ROW = { characters: 240, lines: 4 };
 
 /** @param {string} owner @param {Item} item */
 export const addressOf = (owner, item) =>
@@ -82,10 +83,11 @@ function Player({ address, kind, label }) {
   return h(kind, { ...attributes, preload: "metadata" });
 }
 
-/** @param {{text: string, isOpen?: boolean}} props */
-export function LongText({ text, isOpen }) {
+/** @param {{text: string, isOpen?: boolean, isInRow?: boolean}} props */
+export function LongText({ text, isOpen, isInRow }) {
   const [isUnfolded, setIsUnfolded] = useState(false);
-  const start = text.slice(0, FOLDED.characters).split("\n").slice(0, FOLDED.lines).join("\n");
+  const { characters, lines } = isInRow ? FOLDED_IN_A_ROW : FOLDED;
+  const start = text.slice(0, characters).split("\n").slice(0, lines).join("\n");
   const folds = !isOpen && start.length < text.trimEnd().length;
   return h(
     "div",
@@ -100,7 +102,7 @@ export function LongText({ text, isOpen }) {
           "aria-expanded": isUnfolded,
           onClick: () => setIsUnfolded(!isUnfolded),
         },
-        isUnfolded ? "Show less" : `Show all ${count(text.length, "character")}`,
+        isUnfolded ? "Show less" : "Show all",
       ),
   );
 }

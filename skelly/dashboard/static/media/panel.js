@@ -187,8 +187,7 @@ function Panel({ name, kind, actions }) {
     const isEmpty = found && !found.steps_logged && !found.trials_left_out;
     return [head(null), isEmpty && h("p", { class: "muted" }, "None of these trials has it.")];
   };
-  const isNarrow =
-    found?.constants || (drawn.length === 1 && ["histogram", "audio"].includes(kind));
+  const isNarrow = found?.constants || (drawn.length === 1 && kind !== "table" && kind !== "text");
   return h(
     "section",
     {

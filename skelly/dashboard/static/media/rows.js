@@ -1,5 +1,7 @@
 // Searching and sorting a table's rows in a report file, as answers/media/tables.py does live.
 
+const FILE_KINDS = ["image", "audio", "video", "table"];
+
 /** A number as Python writes it. @param {number} value */
 function numberText(value) {
   if (!Number.isFinite(value)) return Number.isNaN(value) ? "nan" : value > 0 ? "inf" : "-inf";
@@ -12,7 +14,13 @@ function numberText(value) {
  * @returns {import("#media/items.js").Item | undefined} */
 export function itemIn(value) {
   const item = value?.$media;
-  return typeof item?.kind === "string" && Object.keys(value).length === 1 ? item : undefined;
+  if (!item || Object.keys(value).length > 1) return undefined;
+  // A table is read as it stands, so a cell may only look like an item.
+  const isSound =
+    item.kind === "histogram"
+      ? Array.isArray(item.counts) && Array.isArray(item.edges)
+      : FILE_KINDS.includes(item.kind) && /^[0-9a-f]+\.\w+$/.test(item.file);
+  return isSound && typeof (item.caption ?? "") === "string" ? item : undefined;
 }
 
 /** What a search sees of a cell. @param {any} value @returns {string} */

@@ -70,7 +70,7 @@ function Value({ value, owner, name, onOpen }) {
     return h("div", { class: "media-parts" }, parts);
   }
   if (isNumber(value)) return h("span", { title: exact(value) }, format(value, 6));
-  return h(LongText, { text: format(value, 6) });
+  return h(LongText, { text: format(value, 6), isInRow: true });
 }
 
 /**

@@ -82,7 +82,7 @@ function Lineage({ trial }) {
 
 /** @param {{trial: Trial, record: TrialRecord | undefined}} props */
 function Heading({ trial, record }) {
-  const { trials, metric, mode } = useStudy();
+  const { trials, score } = useStudy();
   const { filter } = useAddress();
   const [best] = trials;
   const facts = [
@@ -92,7 +92,6 @@ function Heading({ trial, record }) {
     record?.code && `code ${record.code}${record.code_title ? ` (${record.code_title})` : ""}`,
     record?.was_resumed_on_other_code && "earlier attempts ran other code",
   ];
-  const top = document.getElementById.bind(document);
   return h(
     "div",
     { class: "trial-heading" },
@@ -103,9 +102,8 @@ function Heading({ trial, record }) {
       h("span", { class: `status status-${trial.status}` }, trial.status),
       trial.tags.map((tag) => h("span", { class: "tag" }, tag)),
       h(TrialEditor, { trial }),
-      metric &&
-        mode &&
-        best &&
+      best &&
+        Number.isFinite(score(best)) &&
         best.trial_id !== trial.trial_id &&
         h(
           Link,
@@ -131,7 +129,11 @@ function Heading({ trial, record }) {
       Object.entries(TABS).map(([part, title]) =>
         h(
           "button",
-          { type: "button", class: "small", onClick: () => top(`trial-${part}`)?.scrollIntoView() },
+          {
+            type: "button",
+            class: "small",
+            onClick: () => document.getElementById(`trial-${part}`)?.scrollIntoView(),
+          },
           title,
         ),
       ),
