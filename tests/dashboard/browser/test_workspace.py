@@ -72,6 +72,7 @@ def record_oddities(project):
         (parent.dir / "weights.bin").write_bytes(b"0")
         parent.save_checkpoint(parent.dir / "weights.bin", iteration=3)
     with skelly.trial(project, name="child", fork=f"{parent.id}@3") as trial:
+        trial.restore_checkpoint(lambda path: None)
         trial.metric(acc=0.6)
     for optimizer in ("adam", "sgd"):
         for seed in range(2):
@@ -187,7 +188,8 @@ def test_a_bad_filter_leaves_the_last_good_view_marked(visit):
     page = visit(record_study, filter="lr < 0.005")
     expect(page.locator(NAMES)).to_have_text(["birch", "douglas"])
     page.fill("#filter", "nothing < 0.005")
-    expect(kind(page, "earlier-filter")).to_contain_text("lr < 0.005")
+    expect(page.locator(".filter-box")).to_contain_text("lr < 0.005")
+    expect(page.locator("#trial-list")).to_have_class(re.compile("stale"))
     expect(page.locator("#filter-error")).to_contain_text("nothing")
     expect(page.locator(NAMES)).to_have_text(["birch", "douglas"])
 
@@ -262,7 +264,7 @@ def test_groups_have_the_means_of_the_summary(visit, folder):
 
 
 def test_a_group_says_what_it_pools_and_opens(visit):
-    page = visit(record_seeds, seeds="mean")
+    page = visit(record_seeds, seeds="mean", metric="acc")
     expect(page.locator("[data-group]").first).to_have_attribute(
         "data-group", "layers=[64, 64] lr=0.1"
     )

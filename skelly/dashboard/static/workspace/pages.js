@@ -24,7 +24,7 @@ function NoTrials() {
 }
 
 export function OverviewPage() {
-  const { byId, trials, lines, problem, filterError } = useStudy();
+  const { byId, trials, lines } = useStudy();
   if (!byId.size) return h(NoTrials, null);
   return h(
     "div",
@@ -34,7 +34,7 @@ export function OverviewPage() {
       "div",
       { class: "beside" },
       h(RankingNotice, null),
-      !problem && !filterError && trials.length > 0 && h(Boundary, null, h(Verdict, null)),
+      trials.length > 0 && h(Boundary, null, h(Verdict, null)),
       lines.length
         ? h(MetricSections, null)
         : h("p", { class: "card empty" }, "There is nothing to draw, since no trial matches."),

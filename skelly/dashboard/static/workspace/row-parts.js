@@ -100,6 +100,8 @@ export function groupNotes({ trials, pooled, std, n }) {
   const troubles = [...new Set(trials.map(state))].filter((each) => each !== "completed");
   const title = `Its trials differ in ${pooled.join(", ")}, so its mean is over unlike settings.`;
   return [
+    pooled.length > 0 &&
+      h("span", { class: "pools", "data-kind": "pooled", title }, `pools ${pooled.join(", ")}`),
     h("span", null, count(trials.length, "trial"), n === trials.length ? "" : `, n = ${n}`),
     troubles.map((each) =>
       h(
@@ -108,8 +110,6 @@ export function groupNotes({ trials, pooled, std, n }) {
         `${trials.filter((trial) => state(trial) === each).length} ${each}`,
       ),
     ),
-    pooled.length > 0 &&
-      h("span", { class: "pools", "data-kind": "pooled", title }, `pools ${pooled.join(", ")}`),
     std !== null && h("span", null, `± ${measurement(std, 2)}`),
   ];
 }

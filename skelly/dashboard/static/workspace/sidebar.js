@@ -23,6 +23,7 @@ function trialNotes(trial, { sortedBy, cells }, study) {
   const params = describe(Object.fromEntries(study.params.map((n) => [n, own(trial.params, n)])));
   const key = sortedBy?.isStatistic && { [sortedBy.title]: sortedBy.value(trial, cells) ?? "–" };
   return [
+    parts.alertMark(trial),
     (trial.diverged || trial.status !== "completed") && parts.statusMark(trial),
     key && h("span", null, describe(key)),
     trial.parent && h("span", { "data-kind": "fork" }, `↳ from ${origin(trial, study)}`),
@@ -75,12 +76,7 @@ function List({ listing }) {
             style: { height: `${ROW_HEIGHT}px` },
           },
           parts.checkbox(row, listing, study),
-          h(
-            "span",
-            { class: "who" },
-            parts.rowName(row, listing),
-            row.trial && parts.alertMark(row.trial),
-          ),
+          h("span", { class: "who" }, parts.rowName(row, listing)),
           parts.rowScore(row, listing, study),
           h(
             "span",

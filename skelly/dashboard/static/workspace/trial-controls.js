@@ -114,15 +114,13 @@ export function RankingNotice() {
 /** Where the list is not what the address asks for.
  * @param {{listing: import("#workspace/listing.js").Listing}} props */
 export function ListNotices({ listing }) {
-  const { filterError, filter, groupError, error, undrawn, selected, trials, byId } = useStudy();
+  const { groupError, error, undrawn, selected, trials, byId } = useStudy();
   const { selected: asked = "" } = useAddress();
   const gone = asked === ALL ? [] : asked.split(",").filter((id) => id && !byId.has(id));
   const passing = new Set(selected.length ? trials : []);
   const hidden = selected.filter((trial) => !passing.has(trial)).length;
   const lacking = listing.leftOut.map((key) => key.slice(key.indexOf(":") + 1));
   const notes = {
-    "earlier-filter":
-      filterError && (filter ? `Still showing the trials of: ${filter}` : "Showing all trials."),
     "bad-group": groupError,
     unreadable: (error ?? listing.error) && `This list is out of date. ${error ?? listing.error}`,
     "bad-sort": listing.unknownSort && `There is no column ${listing.unknownSort} to sort by.`,
