@@ -130,7 +130,7 @@ def _counts(command):
         "summary": len(skelly.Project().summary("acc")),
         "report": len(report["summary"]["configurations"]),
         "plot": command("plot", "--by", "config").count("(n="),
-        "page": len(set(re.findall(r'"config":(\d+)', Path("report.html").read_text()))),
+        "page": int(re.search(r'"claim":.*?"total":(\d+)', Path("report.html").read_text())[1]),
     }
 
 

@@ -27,5 +27,5 @@ def question(query: Query) -> Question:
         at=query.get("at", str),
         at_mode=query.get("at_mode", str),
         ignore=query.each("ignore", str) or None,
-        per=query.get("per", str),
+        per="" if query.get("has_no_task", bool) else query.get("per", str),
     )

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 import skelly
 from skelly.cli.main import main
-from skelly.dashboard import data
+from skelly.dashboard.answers.verdict import verdict
+from skelly.dashboard.query import Query
 from skelly.postprocess.defaults import MAX_BYTES, Defaults, read_defaults
 from skelly.postprocess.view import View
 
@@ -45,8 +46,9 @@ def test_every_reader_follows_the_file(project, capsys):
     assert project.trial("best").params["host"] == 3
     assert main(["report", "--format", "json"]) == 0
     printed = json.loads(capsys.readouterr().out)["summary"]
-    page = View.read(project.index, lambda view: data.verdict(view, None, None))
-    assert printed == project.verdict() == {key: page[key] for key in printed}
+    page = View.read(project.index, lambda view: verdict(view, Query({})))["summary"]
+    assert printed == project.verdict()
+    assert all(printed[key] == page[key] for key in ("sentence", "at", "per", "by"))
     assert (printed["at"], printed["per"], printed["by"]) == ("last:2", "task", ["algo"])
 
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import skelly
-from skelly.dashboard import data
+from skelly.dashboard.answers.judging import ANSWERS
+from skelly.dashboard.query import Query
 from skelly.postprocess.view import View
 
 
@@ -121,8 +122,9 @@ def test_the_page_gets_the_best_trial_and_the_verdict(made_up):
     for params, score in made_up.grid([[0.5, 0.51, 0.52], [0.9, 0.91, 0.92]]):
         with skelly.trial("proj", params=params) as trial:
             skelly.metric(acc=score)
-    found = View.read(skelly.Project("proj").index, lambda view: data.verdict(view, None, None))
-    assert (found["best"]["trial_id"], found["winner"]) == (trial.id, {"k": 1})
+    page = View.read(skelly.Project("proj").index, lambda view: ANSWERS["verdict"](view, Query({})))
+    found = page["summary"]
+    assert (page["best"]["trial_id"], found["winner"]) == (trial.id, {"k": 1})
     assert [each["mean"] for each in found["configurations"]] == pytest.approx([0.91, 0.51])
     assert found["left_out"] is None
 

@@ -3,7 +3,7 @@ import { h } from "preact";
 import { useId } from "preact/hooks";
 import { update, writeList } from "#core/address.js";
 import { useStudy } from "#core/study.js";
-import { useScope } from "#judging/scope.js";
+import { NO_TASK, useScope } from "#judging/scope.js";
 import { Menu } from "#workspace/menu.js";
 
 /** @typedef {{at?: string | null, by?: string[] | null, ignore?: string[] | null, per?: string | null}} Defaults */
@@ -47,9 +47,9 @@ export function JudgingControls({ defaults, hasBy = true, children }) {
   const guides = [...new Set([...leading, ...metrics.slice(0, LISTED_METRICS)])];
   const per = scope.per ?? defaults.per ?? "";
   const inherited = Object.entries(defaults).filter(
-    ([key, value]) => value && key in scope && !scope[/** @type {keyof Defaults} */ (key)],
+    ([key, value]) => value && scope[/** @type {keyof Defaults} */ (key)] === undefined,
   );
-  const isChanged = scope.at || scope.by || scope.per || scope.ignore;
+  const isChanged = scope.at || scope.by || scope.per !== undefined || scope.ignore;
   const reset = () => update({ at: null, at_mode: null, by: null, per: null, ignore: null });
   return h(
     "div",
@@ -86,9 +86,9 @@ export function JudgingControls({ defaults, hasBy = true, children }) {
       "Per",
       "The parameter that names the task or the data set",
       h(Menu, {
-        ...{ id: "judging-per", label: "Per", text: per || "no task", chosen: [scope.per ?? ""] },
-        options: [{ value: "", text: defaults.per ?? "no task" }, ...optionsOf(choices)],
-        onPick: (value) => update({ per: value }),
+        ...{ id: "judging-per", label: "Per", text: per || "no task", chosen: [per] },
+        options: [{ value: "", text: "no task" }, ...optionsOf(choices)],
+        onPick: (value) => update({ per: value || (defaults.per && NO_TASK) }),
       }),
     ),
     field(

@@ -12,7 +12,7 @@ import { FilterError } from "#filter/syntax.js";
 function keyOf({ metric, mode, at, at_mode, by, ignore, per }) {
   const grouped = by?.join() === "config" ? [] : (by ?? []);
   const ignored = (ignore ?? []).filter(Boolean).sort();
-  return JSON.stringify([metric, mode, at ?? "last", at_mode, grouped, ignored, per]);
+  return JSON.stringify([metric, mode, at ?? "last", at_mode, grouped, ignored, per || null]);
 }
 
 /** The page's question, with what it leaves open as the file was made. @param {any} held @param {Scope} scope */

@@ -11,8 +11,12 @@ import { useStudy } from "#core/study.js";
  * @property {string} [at]
  * @property {string} [at_mode]
  * @property {string} [per]
+ * @property {boolean} [has_no_task] Whether the `per` of skelly.toml is switched off.
  * @property {string[]} [ignore]
  */
+
+/** As `per`, this overrides skelly.toml with nothing. Empty text would drop out of the address. */
+export const NO_TASK = "[]";
 
 /** A list of columns, or one name as a person would type it. @param {string | undefined} text */
 function columnsIn(text) {
@@ -30,7 +34,8 @@ export function useScope() {
     by: columnsIn(by),
     at: at || undefined,
     at_mode: at_mode || undefined,
-    per: per || undefined,
+    per: per === NO_TASK ? "" : per || undefined,
+    has_no_task: per === NO_TASK || undefined,
     ignore: columnsIn(ignore),
   };
 }

@@ -125,10 +125,11 @@ function Details({ reply }) {
 
 export function Verdict() {
   const { value: reply, error, isStale } = useVerdict();
-  const { byId, metrics } = useStudy();
+  const { byId, metrics, problem } = useStudy();
   const { verdict, at, by, per, ignore } = useAddress();
   const isOpen = verdict === "open";
-  if (!metrics.length) return null;
+  // The workspace says why nothing is ranked. Only a faulty `at` is mended here.
+  if (!metrics.length || (problem && !at)) return null;
   const isJudged = reply && !reply.problem;
   const isFiltered = isJudged && isLive() && reply.condition;
   const toggle = h(
