@@ -48,7 +48,8 @@ def projects(folder):
                 score = mean + draw.gauss(0, 0.02)
                 skelly.metric(iteration=0, val_acc=score - 0.1, cost=1 / mean)
                 if (name, seed) == ("elm", 0):
-                    skelly.save_checkpoint({"weights": 1}, iteration=0, monitor="val_acc")
+                    (weights := trial.dir / "weights.bin").write_bytes(b"1")
+                    skelly.save_checkpoint(weights, iteration=0, monitor="val_acc")
                 skelly.metric(iteration=1, val_acc=score + seed / 100, cost=1 / score)
                 skelly.metric(iteration=2, val_acc=score, cost=2 / score)
     for task, scale in [("ant", 1), ("bee", 100)]:
