@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class TrialTable:
-    """The `where.Table` of a whole project.
+    """The `where.Filterable` of a whole project.
 
     Args:
         metric: The one that is ranked by, if not the default. Its bare name is its best value.

@@ -41,7 +41,7 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 _SHORTEST_WORD = 3
 
 
-class Table(Protocol):
+class Filterable(Protocol):
     """All the trials of a project, as a filter sees them."""
 
     @property
@@ -89,7 +89,7 @@ class Matches(NamedTuple):
     notes: list[Note]
 
 
-def evaluate(expression: str, table: Table) -> Matches:
+def evaluate(expression: str, table: Filterable) -> Matches:
     """Test each trial. A comparison with a missing value, or of a number with text, is false.
 
     Raises:
@@ -128,7 +128,7 @@ class _Operand(NamedTuple):
 
 
 class _Evaluation:
-    def __init__(self, expression: str, table: Table) -> None:
+    def __init__(self, expression: str, table: Filterable) -> None:
         self._expression, self._table = expression, table
         self._count = len(table.values("trial_id"))
         self._notes: list[Note] = []

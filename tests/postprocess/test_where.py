@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 SHARED = decode(json.loads(Path(__file__).with_name("where_cases.json").read_text("utf-8")))
 
 
-class Table:
+class StoredTable:
     """A table as a report file stores it."""
 
     def __init__(self, stored, metric=None, mode=None):
@@ -31,7 +31,7 @@ class Table:
 
 
 def outcome(case):
-    table, text = Table(SHARED["table"], case.get("metric"), case.get("mode")), case["filter"]
+    table, text = StoredTable(SHARED["table"], case.get("metric"), case.get("mode")), case["filter"]
     try:
         passes, notes = evaluate(text, table)
     except FilterError as error:
@@ -43,7 +43,7 @@ def outcome(case):
 def matches(expression, trial):
     columns = [("trial_id", ["a"]), *((name, [value]) for name, value in trial.items())]
     stored = {"columns": columns, "params": [], "texts": [[]], "ranked": None, "metrics": []}
-    return evaluate(expression, Table(stored)).passes[0]
+    return evaluate(expression, StoredTable(stored)).passes[0]
 
 
 @pytest.mark.parametrize("case", SHARED["cases"], ids=lambda case: case["filter"][:40])
@@ -116,7 +116,7 @@ def test_a_report_file_agrees_on_random_filters():
 )
 def test_mistakes_are_explained(expression, message):
     with pytest.raises(SkellyError, match=message):
-        evaluate(expression, Table(SHARED["table"]))
+        evaluate(expression, StoredTable(SHARED["table"]))
 
 
 class TestInAProject:
