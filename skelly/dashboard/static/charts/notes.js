@@ -33,13 +33,19 @@ export function sceneNotes({ layers, xRange, isLog }, { isEmpty, isCut }, isZoom
   ]);
 }
 
-/** "2 failed, 1 running". @param {(Record<string, number> | undefined)[]} counts */
-function tally(counts) {
-  const totals = new Map();
-  for (const [flaw, n] of counts.flatMap((each) => Object.entries(each ?? {}))) {
-    totals.set(flaw, (totals.get(flaw) ?? 0) + n);
-  }
-  return [...totals].map(([flaw, n]) => `${n} ${flaw}`).join(", ");
+/** "2 failed, 1 running", and for each metric if they differ.
+ * @param {Named[]} curves @param {"leftOut" | "unfinished"} field */
+function tally(curves, field) {
+  const texts = [...new Set(curves.map(({ metric }) => metric))].map((metric) => {
+    const totals = new Map();
+    const own = curves.filter((curve) => curve.metric === metric);
+    for (const [flaw, n] of own.flatMap((curve) => Object.entries(curve[field] ?? {}))) {
+      totals.set(flaw, (totals.get(flaw) ?? 0) + n);
+    }
+    return { metric, text: [...totals].map(([flaw, n]) => `${n} ${flaw}`).join(", ") };
+  });
+  if (texts.every(({ text }) => text === texts[0].text)) return texts[0]?.text ?? "";
+  return texts.flatMap(({ metric, text }) => (text ? [`${text} for ${metric}`] : [])).join("; ");
 }
 
 /**
@@ -50,9 +56,7 @@ function tally(counts) {
 export function curveNotes(curves, refused, absent, x) {
   const along = x === null ? [] : curves;
   const axis = axisLabel(x ?? "");
-  const [leftOut, unfinished] = [curves.map((c) => c.leftOut), curves.map((c) => c.unfinished)].map(
-    tally,
-  );
+  const [leftOut, unfinished] = [tally(curves, "leftOut"), tally(curves, "unfinished")];
   const unplaced = along.filter((curve) => curve.unplaced);
   const lost = unplaced.reduce((total, curve) => total + curve.unplaced, 0);
   const apart = along.filter(({ cutShort }) => cutShort && Number.isNaN(cutShort[0]));
