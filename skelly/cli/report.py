@@ -123,7 +123,9 @@ def report(
         return
 
     def ask(query: Callable[[View, Question], _T]) -> _T:
-        return View.read(project.index, lambda view: query(view.where(where), question))
+        return View.read(
+            project.index, lambda view: query(view.where(where, metric, mode), question)
+        )
 
     rows = top or None
     with one_pass(project.index):

@@ -43,7 +43,7 @@ def write_html(
 
 def _page(whole: View, question: Question, where: str | None) -> str:
     project = confined(whole)
-    view = project.where(where)
+    view = project.where(where, question.metric, question.mode)
     _check(view, question)
     snapshots, left_out = _gather(view, question)
     about = {

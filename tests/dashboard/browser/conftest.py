@@ -11,8 +11,9 @@ collect_ignore_glob = [] if "BROWSER_TESTS_OFFLINE" in os.environ else ["test_*.
 
 @pytest.fixture(scope="session")
 def browser():
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=30_000)
     chromium = shutil.which("chromium")
     assert chromium, "install Debian's chromium"
     with sync_playwright() as playwright:

@@ -16,8 +16,6 @@ from playwright.sync_api import expect
 import skelly
 from skelly.cli.main import main
 
-expect.set_options(timeout=30_000)
-
 ROWS = "#trials [data-trial]"
 
 
@@ -202,5 +200,4 @@ def test_an_idle_poll_is_under_a_kilobyte_with_its_headers(tab, first):
         with page.expect_response(lambda reply: reply.status == 204) as idle:
             pass
         sizes = idle.value.request.sizes()
-        print(sizes)
         assert 200 < sum(sizes.values()) < 1000

@@ -6,8 +6,6 @@ from playwright.sync_api import expect
 
 import skelly
 
-expect.set_options(timeout=30_000)
-
 
 @pytest.fixture
 def trial(logged):

@@ -3,31 +3,18 @@ import { createPortal, Fragment, h } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { about } from "#core/about.js";
 import { useAddress } from "#core/address.js";
+import { label } from "#core/format.js";
 import { useStudy } from "#core/study.js";
+import { ComparePage } from "#judging/compare.js";
+import { ParametersPage } from "#parameters/page.js";
 import { Boundary } from "#shell/boundary.js";
 import { FreshnessNotice } from "#shell/freshness.js";
 import { Header } from "#shell/header.js";
 import { restorePlace } from "#shell/place.js";
+import { TrialPage } from "#trial/page.js";
+import { OverviewPage, TrialsPage } from "#workspace/pages.js";
 import { StudyProvider } from "#workspace/provider.js";
 import { RankBy } from "#workspace/rank-by.js";
-
-const names = [
-  "#workspace/pages.js",
-  "#parameters/page.js",
-  "#judging/compare.js",
-  "#trial/page.js",
-];
-const loaded = await Promise.all(
-  names.map((name) =>
-    import(name).catch((error) => {
-      if (!/resolve module/.test(error.message)) reportError(error);
-    }),
-  ),
-);
-const { OverviewPage, TrialsPage, ParametersPage, ComparePage, TrialPage } = Object.assign(
-  {},
-  ...loaded,
-);
 
 /** @type {Record<string, {title: string, Page: import("preact").FunctionComponent}>} */
 const PAGES = {
@@ -74,7 +61,7 @@ let isFirstPage = true;
 function OpenPage({ page, main }) {
   const { trial = "" } = useAddress();
   const open = useStudy().byId.get(page === "trial" ? trial : "");
-  const title = open ? (open.name ?? open.trial_id) : PAGES[page].title;
+  const title = open ? label(open) : PAGES[page].title;
   useLayoutEffect(() => {
     document.title = [title, about.project, "skelly"].filter(Boolean).join(" · ");
   }, [title]);
@@ -86,5 +73,5 @@ function OpenPage({ page, main }) {
     isFirstPage = false;
     restorePlace();
   }, [main]);
-  return h(Boundary, null, PAGES[page].Page && h(PAGES[page].Page, null));
+  return h(Boundary, null, h(PAGES[page].Page, null));
 }
