@@ -144,6 +144,11 @@ def is_file_name(name: object) -> bool:
     return type(name) is str and _FILE_NAME.fullmatch(name) is not None
 
 
+def mentions(text: bytes) -> list[str]:
+    """Return whatever looks like a stored file's name in some text, which need not be sound."""
+    return _FILE_NAME.findall(text.decode("latin-1"))
+
+
 def is_item(found: Any) -> bool:
     """Say whether something is a sound item of a known kind."""
     if type(found) is not dict or type(found.get("caption", "")) is not str:

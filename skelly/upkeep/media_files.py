@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from skelly.base import files
 from skelly.errors import SkellyError
-from skelly.folder import media, names
+from skelly.folder import media
 from skelly.folder.history import RowHistory
 from skelly.folder.journal import Journal, may_hold_media
 from skelly.folder.media import Item
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.cursor import Cursor
-
-_MENTION = re.compile(names.MEDIA_FILE.encode())
 
 
 class Fault(NamedTuple):
@@ -79,7 +76,7 @@ def unnamed(trial: TrialDir, settled: float) -> list[Path]:
     while pending and unmentioned:
         try:
             with open(pending.pop(), "rb") as file:
-                found = {name.decode() for line in file for name in _MENTION.findall(line)} - seen
+                found = {name for line in file for name in media.mentions(line)} - seen
         except OSError:  # What a lost table names cannot be told.
             return []
         seen |= found

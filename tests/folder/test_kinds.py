@@ -11,7 +11,7 @@ def test_every_file_that_a_resumed_trial_writes_has_a_kind(script, python):
     path = script("""
         import sys, skelly
         with skelly.trial("proj", resume=sys.argv[1] or None) as trial:
-            skelly.metric(loss=1.0)
+            skelly.metric(loss=1.0, rollouts=skelly.Table([{"a": 1}]))
             (trial.dir / "checkpoints").mkdir(exist_ok=True)
             (trial.dir / "checkpoints/000000.ckpt").write_text(sys.argv[1])
             skelly.save_checkpoint("checkpoints/000000.ckpt", iteration=0, monitor="loss")
