@@ -29,7 +29,12 @@ def is_inside(path: StrPath, folder: StrPath) -> bool:
 
 def aside(path: Path) -> Path:
     """Return an unused hidden name beside `path`, with the same extension."""
-    return path.with_name(f"{_DRAFT}{os.urandom(6).hex()}{path.suffix}")
+    return path.with_name(draft_name() + path.suffix)
+
+
+def draft_name() -> str:
+    """Return an unused hidden name for a write in progress."""
+    return f"{_DRAFT}{os.urandom(6).hex()}"
 
 
 def is_draft(name: str) -> bool:

@@ -14,7 +14,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypedDict, cast, get_args
+from typing import Any, BinaryIO, Literal, TypedDict, cast, get_args
 
 import orjson
 
@@ -75,17 +75,20 @@ def store(trial: TrialDir, data: bytes, suffix: str) -> str:
     It then survives a kill. Like a row, it survives a power cut once it has been synced.
     """
     name = _name(hashlib.sha256(data).hexdigest(), suffix)
-    if not _holds(trial, name, len(data)):
-        with contextlib.suppress(FileExistsError):
-            os.mkdir(trial.media)
-        draft = files.aside(path := trial.media / name)
+    # As text: for a small image, making Paths takes as long as encoding it.
+    folder = os.path.join(trial, names.MEDIA)
+    if not _holds(path := os.path.join(folder, name), len(data)):
+        draft = os.path.join(folder, files.draft_name())
         try:
-            draft.write_bytes(data)
-            files.move_into_place(draft, path)
-        except BaseException:
+            with _created(draft) as file:
+                file.write(data)
+            os.replace(draft, path)
+        except BaseException as error:
             with contextlib.suppress(OSError):
-                draft.unlink()
-            raise
+                os.unlink(draft)
+            # Windows refuses to replace what another writer has just stored, while it is open.
+            if not (isinstance(error, OSError) and _holds(path, len(data))):
+                raise
     return name
 
 
@@ -128,11 +131,20 @@ def _name(digest: str, suffix: str) -> str:
     return name if _FILE_NAME.fullmatch(name) else f"{digest[:_DIGITS]}.bin"
 
 
-def _holds(trial: TrialDir, name: str, size: int) -> bool:
+def _created(path: str) -> BinaryIO:
+    try:
+        return open(path, "wb")
+    except FileNotFoundError:
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(os.path.dirname(path))
+        return open(path, "wb")
+
+
+def _holds(path: str, size: int) -> bool:
     """A power cut may have left a name with less than its content."""
     try:
-        return os.lstat(trial.media / name).st_size == size
-    except FileNotFoundError:
+        return os.lstat(path).st_size == size
+    except OSError:
         return False
 
 
