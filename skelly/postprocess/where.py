@@ -315,7 +315,7 @@ class _Evaluation:
         plain = term.text.strip("‘’“”")
         return (
             f"there is no column {brief(term.text)}, and no trial has that in "
-            f"{other.column or 'those'}. If it is text, quote it: {plain!r}. {hint}"
+            f"{other.column or 'those'}. {hint} If it is text all the same, quote it: {plain!r}."
         )
 
     def _unknown_column(self, term: Term) -> NoReturn:

@@ -96,3 +96,13 @@ def test_limits_are_stated(pair):
     text = source_diff(TrialDir(first), TrialDir(second))
     assert text.startswith("long.py differs") and "--- /dev/null\n+++ b/wide.py\n" in text
     assert len(text) < 200_100 and text.endswith("cut here, at 200,000 characters.\n")
+
+
+def test_edits_that_a_trial_was_resumed_on_are_shown(command, python, script):
+    code = "import skelly\nwith skelly.trial(name={!r}, resume={!r}):\n    skelly.metric(loss={})\n"
+    for name, resume, loss in [("a", None, 1), ("a", "a", 2)]:
+        python(script(code.format(name, resume, loss)))
+    assert list(command("diff", "a", "a", "--format", "json").json()["resumed"]) == ["a", "b"]
+    shown = command("diff", "a", "a")
+    assert "+    skelly.metric(loss=2)" in shown.lines
+    assert not shown.prose.endswith("environment, source.")

@@ -13,7 +13,7 @@ from skelly.dashboard.query import Query
 from skelly.errors import SkellyError
 from skelly.postprocess.findings import Question, Report
 from skelly.postprocess.selection import Best
-from skelly.postprocess.statistics.verdict import Verdict
+from skelly.postprocess.statistics.verdict import Verdict, summary_document
 from skelly.postprocess.view import View
 from skelly.report.documents import Document, best_document
 from skelly.report.terminal.configurations import estimate_text, number_texts
@@ -76,13 +76,13 @@ def _judged(view: View, question: Question, show: ShowPath) -> Document:
     try:
         report = view.report(question, top=0)
     except SkellyError as error:
-        return document | {"question": _fields(question)} | _unranked(view, question, error)
-    asked, ranking, judged, _ = report.findings
+        return document | {"question": vars(question)} | _unranked(view, question, error)
+    asked, ranking, judged, also = report.findings
     return document | {
-        "question": _fields(replace(asked, metric=ranking.metric, mode=ranking.mode)),
+        "question": vars(replace(asked, metric=ranking.metric, mode=ranking.mode)),
         "guide": judged.study.criterion.at if judged.study.criterion.at_mode else None,
         "criterion": str(judged.study.criterion),
-        "summary": _summary(judged),
+        "summary": _summary(judged, also),
         "versions": _versions(view),
         **_checkpoints(report, show),
     }
@@ -94,10 +94,6 @@ def defaults_of(view: View) -> Document:
         return {key: getattr(view.defaults, key) for key in ("at", "by", "ignore", "per")}
     except SkellyError:
         return {}
-
-
-def _fields(question: Question) -> Document:
-    return {key: value for key, value in vars(question).items() if key != "also"}
 
 
 def _unranked(view: View, question: Question, error: SkellyError) -> Document:
@@ -117,9 +113,9 @@ def _unranked(view: View, question: Question, error: SkellyError) -> Document:
     return {"problem": problem | {"needs": "mode"}, "summary": summary}
 
 
-def _summary(judged: Verdict) -> Document:
+def _summary(judged: Verdict, also: list[Verdict]) -> Document:
     """Return the JSON report's summary, with the words and digits of the terminal's."""
-    document = judged.document(_ROWS)
+    document = summary_document([judged, *also], _ROWS)
     tables = [(document, judged)]
     for table, (value, task) in zip(document.get("tasks", ()), judged.parts, strict=False):
         table["title"] = judged.study.grouping.text(document["per"], value)

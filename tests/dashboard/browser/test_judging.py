@@ -203,10 +203,15 @@ class TestVerdict:
             expect(page.locator("#verdict .claim")).to_have_count(0)
 
     def test_a_file_opens_on_the_question_that_it_was_made_with(self, tab, printed, projects):
-        flags = ["--by", "optimizer", "--at", "iteration:1", "--where", "seed > 0"]
+        flags = ["--by", "optimizer", "--at", "iteration:1", "--where", "seed > 0", "--also=cost"]
         with exported(projects["it's"], *flags) as address:
             pass
-        assert_says(tab(address), printed("report", "it's", *flags)["summary"])
+        page, summary = tab(address, "verdict=open"), printed("report", "it's", *flags)["summary"]
+        assert_says(page, summary)
+        cost = page.locator(".configurations tbody td:nth-child(6)").first.inner_text().split()[0]
+        assert float(cost) == pytest.approx(
+            summary["configurations"][0]["also"]["cost"]["mean"], 1e-3
+        )
 
     def test_each_task_has_its_own(self, visit, printed, opened):
         summary = printed("report", "tasks")["summary"]

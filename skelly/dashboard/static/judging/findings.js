@@ -2,7 +2,7 @@
 import { Fragment, h } from "preact";
 import { useState } from "preact/hooks";
 import { Link } from "#core/address.js";
-import { count } from "#core/format.js";
+import { count, format, measurement } from "#core/format.js";
 
 const FIRST_ROWS = 8;
 const LEFT_OUT = ["diverged", "failed", "unfinished", "missing"];
@@ -71,25 +71,28 @@ function scoreCells(row, from, to) {
     ),
     h("td", { class: "bar" }, h(Interval, { ...ends, from, to, text })),
     h("td", { class: "number muted" }, interval),
+    Object.values(row.also ?? {}).map(({ mean, std }) =>
+      h("td", { class: "number" }, measurement(mean), std !== null && ` ± ${format(std, 2)}`),
+    ),
   ];
 }
 
 /** @param {{summary: any, criterion: string}} props */
-export function Configurations({ summary: { configurations, total, per }, criterion }) {
+export function Configurations({ summary: { configurations, total, per, kind }, criterion }) {
   const [isWhole, setWhole] = useState(false);
   /** @type {any[]} */
   const rows = isWhole ? configurations : configurations.slice(0, FIRST_ROWS);
   const ends = rows.flatMap((row) => [row.mean, row.ci_low, row.ci_high]).filter(Number.isFinite);
   const head = per
     ? ["Interquartile mean", "Chance that the first beats it"]
-    : [`Mean ${criterion}`, "n", "", "95% interval"];
+    : [`Mean ${criterion}`, "n", "", "95% interval", ...Object.keys(rows[0]?.also ?? {})];
   /** @param {any} row @param {number} place */
   const line = (row, place) => {
     const pair = { page: "compare", a: row.trial_id, b: rows[0].trial_id };
     const aggregates = [row.texts.iqm, row.texts.probability_of_improvement];
     return h(
       "tr",
-      { class: row.tied ? "tied" : undefined },
+      { class: row.tied && kind === "no_clear_winner" ? "tied" : undefined },
       h("th", { scope: "row" }, row.label),
       per
         ? aggregates.map((text) => h("td", { class: "number" }, text))
@@ -125,6 +128,8 @@ export function Configurations({ summary: { configurations, total, per }, criter
         h("tbody", null, rows.map(line)),
       ),
     ),
+    kind === "no_clear_winner" &&
+      h("p", { class: "muted left-out" }, "Marked rows cannot be told apart from the first."),
     rows.length < total &&
       h(
         "p",

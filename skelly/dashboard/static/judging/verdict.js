@@ -33,8 +33,8 @@ export function ReportCommand({ reply: { project, condition, question } }) {
   const { filter } = useScopeInForce();
   const both = [...new Set([condition, isLive() ? null : filter])].filter(Boolean);
   const where = both.length > 1 ? both.map((each) => `(${each})`).join(" and ") : both[0];
-  const { metric, mode, at, at_mode, by, per, ignore } = question;
-  const flags = { metric, mode, at, at_mode, by, per, ignore, where };
+  const { metric, mode, at, at_mode, by, per, ignore, also } = question;
+  const flags = { metric, mode, at, at_mode, by, per, ignore, also, where };
   return h(Copyable, { text: command("report", project, [], flags) });
 }
 
@@ -148,7 +148,7 @@ export function Verdict() {
       h(
         "p",
         { class: "muted", "data-kind": "filtered" },
-        `Of the ${reply.trials.toLocaleString("en")} of ${count(byId.size, "trial")} that match `,
+        `This counts ${reply.trials.toLocaleString("en")} of ${count(byId.size, "trial")}: those that match `,
         h("code", null, reply.condition),
       ),
   ];

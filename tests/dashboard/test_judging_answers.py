@@ -1,0 +1,59 @@
+import pytest
+
+import skelly
+from skelly.dashboard.answers import judging
+from skelly.dashboard.query import Query
+from skelly.errors import SkellyError
+from skelly.postprocess.findings import Question
+from skelly.postprocess.view import View
+
+
+@pytest.fixture
+def trials():
+    found = []
+    for lr in (1, 2, 3):
+        with skelly.trial("proj", name=f"secret{lr}", params={"lr": lr}) as trial:
+            skelly.metric(loss=1 / lr, cost=lr, val_loss=lr)
+        found.append(trial)
+    return found
+
+
+def read(query):
+    return View.read(skelly.Project("proj").index, query)
+
+
+def test_a_file_with_no_room_keeps_its_own_question_and_says_what_it_lacks(trials):
+    held = read(lambda view: judging.snapshot(view, Question("loss"), 0))
+    assert [each["best"]["trial_id"] for each in held["verdicts"]] == [trials[2].id]
+    assert "loss.min" in dict(held["table"]["columns"])
+    assert list(held["setups"]["trials"]) == [trials[2].id]
+    assert len(held["left_out"]) == 2
+
+
+def test_a_file_holds_nothing_of_the_trials_that_where_left_out(trials):
+    held = repr(read(lambda view: judging.snapshot(view.where("lr < 3"), Question(), 10**6)))
+    assert trials[0].id in held
+    assert trials[2].id not in held and "secret3" not in held
+
+
+def test_a_filter_may_leave_a_comparison_no_seeds(trials):
+    query = Query({"a": trials[0].id, "b": trials[1].id, "filter": "lr > 2"})
+    found = read(lambda view: judging.ANSWERS["comparison"](view, query))
+    assert (found["kept"], found["result"]["outcome"]) == ([0, 0], "undecided")
+
+
+@pytest.mark.parametrize("name", ["comparison", "difference", "statistics", "partings"])
+def test_a_page_names_trials_only_by_id(trials, name):
+    query = Query({"a": trials[0].id, "b": str(trials[1].dir)})
+    with pytest.raises(SkellyError) as raised:
+        read(lambda view: judging.ANSWERS[name](view, query))
+    assert raised.value.kind == "no_trial"
+
+
+@pytest.mark.parametrize(
+    ("asked", "needs"),
+    [({"metric": "cost"}, "mode"), ({"metric": "loss", "at": "cost"}, "at_mode")],
+)
+def test_an_unknown_direction_is_asked_for(trials, asked, needs):
+    found = read(lambda view: judging.ANSWERS["verdict"](view, Query(asked)))
+    assert found["problem"]["needs"] == needs and "best" not in found
