@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -369,23 +370,23 @@ class SummaryWriter:
         if (link := self._opened()) is None:
             return
         step = _whole(self._step(tag, step))
-
-        def keep(ending: str, content: bytes) -> None:
-            """Write `artifacts/TAG/STEP`, whatever characters the tag holds."""
-            parts = [_file_name(part) for part in f"{self._prefix}{tag}".split("/") if part]
-            folder = TrialDir(link.dir).artifacts.joinpath(*parts)
-            folder.mkdir(parents=True, exist_ok=True)
-            with files.replacing(folder / (_file_name(f"{step!s:0>6}") + ending)) as draft:
-                draft.write_bytes(content)
-
         with link.writing() as recorder:
-            if recorder is not None:
-                try:
-                    value = make(keep)
-                except (SkellyError, OSError) as error:
-                    warn(f"Training goes on, but {tag!r} is not recorded: {error}")
-                else:
-                    link.log(self._prefixed({tag: value}), step)
+            if recorder is None:
+                return
+            try:
+                value = make(functools.partial(self._keep, recorder.trial, tag, step))
+            except (SkellyError, OSError) as error:
+                warn(f"Training goes on, but {tag!r} is not recorded: {error}")
+                return
+        link.log(self._prefixed({tag: value}), step)
+
+    def _keep(self, trial: TrialDir, tag: str, step: Any, ending: str, content: bytes) -> None:
+        """Write `artifacts/TAG/STEP`, whatever characters the tag holds."""
+        parts = [_file_name(part) for part in f"{self._prefix}{tag}".split("/") if part]
+        folder = trial.artifacts.joinpath(*parts)
+        folder.mkdir(parents=True, exist_ok=True)
+        with files.replacing(folder / (_file_name(f"{step!s:0>6}") + ending)) as draft:
+            draft.write_bytes(content)
 
 
 class BorrowedWriter(SummaryWriter):

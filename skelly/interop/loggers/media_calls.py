@@ -74,8 +74,8 @@ class MediaCalls:
             raise SkellyError(
                 f"The table {key!r} has both data and a dataframe. Give one.", kind="conflict"
             )
-        rows = next(each for each in (data, dataframe, []) if each is not None)
-        self._log_media(key, step, lambda: Table(rows, columns))
+        rows = dataframe if data is None else data
+        self._log_media(key, step, lambda: Table([] if rows is None else rows, columns))
 
     def log_text(
         self,

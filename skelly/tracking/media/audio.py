@@ -46,7 +46,9 @@ class Audio(MediaValue):
                 contextlib.suppress(wave.Error, EOFError, RuntimeError, ZeroDivisionError),
                 wave.open(io.BytesIO(self._content.content)) as sound,
             ):
-                self._duration_s = sound.getnframes() / sound.getframerate()
+                held = len(sound.readframes(sound.getnframes()))  # A stream's header claims more.
+                bytes_per_s = sound.getframerate() * sound.getnchannels() * sound.getsampwidth()
+                self._duration_s = held / bytes_per_s
                 self._rate = sound.getframerate()
             if sample_rate is not None and self._rate not in (None, _checked_rate(sample_rate)):
                 raise SkellyError(
@@ -95,8 +97,9 @@ def _by_channel(array: Array) -> Array:
 
 
 def _as_pcm(samples: Array) -> tuple[Array, list[str]]:
-    if samples.dtype == np.uint8:  # As in an 8-bit WAV, silence is 128.
-        return (samples.astype(np.int16) - 128) * 256, []
+    if samples.dtype in (np.uint8, np.int8):
+        silence = 128 if samples.dtype == np.uint8 else 0  # As in an 8-bit WAV.
+        return (samples.astype(np.int16) - silence) * 256, []
     if samples.dtype.kind in "iu":
         for bits in (16, 32):
             if -(2 ** (bits - 1)) <= int(samples.min()) <= int(samples.max()) < 2 ** (bits - 1):

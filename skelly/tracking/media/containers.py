@@ -22,9 +22,10 @@ _SIGNATURES = {
         ".webm": rb"\x1aE\xdf\xa3",
         ".gif": rb"GIF8[79]a",
         ".webp": rb"RIFF....WEBP",
-        ".png": rb"\x89PNG",
+        ".png": rb"\x89PNG.*?acTL",
     },
 }
+_NEEDED_PARTS = {".mp4": [b"moov"], ".m4a": [b"moov"], ".wav": [b"fmt ", b"data"]}
 
 
 def identified(content: bytes, path: files.StrPath, kind: Literal["audio", "video"]) -> Encoded:
@@ -32,14 +33,14 @@ def identified(content: bytes, path: files.StrPath, kind: Literal["audio", "vide
     signatures = _SIGNATURES[kind]
     suffix = next((s for s, start in signatures.items() if re.match(start, content, re.S)), None)
     if suffix is None:
-        formats = ", ".join(each[1:].upper() for each in signatures)
+        formats = ", ".join(each[1:].upper() for each in signatures).replace("PNG", "APNG")
         raise BadFile.at(
             files.absolute(path),
             f"this is not {kind} in one of the formats {formats}. Convert it, or keep it with "
             "skelly.artifact().",
         )
-    if suffix in (".mp4", ".m4a") and b"moov" not in content:
+    if not all(part in content for part in _NEEDED_PARTS.get(suffix, ())):
         raise BadFile.at(
-            files.absolute(path), "it has no index, so it cannot be played. Close its writer first."
+            files.absolute(path), "it is not whole, so it cannot be played. Close its writer first."
         )
     return Encoded(content, suffix)

@@ -124,8 +124,10 @@ def _of_picture(picture: PIL.Image.Image) -> tuple[PIL.Image.Image, list[str]]:
 
 
 def _of_array(data: Any) -> tuple[PIL.Image.Image, list[str]]:
-    array = as_array(data, _WANTED)
     first = data[0] if isinstance(data, list | tuple) and data else data
+    if isinstance(first, PIL.Image.Image):  # Three grey ones would pass for one in colour.
+        raise SkellyError(f"{_WANTED}, not {brief(data)}. Log a list of skelly.Image.")
+    array = as_array(data, _WANTED)
     ordered = array[..., None] if array.ndim == 2 else None
     if array.ndim in (3, 4):
         ordered = pixels.channels_last(array, prefer_first=is_tensor(first))

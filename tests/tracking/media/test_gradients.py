@@ -198,16 +198,19 @@ def test_wrong_calls():
 def test_ranks_average_under_ddp_and_a_shard_is_called_one(python, script, journal, tmp_path):
     source = """
         import torch, skelly
-        from torch.distributed.fsdp import fully_shard
+        from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 
         torch.distributed.init_process_group("gloo")
         rank = torch.distributed.get_rank()
         whole = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 4, bias=False))
         mesh = torch.distributed.device_mesh.init_device_mesh("cpu", (2,))
         parts = fully_shard(torch.nn.Linear(1, 4, bias=False), mesh=mesh)
+        flat = FullyShardedDataParallel(
+            torch.nn.Linear(1, 4, bias=False), device_id=torch.device("cpu"), use_orig_params=True
+        )
         with skelly.trial("proj"):
-            skelly.watch_gradients({"ddp": whole, "fsdp": parts})
-            for model in (whole, parts):
+            skelly.watch_gradients({"ddp": whole, "fsdp": parts, "flat": flat})
+            for model in (whole, parts, flat):
                 model(torch.tensor([2.0 * rank])).sum().backward()
                 torch.optim.SGD(model.parameters()).step()
             skelly.metric(loss=1.0, sample=skelly.Image([[rank]]))
@@ -221,8 +224,24 @@ def test_ranks_average_under_ddp_and_a_shard_is_called_one(python, script, journ
     (trial_dir,) = tmp_path.glob("proj/trials/*")
     (row,) = journal(trial_dir)
     assert row["values"]["gradient_norms/ddp.weight"] == 2
-    assert row["values"]["gradient_norms/fsdp.weight (shard)"] == pytest.approx(math.sqrt(2))
+    for name in ("fsdp", "flat"):
+        found = row["values"][f"gradient_norms/{name}.weight (shard)"]
+        assert found == pytest.approx(math.sqrt(2))
     assert len(list(trial_dir.glob("media/*"))) == 1
+
+
+@pytest.mark.system
+def test_a_compiled_step_is_measured(journal):
+    model = line()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0)
+    step = torch.compile(lambda: optimizer.step(), backend="eager")
+    with skelly.trial("proj") as trial:
+        skelly.watch_gradients(model, every=2)
+        for x in range(4):
+            model.weight.grad = torch.tensor([[float(x), 0]])
+            step()
+            skelly.metric(loss=1.0)
+    assert norms(journal(trial.dir)) == {0: 0, 2: 2}
 
 
 @pytest.mark.gpu

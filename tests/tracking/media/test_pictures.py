@@ -178,6 +178,7 @@ def test_a_bad_file_is_named(make, name, kind):
         *[(skelly.Image, np.zeros(s), str(s)) for s in [(9,), (5, 6, 7), (0, 4), (6, 7, 2), ()]],
         *[(skelly.Video, np.zeros(s), str(s)) for s in [(6, 7), (6, 7, 3), (2, 5, 6, 7), (0,)]],
         (skelly.Image, None, "None"),
+        (skelly.Image, [PIL.Image.new("L", (5, 5))] * 3, "a list of skelly.Image"),
         (skelly.Image, b"PNG", "PNG"),
         (skelly.Image, [[1j]], "1j"),
         (skelly.Image, [[1, 2], [3]], "[[1, 2], [3]]"),
@@ -236,7 +237,11 @@ def test_a_video_too_fast_for_browsers_skips_frames_and_keeps_its_speed(stored):
 def test_a_video_file_is_kept_as_it_is(stored):
     first, *rest = map(PIL.Image.fromarray, FRAMES)
     first.save("a.gif", save_all=True, append_images=rest)
+    first.save("c.png", save_all=True, append_images=rest)
+    first.save("still.png")
+    with pytest.raises(skelly.SkellyError, match=r"still\.png"):
+        skelly.Video("still.png")
     Path("b.mov").write_bytes(b"\0\0\0\x0cftypisom\0\0\0\x08moov")
-    for name, suffix in [("a.gif", ".gif"), ("b.mov", ".mp4")]:
+    for name, suffix in [("a.gif", ".gif"), ("b.mov", ".mp4"), ("c.png", ".png")]:
         item = stored(skelly.Video(name))
         assert item["content"] == Path(name).read_bytes() and item["file"].endswith(suffix)
