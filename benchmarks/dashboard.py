@@ -2,9 +2,10 @@
 
 "Usable" is from asking for the page until the list has trials and the first chart has drawn points,
 in a fresh browser context of 1440 by 900. Bytes are those of every response until then, headers
-included, as sent. The server is running and the index is built, but the first load is the server's
-first request. Times are medians of five loads, alternating with the floor's. Journals are written
-directly. Needs Playwright, chromium on PATH, and about 3 GB of disk.
+included, as sent. "The chart" is the part of that time after the list has appeared. The index is
+built, but each load has a new server, so that no cache of answers helps. Times are medians of five
+loads, alternating with the floor's. Journals are written directly. Needs Playwright, chromium on
+PATH, and about 3 GB of disk.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -95,7 +97,9 @@ def served(project: Path):
     command = [*SKELLY, "ui", project, "--port", "0", "--no-open"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            yield server.stdout.readline().strip()
+            address = server.stdout.readline().strip()
+            urllib.request.urlopen(address).close()  # The address is printed before it answers.
+            yield address
         finally:
             server.terminate()
 
@@ -108,6 +112,7 @@ def as_file(project: Path) -> Path:
 
 class Load(NamedTuple):
     seconds: float
+    chart_s: float
     size: int
 
 
@@ -121,9 +126,10 @@ def opened(browser, address: str):
         start = time.perf_counter()
         page.goto(address)
         page.locator("[data-trial]").first.wait_for()
+        listed = time.perf_counter()
         page.locator(DRAWN).first.wait_for()
-        seconds = time.perf_counter() - start
-        yield page, Load(seconds, sum(sizes(finished))), finished
+        end = time.perf_counter()
+        yield page, Load(end - start, end - listed, sum(sizes(finished))), finished
 
 
 def sizes(requests: list) -> list[int]:
@@ -131,18 +137,23 @@ def sizes(requests: list) -> list[int]:
     return [each["responseHeadersSize"] + each["responseBodySize"] for each in found]
 
 
-def compare(browser, title: str, address: str, floor: str, limit_s: float) -> None:
-    loads: dict[str, list[Load]] = {address: [], floor: []}
-    for _ in range(LOADS):
-        for each, found in loads.items():
-            with opened(browser, each) as (_, load, _):
-                found.append(load)
-    ours, least = (statistics.median(load.seconds for load in found) for found in loads.values())
-    size = max(load.size for load in loads[address])
+def load(browser, source: Path, view: str) -> Load:
+    """Open a project or a report file."""
+    home = served(source) if source.is_dir() else contextlib.nullcontext(source.as_uri())
+    with home as address, opened(browser, f"{address}#{view}") as (_, taken, _):
+        return taken
+
+
+def compare(browser, title: str, source: Path, floor: Path, view: str = "") -> None:
+    rounds = [[load(browser, each, view) for each in (source, floor)] for _ in range(LOADS)]
+    ours, least = (
+        Load(*map(statistics.median, zip(*loads, strict=True)))
+        for loads in zip(*rounds, strict=True)
+    )
     print(
-        f"{title}: usable in {ours:.2f} s (under {limit_s} wanted; first load "
-        f"{loads[address][0].seconds:.2f} s), {ours / least:.1f} times one trial's {least:.2f} s"
-        + (f", on {size / 1e6:.2f} MB (under 1 wanted)." if size else ".")
+        f"{title}: usable in {ours.seconds:.2f} s, {ours.seconds / least.seconds:.1f} times one "
+        f"trial's {least.seconds:.2f} s. The chart took {ours.chart_s:.2f} s"
+        + (f", and {ours.size / 1e6:.2f} MB came before it." if ours.size else ".")
     )
 
 
@@ -180,18 +191,16 @@ def main() -> None:
         flags = [f"--disable-{feature}" for feature in QUIET]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
         title = f"{args.trials:,} trials of {args.metrics:,} metrics"
-        with served(one) as floor:
-            with served(wide) as address:
-                compare(browser, title, address, floor, 2)
-                watch(browser, address, wide)
-            with served(long) as address:
-                curves = f"Ten curves of {args.points:,} points"
-                compare(browser, curves, f"{address}#selected=*", floor, 1)
+        print("Wanted: usable in 2 s on under 1 MB, and the chart of long curves in 1 s.")
+        compare(browser, title, wide, one)
+        with served(wide) as address:
+            watch(browser, address, wide)
+        compare(browser, f"Ten curves of {args.points:,} points", long, one, "selected=*")
         start = time.perf_counter()
         file = as_file(wide)
         seconds, size = time.perf_counter() - start, file.stat().st_size / 1e6
         print(f"The report file took {seconds:.1f} s, and has {size:.1f} MB (under 10 wanted).")
-        compare(browser, f"{title}, as a file", file.as_uri(), as_file(one).as_uri(), 2)
+        compare(browser, f"{title}, as a file", file, as_file(one))
 
 
 if __name__ == "__main__":

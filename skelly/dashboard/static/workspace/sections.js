@@ -110,8 +110,9 @@ const grid = (items) =>
     items.map(({ name, kind }) => h(Card, { key: `${kind}:${name}`, pin: name, kind })),
   );
 
-/** @param {Section[]} sections @param {string} parent @param {boolean} isSearch @returns {VNode<any>} */
-function folds(sections, parent, isSearch) {
+/** @param {Section[]} sections @param {string} parent @param {boolean} isSearch
+ * @param {string[]} [above] The names that are drawn already. @returns {VNode<any>} */
+function folds(sections, parent, isSearch, above = []) {
   /** @param {Section} section @param {number} place */
   const fold = ({ key, title, size, items, sections: inner }, place) => {
     const charts = {
@@ -126,12 +127,14 @@ function folds(sections, parent, isSearch) {
       inner.length > 0 && folds(inner, key, isSearch),
     ];
     const isLight = !parent && size <= SMALL && sections.length <= SECTIONS_A_PAGE;
+    const isRepeat =
+      !inner.length && items.every((item) => !item.kind && above.includes(item.name));
     return h(Fold, {
       key,
       name: isSearch ? FOUND + key : key,
       title,
       size,
-      startsOpen: isSearch || isLight || place === 0,
+      startsOpen: isSearch || (!isRepeat && (isLight || place === 0)),
       draw,
     });
   };
@@ -254,7 +257,7 @@ export function MetricSections() {
         startsOpen: true,
         draw: drawFirst,
       }),
-    folds(sections, "", isSearch),
+    folds(sections, "", isSearch, first),
     !found.length &&
       !error &&
       h("p", { class: "empty", "data-kind": "no-match" }, `No name matches ${search}.`),
