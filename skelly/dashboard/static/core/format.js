@@ -64,19 +64,25 @@ export function duration(seconds) {
   return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
+const [THIS_YEAR, ANY_YEAR] = [undefined, /** @type {const} */ ("numeric")].map(
+  (year) =>
+    new Intl.DateTimeFormat(undefined, {
+      year,
+      month: "short",
+      day: "numeric",
+      hour: "2-digit",
+      minute: "2-digit",
+      hourCycle: "h23",
+    }),
+);
+
 /** A moment in the reader's time zone, with its year unless that is this one.
  * @param {string | number | null | undefined} at ISO 8601, or seconds since 1970. */
 export function moment(at) {
   const date = new Date(typeof at === "number" ? at * 1000 : (at ?? Number.NaN));
   if (Number.isNaN(date.getTime())) return "–";
-  return date.toLocaleString(undefined, {
-    year: date.getFullYear() === new Date().getFullYear() ? undefined : "numeric",
-    month: "short",
-    day: "numeric",
-    hour: "2-digit",
-    minute: "2-digit",
-    hourCycle: "h23",
-  });
+  const isThisYear = date.getFullYear() === new Date().getFullYear();
+  return (isThisYear ? THIS_YEAR : ANY_YEAR).format(date);
 }
 
 /** "1 trial" or "1,200 trials". @param {number} n @param {string} noun */

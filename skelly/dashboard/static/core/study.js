@@ -65,7 +65,6 @@ import { Store } from "#core/store.js";
  * @property {string | null} filterError
  * @property {string | null} groupError
  * @property {string | null} error Why the project could not be read this time.
- * @property {number} unranked How many metrics a report file has no statistics of.
  * @property {boolean} isStale Whether all this still answers an earlier address.
  */
 

@@ -12,7 +12,9 @@ import { columnOf, SCORE, scoreOf, sortColumn, useCells } from "#workspace/colum
  *   ({trial: Trial, group?: undefined} | {group: Group, isOpen: boolean, trial?: undefined})} Row
  */
 
-const SPARE_ROWS = 8;
+const SPARE_ROWS = 6;
+/** Rows are drawn again only once the list has moved by this many. */
+const STRIDE = 4;
 const LEADERS = 10;
 const MOST_DIGITS = 7;
 
@@ -95,12 +97,16 @@ export function useRowsInView(count, height) {
   const view = JSON.stringify([sort, order, metric, mode, filter, groupBy]);
   const box = useRef(/** @type {HTMLDivElement | null} */ (null));
   const shown = useRef(view);
-  const [span, setSpan] = useState({ top: 0, size: innerHeight });
+  const [span, setSpan] = useState({ first: 0, end: 0 });
   useLayoutEffect(() => {
     const element = /** @type {HTMLDivElement} */ (box.current);
     if (shown.current !== view) element.scrollTop = 0;
     shown.current = view;
-    const measure = () => setSpan({ top: element.scrollTop, size: innerHeight });
+    const measure = () => {
+      const first = Math.floor(element.scrollTop / height / STRIDE) * STRIDE;
+      const end = first + STRIDE + Math.ceil(innerHeight / height);
+      setSpan((before) => (before.first === first && before.end === end ? before : { first, end }));
+    };
     measure();
     element.addEventListener("scroll", measure, { passive: true });
     addEventListener("resize", measure);
@@ -108,8 +114,8 @@ export function useRowsInView(count, height) {
       element.removeEventListener("scroll", measure);
       removeEventListener("resize", measure);
     };
-  }, [view]);
-  const end = Math.min(count, Math.ceil((span.top + span.size) / height) + SPARE_ROWS);
-  const first = Math.max(0, Math.min(end, Math.floor(span.top / height)) - SPARE_ROWS);
+  }, [view, height]);
+  const end = Math.min(count, span.end + SPARE_ROWS);
+  const first = Math.max(0, Math.min(end, span.first) - SPARE_ROWS);
   return { box, first, end, above: first * height, below: (count - end) * height };
 }

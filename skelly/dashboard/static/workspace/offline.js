@@ -109,8 +109,7 @@ export const offline = {
     const { ranking, readings } = isOwn
       ? { ranking: {}, readings: held.grouping.readings ?? [] }
       : rankedBy(held, metric, query.mode);
-    const unranked = study.metrics.length - held.statistics.length;
-    const reply = { ...study, ...ranking, unranked, filter_error: null, group_error: null };
+    const reply = { ...study, ...ranking, filter_error: null, group_error: null };
     let passing = [...ids.keys()];
     try {
       const matching = matchingIds(file, query);

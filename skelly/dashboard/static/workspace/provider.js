@@ -115,7 +115,6 @@ function Provide({ reply, groupBy, error, isStale, children }) {
       undrawn: wanted.length - shown.length,
       filterError: reply.filter_error,
       groupError: reply.group_error,
-      unranked: reply.unranked ?? 0,
     };
   }, [
     reply,
