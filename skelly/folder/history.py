@@ -135,7 +135,7 @@ def next_iteration(trial: TrialDir, journals: Mapping[Journal, int | None]) -> i
 
 
 def last_row(trial: TrialDir, journals: Mapping[Journal, int | None]) -> Row | None:
-    """Return the last row, but for those aside, in so many lines of each journal (None: all)."""
+    """Return the last row, but for those of only media, in so many lines of each (None: all)."""
     # The end of what an earlier attempt left is found only by counting its lines.
     for attempt in sorted({journal.attempt for journal in journals}, reverse=True):
         last_rows = [

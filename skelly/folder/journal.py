@@ -24,7 +24,6 @@ JOURNAL_NAME = r"metrics(?:\.(?!1\.jsonl)(0|[1-9][0-9]*)(?:\.([\w-]+))?)?\.jsonl
 _NAME = re.compile(JOURNAL_NAME)
 _REOPENED = "reopen-"
 _UNNUMBERED = "unnumbered"
-_ASIDE = "aside"
 _MEDIA_KEY = b'"media"'
 _SCAN_BYTES = 2**16
 _LAST_SECOND = 2**33  # In the year 2242; a later time is damage, and would overflow a frame.
@@ -95,21 +94,16 @@ def encode_row(
     values: dict[str, Value],
     unnumbered: bool = False,
     media: Mapping[str, list[Any]] | None = None,
-    *,
-    aside: bool = False,
 ) -> bytes:
     """Return the line for a row of plain values.
 
     Args:
         unnumbered: Whether `reopen` chose the iteration, which then points to no weights.
         media: The row's items by name, each stored already. See `skelly.folder.media`.
-        aside: Whether its values are a logger's text, which leaves the default iteration alone.
     """
     row = {"iteration": iteration, "logged_at": logged_at, "values": values}
     if media:
         row["media"] = dict(media)
-    if aside and values:
-        row[_ASIDE] = True
     return exact_json(row | {_UNNUMBERED: True} if unnumbered else row) + b"\n"
 
 
@@ -133,11 +127,6 @@ def may_hold_media(path: Path) -> bool:
                 return True
             before = chunk[-len(_MEDIA_KEY) :]
     return False
-
-
-def is_aside(row: Row) -> bool:
-    """Say whether a row leaves the default iteration alone, as media and a logger's text do."""
-    return _ASIDE in row or is_only_media(row)
 
 
 def unnumbered_rows(path: Path) -> Iterator[Row]:
@@ -224,8 +213,8 @@ def rows_after(path: Path, lines: int) -> Iterator[Row | None]:
 
 
 def training_rows_backwards(path: Path, lines: int | None) -> Iterator[Row]:
-    """As `rows_backwards`, without the rows aside, which may be counted another way."""
-    return itertools.filterfalse(is_aside, rows_backwards(path, lines))
+    """As `rows_backwards`, without the rows of only media, which may be counted another way."""
+    return itertools.filterfalse(is_only_media, rows_backwards(path, lines))
 
 
 def rows_backwards(path: Path, lines: int | None) -> Iterator[Row]:

@@ -25,7 +25,7 @@ from skelly.errors import SkellyError
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.trial_dir import TrialDir
 from skelly.interop.loggers.trial_link import TrialLink
-from skelly.tracking.rows import Remark
+from skelly.tracking.media.table import Table
 from skelly.tracking.runtime import writers_links
 
 __all__ = ["SummaryWriter"]
@@ -231,7 +231,7 @@ class SummaryWriter:
         walltime: float | None = None,
     ) -> None:
         """Log a sound."""
-        self._log_aside(tag, global_step, lambda _: _summaries().Audio(snd_tensor, sample_rate))
+        self._log_media(tag, global_step, lambda _: _summaries().Audio(snd_tensor, sample_rate))
 
     def add_video(
         self,
@@ -243,7 +243,7 @@ class SummaryWriter:
         dataformats: str = "NTCHW",
     ) -> None:
         """Log a batch of videos as one grid."""
-        self._log_aside(
+        self._log_media(
             tag, global_step, lambda _: _summaries().video(vid_tensor, dataformats, fps)
         )
 
@@ -257,7 +257,7 @@ class SummaryWriter:
         max_bins: int | None = None,
     ) -> None:
         """Log a histogram. `bins` is their number or their edges; a method's name gives 64."""
-        self._log_aside(tag, global_step, lambda _: _summaries().histogram(values, bins, max_bins))
+        self._log_media(tag, global_step, lambda _: _summaries().histogram(values, bins, max_bins))
 
     def add_histogram_raw(
         self,
@@ -274,7 +274,7 @@ class SummaryWriter:
     ) -> None:
         """Log a histogram, given each bucket's upper limit and count."""
         given = min, max, bucket_limits, bucket_counts
-        self._log_aside(tag, global_step, lambda _: _summaries().raw_histogram(*given))
+        self._log_media(tag, global_step, lambda _: _summaries().raw_histogram(*given))
 
     def add_text(
         self,
@@ -283,14 +283,15 @@ class SummaryWriter:
         global_step: int | None = None,
         walltime: float | None = None,
     ) -> None:
-        """Log text, and keep it as `artifacts/TAG/STEP.md` too."""
+        """Log text as a table of one cell, and keep it as `artifacts/TAG/STEP.md` too."""
 
-        def remark(keep: _KeepArtifact) -> Remark:
+        def table(keep: _KeepArtifact) -> Table:
+            """As a metric, it would add a row and a column to the script's frames."""
             text = storable(scrub(str(text_string)))
             keep(".md", text.encode())
-            return Remark(text)
+            return Table([{"text": text}])
 
-        self._log_aside(tag, global_step, remark)
+        self._log_media(tag, global_step, table)
 
     # A trial has no place for these. Each warns once, so that a script still runs.
     add_custom_scalars = _unsupported("add_custom_scalars")
@@ -363,10 +364,10 @@ class SummaryWriter:
                 keep(f"{end}.png", image.encoded().content)
             return list(made.values())
 
-        self._log_aside(tag, step, images)
+        self._log_media(tag, step, images)
 
-    def _log_aside(self, tag: str, step: Any, make: Callable[[_KeepArtifact], object]) -> None:
-        """Log media or text, which only the rank that writes ever makes."""
+    def _log_media(self, tag: str, step: Any, make: Callable[[_KeepArtifact], object]) -> None:
+        """Log media, which only the rank that writes ever makes."""
         if (link := self._opened()) is None:
             return
         step = _whole(self._step(tag, step))

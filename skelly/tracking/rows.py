@@ -54,17 +54,12 @@ _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
 _ASYNCHRONOUS_DEVICES = ("cuda", "xpu")
 
 
-class Remark(str):
-    """Text that a logger adds. Like media, it does not move the default iteration."""
-
-
-class _Parts(NamedTuple):
+class _WithMedia(NamedTuple):
     """A row's values, checked. One that is still on a device is also in `values`, as 0."""
 
     values: dict[str, Value]
     on_device: dict[str, Any]
     media: dict[str, list[MediaValue]]
-    is_aside: bool
 
 
 class RowWriter:
@@ -141,12 +136,9 @@ class RowWriter:
                         return
                 except (OSError, TypeError):  # TypeError: a very wide integer, or invalid text.
                     pass
-            parts = _parts(named)
-            if not (parts.media or parts.is_aside):
-                self._log_carefully(iteration, parts, None, unnumbered)
-                self.next_iteration = iteration + 1
-        if parts.media or parts.is_aside:
-            self._log_with_media(None if given is None else iteration, parts)
+            unwritten = self._log_carefully(iteration, named, unnumbered)
+        if unwritten:
+            self._log_with_media(None if given is None else iteration, *unwritten)
         if self._unannounced:
             self._announce()
 
@@ -156,55 +148,98 @@ class RowWriter:
             self._riders[sender] = rider
             self._checked_names.clear()  # So that the quick path need not look for riders.
 
-    def _log_with_media(self, iteration: int | None, parts: _Parts) -> None:
-        """Encoding may take seconds, so it is done while other threads can log."""
-        from skelly.tracking.media.writer import MediaWriter
+    def _log_carefully(
+        self, iteration: int, named: Mapping[str, Any], unnumbered: bool
+    ) -> _WithMedia | None:
+        """Check each value and write the row. One with media is returned instead."""
+        values: dict[str, Value] = {}
+        on_device = {}
+        media: dict[str, list[MediaValue]] = {}
+        for name, value in metric_items(named):
+            if name in values or name in media:
+                raise given_twice(name)
+            if type(value) is float:
+                values[name] = value
+            elif is_on_accelerator(value):
+                _check_on_device(name, value)
+                on_device[name], values[name] = value, 0.0
+            elif (
+                issubclass(type(value), _MAY_BE_MEDIA)
+                and (found := listed(name, value)) is not None
+            ):
+                media[name] = found
+            else:
+                values[name] = metric_value(name, value)
+        if media:
+            return _WithMedia(
+                values, on_device, {name: each for name, each in media.items() if each}
+            )
+        self._put(iteration, values, on_device, None, unnumbered)
+        self.next_iteration = iteration + 1
+        return None
 
+    def _log_with_media(
+        self,
+        given: int | None,
+        values: dict[str, Value],
+        on_device: dict[str, Any],
+        media: dict[str, list[MediaValue]],
+    ) -> None:
+        """Encoding may take seconds, so it is done while other threads can log."""
         if self._closed:
             raise self._finished()
-        writer = self._media = self._media or MediaWriter(self._trial)
-        items = writer.store(parts.media, lambda items: _line(0, 0.0, parts.values, False, items))
+        if self._media is None:
+            from skelly.tracking.media.writer import MediaWriter
+
+            self._media = MediaWriter(self._trial)
+        items = self._media.store(
+            media, lambda items: _check_size(encode_row(0, 0, values, False, items), values, items)
+        )
         with self._lock:
             self.lost_rows += items is None
-            names, is_given = [*parts.media, *(parts.values if parts.is_aside else ())], True
-            if iteration is None:
-                iteration, is_given = self.next_iteration, False
-                if parts.is_aside:
-                    iteration = writer.iteration_for(names, iteration)
-                iteration = iteration_number(iteration)
-            if parts.values or items:
-                self._log_carefully(iteration, parts, items, self.is_reopened and not is_given)
-            if not parts.is_aside:
+            if (iteration := given) is None:
+                default = self.next_iteration
+                iteration = iteration_number(
+                    default if values else self._media.iteration_for(media, default)
+                )
+            if values or items:
+                self._put(iteration, values, on_device, items, self.is_reopened and given is None)
+            if values:
                 self.next_iteration = iteration + 1
-            writer.note(names, iteration, self.next_iteration)
+            self._media.note(media, iteration, self.next_iteration)
 
-    def _log_carefully(
-        self, iteration: int, parts: _Parts, items: Items | None, unnumbered: bool
+    def _put(
+        self,
+        iteration: int,
+        values: dict[str, Value],
+        on_device: dict[str, Any],
+        items: Items | None,
+        unnumbered: bool,
     ) -> None:
-        values, on_device, _, is_aside = parts
         logged_at = time.time()
-        line = _line(iteration, logged_at, values, unnumbered, items, is_aside)
-        if len(self._checked_names) < _MAX_REMEMBERED_NAMES and not is_aside:
+        line = encode_row(iteration, logged_at, values, unnumbered, items)
+        if len(line) > MAX_ROW_BYTES:
+            _check_size(line, values, items)
+        if len(self._checked_names) < _MAX_REMEMBERED_NAMES:
             self._checked_names.update(values)
-        has_riders = bool(self._riders) and not is_aside
-        if (on_device or self._pending or has_riders) and not self._closed:
-            row = PendingRow(iteration, logged_at, parts, items, unnumbered)
-            if has_riders:
-                row.riders, self._riders = list(self._riders.values()), {}
-                self.has_carried_riders = True
-            self._pending.append(row)
-            is_full = len(self._pending) > _MAX_PENDING_ROWS
-            # Media has cost more than the wait, and must survive a kill once the call returns.
-            is_due = bool(items) and not any(each.is_beside_capture() for each in self._pending)
-            self._write_pending(wait=is_full or is_due or self._pending[0].has_failed())
-            if on_device or (has_riders and not row.is_beside_capture()):
-                self._spent.clear()
-            if self._pending and not self._is_draining:
-                self._is_draining = True
-                # Not a daemon, so that even a multiprocessing child waits for its last rows.
-                threading.Thread(target=self._drain, name="skelly-drain", daemon=False).start()
-        else:
+        if not (on_device or self._pending or self._riders) or self._closed:
             self._write(line, iteration, values)
+            return
+        row = PendingRow(iteration, logged_at, values, on_device, items, unnumbered)
+        if self._riders and values:
+            row.take_along(list(self._riders.values()))
+            self._riders, self.has_carried_riders = {}, True
+        self._pending.append(row)
+        is_full = len(self._pending) > _MAX_PENDING_ROWS
+        # Media has cost more than the wait, and must survive a kill once the call returns.
+        is_due = bool(items) and not any(each.is_beside_capture() for each in self._pending)
+        self._write_pending(wait=is_full or is_due or self._pending[0].has_failed())
+        if on_device or (row.transfers and not row.is_beside_capture()):
+            self._spent.clear()
+        if self._pending and not self._is_draining:
+            self._is_draining = True
+            # Not a daemon, so that even a multiprocessing child waits for its last rows.
+            threading.Thread(target=self._drain, name="skelly-drain", daemon=False).start()
 
     def _write(self, line: bytes, iteration: int, values: dict[str, Value]) -> None:
         self._append(line)
@@ -332,45 +367,7 @@ class RowWriter:
                 os.close(descriptor)
 
 
-def _parts(named: Mapping[str, Any]) -> _Parts:
-    values: dict[str, Value] = {}
-    on_device = {}
-    media: dict[str, list[MediaValue]] = {}
-    remarks = 0
-    for name, value in metric_items(named):
-        if name in values or name in media:
-            raise given_twice(name)
-        if type(value) is float:
-            values[name] = value
-        elif is_on_accelerator(value):
-            check_one_element(name, value)
-            if value.is_complex():
-                metric_value(name, value)  # Raises now, while the caller can still be told.
-            if is_capturing(value.device):
-                raise SkellyError(
-                    f"The metric {name!r} has no value yet, as a graph is being captured. Log the "
-                    "tensor after graph.replay().",
-                    kind="conflict",
-                )
-            on_device[name], values[name] = value, 0.0
-        elif isinstance(value, _MAY_BE_MEDIA) and (found := listed(name, value)) is not None:
-            media[name] = found
-        else:
-            values[name] = metric_value(name, value)
-            remarks += type(value) is Remark
-    is_aside = bool(media or remarks) and remarks == len(values)
-    return _Parts(values, on_device, media and {n: m for n, m in media.items() if m}, is_aside)
-
-
-def _line(
-    iteration: int,
-    logged_at: float,
-    values: dict[str, Value],
-    unnumbered: bool,
-    items: Items | None,
-    is_aside: bool = False,
-) -> bytes:
-    line = encode_row(iteration, logged_at, values, unnumbered, items, aside=is_aside)
+def _check_size(line: bytes, values: dict[str, Value], items: Items | None) -> None:
     if len(line) > MAX_ROW_BYTES:
         everything = {**values, **(items or {})}
         largest = max(everything, key=lambda name: len(str(everything[name])))
@@ -379,7 +376,19 @@ def _line(
             f"{MAX_ROW_BYTES:,}. Save large data with skelly.artifact().",
             kind="too_large",
         )
-    return line
+
+
+def _check_on_device(name: str, tensor: Any) -> None:
+    """Raise now, while the caller can still be told."""
+    check_one_element(name, tensor)
+    if tensor.is_complex():
+        metric_value(name, tensor)
+    if is_capturing(tensor.device):
+        raise SkellyError(
+            f"The metric {name!r} has no value yet, as a graph is being captured. Log the tensor "
+            "after graph.replay().",
+            kind="conflict",
+        )
 
 
 def is_on_accelerator(value: Any) -> bool:
@@ -450,20 +459,30 @@ class Rider:
 
 
 class PendingRow:
-    """A row that waits for a device, or behind one that does."""
+    """A row that waits for a device, or behind one that does.
+
+    Attributes:
+        transfers: All that it waits for.
+    """
 
     def __init__(
-        self, iteration: int, logged_at: float, parts: _Parts, items: Items | None, unnumbered: bool
+        self,
+        iteration: int,
+        logged_at: float,
+        values: dict[str, Value],
+        tensors: dict[str, Any],
+        items: Items | None,
+        unnumbered: bool,
     ) -> None:
         self.iteration, self._logged_at, self._unnumbered = iteration, logged_at, unnumbered
-        self._values, self._items, self._is_aside = parts.values, items, parts.is_aside
-        self._own = [HostCopies(parts.on_device)] if parts.on_device else []
-        self.riders: list[Rider] = []
+        self._values, self._items = values, items
+        self.transfers = self._own = [HostCopies(tensors)] if tensors else []
+        self._riders: list[Rider] = []
 
-    @property
-    def transfers(self) -> list[HostCopies]:
-        """All that it waits for."""
-        return self._own + [each.transfer for each in self.riders if each.transfer.devices]
+    def take_along(self, riders: list[Rider]) -> None:
+        """Add their values, under the names that the row does not have."""
+        self._riders = riders
+        self.transfers = self._own + [each.transfer for each in riders if each.transfer.devices]
 
     def is_ready(self) -> bool:
         """Say whether `finished` would return at once. Any thread may ask."""
@@ -489,10 +508,10 @@ class PendingRow:
         for transfer in self._own:
             own = own | {n: metric_value(n, copy) for n, copy in transfer.arrived().items()}
         line = self._line(own, self._items)
-        if self.riders:
+        if self._riders:
             values, items = dict(own), dict(self._items or {})
             taken = {*values, *items}
-            for numbers, media in map(Rider.values, self.riders):
+            for numbers, media in map(Rider.values, self._riders):
                 values |= {name: each for name, each in numbers.items() if name not in taken}
                 items |= {name: each for name, each in media.items() if name not in taken}
             if len(longer := self._line(values, items)) <= MAX_ROW_BYTES:
@@ -504,8 +523,7 @@ class PendingRow:
         return line, own
 
     def _line(self, values: dict[str, Value], items: Items | None) -> bytes:
-        place = self.iteration, self._logged_at
-        return encode_row(*place, values, self._unnumbered, items, aside=self._is_aside)
+        return encode_row(self.iteration, self._logged_at, values, self._unnumbered, items)
 
 
 def is_capturing(device: Any) -> bool:

@@ -28,7 +28,7 @@ from skelly.tracking.media.value import listed
 from skelly.tracking.notices import call_site
 from skelly.tracking.recorder import Recorder
 from skelly.tracking.reopening import reopen
-from skelly.tracking.rows import Remark, is_on_accelerator
+from skelly.tracking.rows import is_on_accelerator
 from skelly.tracking.runtime import owning_links
 
 
@@ -222,7 +222,7 @@ def _loggable(values: Mapping[Any, Any]) -> dict[str, Any]:
                 if is_on_accelerator(value):
                     check_one_element(name, value)
                     row[name] = value
-                elif type(value) is Remark or listed(name, value) is not None:
+                elif listed(name, value) is not None:
                     row[name] = value
                 else:
                     row[name] = metric_value(name, value)

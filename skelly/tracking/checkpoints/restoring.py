@@ -16,7 +16,7 @@ from skelly.folder.checkpoints.records import CheckpointRecord
 from skelly.folder.forks import Fork
 from skelly.folder.history import RowHistory, next_iteration
 from skelly.folder.identity import same_seeds
-from skelly.folder.journal import Journal, count_lines, is_aside, rows_after
+from skelly.folder.journal import Journal, count_lines, is_only_media, rows_after
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Kept, Record
 from skelly.folder.trial_dir import TrialDir
@@ -223,8 +223,8 @@ def _late_rows(trial: TrialDir, journal: Journal, after: int, iteration: int) ->
     late = 0
     for count, row in enumerate(rows, 1):
         if row and is_kept(row["iteration"], iteration):
-            # Rows aside that follow those of another iteration cannot be kept without them.
-            late = count if late == count - 1 or not is_aside(row) else late
-        elif not (row and is_aside(row)):
+            # Media that follow rows of another iteration cannot be kept without them.
+            late = count if late == count - 1 or not is_only_media(row) else late
+        elif not (row and is_only_media(row)):
             break
     return late

@@ -12,7 +12,7 @@ from skelly.base.messages import warn
 from skelly.errors import SkellyError
 from skelly.folder import media
 from skelly.folder.history import RowHistory
-from skelly.folder.journal import is_aside, rows_backwards
+from skelly.folder.journal import is_only_media, rows_backwards
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking.media.value import Keep, MediaValue, check_size
 
@@ -95,7 +95,7 @@ class MediaWriter:
         for row in itertools.islice(rows, _ROWS_TO_RECALL):
             for name in media.items_by_name(row.get("media")):
                 self._last.setdefault(name, (default, row["iteration"]))
-            if not is_aside(row):
+            if not is_only_media(row):
                 break
 
 

@@ -41,12 +41,13 @@ def test_a_writer_logs_each_kind_and_keeps_its_artifacts(capsys):
         ("val/grid", 3, "image"),
         ("val/image", 3, "image"),
         *[("val/plot", 4, "image")] * 2,
+        ("val/said", 7, "table"),
         ("val/sound", 5, "audio"),
         ("val/spread", 0, "histogram"),
         ("val/spread", 1, "histogram"),
     ]
     project = skelly.Project("proj")
-    assert project.metrics()[["iteration", "val/said"]].values.tolist() == [[7, "hello"]]
+    assert project.table("val/said")["text"].tolist() == ["hello"] and project.metrics().empty
     artifact = project.trial("last").dir / "artifacts/val/image/000003.png"
     assert artifact.read_bytes() == Path(media("val/image")["path"][0]).read_bytes()
     with PIL.Image.open(media("val/boxes")["path"][0]) as boxed:
