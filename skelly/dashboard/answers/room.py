@@ -10,28 +10,28 @@ from skelly.dashboard import data
 from skelly.errors import SkellyError
 from skelly.index.queries import TrialEntry
 from skelly.postprocess.findings import Question
+from skelly.postprocess.selection import Ranking
 from skelly.postprocess.view import View
 
 _MAX_FILE_BYTES = 500_000
-_MAX_REFUSALS = 50
 
 
 class Room:
-    """The bytes that are left. It is full once much has been refused, so that reading can stop."""
+    """The bytes that are left. After `patience` refusals it is full, so that reading can stop."""
 
-    def __init__(self, size: int) -> None:
-        self.left, self._refusals = size, 0
+    def __init__(self, size: int, patience: int = 50) -> None:
+        self.left, self._patience = size, patience
 
     @property
     def is_full(self) -> bool:
-        return self._refusals >= _MAX_REFUSALS
+        return self._patience <= 0
 
     def admits(self, value: Any) -> bool:
         """Take the room for a value, if there is enough."""
         text = data.to_json({"key": value})
         # Each "<" becomes six characters in the page.
         if (size := len(text) + 5 * text.count(b"<")) > self.left:
-            self._refusals += 1
+            self._patience -= 1
             return False
         self.left -= size
         return True
@@ -45,9 +45,13 @@ def data_address(file: Path, family: str = "") -> str | None:
     return f"data:{kind};base64,{base64.b64encode(file.read_bytes()).decode()}"
 
 
-def best_first(view: View, question: Question) -> list[TrialEntry]:
-    """Return the trials in the order in which they get room: the newest first, if none is best."""
+def ranked(view: View, question: Question) -> Ranking | None:
     try:
-        return [entry.trial for entry in view.rank(question.metric, question.mode).entries]
+        return view.rank(question.metric, question.mode)
     except SkellyError:
-        return list(reversed(view.trials))
+        return None
+
+
+def best_first(view: View, ranking: Ranking | None) -> list[TrialEntry]:
+    """Return the trials in the order in which they get room: the newest first, if none is best."""
+    return [entry.trial for entry in ranking.entries] if ranking else list(reversed(view.trials))

@@ -11,7 +11,7 @@ from pathlib import Path
 from skelly.base import files
 from skelly.base.text import counted, natural_key, storable
 from skelly.dashboard.answers.paging import page_of
-from skelly.dashboard.answers.room import Room, best_first, data_address
+from skelly.dashboard.answers.room import Room, best_first, data_address, ranked
 from skelly.dashboard.data import shown_path
 from skelly.dashboard.query import Query
 from skelly.errors import SkellyError
@@ -27,6 +27,8 @@ from skelly.report.documents import Document, best_document
 _METRICS_PER_PAGE = 25
 _MAX_LOG_BYTES = 10_000_000
 _FILE_LOG_BYTES = 20_000
+_FILE_ARTIFACTS = 2_000
+_PATIENCE = 5
 
 
 def _asked(view: View, query: Query) -> TrialEntry:
@@ -37,7 +39,7 @@ def _asked(view: View, query: Query) -> TrialEntry:
     raise SkellyError(f"This project has no trial {wanted!r:.80}.", kind="no_trial")
 
 
-def _record(view: View, entry: TrialEntry, metric: str | None, mode: str | None) -> Document:
+def _record(view: View, entry: TrialEntry) -> Document:
     """The status and the traceback come from one read, so they are of one attempt."""
     trial = StoredTrial(view.project.trial(entry.id))
     code = view.versions.id(entry)
@@ -53,11 +55,10 @@ def _record(view: View, entry: TrialEntry, metric: str | None, mode: str | None)
         "code_title": code and view.versions.title(code),
         "was_resumed_on_other_code": view.versions.was_resumed_on_other_code(entry),
         "checkpoints": [vars(each) | {"path": str(each.path)} for each in trial.checkpoints],
-        "best": _best(view.only({entry.id}), metric, mode),
     }
 
 
-def _best(own: View, metric: str | None, mode: str | None) -> Document | None:
+def _best(own: View, metric: str, mode: str | None) -> Document | None:
     """Return the trial's best value and, if that has no checkpoint, the best that has one."""
     try:
         ranking = own.rank(metric, mode)
@@ -155,7 +156,9 @@ def trial_stamps(view: View, query: Query) -> Document:
 
 
 def trial_record(view: View, query: Query) -> Document:
-    return _record(view, _asked(view, query), query.get("metric", str), query.get("mode", str))
+    trial, metric = _asked(view, query), query.get("metric", str)
+    best = metric and _best(view.only({trial.id}), metric, query.get("mode", str))
+    return _record(view, trial) | {"best": best}
 
 
 def trial_metrics(view: View, query: Query) -> Document:
@@ -192,23 +195,43 @@ ANSWERS: dict[str, Callable[[View, Query], Document]] = {
 
 def snapshot(view: View, question: Question, room: int) -> Document:
     """Return each trial's parts, the best trials' first. A part that is absent was left out."""
-    trials = best_first(view, question)
+    ranking = ranked(view, question)
+    trials = best_first(view, ranking)
     pages: dict[str, Document] = {trial.id: {} for trial in trials}
-    # A third is kept for the tracebacks and notes of the rest, and a third for images.
-    leaders = Room(room // 3)
-    for trial in trials:
-        with contextlib.suppress(OSError, SkellyError):  # Deleted since the index was read.
-            _fill(pages[trial.id], view, trial, question, leaders)
-        if leaders.is_full:
-            break
-    others = Room(room // 3 + leaders.left)
-    for trial in trials:
-        with contextlib.suppress(OSError, SkellyError):
-            if "record" not in pages[trial.id] and not others.is_full:
-                record = _portable(view, _record(view, trial, question.metric, question.mode))
-                if others.admits(brief := record | {"provenance": None}):
-                    pages[trial.id]["record"] = brief
-    images = Room(room // 3 + others.left)
+
+    def record(trial: TrialEntry) -> Document:
+        best = ranking and _best(view.only({trial.id}), ranking.metric, ranking.mode)
+        return _portable(view, _record(view, trial) | {"best": best})
+
+    def artifacts(trial: TrialEntry) -> Document:
+        every = _artifacts(view.project.trial(trial.id))
+        return {"files": every[-_FILE_ARTIFACTS:], "total": len(every)}
+
+    def log(trial: TrialEntry) -> Document:
+        return _portable(view, _log(view.project.trial(trial.id), None, _FILE_LOG_BYTES))
+
+    def machine(trial: TrialEntry) -> Document:
+        return {"samples": read_samples(view.project.trial(trial.id))}
+
+    parts: list[tuple[str, Callable[[TrialEntry], object], float]] = [
+        ("record", lambda trial: record(trial) | {"provenance": None}, 0.25),
+        ("artifacts", artifacts, 0.1),
+        ("log", log, 0.15),
+        ("provenance", lambda trial: StoredTrial(view.project.trial(trial.id)).provenance, 0.1),
+        ("metrics", lambda trial: _statistics(view, trial), 0.1),
+        ("machine", machine, 0.05),
+    ]
+    spare = 0
+    for name, read, share in parts:
+        own = Room(int(room * share) + spare, patience=_PATIENCE)
+        for trial in trials:
+            if own.is_full:
+                break
+            with contextlib.suppress(OSError, SkellyError):  # Deleted since the index was read.
+                if own.admits([trial.id, part := read(trial)]):
+                    pages[trial.id][name] = part
+        spare = own.left
+    images = Room(room // 4 + spare)
     for trial in trials:
         listed = pages[trial.id].get("artifacts", {"files": []})["files"]
         for file in reversed(listed):  # The end of a numbered series is its most wanted.
@@ -244,18 +267,3 @@ def _portable(view: View, part: Document) -> Document:
         for key in holder.keys() & {"dir", "path", "checkpoint"}:
             holder[key] = holder[key] and shown_path(Path(holder[key]), view.project.path)
     return part
-
-
-def _fill(page: Document, view: View, trial: TrialEntry, question: Question, room: Room) -> None:
-    folder = view.project.trial(trial.id)
-    artifacts = _artifacts(folder)
-    # One trial's thousands of files must not take the room of all the rest.
-    listed = artifacts[-max(1, room.left // 400) :]
-    parts = {
-        "record": _portable(view, _record(view, trial, question.metric, question.mode)),
-        "log": _portable(view, _log(folder, None, _FILE_LOG_BYTES)),
-        "artifacts": {"files": listed, "total": len(artifacts)},
-        "metrics": _statistics(view, trial),
-        "machine": {"samples": read_samples(folder)},
-    }
-    page.update({name: part for name, part in parts.items() if room.admits(part)})

@@ -112,7 +112,7 @@ def test_one_slider_moves_every_panel_and_each_cell_names_its_step(tab, address)
 def test_play_runs_to_the_last_step_and_stops(tab, address):
     samples = panel(tab(address, "step=10"), "samples")
     samples.get_by_role("button", name="Play").click()
-    expect(samples.locator("output")).to_have_text("step 40", timeout=30_000)
+    expect(samples.locator("output")).to_have_text("step 40")
     expect(samples.get_by_role("button", name="Play")).to_be_visible()
 
 
@@ -184,7 +184,8 @@ def test_histograms_share_an_axis_and_count_what_is_not_finite(tab, address):
     expect(weights.locator('.heat[data-low="0"][data-high="80"]')).to_have_count(2)
     # Each column is painted up to its largest value, as a share of the common axis.
     tops = """(canvas, xs) => xs.map(x => {
-        const { data } = canvas.getContext("2d").getImageData(canvas.width * x, 0, 1, canvas.height);
+        const pen = canvas.getContext("2d");
+        const { data } = pen.getImageData(canvas.width * x, 0, 1, canvas.height);
         return data.filter((value, at) => at % 4 === 3 && value > 0).length / canvas.height;
     })"""
     early = weights.locator("canvas").first
@@ -224,7 +225,7 @@ def test_a_slow_picture_is_never_under_another_steps_label(tab, study):
         held = []
         page.route("**/media/*/*", lambda route: held.append(route))
         panel(page, "samples").get_by_role("slider").press("ArrowRight")
-        expect(cell.locator(".media-step")).to_have_text("step 20", timeout=30_000)
+        expect(cell.locator(".media-step")).to_have_text("step 20")
         expect(cell.locator("img").first).to_have_js_property("naturalWidth", 0)
         assert held
         for route in held:
@@ -239,10 +240,10 @@ def test_a_live_panel_follows_the_newest_step_until_it_is_moved(tab):
         page = tab(address)
         sample = panel(page, "sample")
         trial.metric(iteration=2, sample=shade(2, "two"))
-        expect(sample.locator("figcaption")).to_have_text("two", timeout=30_000)
+        expect(sample.locator("figcaption")).to_have_text("two")
         sample.get_by_role("slider").press("ArrowLeft")
         trial.metric(iteration=3, sample=shade(3, "three"))
-        expect(sample.get_by_role("slider")).to_have_attribute("max", "2", timeout=30_000)
+        expect(sample.get_by_role("slider")).to_have_attribute("max", "2")
         expect(sample.locator("figcaption")).to_have_text("one")
         sample.get_by_role("button", name="Latest").click()
         expect(sample.locator("figcaption")).to_have_text("three")
@@ -260,6 +261,7 @@ def test_panels_off_screen_ask_nothing_and_missing_files_say_so(tab):
         page.on("request", lambda request: asked.append(request.url + (request.post_data or "")))
         expect(panel(page, "image0").locator('[data-kind="missing"]')).to_have_count(12)
         assert not [request for request in asked if "image10" in request]
+        tab(address, "search=rows")
         expect(panel(page, "rows").locator('[data-kind="missing"]')).to_be_visible()
 
 

@@ -188,14 +188,14 @@ def test_a_resumed_or_deleted_trial_keeps_nothing_of_before(tab):
         error, status = page.locator(".trial-error-line"), page.locator(".trial-title .status")
         expect(error).to_contain_text("first")
         fail("second", resume=first.id)
-        expect(error).to_contain_text("second", timeout=30_000)
+        expect(error).to_contain_text("second")
         with skelly.trial("proj", resume=first.id):
-            expect(status).to_have_text("running", timeout=30_000)
+            expect(status).to_have_text("running")
             assert error.count() == 0
-        expect(status).to_have_text("completed", timeout=30_000)
-        expect(part(page, "attempts").locator("tbody tr")).to_have_count(3, timeout=30_000)
+        expect(status).to_have_text("completed")
+        expect(part(page, "attempts").locator("tbody tr")).to_have_count(3)
         shutil.rmtree(first.dir)
-        expect(page.locator('[data-kind="no-trial"]')).to_be_visible(timeout=30_000)
+        expect(page.locator('[data-kind="no-trial"]')).to_be_visible()
 
 
 def test_a_fork_and_its_parent_link_to_each_other(tab, script, python):
@@ -204,10 +204,11 @@ def test_a_fork_and_its_parent_link_to_each_other(tab, script, python):
             import skelly
             with skelly.trial("proj", name="root") as root:
                 root.metric(iteration=3, loss=1.0, said="inherited")
-                root.save_checkpoint({"step": 3}, iteration=3)
+                (root.dir / "weights.bin").write_text("3")
+                root.save_checkpoint(root.dir / "weights.bin", iteration=3)
                 root.metric(iteration=4, loss=1.0, said="after the fork")
             with skelly.trial("proj", name="branch", fork=root.id) as fork:
-                fork.restore_checkpoint()
+                fork.restore_checkpoint(print)
                 fork.metric(iteration=9, loss=0.5, said="its own")
         """),
         check=True,
@@ -230,7 +231,7 @@ def test_a_report_says_what_it_left_out_of_a_trial(tab):
         large.artifact("huge.png")
     with contextlib.suppress(RuntimeError), skelly.trial("proj") as wordy:
         wordy.metric(loss=2)
-        for n in range(60):
+        for n in range(100):
             wordy.note(f"{n} " + "<" * 20_000)
     with exported(Path("proj").absolute()) as address:
         page = tab(address, f"page=trial&trial={large.id}")

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+import math
+from array import array
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from skelly.dashboard.answers.paging import page_of
 from skelly.dashboard.query import Query
@@ -13,6 +16,13 @@ from skelly.postprocess.view import View
 from skelly.report.documents import Document
 
 _STEPS_PER_STRIP = 24
+_KEPT_TEXT_TRACKS = 64
+
+
+@functools.lru_cache(_KEPT_TEXT_TRACKS)
+def _kept(key: Hashable) -> dict[str, Sequence[int]]:
+    """Return the place for the steps of a text, which may be in each of a million rows."""
+    return {}
 
 
 class Track:
@@ -20,51 +30,58 @@ class Track:
 
     def __init__(self, view: View, trial_id: str, name: str, kind: str) -> None:
         self.trial_id, self._name, self._kind = trial_id, name, kind
-        self._view, known = view, view.whole
-        (trial,) = known.only({trial_id}).trials
+        (trial,) = view.only({trial_id}).trials
         # Each owner's steps count up to the next fork.
-        self._limits: dict[str, float] = {
-            each.trial_id: each.iteration for each in drawn_ancestors(view.project, trial)
-        }
-        self._limits[trial_id] = float("inf")
-        self._owners_view = known.only(self._limits)
-        self._media = Media(self._owners_view)
-        self._steps: list[int] | None = None
-        self._owners: dict[int, str] = {}
+        self._limits: dict[str, float] = dict(drawn_ancestors(view.project, trial))
+        self._limits[trial_id] = math.inf
+        self._view = view.whole.only(self._limits)
+        self._media = Media(self._view)
 
-    @property
-    def steps(self) -> list[int]:
+    @functools.cached_property
+    def _owned(self) -> dict[str, Sequence[int]]:
+        """The steps of each owner that count, the root's first."""
+        found: dict[str, Sequence[int]] = {}
+        if self._kind == "text":
+            cursors = (self._view.reader.cursor(each.id).to_json() for each in self._view.trials)
+            found = _kept((self._view.project.path, self._name, *self._limits, *cursors))
+        if not found:
+            logged = self._media.iterations(self._name, self._kind)
+            found.update({owner: array("q", logged.get(owner, [])) for owner in self._limits})
+        return {key: own[: bisect.bisect(own, self._limits[key])] for key, own in found.items()}
+
+    @functools.cached_property
+    def steps(self) -> Sequence[int]:
         """The iterations that have something, ascending."""
-        if self._steps is None:
-            found = self._media.iterations(self._name, self._kind)
-            for owner, limit in self._limits.items():
-                own = found.get(owner, [])
-                self._owners.update(dict.fromkeys(own[: bisect.bisect(own, limit)], owner))
-            self._steps = sorted(self._owners)
-        return self._steps
+        having = [own for own in self._owned.values() if own]
+        return having[0] if len(having) == 1 else sorted(set().union(*having))
+
+    def _owner_of(self, step: int) -> str | None:
+        for owner, own in reversed(self._owned.items()):
+            if (place := bisect.bisect(own, step)) and own[place - 1] == step:
+                return owner
+        return None
 
     def at(self, step: int) -> Document:
         """Return what stands at a step: the latest at or before it, with its own step and owner."""
         cell: Document = {"trial_id": self.trial_id, "step": None, "owner": None, "items": []}
-        if place := bisect.bisect(self.steps, step):
-            step = self.steps[place - 1]
-            found = self._media.at(self._owners[step], self._name, self._kind, step)
-            cell.update(step=step, owner=self._owners[step], items=[each.item for each in found])
+        place = bisect.bisect(self.steps, step)
+        if place and (owner := self._owner_of(step := self.steps[place - 1])):
+            found = self._media.at(owner, self._name, self._kind, step)
+            cell.update(step=step, owner=owner, items=[each.item for each in found])
         return cell
 
     def history(self) -> Iterator[Logged]:
         """Yield every item, an owner at a time."""
-        if self.steps:
-            for owner in dict.fromkeys(self._owners.values()):
-                logged = self._media.history(owner, self._name, self._kind)
-                yield from (each for each in logged if self._owners.get(each.iteration) == owner)
+        for owner in self._owned:
+            logged = self._media.history(owner, self._name, self._kind)
+            yield from (each for each in logged if self._owner_of(each.iteration) == owner)
 
     def constant_text(self) -> str | None:
         """Return a text that never changes, without looking up the steps of a million rows."""
         if self._kind != "text":
             return None
         texts: set[str] = set()
-        for owner in self._owners_view.trials:
+        for owner in self._view.trials:
             for values in self._view.reader.stretches(owner.id, self._name):
                 texts.update(value for value in values if isinstance(value, str))
                 if len(texts) > 1:
@@ -113,7 +130,8 @@ def media_steps(view: View, query: Query) -> Document:
         return {"trials": list(texts), "runs": [], "constants": texts}
     steps = sorted({step for track in asked for step in track.steps})
     trials = [track.trial_id for track in asked if track.steps]
-    return {"trials": trials, "runs": runs_of(steps), "constants": None}
+    total = sum(len(track.steps) for track in asked)
+    return {"trials": trials, "runs": runs_of(steps), "constants": None, "total": total}
 
 
 def media_at(view: View, query: Query) -> Document:

@@ -6,7 +6,7 @@ import { useStudy } from "#core/study.js";
 
 /** @typedef {"image" | "audio" | "video" | "histogram" | "table" | "text"} Kind */
 /** @typedef {{name: string, kind: Kind}} MediaName */
-/** @typedef {{id: string, label: string, color: string, revision: string}} Shown */
+/** @typedef {{id: string, label: string, color: string, revision: string, isRunning: boolean}} Shown */
 
 /** The trials of the page's lines. Those of a group share its colour. @returns {Shown[]} */
 export function useShownTrials() {
@@ -19,6 +19,7 @@ export function useShownTrials() {
           label: line.isGroup ? `${label(trial)} · ${line.label}` : line.label,
           color: line.color,
           revision: trial.revision,
+          isRunning: trial.status === "running",
         })),
       ),
     [lines],

@@ -57,9 +57,10 @@ function Constants({ trials, texts }) {
 
 /**
  * @param {{media: MediaName, trials: Shown[], steps: number[], step: number, isVisible: boolean,
- *   head: (controls: Children) => import("preact").VNode<any>}} props
+ *   total: number, head: (controls: Children) => import("preact").VNode<any>}} props `total` is
+ *   the sum of the trials' numbers of steps.
  */
-function SideBySide({ media, trials, steps, step, isVisible, head }) {
+function SideBySide({ media, trials, steps, step, total, isVisible, head }) {
   const { name, kind } = media;
   const [page, setPage] = useState(0);
   const [focus, setFocus] = useState(
@@ -71,7 +72,9 @@ function SideBySide({ media, trials, steps, step, isVisible, head }) {
   const { moment, isBusy, error } = useCells(media, shown, isVisible ? step : undefined);
   const isHistogram = kind === "histogram";
   const query = isVisible && isHistogram ? { name, trials: shown.map(({ id }) => id) } : null;
-  const heat = useAnswer("media_heat", query, revisionOf(shown));
+  // A running trial changes with each row, and its whole history is read only for a new histogram.
+  const settled = revisionOf(shown.filter((trial) => !trial.isRunning));
+  const heat = useAnswer("media_heat", query, `${total} ${settled}`);
 
   /** @type {import("#media/histogram.js").Heat[]} */
   const maps = heat.value?.maps ?? [];
@@ -182,7 +185,7 @@ function Panel({ name, kind, actions }) {
     if (trials.length && steps.length) {
       return kind === "table"
         ? h(TablePanel, { name, ...shared })
-        : h(SideBySide, { media: { name, kind }, ...shared });
+        : h(SideBySide, { media: { name, kind }, total: found.total, ...shared });
     }
     const isEmpty = found && !found.steps_logged && !found.trials_left_out;
     return [head(null), isEmpty && h("p", { class: "muted" }, "None of these trials has it.")];

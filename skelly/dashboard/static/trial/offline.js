@@ -8,7 +8,10 @@ const stored = (part) => (file, query) => own(file.trial.pages, query.trial)?.[p
 
 /** @type {import("#core/source.js").Offline} */
 export const offline = {
-  trial: stored("record"),
+  trial(file, query) {
+    const record = stored("record")(file, query);
+    return record && { ...record, provenance: stored("provenance")(file, query) };
+  },
   trial_log: stored("log"),
   trial_artifacts: stored("artifacts"),
   trial_machine: stored("machine"),
