@@ -46,7 +46,11 @@ def data_address(file: Path, family: str = "") -> str | None:
 
 
 def ranked(view: View, question: Question) -> Ranking | None:
+    """Rank by the metric that `at` names, if any, since that is what picks a checkpoint."""
+    at = view.with_defaults(question).at
     try:
+        if at is not None and view.summaries(at):
+            return view.rank(at, question.at_mode)
         return view.rank(question.metric, question.mode)
     except SkellyError:
         return None

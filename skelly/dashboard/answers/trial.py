@@ -19,10 +19,11 @@ from skelly.folder.kinds import Kind, kind_of
 from skelly.folder.machine_use import read_samples
 from skelly.folder.trial_dir import TrialDir
 from skelly.index.queries import TrialEntry
+from skelly.index.series import Extreme
 from skelly.postprocess.findings import Question
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.postprocess.view import View
-from skelly.report.documents import Document, best_document
+from skelly.report.documents import Document
 
 _METRICS_PER_PAGE = 25
 _MAX_LOG_BYTES = 10_000_000
@@ -58,20 +59,23 @@ def _record(view: View, entry: TrialEntry) -> Document:
     }
 
 
-def _best(own: View, metric: str, mode: str | None) -> Document | None:
-    """Return the trial's best value and, if that has no checkpoint, the best that has one."""
-    try:
-        ranking = own.rank(metric, mode)
-    except SkellyError:
+def _best(view: View, trial_id: str, metric: str, mode: str | None) -> Document | None:
+    """Return a trial's best value and, if that has no checkpoint, the best that has one."""
+    summary, direction = view.summaries(metric).get(trial_id), view.direction(metric, mode)
+    if not (top := summary and direction and summary.best(direction)):
         return None
-    if ranking.best is None:
-        return None
-    saved = None if ranking.best.checkpoint else own.best_saved(ranking)
-    return best_document(ranking.best) | {
-        "metric": ranking.metric,
-        "mode": ranking.mode,
-        "saved": saved and best_document(saved),
-    }
+
+    def score(point: Extreme, path: Path | None) -> Document:
+        return {
+            "value": point.value,
+            "iteration": point.iteration,
+            "checkpoint": path and str(path),
+        }
+
+    source = view.attribution(trial_id, metric)
+    checkpoint = source.checkpoint_of(top)
+    saved = None if checkpoint else source.best_saved(1 if direction == "min" else -1)
+    return score(top, checkpoint) | {"metric": metric, "saved": saved and score(*saved)}
 
 
 def _statistics(view: View, trial: TrialEntry) -> list[list[object]]:
@@ -157,7 +161,7 @@ def trial_stamps(view: View, query: Query) -> Document:
 
 def trial_record(view: View, query: Query) -> Document:
     trial, metric = _asked(view, query), query.get("metric", str)
-    best = metric and _best(view.only({trial.id}), metric, query.get("mode", str))
+    best = metric and _best(view, trial.id, metric, query.get("mode", str))
     return _record(view, trial) | {"best": best}
 
 
@@ -200,7 +204,7 @@ def snapshot(view: View, question: Question, room: int) -> Document:
     pages: dict[str, Document] = {trial.id: {} for trial in trials}
 
     def record(trial: TrialEntry) -> Document:
-        best = ranking and _best(view.only({trial.id}), ranking.metric, ranking.mode)
+        best = ranking and _best(view, trial.id, ranking.metric, ranking.mode)
         return _portable(view, _record(view, trial) | {"best": best})
 
     def artifacts(trial: TrialEntry) -> Document:

@@ -164,11 +164,13 @@ function MachineUse({ id, stamp }) {
 
 /** @param {{trial: Trial}} props */
 function OneTrial({ trial }) {
-  const { metric, mode } = useStudy();
+  const { metric, mode, guide } = useStudy();
   const id = trial.trial_id;
   const stamps = useStamps(id);
   const revision = `${trial.revision} ${trial.status} ${stamps.record}`;
-  const answer = useAnswer("trial", { trial: id, metric, mode }, revision);
+  // Where validation picks the iteration, the test's score must not pick a checkpoint.
+  const picker = guide ? { metric: guide } : { metric, mode };
+  const answer = useAnswer("trial", { trial: id, ...picker }, revision);
   /** @type {TrialRecord | undefined} */
   const record = answer.value ?? undefined;
   return h(

@@ -23,7 +23,7 @@ import { Absence, Card, Facts } from "#trial/parts.js";
  * @property {boolean} was_resumed_on_other_code
  * @property {{path: string, iteration: number, monitor: string | null,
  *   value: number | null}[]} checkpoints
- * @property {Score & {metric: string, mode: string, saved: Score | null} | null} best
+ * @property {Score & {metric: string, saved: Score | null} | null} best
  */
 
 const PER_PAGE = 10;
