@@ -66,7 +66,8 @@ def test_edits_do_what_the_commands_do(serve, logged):
             ("note", {"trial": running.id, "text": " Two\nlines "}),
         ]:
             assert b'"is_masked":false' in ui.edit(name, fields).body
-            assert (version := ui.version()) not in versions
+            version = ui.version()
+            assert version not in versions
             versions.append(version)
         skelly.metric(loss=1)
     assert stored(running) == ("新しい", ["b, <c>"], ["Two\nlines"])

@@ -80,7 +80,8 @@ def test_the_version_changes_with_all_that_a_page_shows(logged):
         lambda: Path("proj/skelly.toml").unlink() or shutil.rmtree(second.dir),
     ):
         change()
-        assert (version := live.look()) not in versions
+        version = live.look()
+        assert version not in versions
         assert live.look() == version
         versions.append(version)
 
@@ -131,7 +132,8 @@ def test_a_slow_or_broken_answer_holds_up_no_other(serve, logged, script, eventu
         try:
             eventually(Path("begun").exists)
             assert get("/").status == 200
-            assert (version := get.version())
+            version = get.version()
+            assert version
             assert len(trials_of(get)) == 1
             # The index cannot be written beside a read. The poll does not claim that all is as was.
             logged("acc", [1], project="other").dir.rename("proj/trials/20200101-000000-aaaaaa")

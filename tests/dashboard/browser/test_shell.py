@@ -79,7 +79,7 @@ RELEASED_LINKS = [
         (f"{LOSS} figcaption", "text", re.compile("by epoch, log")),
         ("#smooth-weight", "value", "0.6"),
     ),
-    ("page=overview&x=timestamp", (f"{LOSS} figcaption", "text", re.compile("by time"))),
+    ("page=overview&x=logged_at", (f"{LOSS} figcaption", "text", re.compile("by time"))),
     ("page=overview&zoom=0.9%2C2.1", points(8)),
     ("page=overview&theme=dark", ("html", "attribute", "data-theme", "dark")),
     ("page=parameters&param=optimizer", ("#parameter", "text", re.compile("optimizer"))),
@@ -117,7 +117,8 @@ def test_back_and_a_reload_return_to_the_place(visit):
     page.mouse.move(800, 400)
     page.mouse.wheel(0, 700)
     page.wait_for_timeout(1000)
-    assert (place := page.evaluate("scrollY")) > 500
+    place = page.evaluate("scrollY")
+    assert place > 500
     is_back = f"() => Math.abs(scrollY - {place}) < 2"
 
     page.locator(ROWS).get_by_role("link", name="cedar").click()
