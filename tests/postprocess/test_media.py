@@ -235,6 +235,15 @@ def test_rows_of_only_media_change_neither_rows_nor_checkpoints(monitor, steps_p
     assert "counted differently" not in capsys.readouterr().err
 
 
+def test_media_between_saves_raise_no_doubt_about_their_numbers(capsys):
+    with skelly.trial("proj"):
+        skelly.metric(iteration=0, loss=1.0)
+        for step in (10, 20):
+            skelly.metric(iteration=step, sample=image(step))
+            save(step)
+    assert capsys.readouterr().err.count("warning") == 0
+
+
 def test_reopen_adds_media_and_replace_puts_them_in_place_of_others():
     with skelly.trial("proj") as trial:
         skelly.metric(iteration=1, loss=1.0, sample=[image(1), image(2)], other=image(7))

@@ -7,13 +7,14 @@ which checkpoint is named for a value.
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from skelly.base.messages import warn
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode
-from skelly.folder.journal import Row, rows_backwards, training_rows_backwards
+from skelly.folder.journal import Row, is_aside, rows_backwards, training_rows_backwards
 
 _RECENT_ROWS = 20
 
@@ -41,7 +42,7 @@ def warn_if_out_of_step(
     ahead = _row_ahead(recent, record.iteration)
     if ahead and _may_be_meant(journal, record, previous, mode):
         return
-    if row := ahead or _row_behind(recent, record, previous, journal.name):
+    if row := ahead or _row_behind(recent, record, previous, journal):
         warn(
             f"The checkpoint of iteration {record.iteration} is saved after a row of iteration "
             f"{row['iteration']}, so rows and checkpoints seem to be counted differently. Where "
@@ -77,13 +78,19 @@ def _row_ahead(recent: list[Row], iteration: int) -> Row | None:
 
 
 def _row_behind(
-    recent: list[Row], record: Moment, previous: Moment | None, journal: str
+    recent: list[Row], record: Moment, previous: Moment | None, journal: Path
 ) -> Row | None:
     """Return a row since the last save that has not even reached that save's iteration."""
-    if previous is None or record.lines.get(journal) == previous.lines.get(journal) or not recent:
+    if not (previous and recent and recent[0]["iteration"] < previous.iteration < record.iteration):
         return None
-    is_behind = recent[0]["iteration"] < previous.iteration < record.iteration
-    return recent[0] if is_behind else None
+    return None if all(map(is_aside, _rows_since(journal, record, previous))) else recent[0]
+
+
+def _rows_since(journal: Path, record: Moment, previous: Moment | None) -> Iterator[Row]:
+    """Yield the rows between two saves, newest first."""
+    since = previous.lines.get(journal.name, 0) if previous else 0
+    count = max(0, record.lines.get(journal.name, 0) - since)
+    return itertools.islice(rows_backwards(journal, None), count)
 
 
 def _may_be_meant(
@@ -92,8 +99,7 @@ def _may_be_meant(
     """Say whether a save is of the monitor's latest value, or of a best that was kept in memory."""
     if record.monitor is None:
         return previous is None
-    since = previous.lines.get(journal.name, 0) if previous else 0
-    rows = itertools.islice(rows_backwards(journal, None), record.lines[journal.name] - since)
+    rows = _rows_since(journal, record, previous)
     values = (decode(row["values"].get(record.monitor)) for row in rows)
     sign = 1 if mode == "min" else -1
     scores = (sign * value for value in values if isinstance(value, int | float))
