@@ -13,7 +13,7 @@ from skelly.base.messages import warn
 from skelly.base.text import brief
 from skelly.errors import BadFile, SkellyError
 from skelly.postprocess import catalog
-from skelly.postprocess.where import Note, evaluate
+from skelly.postprocess.where import FilterNote, evaluate
 from skelly.postprocess.where_syntax import FilterError
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class TrialTable:
 
 def matching(
     view: View, condition: str, metric: str | None = None, mode: str | None = None
-) -> tuple[set[str], list[Note]]:
+) -> tuple[set[str], list[FilterNote]]:
     """Return the ids of the project's trials that pass, and what should be said beside them."""
     if not view.whole.trials:  # Until there is one, no column is known.
         return set(), []
@@ -76,7 +76,7 @@ def matching(
     return {trial.id for trial, kept in zip(view.whole.trials, passes, strict=True) if kept}, notes
 
 
-def heed(condition: str, notes: Sequence[Note]) -> None:
+def heed(condition: str, notes: Sequence[FilterNote]) -> None:
     """Raise for a doubt, since a command may delete what passes. Warn of any other note."""
     for note in notes:
         if note.is_doubt:

@@ -73,7 +73,7 @@ class Difference(NamedTuple):
     second: Any
 
 
-class Setup(NamedTuple):
+class SetupDiff(NamedTuple):
     """What differs in how two trials were run.
 
     Attributes:
@@ -93,10 +93,10 @@ class TrialDiff(NamedTuple):
     first: StoredTrial
     second: StoredTrial
     metrics: MetricDiff
-    setup: Setup
+    setup: SetupDiff
 
 
-class Settings(NamedTuple):
+class Surroundings(NamedTuple):
     """What surrounded a trial.
 
     A package is listed once it is imported, which a trial that was killed may not have noted. So
@@ -108,7 +108,7 @@ class Settings(NamedTuple):
     variables: dict[str, Any]
 
     @classmethod
-    def of(cls, provenance: Mapping[str, Any]) -> Settings:
+    def of(cls, provenance: Mapping[str, Any]) -> Surroundings:
         """Read them from a provenance."""
         variables = provenance.get("environment", {}).items()
         return cls(
@@ -130,7 +130,7 @@ def diff_metrics(first: StoredTrial, second: StoredTrial) -> MetricDiff:
     return compare_metrics(one, other, corrected=True, after=max(forked_at, default=None))
 
 
-def diff_setup(first: StoredTrial, second: StoredTrial) -> Setup:
+def diff_setup(first: StoredTrial, second: StoredTrial) -> SetupDiff:
     """Compare the settings around two trials, and their code. It reads no rows."""
     one, other = TrialDir(first.dir), TrialDir(second.dir)
     settings = environment_differences(first.provenance, second.provenance)
@@ -139,7 +139,7 @@ def diff_setup(first: StoredTrial, second: StoredTrial) -> Setup:
     packages = [each for each in settings if each.name in names]
     environment = [each for each in settings if each.name not in names]
     source = source_diff(one, other) if _read_source(one) and _read_source(other) else None
-    return Setup(packages, environment, source, (resumed_diff(one), resumed_diff(other)))
+    return SetupDiff(packages, environment, source, (resumed_diff(one), resumed_diff(other)))
 
 
 def origin_of(trial: StoredTrial) -> dict[str, Any]:
@@ -238,7 +238,7 @@ def environment_differences(
     first: Mapping[str, Any], second: Mapping[str, Any]
 ) -> list[Difference]:
     """List what differs in two provenances' machines, package versions and variables."""
-    machine, packages, variables = map(differences, Settings.of(first), Settings.of(second))
+    machine, packages, variables = map(differences, Surroundings.of(first), Surroundings.of(second))
     return [each for each in (*machine, *packages) if None not in each] + variables
 
 

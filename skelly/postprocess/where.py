@@ -63,7 +63,7 @@ class Filterable(Protocol):
         """Return which of a metric's statistics its bare name stands for."""
 
 
-class Note(NamedTuple):
+class FilterNote(NamedTuple):
     """Something to say about the characters from `start` up to `end`.
 
     Attributes:
@@ -86,7 +86,7 @@ class Matches(NamedTuple):
     """Whether each trial passes, and what should be said beside that."""
 
     passes: list[bool]
-    notes: list[Note]
+    notes: list[FilterNote]
 
 
 def evaluate(expression: str, table: Filterable) -> Matches:
@@ -131,7 +131,7 @@ class _Evaluation:
     def __init__(self, expression: str, table: Filterable) -> None:
         self._expression, self._table = expression, table
         self._count = len(table.values("trial_id"))
-        self._notes: list[Note] = []
+        self._notes: list[FilterNote] = []
 
     def result(self) -> Matches:
         tree = parse(self._expression, self._table.names.__contains__, self._is_whole)
@@ -323,7 +323,7 @@ class _Evaluation:
         self._fail(f"there is no column {brief(term.text)}. {hint}", term, "unknown_name")
 
     def _note(self, kind: str, text: str, term: Term) -> None:
-        self._notes.append(Note(kind, text, term.start, term.end))
+        self._notes.append(FilterNote(kind, text, term.start, term.end))
 
     def _fail(self, reason: str, node: Term | Items, kind: ErrorKind = "invalid") -> NoReturn:
         raise FilterError(self._expression, reason, node.start, node.end, kind)

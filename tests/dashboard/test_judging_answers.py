@@ -37,9 +37,13 @@ def test_a_file_holds_nothing_of_the_trials_that_where_left_out(trials):
 
 
 def test_a_filter_may_leave_a_comparison_no_seeds(trials):
-    query = Query({"a": trials[0].id, "b": trials[1].id, "filter": "lr > 2"})
-    found = read(lambda view: judging.ANSWERS["comparison"](view, query))
-    assert (found["kept"], found["result"]["outcome"]) == ([0, 0], "undecided")
+    def compared(condition):
+        query = Query({"a": trials[0].id, "b": trials[1].id, "filter": condition})
+        return read(lambda view: judging.ANSWERS["comparison"](view, query))
+
+    found = compared("lr > 1")
+    assert (found["kept"], found["result"]["outcome"]) == ([0, 1], "undecided")
+    assert compared("lr > 2")["problem"]["kind"] == "no_result"
 
 
 @pytest.mark.parametrize("name", ["comparison", "difference", "statistics", "partings"])

@@ -78,6 +78,8 @@ def _compared(
             side._replace(members=[trial for trial in side.members if trial.id in ids])
             for side in (every.a, every.b)
         )
+        if not first.members and not second.members:
+            raise SkellyError("The filter leaves out every trial of A and of B.", kind="no_result")
         sides = every._replace(a=first, b=second)
         found = comparing.compare(whole, sides, question, margin)
     except SkellyError as error:

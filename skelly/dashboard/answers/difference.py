@@ -95,7 +95,7 @@ def stored_setups(view: View, question: Question, room: int) -> Document:
         folder = view.project.trial(entry.id)
         try:
             trial = StoredTrial(folder)
-            settings = trial_diff.Settings.of(trial.provenance)
+            settings = trial_diff.Surroundings.of(trial.provenance)
             setups[entry.id] = {
                 **{key: table(values) for key, values in settings._asdict().items()},
                 "params": table(entry.params, keeps_none=True),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from skelly.postprocess.trial_diff import Difference, Setup, TrialDiff, differences
+from skelly.postprocess.trial_diff import Difference, SetupDiff, TrialDiff, differences
 from skelly.report.documents import Document, trial_document
 from skelly.report.terminal.screen import Line, Screen, status_style
 from skelly.report.terminal.table import ABSENT, Column, lay_out
@@ -40,7 +40,7 @@ def diff_document(diff: TrialDiff, statistics: Sequence[Document]) -> Document:
     } | setup_document(diff.setup)
 
 
-def setup_document(setup: Setup) -> Document:
+def setup_document(setup: SetupDiff) -> Document:
     """Return what differs in how two trials were run."""
     return {
         "packages": _by_name(setup.packages),

@@ -234,8 +234,9 @@ class TestVerdict:
         expect(page.locator("#verdict .claim")).to_have_count(0)
         page = visit(metric="cost", page="compare", a="ash0", b="elm0")
         page.locator("#outcome").get_by_text("Lower is better").click()
-        expect(page.locator("#outcome [data-kind=no_direction]")).to_have_count(0)
-        expect(page.locator("#outcome [data-outcome=worse]")).to_have_count(0)
+        expect(
+            page.locator("#outcome :is([data-outcome=better], [data-kind=left_out])")
+        ).to_be_visible()
 
     def test_names_the_best_checkpoint_that_exists(self, visit, projects, folder, opened):
         page = visit()

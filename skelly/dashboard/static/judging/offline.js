@@ -77,6 +77,9 @@ export const offline = {
     const isHeld = keyOf({ ...question, by: null }) === keyOf({ ...held, by: null });
     /** @param {string} kind @param {string} text */
     const refusal = (kind, text) => ({ project, defaults, question, problem: { kind, text } });
+    if (question.metric && !question.mode) {
+      return refusal("no_direction", `Nothing says which end of ${question.metric} is best.`);
+    }
     if (!isHeld || margin !== undefined) {
       return refusal("left_out", "This file holds no comparison for these choices.");
     }
@@ -102,7 +105,7 @@ export const offline = {
     const rows = (/** @type {string} */ part) =>
       sideBySide(valuesIn(setups, a[part]), valuesIn(setups, b[part]));
     const differing = (/** @type {string} */ part) => rows(part).filter((row) => row[3]);
-    // The rule of trial_diff.Settings.
+    // The rule of trial_diff.Surroundings.
     const inBoth = (/** @type {string} */ part) =>
       differing(part).filter((row) => !row.includes(null));
     return {
