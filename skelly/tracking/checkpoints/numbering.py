@@ -14,7 +14,7 @@ from typing import NamedTuple
 from skelly.base.messages import warn
 from skelly.base.metric_names import Mode
 from skelly.base.values import decode
-from skelly.folder.journal import Row, is_aside, rows_backwards, training_rows_backwards
+from skelly.folder.journal import Row, is_only_media, rows_backwards, training_rows_backwards
 
 _RECENT_ROWS = 20
 
@@ -83,7 +83,7 @@ def _row_behind(
     """Return a row since the last save that has not even reached that save's iteration."""
     if not (previous and recent and recent[0]["iteration"] < previous.iteration < record.iteration):
         return None
-    return None if all(map(is_aside, _rows_since(journal, record, previous))) else recent[0]
+    return None if all(map(is_only_media, _rows_since(journal, record, previous))) else recent[0]
 
 
 def _rows_since(journal: Path, record: Moment, previous: Moment | None) -> Iterator[Row]:
