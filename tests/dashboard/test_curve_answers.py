@@ -134,3 +134,7 @@ def test_a_file_keeps_to_its_room_and_gives_it_to_the_best():
     assert 0 < len(complete) < 12
     assert complete == ids[: len(complete)]
     assert len(tight["left_out"]) == 2
+
+
+def test_a_final_score_that_is_text_is_nan(logged):
+    assert math.isnan(line([logged("loss", ["failed"]).id])["only"]["value"])

@@ -6,7 +6,7 @@ charts/stored.js reads them.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -68,7 +68,9 @@ class _File:
         self.room, self.thinned, self._view = room, 0, view
         self.trials: dict[str, Document] = {}
         self.places: list[Document] = []
-        self._seeds = view.grouping(question).places
+        self._seeds: Mapping[str, Hashable] = {trial.id: trial.id for trial in view.trials}
+        with contextlib.suppress(SkellyError):  # The page then says why, and offers no groups.
+            self._seeds = view.grouping(question).places
         self._numbers: dict[Hashable, int] = {}
         self._place_numbers: dict[bytes, int] = {}
 

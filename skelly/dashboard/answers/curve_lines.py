@@ -67,7 +67,8 @@ def trial_line(view: View, trial: TrialEntry, wanted: Wanted) -> Document:
     if inherited and not np.isnan(x[inherited - 1]):
         line["marks"].append(fork_mark(branch) | {"x": float(x[inherited - 1])})
     if len(y) == 1:
-        line["only"] = {"value": view.summaries(wanted.metric)[trial.id].last}
+        last = view.summaries(wanted.metric)[trial.id].last  # Unlike `y`, it keeps an infinity.
+        line["only"] = {"value": np.nan if last is None else last}
     return line
 
 

@@ -52,7 +52,7 @@ def long(folder):
             trial.metric(iteration=LENGTH + seed, test_acc=0.99996 - seed / 10)
         ids[name] = trial.id
     with skelly.trial(project, {"lr": 0.01}, name="twig", fork=ids["ash"]) as trial:
-        train(trial, 5, range(FORK + 1, 60_000))
+        train(trial, 5, range(skelly.restore_checkpoint(lambda path: None), 60_000))
     ids["twig"] = trial.id
     rows = skelly.Project(project).metrics()
     return project, ids, {name: rows[rows.trial_id == key] for name, key in ids.items()}
@@ -127,12 +127,13 @@ def place(found, share):
 def read(found, share, axis="iteration"):
     """Point at a share of the way along a chart."""
     found.page.mouse.move(0, 0)
-    expect(found.page.locator(".readout")).to_have_count(0)
+    expect(found.locator(".readout")).to_have_count(0)
     # Scrolling puts the read-out away, and is reported a frame late.
     place(found, share)
     found.page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
     found.page.mouse.move(*place(found, share))
     expect(found.locator(".readout")).to_be_visible()
+    expect(found.page.locator(".readout")).to_have_count(1)
     return table(found.page, axis)
 
 

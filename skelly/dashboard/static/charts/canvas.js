@@ -19,6 +19,8 @@ const FONT = "11px system-ui, sans-serif";
 const [LEAST_DRAG_PX, LEAST_SWIPE_PX, NEAR_PX] = [5, 24, 7];
 const KEYS = "Arrow keys read its values, plus and minus zoom, and 0 resets the zoom.";
 
+let endReading = () => {};
+
 /** @param {HTMLElement} holder @param {() => Scene} scene */
 function createPlot(holder, scene) {
   const grid = { stroke: () => cssColor("--line"), width: 1 };
@@ -107,8 +109,14 @@ export function Canvas({ scene, title, xLabel, isZoomed, onZoom }) {
   useEffect(() => {
     if (!isPointing) return;
     const leave = () => setPointer(null);
+    // A page has one read-out, even if a keyboard or a finger left one on another chart.
+    endReading();
+    endReading = leave;
     addEventListener("scroll", leave, true);
-    return () => removeEventListener("scroll", leave, true);
+    return () => {
+      if (endReading === leave) endReading = () => {};
+      removeEventListener("scroll", leave, true);
+    };
   }, [isPointing]);
 
   const [from, to] = scene.xRange;

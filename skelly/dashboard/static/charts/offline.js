@@ -94,7 +94,7 @@ function groupLine(members, smooth) {
   const endOf = (some) => some.reduce((most, { last }) => Math.max(most, last), -Infinity);
   const [end, longest] = [endOf(stretches), Math.max(...used.map((m) => endOf(m.stretches)))];
   const scores = chooseSeeds(members).seeds.map((same) =>
-    meanLine(same.map(({ curve }) => ({ x: [0], y: [Number(curve.only)] }))),
+    meanLine(same.map(({ curve }) => ({ x: [0], y: [curve.only ?? Number.NaN] }))),
   );
   const { y, spread } = meanLine(scores);
   const only = { value: y[0], spread: scores.length > 1 ? spread[0] : null, seeds: scores.length };
