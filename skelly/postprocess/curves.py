@@ -141,7 +141,7 @@ class Branch(NamedTuple):
                 series.values[:] += earlier.values[is_inherited & is_before].max(initial=0.0)
             earlier = earlier.part(is_inherited if as_axis else is_inherited & is_before)
             earlier.rows[:] -= depth * _GENERATION
-            series = Series(*map(np.append, earlier, series))
+            series = Series._make(map(np.append, earlier, series))
         return series
 
     def _read(self, trial_id: str, name: str) -> Series:

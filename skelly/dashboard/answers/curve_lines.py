@@ -62,7 +62,8 @@ def trial_line(view: View, trial: TrialEntry, wanted: Wanted) -> Document:
     stretches = stretches_of(
         x, y, wanted.points, wanted.span, columns=columns, inherited=inherited, pools=pools
     )
-    line = stretches_document(stretches) | {"unplaced": int(np.isnan(x).sum())}
+    line: Document = stretches_document(stretches)
+    line["unplaced"] = int(np.isnan(x).sum())
     line["marks"] = _alert_marks(view, trial, branch, wanted)
     if inherited and not np.isnan(x[inherited - 1]):
         line["marks"].append(fork_mark(branch) | {"x": float(x[inherited - 1])})
