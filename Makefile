@@ -89,6 +89,6 @@ bench-scale: install
 	$(BIN)/python benchmarks/wide_logs.py
 
 bench-parts: .venv/installed-system
-	for name in logging_cost training_overhead saving data_path pruning sweep_speed verdict_rates dashboard tensorboard_import; do \
+	for name in logging_cost training_overhead saving data_path pruning sweep_speed verdict_rates dashboard media tensorboard_import; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done

@@ -37,7 +37,7 @@ from skelly.report.documents import Document
 _MAX_QUERY_BYTES = 4_000_000
 _LISTING_AGE_S = 10
 # A page asks again after a 5xx, and takes the rest as final until the project changes.
-_STATUS_OF_KIND = {"no_trial": 404, "io": 500, "busy": 500}
+_STATUS_OF_KIND = {"no_trial": 404, "no_project": 500, "io": 500, "busy": 500}
 
 _S = TypeVar("_S", bound="_Site")
 

@@ -120,6 +120,7 @@ def test_a_request_that_is_never_answered_times_out(tab, first, logged):
         page.route("**/api/overview?*", lambda route: None, times=1)
         logged("loss", [1])
         expect_state(page, "updating")
+        expect(page.locator("#stale time")).to_be_visible()
         expect_points(page, 3)
         expect_state(page, "live")
 

@@ -1,10 +1,12 @@
 // Says how true the page is: live, stale since some time, or a snapshot of some of the trials.
 import { h } from "preact";
+import { useEffect, useState } from "preact/hooks";
 import { about } from "#core/about.js";
 import { connection } from "#core/connection.js";
 import { useStore } from "#core/store.js";
 import { Notice } from "#shell/notice.js";
 
+const OVERDUE_MS = 6000;
 const STATES = {
   connecting: ["connecting", ""],
   live: ["live", "status-completed"],
@@ -45,7 +47,17 @@ export function Freshness() {
 /** The line under the header, unless the page is live. */
 export function FreshnessNotice() {
   const { state, trueAt, reason } = useStore(connection);
+  const [isOverdue, setIsOverdue] = useState(false);
+  useEffect(() => {
+    setIsOverdue(false);
+    const timer = state === "updating" ? setTimeout(setIsOverdue, OVERDUE_MS, true) : undefined;
+    return () => clearTimeout(timer);
+  }, [state]);
   if (about.snapshot) return h(SnapshotNotice, about.snapshot);
+  if (state === "updating" && isOverdue) {
+    const words = ["Some of this page is as of ", since(trueAt), ". Waiting for skelly ui…"];
+    return h(Notice, { tone: "warn", kind: state, id: "stale" }, words);
+  }
   if (state !== "lost" && state !== "replaced") return null;
   return h(
     Notice,
