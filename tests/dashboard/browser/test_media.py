@@ -59,6 +59,7 @@ def study(folder):
                     "odd/sound": skelly.Audio(np.zeros(8000), sample_rate=8000, caption=HOSTILE),
                     "odd/clip": skelly.Video(np.arange(192, dtype=np.uint8).reshape(3, 8, 8)),
                     "odd/text": HOSTILE,
+                    "odd/one_cell": skelly.Table([{"text": name}]),
                     f"odd/{HOSTILE}": shade(1, HOSTILE),
                     "odd/constructor": skelly.Table(
                         [{HOSTILE: HOSTILE, "__proto__": 2**60 + 1, "frame": shade(7, HOSTILE)}]
@@ -148,6 +149,9 @@ def test_text_keeps_its_whitespace_and_folds_and_a_constant_has_no_slider(tab, a
     expect(text).not_to_contain_text("the end")
     text.get_by_role("button", name="Show all").click()
     assert text.locator("div").inner_text() == f"early 30{POEM}"
+    expect(panel(page, "odd/one_cell").locator(".of-text .media-text")).to_have_text(
+        ["early", "late"]
+    )
     phase = panel(page, "phase")
     expect(phase.locator(".media-text")).to_have_text(["train"])
     expect(phase.get_by_role("slider")).to_have_count(0)

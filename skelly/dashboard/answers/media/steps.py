@@ -17,6 +17,7 @@ from skelly.report.documents import Document
 
 _STEPS_PER_STRIP = 24
 _KEPT_TEXT_TRACKS = 64
+_LONGEST_CONSTANT = 80  # A longer text is likely a generation, whose step matters.
 
 
 @functools.lru_cache(_KEPT_TEXT_TRACKS)
@@ -77,18 +78,20 @@ class Track:
             yield from (each for each in logged if self._owner_of(each.iteration) == owner)
 
     def constant_text(self) -> str | None:
-        """Return a text that never changes, without looking up the steps of a million rows."""
+        """Return a short text that never changes, without looking up the steps of a million rows."""
         if self._kind != "text":
             return None
-        texts: set[str] = set()
+        texts: set[object] = set()
         for owner in self._view.trials:
             for values in self._view.reader.stretches(owner.id, self._name):
-                texts.update(value for value in values if isinstance(value, str))
+                texts.update(values)
                 if len(texts) > 1:
                     return None
+        text = next(iter(texts), None)
+        if not isinstance(text, str) or len(text) > _LONGEST_CONSTANT:
+            return None
         # A parent's may have been logged after the fork.
-        is_own = len(self._limits) == 1 or bool(texts and self.steps)
-        return texts.pop() if texts and is_own else None
+        return text if len(self._limits) == 1 or self.steps else None
 
 
 def tracks(view: View, query: Query, kind: str | None = None) -> list[Track]:

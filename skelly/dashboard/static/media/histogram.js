@@ -23,7 +23,9 @@ const percent = (share) => `${share * 100}%`;
 
 /** @param {{range: Range, side: "left" | "bottom", isWhole?: boolean}} props */
 function Axis({ range, side, isWhole }) {
-  const ticks = linearTicks(range[0], range[1], 4).filter((t) => !isWhole || Number.isInteger(t));
+  const ticks = linearTicks(range[0], range[1], side === "left" ? 6 : 4).filter(
+    (t) => !isWhole || Number.isInteger(t),
+  );
   const along = side === "left" ? "bottom" : "left";
   return h(
     "div",

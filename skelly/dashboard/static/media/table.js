@@ -113,6 +113,28 @@ export function TablePanel({ name, trials, steps, step, isVisible, head }) {
   /** @type {{columns: string[], rows: {trial_id: string, owner: string, step: number, cells: any[]}[]}} */
   const { columns, rows } = value;
   const byId = new Map(trials.map((trial) => [trial.id, trial]));
+  // `SummaryWriter.add_text` logs a table of one cell, which reads better as the text that it is.
+  const isText =
+    columns.join() === "text" &&
+    !view.all &&
+    !value.unread &&
+    !value.steps_left_out &&
+    rows.every(({ cells }) => typeof cells[0] === "string") &&
+    new Set(rows.map((row) => row.trial_id)).size === value.total;
+  if (isText && rows.length) {
+    const texts = rows.map((row) => {
+      const trial = byId.get(row.trial_id);
+      const when = h(StepLabel, { cell: row, step: value.step ?? undefined });
+      return h(
+        "div",
+        { key: row.trial_id, class: "media-cell" },
+        h("div", { class: "media-label" }, trial && h(TrialName, { trial }), when),
+        h("div", { class: "media-items" }, h(LongText, { text: row.cells[0] })),
+      );
+    });
+    const look = `media-cells of-text ${isStale ? "stale" : ""}`;
+    return h(Fragment, null, head(controls), h("div", { class: look }, texts));
+  }
   const classes = columns.map((_, i) => {
     const own = rows.map((row) => row.cells[i]).filter((cell) => cell !== null);
     if (own.length && own.every(isNumber)) return "number";

@@ -107,7 +107,7 @@ export function Checkpoints({ record: { checkpoints, best } }) {
   const kept = best?.checkpoint ? best : best?.saved;
   const sentence =
     best &&
-    `The best ${best.metric} is ${told(best)}${best.checkpoint ? "." : ", which has no checkpoint."}` +
+    `The best ${best.metric} is ${told(best)}${best.checkpoint ? "." : ", for which no checkpoint is known."}` +
       (best.saved ? ` The best that has one is ${told(best.saved)}.` : "");
   const rows = pageOf(checkpoints.toReversed(), page, PER_PAGE).map((each) => [
     [String(each.iteration), each.path === kept?.checkpoint && h("span", { class: "tag" }, "best")],
