@@ -20,7 +20,7 @@ import PIL.Image
 import skelly
 
 LIMIT = 1.3
-IMAGES_BY_SIDE = {32: 1_000, 224: 150, 1_024: 12}
+IMAGES_BY_SIDE = {32: 1_000, 64: 500, 224: 150, 1_024: 12}
 
 
 def photograph(random: np.random.Generator, side: int) -> np.ndarray:

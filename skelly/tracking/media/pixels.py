@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from skelly.tracking.media.arrays import Array
@@ -19,7 +21,7 @@ def channels_last(array: Array, *, prefer_first: bool) -> Array | None:
     """End an array's axes with HWC, given CHW or HWC. Return None if it has neither."""
     is_first, is_last = array.shape[-3] in CHANNELS, array.shape[-1] in CHANNELS
     if is_first and (prefer_first or not is_last):
-        return np.moveaxis(array, -3, -1)
+        return array.swapaxes(-3, -2).swapaxes(-2, -1)
     return array if is_last else None
 
 
@@ -41,7 +43,7 @@ def as_bytes(array: Array) -> tuple[Array, list[str]]:
     if array.dtype == np.bool_:
         return array.astype(np.uint8, order="C") * np.uint8(255), []
     low, high = float(array.min()), float(array.max())
-    if not (np.isfinite(low) and np.isfinite(high)):
+    if not (math.isfinite(low) and math.isfinite(high)):
         return _with_gaps(array)
     black, white = _ends(array, low, high)
     is_usual = black == 0 and white in (1, 255)
@@ -66,18 +68,16 @@ def _ends(array: Array, low: float, high: float) -> tuple[float, float]:
 
 
 def _scaled(array: Array, black: float, white: float) -> Array:
-    is_plain = black in (0, -1) and white in (1, 255)
-    pixels = np.empty(array.shape, np.uint8)
-    # Frame by frame, so that a long video is never held as floats twice.
-    for at in np.ndindex(array.shape[:-3]):
-        if is_plain:
-            levels = np.multiply(array[at], 255 / (white - black), dtype=np.float32)
-            levels += 0.5 - black * 255 / (white - black)
-        else:
-            size = max(abs(black), abs(white))  # The difference of the two may overflow.
-            shares = array[at].astype(np.float64) / size - black / size
-            levels = shares * (255 / (white / size - black / size)) + 0.5
-        pixels[at] = levels.clip(0, 255, out=levels)
+    if array.ndim > 3:  # Frame by frame, so that a long video is never held as floats twice.
+        return np.stack([_scaled(part, black, white) for part in array])
+    if black == 0 and white in (1, 255):
+        levels = np.multiply(array, 255 / white, dtype=np.float32)
+    else:
+        size = max(abs(black), abs(white))  # The difference of the two may overflow.
+        shares = array.astype(np.float64) / size - black / size
+        levels = shares * (255 / (white / size - black / size))
+    levels += 0.5
+    pixels: Array = levels.clip(0, 255, out=levels).astype(np.uint8, order="C")
     return pixels
 
 
