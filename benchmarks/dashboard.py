@@ -95,7 +95,8 @@ def write_projects(folder: Path, args: argparse.Namespace) -> None:
 @contextlib.contextmanager
 def served(project: Path):
     command = [*SKELLY, "ui", project, "--port", "0", "--no-open"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, text=True, **pipes) as server:
         try:
             address = server.stdout.readline().strip()
             urllib.request.urlopen(address).close()  # The address is printed before it answers.
