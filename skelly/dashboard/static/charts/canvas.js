@@ -62,9 +62,12 @@ function createPlot(holder, scene) {
 
 /** There is no epoch 1.5. @param {Scene} scene @param {number} low @param {number} high @param {number} width */
 function xTicks({ layers }, low, high, width) {
-  const rough = linearTicks(low, high, Math.max(2, Math.floor(width / 50)));
+  const rough = linearTicks(low, high, Math.max(2, Math.min(14, Math.floor(width / 50))));
   const room = 18 + 7 * Math.max(...rough.map((tick) => tickText(tick).length));
-  const ticks = room > 50 ? linearTicks(low, high, Math.max(2, Math.floor(width / room))) : rough;
+  const ticks =
+    room * rough.length > width
+      ? linearTicks(low, high, Math.max(2, Math.floor(width / room)))
+      : rough;
   const isCounted = layers.every((layer) =>
     layer.stretches.every((s) => Number.isInteger(s.first)),
   );

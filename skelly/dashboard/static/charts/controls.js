@@ -74,12 +74,13 @@ function Smoothing({ smooth }) {
   return h(
     "span",
     { class: "control", title: "The weight that a moving average gives to the past" },
-    h("label", { for: "smooth" }, "Smoothing"),
+    h("span", { "aria-hidden": true }, "Smoothing"),
     h("input", {
       id: "smooth",
       type: "range",
       max: WEIGHTS.length - 1,
       value: WEIGHTS.findLastIndex((each) => each <= weight),
+      "aria-label": "Smoothing",
       "aria-valuetext": `${weight}`,
       onInput: (/** @type {Event} */ event) => setMoving(WEIGHTS[numberIn(event)]),
     }),

@@ -115,7 +115,7 @@ export function paint(plot, { layers, backdrop, markers, isLog, focus }) {
     line(backdrop.stretches, drawn, { alpha: 0.8, width: 1, dash: [4, 4] });
   }
   // Many envelopes on top of each other would add up to a wall.
-  const faint = Math.max(0.012, 0.17 / layers.length);
+  const faint = Math.max(0.012, 0.18 / layers.length ** 0.8);
   eachLayer(({ stretches }) => {
     const hasSpread = stretches[0]?.spread !== undefined;
     if (hasSpread) band(stretches, deviation, Math.min(0.16, 0.26 / Math.sqrt(layers.length)));
