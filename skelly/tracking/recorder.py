@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from skelly.base import secrets
 from skelly.base.messages import warn
@@ -26,11 +26,18 @@ if TYPE_CHECKING:
 
     from skelly.tracking.checkpoints.saves import Saves
     from skelly.tracking.checkpoints.saving import CheckpointSaver
-    from skelly.tracking.gradients import Watcher
 
 
 class Pruned(BaseException):
     """Unwinds a trial that a search gave up on. `except Exception` in a script lets it through."""
+
+
+class _Watcher(Protocol):
+    """What `watch_gradients` leaves with a recorder."""
+
+    def add(self, prefix: str, model: Any, every: int) -> None: ...
+    def stop(self) -> None: ...
+    def finish(self) -> None: ...
 
 
 class Recorder:
@@ -43,7 +50,7 @@ class Recorder:
         self.address = f"{role}:{journal.attempt}:{trial}"
         # When it last saved each iteration. Pruning deletes the records that would tell.
         self.saved_at: dict[int, float] = {}
-        self.watcher: Watcher | None = None
+        self.watcher: _Watcher | None = None
         self._open(journal, next_iteration)
 
     @classmethod

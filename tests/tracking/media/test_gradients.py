@@ -112,6 +112,7 @@ def test_a_closure_a_subclass_and_an_optimizer_that_changes_gradients(journal):
     assert norms(journal(trial.dir)) == {0: 5, 2: 5}
 
 
+@pytest.mark.system
 def test_frozen_unused_and_sparse_layers_under_wrappers(journal):
     model = torch.nn.Sequential(torch.nn.Embedding(5, 2, sparse=True), line(), line([1.0]))
     model[1].requires_grad_(False)
