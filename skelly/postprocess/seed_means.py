@@ -34,7 +34,7 @@ class Seeds(NamedTuple):
         return sum(map(len, self.trials)) - len(self.trials)
 
 
-class Mean(NamedTuple):
+class GroupMean(NamedTuple):
     """A group's curve.
 
     Attributes:
@@ -73,14 +73,14 @@ def choose_seeds(
     return Seeds([[trial] for trial in longest], Counter(), unfinished)
 
 
-def mean_of_seeds(seeds: Sequence[Sequence[Curve]]) -> Mean:
+def mean_of_seeds(seeds: Sequence[Sequence[Curve]]) -> GroupMean:
     """Average each seed's repeats, and then the seeds."""
     curves = [
         same[0] if len(same) == 1 else replace(mean_curve(same), spread=None) for same in seeds
     ]
     if not curves:
-        return Mean(Curve(np.empty(0), np.empty(0)))
+        return GroupMean(Curve(np.empty(0), np.empty(0)))
     mean = mean_curve(curves) if len(curves) > 1 else curves[0]
     longest = max(float(np.nanmax(curve.x)) for same in seeds for curve in same)
     end = float(np.nanmax(mean.x)) if len(mean.x) else math.nan
-    return Mean(mean, None if end == longest else (end, longest))
+    return GroupMean(mean, None if end == longest else (end, longest))
