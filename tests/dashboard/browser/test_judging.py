@@ -69,7 +69,7 @@ def projects(folder):
             skelly.metric(loss=1 - more / 2)
             skelly.metric(loss=last)
         with TrialDir(trial.dir).updating() as record:
-            record.provenance["packages"] = {"lib": f"{more}", f"only{more}": "1"}
+            record.provenance["packages"] = {"lib": f"2.{more}.0", f"only{more}": "1"}
     return paths
 
 

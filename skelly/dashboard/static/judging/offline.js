@@ -8,11 +8,12 @@ import { FilterError } from "#filter/syntax.js";
 /** @import {Scope} from "#judging/scope.js" */
 /** @typedef {Map<string, {text: string, value: number}>} Values */
 
-/** Equal for questions that get the same verdict. @param {any} question */
+/** Equal for questions that get the same verdict. With no `at`, importance is of best values.
+ * @param {any} question */
 function keyOf({ metric, mode, at, at_mode, by, ignore, per }) {
   const grouped = by?.join() === "config" ? [] : (by ?? []);
   const ignored = (ignore ?? []).filter(Boolean).sort();
-  return JSON.stringify([metric, mode, at ?? "last", at_mode, grouped, ignored, per || null]);
+  return JSON.stringify([metric, mode, at, at_mode, grouped, ignored, per || null]);
 }
 
 /** The page's question, with what it leaves open as the file was made. @param {any} held @param {Scope} scope */
@@ -74,7 +75,10 @@ export const offline = {
     const found = comparisons.pairs.find(
       (/** @type {any} */ pair) => pair.a === sides[0] && pair.b === sides[1],
     );
-    const isHeld = keyOf({ ...question, by: null }) === keyOf({ ...held, by: null });
+    const asked = [question, held].map((each) =>
+      keyOf({ ...each, by: null, at: each.at ?? "last" }),
+    );
+    const isHeld = asked[0] === asked[1];
     /** @param {string} kind @param {string} text */
     const refusal = (kind, text) => ({ project, defaults, question, problem: { kind, text } });
     if (question.metric && !question.mode) {
