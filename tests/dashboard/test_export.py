@@ -26,10 +26,10 @@ def write(question=None, where=None):
 
 def test_the_file_holds_users_text_inert_and_not_the_projects_path(tmp_path, monkeypatch):
     project = tmp_path / "private-place/proj"
-    with skelly.trial(project, {"note": HOSTILE}):
+    with skelly.trial(project, {"note": HOSTILE}) as trial:
         skelly.metric(loss=0.5, iteration=0, sample=skelly.Image(Image.new("L", (1, 1)), HOSTILE))
         skelly.artifact(Image.new("L", (1, 1)), "dot")
-        (weights := Path("weights")).write_text("w")
+        (weights := trial.dir / "weights.ckpt").write_text("w")
         skelly.save_checkpoint(weights, iteration=0, monitor="loss")
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
