@@ -5,7 +5,6 @@ import shutil
 import pytest
 from marionette_driver import By, Wait
 from marionette_driver.errors import NoSuchElementException, StaleElementException
-from marionette_driver.keys import Keys
 from marionette_driver.marionette import Marionette
 from pages import HOSTILE, exported, served
 from PIL import Image
@@ -84,6 +83,7 @@ def test_an_edit_passes_the_origin_check(firefox, trial):
     with served("proj", "--edit") as address:
         firefox.navigate(f"{address}#page=trial&trial={trial.id}")
         find(firefox, "#edit-trial").click()
-        find(firefox, "#edit-tag").send_keys("paper", Keys.ENTER)
+        find(firefox, "#edit-tag").send_keys("paper")
+        find(firefox, "#edit-tag ~ button[aria-disabled=false]").click()
         assert find(firefox, "dialog .notice").get_attribute("data-kind") == "saved"
     assert list(skelly.Project("proj").trial(trial.id).tags) == ["paper"]
