@@ -108,16 +108,16 @@ def read_sides(
     b: files.StrPath,
     question: Question,
     selected: Collection[str] = (),
-    grouping: Grouping | None = None,
+    shared: Grouping | None = None,
 ) -> Sides:
     """Find the two configurations.
 
     Args:
         selected: The ids of trials that are known to have been selected.
-        grouping: What `configurations` returned, which many pairs of sides can share.
+        shared: What `configurations` returned, which many pairs of sides can share.
     """
     question = replace(view.with_defaults(question), by=[CONFIG])
-    grouping = grouping or configurations(view, question)
+    grouping = shared or configurations(view, question)
     trials = [_resolve(view, reference, question, grouping) for reference in (a, b)]
 
     def group_of(trial: TrialEntry) -> object:

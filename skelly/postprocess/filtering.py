@@ -5,19 +5,43 @@ from __future__ import annotations
 import functools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from skelly.base.messages import warn
 from skelly.base.text import brief
 from skelly.errors import BadFile, SkellyError
+from skelly.folder.identity import ParamTable
+from skelly.index.queries import TrialEntry
 from skelly.postprocess import catalog
 from skelly.postprocess.where import FilterNote, evaluate
 from skelly.postprocess.where_syntax import FilterError
 
-if TYPE_CHECKING:
-    from skelly.postprocess.view import View
+
+class WholeView(Protocol):
+    """What a filter asks of a `View` that is not narrowed."""
+
+    @property
+    def trials(self) -> Sequence[TrialEntry]:
+        """The trials, by start time."""
+
+    @property
+    def params(self) -> ParamTable:
+        """Their parameters."""
+
+    @property
+    def metric_names(self) -> list[str]:
+        """The name of every metric."""
+
+    def columns(self, metrics: Iterable[str]) -> dict[str, catalog.Getter]:
+        """Return every column by name."""
+
+    def choose_metric(self, metric: str | None) -> tuple[str, str | None]:
+        """Return the metric to rank by, and why."""
+
+    def direction(self, metric: str, mode: str | None = None) -> str | None:
+        """Return which end of a metric is best."""
 
 
 class TrialTable:
@@ -28,8 +52,8 @@ class TrialTable:
         mode: Its direction, if that was given.
     """
 
-    def __init__(self, view: View, metric: str | None = None, mode: str | None = None) -> None:
-        self._view, self._metric, self._mode = view.whole, metric, mode
+    def __init__(self, view: WholeView, metric: str | None = None, mode: str | None = None) -> None:
+        self._view, self._metric, self._mode = view, metric, mode
         rows: dict[str, catalog.Getter] = {"rows": lambda trial: trial.row_count}
         self.names = rows | self._view.columns(self._view.metric_names)
         self.params = set(self._view.params.names)
@@ -67,13 +91,13 @@ class TrialTable:
 
 
 def matching(
-    view: View, condition: str, metric: str | None = None, mode: str | None = None
+    view: WholeView, condition: str, metric: str | None = None, mode: str | None = None
 ) -> tuple[set[str], list[FilterNote]]:
     """Return the ids of the project's trials that pass, and what should be said beside them."""
-    if not view.whole.trials:  # Until there is one, no column is known.
+    if not view.trials:  # Until there is one, no column is known.
         return set(), []
     passes, notes = evaluate(condition, TrialTable(view, metric, mode))
-    return {trial.id for trial, kept in zip(view.whole.trials, passes, strict=True) if kept}, notes
+    return {trial.id for trial, kept in zip(view.trials, passes, strict=True) if kept}, notes
 
 
 def heed(condition: str, notes: Sequence[FilterNote]) -> None:

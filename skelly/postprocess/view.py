@@ -97,7 +97,7 @@ class View:
             return self
         from skelly.postprocess import filtering
 
-        ids, notes = filtering.matching(self, condition, metric, mode)
+        ids, notes = filtering.matching(self.whole, condition, metric, mode)
         if not is_watched:
             filtering.heed(condition, notes)
         chosen = tuple(trial for trial in self.trials if trial.id in ids)

@@ -73,7 +73,7 @@ def _compared(
     whole, question = passing.whole, replace(question, by=None)
     ids = {trial.id for trial in passing.trials}
     try:
-        every = comparing.read_sides(whole, a, b, question, grouping=grouping)
+        every = comparing.read_sides(whole, a, b, question, shared=grouping)
         first, second = (
             side._replace(members=[trial for trial in side.members if trial.id in ids])
             for side in (every.a, every.b)
