@@ -81,7 +81,12 @@ def panel(page, name):
     found = page.locator(".media-panel").filter(
         has=page.get_by_role("heading", name=name, exact=True)
     )
-    found.scroll_into_view_if_needed()
+    # Those above it grow as they load, which can push it off the screen, where it asks nothing.
+    loaded = """panel => {
+        panel.scrollIntoView({ block: "center" });
+        return panel.querySelector('[aria-busy="false"], .media-text, .notice');
+    }"""
+    page.wait_for_function(loaded, arg=found.element_handle())
     return found
 
 
