@@ -107,7 +107,7 @@ export function yRangeOf({ layers, backdrop, isLog, xRange }, ignoresOutliers) {
  * @param {{line: number[], all: number[]}} heights */
 function bulk({ line, all }) {
   if (line.length < 4) return all;
-  const ordered = line.toSorted((a, b) => a - b);
+  const ordered = [...line].sort((a, b) => a - b);
   const skipped = Math.ceil(BULK * (line.length - 1));
   const [low, high] = [ordered[skipped], ordered[line.length - 1 - skipped]];
   const reach = FENCE * (high - low);

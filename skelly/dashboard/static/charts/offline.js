@@ -117,7 +117,10 @@ function groupLine(members, smooth) {
 function lineOf(stretches) {
   const rises = stretches.some((s, i) => i > 0 && s.first > stretches[i - 1].first);
   const falls = stretches.some((s, i) => i > 0 && s.first < stretches[i - 1].first);
-  return { ...packed(falls && !rises ? stretches.toReversed() : stretches), turns: rises && falls };
+  return {
+    ...packed(falls && !rises ? [...stretches].reverse() : stretches),
+    turns: rises && falls,
+  };
 }
 
 /** @param {Member} member */

@@ -142,7 +142,7 @@ export function shorten(names, width) {
   if (names.every((name) => name.length <= width)) return [...names];
   const distinct = [...new Set(names)].sort();
   const spelt = distinct.map((name) => [...name]);
-  const [before, after] = [partings(spelt), partings(spelt.toReversed()).reverse()];
+  const [before, after] = [partings(spelt), partings([...spelt].reverse()).reverse()];
   /** @param {string[]} letters @param {number} i */
   const cut = (letters, i) =>
     letters.length <= width ? distinct[i] : around(letters, [...before[i], ...after[i]], width);
