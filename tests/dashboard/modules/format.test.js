@@ -74,7 +74,7 @@ test("names that are cut still differ", () => {
   );
   const cut = shorten(names, 24);
   assert.equal(new Set(cut).size, new Set(names).size);
-  assert.ok(cut.every((text) => [...text].length <= 24 && text.isWellFormed()));
+  assert.ok(cut.every((text) => [...text].length <= 24 && !/\p{Surrogate}/u.test(text)));
   assert.deepEqual(shorten(["short", "x".repeat(40)], 10), ["short", `${"x".repeat(9)}…`]);
 });
 

@@ -78,7 +78,7 @@ class Track:
             yield from (each for each in logged if self._owner_of(each.iteration) == owner)
 
     def constant_text(self) -> str | None:
-        """Return a short text that never changes, without looking up the steps of a million rows."""
+        """Return a short text that never changes, without looking up a million steps."""
         if self._kind != "text":
             return None
         texts: set[object] = set()
