@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import ipaddress
 import secrets
 import socket
@@ -50,6 +51,8 @@ def serve(
         )
         # SQLite gives up the GIL for each row, and beside a slow answer would wait 5 ms for it.
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
+        # The first verdict would load it, and hold up the first charts for half a second.
+        importlib.import_module("scipy.special")
         tokens = {"token": access.token, "edit": access.edit_token}
         query = urlencode({key: token for key, token in tokens.items() if token})
         shown = f"[{shown}]" if ":" in shown else shown

@@ -110,6 +110,6 @@ export function groupNotes({ trials, pooled, std, n }) {
         `${trials.filter((trial) => state(trial) === each).length} ${each}`,
       ),
     ),
-    std !== null && h("span", null, `± ${measurement(std, 2)}`),
+    std !== null && h("span", null, `± ${measurement(Number(std.toPrecision(3)), 3)}`),
   ];
 }

@@ -106,7 +106,7 @@ function Fold({ name, title, size, startsOpen, draw }) {
 const grid = (items) =>
   h(
     "div",
-    { class: "cards" },
+    { class: items.filter(({ kind }) => !kind).length > 2 ? "cards" : "cards few" },
     items.map(({ name, kind }) => h(Card, { key: `${kind}:${name}`, pin: name, kind })),
   );
 
@@ -215,14 +215,25 @@ export function MetricSections() {
   );
   const { matches, error } = useMemo(() => compileSearch(search), [search]);
   const found = useMemo(() => items.filter((item) => matches(item.name)), [items, matches]);
-  const sections = useMemo(() => outline(found, leading), [found, leading]);
+  const isSearch = search.trim() !== "";
+  const first = useMemo(
+    () =>
+      isSearch || items.length <= SMALL ? [] : leading.filter((name) => metrics?.includes(name)),
+    [isSearch, items, leading, metrics],
+  );
+  const sections = useMemo(() => {
+    // With no prefix to be looked for under, a key metric would only stand twice in a row.
+    const rest = found.filter(
+      ({ name, kind }) => kind || name.includes("/") || !first.includes(name),
+    );
+    return outline(rest, leading);
+  }, [found, first, leading]);
   if (!metrics) return h("p", { class: "empty" }, "Loading…");
   if (!items.length) {
     const next = isLive() ? "Its chart will appear here." : "Then write this report again.";
     const text = `No number has been logged. Call skelly.metric(loss=…) in a trial. ${next}`;
     return h("p", { class: "card empty", "data-kind": "no-metrics" }, text);
   }
-  const isSearch = search.trim() !== "";
   const [large] = readPins(chart);
   const pins = isSearch ? [] : readPins(pinText);
   /** @param {import("#workspace/pins.js").Pin} pin */
@@ -233,8 +244,6 @@ export function MetricSections() {
     return kinds.map((kind) => h(Card, { key: `${kind}:${JSON.stringify(pin)}`, pin, kind }));
   };
   const drawPins = () => h("div", { class: "cards" }, pins.flatMap(pinned));
-  const first =
-    isSearch || items.length <= SMALL ? [] : leading.filter((name) => metrics.includes(name));
   const drawFirst = () => grid(first.map((name) => ({ name })));
   return h(
     "div",
