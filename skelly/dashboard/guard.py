@@ -27,13 +27,15 @@ class Access:
     """What a server asks of its callers.
 
     Attributes:
-        names: The host names that it answers to, beside localhost.
+        names: Further host names that it answers to, such as a proxy's.
+        own_name: The host of the address that it printed.
         token: What every request needs, beyond loopback.
         edit_token: What an edit needs as well. It is never a cookie, which a browser would also
             send to other users' servers on this machine. With None, nothing can be edited.
     """
 
     names: Collection[str] = ()
+    own_name: str = "localhost"
     token: str | None = None
     edit_token: str | None = None
 
@@ -41,7 +43,7 @@ class Access:
         """Refuse other names for this server, by which a web page could reach it."""
         try:
             name = urlsplit(f"//{host}").hostname or ""
-            if name == "localhost" or self._is_named(name):
+            if name in ("localhost", self.own_name.lower()) or self._is_named(name):
                 return True
             # An address cannot be rebound, but on loopback no other one leads here.
             return ipaddress.ip_address(name).is_loopback or bool(self.token)

@@ -37,7 +37,8 @@ def serve(
         address = ipaddress.ip_address(bound)
         shown = socket.gethostname() if address.is_unspecified else host
         access = Access(
-            [*names, shown],
+            names,
+            own_name=shown,
             token=None if address.is_loopback else secrets.token_urlsafe(24),
             edit_token=secrets.token_urlsafe(24) if is_editable else None,
         )

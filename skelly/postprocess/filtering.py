@@ -91,12 +91,17 @@ class TrialTable:
 
 
 def matching(
-    view: WholeView, condition: str, metric: str | None = None, mode: str | None = None
+    view: WholeView,
+    condition: str,
+    metric: str | None = None,
+    mode: str | None = None,
+    *,
+    may_search: bool = True,
 ) -> tuple[set[str], list[FilterNote]]:
     """Return the ids of the project's trials that pass, and what should be said beside them."""
     if not view.trials:  # Until there is one, no column is known.
         return set(), []
-    passes, notes = evaluate(condition, TrialTable(view, metric, mode))
+    passes, notes = evaluate(condition, TrialTable(view, metric, mode), may_search=may_search)
     return {trial.id for trial, kept in zip(view.trials, passes, strict=True) if kept}, notes
 
 

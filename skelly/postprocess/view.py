@@ -86,18 +86,20 @@ class View:
         mode: str | None = None,
         *,
         is_watched: bool = False,
+        may_search: bool = True,
     ) -> View:
         """Narrow to the trials that match a filter.
 
         Args:
             metric: The one that is ranked by, whose bare name stands for its best value.
             is_watched: Whether a page shows the filter's notes, so that none raises or warns.
+            may_search: False for whatever changes or deletes the trials that pass.
         """
         if condition is None:
             return self
         from skelly.postprocess import filtering
 
-        ids, notes = filtering.matching(self.whole, condition, metric, mode)
+        ids, notes = filtering.matching(self.whole, condition, metric, mode, may_search=may_search)
         if not is_watched:
             filtering.heed(condition, notes)
         chosen = tuple(trial for trial in self.trials if trial.id in ids)

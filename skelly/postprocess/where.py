@@ -89,15 +89,19 @@ class Matches(NamedTuple):
     notes: list[FilterNote]
 
 
-def evaluate(expression: str, table: Filterable) -> Matches:
+def evaluate(expression: str, table: Filterable, *, may_search: bool = True) -> Matches:
     """Test each trial. A comparison with a missing value, or of a number with text, is false.
+
+    Args:
+        may_search: Whether a word alone is searched for. It is found in parts of words too, so a
+            forgotten `==` widens the filter.
 
     Raises:
         SkellyError: The expression is malformed, too long, too deep or names an unknown column.
     """
     if not isinstance(expression, str):
         raise SkellyError(f'`where` must be text such as "lr < 0.1", not {brief(expression)}.')
-    return _Evaluation(expression, table).result()
+    return _Evaluation(expression, table, may_search).result()
 
 
 class _Unquoted(str):
@@ -128,8 +132,8 @@ class _Operand(NamedTuple):
 
 
 class _Evaluation:
-    def __init__(self, expression: str, table: Filterable) -> None:
-        self._expression, self._table = expression, table
+    def __init__(self, expression: str, table: Filterable, may_search: bool) -> None:
+        self._expression, self._table, self._may_search = expression, table, may_search
         self._count = len(table.values("trial_id"))
         self._notes: list[FilterNote] = []
 
@@ -182,6 +186,13 @@ class _Evaluation:
     def _search(self, term: Term) -> list[bool]:
         if term.kind == "word" and not term.text.strip("+-*/%"):
             self._fail(f"there is no arithmetic, such as {brief(term.text)}.", term)
+        if not self._may_search:
+            hint = suggest(term.text, self._table.names)
+            reason = (
+                f"{brief(term.text)} is no column, and a command that changes trials does not "
+                f"search for words. Name a column, as in `status == failed`. {hint}"
+            )
+            self._fail(reason.strip(), term, "unknown_name")
         word = term.text.lower()
         found = [any(word in text for text in texts) for texts in self._table.texts]
         if not any(found) and word not in self._known_texts:

@@ -74,7 +74,7 @@ def find_garbage(
     """Work out what can go, and delete nothing."""
 
     def rank(view: View) -> tuple[list[_Goal], list[_Ranked]]:
-        chosen = view.where(where, metric, mode)
+        chosen = view.where(where, metric, mode, may_search=False)
         goals = _ranking_goals(chosen, metric, mode) if chosen.trials else []
         return goals, [(t.id, t.status, _best_iterations(chosen, t, goals)) for t in chosen.trials]
 

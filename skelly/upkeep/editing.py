@@ -22,7 +22,7 @@ def choose(project: Project, references: Sequence[str], where: str | None) -> li
     """Return the trials named, unreadable ones too, or those that match."""
     folder = ProjectDir(project)
     if where is not None:
-        matching = View.read(project.index, lambda view: view.where(where).trials)
+        matching = View.read(project.index, lambda view: view.where(where, may_search=False).trials)
         return [folder.trial(trial.id) for trial in matching]
     started = {trial_id: record.name for trial_id, record in folder.records().items()}
     named = (

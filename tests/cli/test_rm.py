@@ -102,3 +102,15 @@ def test_links_are_never_followed(command, record):
     os.symlink(outside.dir.parent, "proj/trials")
     assert "link out of the project" in command("rm", "last", "-y").err
     assert skelly.Project("other").best().value == 0.5
+
+
+@pytest.mark.parametrize("words", [["rm", "--yes"], ["gc", "--yes"], ["tag", "--add", "old"]])
+@pytest.mark.parametrize("slip", ["optimizer adam", "com", "'adam'"])
+def test_what_changes_trials_never_searches_for_a_word(command, words, slip):
+    for optimizer in ("adam", "adamw"):
+        with skelly.trial("proj", {"optimizer": optimizer}):
+            skelly.metric(loss=1.0)
+    assert len(skelly.Project("proj").trials(where=slip)) == 2
+    done = command(*words, "--where", slip)
+    assert done.code != 0 and "does not search" in done.err
+    assert [list(tags) for tags in skelly.Project("proj").trials()["tags"]] == [[], []]

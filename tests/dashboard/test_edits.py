@@ -37,6 +37,7 @@ def test_an_edit_needs_the_token_and_the_pages_own_origin(serve, logged):
         *({"Origin": origin} for origin in origins),
         *({"X_Skelly_Edit": token} for token in (None, "", "wröng", ui.edit_token[:-1])),
         {"Origin": "http://lab.example:1", "Host": "lab.example:2"},
+        {"Origin": "http://127.0.0.1:9", "Host": f"localhost:{ui.address.port}"},
     ]:
         assert ui.edit("labels", tag, **headers).status == 403, headers
     assert ui("/edit/labels").status == 405
