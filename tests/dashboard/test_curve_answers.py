@@ -9,7 +9,7 @@ from curve_cases import CURVES, record
 import skelly
 from skelly.dashboard import data
 from skelly.dashboard.answers import curve_lines, curves
-from skelly.dashboard.answers.curve_cache import RecentCache
+from skelly.dashboard.answers.recent import RecentCache
 from skelly.dashboard.query import Query
 from skelly.errors import SkellyError
 from skelly.postprocess.findings import Question

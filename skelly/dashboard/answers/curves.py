@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
-from skelly.dashboard.answers.curve_cache import RecentCache
 from skelly.dashboard.answers.curve_file import snapshot
 from skelly.dashboard.answers.curve_lines import Wanted, band_stretches, group_line, trial_line
+from skelly.dashboard.answers.recent import RecentCache
 from skelly.dashboard.query import Query
 from skelly.errors import SkellyError
 from skelly.index.index import stamps_in

@@ -12,8 +12,8 @@ from skelly.base.values import value_key
 from skelly.dashboard import data
 from skelly.dashboard.answers.comparison import chosen_pair
 from skelly.dashboard.answers.filtering import direction
+from skelly.dashboard.answers.room import best_first
 from skelly.dashboard.query import Query
-from skelly.errors import SkellyError
 from skelly.folder.record import UnreadableTrial
 from skelly.postprocess import trial_diff
 from skelly.postprocess.findings import Question
@@ -73,10 +73,6 @@ def stored_setups(view: View, question: Question, room: int) -> Document:
 
     Trials share most of it, so each table of `[name, text, value's number]` is stored once.
     """
-    try:
-        trials = [entry.trial for entry in view.rank(question.metric, question.mode).entries]
-    except SkellyError:
-        trials = list(reversed(view.trials))
     numbers: dict[Hashable, int] = {}
     tables: dict[tuple[tuple[str, str, int], ...], int] = {}
     setups: Document = {}
@@ -91,7 +87,7 @@ def stored_setups(view: View, question: Question, room: int) -> Document:
         room -= 0 if rows in tables else len(data.to_json({"": rows}))
         return tables.setdefault(rows, len(tables))
 
-    for entry in trials[:_MOST_STORED]:
+    for entry in best_first(view, question)[:_MOST_STORED]:
         folder = view.project.trial(entry.id)
         try:
             trial = StoredTrial(folder)

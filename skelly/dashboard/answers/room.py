@@ -47,15 +47,16 @@ def data_address(file: Path, family: str = "") -> str | None:
 
 def ranked(view: View, question: Question) -> Ranking | None:
     """Rank by the metric that `at` names, if any, since that is what picks a checkpoint."""
-    at = view.with_defaults(question).at
     try:
-        if at is not None and view.summaries(at):
-            return view.rank(at, question.at_mode)
-        return view.rank(question.metric, question.mode)
+        criterion = view.criterion(question)
+        if criterion.at_mode:
+            return view.rank(criterion.at, criterion.at_mode)
+        return view.rank(criterion.metric, question.mode)
     except SkellyError:
         return None
 
 
-def best_first(view: View, ranking: Ranking | None) -> list[TrialEntry]:
-    """Return the trials in the order in which they get room: the newest first, if none is best."""
+def best_first(view: View, question: Question) -> list[TrialEntry]:
+    """Return the trials as the page lists them, which is the order in which they get room."""
+    ranking = ranked(view, question)
     return [entry.trial for entry in ranking.entries] if ranking else list(reversed(view.trials))

@@ -75,7 +75,11 @@ def _best(view: View, trial_id: str, metric: str, mode: str | None) -> Document 
     source = view.attribution(trial_id, metric)
     checkpoint = source.checkpoint_of(top)
     saved = None if checkpoint else source.best_saved(1 if direction == "min" else -1)
-    return score(top, checkpoint) | {"metric": metric, "saved": saved and score(*saved)}
+    return score(top, checkpoint) | {
+        "metric": metric,
+        "mode": direction,
+        "saved": saved and score(*saved),
+    }
 
 
 def _statistics(view: View, trial: TrialEntry) -> list[list[object]]:
@@ -200,7 +204,7 @@ ANSWERS: dict[str, Callable[[View, Query], Document]] = {
 def snapshot(view: View, question: Question, room: int) -> Document:
     """Return each trial's parts, the best trials' first. A part that is absent was left out."""
     ranking = ranked(view, question)
-    trials = best_first(view, ranking)
+    trials = best_first(view, question)
     pages: dict[str, Document] = {trial.id: {} for trial in trials}
 
     def record(trial: TrialEntry) -> Document:

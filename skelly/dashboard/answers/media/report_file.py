@@ -14,7 +14,7 @@ from typing import Any
 
 from skelly.dashboard.answers.media.heat_maps import heat_map
 from skelly.dashboard.answers.media.steps import Track, names_of, runs_of
-from skelly.dashboard.answers.room import Room, best_first, data_address, ranked
+from skelly.dashboard.answers.room import Room, best_first, data_address
 from skelly.errors import SkellyError
 from skelly.folder.media import Item, items_within
 from skelly.postprocess.findings import Question
@@ -113,7 +113,7 @@ class _Packer:
 
 def snapshot(view: View, question: Question, room: int) -> Document:
     """Every name is listed, so that a panel can say what was left out of it."""
-    trials = [trial.id for trial in best_first(view, ranked(view, question))]
+    trials = [trial.id for trial in best_first(view, question)]
     names = {name: number for number, name in enumerate(names_of(view, trials))}
     own = {key: tuple(names_of(view, [key])) for key in trials if names}
     sets = {each: number for number, each in enumerate(dict.fromkeys(own.values()))}

@@ -6,13 +6,12 @@ static/media/rows.js does the same in a report file, and one browser test holds 
 from __future__ import annotations
 
 import functools
-import threading
-from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from skelly.dashboard.answers.media.steps import tracks
 from skelly.dashboard.answers.paging import page_of
+from skelly.dashboard.answers.recent import RecentCache
 from skelly.dashboard.query import Query
 from skelly.errors import SkellyError
 from skelly.folder.media import Item, item_in
@@ -42,27 +41,15 @@ class _Rows:
         return ["\n".join(map(_text, row.values())).lower() for row in self.rows]
 
 
-class _Cache:
-    """The tables that were read last. A file is named by its content, so none goes out of date."""
-
-    def __init__(self) -> None:
-        self._tables: OrderedDict[str, _Rows] = OrderedDict()
-        self._size, self._lock = 0, threading.Lock()
-
-    def read(self, media: Media, source: _Source) -> _Rows:
-        path = media.path(source.owner, source.item)
-        with self._lock:
-            if path.name not in self._tables:
-                rows = _Rows(media.table_rows(source.owner, source.item), path.stat().st_size)
-                self._tables[path.name] = rows
-                self._size += rows.size
-            self._tables.move_to_end(path.name)
-            while self._size > _CACHED_BYTES and len(self._tables) > 1:
-                self._size -= self._tables.popitem(last=False)[1].size
-            return self._tables[path.name]
+_TABLES = RecentCache[_Rows](_CACHED_BYTES, lambda table: table.size)
 
 
-_CACHE = _Cache()
+def _read(media: Media, source: _Source) -> _Rows:
+    """A file is named by its content, so no table that is kept goes out of date."""
+    path = media.path(source.owner, source.item)
+    return _TABLES.get(
+        path.name, lambda: _Rows(media.table_rows(source.owner, source.item), path.stat().st_size)
+    )
 
 
 def _text(value: Any) -> str:
@@ -115,7 +102,7 @@ def media_table(view: View, query: Query) -> Document:
     total, problems = 0, []
     for source in sources:
         try:
-            table = _CACHE.read(media, source)
+            table = _read(media, source)
         except SkellyError as error:
             problems.append(str(error))
             continue

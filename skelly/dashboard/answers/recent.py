@@ -1,4 +1,4 @@
-"""The thinned curves that were asked for last, so that a growing trial costs only its own."""
+"""A cache of what was asked for last, such as thinned curves and logged tables."""
 
 from __future__ import annotations
 
