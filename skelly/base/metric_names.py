@@ -14,6 +14,10 @@ from skelly.errors import SkellyError
 Mode = Literal["min", "max"]
 Split = Literal["train", "validation", "test"]
 
+# How `watch_gradients` begins the names of its norms. The rest is a layer's, and says nothing.
+NORM_PREFIXES = {"weights": "weight_norms/", "gradients": "gradient_norms/"}
+_NORM_PREFIXES = tuple(NORM_PREFIXES.values())
+
 
 def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
@@ -88,12 +92,23 @@ _DETAILS = _SPLITS | _set("""
 """)
 
 
+def is_layer_norm(name: str) -> bool:
+    """Recognise a norm that `watch_gradients` logs. As a key to sort by, it puts those last."""
+    return name.startswith(_NORM_PREFIXES)
+
+
 def words(name: str) -> set[str]:
     """Split a name at punctuation and camel case: `valAcc1/top` has val, acc, acc1 and top."""
+    name = _telling(name)
     found = re.findall(r"[^\W_]+", name)
     found += re.findall(r"[A-Z]?[a-z]+\d*|[A-Z]+\d*(?![a-z])", name) if not name.islower() else []
     lowered = {word.lower() for word in found}
     return lowered | {word.rstrip("0123456789") for word in lowered}
+
+
+def _telling(name: str) -> str:
+    """Drop a layer's name, or `weight_norms/reward_head.bias` would be a reward."""
+    return name.partition("/")[0] if is_layer_norm(name) else name
 
 
 @functools.lru_cache(maxsize=2**15)  # A dashboard asks about every name, each second.
@@ -115,7 +130,7 @@ def _is_plainly(name: str, scores: frozenset[str]) -> bool:
     """
     if words(name) & (_COMPARISONS | _SPREADS | _TIMES | {"losses", "timers"}):
         return False
-    name = re.sub(r"(?i)top[-_]?\d+", "_topn_", name).replace("mAP", "_map_")
+    name = re.sub(r"(?i)top[-_]?\d+", "_topn_", _telling(name)).replace("mAP", "_map_")
     name = re.sub(r"(?i)success[-_ ]?rate|exact[-_ ]?match|miou", _as_one_word, name)
     sections = [set(words_of(section)) for section in re.split(r"[/.]", name)]
     while sections and not sections[0] & scores:
@@ -165,7 +180,7 @@ def split_of(name: str) -> Split | None:
     Any part can be evaluated, as in `eval_test_acc` and `eval_train_loss`, and loggers file
     other parts' metrics under `train/`, as in `train/val_loss` and `train/eval_loss`.
     """
-    found = [word for word in words_of(name) if word in _SPLITS or word == "evaluation"]
+    found = [word for word in words_of(_telling(name)) if word in _SPLITS or word == "evaluation"]
     if not found:
         return None
     if "test" in found:
@@ -257,7 +272,8 @@ def is_loss(name: str) -> bool:
 def is_setting(name: str) -> bool:
     """Recognise a name that ends like a setting's, such as `learning_rate`, unlike `error_rate`."""
     # A number after the word says at which setting a score was taken: `acc_eps8`, `f1_threshold_5`.
-    is_last = not _SETTINGS.isdisjoint(words_of(name)[-1:]) and not re.search(r"\d\W*$", name)
+    is_last = not _SETTINGS.isdisjoint(words_of(_telling(name))[-1:])
+    is_last = is_last and not re.search(r"\d\W*$", name)
     return is_last and not _follows_score(name, "rate")
 
 
@@ -275,14 +291,14 @@ def is_surely_timing(name: str) -> bool:
 
 def may_be_timing(name: str) -> bool:
     """Say whether a name has a word for a time, a speed or memory, and none for a score."""
-    found = words_of(name)
+    found = words_of(_telling(name))
     may_be_score = bool(words(name) & _POSSIBLE_SCORES) and not _follows_score(name, "time")
     return not may_be_score and found != ["s"] and not _MEASURES.isdisjoint(found)
 
 
 def _follows_score(name: str, ending: str) -> bool:
     """Recognise a score's word and then `ending`. `bleu_time` is how long the scoring took."""
-    *_, scored, last = ["", "", *words_of(name)]
+    *_, scored, last = ["", "", *words_of(_telling(name))]
     return last == ending and scored in _POSSIBLE_SCORES
 
 

@@ -103,6 +103,7 @@ def best_at(
     source: Attribution, trial: TrialEntry, mode: Mode, point: Extreme, checkpoint: Path | None
 ) -> Best:
     """Describe one of a trial's values as the best."""
+    row = source.row_of(point)
     return Best(
         metric=source.metric,
         mode=mode,
@@ -110,7 +111,7 @@ def best_at(
         value=point.value,
         iteration=point.iteration,
         params=dict(trial.params),
-        row=source.row_of(point),
+        row={name: row[name] for name in sorted(row, key=metric_names.is_layer_norm)},
         checkpoint=checkpoint,
         trial_dir=source.trial.path,
     )
@@ -122,6 +123,7 @@ def default_metric(logged: list[str], has_number: Callable[[str], bool]) -> tupl
         if has_number(name):
             return name, reason
     numeric = list(filter(has_number, logged))
+    numeric = [name for name in numeric if not metric_names.is_layer_norm(name)] or numeric
     if len(numeric) == 1:
         return numeric[0], "the only metric"
     if not numeric:

@@ -21,6 +21,7 @@ from torch.optim.optimizer import (
 )
 
 from skelly.base.messages import warn
+from skelly.base.metric_names import NORM_PREFIXES
 from skelly.base.text import brief
 from skelly.base.values import Value
 from skelly.errors import SkellyError
@@ -34,7 +35,6 @@ _BINS = 64
 _CHUNK = 2**22  # Elements at a time, so that a large embedding needs little further memory.
 _SHARD = " (shard)"
 _ADDED_BY_WRAPPERS = ("_fsdp_wrapped_module.", "_checkpoint_wrapped_module.")
-_NORMS = {"weights": "weight_norms", "gradients": "gradient_norms"}
 
 
 def watch_gradients(model: Any, every: int = 100) -> None:
@@ -270,7 +270,7 @@ def _reader(
                 norm, low, high, *found = summary
                 counts, apart = list(map(int, found[:_BINS])), map(int, found[_BINS:])
                 bins = (counts, [low, high]) if any(counts) else ([], [])
-                norms[f"{_NORMS[what]}/{layer}"] = norm
+                norms[NORM_PREFIXES[what] + layer] = norm
                 histograms[f"{what}/{layer}"] = [media.histogram(*bins, *apart)]
         return norms, histograms
 

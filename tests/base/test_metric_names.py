@@ -232,3 +232,13 @@ def test_a_held_out_score_that_ends_like_a_setting_still_comes_before_a_loss(nam
     with skelly.trial("proj"):
         skelly.metric({name: 0.5, "loss": 3, "loss_scale": 1024})
     assert skelly.Project("proj").best().metric == name
+
+
+@pytest.mark.parametrize("prefix", metric_names.NORM_PREFIXES.values())
+@pytest.mark.parametrize(
+    "layer", ["reward_head.bias", "eval_map.w", "loss.w", "test.top1", "time", "norm.weight", "ret"]
+)
+def test_a_layers_name_says_nothing_of_its_norm(prefix, layer):
+    questions = "guess_mode split_of is_score is_loss is_setting is_timing may_be_timing"
+    assert not [q for q in questions.split() if getattr(metric_names, q)(prefix + layer)]
+    assert not list(metric_names.ranking_candidates([prefix + layer]))

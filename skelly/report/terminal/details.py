@@ -8,6 +8,7 @@ import shlex
 from datetime import datetime
 from typing import Any
 
+from skelly.base.metric_names import is_layer_norm
 from skelly.base.text import counted, duration_text
 from skelly.folder.alerts import TrialAlert
 from skelly.postprocess.catalog import STATISTICS
@@ -164,11 +165,14 @@ def _mean_over_time(samples: list[tuple[float, float]]) -> float:
 def _metrics(screen: Screen, details: Details) -> list[Line]:
     if not details.statistics:
         return screen.prose("No metrics were logged.", "dim")
-    columns = [Column("metric", list(details.statistics), max_width=screen.width // 2)]
+    outlines = dict(zip(details.statistics, details.outlines, strict=True))
+    names = sorted(outlines, key=is_layer_norm)
+    columns = [Column("metric", names, max_width=screen.width // 2)]
     for title in STATISTICS:
-        values = [each[title] for each in details.statistics.values()]
+        values = [details.statistics[name][title] for name in names]
         columns.append(number_column(title, values))
-    return lay_out(screen, [*columns, curve_column(screen, details.outlines)], [])[0]
+    columns.append(curve_column(screen, [outlines[name] for name in names]))
+    return lay_out(screen, columns, [])[0]
 
 
 def _media(screen: Screen, media: list[Total]) -> list[Line]:

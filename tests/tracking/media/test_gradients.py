@@ -12,6 +12,7 @@ import torch
 from torch.optim.optimizer import _global_optimizer_pre_hooks
 
 import skelly
+from skelly.cli.main import main
 from skelly.folder.media import edges_of
 from skelly.tracking import gradients
 
@@ -265,3 +266,20 @@ def test_nothing_waits_for_the_device(journal):
     rows = journal(trial.dir)
     assert norms(rows) == {0: 5, 2: 5, 4: 5}
     assert rows[4]["media"]["gradients/weight"] == [skelly.Histogram(x).item(None)]
+
+
+@pytest.mark.parametrize("metric", ["loss", "cost"])
+def test_the_norms_leave_the_default_metric_alone_and_come_last(capsys, metric):
+    model = line()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0)
+    with skelly.trial("proj"):
+        skelly.watch_gradients({"eval_reward": model})
+        model(torch.ones(2)).sum().backward()
+        optimizer.step()
+        skelly.metric({metric: 1.0})
+        skelly.metric(iteration=0, zone="a")
+    best = skelly.Project("proj").best(mode="min")
+    assert best.metric == metric and list(best.row)[:2] == [metric, "zone"]
+    main(["show", "last", "--project", "proj"])
+    shown = capsys.readouterr().out
+    assert shown.index("zone") < shown.index("_norms/")
