@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 import orjson
 
+from skelly.base import files
 from skelly.base.text import brief, storable
 from skelly.base.values import INT64, MAX_INTEGER_BITS, MAX_NAME_CHARS, RESERVED_NAMES, Value
 from skelly.errors import BadFile
@@ -140,7 +142,7 @@ class Relation(enum.Enum):
     """How a run's rows stand to those that an earlier import wrote."""
 
     SAME = enum.auto()
-    LONGER = enum.auto()  # The earlier lines, then more.
+    LONGER = enum.auto()  # The earlier rows, then more; and likewise the media.
     FULLER = enum.auto()  # Every earlier value, in lines that differ.
     SHORTER = enum.auto()
     OTHER = enum.auto()
@@ -158,7 +160,27 @@ def compare(earlier: Path, later: Path, *, timed: bool) -> Relation:
     }
     if Relation.OTHER in parts:
         return Relation.OTHER
-    return Relation.SHORTER if Relation.SHORTER in parts else Relation.FULLER
+    by_weight = (Relation.SHORTER, Relation.FULLER, Relation.LONGER, Relation.SAME)
+    return next(relation for relation in by_weight if relation in parts)
+
+
+def put_new_lines_last(earlier: Path, later: Path) -> None:
+    """Make a `LONGER` journal begin with the earlier one, although its media lie in between.
+
+    Rows that `reopen` added, and its corrections, then keep their places.
+    """
+    if not may_hold_media(later):
+        return
+    seen: Counter[bool] = Counter()
+    with files.replacing(later) as draft, open(draft, "wb") as file:
+        for line in _lines(earlier):
+            seen[_ONLY_MEDIA in line] += 1
+            file.write(line)
+        for line in _lines(later):
+            seen[of_media := _ONLY_MEDIA in line] -= 1
+            if seen[of_media] < 0:
+                file.write(line)
+    files.sync(later)
 
 
 def _lines(path: Path, of_media: bool | None = None) -> Iterator[bytes]:

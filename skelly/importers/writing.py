@@ -22,7 +22,7 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt, Kept, Record, new_trial_id, seconds, timestamp
 from skelly.folder.trial_dir import TrialDir
 from skelly.importers.ledger import Earlier, Ledger, Note
-from skelly.importers.rows import Relation, WrittenRows, compare, write_rows
+from skelly.importers.rows import Relation, WrittenRows, compare, put_new_lines_last, write_rows
 from skelly.importers.runs import Skipped, SourceRun
 from skelly.tracking.correcting.block import carry_over
 
@@ -166,6 +166,8 @@ def _update(
 ) -> Arrival:
     """Place the journal, then the record: a kill between them is mended by the next import."""
     history = RowHistory.of(earlier.dir)
+    if relation is Relation.LONGER:
+        put_new_lines_last(earlier.journal, journal)
     with earlier.dir.updating() as record:
         before = (record.status, record.params, record.tags)
         if relation in (Relation.FULLER, Relation.OTHER):

@@ -140,3 +140,27 @@ def test_importing_again_adds_media_once(capsys, monkeypatch):
         assert (len(project.trials()), len(project.metrics())) == (1, count)
         assert len(project.media()) == 3 * count
     assert main(["check", "proj"]) == 0
+
+
+@pytest.mark.parametrize("further", [(), (2,)])
+def test_importing_again_for_the_media_leaves_the_numbers_in_their_order(
+    capsys, monkeypatch, further
+):
+    write_with_torch(range(2))
+    with monkeypatch.context() as released:
+        released.setattr(event_folders, "WITH_MEDIA", "")
+        released.setattr(contents.media, "attachments", lambda *_: [])
+        run(capsys, "import", "run", "--project", "proj")
+    project = skelly.Project("proj")
+    trial_dir = project.trial("last").dir
+    with skelly.reopen(trial_dir):
+        skelly.metric(iteration=3, acc=99)
+    with skelly.reopen(trial_dir, replace="loss"):
+        skelly.metric(iteration=1, loss=7)
+    before = project.metrics()
+    run(capsys, "import", "run", "--project", "proj")
+    assert project.metrics().equals(before) and len(project.media()) == 6
+    write_with_torch(further)
+    run(capsys, "import", "run", "--project", "proj")
+    assert project.metrics()[:3].equals(before) and len(project.media()) == 6 + 3 * len(further)
+    assert main(["check", "proj"]) == 0
