@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import os
 import re
 import sys
 import weakref
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType, TracebackType
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from skelly.base import files
 from skelly.base.messages import only_warning, warn
@@ -34,6 +35,7 @@ _MAX_FILE_NAME_CHARS = 60
 
 # Takes the end of an artifact's name, and its content.
 _KeepArtifact = Callable[[str, bytes], None]
+_Method = TypeVar("_Method", bound=Callable[..., None])
 
 
 def _summaries() -> ModuleType:
@@ -48,6 +50,24 @@ def _unsupported(method: str) -> Callable[..., None]:
         warn(f"SummaryWriter.{method} records nothing. Keep a file with skelly.artifact().")
 
     return ignore
+
+
+def _forgiving(method: _Method) -> _Method:
+    """skelly 0.1.0 ignored these calls, whatever they were given, so none may end a script."""
+    known = inspect.signature(method).parameters
+
+    @functools.wraps(method)
+    def forgiving(*args: Any, **kwargs: Any) -> None:
+        what = f"SummaryWriter.{method.__name__}"
+        for name in kwargs.keys() - known.keys():
+            warn(f"{what} has no argument {name!r}, and goes on without it.")
+            del kwargs[name]
+        try:
+            method(*args, **kwargs)
+        except Exception as error:  # noqa: BLE001
+            warn(f"Training goes on, but a call of {what} is not recorded: {error}", key=what)
+
+    return cast(_Method, forgiving)
 
 
 class SummaryWriter:
@@ -98,7 +118,7 @@ class SummaryWriter:
     def _reset(self, link: TrialLink | None) -> None:
         self._link, self._prefix, self._folder = link, "", ""
         self._writers = weakref.WeakSet()
-        self._unnumbered: Counter[str] = Counter()
+        self._unnumbered: Counter[Hashable] = Counter()
         self._hparams: dict[str, Any] = {}
         self._last_step: Any = 0
 
@@ -174,6 +194,7 @@ class SummaryWriter:
             tag, global_step, lambda: {"": _summaries().picture(img_tensor, dataformats)}
         )
 
+    @_forgiving
     def add_image_with_boxes(
         self,
         tag: str,
@@ -191,7 +212,7 @@ class SummaryWriter:
             picture = _summaries().picture(img_tensor, dataformats)
             return {"": _summaries().with_boxes(picture, box_tensor, labels, rescale)}
 
-        self._log_images(tag, global_step, drawn)
+        self._log_images(tag, self._step_apart(tag, global_step), drawn)
 
     def add_images(
         self,
@@ -222,6 +243,7 @@ class SummaryWriter:
             for each in figures.values():
                 sys.modules["matplotlib.pyplot"].close(each)
 
+    @_forgiving
     def add_audio(
         self,
         tag: str,
@@ -231,8 +253,10 @@ class SummaryWriter:
         walltime: float | None = None,
     ) -> None:
         """Log a sound."""
-        self._log_media(tag, global_step, lambda _: _summaries().Audio(snd_tensor, sample_rate))
+        step = self._step_apart(tag, global_step)
+        self._log_media(tag, step, lambda _: _summaries().Audio(snd_tensor, sample_rate))
 
+    @_forgiving
     def add_video(
         self,
         tag: str,
@@ -243,10 +267,10 @@ class SummaryWriter:
         dataformats: str = "NTCHW",
     ) -> None:
         """Log a batch of videos as one grid."""
-        self._log_media(
-            tag, global_step, lambda _: _summaries().video(vid_tensor, dataformats, fps)
-        )
+        step = self._step_apart(tag, global_step)
+        self._log_media(tag, step, lambda _: _summaries().video(vid_tensor, dataformats, fps))
 
+    @_forgiving
     def add_histogram(
         self,
         tag: str,
@@ -257,8 +281,10 @@ class SummaryWriter:
         max_bins: int | None = None,
     ) -> None:
         """Log a histogram. `bins` is their number or their edges; a method's name gives 64."""
-        self._log_media(tag, global_step, lambda _: _summaries().histogram(values, bins, max_bins))
+        step = self._step_apart(tag, global_step)
+        self._log_media(tag, step, lambda _: _summaries().histogram(values, bins, max_bins))
 
+    @_forgiving
     def add_histogram_raw(
         self,
         tag: str,
@@ -274,7 +300,8 @@ class SummaryWriter:
     ) -> None:
         """Log a histogram, given each bucket's upper limit and count."""
         given = min, max, bucket_limits, bucket_counts
-        self._log_media(tag, global_step, lambda _: _summaries().raw_histogram(*given))
+        step = self._step_apart(tag, global_step)
+        self._log_media(tag, step, lambda _: _summaries().raw_histogram(*given))
 
     def add_text(
         self,
@@ -338,11 +365,15 @@ class SummaryWriter:
             self._link.open()
         return self._link
 
-    def _step(self, tag: str, given: Any) -> Any:
+    def _step(self, tag: Hashable, given: Any) -> Any:
         if given is not None:
             return given
         self._unnumbered[tag] += 1
         return self._unnumbered[tag] - 1
+
+    def _step_apart(self, tag: str, given: Any) -> Any:
+        """Count without moving the steps of a scalar that has the same tag."""
+        return self._step(("media", tag), given)
 
     def _prefixed(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {

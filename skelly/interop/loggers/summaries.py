@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from skelly.errors import SkellyError
 from skelly.tracking.media import pixels
 from skelly.tracking.media.arrays import Array, as_array
 from skelly.tracking.media.audio import Audio
-from skelly.tracking.media.histogram import DEFAULT_BINS, Histogram, of_counts
+from skelly.tracking.media.histogram import DEFAULT_BINS, Histogram, between_edges, of_counts
 from skelly.tracking.media.image import Image, picture_of
 from skelly.tracking.media.video import Video
 
@@ -80,14 +79,13 @@ def with_boxes(
 
 def histogram(values: Any, bins: Any, max_bins: int | None) -> Histogram:
     """Return a histogram of equal bins, or of the given edges."""
-    if isinstance(bins, str | numbers.Integral | None):
-        count = int(bins) if isinstance(bins, numbers.Integral) else DEFAULT_BINS
-        return Histogram(values, min(count, max_bins or count))
-    edges = as_array(bins, "bins must be a number or a list of edges")
-    try:
-        return of_counts(*np.histogram(as_array(values, "A histogram takes real numbers"), edges))
-    except ValueError as error:
-        raise SkellyError(f"{brief(bins)} are no edges of bins: {error}.") from None
+    if isinstance(bins, str | None):
+        bins = DEFAULT_BINS
+    given = as_array(bins, "bins must be a number or a list of edges")
+    if given.ndim:
+        return between_edges(values, given)
+    count = min(given.item(), max_bins or given.item())
+    return Histogram(values, int(count) if float(count).is_integer() else count)
 
 
 def raw_histogram(low: Any, high: Any, limits: Any, counts: Any) -> Histogram:

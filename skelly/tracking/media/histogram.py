@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import sys
-from collections.abc import Iterator, Set, ValuesView
+from collections.abc import Iterator, Sequence, Set, ValuesView
 from typing import Any
 
 import numpy as np
@@ -39,10 +39,7 @@ class Histogram(MediaValue):
             raise SkellyError(
                 f"bins must be a whole number from 1 to {MAX_BINS:,}, not {brief(bins)}."
             )
-        flat, apart = _flat(values), [0, 0, 0]
-        if not (is_finite := np.isfinite(flat)).all():
-            apart = [int(is_it(flat).sum()) for is_it in (np.isnan, np.isposinf, np.isneginf)]
-            flat = flat[is_finite]
+        flat, apart = _finite(values)
         counts, edges = _binned(flat, int(bins)) if flat.size else ([], [])
         self._item = media.histogram(counts, edges, *apart)
 
@@ -51,8 +48,24 @@ class Histogram(MediaValue):
         return self._item
 
 
-def of_counts(counts: Any, edges: Any) -> Histogram:
-    """Return a histogram that was counted elsewhere."""
+def between_edges(values: Any, given: Array) -> Histogram:
+    """Return a histogram with these edges, and a further bin at an end that values lie beyond."""
+    if given.ndim != 1 or len(given) < 2 or not (given[:-1] <= given[1:]).all():
+        raise SkellyError(f"{brief(given.tolist())} are no edges of bins. Give rising numbers.")
+    flat, apart = _finite(values)
+    inner = given[np.isfinite(given)].astype(np.float64)
+    if len(inner) < 2:
+        inner = np.unique([*inner, flat.min(initial=0), flat.max(initial=1)])
+    counts, edges = np.histogram(flat, inner)[0].tolist(), inner.tolist()
+    if (below := flat[flat < inner[0]]).size:
+        counts, edges = [below.size, *counts], [below.min(), *edges]
+    if (above := flat[flat > inner[-1]]).size:
+        counts, edges = [*counts, above.size], [*edges, above.max()]
+    return of_counts(counts, edges, apart)
+
+
+def of_counts(counts: Any, edges: Any, apart: Sequence[int] = ()) -> Histogram:
+    """Return a histogram that was counted elsewhere. `apart` counts NaN and the infinities."""
     counts, edges = _flat(counts), _flat(edges)
     is_finite = np.isfinite(counts).all() and np.isfinite(edges).all()
     is_sound = is_finite and (counts >= 0).all() and (edges[:-1] <= edges[1:]).all()
@@ -63,8 +76,17 @@ def of_counts(counts: Any, edges: Any) -> Histogram:
         )
     made = Histogram(())
     plain = [int(count) if count.is_integer() else count for count in counts.tolist()]
-    made._item = media.histogram(plain, edges.tolist())
+    made._item = media.histogram(plain, edges.tolist(), *apart)
     return made
+
+
+def _finite(values: Any) -> tuple[Array, list[int]]:
+    """Return the finite values, and how many are NaN, infinity and minus infinity."""
+    flat = _flat(values)
+    if (is_finite := np.isfinite(flat)).all():
+        return flat, [0, 0, 0]
+    apart = [int(is_it(flat).sum()) for is_it in (np.isnan, np.isposinf, np.isneginf)]
+    return flat[is_finite], apart
 
 
 def _flat(values: Any) -> Array:

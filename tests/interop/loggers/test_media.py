@@ -191,3 +191,25 @@ def test_ignite_logs_media_from_outputs_metrics_and_calls():
 
     trainer.run(range(3))
     assert places() == [("input", 2, "image"), ("said", 3, "table"), ("val/h", 3, "histogram")]
+
+
+def test_no_call_that_was_once_ignored_raises_or_moves_a_scalar(capsys):
+    with SummaryWriter("runs/a") as writer:
+        writer.add_histogram("x", [1, 2], bins=10.0)
+        writer.add_histogram("x", [1, 2], display_name="X")
+        writer.add_scalar("x", 1.0)
+        for method in ("audio", "video", "histogram", "histogram_raw", "image_with_boxes"):
+            getattr(writer, f"add_{method}")()
+            getattr(writer, f"add_{method}")(*[None] * 4)
+    assert places() == [("x", 0, "histogram"), ("x", 1, "histogram")]
+    assert skelly.Project("proj").metrics()["iteration"].tolist() == [0]
+    assert "'display_name'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("edges", [[0, 2, 6], [-np.inf, 0, 2, 6, np.inf]])
+def test_given_edges_lose_no_value(edges):
+    with SummaryWriter("runs/a") as writer:
+        writer.add_histogram("h", [-3, 1, 5, 6, 100, np.nan, np.inf], 0, bins=edges)
+    bins = skelly.Project("proj").table("h")[["left", "right", "count"]]
+    assert bins[:4].values.tolist() == [[-3, 0, 1], [0, 2, 1], [2, 6, 2], [6, 100, 1]]
+    assert bins["count"].sum() == 7
