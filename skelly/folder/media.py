@@ -14,7 +14,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, TypedDict, cast, get_args
+from typing import Any, Literal, TypedDict, cast, get_args
 
 import orjson
 
@@ -33,6 +33,7 @@ TABLE_SUFFIX = ".jsonl"
 _FILE_NAME = re.compile(names.MEDIA_FILE)
 _DIGITS = 32
 _CHUNK_BYTES = 2**20
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 _APART = ("nan", "posinf", "neginf")
 
 
@@ -69,27 +70,44 @@ class Item(_OfAKind, total=False):
 # Writing.
 
 
+def name_for(data: bytes, suffix: str) -> str:
+    """Return the name of the file with this content."""
+    digest = hashlib.sha256(data).hexdigest()[:_DIGITS]
+    name = digest + suffix.lower()
+    return name if _FILE_NAME.fullmatch(name) else f"{digest}.bin"
+
+
 def store(trial: TrialDir, data: bytes, suffix: str) -> str:
-    """Write a file whole, unless the trial has it already, and return its name.
+    """Write a file as `write` does, and return its name."""
+    write(os.fspath(trial.media), name := name_for(data, suffix), data)
+    return name
+
+
+def write(folder: str, name: str, data: bytes) -> None:
+    """Write a file whole into a trial's `media/`, under its `name_for`, unless it is there.
 
     It then survives a kill. Like a row, it survives a power cut once it has been synced.
     """
-    name = _name(hashlib.sha256(data).hexdigest(), suffix)
-    # As text: for a small image, making Paths takes as long as encoding it.
-    folder = os.path.join(trial, names.MEDIA)
-    if not _holds(path := os.path.join(folder, name), len(data)):
-        draft = os.path.join(folder, files.draft_name())
+    # Text and descriptors: for a small image, Paths and file objects cost as much as encoding it.
+    path = f"{folder}{os.sep}{name}"
+    if os.access(path, os.F_OK) and _holds(path, len(data)):
+        return
+    draft = f"{folder}{os.sep}{files.draft_name()}"
+    try:
+        descriptor = _created(draft)
         try:
-            with _created(draft) as file:
-                file.write(data)
-            os.replace(draft, path)
-        except BaseException as error:
-            with contextlib.suppress(OSError):
-                os.unlink(draft)
-            # Windows refuses to replace what another writer has just stored, while it is open.
-            if not (isinstance(error, OSError) and _holds(path, len(data))):
-                raise
-    return name
+            written = os.write(descriptor, data)
+            while written < len(data):
+                written += os.write(descriptor, memoryview(data)[written:])
+        finally:
+            os.close(descriptor)
+        os.replace(draft, path)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        # Windows refuses to replace what another writer has just stored, while it is open.
+        if not (isinstance(error, OSError) and _holds(path, len(data))):
+            raise
 
 
 def sync(trial: TrialDir, file_names: Iterable[str]) -> None:
@@ -102,12 +120,6 @@ def sync(trial: TrialDir, file_names: Iterable[str]) -> None:
 def table_bytes(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
     """Return a table's file. A cell is None, a plain value, a `cell`, or a list or dict of such."""
     return b"".join(exact_json(dict(zip(columns, row, strict=True))) + b"\n" for row in rows)
-
-
-def store_table(trial: TrialDir, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> Item:
-    """Write a table whose cells' own files are stored already."""
-    file = store(trial, table_bytes(columns, rows), TABLE_SUFFIX)
-    return Item(kind="table", file=file, columns=list(columns), rows=len(rows))
 
 
 def cell(item: Item) -> dict[str, Item]:
@@ -126,18 +138,13 @@ def histogram(
     return cast(Item, {"kind": "histogram", "counts": list(counts), "edges": ends, **apart})
 
 
-def _name(digest: str, suffix: str) -> str:
-    name = digest[:_DIGITS] + suffix.lower()
-    return name if _FILE_NAME.fullmatch(name) else f"{digest[:_DIGITS]}.bin"
-
-
-def _created(path: str) -> BinaryIO:
+def _created(path: str) -> int:
     try:
-        return open(path, "wb")
+        return os.open(path, _CREATE, 0o666)
     except FileNotFoundError:
         with contextlib.suppress(FileExistsError):
             os.mkdir(os.path.dirname(path))
-        return open(path, "wb")
+        return os.open(path, _CREATE, 0o666)
 
 
 def _holds(path: str, size: int) -> bool:

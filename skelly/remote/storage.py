@@ -27,8 +27,8 @@ from skelly.remote.side import TIMES_FILE, File, TrialCopy, is_synced, stays_ins
 _S3 = ("s3", "s3a")
 # An upload to these appears whole or not at all, and making a folder would make a bucket.
 _BUCKET_STORES = (*_S3, "gs", "gcs", "abfs", "abfss", "az")
-# In the file of times, a key that is no file's name.
 _KEYS_PER_PAGE = 1000  # Of a bucket's listing.
+# In the file of times, a key that is no file's name.
 _TWINS = "/twins"
 # Greedy, because a secret key may hold `/` and `@`.
 _CREDENTIALS = re.compile(r"(?<=://)(?:[^/]*:.*|[^/]*)(?=@)|(?<=\?).+")

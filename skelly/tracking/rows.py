@@ -36,6 +36,7 @@ from skelly.tracking.media.value import MediaValue, listed
 
 # Most trials log no media, and never load the code that stores it.
 if TYPE_CHECKING:
+    from skelly.tracking.media.numbering import Numbering
     from skelly.tracking.media.writer import Items, MediaWriter
 
 MAX_BACKLOG_BYTES = 64 * 2**20
@@ -85,6 +86,8 @@ class RowWriter:
         self.path, self.is_reopened = path, is_reopened
         self._trial = trial or TrialDir(path.parent)
         self._media: MediaWriter | None = None
+        self._numbering: Numbering | None = None
+        self._has_numbers = False
         self._riders: dict[Hashable, Rider] = {}
         self.has_carried_riders = False
         self.next_iteration = next_iteration
@@ -171,9 +174,7 @@ class RowWriter:
             else:
                 values[name] = metric_value(name, value)
         if media:
-            return _WithMedia(
-                values, on_device, {name: each for name, each in media.items() if each}
-            )
+            return _WithMedia(values, on_device, media)
         self._put(iteration, values, on_device, None, unnumbered)
         self.next_iteration = iteration + 1
         return None
@@ -188,25 +189,37 @@ class RowWriter:
         """Encoding may take seconds, so it is done while other threads can log."""
         if self._closed:
             raise self._finished()
-        if self._media is None:
+        if self._media is None or self._numbering is None:
+            from skelly.tracking.media.numbering import Numbering
             from skelly.tracking.media.writer import MediaWriter
 
             self._media = MediaWriter(self._trial)
+            self._numbering = Numbering(self._trial, is_reopened=self.is_reopened)
+        numbering = self._numbering
+        if not all(media.values()):
+            with self._lock:
+                media = _without_empty_lists(media, numbering)
+            if not (media or values):
+                return
         items = self._media.store(
             media, lambda items: _check_size(encode_row(0, 0, values, False, items), values, items)
         )
         with self._lock:
             self.lost_rows += items is None
             if (iteration := given) is None:
-                default = self.next_iteration
-                iteration = iteration_number(
-                    default if values else self._media.iteration_for(media, default)
-                )
+                iteration = self.next_iteration
+                if not values:
+                    iteration = numbering.iteration_for(
+                        media, iteration, has_numbers=self._has_numbers
+                    )
+                    if numbering.awaited:
+                        self._checked_names.clear()  # So that `_put` sees the next numbers.
+                iteration = iteration_number(iteration)
             if values or items:
                 self._put(iteration, values, on_device, items, self.is_reopened and given is None)
             if values:
                 self.next_iteration = iteration + 1
-            self._media.note(media, iteration, self.next_iteration)
+            numbering.note(media, iteration, self.next_iteration)
 
     def _put(
         self,
@@ -220,6 +233,10 @@ class RowWriter:
         line = encode_row(iteration, logged_at, values, unnumbered, items)
         if len(line) > MAX_ROW_BYTES:
             _check_size(line, values, items)
+        if values:
+            self._has_numbers = True
+            if self._numbering is not None:
+                self._numbering.note_numbers(iteration)
         if len(self._checked_names) < _MAX_REMEMBERED_NAMES:
             self._checked_names.update(values)
         if not (on_device or self._pending or self._riders) or self._closed:
@@ -365,6 +382,18 @@ class RowWriter:
         if descriptor is not None:
             with contextlib.suppress(OSError):
                 os.close(descriptor)
+
+
+def _without_empty_lists(
+    media: dict[str, list[MediaValue]], numbering: Numbering
+) -> dict[str, list[MediaValue]]:
+    for name, values in media.items():
+        if not values and not numbering.has_held_media(name):
+            warn(
+                f"The metric {name!r} is an empty list, so nothing is logged for it. If it is no "
+                "list of media, log a number, a boolean or a string."
+            )
+    return {name: values for name, values in media.items() if values}
 
 
 def _check_size(line: bytes, values: dict[str, Value], items: Items | None) -> None:

@@ -45,7 +45,8 @@ def test_a_table_reads_back_exactly(trial):
     @settings(max_examples=40)
     @given(st.lists(st.tuples(CELLS, CELLS), max_size=3))
     def check(rows):
-        item = media.store_table(trial, ["a", "b"], rows)
+        file = media.store(trial, media.table_bytes(["a", "b"], rows), media.TABLE_SUFFIX)
+        item = media.Item(kind="table", file=file, columns=["a", "b"], rows=len(rows))
         assert media.is_item(item)
         found = [list(row.values()) for row in media.read_table(trial, item)]
         assert value_key(found) == value_key(list(map(list, rows)))

@@ -222,9 +222,10 @@ def _late_rows(trial: TrialDir, journal: Journal, after: int, iteration: int) ->
     is_kept = operator.le if journal.is_reopened else operator.eq
     late = 0
     for count, row in enumerate(rows, 1):
-        if row and is_kept(row["iteration"], iteration):
-            # Media that follow rows of another iteration cannot be kept without them.
-            late = count if late == count - 1 or not is_only_media(row) else late
-        elif not (row and is_only_media(row)):
+        if row and is_only_media(row):  # They may be counted another way, such as by epochs.
+            late = count if row["iteration"] <= iteration else late
+        elif row and is_kept(row["iteration"], iteration):
+            late = count
+        else:
             break
     return late

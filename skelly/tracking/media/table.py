@@ -51,7 +51,7 @@ class Table(MediaValue):
     def item(self, keep: Keep) -> media.Item:
         """Keep it as JSON Lines, after the files of its cells."""
         rows = [[_stored(cell, keep) for cell in row] for row in self._rows]
-        file = Encoded(media.table_bytes(self._columns, rows), ".jsonl")
+        file = Encoded(media.table_bytes(self._columns, rows), media.TABLE_SUFFIX)
         return self._file_item(keep, file, columns=self._columns, rows=len(rows))
 
 

@@ -60,9 +60,9 @@ def test_media_goes_alone_in_lists_under_nested_keys_and_in_cells(journal):
         ("SL SL SL", [0, 1, 2], [0, 1, 2]),
         ("LLLS LLLS", [0, 1, 2, 3, 4, 5], [2, 5]),
         ("S S S", [], [0, 1, 2]),
-        ("L S S S L", [0, 1], [0, 1, 2]),
-        ("LSS LSS LSS LSS", [0, 1, 2, 3], [0, 1, 2, 3, 3, 4, 4, 5]),
-        ("B B S L", [0, 1, 2], [0, 1, 2]),
+        ("L S S S L", [0, 1], [0, 0, 0]),
+        ("LSS LSS LSS LSS", [0, 1, 2, 3], [0, 0, 1, 1, 2, 2, 3, 3]),
+        ("B B S L", [0, 1, 2], [0, 1, 1]),
         ("L 9 L", [0, 1], [9]),
         ("L E L", [0, 1], []),
     ],
@@ -95,6 +95,75 @@ def test_a_resume_counts_on_as_if_nothing_had_happened(journal, with_numbers):
         steps(2)
     assert iterations(journal(trial.dir), "sample") == [0, 1, 2, 3]
     assert iterations(journal(trial.dir), "loss") == [0, 1, 2, 3] * with_numbers
+
+
+def loop(stop, *, order, every, is_numbered, resume=None):
+    """Each sample's caption is the step whose numbers it belongs to."""
+    with skelly.trial("proj", resume=resume) as trial:
+        start = skelly.restore_checkpoint({})
+        if order == "opening":
+            skelly.metric(sample=image(caption="before the loop"))
+        for step in range(start, stop):
+            if order == "before" and step % every == 0:
+                skelly.metric(sample=image(caption=step))
+            skelly.metric(loss=1.0, iteration=step if is_numbered else None)
+            if order != "before" and step % every == 0:
+                skelly.metric(sample=image(caption=step))
+        skelly.save_checkpoint({}, iteration=stop - 1)
+    return trial.dir
+
+
+@pytest.mark.parametrize("order", ["before", "after", "opening"])
+@pytest.mark.parametrize("is_numbered", [True, False])
+@pytest.mark.parametrize(("every", "stops"), [(1, [4]), (1, [1, 2, 5]), (3, [7]), (3, [5, 6, 10])])
+def test_a_sample_gets_the_iteration_of_its_own_step(capsys, order, is_numbered, every, stops):
+    resume = None
+    for stop in stops:
+        resume = loop(stop, order=order, every=every, is_numbered=is_numbered, resume=resume)
+    found = skelly.Project("proj").media().query("caption != 'before the loop'")
+    steps = list(range(0, stops[-1], every))
+    assert found["iteration"].tolist() == found["caption"].map(int).tolist() == steps
+    assert "iteration=" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("calls", ["LSSS", "SSL SSL", "S0 S5 S9"])
+def test_a_doubtful_iteration_is_warned_of_once(capsys, calls):
+    with skelly.trial("proj"):
+        for call in calls.replace(" ", ""):
+            row = {"sample": image()} if call == "S" else {"loss": 1.0}
+            skelly.metric(row, iteration=int(call) if call.isdigit() else None)
+    assert capsys.readouterr().err.count("iteration=") == 1
+
+
+def test_a_resume_keeps_the_media_that_followed_the_save():
+    for resume, epochs in [(None, [0, 1]), ("last", [2])]:
+        with skelly.trial("proj", resume=resume):
+            skelly.restore_checkpoint({})
+            for epoch in epochs:
+                skelly.metric(iteration=epoch * 10 + 9, loss=1.0)
+                skelly.save_checkpoint({}, iteration=epoch * 10 + 9)
+                skelly.metric(iteration=epoch, weights=skelly.Histogram([1]))
+                skelly.metric(sample=image())
+            skelly.metric(iteration=99, ahead=image())
+    found = skelly.Project("proj").media().groupby("name")["iteration"].agg(list)
+    assert found.to_dict() == {"weights": [0, 1, 2], "sample": [9, 19, 29], "ahead": [99]}
+
+
+def test_an_empty_list_is_warned_of_unless_the_name_has_held_media(capsys):
+    with skelly.trial("proj"):
+        skelly.metric(mistakes=[image()])
+        for _ in range(2):
+            skelly.metric(mistakes=[], val_acc=[])
+    warned = capsys.readouterr().err
+    assert (warned.count("'val_acc'"), warned.count("'mistakes'")) == (1, 0)
+
+
+def test_a_value_is_encoded_once(monkeypatch):
+    calls, item = [], skelly.Table.item
+    monkeypatch.setattr(skelly.Table, "item", lambda *given: calls.append(1) or item(*given))
+    with skelly.trial("proj"):
+        skelly.metric(table=skelly.Table([[1]]))
+    assert len(calls) == 1
 
 
 def test_media_between_a_score_and_its_save_leaves_the_checkpoint_and_alerts_alone(capsys):
