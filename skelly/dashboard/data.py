@@ -45,7 +45,7 @@ def _spelt(value: object) -> object:
     if type(value) is list or type(value) is tuple:
         return list(map(_spelt, value))
     if type(value) is int:
-        return value if abs(value) <= _MAX_EXACT else {"$int": str(value)}
+        return value if abs(value) < _MAX_EXACT else {"$int": str(value)}
     return encode(value) if type(value) is float else value
 
 

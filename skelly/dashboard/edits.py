@@ -13,7 +13,7 @@ from skelly.upkeep import editing
 
 
 def relabel(live: LiveProject, query: Query) -> Document:
-    """Add and remove tags of some trials, and rename one. An empty name clears it."""
+    """Add and remove tags of some trials, and rename one. A blank name clears it."""
     ids = [live.trial(trial_id).id for trial_id in query.each("trials", str)]
     add, remove = query.each("add", str), query.each("remove", str)
     name = query.need("name", str) if query.has("name") else None

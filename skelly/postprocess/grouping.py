@@ -222,9 +222,25 @@ class Grouping:
             return f"code {self.versions.label(value if isinstance(value, str) else None)}"
         if column == self.labels.fork:
             return "no fork" if value is None else f"fork {value}"
-        return (
-            f"{column}={value:.6g}" if isinstance(value, float) else f"{column}={brief(value, 30)}"
-        )
+        if isinstance(value, float):
+            return f"{column}={value:.{self._digits(column)}g}"
+        return f"{column}={brief(value, 30)}"
+
+    @functools.cached_property
+    def _digits(self) -> Callable[[str], int]:
+        """How many digits, from six up, tell the numbers of a column apart."""
+
+        @functools.cache
+        def digits(column: str) -> int:
+            values = (trial.params.get(column) for trial in self.trials)
+            numbers = {x for x in values if type(x) in (int, float) and x is not None and x == x}
+            for n in range(6, 17):
+                texts = {f"{x:.{n}g}" if isinstance(x, float) else str(x) for x in numbers}
+                if len(texts) == len(numbers):
+                    return n
+            return 17
+
+        return digits
 
     def groups(self) -> list[list[TrialEntry]]:
         """Return the trials of each configuration in each task, in the order that they started."""

@@ -53,6 +53,10 @@ class Media:
         ids = {trial.id for trial in self._view.trials}
         return list(map(Name._make, self._index.names(ids)))
 
+    def having(self, name: str, kind: str) -> list[str]:
+        """Return the ids of the trials that logged a name as this kind."""
+        return [trial.id for trial in self._view.trials if self._index.has(trial.id, name, kind)]
+
     def check_names(self, names: Collection[str], kinds: Collection[str] = stored.KINDS) -> None:
         """Raise for a name that no trial of the project logged as one of these kinds."""
         logged = Media(self._view.whole).names() if names else []

@@ -92,9 +92,10 @@ def relabel(
 ) -> dict[str, Record]:
     """Change the chosen trials' tags, and the name unless that is None; return their records.
 
-    An empty name clears it. A request that is refused changes no trial.
+    A blank name clears it. A request that is refused changes no trial.
     """
     add, remove = list(map(storable, add)), list(map(storable, remove))
+    name = "" if name and name.isspace() else name
     _check_request(add, remove, name)
     try:
         trials = choose(project, references, where)

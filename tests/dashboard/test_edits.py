@@ -64,6 +64,7 @@ def test_edits_do_what_the_commands_do(serve, logged):
             ("labels", {"trials": both, "remove": ["a"]}),
             ("labels", {"trials": [running.id], "name": "新しい"}),
             ("labels", {"trials": [finished.id], "name": ""}),
+            ("labels", {"trials": [finished.id], "name": "  "}),
             ("note", {"trial": running.id, "text": " Two\nlines "}),
         ]:
             assert b'"is_masked":false' in ui.edit(name, fields).body

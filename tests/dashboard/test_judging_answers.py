@@ -61,3 +61,27 @@ def test_a_page_names_trials_only_by_id(trials, name):
 def test_an_unknown_direction_is_asked_for(trials, asked, needs):
     found = read(lambda view: judging.ANSWERS["verdict"](view, Query(asked)))
     assert found["problem"]["needs"] == needs and "best" not in found
+
+
+def test_a_file_holds_the_comparisons_that_its_verdict_links_to():
+    for c in range(10):
+        with skelly.trial("proj", {"c": c}):  # The highest peaks end lowest.
+            skelly.metric(val_acc=0.9 - c / 100)
+            skelly.metric(val_acc=0.5 + c / 100)
+    held = read(lambda view: judging.snapshot(view, Question(), 10**7))
+    leader, *others = (row["trial_id"] for row in held["verdicts"][0]["summary"]["configurations"])
+    pairs = {(each["a"], each["b"]) for each in held["comparisons"]["pairs"]}
+    assert {(other, leader) for other in others} <= pairs
+
+
+def test_room_goes_first_to_the_trial_that_the_guide_picks(trials):
+    held = read(lambda view: judging.snapshot(view, Question("loss", at="val_loss"), 0))
+    assert list(held["setups"]["trials"]) == [trials[0].id]
+
+
+def test_values_that_differ_read_differently():
+    for lr in (0.1000001, 0.1000002, 1, "1"):
+        with skelly.trial("proj", {"lr": lr}):
+            skelly.metric(loss=1)
+    found = read(lambda view: judging.ANSWERS["verdict"](view, Query({})))
+    assert len({row["label"] for row in found["summary"]["configurations"]}) == 4

@@ -2,6 +2,7 @@
 
 import math
 import random
+import shutil
 from pathlib import Path
 
 import orjson
@@ -144,3 +145,19 @@ def test_a_small_file_names_every_metric_and_says_what_it_lacks():
     assert 1 < len(held["statistics"]) < 401
     assert held["left_out"]
     assert len(orjson.dumps(held)) < 21_000
+
+
+def test_a_revision_changes_with_the_defaults_and_with_an_ancestor():
+    with skelly.trial("proj", {"lr": 1}) as parent:
+        parent.metric(loss=1)
+        (weights := parent.dir / "weights.bin").write_text("1")
+        parent.save_checkpoint(weights, iteration=0)
+    with skelly.trial("proj", {"lr": 2}, fork=parent.id) as fork:
+        fork.restore_checkpoint(print)
+        fork.metric(loss=0.5)
+    seen = {ask()["trials"][fork.id]["revision"]}
+    Path("proj/skelly.toml").write_text('ignore = ["lr"]')
+    seen.add(ask()["trials"][fork.id]["revision"])
+    shutil.rmtree(parent.dir)
+    seen.add(ask()["trials"][fork.id]["revision"])
+    assert len(seen) == 3

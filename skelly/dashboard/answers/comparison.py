@@ -6,6 +6,7 @@ import itertools
 from dataclasses import replace
 
 from skelly.dashboard import data, scope
+from skelly.dashboard.answers.room import best_first
 from skelly.dashboard.answers.verdict import defaults_of
 from skelly.dashboard.query import Query
 from skelly.errors import SkellyError
@@ -16,8 +17,8 @@ from skelly.postprocess.grouping import Grouping
 from skelly.postprocess.view import View
 from skelly.report.documents import Document, comparison_document
 
-# A report file compares each of its best configurations with each of the others.
-_STORED_SIDES, _STORED_SIDES_OF_MANY, _MANY_TRIALS = 8, 4, 1000
+# A report file follows so many links of its verdict, and compares so many leaders with each other.
+_STORED, _STORED_OF_MANY, _MANY_TRIALS = (50, 8), (10, 4), 1000
 
 
 def comparison(view: View, query: Query) -> Document:
@@ -37,22 +38,27 @@ def chosen_pair(view: View, query: Query) -> tuple[TrialEntry, TrialEntry]:
     return found[ids[0]], found[ids[1]]
 
 
-def stored_comparisons(view: View, question: Question, room: int) -> Document:
-    """Return each trial's configuration, and comparisons among the best configurations."""
+def stored_comparisons(view: View, question: Question, verdict: Document, room: int) -> Document:
+    """Return each trial's configuration, and the comparisons that one is likeliest to open."""
     stored: Document = {"configurations": {}, "pairs": []}
-    try:
-        grouping = comparing.configurations(view.whole, question)
-        ranked = [entry.trial.id for entry in view.rank(question.metric, question.mode).entries]
-    except SkellyError:  # The verdict says why.
+    if verdict["problem"]:
         return stored
+    grouping = comparing.configurations(view.whole, question)
     firsts: dict[object, str] = {}
-    stored["configurations"] = {
-        key: firsts.setdefault(grouping.places[key].group, key) for key in ranked
+    side_of = stored["configurations"] = {
+        trial.id: firsts.setdefault(grouping.places[trial.id].group, trial.id)
+        for trial in best_first(view, question)
     }
-    most = _STORED_SIDES if len(ranked) <= _MANY_TRIALS else _STORED_SIDES_OF_MANY
-    sides = list(firsts.values())[:most]
-    pairs = list(itertools.permutations(sides, 2))
-    for a, b in sorted(pairs, key=lambda pair: max(map(sides.index, pair))):
+    tables = [
+        [side_of[row["trial_id"]] for row in table["configurations"]]
+        for table in (verdict["summary"], *verdict["summary"].get("tasks", ()))
+    ]
+    links, most = _STORED if len(side_of) <= _MANY_TRIALS else _STORED_OF_MANY
+    linked = [(side, table[0]) for table in tables for side in table if side != table[0]]
+    peaks = list(firsts.values())
+    sides = list(dict.fromkeys([*peaks[:1], *tables[0], *peaks]))[:most]
+    among = sorted(itertools.permutations(sides, 2), key=lambda pair: max(map(sides.index, pair)))
+    for a, b in dict.fromkeys([*list(dict.fromkeys(linked))[:links], *among]):
         found = _compared(view, a, b, question, None, grouping) | {"a": a, "b": b}
         room -= len(data.to_json(found))
         if room < 0:

@@ -30,6 +30,7 @@ def snapshot(view: View, question: Question, room: int) -> Document:
         question = replace(question, metric=view.criterion(question).metric)
     table = filtering.stored_table(view, question, room * 2 // 5)
     setups = difference.stored_setups(view, question, room // 5)
+    verdicts = verdict.stored_verdicts(view, question, room // 4)
     columns = {name for name, _ in table["columns"]}
     absent = sum(f"{name}.last" not in columns for name in view.metric_names)
     undiffed = len(view.trials) - len(setups["trials"])
@@ -39,8 +40,8 @@ def snapshot(view: View, question: Question, room: int) -> Document:
     }
     return {
         "table": table,
-        "verdicts": verdict.stored_verdicts(view, question, room // 4),
-        "comparisons": comparison.stored_comparisons(view, question, room // 8),
+        "verdicts": verdicts,
+        "comparisons": comparison.stored_comparisons(view, question, verdicts[0], room // 8),
         "setups": setups,
         "left_out": [text for text, count in left_out.items() if count],
     }

@@ -16,6 +16,8 @@ from skelly.base.text import counted
 from skelly.base.values import encode
 from skelly.dashboard import scope
 from skelly.dashboard.answers import groups
+from skelly.dashboard.answers.filtering import direction
+from skelly.dashboard.answers.verdict import defaults_of
 from skelly.dashboard.changes import changes
 from skelly.dashboard.query import Query
 from skelly.errors import SkellyError, suggest
@@ -108,7 +110,7 @@ def snapshot(view: View, question: Question, room: int) -> Document:
     # Short names go first, so that `lr` does not wait for a norm of each layer.
     for name in dict.fromkeys([*study["leading"], *sorted(study["metrics"], key=len)]):
         summaries = list(map(view.summaries(name).get, (trial.id for trial in view.trials)))
-        entry: Document = {"name": name, "mode": _direction(view, name)}
+        entry: Document = {"name": name, "mode": direction(view, name)}
         for title, pick in STATISTICS.items():
             entry[title] = [each and pick(each) for each in summaries]
         room -= _size(entry)
@@ -120,13 +122,6 @@ def snapshot(view: View, question: Question, room: int) -> Document:
     if lacking := len(study["metrics"]) - len(statistics):
         document["left_out"] = [f"the table's columns for {counted(lacking, 'metric')}"]
     return document
-
-
-def _direction(view: View, metric: str) -> str | None:
-    try:
-        return view.direction(metric)
-    except SkellyError:  # A faulty skelly.toml, which the page reports once.
-        return None
 
 
 def _size(value: object) -> int:
@@ -189,9 +184,12 @@ def _trials(view: View, leading: list[str]) -> dict[str, Document]:
         for trial_id, summary in view.summaries(name).items()
         if summary.last is not None and not math.isfinite(summary.last)
     }
-    documents = {}
+    states = {t.id: (stamps[t.id], t.row_count, corrected.get(t.id)) for t in view.trials}
+    documents, defaults = {}, repr(defaults_of(view))
     for trial in view.trials:
-        state = stamps[trial.id], trial.row_count, corrected.get(trial.id)
+        # A fork shows its ancestors' rows, and skelly.toml says which trials are averaged first.
+        inherited = [states.get(each.trial_id) for each in trial.circumstances.lineage]
+        state = states[trial.id], inherited, defaults
         documents[trial.id] = trial_document(trial, view.versions.id(trial)) | {
             "rows": trial.row_count,
             "revision": f"{zlib.crc32(repr(state).encode()):x}",

@@ -12,6 +12,7 @@ from skelly.dashboard.answers.filtering import direction
 from skelly.dashboard.query import Query
 from skelly.errors import SkellyError
 from skelly.postprocess.findings import Question, Report
+from skelly.postprocess.grouping import CONFIG
 from skelly.postprocess.selection import Best
 from skelly.postprocess.statistics.verdict import Verdict, summary_document
 from skelly.postprocess.view import View
@@ -54,6 +55,9 @@ def _questions(view: View, own: Question) -> Iterator[Question]:
     if direction(view, own.metric, own.mode) is None:
         yield from (replace(own, mode=mode) for mode in modes)
     yield from (replace(own, at=at, at_mode=None) for at in ("best", "last"))
+    for key, nothing in [("by", [CONFIG]), ("per", ""), ("ignore", [""])]:
+        if getattr(own, key) or defaults_of(view).get(key):
+            yield replace(own, **{key: nothing})  # type: ignore[arg-type]
     if len(set(view.versions.ids(view.trials))) > 1:
         yield replace(own, ignore=[*(own.ignore or ()), view.grouping(own).labels.code])
     others = [name for name in view.numeric_metric_names if name != own.metric]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -17,6 +18,8 @@ from skelly.postprocess.statistics.significance import Contest, Lead, chance_of_
 from skelly.postprocess.statistics.summary import LEFT_OUT, Configuration, Study
 
 VerdictKind = Literal["winner", "no_clear_winner", "unfair", "too_few_seeds", "alone", "no_score"]
+
+_DIGITS, _MOST_DIGITS = 4, 12
 
 
 class Verdict:
@@ -299,7 +302,26 @@ def summary_document(verdicts: Sequence[Verdict], top: int | None = None) -> dic
 
 
 def _score(configuration: Configuration) -> str:
-    scores = configuration.scores
-    shown = ((scores.mean, 4), (scores.std, 2))
+    mean, std = configuration.scores.mean or 0.0, configuration.scores.std
+    text = _number(mean, _mean_digits(mean, std))
+    return text if std is None else f"{text} ± {_number(std, 2)}"
+
+
+def _number(value: float, digits: int) -> str:
     # Rounded first, since two digits of 126 would be written as 1.3e+02.
-    return " ± ".join(f"{float(f'{x:.{digits}g}'):g}" for x, digits in shown if x is not None)
+    return f"{float(f'{value:.{digits}g}'):.{max(digits, 6)}g}"
+
+
+def _mean_digits(mean: float, std: float | None) -> int:
+    """Return four, or more where those would move a mean by more than its deviation."""
+
+    def rounded(digits: int) -> float:
+        return float(_number(mean, digits))
+
+    if std and abs(rounded(_DIGITS) - mean) > std:
+        orders = math.floor(math.log10(abs(mean))) - math.floor(math.log10(std))
+        return min(orders + 2, _MOST_DIGITS)
+    if std or abs(mean) > 100 or mean.is_integer():
+        return _DIGITS
+    # With no deviation to go by, 0.99996 must still not read as a perfect 1.
+    return next((n for n in range(_DIGITS, _MOST_DIGITS) if rounded(n) % 1), _DIGITS)

@@ -152,6 +152,20 @@ def test_a_fault_shows_in_its_own_part_until_it_is_over(tab, first):
         expect_points(page, 2)
 
 
+@pytest.mark.parametrize("answer", ["overview", "media_names"])
+def test_a_fault_is_said_on_a_trials_page_and_is_not_green(tab, first, answer):
+    with served("proj") as address:
+        page = tab(address, f"page=trial&trial={first.id}")
+        expect_points(page, 2)
+        page.route(f"**/api/{answer}?*", lambda route: route.fulfill(status=500, body="A fault."))
+        assert main(["tag", first.id, "--add", "paper"]) == 0
+        expect(page.locator("[data-kind=unreadable]")).to_contain_text("A fault.")
+        expect_state(page, "updating")
+        page.unroute_all()
+        expect(page.locator("[data-kind=unreadable]")).to_have_count(0)
+        expect_state(page, "live")
+
+
 def test_a_quick_resume_a_tag_a_note_and_a_deletion_all_show(tab):
     with contextlib.suppress(MemoryError), skelly.trial("proj") as trial:
         skelly.metric(iteration=0, loss=3)

@@ -67,7 +67,7 @@ def projects(folder):
         params = {"id": 2**53 + more, "one": [1, 1.0][more], HOSTILE: name, "__proto__": more}
         with skelly.trial(odd, name=name, params=params) as trial:
             skelly.metric(loss=1 - more / 2)
-            skelly.metric(loss=last)
+            skelly.metric(loss=last, tokens=2**53 + more)
         with TrialDir(trial.dir).updating() as record:
             record.provenance["packages"] = {"lib": f"2.{more}.0", f"only{more}": "1"}
     return paths
@@ -212,6 +212,19 @@ class TestVerdict:
         assert float(cost) == pytest.approx(
             summary["configurations"][0]["also"]["cost"]["mean"], 1e-3
         )
+        expect(page.locator("#judging-at")).to_have_attribute("placeholder", "iteration:1")
+        expect(page.locator("#judging-by")).to_contain_text("optimizer")
+        pick(page, "#judging-by", "configuration")
+        expect(page.locator(".configurations tbody tr")).to_have_count(3)
+
+    def test_a_list_that_cannot_follow_the_verdict_says_so(self, visit, opened):
+        page = visit(at="best", group="config")
+        if opened is served:
+            expect(page.locator(".list-head")).to_contain_text("mean best val_acc")
+        expect(page.locator("[data-kind=unheeded]")).to_have_count(int(opened is exported))
+        page = visit(at="bogus", group="config")
+        expect(page.locator("#verdict .claim")).to_have_count(0)
+        expect(page.locator(".list-head")).not_to_contain_text("null")
 
     def test_each_task_has_its_own(self, visit, printed, opened):
         summary = printed("report", "tasks")["summary"]
@@ -298,6 +311,12 @@ class TestComparison:
         assert {row[0] for row in rows(page, "Environment")} == found["environment"].keys()
         assert rows(page, "Metrics")[0][:4] == ["loss", "1", "NaN", "B diverged"]
         expect(page.locator(".gap-better")).to_have_count(0)
+        assert ["tokens", str(2**53), str(2**53 + 1), "+1"] in [
+            row[:4] for row in rows(page, "Metrics")
+        ]
+        expect(page.locator(".compare-side .status")).to_have_text(["completed", "diverged"])
+        page.get_by_role("link", name="Open").last.click()
+        expect(page.locator(".trial-title .status")).to_have_text("diverged")
         page.uncheck("#only-differences")
         expect(page.get_by_role("rowheader", name="one", exact=True)).to_be_visible()
 

@@ -274,6 +274,18 @@ def test_panels_off_screen_ask_nothing_and_missing_files_say_so(tab):
         expect(panel(page, "rows").locator('[data-kind="missing"]')).to_be_visible()
 
 
+def test_media_of_a_trial_that_is_not_drawn_can_be_found(tab, opened):
+    for n in range(7):
+        with skelly.trial("proj", {"n": n}) as trial:
+            trial.metric({"loss": n} | ({"samples": shade(9)} if n == 6 else {}))
+    with opened(Path("proj").absolute()) as address:
+        page = tab(address, "search=samples")
+        panel(page, "samples").get_by_role("button", name="Select it").click()
+        expect(panel(page, "samples").locator("img")).to_have_count(1)
+        tab(address, "search=samples&filter=n<6")
+        expect(page.locator("[data-kind=no-match]")).to_be_visible()
+
+
 def test_a_report_says_which_steps_and_rows_it_left_out(tab):
     rng = np.random.default_rng(0)
     with skelly.trial("proj") as trial:

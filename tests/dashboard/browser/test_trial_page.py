@@ -141,6 +141,22 @@ def test_a_best_without_a_checkpoint_names_the_best_that_has_one(visit, address)
     assert not path.is_absolute() or path.read_text() == "1"
 
 
+def test_the_guide_picks_the_checkpoint(tab, opened):
+    with skelly.trial("proj") as trial:
+        for step, (guide, score) in enumerate([(2, 0.1), (1, 0.2), (3, 0.3), (2, 0.4)]):
+            trial.metric(iteration=step, val_acc=guide, odd=guide, test_acc=score)
+            (weights := trial.dir / f"{step}.bin").write_text("1")
+            trial.save_checkpoint(weights, iteration=step)
+    flags = ["--metric=test_acc", "--at=val_acc", "--at_mode=min"] if opened is exported else []
+    with opened(Path("proj").absolute(), *flags) as address:
+        view = f"page=trial&trial={trial.id}&metric=test_acc"
+        page = tab(address, f"{view}&at=val_acc&at_mode=min")
+        best = part(page, "checkpoints").locator("[data-kind=best]")
+        expect(best).to_contain_text("at iteration 1")
+        tab(address, f"{view}&at=odd")
+        expect(best).to_have_count(0)
+
+
 def test_a_long_log_says_that_it_is_cut(visit):
     log = part(visit("busy"), "log")
     expect(log.locator('[data-kind="log-cut"]')).to_be_visible()

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import {
   describe,
+  describing,
   digitsToTellApart,
   exact,
   format,
@@ -103,4 +104,13 @@ test("lines drawn together differ in colour, and each keeps its own", () => {
     assert.equal(new Set(colors).size, 50);
     assert.ok(colors.every((color) => /^#[0-9a-f]{6}$/.test(color)));
   }
+});
+
+test("parameters that differ read differently", () => {
+  const values = [0.1000001, 0.1000002, 1, "1", null, "None", true, "true", [1], ["1"], "[1]", ""];
+  const all = [...values, [0.2000001], [0.2000002]].map((k) => ({ k, lr: 1 / 3 }));
+  const texts = all.map(describing(all));
+  assert.equal(new Set(texts).size, all.length);
+  assert.equal(texts[2], "k=1 lr=0.333333");
+  assert.equal(describe({ optimizer: "adam" }), "optimizer=adam");
 });

@@ -53,3 +53,8 @@ test("integers past 2**53 stay apart", () => {
   const { position } = scaleOf([2n ** 63n, 2n ** 63n + 1n]);
   assert.notEqual(position(2n ** 63n), position(2n ** 63n + 1n));
 });
+
+test("a number and the text that spells it have a place each", () => {
+  const values = [1, "1", "a", undefined, "not set"];
+  assert.equal(new Set(values.map(scaleOf(values).position)).size, values.length);
+});

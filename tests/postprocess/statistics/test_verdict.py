@@ -141,3 +141,17 @@ def test_the_sentence_leaves_out_a_parameter_that_only_follows_another(made_up):
     sentence = made_up.verdict_on(results).sentence
     assert "opt='sgd', lr=2" in sentence
     assert "eta" not in sentence
+
+
+@pytest.mark.parametrize(
+    ("seeds", "words"),
+    [
+        ([0.99996, 0.999959], "is 0.9999595 ± 7.1e-07 "),
+        ([123456.1, 123456.3], "is 123456.2 ± 0.14 "),
+        ([0.99996, 0.99996], "is 0.99996 ± 0 "),
+        ([0.3, 0.1 + 0.2], "is 0.3 ± "),
+        ([0.91234, 0.93456], "is 0.9234 ± 0.016 "),
+    ],
+)
+def test_a_mean_has_the_digits_that_its_deviation_calls_for(judged, seeds, words):
+    assert words in judged([seeds]).claim

@@ -12,6 +12,7 @@ from skelly.report.documents import Document
 
 ANSWERS: dict[str, Callable[[View, Query], Document]] = {
     "media_names": steps.media_names,
+    "media_trials": steps.media_trials,
     "media_steps": steps.media_steps,
     "media_at": steps.media_at,
     "media_strip": steps.media_strip,

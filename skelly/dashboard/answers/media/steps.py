@@ -8,6 +8,7 @@ import math
 from array import array
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
+from skelly.dashboard import scope
 from skelly.dashboard.answers.paging import page_of
 from skelly.dashboard.query import Query
 from skelly.postprocess.lineage import drawn_ancestors
@@ -121,8 +122,14 @@ def runs_of(steps: Sequence[int]) -> list[list[int]]:
 
 
 def media_names(view: View, query: Query) -> Document:
-    found = names_of(view, query.each("trials", str))
+    """Return the names of `trials`, and with `has_passing` of all that pass the filter too."""
+    passing = scope.narrowed(view, query).trials if query.get("has_passing", bool) else ()
+    found = names_of(view, [*query.each("trials", str), *(trial.id for trial in passing)])
     return {"names": [{"name": name, "kind": kind} for name, kind in found]}
+
+
+def media_trials(view: View, query: Query) -> Document:
+    return {"trials": Media(view).having(query.need("name", str), query.need("kind", str))}
 
 
 def media_steps(view: View, query: Query) -> Document:

@@ -1,6 +1,8 @@
 // Values and trials as short text, and the order in which they are listed.
+import { own } from "#core/json.js";
 
 const DIGITS = 4;
+const SETTING_DIGITS = 6;
 const ALL_DIGITS = 17;
 
 /** Add digits until a fraction no longer reads as a whole number: 0.99996 is not 1.
@@ -44,11 +46,11 @@ export const exact = (value) => format(value, ALL_DIGITS);
 export const measurement = (value, digits = DIGITS) =>
   typeof value === "number" ? numberText(value, digits, true) : format(value, digits);
 
-/** The fewest digits, from four to `most`, at which values that differ read differently.
+/** The fewest digits, from `least` to `most`, at which values that differ read differently.
  * @param {readonly unknown[]} values */
-export function digitsToTellApart(values, most = ALL_DIGITS) {
+export function digitsToTellApart(values, most = ALL_DIGITS, least = DIGITS) {
   const numbers = [...new Set(values.filter((value) => typeof value === "number"))];
-  let digits = DIGITS;
+  let digits = least;
   const texts = () => new Set(numbers.map((value) => numberText(value, digits, false)));
   while (digits < most && texts().size < numbers.length) digits++;
   return digits;
@@ -64,17 +66,14 @@ export function duration(seconds) {
   return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
-const [THIS_YEAR, ANY_YEAR] = [undefined, /** @type {const} */ ("numeric")].map(
-  (year) =>
-    new Intl.DateTimeFormat(undefined, {
-      year,
-      month: "short",
-      day: "numeric",
-      hour: "2-digit",
-      minute: "2-digit",
-      hourCycle: "h23",
-    }),
-);
+/** @type {Intl.DateTimeFormatOptions} */
+const MINUTE = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+/** @type {Intl.DateTimeFormatOptions} */
+const DAY = { ...MINUTE, month: "short", day: "numeric" };
+/** @param {Intl.DateTimeFormatOptions} options */
+const writer = (options) => new Intl.DateTimeFormat(undefined, options);
+const THIS_YEAR = writer(DAY);
+const ANY_YEAR = writer({ ...DAY, year: "numeric" });
 
 /** A moment in the reader's time zone, with its year unless that is this one.
  * @param {string | number | null | undefined} at ISO 8601, or seconds since 1970. */
@@ -85,6 +84,17 @@ export function moment(at) {
   return (isThisYear ? THIS_YEAR : ANY_YEAR).format(date);
 }
 
+/** The time to the second if it is of today, and else the `moment`. @param {number} seconds */
+export function recentMoment(seconds) {
+  const date = new Date(seconds * 1000);
+  if (date.toDateString() !== new Date().toDateString()) return moment(seconds);
+  return writer({ ...MINUTE, second: "2-digit" }).format(date);
+}
+
+/** A moment with its year and its time zone. @param {number} seconds */
+export const fullMoment = (seconds) =>
+  writer({ ...DAY, year: "numeric", timeZoneName: "short" }).format(seconds * 1000);
+
 /** "1 trial" or "1,200 trials". @param {number} n @param {string} noun */
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 
@@ -94,12 +104,47 @@ export const shortId = (id) => id.slice(id.lastIndexOf("-") + 1);
 /** A trial's name, or else the end of its id. @param {{name?: string | null, trial_id: string}} trial */
 export const label = (trial) => trial.name || shortId(trial.trial_id);
 
-/** "lr=0.1 layers=[64, 64]". @param {Record<string, unknown>} params */
-export const describe = (params) =>
+const LOOKALIKE = /^(?:|\s.*|.*\s|["'[{].*|none|true|false|nan|-?∞|–|not set)$/is;
+
+/** A parameter's value. Text that could pass for something else is quoted.
+ * @param {unknown} value @returns {string} */
+export function setting(value, digits = ALL_DIGITS) {
+  if (value === null) return "None";
+  if (typeof value === "string") {
+    return LOOKALIKE.test(value) || !Number.isNaN(Number(value)) ? JSON.stringify(value) : value;
+  }
+  if (typeof value !== "object") return format(value, digits);
+  if (Array.isArray(value)) return `[${value.map((item) => setting(item, digits)).join(", ")}]`;
+  const pairs = Object.entries(value).map(([key, item]) => `${key}: ${setting(item, digits)}`);
+  return `{${pairs.join(", ")}}`;
+}
+
+/** @param {unknown} value @returns {unknown[]} */
+const leaves = (value) =>
+  value !== null && typeof value === "object" ? Object.values(value).flatMap(leaves) : [value];
+
+/** The digits at which a parameter's values read differently. @param {unknown[]} values */
+export const settingDigits = (values) =>
+  digitsToTellApart(leaves(values), ALL_DIGITS, SETTING_DIGITS);
+
+/** "lr=0.1 layers=[64, 64]".
+ * @param {Record<string, unknown>} params @param {(name: string) => number} [digitsOf] */
+export const describe = (params, digitsOf) =>
   Object.entries(params)
     .filter(([, value]) => value !== undefined)
-    .map(([name, value]) => `${name}=${value === null ? "None" : format(value, 6)}`)
+    .map(([name, value]) => `${name}=${setting(value, digitsOf?.(name) ?? SETTING_DIGITS)}`)
     .join(" ");
+
+/** A `describe` with the digits that tell some trials apart. @param {Record<string, unknown>[]} all */
+export function describing(all) {
+  const known = new Map();
+  /** @param {string} name */
+  const digitsOf = (name) => {
+    if (!known.has(name)) known.set(name, settingDigits(all.map((params) => own(params, name))));
+    return known.get(name);
+  };
+  return (/** @type {Record<string, unknown>} */ params) => describe(params, digitsOf);
+}
 
 /** For each of some sorted names, the places at which it parts from one that comes before it.
  * @param {string[][]} names */

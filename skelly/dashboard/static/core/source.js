@@ -88,6 +88,7 @@ export class Follower {
   stop() {
     this.#flight?.abort();
     clearTimeout(this.#retry);
+    setLate(this, false);
     // A reply that is shown still holds when a chart scrolls back into view.
     if (this.#flight || this.#retry) this.#asked = null;
     this.#wanted = this.#flight = null;
@@ -117,6 +118,7 @@ export class Follower {
     }
     if (flight.signal.aborted) return;
     this.#flight = null;
+    setLate(this, this.#retry !== undefined);
     this.#onReply(reply);
     this.#catchUp();
   }

@@ -18,7 +18,7 @@ import { Store } from "#core/store.js";
  * @property {{level: string, title: string} | null} alert The one to read first.
  * @property {string | null} diverged A leading metric whose last value is NaN or infinite.
  * @property {number} rows
- * @property {string} revision Changes whenever its rows or its record do.
+ * @property {string} revision Changes with its rows, its record, its ancestors and skelly.toml.
  *
  * @typedef {object} Line What gets a colour: one trial, or a group whose mean is drawn.
  * @property {string} key
@@ -48,6 +48,10 @@ import { Store } from "#core/store.js";
  * @property {string | null} metric The one to rank by.
  * @property {"min" | "max" | null} mode Null if nothing says which end is best.
  * @property {string | null} guide The metric whose best iteration gives the score, if another's.
+ * @property {"min" | "max" | null} meritMode The direction of the guide, or else of the metric.
+ * @property {string[]} unheeded Which of `at`, `by`, `per` and `ignore` a report file cannot follow.
+ * @property {(params: Record<string, unknown>) => string} describe With the digits that tell the
+ *   trials' parameters apart.
  * @property {string | null} criterion What groups are compared by, as "last val_acc".
  * @property {{kind: string, message: string} | null} problem Why the trials are not ranked.
  * @property {(trial: Trial) => number | null} score The best value, if it passes the filter.

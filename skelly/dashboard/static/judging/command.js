@@ -2,8 +2,8 @@
 import { h } from "preact";
 import { CopyButton } from "#shell/copy-button.js";
 
-/** @param {string} word */
-const quoted = (word) =>
+/** A word for a shell. zsh would expand a leading `=`. @param {string} word */
+export const quoted = (word) =>
   /^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 
 /**

@@ -1,7 +1,7 @@
 // The page "compare": whether B is better than A, what differs between them, and their curves.
 import { Fragment, h } from "preact";
 import { Link, update, useAddress } from "#core/address.js";
-import { describe, label, measurement, shortId } from "#core/format.js";
+import { label, measurement, shortId } from "#core/format.js";
 import { own } from "#core/json.js";
 import { useStudy } from "#core/study.js";
 import { FilterBox } from "#filter/box.js";
@@ -10,13 +10,14 @@ import { Outcome } from "#judging/outcome.js";
 import { Boundary } from "#shell/boundary.js";
 import { Notice } from "#shell/notice.js";
 import { Menu } from "#workspace/menu.js";
+import { statusMark } from "#workspace/row-parts.js";
 import { MetricSections } from "#workspace/sections.js";
 
 /** @typedef {import("#core/study.js").Trial} Trial */
 
 /** @param {{side: "a" | "b", trial: Trial | undefined}} props */
 function Side({ side, trial }) {
-  const { byId, trials, params, score, lines } = useStudy();
+  const { byId, trials, params, score, lines, describe } = useStudy();
   const name = side.toUpperCase();
   /** @param {Trial} each */
   const settings = (each) =>
@@ -47,8 +48,7 @@ function Side({ side, trial }) {
       onPick: (id) => update({ [side]: id }, { step: true }),
     }),
     trial && [
-      h("span", { class: `status status-${trial.status}` }, trial.status),
-      trial.diverged && h("span", { class: "gap-diverged", title: trial.diverged }, "diverged"),
+      statusMark(trial),
       h("span", { class: "muted settings", title: settings(trial) }, settings(trial)),
       h(Link, { to: { page: "trial", trial: trial.trial_id } }, "Open"),
     ],

@@ -2,6 +2,7 @@
 import { h } from "preact";
 import { useId } from "preact/hooks";
 import { update, writeList } from "#core/address.js";
+import { isLive } from "#core/source.js";
 import { useStudy } from "#core/study.js";
 import { NO_TASK, useScope } from "#judging/scope.js";
 import { Menu } from "#workspace/menu.js";
@@ -47,7 +48,8 @@ export function JudgingControls({ defaults, hasBy = true, children }) {
   const guides = [...new Set([...leading, ...metrics.slice(0, LISTED_METRICS)])];
   const per = scope.per ?? defaults.per ?? "";
   const inherited = Object.entries(defaults).filter(
-    ([key, value]) => value && scope[/** @type {keyof Defaults} */ (key)] === undefined,
+    ([key, value]) =>
+      value && (hasBy || key !== "by") && scope[/** @type {keyof Defaults} */ (key)] === undefined,
   );
   const isChanged = scope.at || scope.by || scope.per !== undefined || scope.ignore;
   const reset = () => update({ at: null, at_mode: null, by: null, per: null, ignore: null });
@@ -106,7 +108,7 @@ export function JudgingControls({ defaults, hasBy = true, children }) {
       h(
         "span",
         { class: "muted" },
-        `From skelly.toml: ${inherited.map(([key]) => key).join(", ")}`,
+        `${isLive() ? "From skelly.toml" : "As this file was written"}: ${inherited.map(([key]) => key).join(", ")}`,
       ),
   );
 }

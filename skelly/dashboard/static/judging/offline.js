@@ -8,6 +8,8 @@ import { FilterError } from "#filter/syntax.js";
 /** @import {Scope} from "#judging/scope.js" */
 /** @typedef {Map<string, {text: string, value: number}>} Values */
 
+const CHOICES = ["at", "by", "per", "ignore"];
+
 /** Equal for questions that get the same verdict. With no `at`, importance is of best values.
  * @param {any} question */
 function keyOf({ metric, mode, at, at_mode, by, ignore, per }) {
@@ -20,8 +22,26 @@ function keyOf({ metric, mode, at, at_mode, by, ignore, per }) {
 function questionIn(held, scope) {
   const given = Object.entries(scope).filter(([, value]) => value !== undefined);
   const first = held.verdicts[0].question;
-  const at_mode = scope.at_mode ?? (scope.at ? null : first.at_mode);
+  const at_mode = scope.at_mode ?? ((scope.at ?? first.at) === first.at ? first.at_mode : null);
   return { ...first, ...Object.fromEntries(given), ...rankedIn(held.table, scope), at_mode };
+}
+
+/** What stands where the address is silent: the file's flags, and else skelly.toml. @param {any} held */
+function defaultsIn({ verdicts: [{ question, defaults }] }) {
+  return Object.fromEntries(CHOICES.map((key) => [key, question[key] ?? defaults[key]]));
+}
+
+/** Which choices of the page are not the file's own. @param {any} held @param {Scope} scope */
+export function departures(held, scope) {
+  const [asked, first] = [questionIn(held, scope), held.verdicts[0].question];
+  /** @param {any} question @param {string} key */
+  const part = (question, key) =>
+    keyOf(
+      key === "at"
+        ? { at: question.at ?? "last", at_mode: question.at_mode }
+        : { [key]: question[key] },
+    );
+  return { asked, changed: CHOICES.filter((key) => part(asked, key) !== part(first, key)) };
 }
 
 /** @param {any} setups @param {number} table @returns {Values} */
@@ -58,18 +78,19 @@ export const offline = {
     /** @type {any[]} */
     const verdicts = file.judging.verdicts;
     const question = questionIn(file.judging, scope);
-    const { project, condition, trials, defaults } = verdicts[0];
+    const { project, condition, trials } = verdicts[0];
     const passing = matchingIds(file, scope)?.size ?? trials;
     const found = verdicts.find((each) => keyOf(each.question) === keyOf(question));
     const text = "This file holds no verdict for these choices.";
     const problem = { kind: "left_out", text };
-    const reply = found ?? { project, condition, trials, defaults, problem };
-    return { ...reply, question, passing };
+    const reply = found ?? { project, condition, trials, problem };
+    return { ...reply, question, passing, defaults: defaultsIn(file.judging) };
   },
 
   comparison(file, { a, b, margin, ...scope }) {
     const { verdicts, comparisons } = file.judging;
-    const { project, defaults, question: held } = verdicts[0];
+    const { project, question: held } = verdicts[0];
+    const defaults = defaultsIn(file.judging);
     const question = questionIn(file.judging, scope);
     const sides = [a, b].map((id) => own(comparisons.configurations, id));
     const found = comparisons.pairs.find(
@@ -93,7 +114,9 @@ export const offline = {
     }
     if (!found) {
       const text = "This file compares only its best few configurations, and not these two.";
-      return verdicts[0].problem ? { ...verdicts[0], question } : refusal("left_out", text);
+      return verdicts[0].problem
+        ? { ...verdicts[0], defaults, question }
+        : refusal("left_out", text);
     }
     const passing = matchingIds(file, scope);
     const ignoresFilter = Object.entries(comparisons.configurations).some(

@@ -29,7 +29,7 @@ export function useVerdict() {
 }
 
 /** The `skelly report` that gives the verdict on what the page shows. @param {{reply: any}} props */
-export function ReportCommand({ reply: { project, condition, question } }) {
+function ReportCommand({ reply: { project, condition, question } }) {
   const { filter } = useScopeInForce();
   const both = [...new Set([condition, isLive() ? null : filter])].filter(Boolean);
   const where = both.length > 1 ? both.map((each) => `(${each})`).join(" and ") : both[0];

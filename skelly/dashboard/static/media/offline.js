@@ -1,5 +1,6 @@
 // The panels' answers from a report file. See answers/media/report_file.py.
 import { own } from "#core/json.js";
+import { matchingIds } from "#filter/match.js";
 import { STEPS_PER_STRIP } from "#media/enlarged.js";
 import { pageOf } from "#media/pager.js";
 import { itemIn, ordered, textOf } from "#media/rows.js";
@@ -18,6 +19,14 @@ const ascending = (steps) => [...new Set(steps)].sort((a, b) => a - b);
 
 /** @param {ReportFile} file @param {string} id @returns {number[]} Places in `names`. */
 const namesOf = ({ media }, id) => media.name_sets[own(media.name_set_of, id) ?? -1] ?? [];
+
+/** Those of some trials that have a name. @param {ReportFile} file @param {Asked} query @param {string[]} ids */
+function logging(file, query, ids) {
+  const place = file.media.names.findIndex(
+    (/** @type {Asked} */ { name, kind }) => name === query.name && kind === query.kind,
+  );
+  return ids.filter((id) => namesOf(file, id).includes(place));
+}
 
 /** @param {ReportFile} file @param {Asked} query @returns {Track[]} */
 function tracks(file, { name, kind, trials }) {
@@ -95,25 +104,24 @@ function table(file, query) {
 
 /** @type {import("#core/source.js").Offline} */
 export const offline = {
-  media_names(file, /** @type {Asked} */ { trials }) {
-    const places = new Set(trials.flatMap((id) => namesOf(file, id)));
+  media_names(file, query) {
+    const passing = query.has_passing ? (matchingIds(file, query) ?? file.overview.ids) : [];
+    const places = new Set([...query.trials, ...passing].flatMap((id) => namesOf(file, id)));
     return { names: [...places].map((place) => file.media.names[place]) };
   },
+
+  media_trials: (file, query) => ({ trials: logging(file, query, file.overview.ids) }),
 
   media_steps(file, /** @type {Asked} */ query) {
     const packed = tracks(file, query);
     const having = packed.filter((track) => track.steps.length);
-    const place = file.media.names.findIndex(
-      (/** @type {Asked} */ { name, kind }) => name === query.name && kind === query.kind,
-    );
     const isConstant = having.length > 0 && having.every((track) => track.constant !== null);
-    const logging = query.trials.filter((id) => namesOf(file, id).includes(place));
     return {
       trials: having.map((track) => track.id),
       runs: isConstant ? [] : ascending(having.flatMap(keptSteps)).map((step) => [step, 0, 1]),
       constants: isConstant ? Object.fromEntries(having.map((t) => [t.id, t.constant])) : null,
       steps_logged: isConstant ? 0 : new Set(having.flatMap((track) => track.steps)).size,
-      trials_left_out: logging.length - packed.length,
+      trials_left_out: logging(file, query, query.trials).length - packed.length,
     };
   },
 

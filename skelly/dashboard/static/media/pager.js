@@ -15,9 +15,10 @@ export function pageOf(items, page, size) {
 /**
  * Draws nothing while one page holds everything.
  * @param {{page: number, total: number, size: number, noun: string,
- *   onPage: (page: number) => void}} props `noun` is a plural.
+ *   onPage: (page: number) => void, hasJump?: boolean}} props `noun` is a plural. With `hasJump`,
+ *   a page can be typed.
  */
-export function Pager({ page: wanted, total, size, noun, onPage }) {
+export function Pager({ page: wanted, total, size, noun, onPage, hasJump }) {
   if (total <= size) return null;
   const page = pageWithin(wanted, total, size);
   const last = Math.ceil(total / size) - 1;
@@ -50,6 +51,16 @@ export function Pager({ page: wanted, total, size, noun, onPage }) {
     ),
     button("›", "Next", Math.min(last, page + 1)),
     last > 1 && button("»", "Last", last),
+    hasJump &&
+      last > 1 &&
+      h("input", {
+        ...{ type: "number", min: 1, max: last + 1, value: page + 1 },
+        "aria-label": `Page of ${noun}, up to ${last + 1}`,
+        onChange: (/** @type {Event} */ { target }) => {
+          const { valueAsNumber } = /** @type {HTMLInputElement} */ (target);
+          onPage((valueAsNumber || 1) - 1);
+        },
+      }),
   );
 }
 

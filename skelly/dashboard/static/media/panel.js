@@ -1,9 +1,11 @@
 // One name's images, sounds, videos, texts, tables or histograms, for the trials side by side.
 import { Fragment, h } from "preact";
 import { useMemo, useRef, useState } from "preact/hooks";
+import { update, useAddress } from "#core/address.js";
 import { count } from "#core/format.js";
 import { own } from "#core/json.js";
 import { useAnswer } from "#core/source.js";
+import { useStudy } from "#core/study.js";
 import { extent, rangeOf } from "#media/bins.js";
 import { emptiness, Items, StepLabel, TrialName, useCells } from "#media/cells.js";
 import { Enlarged, Strip } from "#media/enlarged.js";
@@ -163,6 +165,26 @@ function LeftOut({ found: { steps_logged: logged = 0, trials_left_out: trials = 
   return h(Notice, { kind: "left-out" }, words, h("code", null, "skelly ui"), ".");
 }
 
+/** Lead to the best of the trials that have what no drawn one has. @param {MediaName} props */
+function Elsewhere({ name, kind }) {
+  const { page } = useAddress();
+  const { trials } = useStudy();
+  const isOwn = page === "trial" || page === "compare";
+  const having = new Set(useAnswer("media_trials", isOwn ? null : { name, kind }).value?.trials);
+  const ids = trials.map((trial) => trial.trial_id).filter((id) => having.has(id));
+  const onClick = () => update({ selected: ids.slice(0, SIDE_BY_SIDE).join(",") }, { step: true });
+  const some = ids.length > SIDE_BY_SIDE ? `the first ${SIDE_BY_SIDE}` : "them";
+  return h(
+    "p",
+    { class: "muted" },
+    "No trial that is drawn has it. ",
+    ids.length > 0 && [
+      `It is in ${count(ids.length, "other trial")}. `,
+      h("button", { type: "button", class: "small", onClick }, `Select ${ids[1] ? some : "it"}`),
+    ],
+  );
+}
+
 /** @param {MediaName & {actions?: Children}} props */
 function Panel({ name, kind, actions }) {
   const element = useRef(null);
@@ -188,7 +210,7 @@ function Panel({ name, kind, actions }) {
         : h(SideBySide, { media: { name, kind }, total: found.total, ...shared });
     }
     const isEmpty = found && !found.steps_logged && !found.trials_left_out;
-    return [head(null), isEmpty && h("p", { class: "muted" }, "None of these trials has it.")];
+    return [head(null), isEmpty && h(Elsewhere, { name, kind })];
   };
   const isNarrow = found?.constants || (drawn.length === 1 && kind !== "table" && kind !== "text");
   return h(

@@ -1,4 +1,5 @@
 // Ascending lists of steps.
+import { countUpTo } from "#charts/arithmetic.js";
 
 /** Undo `runs_of` of answers/media/steps.py. @param {number[][]} runs */
 export const unpack = (runs) =>
@@ -7,15 +8,7 @@ export const unpack = (runs) =>
   );
 
 /** The place of the latest step at or before one, or -1. @param {number[]} steps @param {number} step */
-export function placeOf(steps, step) {
-  let [low, high] = [0, steps.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (steps[middle] <= step) low = middle + 1;
-    else high = middle;
-  }
-  return low - 1;
-}
+export const placeOf = (steps, step) => countUpTo(steps, step) - 1;
 
 /** The step before or after one, which need not be in the list. At an end it stays.
  * @param {number[]} steps @param {number} step @param {number} by -1 or 1. */

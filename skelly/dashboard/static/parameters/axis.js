@@ -1,5 +1,6 @@
 // Places the values of one parameter, or the scores, between 0 and 1, and turns places into values.
-import { digitsToTellApart, exact, format, naturally } from "#core/format.js";
+import { linearTicks } from "#charts/ticks.js";
+import { digitsToTellApart, format, naturally, setting } from "#core/format.js";
 
 const LOG_RATIO = 50;
 // Beside a zero, smaller ratios than that already put the lowest two values on top of each other.
@@ -23,8 +24,7 @@ const STEP = 0.12;
 const isFiniteNumber = (value) => Number.isFinite(value);
 
 /** @param {unknown} value */
-export const nameOf = (value) =>
-  value === undefined ? "not set" : value === null ? "None" : exact(value);
+export const nameOf = (value) => (value === undefined ? "not set" : setting(value));
 
 /** @param {Range} range @param {unknown} value */
 export function holds({ from, to, names }, value) {
@@ -53,13 +53,8 @@ function categories(values, name) {
 }
 
 /** @param {number} low @param {number} high */
-function evenTicks(low, high) {
-  const rough = (high - low) / 5;
-  const unit = 10 ** Math.floor(Math.log10(rough));
-  const step = unit * ([1, 2, 5].find((factor) => factor * unit >= rough * 0.999) ?? 10);
-  const ticks = Array.from({ length: 7 }, (_, at) => (Math.ceil(low / step) + at) * step);
-  return ticks.filter((tick) => tick <= high).map((tick) => Number(tick.toPrecision(12)));
-}
+const evenTicks = (low, high) =>
+  linearTicks(low, high, 5).map((tick) => Number(tick.toPrecision(12)));
 
 /** @param {number} low @param {number} high */
 function decadeTicks(low, high) {

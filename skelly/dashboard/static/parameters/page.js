@@ -2,7 +2,7 @@
 import { Fragment, h } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import { Link, update, useAddress } from "#core/address.js";
-import { count, format, label } from "#core/format.js";
+import { count, format, label, settingDigits } from "#core/format.js";
 import { own } from "#core/json.js";
 import { useStudy } from "#core/study.js";
 import { FilterBox } from "#filter/box.js";
@@ -16,16 +16,18 @@ import { Menu } from "#workspace/menu.js";
 
 /** @import {Study} from "#core/study.js" */
 /** @import {Axis, Mark} from "#parameters/marks.js" */
+/** @typedef {Axis & {textAt: (place: number) => string}} ListedAxis */
 
 const LISTED = 5;
 
-/** @param {unknown} value */
-const textOf = (value) => (Number.isFinite(value) ? format(value, 6) : nameOf(value));
-
-/** @param {string} name @param {string} title @param {unknown[]} values @returns {Axis} */
+/** @param {string} name @param {string} title @param {unknown[]} values @returns {ListedAxis} */
 function axisOf(name, title, values) {
   const scale = scaleOf(values);
-  return { ...scale, name, values, title: scale.isLog ? `${title} (log)` : title };
+  const digits = settingDigits(values);
+  /** @param {number} at */
+  const textAt = (at) =>
+    Number.isFinite(values[at]) ? format(values[at], digits) : nameOf(values[at]);
+  return { ...scale, name, values, textAt, title: scale.isLog ? `${title} (log)` : title };
 }
 
 /** With no direction there is no best value and no rank, so last values are shown in one colour.
@@ -56,21 +58,20 @@ function plotted({ trials, params, seeds, metric, mode, guide, score, last }) {
   const marks = trials.map((trial, at) => ({
     trial,
     color: colorOf(at),
-    description: [
-      label(trial),
-      ...axes.map((axis) => `${axis.name}: ${textOf(axis.values[at])}`),
-    ].join("\n"),
+    description: [label(trial), ...axes.map((axis) => `${axis.name}: ${axis.textAt(at)}`)].join(
+      "\n",
+    ),
   }));
   return { axes, marks };
 }
 
-/** @param {{axes: Axis[], marks: Mark[], places: number[]}} props */
+/** @param {{axes: ListedAxis[], marks: Mark[], places: number[]}} props */
 function Listing({ axes, marks, places }) {
   /** @param {number} at */
   const row = (at) => {
     const { trial } = marks[at];
     const link = h(Link, { to: { page: "trial", trial: trial.trial_id } }, label(trial));
-    const cells = axes.map((axis) => h("td", null, textOf(axis.values[at])));
+    const cells = axes.map((axis) => h("td", null, axis.textAt(at)));
     return h("tr", { key: trial.trial_id }, h("th", { scope: "row" }, link), cells);
   };
   const head = ["Trial", ...axes.map((axis) => axis.title.replace(/ \(log\)$/, ""))];

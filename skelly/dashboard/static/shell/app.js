@@ -10,6 +10,7 @@ import { ParametersPage } from "#parameters/page.js";
 import { Boundary } from "#shell/boundary.js";
 import { FreshnessNotice } from "#shell/freshness.js";
 import { Header } from "#shell/header.js";
+import { Notice } from "#shell/notice.js";
 import { restorePlace } from "#shell/place.js";
 import { TrialPage } from "#trial/page.js";
 import { OverviewPage, TrialsPage } from "#workspace/pages.js";
@@ -60,7 +61,8 @@ let isFirstPage = true;
 /** @param {{page: string, main: {current: HTMLElement | null}}} props */
 function OpenPage({ page, main }) {
   const { trial = "" } = useAddress();
-  const open = useStudy().byId.get(page === "trial" ? trial : "");
+  const { byId, error } = useStudy();
+  const open = byId.get(page === "trial" ? trial : "");
   const title = open ? label(open) : PAGES[page].title;
   useLayoutEffect(() => {
     document.title = [title, about.project, "skelly"].filter(Boolean).join(" · ");
@@ -73,5 +75,10 @@ function OpenPage({ page, main }) {
     isFirstPage = false;
     restorePlace();
   }, [main]);
-  return h(Boundary, null, h(PAGES[page].Page, null));
+  return h(
+    Fragment,
+    null,
+    error && h(Notice, { tone: "error", kind: "unreadable" }, `This page is out of date. ${error}`),
+    h(Boundary, null, h(PAGES[page].Page, null)),
+  );
 }

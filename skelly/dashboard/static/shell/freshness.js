@@ -3,6 +3,7 @@ import { h } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { about } from "#core/about.js";
 import { connection } from "#core/connection.js";
+import { fullMoment, recentMoment } from "#core/format.js";
 import { useStore } from "#core/store.js";
 import { Notice } from "#shell/notice.js";
 
@@ -15,17 +16,12 @@ const STATES = {
   replaced: ["not live", "status-failed"],
 };
 
-/** @param {number} ms @param {Intl.DateTimeFormatOptions} options */
-function moment(ms, options) {
-  const date = new Date(ms);
-  return h("time", { dateTime: date.toISOString() }, date.toLocaleString(undefined, options));
-}
+/** @param {number} seconds @param {(seconds: number) => string} text */
+const time = (seconds, text) =>
+  h("time", { dateTime: new Date(seconds * 1000).toISOString() }, text(seconds));
 
 /** @param {number} ms */
-function since(ms) {
-  const isToday = new Date(ms).toDateString() === new Date().toDateString();
-  return moment(ms, { timeStyle: "medium", dateStyle: isToday ? undefined : "medium" });
-}
+const since = (ms) => time(ms / 1000, recentMoment);
 
 /** The word in the header. */
 export function Freshness() {
@@ -38,7 +34,7 @@ export function Freshness() {
       class: `status ${tone}`,
       role: "status",
       "data-state": about.snapshot ? "snapshot" : state,
-      title: state === "updating" ? `As of ${new Date(trueAt).toLocaleTimeString()}` : undefined,
+      title: state === "updating" ? `As of ${recentMoment(trueAt / 1000)}` : undefined,
     },
     word,
   );
@@ -73,15 +69,12 @@ export function FreshnessNotice() {
 
 /** @param {import("#core/about.js").Snapshot} snapshot */
 function SnapshotNotice({ taken_at, where, trials, of_trials, left_out }) {
-  /** @type {Intl.DateTimeFormatOptions} */
-  const style = { year: "numeric", month: "short", day: "numeric" };
-  const when = { ...style, hour: "2-digit", minute: "2-digit", timeZoneName: "short" };
   const count = `${trials.toLocaleString("en")} of ${of_trials.toLocaleString("en")} trials`;
   return h(
     Notice,
     { kind: "snapshot", id: "snapshot" },
     "A snapshot from ",
-    moment(taken_at * 1000, /** @type {Intl.DateTimeFormatOptions} */ (when)),
+    time(taken_at, fullMoment),
     ". ",
     where &&
       h(

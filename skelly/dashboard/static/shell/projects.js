@@ -2,6 +2,7 @@
 import { Fragment, h } from "preact";
 import { useLayoutEffect, useState } from "preact/hooks";
 import { about } from "#core/about.js";
+import { moment } from "#core/format.js";
 import { useAnswer } from "#core/source.js";
 import { FreshnessNotice } from "#shell/freshness.js";
 import { Header, useKeptView } from "#shell/header.js";
@@ -89,12 +90,6 @@ function Row({ project: { name, problem, trials, running, active_at } }) {
       h("td", { colSpan: 3, class: "number muted" }, problem),
     );
   }
-  const when =
-    active_at &&
-    new Date(active_at * 1000).toLocaleString(undefined, {
-      dateStyle: "medium",
-      timeStyle: "short",
-    });
   return h(
     "tr",
     null,
@@ -105,6 +100,6 @@ function Row({ project: { name, problem, trials, running, active_at } }) {
       { class: "number" },
       running ? h("span", { class: "status status-running" }, running) : "",
     ),
-    h("td", { class: "number muted" }, when || ""),
+    h("td", { class: "number muted" }, active_at ? moment(active_at) : ""),
   );
 }

@@ -10,7 +10,9 @@ const stored = (part) => (file, query) => own(file.trial.pages, query.trial)?.[p
 export const offline = {
   trial(file, query) {
     const record = stored("record")(file, query);
-    return record && { ...record, provenance: stored("provenance")(file, query) };
+    const isAsked = record?.best?.metric === query.metric && record?.best?.mode === query.mode;
+    const best = isAsked ? record?.best : null;
+    return record && { ...record, best, provenance: stored("provenance")(file, query) };
   },
   trial_log: stored("log"),
   trial_artifacts: stored("artifacts"),

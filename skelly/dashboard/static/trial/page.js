@@ -14,6 +14,7 @@ import { Log } from "#trial/log.js";
 import { Absence } from "#trial/parts.js";
 import { Alerts, Attempts, Checkpoints, Notes, Provenance, Traceback } from "#trial/records.js";
 import { Parameters, Statistics } from "#trial/tables.js";
+import { statusMark } from "#workspace/row-parts.js";
 import { MetricSections } from "#workspace/sections.js";
 
 /** @typedef {import("#core/study.js").Trial} Trial */
@@ -99,7 +100,7 @@ function Heading({ trial, record }) {
       "div",
       { class: "trial-title" },
       h("h1", null, label(trial)),
-      h("span", { class: `status status-${trial.status}` }, trial.status),
+      statusMark(trial),
       trial.tags.map((tag) => h("span", { class: "tag" }, tag)),
       h(TrialEditor, { trial }),
       best &&
@@ -164,12 +165,13 @@ function MachineUse({ id, stamp }) {
 
 /** @param {{trial: Trial}} props */
 function OneTrial({ trial }) {
-  const { metric, mode, guide } = useStudy();
+  const { metric, guide, meritMode, unheeded } = useStudy();
   const id = trial.trial_id;
   const stamps = useStamps(id);
   const revision = `${trial.revision} ${trial.status} ${stamps.record}`;
   // Where validation picks the iteration, the test's score must not pick a checkpoint.
-  const picker = guide ? { metric: guide } : { metric, mode };
+  const picker =
+    meritMode && !unheeded.includes("at") ? { metric: guide ?? metric, mode: meritMode } : {};
   const answer = useAnswer("trial", { trial: id, ...picker }, revision);
   /** @type {TrialRecord | undefined} */
   const record = answer.value ?? undefined;

@@ -1,7 +1,8 @@
 // The cards that show what a trial's record holds.
 import { h } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { exact, format, moment, naturally } from "#core/format.js";
+import { exact, format, moment, naturally, setting } from "#core/format.js";
+import { quoted } from "#judging/command.js";
 import { Pager, pageOf } from "#media/pager.js";
 import { CopyButton } from "#shell/copy-button.js";
 import { Notice } from "#shell/notice.js";
@@ -135,7 +136,7 @@ export function Attempts({ record: { attempts } }) {
   if (attempts.length < 2) return null;
   /** @param {[string, any]} change */
   const changed = ([name, values]) =>
-    `${name}: ${"from" in values ? exact(values.from) : "not set"} → ${exact(values.to)}`;
+    `${name}: ${"from" in values ? setting(values.from) : "not set"} → ${setting(values.to)}`;
   const rows = attempts.map((attempt) => [
     String(attempt.number),
     h("span", { class: `status status-${attempt.status}` }, attempt.status),
@@ -154,10 +155,6 @@ export function Attempts({ record: { attempts } }) {
   const head = ["Attempt", "Status", "Started", "Changed", "Error"];
   return h(Card, { title: "Attempts", part: "attempts" }, h(Facts, { head, rows }));
 }
-
-/** @param {string} word */
-const quoted = (word) =>
-  /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 
 /** @param {{record: TrialRecord}} props */
 export function Provenance({ record }) {

@@ -1,7 +1,7 @@
 // A trial's parameters and the statistics of its metrics.
 import { Fragment, h } from "preact";
 import { useRef, useState } from "preact/hooks";
-import { exact, format, naturally } from "#core/format.js";
+import { exact, format, naturally, setting } from "#core/format.js";
 import { useAnswer } from "#core/source.js";
 import { Pager, pageOf, SearchBox } from "#media/pager.js";
 import { useIsVisible } from "#shell/visible.js";
@@ -19,7 +19,7 @@ const nothing = (words) => h("p", { class: "muted" }, words);
 export function Parameters({ trial }) {
   const [{ search, page }, setView] = useState({ search: "", page: 0 });
   const every = Object.entries(trial.params)
-    .map(([name, value]) => [name, value === null ? "None" : exact(value)])
+    .map(([name, value]) => [name, setting(value)])
     .sort(([a], [b]) => naturally(a, b));
   const rows = every.filter((row) => row.join("=").toLowerCase().includes(search.toLowerCase()));
   const actions =

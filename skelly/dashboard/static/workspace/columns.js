@@ -1,8 +1,9 @@
 // The columns that trials can be listed and sorted by.
 import { useMemo, useState } from "preact/hooks";
-import { duration, exact, label, moment, shortId } from "#core/format.js";
+import { duration, label, moment, setting, shortId } from "#core/format.js";
 import { own } from "#core/json.js";
 import { useAnswer } from "#core/source.js";
+import { STATISTICS } from "#filter/match.js";
 import { askingForChanges } from "#workspace/changes.js";
 
 /** @import {Study, Trial} from "#core/study.js" */
@@ -22,7 +23,6 @@ import { askingForChanges } from "#workspace/changes.js";
 export const NAME = "trial:name";
 export const SCORE = "trial:score";
 export const STATUS = "trial:status";
-const STATISTICS = ["last", "min", "max", "mean"];
 const OTHER_METRICS = 6;
 
 /** @param {Trial} trial @param {Study} study */
@@ -89,7 +89,7 @@ export function columnOf(key, study) {
   if (kind === "param" && study.allParams.includes(name)) {
     /** @param {Trial} trial */
     const value = (trial) => own(trial.params, name);
-    return { key, title: name, value, text: (t) => (value(t) === null ? "None" : exact(value(t))) };
+    return { key, title: name, value, text: (t) => setting(value(t)) };
   }
   if (!STATISTICS.includes(kind) || !study.metrics.includes(name)) return undefined;
   return {

@@ -1,5 +1,5 @@
 // Which trials are selected, and which trials or groups get a line.
-import { describe, format, label, shortId } from "#core/format.js";
+import { format, label, shortId } from "#core/format.js";
 import { own } from "#core/json.js";
 
 /** @import {Group, Line, Study, Trial} from "#core/study.js" */
@@ -15,8 +15,8 @@ export const selectedIn = (text, byId, passing) =>
   text === ALL ? passing : [...new Set(text?.split(","))].flatMap((id) => byId.get(id) ?? []);
 
 /** @param {[string, unknown][]} values @param {string[]} columns Those that any group has.
- * @param {Pick<Study, "labels" | "versions">} study */
-export function groupLabel(values, columns, { labels, versions }) {
+ * @param {Pick<Study, "labels" | "versions" | "describe">} study */
+export function groupLabel(values, columns, { labels, versions, describe }) {
   const known = new Map(values);
   const words = columns.map((name) => {
     const value = known.get(name) ?? null;

@@ -1,6 +1,7 @@
 // The answers of overview.py and groups.py, from a report file.
 import { sorted } from "#core/format.js";
 import { matchingIds } from "#filter/match.js";
+import { departures } from "#judging/offline.js";
 
 /** @typedef {{name: string, mode: string | null} & Record<string, any>} Statistics */
 
@@ -99,6 +100,22 @@ function groupsBy({ study, ids, grouping }, passing, asked, readings, mode) {
   return Object.fromEntries(ranked.map((group, place) => [group.ids[0], { ...group, place }]));
 }
 
+/** The choices that would change the list, and that a file cannot follow.
+ * @param {any} file @param {any} query @param {any} reply @param {boolean} isOwn */
+function unheeded(file, query, reply, isOwn) {
+  const { asked, changed } = departures(file.judging, query);
+  const isOtherAt = isOwn ? changed.includes("at") : (asked.at ?? "last") !== "last";
+  const isGuided = reply.guide || (asked.at !== reply.metric && reply.metrics.includes(asked.at));
+  /** @type {string[]} */
+  const columns = query.group ?? [];
+  /** @param {string} key */
+  const regroups = (key) => (key === "ignore" ? columns.length > 0 : columns.includes("config"));
+  return [
+    ...(isOtherAt && (isGuided || columns.length) ? ["at"] : []),
+    ...changed.filter((key) => key !== "at" && regroups(key)),
+  ];
+}
+
 /** @type {import("#core/source.js").Offline} */
 export const offline = {
   overview(file, query) {
@@ -110,6 +127,7 @@ export const offline = {
       ? { ranking: {}, readings: held.grouping.readings ?? [] }
       : rankedBy(held, metric, query.mode);
     const reply = { ...study, ...ranking, filter_error: null, group_error: null };
+    reply.unheeded = unheeded(file, query, reply, isOwn);
     let passing = [...ids.keys()];
     try {
       const matching = matchingIds(file, query);

@@ -2,7 +2,7 @@
 import { Fragment, h } from "preact";
 import { useMemo, useRef, useState } from "preact/hooks";
 import { readList, useAddress } from "#core/address.js";
-import { naturally, sorted } from "#core/format.js";
+import { describing, naturally, sorted } from "#core/format.js";
 import { own } from "#core/json.js";
 import { useAnswer } from "#core/source.js";
 import { StudyContext } from "#core/study.js";
@@ -37,15 +37,15 @@ function groupColumns({ group, seeds }) {
   return seeds === "mean" ? ["config"] : [];
 }
 
-/** @param {any} reply @param {Trial[]} ranked @returns {Group[]} */
-function groupsOf(reply, ranked) {
+/** @param {any} reply @param {Trial[]} ranked @param {Study["describe"]} describe @returns {Group[]} */
+function groupsOf(reply, ranked, describe) {
   /** @type {any[]} */
   const found = sorted(Object.values(reply.groups), (group) => group.place);
   const columns = [...new Set(found.flatMap((group) => [...new Map(group.values).keys()]))];
   /** @type {Map<string, Group>} */
   const homes = new Map();
   const groups = found.map(({ ids, values, pooled, mean, std, n }) => {
-    const label = groupLabel(values, columns, reply);
+    const label = groupLabel(values, columns, { ...reply, describe });
     const group = { key: `group:${ids[0]}`, label, trials: [], pooled, mean, std, n };
     for (const id of ids) homes.set(id, group);
     return group;
@@ -62,8 +62,9 @@ function rank(reply, byId) {
   const trials = reply.merit_mode
     ? sorted(passing, standing(2), reply.merit_mode === "max")
     : passing.reverse();
-  const groups = reply.groups && groupsOf(reply, trials);
-  return { trials, groups, score: standing(0), last: standing(1) };
+  const describe = describing([...byId.values()].map((trial) => trial.params));
+  const groups = reply.groups && groupsOf(reply, trials, describe);
+  return { trials, groups, describe, score: standing(0), last: standing(1) };
 }
 
 /** Lines that are as before stay the same objects, so that no chart is drawn again for nothing.
@@ -110,6 +111,8 @@ function Provide({ reply, groupBy, error, isStale, children }) {
       ...{ project, key, params, seeds, labels, versions, leading, metrics, byId, selected },
       ...{ metric, mode, guide, criterion, problem, filter, groupBy, error, isStale },
       ...ranking,
+      meritMode: reply.merit_mode,
+      unheeded: reply.unheeded ?? [],
       allParams: reply.all_params,
       lines: drawn.current,
       undrawn: wanted.length - shown.length,

@@ -80,6 +80,7 @@ export function statusMark({ status, diverged }) {
 export function rowScore({ trial, group }, { digits }, study) {
   if (study.metric === null) return null;
   if (group) {
+    if (!study.criterion) return null;
     const spread = group.std === null ? "" : ` ± ${exact(group.std)}`;
     const title = `Mean ${study.criterion}: ${exact(group.mean)}${spread}, n = ${group.n}`;
     return h("span", { class: "score", title }, measurement(group.mean, digits));

@@ -7,6 +7,7 @@ import { count } from "#core/format.js";
 import { isLive, useAnswer } from "#core/source.js";
 import { useStudy } from "#core/study.js";
 import { useMediaNames } from "#media/names.js";
+import { Pager, pageWithin } from "#media/pager.js";
 import { Notice } from "#shell/notice.js";
 import { Card, enlarge, LargeChart } from "#workspace/cards.js";
 import { askingForChanges } from "#workspace/changes.js";
@@ -42,41 +43,15 @@ function useEntry(list, key) {
  *   draw: (first: number, end: number) => ComponentChildren}} props */
 function Paged({ name, total, size, noun, draw }) {
   const { value, set } = useEntry("pages", name);
-  const last = Math.ceil(total / size);
-  const page = Math.max(1, Math.min(last, Number.parseInt(value ?? "", 10) || 1));
-  const [first, end] = [(page - 1) * size, Math.min(total, page * size)];
+  const page = pageWithin((Number.parseInt(value ?? "", 10) || 1) - 1, total, size);
   /** @param {number} to */
-  const turn = (to) => set(to > 1 ? `${to}` : null);
-  /** @param {string} text @param {string} label @param {number} to */
-  const button = (text, label, to) =>
-    h(
-      "button",
-      {
-        type: "button",
-        class: "small",
-        "aria-label": label,
-        disabled: to < 1 || to > last,
-        onClick: () => turn(to),
-      },
-      text,
-    );
-  const pager = h(
+  const onPage = (to) => set(to > 0 ? `${to + 1}` : null);
+  return h(
     "div",
-    { class: "pager muted" },
-    `${first + 1}–${end} of ${count(total, noun)}`,
-    button("‹", `Previous ${noun}s`, page - 1),
-    h("input", {
-      type: "number",
-      "aria-label": `Page of ${noun}s, up to ${last}`,
-      min: 1,
-      max: last,
-      value: page,
-      onChange: (/** @type {Event} */ event) =>
-        turn(/** @type {HTMLInputElement} */ (event.target).valueAsNumber),
-    }),
-    button("›", `Next ${noun}s`, page + 1),
+    { class: "paged" },
+    h(Pager, { page, total, size, noun, onPage, hasJump: true }),
+    draw(page * size, (page + 1) * size),
   );
-  return h("div", { class: "paged" }, last > 1 && pager, draw(first, end));
 }
 
 /** @param {{name: string, title: string, size: number, startsOpen: boolean,
@@ -119,7 +94,7 @@ function folds(sections, parent, isSearch, above = []) {
       name: key,
       total: items.length,
       size: items.length > SMALL ? CHARTS_A_PAGE : SMALL,
-      noun: "chart",
+      noun: "charts",
     };
     const draw = () => [
       items.length > 0 &&
@@ -143,19 +118,17 @@ function folds(sections, parent, isSearch, above = []) {
       name: `${parent}sections`,
       total: sections.length,
       size: SECTIONS_A_PAGE,
-      noun: "section",
+      noun: "sections",
     },
     draw: (first, end) => sections.slice(first, end).map(fold),
   });
 }
 
-/** The metrics of the page's own trials, if it has any, and else the project's. */
-function useMetrics() {
-  const { page } = useAddress();
+/** The metrics of the page's own trials, if it has any, and else the project's. @param {boolean} isOwn */
+function useMetrics(isOwn) {
   const { lines, metrics } = useStudy();
   const [fetcher] = useState(askingForChanges);
-  const trials =
-    page === "trial" || page === "compare" ? lines.map(({ trials }) => trials[0]) : null;
+  const trials = isOwn ? lines.map(({ trials }) => trials[0]) : null;
   const query = trials && { trials: trials.map((trial) => trial.trial_id) };
   const revision = trials?.map((trial) => trial.revision).join() ?? "";
   const { value, error, isStale } = useAnswer("logged", query, revision, fetcher);
@@ -205,9 +178,11 @@ function Toolbar({ total, found, hasControls }) {
 }
 
 export function MetricSections() {
-  const { search = "", pins: pinText, chart } = useAddress();
+  const { search = "", pins: pinText, chart, page } = useAddress();
   const { leading, metrics: known } = useStudy();
-  const [metrics, media] = [useMetrics(), useMediaNames()];
+  const isOwn = page === "trial" || page === "compare";
+  const metrics = useMetrics(isOwn);
+  const { names: media, error: unlisted, isKnown } = useMediaNames(!isOwn);
   /** @type {Item[]} */
   const items = useMemo(
     () => [...(metrics ?? []).map((name) => ({ name })), ...media],
@@ -228,7 +203,11 @@ export function MetricSections() {
     );
     return outline(rest, leading);
   }, [found, first, leading]);
-  if (!metrics) return h("p", { class: "empty" }, "Loading…");
+  const fault =
+    unlisted &&
+    h(Notice, { tone: "error", kind: "unreadable" }, `Media and text are not shown. ${unlisted}`);
+  if (!metrics || (!items.length && !isKnown))
+    return fault || h("p", { class: "empty" }, "Loading…");
   if (!items.length) {
     const next = isLive() ? "Its chart will appear here." : "Then write this report again.";
     const text = `No number has been logged. Call skelly.metric(loss=…) in a trial. ${next}`;
@@ -239,7 +218,8 @@ export function MetricSections() {
   /** @param {import("#workspace/pins.js").Pin} pin */
   const pinned = (pin) => {
     const panels = media.filter(({ name }) => name === pin);
-    const hasChart = !panels.length || known.includes(panels[0].name);
+    const mayBeMedia = !isKnown && typeof pin === "string" && !known.includes(pin);
+    const hasChart = panels.length ? known.includes(panels[0].name) : !mayBeMedia;
     const kinds = [...(hasChart ? [undefined] : []), ...panels.map(({ kind }) => kind)];
     return kinds.map((kind) => h(Card, { key: `${kind}:${JSON.stringify(pin)}`, pin, kind }));
   };
@@ -249,6 +229,7 @@ export function MetricSections() {
     "div",
     { class: "metric-sections" },
     h(Toolbar, { total: items.length, found, hasControls: large === undefined }),
+    fault,
     error && h(Notice, { tone: "error", kind: "bad-search" }, error),
     pins.length > 0 &&
       h(Fold, {
@@ -269,6 +250,7 @@ export function MetricSections() {
     folds(sections, "", isSearch, first),
     !found.length &&
       !error &&
+      isKnown &&
       h("p", { class: "empty", "data-kind": "no-match" }, `No name matches ${search}.`),
     large !== undefined && h(LargeChart, { pin: large }),
   );

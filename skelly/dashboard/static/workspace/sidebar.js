@@ -20,12 +20,16 @@ const NAME_WIDTH = 24;
 
 /** @param {Trial} trial @param {Listing} listing @param {Study} study */
 function trialNotes(trial, { sortedBy, cells }, study) {
-  const params = describe(Object.fromEntries(study.params.map((n) => [n, own(trial.params, n)])));
-  const key = sortedBy?.isStatistic && { [sortedBy.title]: sortedBy.value(trial, cells) ?? "–" };
+  const params = study.describe(
+    Object.fromEntries(study.params.map((n) => [n, own(trial.params, n)])),
+  );
+  const key = sortedBy?.isStatistic && {
+    [sortedBy.title]: sortedBy.value(trial, cells) ?? undefined,
+  };
   return [
     parts.alertMark(trial),
     (trial.diverged || trial.status !== "completed") && parts.statusMark(trial),
-    key && h("span", null, describe(key)),
+    key && h("span", null, describe(key) || `no ${sortedBy.title}`),
     trial.parent && h("span", { "data-kind": "fork" }, `↳ from ${origin(trial, study)}`),
     trial.tags.map((tag) => h("span", { class: "tag" }, tag)),
     h("span", { title: params }, params),
@@ -95,7 +99,7 @@ export function Sidebar() {
   const listing = useListing([], NAME_WIDTH);
   const [isOpen, setIsOpen] = useState(false);
   const { filter, filterError, groups, criterion, metric, selected, trials, byId } = study;
-  const scores = groups ? `mean ${criterion}` : `${metric}, ${scoreDetail(study)}`;
+  const scores = groups ? criterion && `mean ${criterion}` : `${metric}, ${scoreDetail(study)}`;
   const drawn = selected.length ? "the selection" : study.mode ? "the best few" : "the newest";
   return h(
     "aside",
@@ -118,7 +122,7 @@ export function Sidebar() {
       "div",
       { class: "list-head muted" },
       h("span", null, `Lines: ${drawn}`),
-      metric !== null && h("span", { title: scores }, scores),
+      metric !== null && scores && h("span", { title: scores }, scores),
     ),
     h(List, { listing }),
   );

@@ -114,7 +114,7 @@ export function RankingNotice() {
 /** Where the list is not what the address asks for.
  * @param {{listing: import("#workspace/listing.js").Listing}} props */
 export function ListNotices({ listing }) {
-  const { groupError, error, undrawn, selected, trials, byId } = useStudy();
+  const { groupError, unheeded, undrawn, selected, trials, byId } = useStudy();
   const { selected: asked = "" } = useAddress();
   const gone = asked === ALL ? [] : asked.split(",").filter((id) => id && !byId.has(id));
   const passing = new Set(selected.length ? trials : []);
@@ -122,7 +122,10 @@ export function ListNotices({ listing }) {
   const lacking = listing.leftOut.map((key) => key.slice(key.indexOf(":") + 1));
   const notes = {
     "bad-group": groupError,
-    unreadable: (error ?? listing.error) && `This list is out of date. ${error ?? listing.error}`,
+    unreadable: listing.error && `This list is out of date. ${listing.error}`,
+    unheeded:
+      unheeded.length > 0 &&
+      `In this file, the list and the charts do not follow the verdict's ${unheeded.map((key) => `“${key}”`).join(", ")}. In skelly ui they do.`,
     "bad-sort": listing.unknownSort && `There is no column ${listing.unknownSort} to sort by.`,
     undrawn: undrawn > 0 && `Only the first ${MOST_LINES} get a line. Group them to draw all.`,
     gone: gone.length > 0 && `The selection names ${count(gone.length, "trial")} not found here.`,
