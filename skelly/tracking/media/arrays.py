@@ -26,6 +26,8 @@ def as_array(data: Any, wanted: str) -> Array:
     Args:
         wanted: The start of the error, which says what the caller takes.
     """
+    if type(data) is np.ndarray and data.dtype.kind in "biuf":
+        return data
     try:
         array = _converted(data)
     except (TypeError, ValueError, RuntimeError, OverflowError) as error:

@@ -21,6 +21,7 @@ from skelly.tracking.media.value import Encoded, Keep, MediaValue, is_path, read
 _WANTED = "An image is a path, a PIL image, a matplotlib figure, or an array or tensor of numbers"
 # The formats that browsers show. A camera's JPEG is often an MPO to Pillow.
 _SUFFIXES = {"PNG": ".png", "JPEG": ".jpg", "MPO": ".jpg", "GIF": ".gif", "WEBP": ".webp"}
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
 
 
@@ -38,8 +39,12 @@ class Image(MediaValue):
     def __init__(self, data: Any, caption: object = None) -> None:
         self._content: Encoded | PIL.Image.Image
         remarks: list[str] = []
-        if isinstance(data, Image):
-            self._content, self._size = data._content, data._size  # type: ignore[has-type]
+        # The usual kinds come first: asking about the others shows in a small image's cost.
+        if type(data) is np.ndarray or type(data) is PIL.Image.Image:
+            self._content, remarks = _of_pixels(data)
+            self._size = self._content.size
+        elif isinstance(data, Image):
+            self._content, self._size = data._content, data._size
             caption = data.caption if caption is None else caption
         elif is_path(data):
             content = read_file(data, self.kind)
@@ -53,8 +58,7 @@ class Image(MediaValue):
             self._content = Encoded(_drawn(figure), ".png")
             self._size = PIL.Image.open(io.BytesIO(self._content.content)).size
         else:
-            read = _of_picture if isinstance(data, PIL.Image.Image) else _of_array
-            self._content, remarks = read(data)
+            self._content, remarks = _of_pixels(data)
             self._size = self._content.size
         self._set_caption(caption, remarks)
 
@@ -92,7 +96,8 @@ def opened(content: bytes, path: files.StrPath) -> Iterator[PIL.Image.Image]:
 
 def picture_of(array: Array) -> PIL.Image.Image:
     """Return the picture of uint8 HWC pixels."""
-    return PIL.Image.fromarray(array[..., 0] if array.shape[-1] == 1 else array)
+    height, width, channels = array.shape
+    return PIL.Image.frombytes(_MODES[channels], (width, height), array.tobytes())
 
 
 def _figure_of(data: Any) -> Any:
@@ -106,6 +111,10 @@ def _drawn(figure: Any) -> bytes:
     except (ValueError, RuntimeError) as error:
         raise SkellyError(f"Cannot draw the figure {brief(figure)}: {error}") from None
     return buffer.getvalue()
+
+
+def _of_pixels(data: Any) -> tuple[PIL.Image.Image, list[str]]:
+    return _of_picture(data) if isinstance(data, PIL.Image.Image) else _of_array(data)
 
 
 def _of_picture(picture: PIL.Image.Image) -> tuple[PIL.Image.Image, list[str]]:
