@@ -102,7 +102,7 @@ def test_empty_states(command, record):
     [
         (["--metric", "val_ac"], "Did you mean 'val_acc'"),
         (["--metric", "seen"], "mode"),
-        (["--where", "lr = 1"], "`==`"),
+        (["--where", "lr === 1"], "`==`"),
         (["--top", "-1"], "--top"),
         (["elsewhere"], "elsewhere"),
     ],
