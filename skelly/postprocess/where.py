@@ -68,7 +68,7 @@ class FilterNote(NamedTuple):
 
     Attributes:
         kind: "unknown_word", "vague_word" or "unknown_value", which are doubts; or "statistic",
-            "spelling" or "no_date".
+            "spelling", "no_date" or "no_status".
     """
 
     kind: str
@@ -196,7 +196,7 @@ class _Evaluation:
         word = term.text.lower()
         found = [any(word in text for text in texts) for texts in self._table.texts]
         if not any(found) and word not in self._known_texts:
-            hint = suggest(term.text, self._table.names)
+            hint = self._of_diverged(term) or suggest(term.text, self._table.names)
             text = f"there is no column {brief(term.text)}, and no trial has that word. {hint}"
             self._note("unknown_word", text, term)
         elif not word or (term.kind != "text" and self._is_vague(word)):
@@ -297,12 +297,35 @@ class _Evaluation:
             if term and other.column == "started_at":
                 self._check_date(own, term)
                 continue
+            is_of_status = other.column == "status" and own.column is None
+            if term and is_of_status and sign not in _ORDERINGS and self._check_status(own, term):
+                continue
             for word in own.unquoted:
                 is_status = other.column == "status" and word.text.lower() in get_args(Status)
                 if not is_status and not any(map(test, left.values, right.values)):
                     self._note("unknown_value", self._no_such_value(word, other), word)
             if term and own is right and other.column and sign not in _ORDERINGS:
                 self._check_spelling(own, term, other)
+
+    def _check_status(self, operand: _Operand, term: Term) -> bool:
+        """Note text that no status equals, and say whether this was such."""
+        if not isinstance(operand.values[0], str) or term.text.lower() in get_args(Status):
+            return False
+        hint = self._of_diverged(term) or f"A status is one of {', '.join(get_args(Status))}."
+        kind = "unknown_value" if operand.is_unquoted else "no_status"
+        self._note(kind, f"{brief(term.text)} is no status. {hint}", term)
+        return True
+
+    def _of_diverged(self, term: Term) -> str | None:
+        """Pages show "diverged" in the place of a status."""
+        if term.text.lower() != "diverged":
+            return None
+        lasts = sorted((name for name in self._table.names if name.endswith(".last")), key=len)
+        lost = (name for name in lasts if any(map(_is_not_finite, self._table.values(name))))
+        if (name := next(lost, None)) is None:
+            return "No trial's last value of a metric is NaN or infinite."
+        column = name if re.fullmatch(r"[A-Za-z_][\w.]*", name) else f"`{name}`"
+        return f"For the trials that diverged, write {column} in [nan, inf, -inf]."
 
     def _check_date(self, operand: _Operand, term: Term) -> None:
         value = operand.values[0]
@@ -338,6 +361,10 @@ class _Evaluation:
 
     def _fail(self, reason: str, node: Term | Items, kind: ErrorKind = "invalid") -> NoReturn:
         raise FilterError(self._expression, reason, node.start, node.end, kind)
+
+
+def _is_not_finite(value: object) -> bool:
+    return isinstance(value, float) and not math.isfinite(value)
 
 
 def _is_number(text: str) -> bool:

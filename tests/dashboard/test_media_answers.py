@@ -101,6 +101,15 @@ def test_a_report_keeps_within_its_room_and_serves_the_best_first():
     assert "record" not in pages["pages"].get(ids[0], {})
 
 
+@pytest.mark.parametrize(("second", "room"), [(2100, 10**6), (5, 60_000)])
+def test_a_long_table_keeps_no_other_step_out_of_a_report(second, room):
+    with skelly.trial("proj") as own:
+        for step, size in enumerate([5, second, 5, 2100]):
+            own.metric(iteration=step, rows=skelly.Table([{"step": step}] * size))
+    cells = snapshot(media, room)["tracks"]["table"]["rows"][own.id]["cells"]
+    assert sorted(cell["step"] for cell in cells) == [0, 1, 2, 3]
+
+
 def test_links_out_of_the_project_are_not_listed_or_read(tmp_path):
     with skelly.trial("proj") as own:
         own.metric(loss=1)

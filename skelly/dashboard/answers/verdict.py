@@ -134,6 +134,7 @@ def _summary(judged: Verdict, also: list[Verdict]) -> Document:
             has_run = own.study.grouping.labels.trial_id in dict(values)
             row["label"] = own.label(each) if has_run else " ".join(words) or "all trials"
             row["trial_id"] = each.trials[0].id
+            row["has_dead"] = any(trial.status == "dead" for trial in each.trials)
             row["texts"] = {key: texts[row[key]] for key in ("mean", "std", "ci_low", "ci_high")}
             for key in row.keys() & {"iqm", "probability_of_improvement"}:
                 row["texts"][key] = estimate_text(row[key])

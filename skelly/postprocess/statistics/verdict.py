@@ -274,6 +274,8 @@ class Verdict:
         for each in study.configurations:
             counts.update(each.left_out)
         words = {"missing": f"without a value for the {study.criterion}"}
+        if any(reading.trial.status == "dead" for reading in study.readings):
+            words["failed"] = "failed or dead"
         parts = [f"{counts[r]:,} {words.get(r, r)}" for r in LEFT_OUT if counts[r]]
         notes = [f"Trials left out of the means: {', '.join(parts)}."] if parts else []
         if later := sum(r.ended_badly or r.trial.status == "failed" for r in study.used):

@@ -59,8 +59,8 @@ def test_tagging_the_selection(tab, trial, logged):
     with served("proj", "--edit") as address:
         page = tab(address, f"page=trials&selected={trial.id},{other.id}")
         page.click("#tag-trials")
-        enter(page, "#edit-tag", "paper")
-        chips = [re.compile("draft1 of 2"), re.compile("paper✕")]
+        enter(page, "#edit-tag", "paper, v2")
+        chips = [re.compile("draft1 of 2"), re.compile("paper✕"), re.compile("v2✕")]
         expect(page.locator("dialog .tag")).to_have_text(chips)
     assert len(skelly.Project("proj").trials("'paper' in tags")) == 2
 

@@ -66,7 +66,7 @@ def projects(folder):
     for name, last, more in [("big", 1.0, 0), (HOSTILE, float("nan"), 1)]:
         params = {"id": 2**53 + more, "one": [1, 1.0][more], HOSTILE: name, "__proto__": more}
         with skelly.trial(odd, name=name, params=params) as trial:
-            skelly.metric(loss=1 - more / 2)
+            skelly.metric(loss=1 - more / 2, tokens=0)
             skelly.metric(loss=last, tokens=2**53 + more)
         with TrialDir(trial.dir).updating() as record:
             record.provenance["packages"] = {"lib": f"2.{more}.0", f"only{more}": "1"}
@@ -235,6 +235,11 @@ class TestVerdict:
         pick(page, "#judging-per", "no task")
         if opened is served:
             assert_says(page, printed("report", "tasks", "--per", "", "--at", "last")["summary"])
+
+    def test_the_filter_says_how_to_find_what_diverged(self, visit):
+        page = visit("odd", filter="status == 'diverged'")
+        expect(page.locator(".sidebar")).to_contain_text(text := "loss.last in [nan, inf, -inf]")
+        expect(visit("odd", filter=text).locator("#trials .status")).to_have_text(["diverged"])
 
     def test_lists_the_versions_of_the_code(self, visit, printed):
         page = visit("odd", verdict="open")

@@ -168,9 +168,8 @@ def test_a_table_sorts_and_searches_all_its_rows_as_pandas_does(tab, address, st
     table = panel(page, "rollouts")
     at_step = frame[frame["id"].str.match("r0-30|r1-20")]
     expect(table.locator('[data-kind="row-count"]')).to_have_text("60 rows")
-    by_reward = table.get_by_role("button", name="reward")
     for ascending in (True, False):
-        by_reward.click()
+        table.locator("th", has=page.get_by_text("reward")).click(position={"x": 2, "y": 2})
         wanted = at_step.sort_values("reward", ascending=ascending, kind="stable")["id"].tolist()
         expect(column(table, "id")).to_have_text(wanted[:20])
     table.get_by_role("button", name="Last rows").click()
@@ -277,10 +276,12 @@ def test_panels_off_screen_ask_nothing_and_missing_files_say_so(tab):
 def test_media_of_a_trial_that_is_not_drawn_can_be_found(tab, opened):
     for n in range(7):
         with skelly.trial("proj", {"n": n}) as trial:
-            trial.metric({"loss": n} | ({"samples": shade(9)} if n == 6 else {}))
+            trial.metric({"loss": n, "all": shade(n)} | ({"samples": shade(9)} if n == 6 else {}))
     with opened(Path("proj").absolute()) as address:
-        page = tab(address, "search=samples")
-        panel(page, "samples").get_by_role("button", name="Select it").click()
+        page = tab(address, "search=all")
+        expect(panel(page, "all")).to_contain_text("5 of the 7 trials")
+        tab(address, "search=samples")
+        panel(page, "samples").get_by_role("button", name="Add the other").click()
         expect(panel(page, "samples").locator("img")).to_have_count(1)
         tab(address, "search=samples&filter=n<6")
         expect(page.locator("[data-kind=no-match]")).to_be_visible()

@@ -226,6 +226,9 @@ def test_the_selection_is_drawn_keeps_its_colours_and_leads_to_compare(visit):
     page.click("#compare")
     expect(page).to_have_url(re.compile("page=compare&a=[^&]+&b="))
     page.go_back()
+    page.locator("#header").get_by_role("link", name="Compare").click()
+    expect(page.locator("#compare-a")).to_have_text("birch")
+    page.go_back()
     page.click("#select-all")
     expect(page.locator("#trials input:checked")).to_have_count(0)
     page.click("#select-all")
@@ -261,6 +264,11 @@ def test_groups_have_the_means_of_the_summary(visit, folder):
             mean, std, n = re.findall(r"[\d.]+", scores.nth(at).get_attribute("title"))
             expected = row["mean"], row["std"], row["n"]
             assert (float(mean), float(std), int(n)) == pytest.approx(expected)
+
+
+def test_the_tables_heading_says_what_a_groups_score_is(visit):
+    page = visit(record_seeds, page="trials", group="config", metric="acc")
+    expect(page.locator("th.held-score")).to_contain_text("groups: mean last")
 
 
 def test_a_group_says_what_it_pools_and_opens(visit):

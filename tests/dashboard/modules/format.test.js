@@ -112,5 +112,5 @@ test("parameters that differ read differently", () => {
   const texts = all.map(describing(all));
   assert.equal(new Set(texts).size, all.length);
   assert.equal(texts[2], "k=1 lr=0.333333");
-  assert.equal(describe({ optimizer: "adam" }), "optimizer=adam");
+  assert.equal(describe({ opt: "adam", lr: 1e9, n: 123456789 }), "opt=adam lr=1e+9 n=123456789");
 });

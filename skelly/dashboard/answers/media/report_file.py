@@ -68,10 +68,10 @@ class _Packer:
             if not self._admits(cell):
                 return
             fits = [self._add(cell["owner"], item) for item in cell["items"]]
-            if all(fits) or turn == 0:  # The last step is worth having in part.
-                packed["cells"].append(cell)
-            if not all(fits):
+            # The last step is worth having in part, and may be far larger than the others.
+            if turn and not all(fits):
                 return
+            packed["cells"].append(cell)
             yield True
 
     def _admits(self, value: Any) -> bool:
@@ -108,7 +108,7 @@ class _Packer:
         self.tables[item["file"]] = rows
         self.is_whole &= len(rows) == len(every)
         fits = all(self._add(owner, inner) for inner in items_within(rows))
-        return fits and len(rows) == len(every)
+        return fits and len(rows) == len(every[:_MOST_ROWS])
 
 
 def snapshot(view: View, question: Question, room: int) -> Document:

@@ -113,6 +113,9 @@ export function setting(value, digits = ALL_DIGITS) {
   if (typeof value === "string") {
     return LOOKALIKE.test(value) || !Number.isNaN(Number(value)) ? JSON.stringify(value) : value;
   }
+  if (typeof value === "number" && Math.abs(value) >= 1e7 && value.toExponential().length <= 7) {
+    return value.toExponential();
+  }
   if (typeof value !== "object") return format(value, digits);
   if (Array.isArray(value)) return `[${value.map((item) => setting(item, digits)).join(", ")}]`;
   const pairs = Object.entries(value).map(([key, item]) => `${key}: ${setting(item, digits)}`);

@@ -26,9 +26,16 @@ export function TagsForm({ ids, edits: { send, isBusy } }) {
   const own = ids.flatMap((id) => byId.get(id)?.tags ?? []);
   const shown = [...new Set(own)];
   const known = new Set([...byId.values()].flatMap((trial) => trial.tags));
-  const tag = text.trim();
+  const typed = known.has(text.trim()) ? [text] : text.split(",");
+  const tags = typed.map((tag) => tag.trim()).filter(Boolean);
   const add = async () => {
-    if (await send("labels", { trials: ids, add: [tag] }, "The tag is added.")) {
+    if (
+      await send(
+        "labels",
+        { trials: ids, add: tags },
+        tags[1] ? "The tags are added." : "The tag is added.",
+      )
+    ) {
       setText((now) => (now === text ? "" : now));
     }
   };
@@ -49,7 +56,7 @@ export function TagsForm({ ids, edits: { send, isBusy } }) {
       label: "Tags",
       action: "Add tag",
       field: "edit-tag",
-      canSubmit: !!tag && !!ids.length && !isBusy,
+      canSubmit: !!tags.length && !!ids.length && !isBusy,
       onSubmit: add,
     },
     shown.length > 0 && h("ul", null, shown.map(chip)),

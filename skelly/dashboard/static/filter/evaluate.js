@@ -147,7 +147,7 @@ class Evaluation {
     const found = this.table.texts.map((texts) => texts.some((text) => text.includes(word)));
     if (!found.includes(true) && !this.knownTexts.has(word)) {
       const text = `there is no column '${term.text}', and no trial has that word.`;
-      this.note("unknown_word", `${text}${this.hint(term.text)}`, term);
+      this.note("unknown_word", `${text}${this.ofDiverged(term) ?? this.hint(term.text)}`, term);
     } else if (!word || (term.kind !== "text" && this.isVague(word))) {
       const text = `'${term.text}' is no column. To search for it as a word, quote it.`;
       this.note("vague_word", text, term);
@@ -254,6 +254,8 @@ class Evaluation {
         this.checkDate(own, term);
         continue;
       }
+      const isOfStatus = other.column === "status" && own.column === undefined;
+      if (term && isOfStatus && !(sign in ORDERINGS) && this.checkStatus(own, term)) continue;
       for (const { node } of leaves(own).filter((leaf) => leaf.isUnquoted)) {
         const isStatus = other.column === "status" && STATUSES.includes(node.text.toLowerCase());
         if (isStatus || isBorneOut()) continue;
@@ -262,6 +264,29 @@ class Evaluation {
       }
       if (term && own === right && !(sign in ORDERINGS)) this.checkSpelling(own, term, other);
     }
+  }
+
+  /** Note text that no status equals, and say whether this was such. @param {Operand} operand @param {Term} term */
+  checkStatus({ values, isUnquoted }, term) {
+    const isText = isUnquoted || typeof values[0] === "string";
+    if (!isText || STATUSES.includes(term.text.toLowerCase())) return false;
+    const hint = this.ofDiverged(term) ?? ` A status is one of ${STATUSES.join(", ")}.`;
+    const kind = isUnquoted ? "unknown_value" : "no_status";
+    this.note(kind, `'${term.text}' is no status.${hint}`, term);
+    return true;
+  }
+
+  /** Pages show "diverged" in the place of a status. @param {Term} term */
+  ofDiverged(term) {
+    if (term.text.toLowerCase() !== "diverged") return null;
+    const lasts = [...this.table.names].filter((name) => name.endsWith(".last"));
+    /** @param {unknown} value */
+    const isLost = (value) => typeof value === "number" && !Number.isFinite(value);
+    lasts.sort((a, b) => a.length - b.length);
+    const name = lasts.find((each) => this.table.values(each)?.some(isLost));
+    if (!name) return " No last value that this file holds is NaN or infinite.";
+    const column = /^[A-Za-z_][\w.]*$/.test(name) ? name : `\`${name}\``;
+    return ` For the trials that diverged, write ${column} in [nan, inf, -inf].`;
   }
 
   /** @param {Operand} operand @param {Term} term */

@@ -53,7 +53,9 @@ export function Interval({ mean, low, high, from, to, text, marks = [] }) {
 function scoreCells(row, from, to) {
   const { mean, std, ci_low, ci_high } = row.texts;
   const interval = row.ci_low === null ? "–" : `${ci_low} to ${ci_high}`;
-  const lost = LEFT_OUT.filter((key) => row[key]).map((key) => `${row[key]} ${key}`);
+  const lost = LEFT_OUT.filter((key) => row[key]).map(
+    (key) => `${row[key]} ${key === "failed" && row.has_dead ? "failed or dead" : key}`,
+  );
   const text = row.ci_low === null ? "No interval from one seed" : `95% interval: ${interval}`;
   const ends = { mean: row.mean, low: row.ci_low, high: row.ci_high };
   return [

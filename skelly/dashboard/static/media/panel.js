@@ -165,23 +165,25 @@ function LeftOut({ found: { steps_logged: logged = 0, trials_left_out: trials = 
   return h(Notice, { kind: "left-out" }, words, h("code", null, "skelly ui"), ".");
 }
 
-/** Lead to the best of the trials that have what no drawn one has. @param {MediaName} props */
-function Elsewhere({ name, kind }) {
+/** Say how many trials of the list have a name and are not drawn, and lead to them.
+ * @param {MediaName & {shown: Shown[], isVisible: boolean}} props */
+function Elsewhere({ name, kind, shown, isVisible }) {
   const { page } = useAddress();
   const { trials } = useStudy();
-  const isOwn = page === "trial" || page === "compare";
-  const having = new Set(useAnswer("media_trials", isOwn ? null : { name, kind }).value?.trials);
-  const ids = trials.map((trial) => trial.trial_id).filter((id) => having.has(id));
-  const onClick = () => update({ selected: ids.slice(0, SIDE_BY_SIDE).join(",") }, { step: true });
-  const some = ids.length > SIDE_BY_SIDE ? `the first ${SIDE_BY_SIDE}` : "them";
+  const drawn = new Set(useShownTrials().map(({ id }) => id));
+  const others = trials.map((trial) => trial.trial_id).filter((id) => !drawn.has(id));
+  const isAsked = isVisible && others.length > 0 && page !== "trial" && page !== "compare";
+  const having = new Set(useAnswer("media_trials", isAsked ? { name, kind } : null).value?.trials);
+  const ids = others.filter((id) => having.has(id));
+  if (!ids.length) return null;
+  const chosen = [...shown.map(({ id }) => id), ...ids.slice(0, SIDE_BY_SIDE)];
+  const onClick = () => update({ selected: chosen.join(",") }, { step: true });
+  const some = ids.length > SIDE_BY_SIDE ? `the next ${SIDE_BY_SIDE}` : "them";
   return h(
     "p",
-    { class: "muted" },
-    "No trial that is drawn has it. ",
-    ids.length > 0 && [
-      `It is in ${count(ids.length, "other trial")}. `,
-      h("button", { type: "button", class: "small", onClick }, `Select ${ids[1] ? some : "it"}`),
-    ],
+    { class: "muted media-elsewhere", "data-kind": "undrawn-media" },
+    `This shows ${shown.length} of the ${count(shown.length + ids.length, "trial")} with it. `,
+    h("button", { type: "button", class: "small", onClick }, `Add ${ids[1] ? some : "the other"}`),
   );
 }
 
@@ -210,7 +212,7 @@ function Panel({ name, kind, actions }) {
         : h(SideBySide, { media: { name, kind }, total: found.total, ...shared });
     }
     const isEmpty = found && !found.steps_logged && !found.trials_left_out;
-    return [head(null), isEmpty && h(Elsewhere, { name, kind })];
+    return [head(null), isEmpty && h("p", { class: "muted" }, "No trial that is drawn has it.")];
   };
   const isNarrow = found?.constants || (drawn.length === 1 && kind !== "table" && kind !== "text");
   return h(
@@ -222,6 +224,7 @@ function Panel({ name, kind, actions }) {
       "data-media": kind,
     },
     body(),
+    found && h(Elsewhere, { name, kind, shown: trials, isVisible }),
     found && h(LeftOut, { found, kept: steps.length }),
   );
 }

@@ -1,6 +1,6 @@
 // Places the values of one parameter, or the scores, between 0 and 1, and turns places into values.
 import { linearTicks } from "#charts/ticks.js";
-import { digitsToTellApart, format, naturally, setting } from "#core/format.js";
+import { digitsToTellApart, naturally, setting } from "#core/format.js";
 
 const LOG_RATIO = 50;
 // Beside a zero, smaller ratios than that already put the lowest two values on top of each other.
@@ -111,7 +111,10 @@ function numeric(numbers, foot, setsZeroApart) {
     sorted.length <= 8 && isRoomy ? sorted : (isLog ? decadeTicks : evenTicks)(low, high);
   const marks = hasZero ? [0, ...spaced] : spaced;
   const digits = digitsToTellApart(marks);
-  const ticks = marks.map((value) => ({ label: format(value, digits), position: position(value) }));
+  const ticks = marks.map((value) => ({
+    label: setting(value, digits),
+    position: position(value),
+  }));
   if (foot !== undefined) ticks.push({ label: foot, position: 0 });
   return { isLog, ticks, position, range };
 }

@@ -2,7 +2,7 @@
 import { Fragment, h } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import { Link, update, useAddress } from "#core/address.js";
-import { count, format, label, settingDigits } from "#core/format.js";
+import { count, label, setting, settingDigits } from "#core/format.js";
 import { own } from "#core/json.js";
 import { useStudy } from "#core/study.js";
 import { FilterBox } from "#filter/box.js";
@@ -26,7 +26,7 @@ function axisOf(name, title, values) {
   const digits = settingDigits(values);
   /** @param {number} at */
   const textAt = (at) =>
-    Number.isFinite(values[at]) ? format(values[at], digits) : nameOf(values[at]);
+    Number.isFinite(values[at]) ? setting(values[at], digits) : nameOf(values[at]);
   return { ...scale, name, values, textAt, title: scale.isLog ? `${title} (log)` : title };
 }
 

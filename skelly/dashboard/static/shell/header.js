@@ -24,6 +24,7 @@ export function useKeptView() {
  */
 export function Header({ page, slot }) {
   const kept = useKeptView();
+  const ticked = useAddress().selected?.split(",") ?? [];
   const folder = about.folder ?? null;
   return h(
     "header",
@@ -46,7 +47,8 @@ export function Header({ page, slot }) {
       { "aria-label": "Pages" },
       page &&
         Object.entries(TABS).map(([name, title]) => {
-          const to = name === page ? {} : { page: name, trial: null, a: null, b: null };
+          const [a = null, b = null] = name === "compare" && ticked.length === 2 ? ticked : [];
+          const to = name === page ? {} : { page: name, trial: null, a, b };
           return h(
             Link,
             { to, key: name, "aria-current": name === page ? "page" : undefined },

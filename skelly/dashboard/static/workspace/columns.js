@@ -13,6 +13,7 @@ import { askingForChanges } from "#workspace/changes.js";
  * @property {string} key As `param:lr`, `last:val_acc` or `trial:status`.
  * @property {string} title
  * @property {string} [detail]
+ * @property {string} [groupDetail] What the rows of groups hold in its place.
  * @property {(trial: Trial, cells: Cells) => unknown} value
  * @property {(trial: Trial) => string} [text] If it is not the value's.
  * @property {boolean} [isStatistic] Whether its values must be asked for.
@@ -43,6 +44,12 @@ export function scoreOf(trial, { score, last, mode, guide }) {
 export function scoreDetail({ guide, mode }) {
   if (guide) return `at the best ${guide}`;
   return mode ? { min: "lowest", max: "highest" }[mode] : "last";
+}
+
+/** @param {Study} study */
+function groupDetail({ groups, criterion, metric }) {
+  if (!groups || !criterion) return undefined;
+  return `groups: mean${` ${criterion} `.replace(` ${metric} `, " ").trimEnd()}`;
 }
 
 /** @param {Study} study @returns {Column[]} */
@@ -77,7 +84,12 @@ function builtIn(study) {
   const score = { key: SCORE, title: study.metric, detail: scoreDetail(study), isMeasured: true };
   return [
     ...columns,
-    { ...score, value: (t) => scoreOf(t, study), descends: study.mode !== "min" },
+    {
+      ...score,
+      groupDetail: groupDetail(study),
+      value: (t) => scoreOf(t, study),
+      descends: study.mode !== "min",
+    },
   ];
 }
 

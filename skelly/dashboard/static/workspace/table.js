@@ -45,7 +45,10 @@ function layOut(columns, trials, cells) {
     return {
       column,
       title: titles[i],
-      width: Math.max(letters, column.detail?.length ?? 0) * PIXELS.letter + PIXELS.padding,
+      width:
+        Math.max(letters, column.detail?.length ?? 0, column.groupDetail?.length ?? 0) *
+          PIXELS.letter +
+        PIXELS.padding,
       short: new Map(shorten(texts, WIDEST).map((text, at) => [texts[at], text])),
       isNumeric: column.isMeasured || sample.some((trial) => isNumber(column.value(trial, cells))),
     };
@@ -76,6 +79,7 @@ function heading(laid, listing) {
       },
       h("span", null, title),
       column.detail && h("small", null, column.detail),
+      column.groupDetail && h("small", null, column.groupDetail),
     ),
   );
 }
