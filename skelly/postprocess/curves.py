@@ -7,15 +7,16 @@ together.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skelly.folder.forks import Parent
-from skelly.folder.history import reopened_metrics
+from skelly.folder.history import RowHistory
+from skelly.folder.journal import rows_after
 from skelly.folder.project_dir import ProjectDir
 from skelly.index.arrays import read_series
 from skelly.index.queries import Reader
@@ -33,6 +34,15 @@ _LARGEST = 1e150
 # An ancestor's rows are numbered this far below those of the trial that forked from it.
 _GENERATION = 2**32
 _BLOCK = 32
+# Fewer rows before an axis' first value may be only a validation before training.
+_ROWS_OF_TRAINING = 5
+_ALIKE = 1.5
+
+# What a chart must say of a line, since it may mislead: iterations go back over each other; its
+# values may be a step of the axis early; it follows an axis that goes back; it averages the passes.
+Doubt = Literal["folded", "early", "turns", "passes"]
+# Whether an axis is logged before or with the values that it counts, after them, or either.
+Timing = Literal["leads", "trails", "unknown"]
 
 
 class Limits(NamedTuple):
@@ -115,7 +125,7 @@ class Branch(NamedTuple):
 
     Attributes:
         ancestors: Each with the iteration at which it was left, the root first.
-        project: Where to see which metrics `reopen` logged.
+        project: Where to see which rows `reopen` logged.
     """
 
     reader: Reader
@@ -130,8 +140,6 @@ class Branch(NamedTuple):
             as_axis: Whether to keep all that was inherited, for the sake of other metrics' rows.
         """
         series = self._read(self.trial_id, name)
-        if not (len(series.rows) or as_axis):
-            return series
         for depth, (trial_id, iteration) in enumerate(reversed(self.ancestors), start=1):
             earlier = self._read(trial_id, name)
             is_inherited = earlier.iterations <= iteration
@@ -151,43 +159,101 @@ class Branch(NamedTuple):
         values[(values > _LARGEST) | (values < -_LARGEST)] = np.nan
         return Series(rows.astype(np.int64), iterations, values)
 
-    def logged_later(self) -> set[str]:
-        """Name the metrics that `reopen` logged, whose rows' order says nothing of training."""
-        if self.project is None:
+    def late_rows(self) -> Integers:
+        """Return the rows that `reopen` logged, whose order says nothing of training."""
+        found = [np.empty(0, np.int64)]
+        trials = [self.trial_id, *(ancestor.trial_id for ancestor in reversed(self.ancestors))]
+        for depth, trial_id in enumerate(trials):
+            if late := self._reopened(trial_id):
+                rows, iterations, times = read_series(self.reader, trial_id, TIME)
+                near = np.flatnonzero(np.isin(times, [time for _, time in late]))
+                own = [at for at in near if (iterations[at], times[at]) in late]
+                found.insert(0, rows[own].astype(np.int64) - depth * _GENERATION)
+        return np.concatenate(found)
+
+    def _reopened(self, trial_id: str) -> set[tuple[int, float]]:
+        """Return the iteration and time of each such row, since the index keeps no journal."""
+        trial = self.project and self.project.trial(trial_id)
+        if not (trial and any(journal.is_reopened for journal in trial.journals())):
             return set()
-        trials = [self.trial_id, *(ancestor.trial_id for ancestor in self.ancestors)]
-        return {name for each in trials for name in reopened_metrics(self.project.trial(each))}
+        journals = (each for each in RowHistory.of(trial).to_read if each.is_reopened)
+        rows = (row for journal in journals for row in rows_after(trial.journal(journal), 0))
+        return {(row["iteration"], row["logged_at"]) for row in rows if row}
 
 
 class Axis:
-    """Says where on an x-axis the rows of one trial's metric lie.
+    """Says where on an x-axis the rows of one trial lie.
 
     Args:
         x: "iteration", `TIME` or a metric.
     """
 
-    def __init__(self, branch: Branch, metric: str, x: str) -> None:
+    def __init__(self, branch: Branch, x: str) -> None:
         self._axis = None if x == "iteration" else branch.read(x, as_axis=True)
-        self._is_late = x not in _OF_EVERY_ROW and not branch.logged_later().isdisjoint((metric, x))
+        self._is_metric = x not in _OF_EVERY_ROW
+        self._late = branch.late_rows() if self._is_metric else np.empty(0, np.int64)
 
-    def place(self, series: Series) -> Floats:
-        """Return each row's own value of the axis, or else the last one logged before it.
+    def _of_training(self, series: Series) -> Series:
+        return series.part(~np.isin(series.rows, self._late)) if len(self._late) else series
 
-        That is NaN for a row before the axis' first. Where `reopen` logged either name, "before"
-        goes by iteration.
+    def timing(self, series: Series) -> Timing:
+        """Say when the axis is logged, for the values of a metric that lack it in their rows."""
+        if self._axis is None or not self._is_metric:
+            return "leads"
+        return _timing(self._of_training(self._axis), self._of_training(series))
+
+    def place(self, series: Series, timing: Timing = "leads") -> Floats:
+        """Return each row's own value of the axis, or else the one before it, or the next.
+
+        That is NaN if there is none. A row that `reopen` logged finds it by iteration, as do all
+        rows if only `reopen` logged the axis.
         """
         if (axis := self._axis) is None:
             return series.iterations.astype(float)
         if np.array_equal(axis.rows, series.rows):
             return axis.values
-        rows, values = np.append(axis.rows, 2**62), np.append(axis.values, np.nan)
-        at = axis.rows.searchsorted(series.rows, "right") - 1
-        if not self._is_late:
-            return values[at]
-        ordered = axis.by_iteration()
-        earlier = ordered.iterations.searchsorted(series.iterations, "right") - 1
-        is_own = rows[at] == series.rows
-        return np.where(is_own, values[at], np.append(ordered.values, np.nan)[earlier])
+        training = self._of_training(axis)
+        places = _nearby(training.rows, training.values, series.rows, timing)
+        if not len(self._late):
+            return places
+        ordered = (training if len(training.rows) else axis).by_iteration()
+        is_late = np.isin(series.rows, self._late) | (not len(training.rows))
+        late = series.iterations[is_late]
+        places[is_late] = _nearby(ordered.iterations, ordered.values, late, timing)
+        _, own, theirs = np.intersect1d(series.rows, axis.rows, True, return_indices=True)
+        places[own] = axis.values[theirs]
+        return places
+
+
+def _nearby(keys: Integers, values: Floats, wanted: Integers, timing: Timing) -> Floats:
+    at = keys.searchsorted(wanted) if timing == "trails" else keys.searchsorted(wanted, "right") - 1
+    return np.append(values, np.nan)[at]
+
+
+def _timing(axis: Series, series: Series) -> Timing:
+    """An axis trails if a whole step of it was logged before its first value, and none after."""
+    if not len(axis.rows):
+        return "leads"
+    head = int(series.rows.searchsorted(axis.rows[0]))
+    second = int(series.rows.searchsorted(axis.rows[0], "right"))
+    if second == len(series.rows):
+        return "leads"
+    before = int(axis.rows.searchsorted(series.rows[second], "right")) - 1
+    is_beside = series.iterations[second] == axis.iterations[before]
+    if axis.rows[before] == series.rows[second]:
+        return "leads"
+    if len(axis.rows) == 1:
+        return "unknown" if head > 1 else "leads"
+    lead, gap = axis.rows[0] % _GENERATION, axis.rows[1] - axis.rows[0] - 1
+    between = int(series.rows.searchsorted(axis.rows[1])) - second
+    tail = len(series.rows) - int(series.rows.searchsorted(axis.rows[-1], "right"))
+    if not gap or (is_beside and head < 2 and between < 2):
+        return "leads"
+    is_a_step = gap <= _ALIKE * lead and lead <= _ALIKE * gap
+    is_sure = lead >= _ROWS_OF_TRAINING or series.iterations[second] == axis.iterations[1]
+    if is_a_step and is_sure and tail < head <= _ALIKE * between:
+        return "trails"
+    return "unknown" if is_a_step or head > 1 or (between > 1 and not tail) else "leads"
 
 
 class Points(NamedTuple):
@@ -196,12 +262,21 @@ class Points(NamedTuple):
     Attributes:
         inherited: How many of the first are those of the trials that it forked from.
         pools: Whether neighbours that share an x are drawn as one.
+        is_folded: Whether its iterations go back, so that different moments share an x.
     """
 
     x: Floats
     y: Floats
     inherited: int
     pools: bool
+    timing: Timing = "leads"
+    is_folded: bool = False
+
+    @property
+    def doubts(self) -> set[Doubt]:
+        """What must be said of any line that is made of these."""
+        found: dict[Doubt, bool] = {"folded": self.is_folded, "early": self.timing == "unknown"}
+        return {doubt for doubt, holds in found.items() if holds}
 
     def curve(self, smooth: float = 0.0) -> Curve:
         """Return the line, given the weight that a moving average puts on the past."""
@@ -212,15 +287,40 @@ class Points(NamedTuple):
 def trial_points(branch: Branch, metric: str, x: str = "iteration") -> Points:
     """Return one trial's values along an `Axis`: by iteration, or else in the order logged."""
     series = branch.read(metric)
+    if not len(series.rows):
+        return Points(np.empty(0), series.values, 0, False)
+    is_folded = x == "iteration" and folds(series)
     series = series.by_iteration() if x == "iteration" else series
-    places = Axis(branch, metric, x).place(series) if len(series.rows) else np.empty(0)
+    timing = (axis := Axis(branch, x)).timing(series)
     inherited = int(np.count_nonzero(series.rows < 0)) if branch.ancestors else 0
-    return Points(places, series.values, inherited, x not in _OF_EVERY_ROW)
+    pools = x not in _OF_EVERY_ROW
+    return Points(axis.place(series, timing), series.values, inherited, pools, timing, is_folded)
+
+
+def folds(series: Series) -> bool:
+    """Say whether a metric comes back to an iteration that it had left."""
+    if is_ascending(series.iterations):
+        return False
+    visits = series.iterations[np.append(True, np.diff(series.iterations) != 0)]
+    return len(np.unique(visits)) < len(visits)
+
+
+def turns(x: Floats) -> bool:
+    """Say whether an axis both rises and falls."""
+    if is_ascending(x):
+        return False
+    x = x[~np.isnan(x)]
+    return not (is_ascending(x) or is_ascending(x[::-1]))
 
 
 def trial_curve(branch: Branch, metric: str, x: str = "iteration", smooth: float = 0.0) -> Curve:
     """Return one trial's curve by "iteration", "time" or a metric. It may be empty."""
-    return trial_points(branch, metric, TIME if x == "time" else x).curve(smooth)
+    return trial_points(branch, metric, axis_named(x)).curve(smooth)
+
+
+def axis_named(x: str) -> str:
+    """Return the axis that a value of `--x` stands for."""
+    return TIME if x == "time" else x
 
 
 def smoothed(values: Floats, weight: float) -> Floats:
@@ -270,20 +370,27 @@ def mean_curve(curves: Sequence[Curve]) -> Curve:
     A mean of those that remain would jump as each one ended, though none of them had moved.
     """
     xs = [curve.x[~np.isnan(curve.x)] for curve in curves]
+    shortest, longest = min(xs, key=len), max(xs, key=len)
+    # Where x goes back, as when epochs start again, only the order tells the passes apart.
+    if turns(longest) and all(np.array_equal(x, longest[: len(x)]) for x in xs):
+        return _mean(shortest, (c.y[~np.isnan(c.x)][: len(shortest)] for c in curves))
     others = [x for x in xs[1:] if not np.array_equal(x, xs[0])]
     grid = (
         xs[0] if not others and _is_rising(xs[0]) else np.unique(np.concatenate([xs[0], *others]))
     )
     first, last = max(x.min(initial=np.inf) for x in xs), min(x.max(initial=-np.inf) for x in xs)
     grid = grid[(first <= grid) & (grid <= last)]
-    mean, squares = np.zeros((2, len(grid)))
+    return _mean(grid, (_resampled(curve, grid) for curve in curves))
+
+
+def _mean(grid: Floats, lines: Iterable[Floats]) -> Curve:
+    count, (mean, squares) = 0, np.zeros((2, len(grid)))
     # Welford's update, so that memory does not grow with the number of curves.
-    for count, curve in enumerate(curves, start=1):
-        values = _resampled(curve, grid)
+    for count, values in enumerate(lines, start=1):
         step = values - mean
         mean += step / count
         squares += step * (values - mean)
-    return Curve(grid, mean, np.sqrt(squares / (len(curves) - 1)) if len(curves) > 1 else None)
+    return Curve(grid, mean, np.sqrt(squares / (count - 1)) if count > 1 else None)
 
 
 def _split_at(level: float, along: int, points: Floats) -> Floats:

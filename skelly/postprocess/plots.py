@@ -15,7 +15,16 @@ import numpy as np
 from skelly.base.metric_names import is_timing
 from skelly.errors import SkellyError, UsageError, suggest
 from skelly.index.queries import TrialEntry
-from skelly.postprocess.curves import AXES, OPEN, Curve, Limits
+from skelly.postprocess.curves import (
+    AXES,
+    OPEN,
+    Curve,
+    Doubt,
+    Limits,
+    axis_named,
+    trial_points,
+    turns,
+)
 from skelly.postprocess.findings import Listing, Question
 from skelly.postprocess.grouping import CONFIG, Grouping, column_list
 from skelly.postprocess.seed_means import choose_seeds, mean_of_seeds
@@ -96,6 +105,7 @@ class Chart:
         repeats: How many trials share a seed with another in their mean.
         cut_short: For each mean that ends before its longest seed, where each of the two ends.
             The first is NaN if the seeds never overlap.
+        doubts: What must be said of each curve.
     """
 
     metric: str
@@ -108,6 +118,7 @@ class Chart:
     unfinished: Counter[str] = field(default_factory=Counter)
     repeats: int = 0
     cut_short: list[tuple[float, float]] = field(default_factory=list)
+    doubts: list[set[Doubt]] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -301,13 +312,22 @@ def _chart(
 ) -> Chart:
     chart, gaps, repeats = Chart(metric, []), Counter[str](), 0
     for group in groups:
-        own = {trial.id: view.curve(trial.id, metric, request.x, request.smooth) for trial in group}
-        for each in own.values():
-            gaps.update(_gaps(each, request))
+        own, doubts = dict[str, Curve](), dict[str, set[Doubt]]()
+        for trial in group:
+            # A mean is of what its trials logged, and not of what they have only inherited.
+            if grouping and trial.id not in view.summaries(metric):
+                gaps["is missing"] += 1
+                continue
+            points = trial_points(view.branch(trial.id), metric, axis_named(request.x))
+            own[trial.id], doubts[trial.id] = points.curve(request.smooth), points.doubts
+            gaps.update(_gaps(own[trial.id], request))
+            gaps["is only inherited"] += 0 < points.inherited == len(points.y)
         if grouping is None:
-            [curve] = own.values()
+            [curve], [said] = own.values(), doubts.values()
+            if turns(curve.x):
+                said.add("turns")
         else:
-            placed = [trial for trial in group if not np.isnan(own[trial.id].x).all()]
+            placed = [t for t in group if t.id in own and not np.isnan(own[t.id].x).all()]
             seeds = choose_seeds(placed, view.summaries(metric), grouping.places)
             chart.counts.append(len(seeds.trials))
             chart.left_out.update(seeds.left_out)
@@ -316,6 +336,8 @@ def _chart(
             mean = mean_of_seeds([[own[trial.id] for trial in seed] for seed in seeds.trials])
             chart.cut_short.extend(filter(None, [mean.cut_short]))
             curve = mean.curve
+            said = set(mean.doubts).union(*(doubts[t.id] for seed in seeds.trials for t in seed))
+        chart.doubts.append(said)
         curve = curve.within(request.xlim)
         chart.curves.append(curve.thinned(_MAX_POINTS) if request.x in AXES else curve)
     return replace(chart, gaps=dict(+gaps), repeats=repeats)

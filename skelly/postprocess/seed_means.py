@@ -12,7 +12,7 @@ import numpy as np
 
 from skelly.index.queries import TrialEntry
 from skelly.index.series import Summary
-from skelly.postprocess.curves import Curve, mean_curve
+from skelly.postprocess.curves import Curve, Doubt, mean_curve, turns
 
 
 class Seeds(NamedTuple):
@@ -44,6 +44,7 @@ class GroupMean(NamedTuple):
 
     curve: Curve
     cut_short: tuple[float, float] | None = None
+    doubts: frozenset[Doubt] = frozenset()
 
 
 def flaw(trial: TrialEntry, summary: Summary) -> str | None:
@@ -83,4 +84,13 @@ def mean_of_seeds(seeds: Sequence[Sequence[Curve]]) -> GroupMean:
     mean = mean_curve(curves) if len(curves) > 1 else curves[0]
     longest = max(float(np.nanmax(curve.x)) for same in seeds for curve in same)
     end = float(np.nanmax(mean.x)) if len(mean.x) else math.nan
-    return GroupMean(mean, None if end == longest else (end, longest))
+    cut_short = None if end == longest else (end, longest)
+    turning = [c.x[~np.isnan(c.x)] for same in seeds for c in same if turns(c.x)]
+    if not turning:
+        return GroupMean(mean, cut_short)
+    x, own = max(turning, key=len), mean.x[~np.isnan(mean.x)]
+    placed = (c.x[~np.isnan(c.x)] for same in seeds for c in same)
+    if not all(np.array_equal(each, x[: len(each)]) for each in placed):
+        return GroupMean(mean, cut_short, frozenset(["passes"]))
+    cut_short = None if len(own) == len(x) else (float(own[-1]), float(x[-1]))
+    return GroupMean(mean, cut_short, frozenset(["turns"] if turns(own) else []))

@@ -9,9 +9,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from skelly.base.text import brief, counted, first_few
 from skelly.errors import ErrorKind, UsageError
 from skelly.folder.identity import ParamTable
+from skelly.postprocess.curves import Doubt
 from skelly.postprocess.findings import TrialEntry
 from skelly.postprocess.plots import MAX_MATCHES, Chart, Plot
 from skelly.report.wording import distinct_texts, status_counts, value_text
+
+_DOUBTS: dict[Doubt, str] = {
+    "folded": "Iterations go back, so values from different moments are drawn as one: use --x "
+    "time, or give each row its step",
+    "early": "Values may be one {x} early, if {x} is logged after them: log it in their rows",
+    "turns": "The line goes back where {x} does, in the order logged",
+    "passes": "A mean mixes the passes of {x}, which goes back differently in its seeds: use --x "
+    "iteration",
+}
 
 
 def legend(plot: Plot) -> list[str]:
@@ -42,6 +52,12 @@ def notes(plot: Plot) -> list[str]:
     if request.smooth:
         found.append(f"Smoothed with weight {request.smooth:g}.")
     return found + _chart_notes(plot)
+
+
+def doubt_notes(chart: Chart, x: str) -> list[str]:
+    """Say how a chart's curves may mislead."""
+    found = set[Doubt]().union(*chart.doubts[: len(chart.curves)])
+    return [text.format(x=x) for doubt, text in _DOUBTS.items() if doubt in found]
 
 
 def task_text(chart: Chart) -> str:
@@ -192,7 +208,7 @@ def _chart_notes(plot: Plot) -> list[str]:
             f"{chart.metric} {gap} in {counted(count, 'trial')}{task}."
             for gap, count in chart.gaps.items()
         ]
-        for note in _mean_notes(chart, plot.request.x):
+        for note in [*doubt_notes(chart, plot.request.x), *_mean_notes(chart, plot.request.x)]:
             place = chart.metric + task if has_metrics else task_text(chart)
             places.setdefault(note, []).append(place)
     for note, where in places.items():

@@ -260,3 +260,11 @@ def test_labels_and_limits_hold_in_the_terminal_and_in_a_file(command, study):
     drawn = set(re.findall(">([^<]*)</text>", Path("a.svg").read_text(encoding="utf-8")))
     assert {*texts.values(), "A", "$B", "4.0", "0.4"} <= drawn
     assert "0.3" not in drawn
+
+
+def test_iterations_that_go_back_are_noted_with_the_way_out(command):
+    with skelly.trial("proj"):
+        for step in [0, 1, 2] * 2:
+            skelly.metric(iteration=step, loss=1.0)
+    assert "--x time" in command("plot", "proj").prose
+    assert "--x time" not in command("plot", "proj", "--x", "time").prose

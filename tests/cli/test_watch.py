@@ -117,3 +117,15 @@ def test_a_signal_restores_the_terminal(terminal, number, code):
     terminal.shows(LEAVES_THE_SCREEN)
     assert terminal.process.wait(30) == code
     assert terminal.is_restored()
+
+
+@pytest.mark.parametrize("height", [16, 40])
+def test_it_warns_of_iterations_that_go_back(command, monkeypatch, height):
+    monkeypatch.setenv("LINES", str(height))
+    with skelly.trial("proj"):
+        for step in [0, 1, 2] * 2:
+            skelly.metric(iteration=step, loss=1.0)
+    result = command("watch")
+    assert "--x time" in result.prose
+    assert "loss by iteration" in result.lines
+    assert len(result.lines) <= height

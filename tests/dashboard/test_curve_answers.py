@@ -45,12 +45,39 @@ def test_the_plot_and_the_server_draw_each_curve(name):
     case = CURVES[name]
     record(case)
     request = PlotRequest(["loss"], by=["config"], x=case.x, smooth=case.smooth)
-    [curve] = read(lambda view: read_plot(view, request)).charts[0].curves
+    [chart] = read(lambda view: read_plot(view, request)).charts
+    [curve] = chart.curves
+    assert chart.doubts == [set(case.doubts)]
     np.testing.assert_allclose(by_x(curve.x, curve.y, curve.spread), case.points)
     ids = read(lambda view: [trial.id for trial in view.trials])
     settings = {"x": case.x.replace("time", "logged_at"), "smooth": case.smooth}
     for is_group in {True, len(ids) > 1}:
-        np.testing.assert_allclose(drawn(line(ids, is_group=is_group, **settings)), case.points)
+        found = line(ids, is_group=is_group, **settings)
+        np.testing.assert_allclose(drawn(found), case.points)
+        assert found["doubts"] == list(case.doubts)
+
+
+def test_a_fork_draws_a_metric_that_it_has_only_inherited_but_gives_it_to_no_mean():
+    with skelly.trial("proj") as parent:
+        for step in range(5):
+            skelly.metric(iteration=step, loss=1.0, rare=step)
+        (weights := parent.dir / "weights.bin").write_bytes(b"0")
+        parent.save_checkpoint(weights, iteration=2)
+        skelly.metric(iteration=5, test_acc=0.9)
+    with skelly.trial("proj", fork=parent.id) as fork:
+        skelly.metric(iteration=skelly.restore_checkpoint(lambda path: None), loss=0.5)
+    found = line([fork.id], "rare")
+    assert (drawn(found)[:, 1].tolist(), found["inherited"]) == ([0, 1, 2], [0, 3])
+    for metric, is_group in [("rare", True), ("test_acc", False)]:
+        lines = [{"key": "line", "trials": [fork.id], "isGroup": is_group}]
+        query = Query({"metrics": [metric], "lines": lines})
+        assert not read(lambda view, query=query: curves.curves(view, query))["curves"]
+
+    [chart] = read(lambda v: read_plot(v, PlotRequest(["rare"], references=[fork.id]))).charts
+    assert (chart.curves[0].y.tolist(), chart.gaps) == ([0, 1, 2], {"is only inherited": 1})
+    file = read(lambda view: curves.snapshot(view, Question("loss"), 10**6))
+    [stored] = [trial["curves"] for trial in file["trials"] if trial["id"] == fork.id]
+    assert {c["name"]: "isInherited" in c for c in stored} == {"loss": False, "rare": True}
 
 
 def test_a_score_that_was_added_later_is_placed_by_its_iteration():

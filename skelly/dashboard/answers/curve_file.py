@@ -13,10 +13,11 @@ import numpy as np
 from skelly.base.text import counted
 from skelly.dashboard import data
 from skelly.dashboard.answers.curve_lines import alerts_of, branch_of, fork_mark, stretches_document
+from skelly.dashboard.answers.room import best_first
 from skelly.errors import SkellyError
 from skelly.index.queries import TrialEntry
 from skelly.index.series import Summary
-from skelly.postprocess.curves import TIME, Axis, Floats, Integers, Series, is_ascending
+from skelly.postprocess.curves import TIME, Axis, Floats, Integers, Series, folds, is_ascending
 from skelly.postprocess.findings import Question
 from skelly.postprocess.seed_means import flaw
 from skelly.postprocess.stretches import stretches_of
@@ -32,20 +33,28 @@ _LEAST_BYTES, _MOST_BYTES = 1600, 120_000
 
 def snapshot(view: View, question: Question, room: int) -> Document:
     """Store the ranking metric of every trial, and then the rest, the best trials first."""
-    metric, trials = None, list(view.trials)[::-1]
-    with contextlib.suppress(SkellyError):  # With nothing to rank by, the newest come first.
-        metric = view.choose_metric(question.metric)[0]
-        ranked = [entry.trial for entry in view.rank(metric, question.mode).entries]
-        trials = list({trial.id: trial for trial in (*ranked, *trials)}.values())
+    metric, trials = None, best_first(view, question)
+    with contextlib.suppress(SkellyError):  # There may be nothing to rank by.
+        metric = view.criterion(question).metric
+    trials = list({trial.id: trial for trial in (*trials, *reversed(view.trials))}.values())
     file = _File(view, question, room)
     first = view.summaries(metric) if metric else {}
     share = _RANKING_METRIC_SHARE if len(view.metric_names) > 1 else 1
-    whole = file.fill(trials, lambda key: [first[key]] if key in first else [], room * share)
 
-    def others(trial_id: str) -> list[Summary]:
-        found = view.reader.trial_summaries(trial_id).values()
-        return [each for each in found if each.name != metric and each.last is not None]
+    def sources(trial: TrialEntry) -> list[str]:
+        """A fork also draws the metrics that it has only inherited."""
+        return [trial.id, *(each.trial_id for each in branch_of(view, trial).ancestors)]
 
+    def ranking(trial: TrialEntry) -> list[Summary]:
+        return [first[key] for key in sources(trial) if key in first][:1]
+
+    def others(trial: TrialEntry) -> list[Summary]:
+        found: dict[str, Summary] = {}
+        for key in sources(trial):
+            found = found | view.reader.trial_summaries(key) | found
+        return [each for each in found.values() if each.name != metric and each.last is not None]
+
+    whole = file.fill(trials, ranking, room * share)
     if len(view.metric_names) > bool(metric):
         whole &= file.fill(trials, others, file.room)
     stored = [each | {"isComplete": key in whole} for key, each in file.trials.items()]
@@ -75,7 +84,10 @@ class _File:
         self._place_numbers: dict[bytes, int] = {}
 
     def fill(
-        self, trials: Sequence[TrialEntry], metrics: Callable[[str], list[Summary]], room: float
+        self,
+        trials: Sequence[TrialEntry],
+        metrics: Callable[[TrialEntry], list[Summary]],
+        room: float,
     ) -> set[str]:
         """Share out some room, and return the trials all of whose `metrics` got some."""
         floor, done = max(self.room - room, 0), set()
@@ -85,7 +97,7 @@ class _File:
             if self.room <= floor:
                 break
             share, left = (self.room - floor) * weight / left, left - weight
-            summaries = metrics(trial.id)
+            summaries = metrics(trial)
             allowance = _allowance([each.numbers for each in summaries], share)
             if self._add(trial, summaries, allowance, floor):
                 done.add(trial.id)
@@ -95,7 +107,7 @@ class _File:
         self, trial: TrialEntry, summaries: list[Summary], allowance: int, floor: float
     ) -> bool:
         branch = branch_of(self._view, trial)
-        clock, late = Axis(branch, TIME, TIME), branch.logged_later()
+        clock, late = Axis(branch, TIME), branch.late_rows()
         if trial.id not in self.trials:
             marks, rows = alerts_of(self._view, trial)
             self.trials[trial.id] = self._spend(
@@ -107,20 +119,25 @@ class _File:
                     "alerts": marks,
                     "alertPlace": self._place(rows, clock.place(rows)) if marks else None,
                     "fork": fork_mark(branch) if branch.ancestors else None,
+                    "late": _edges(late),
                     "curves": [],
                 }
             )
         for summary in summaries:
             if self.room <= floor:
                 return False
-            series = branch.read(summary.name)
+            if not len((series := branch.read(summary.name)).rows):
+                continue
             curve = self._curve(series, clock, allowance)
             axis = branch.read(summary.name, as_axis=True) if branch.ancestors else series
             if "stretches" in curve or len(axis.rows) != len(series.rows):
-                curve["steps"] = _steps(axis, allowance)
+                curve["steps"] = _steps(axis, late, allowance)
             curve |= {"name": summary.name, "flaw": flaw(trial, summary)}
-            curve |= {"isLate": True} if summary.name in late else {}
-            curve |= {"only": summary.last} if len(series.rows) == 1 else {}
+            is_inherited = bool(series.rows[-1] < 0)
+            curve |= {"isInherited": True} if is_inherited else {}
+            curve |= {"isFolded": True} if folds(series) else {}
+            if len(series.rows) == 1:
+                curve["only"] = float(series.values[0]) if is_inherited else summary.last
             self.trials[trial.id]["curves"].append(self._spend(curve))
         return True
 
@@ -163,9 +180,21 @@ def _allowance(lengths: list[int], share: float) -> int:
     return int(min(max(level, _LEAST_BYTES), _MOST_BYTES))
 
 
-def _steps(series: Series, allowance: int) -> Document | None:
-    """Return where a metric changes, if that is seldom. That is all that an axis needs."""
-    changes = series.part(np.flatnonzero(np.diff(series.values, prepend=np.nan)))
+def _edges(rows: Integers) -> list[int]:
+    """Return where each run of ascending rows starts, and the row after its end."""
+    return [int(edge) for edge in np.setxor1d(rows, rows + 1)]
+
+
+def _steps(series: Series, late: Integers, allowance: int) -> Document | None:
+    """Return the rows that an axis needs, if it seldom changes: those around each change."""
+    is_kept = np.isin(series.rows, late)
+    training = np.flatnonzero(~is_kept)
+    starts = np.flatnonzero(np.diff(series.values[training], prepend=np.nan))
+    # The first two rows say when it is logged, and one that may trail needs each run's end too.
+    is_dense = len(training) > 1 and np.diff(series.rows[training[:2]])[0] == 1
+    around = starts if is_dense else np.append(starts, starts - 1)
+    is_kept[np.concatenate([training[:2], training[-1:], training[around]])] = True
+    changes = series.part(is_kept)
     if len(changes.rows) * _BYTES_PER_VALUE > 2 * allowance:
         return None
     return {"values": changes.values} | {

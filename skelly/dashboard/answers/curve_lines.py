@@ -19,11 +19,13 @@ from skelly.postprocess.curves import (
     Limits,
     Points,
     Series,
+    Timing,
     is_ascending,
     smoothed,
     trial_points,
+    turns,
 )
-from skelly.postprocess.seed_means import choose_seeds, mean_of_seeds
+from skelly.postprocess.seed_means import GroupMean, choose_seeds, mean_of_seeds
 from skelly.postprocess.stretches import Stretches, stretches_of
 from skelly.postprocess.view import View
 from skelly.report.documents import Document
@@ -55,19 +57,25 @@ def branch_of(view: View, trial: TrialEntry) -> Branch:
 
 
 def trial_line(view: View, trial: TrialEntry, wanted: Wanted) -> Document:
-    """Return the line of a trial that logged the metric."""
+    """Return the line of a trial that logged the metric or may have inherited it, or else {}."""
     branch = branch_of(view, trial)
-    x, y, inherited, pools = trial_points(branch, wanted.metric, wanted.x)
+    points = trial_points(branch, wanted.metric, wanted.x)
+    x, y, inherited, pools, timing, _ = points
+    if not len(y):
+        return {}
     columns = {"smoothed": smoothed(y, wanted.smooth)} if wanted.smooth else {}
     stretches = stretches_of(
         x, y, wanted.points, wanted.span, columns=columns, inherited=inherited, pools=pools
     )
     line: Document = stretches_document(stretches)
     line["unplaced"] = int(np.isnan(x).sum())
-    line["marks"] = _alert_marks(view, trial, branch, wanted)
+    line["doubts"] = sorted({*points.doubts, *["turns"] * turns(x)})
+    line["marks"] = _alert_marks(view, trial, branch, wanted, timing)
     if inherited and not np.isnan(x[inherited - 1]):
         line["marks"].append(fork_mark(branch) | {"x": float(x[inherited - 1])})
-    if len(y) == 1:
+    if len(y) == inherited == 1:
+        line["only"] = {"value": float(y[0]), "isInherited": True}
+    elif len(y) == 1:
         last = view.summaries(wanted.metric)[trial.id].last  # Unlike `y`, it keeps an infinity.
         line["only"] = {"value": np.nan if last is None else last}
     return line
@@ -84,17 +92,17 @@ def group_line(
         # Seeds mostly have the same x, which then takes memory once.
         shared = shared if np.array_equal(shared, own.x) else own.x
         points[trial.id] = own._replace(x=shared)
-        marks += _alert_marks(view, trial, branch, wanted)
+        marks += _alert_marks(view, trial, branch, wanted, own.timing)
     # Final scores have a mean wherever each was logged.
     is_single = all(len(own.y) == 1 for own in points.values())
     placed = [trial for trial in trials if not np.isnan(points[trial.id].x).all()]
     summaries = view.summaries(wanted.metric)
     seeds = choose_seeds(placed, summaries, places)
 
-    def mean(smooth: float) -> tuple[Curve, tuple[float, float] | None]:
+    def mean(smooth: float) -> GroupMean:
         return mean_of_seeds([[points[t.id].curve(smooth) for t in same] for same in seeds.trials])
 
-    raw, cut_short = mean(0)
+    raw, cut_short, doubts = mean(0)
     columns = {"spread": raw.spread}
     if wanted.smooth:
         smooth = mean(wanted.smooth)[0]
@@ -103,6 +111,7 @@ def group_line(
     line = stretches_document(stretches_of(raw.x, raw.y, wanted.points, wanted.span, columns=given))
     line |= {
         "unplaced": sum(int(np.isnan(own.x).sum()) for own in points.values()),
+        "doubts": sorted(doubts.union(*(points[t.id].doubts for s in seeds.trials for t in s))),
         "marks": marks,
         "seeds": len(seeds.trials),
         "leftOut": dict(seeds.left_out),
@@ -118,14 +127,15 @@ def group_line(
     return line
 
 
-def band_stretches(view: View, trial: TrialEntry, wanted: Wanted) -> Stretches:
+def band_stretches(view: View, trial: TrialEntry, wanted: Wanted) -> tuple[Stretches, set[str]]:
     """Return what one trial gives to the band of the others: its smoothed values, along x."""
-    x, y, _, pools = trial_points(branch_of(view, trial), wanted.metric, wanted.x)
-    y = smoothed(y, wanted.smooth)
+    points = trial_points(branch_of(view, trial), wanted.metric, wanted.x)
+    x, y = points.x, smoothed(points.y, wanted.smooth)
     if not is_ascending(x):
         order = np.argsort(x, kind="stable")
         x, y = x[order], y[order]
-    return stretches_of(x, y, wanted.points, wanted.span, pools=pools)
+    doubts = {*points.doubts, *["passes"] * turns(points.x)}
+    return stretches_of(x, y, wanted.points, wanted.span, pools=points.pools), doubts
 
 
 def stretches_document(stretches: Stretches) -> Document:
@@ -135,7 +145,7 @@ def stretches_document(stretches: Stretches) -> Document:
         names = ["last", "count", "low", "high", *["gaps"] * bool(stretches.gaps.any())]
         columns |= {name: getattr(stretches, name) for name in names}
     inherited = [int(stretches.inherited.start), int(stretches.inherited.stop)]
-    return {"stretches": columns, "inherited": inherited, "turns": stretches.turns}
+    return {"stretches": columns, "inherited": inherited}
 
 
 def fork_mark(branch: Branch) -> Document:
@@ -160,7 +170,9 @@ def alerts_of(view: View, trial: TrialEntry) -> tuple[list[Document], Series]:
     return marks, Series(numbers, iterations, np.zeros(len(rows)))
 
 
-def _alert_marks(view: View, trial: TrialEntry, branch: Branch, wanted: Wanted) -> list[Document]:
+def _alert_marks(
+    view: View, trial: TrialEntry, branch: Branch, wanted: Wanted, timing: Timing
+) -> list[Document]:
     marks, rows = alerts_of(view, trial)
-    places = Axis(branch, wanted.x, wanted.x).place(rows).tolist() if marks else []
+    places = Axis(branch, wanted.x).place(rows, timing).tolist() if marks else []
     return [mark | {"x": x} for mark, x in zip(marks, places, strict=True) if not np.isnan(x)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence, Sized
 
 from skelly.dashboard.answers.curve_file import snapshot
 from skelly.dashboard.answers.curve_lines import Wanted, band_stretches, group_line, trial_line
@@ -25,15 +25,17 @@ _CACHE_BYTES = 32 * 2**20
 _BYTES_EACH, _BYTES_PER_STRETCH = 3000, 80
 
 _lines = RecentCache[Document](
-    _CACHE_BYTES, lambda line: _BYTES_EACH + _BYTES_PER_STRETCH * len(line["stretches"]["first"])
+    _CACHE_BYTES, lambda line: _size(line["stretches"]["first"] if line else ())
 )
-_band_parts = RecentCache[Stretches](
-    _CACHE_BYTES, lambda stretches: _BYTES_EACH + _BYTES_PER_STRETCH * len(stretches.first)
-)
+_band_parts = RecentCache[tuple[Stretches, set[str]]](_CACHE_BYTES, lambda p: _size(p[0].first))
+
+
+def _size(stretches: Sized) -> int:
+    return _BYTES_EACH + _BYTES_PER_STRETCH * len(stretches)
 
 
 def curves(view: View, query: Query) -> Document:
-    """Return each line of each metric. A line that never logged one has none for it."""
+    """Return each line of each metric, if it logged or inherited that metric."""
     trials = _Trials(view)
 
     @functools.cache
@@ -41,9 +43,11 @@ def curves(view: View, query: Query) -> Document:
         return view.grouping(Question(metric, ignore=query.each("ignore", str) or None)).places
 
     def line_of(asked: Query, wanted: Wanted) -> Document | None:
-        if not (own := trials.that_logged(wanted.metric, asked.each("trials", str))):
+        is_group = asked.get("isGroup", bool)
+        ids = asked.each("trials", str)
+        if not (own := trials.that_logged(wanted.metric, ids, or_forks=not is_group)):
             return None
-        if not asked.get("isGroup", bool):
+        if not is_group:
             return _lines.get(trials.key(own, wanted), lambda: trial_line(view, own[0], wanted))
         seeds = places(wanted.metric)
         key = trials.key(own, wanted, *(seeds[trial.id] for trial in own))
@@ -62,15 +66,16 @@ def curves(view: View, query: Query) -> Document:
 def band(view: View, query: Query) -> Document:
     """Return the quartiles of some trials, and how many of them have a curve."""
     trials, wanted = _Trials(view), _wanted(query, query.need("metric", str))
-    parts = [
+    found = [
         _band_parts.get(
             trials.key([trial], wanted), functools.partial(band_stretches, view, trial, wanted)
         )
         for trial in trials.that_logged(wanted.metric, query.each("trials", str))
     ]
-    parts = [part for part in parts if len(part.first)]
+    parts = [part for part, _ in found if len(part.first)]
     quartiles = quartiles_of(parts, wanted.points, wanted.span)._asdict() if parts else None
-    return {"trials": len(parts), "quartiles": quartiles}
+    doubts = sorted({doubt for _, own in found for doubt in own})
+    return {"trials": len(parts), "quartiles": quartiles, "doubts": doubts}
 
 
 def _wanted(query: Query, metric: str) -> Wanted:
@@ -91,10 +96,13 @@ class _Trials:
         self._view, self._stamps = view, stamps_in(view.reader)
         self._by_id = {trial.id: trial for trial in view.trials}
 
-    def that_logged(self, metric: str, ids: Sequence[str]) -> list[TrialEntry]:
+    def that_logged(
+        self, metric: str, ids: Sequence[str], *, or_forks: bool = False
+    ) -> list[TrialEntry]:
         """Return them by start time, as a plot has them. A page may name one that has gone."""
-        wanted = set(ids) & self._view.summaries(metric).keys()
-        return [trial for trial in self._view.trials if trial.id in wanted]
+        wanted, logged = set(ids), self._view.summaries(metric)
+        named = (trial for trial in self._view.trials if trial.id in wanted)
+        return [trial for trial in named if trial.id in logged or (or_forks and trial.parent)]
 
     def key(self, trials: Sequence[TrialEntry], *settings: Hashable) -> Hashable | None:
         """Return what changes whenever their curves may, or None while one is half indexed."""

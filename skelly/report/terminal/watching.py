@@ -8,6 +8,7 @@ from dataclasses import replace
 from skelly.folder.identity import ParamTable
 from skelly.postprocess.findings import TrialEntry
 from skelly.postprocess.plots import DEFAULT_CURVES, PlotRequest, Watched
+from skelly.report.caption import doubt_notes
 from skelly.report.terminal import listing
 from skelly.report.terminal.plot import MIN_CHART_HEIGHT, chart_lines, colour, mark
 from skelly.report.terminal.screen import Line, Screen
@@ -18,6 +19,7 @@ from skelly.report.wording import path_text
 _TABLE_FRAME_HEIGHT = 4
 _MIN_ROWS = 3
 _MAX_ALERTS = 3
+_LINES_FOR_NOTES = 2
 
 
 def frame_lines(screen: Screen, watched: Watched, request: PlotRequest, height: int) -> list[Line]:
@@ -47,7 +49,12 @@ def frame_lines(screen: Screen, watched: Watched, request: PlotRequest, height: 
         each = (height - len(lines)) // len(charts)
         for chart in charts:
             of_shown = replace(chart, curves=chart.curves[:drawn])
-            lines += chart_lines(screen, of_shown, each, request.x_label, request.log)
+            said = " ".join(f"{note}." for note in doubt_notes(of_shown, request.x))
+            notes = screen.prose(said, "dim") if said else []
+            # In a window with no room for both, the warning matters more than the picture.
+            if (left := each - len(notes)) >= MIN_CHART_HEIGHT - _LINES_FOR_NOTES:
+                lines += chart_lines(screen, of_shown, left, request.x_label, request.log)
+            lines += notes[:each]
     return lines
 
 

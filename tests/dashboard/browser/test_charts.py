@@ -393,10 +393,56 @@ def test_a_file_draws_each_curve(tab, name):
         np.testing.assert_allclose([(0, float(value), float(spread))], case.points, rtol=1e-3)
         return
     names = ["first", "smoothed", "sd smoothed"] if case.smooth else ["first", "mean", "sd"]
-    steps = walk(found, len(case.points), case.x.replace("time", "time (s)"))
-    points = [[line[name] for name in names if name in line] for [line] in map(dict.values, steps)]
+    steps = walk(
+        found, len({point[0] for point in case.points}), case.x.replace("time", "time (s)")
+    )
+    points = [[line[n] for n in names if n in line] for step in steps for line in step.values()]
+    for doubt in ("folded", "early", "turns", "passes"):
+        expect(note(found, doubt)).to_have_count(int(doubt in case.doubts))
     np.testing.assert_allclose(points, case.points, rtol=1e-5)
     assert int(found.get_attribute("data-points")) == sum(not math.isnan(p[1]) for p in points)
+
+
+def test_a_file_marks_the_numbers_that_it_estimates(tab):
+    with skelly.trial("proj") as trial:
+        for step in range(6000):
+            trial.metric(loss=1.0, seen=step**1.5, epoch=step // 37)
+            if step % 2000 == 1999:
+                trial.metric(iteration=step, score=step)
+    address = write_html(skelly.Project("proj"), "report.html").as_uri()
+    for metric, x, is_x in [("score", "seen", True), ("loss", "epoch", False)]:
+        page = tab(address, urlencode({"metric": "loss", "x": x}))
+        chart(page, metric).locator(".chart-axes").press("Home")
+        (where, *_), (_, *cells) = page.evaluate(TABLE)
+        assert ("≈" in where, {"≈" in cell for cell in cells}) == (is_x, {not is_x})
+
+
+def test_nothing_of_a_chart_is_out_of_sight(tab, opened):
+    ids = []
+    for level in range(9):
+        with skelly.trial("proj", {"level": level}) as trial:
+            for step in range(2 + level):
+                trial.metric({f"grad/{n}": n + step for n in range(30)}, loss=1.0 + level)
+            trial.metric(tokens=2**60 + level)
+        ids.append(trial.id)
+    with opened(Path("proj").resolve()) as address:
+        page = tab(address, urlencode({"selected": ",".join(ids[:8]), "metric": "loss"}))
+        page.set_viewport_size({"width": 1440, "height": 900})
+        bars = (found := chart(page, "tokens")).locator(".chart-bars")
+        expect(bars.locator("b").last).to_have_text(str(2**60 + 7))
+        assert bars.evaluate("(list) => list.scrollHeight <= list.clientHeight")
+        expect(note(found, "unchosen")).to_contain_text("1 other")
+
+        view = {"selected": f"{ids[0]},{ids[1]}", "metric": "loss"}
+        page.goto(f"{address}#{urlencode(view)}")
+        expect(note(chart(page, "loss"), "band")).to_contain_text("only 1")
+        view["chart"] = json.dumps([[f"grad/{n}" for n in range(30)]])
+        page.goto(f"{address}#{urlencode(view)}")
+        pens = page.locator(".chart.large .of-metrics path")
+        expect(pens).to_have_count(24)
+        assert len({pen.get_attribute("stroke") for pen in pens.all()}) == 24
+        expect(page.locator(".large-chart [data-kind=too-many]")).to_be_in_viewport(ratio=1)
+        page.goto("about:blank")
 
 
 def test_each_line_names_its_own_iteration_and_none_is_dropped(tab, opened):

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { quartiles, smooth } from "#charts/arithmetic.js";
 import { nearest, yRangeOf } from "#charts/layers.js";
+import { pensFor } from "#charts/legend.js";
 import { packed, stretchesOf } from "#charts/reply.js";
 import { linearTicks, logTicks, tickText } from "#charts/ticks.js";
 
@@ -36,13 +37,44 @@ test("an outlier at the start is left off only when asked, and then that is said
   assert.ok(yRange[0] < 1 && yRange[1] > 5 && yRange[1] < 6 && isCut);
 });
 
+test("lines that blow up are outliers as a whole, but a larger metric is not", () => {
+  const sound = { stretches: whole([2.3, 2, 1, 0.5, 0.4]) };
+  const wild = { stretches: whole([2.3, 1e5, 1e12, 1e18, 2e22]) };
+  for (const isLog of [false, true]) {
+    const top = (...layers) =>
+      yRangeOf({ layers, backdrop: null, isLog, xRange: [0, 4] }, true).yRange[1];
+    assert.ok(top(sound, wild) < 3 && top(sound, wild, wild) < 3);
+    assert.ok(top(wild) > 20 && top(sound, { ...wild, metric: "tokens" }) > 20);
+  }
+});
+
+test("colour goes to the metrics where dashes could not tell them apart", () => {
+  assert.deepEqual(
+    [pensFor(2, 1), pensFor(2, 3), pensFor(24, 3), pensFor(24, 8)].map((p) => [
+      p.colorsMetrics,
+      p.repeats,
+    ]),
+    [
+      [true, false],
+      [false, false],
+      [true, false],
+      [true, true],
+    ],
+  );
+});
+
 test("a zoom between two points fits the line that crosses it", () => {
   const { yRange } = fit([0, 100], { xRange: [0.4, 0.6] });
   assert.ok(yRange[0] > 35 && yRange[0] < 40 && yRange[1] > 60 && yRange[1] < 65);
 });
 
 test("a log scale has a range even with nothing on it", () => {
-  assert.deepEqual(fit([0, -1], { isLog: true }), { yRange: [0, 1], isEmpty: true, isCut: false });
+  assert.deepEqual(fit([0, -1], { isLog: true }), {
+    yRange: [0, 1],
+    isEmpty: true,
+    isCut: false,
+    blown: [],
+  });
 });
 
 test("the pointer's height chooses between the passes of a line that turns back", () => {

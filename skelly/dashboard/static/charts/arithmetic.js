@@ -97,6 +97,29 @@ export function polyline(stretches, name) {
   return { x: entries.map(([x]) => x), y: entries.map(([, ys]) => sum(ys) / ys.length) };
 }
 
+/** Whether an axis both rises and falls. @param {number[]} x */
+export const turns = (x) => x.some((at, i) => at > x[i - 1]) && x.some((at, i) => at < x[i - 1]);
+
+/** Whether some axes go back, and all in the same way for as long as each lasts. @param {number[][]} axes */
+export function turnAlike(axes) {
+  const longest = axes.reduce((a, b) => (b.length > a.length ? b : a), []);
+  return turns(longest) && axes.every((x) => x.every((at, i) => at === longest[i]));
+}
+
+/** The mean and sample deviation of each place in the order logged. @param {Polyline[]} lines */
+export function meanInOrder(lines) {
+  const { x } = lines.reduce((a, b) => (b.x.length < a.x.length ? b : a));
+  const rows = x.map((_, i) => lines.map(({ y }) => y[i]));
+  return meanOfRows(x, rows);
+}
+
+/** @param {number[]} x @param {number[][]} rows */
+function meanOfRows(x, rows) {
+  const y = rows.map((row) => sum(row) / row.length);
+  const squares = rows.map((row, i) => sum(row.map((value) => (value - y[i]) ** 2)));
+  return { x, y, spread: squares.map((total, i) => Math.sqrt(total / (rows[i].length - 1))) };
+}
+
 /** The mean and sample deviation, wherever all lines have a value. @param {Polyline[]} lines */
 export function meanLine(lines) {
   const from = Math.max(...lines.map(({ x }) => x[0]));
@@ -105,9 +128,7 @@ export function meanLine(lines) {
     .filter((at) => from <= at && at <= to)
     .sort((a, b) => a - b);
   const rows = x.map((at) => lines.map((line) => interpolate(line, at)));
-  const y = rows.map((row) => sum(row) / row.length);
-  const squares = rows.map((row, i) => sum(row.map((value) => (value - y[i]) ** 2)));
-  return { x, y, spread: squares.map((total) => Math.sqrt(total / (lines.length - 1))) };
+  return meanOfRows(x, rows);
 }
 
 /**

@@ -1,12 +1,15 @@
 // A metric that each trial logged once, such as a final test score.
 import { h } from "preact";
+import { MOST_BARS } from "#charts/notes.js";
 import { numberText } from "#charts/readout.js";
 import { count, digitsToTellApart, format } from "#core/format.js";
 
 /** @typedef {{label: string, color: string, value: number, spread?: number | null, seeds?: number}} Bar */
 
 /** Bars start at zero, so that their lengths compare. @param {{bars: Bar[]}} props */
-export function Bars({ bars }) {
+export function Bars({ bars: given }) {
+  // A wide integer comes as a BigInt, which is kept only for its digits.
+  const bars = given.map((bar) => ({ ...bar, value: Number(bar.value), exact: bar.value }));
   const ends = bars.flatMap(({ value, spread }) => [value - (spread ?? 0), value + (spread ?? 0)]);
   const finite = [0, ...ends.filter(Number.isFinite)];
   const [low, high] = [Math.min(...finite), Math.max(...finite)];
@@ -22,8 +25,8 @@ export function Bars({ bars }) {
     left: `${(100 * (Math.min(a, b) - low)) / (high - low || 1)}%`,
     width: `${(100 * Math.abs(a - b)) / (high - low || 1)}%`,
   });
-  /** @param {Bar} bar */
-  const row = ({ label, color, value, spread, seeds }) =>
+  /** @param {(typeof bars)[number]} bar */
+  const row = ({ label, color, value, exact, spread, seeds }) =>
     h(
       "li",
       null,
@@ -31,7 +34,7 @@ export function Bars({ bars }) {
       h(
         "span",
         { class: "bar-value" },
-        h("b", null, numberText(value, digits)),
+        h("b", null, typeof exact === "bigint" ? `${exact}` : numberText(value, digits)),
         typeof spread === "number" && ` ± ${format(spread)} sd`,
         seeds !== undefined && `, ${count(seeds, "seed")}`,
       ),
@@ -47,5 +50,6 @@ export function Bars({ bars }) {
           }),
       ),
     );
-  return h("ul", { class: "chart-bars", tabIndex: 0, "aria-label": "Values" }, bars.map(row));
+  const kind = bars.length > MOST_BARS ? "chart-bars many" : "chart-bars";
+  return h("ul", { class: kind, tabIndex: 0, "aria-label": "Values" }, bars.map(row));
 }

@@ -2,7 +2,7 @@
 import { h } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
-import { drawn, height, nearest, within } from "#charts/layers.js";
+import { drawn, height, nearest, passesAt, within } from "#charts/layers.js";
 import { paint } from "#charts/paint.js";
 import { Readout } from "#charts/readout.js";
 import { middle } from "#charts/reply.js";
@@ -234,16 +234,13 @@ function Cursor({ plot, scene, pointer, dragFrom, xLabel }) {
   const above = (stretch) => (pointer.top === undefined ? 0 : pointer.top - topOf(stretch));
   const readings = layers
     .filter((layer) => layer.stretches.length)
-    .map((layer) => {
-      const stretch = nearest(layer.stretches, pointer.x, (each) => above(each) * perPixel);
-      const [left, top] = [leftOf(middle(stretch)), topOf(stretch)];
-      return {
-        layer,
-        stretch,
-        left,
-        top,
-        distance: Math.hypot(left - leftOf(pointer.x), above(stretch)),
-      };
+    .flatMap((layer) => {
+      const found = nearest(layer.stretches, pointer.x, (each) => above(each) * perPixel);
+      return passesAt(layer.stretches, found).map((stretch, i, passes) => {
+        const [left, top] = [leftOf(middle(stretch)), topOf(stretch)];
+        const distance = Math.hypot(left - leftOf(pointer.x), above(stretch));
+        return { layer, stretch, pass: passes.length > 1 ? i + 1 : undefined, left, top, distance };
+      });
     });
   const [closest] = readings.filter((r) => r.distance >= 0).sort((a, b) => a.distance - b.distance);
   const markers = scene.markers.filter(({ x }) => Math.abs(x - pointer.x) <= NEAR_PX * perPixel);

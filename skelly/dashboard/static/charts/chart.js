@@ -3,8 +3,8 @@ import { h } from "preact";
 import { useMemo, useRef } from "preact/hooks";
 import { Bars } from "#charts/bars.js";
 import { Frame } from "#charts/frame.js";
-import { DASHES, Legend } from "#charts/legend.js";
-import { bandNote, curveNotes } from "#charts/notes.js";
+import { Legend, pensFor } from "#charts/legend.js";
+import { bandNotes, barNotes, curveNotes } from "#charts/notes.js";
 import { stretchesOf } from "#charts/reply.js";
 import { axisLabel, useSettings, zoomTo } from "#charts/settings.js";
 import { label } from "#core/format.js";
@@ -73,7 +73,14 @@ export function Chart({ metrics, isLarge, actions }) {
   );
 
   const notes = dressed ? notesOf(dressed, reply?.x ?? x, answer.isStale) : [];
-  if (band?.trials || band?.refused) notes.push(bandNote(band, sample.length, others.length));
+  if (band?.trials || band?.refused) {
+    notes.push(...bandNotes(band, sample.length, others.length, x));
+  }
+  if (dressed?.bars) {
+    notes.push(
+      ...barNotes(dressed.bars.length, isOverview ? othersOf(study, drawnTrials).length : 0),
+    );
+  }
   if (bandAnswer.error) notes.push({ kind: "error", text: `No grey band: ${bandAnswer.error}` });
   const isBlank = dressed && !dressed.layers.length && !band?.trials && !answer.isStale;
   const blank = lines.length ? "Nothing to draw for the chosen trials." : "No trial is chosen.";
@@ -129,20 +136,22 @@ const evenSample = (items, most) =>
  */
 function dress(reply, metrics, { lines, byId }, theme) {
   const isSeveral = metrics.length > 1;
-  const pens = metrics.map((metric, i) => ({
-    label: metric,
-    dash: isSeveral ? DASHES[i % DASHES.length] : undefined,
-    // With one trial, colour is free to tell the metrics apart.
-    color: isSeveral && lines.length === 1 ? colorOf(i, theme) : "currentColor",
-  }));
+  const shown = new Set(reply.curves.map((curve) => curve.key));
+  const drawn = lines.filter((line) => shown.has(line.key));
+  const { colorsMetrics, dashOf, repeats } = pensFor(metrics.length, drawn.length);
+  const pens = metrics.map((label, i) =>
+    colorsMetrics
+      ? { label, color: colorOf(i, theme), dash: undefined }
+      : { label, color: "currentColor", dash: dashOf(i) },
+  );
   const slots = lines.flatMap((line) =>
     pens.map((pen) => {
       /** @param {{key: string, metric: string}} each */
       const isOwn = ({ key, metric }) => key === line.key && metric === pen.label;
       return {
         label: isSeveral ? `${line.label} · ${pen.label}` : line.label,
-        color: pen.color === "currentColor" ? line.color : pen.color,
-        dash: pen.dash,
+        color: colorsMetrics ? pen.color : line.color,
+        dash: colorsMetrics ? dashOf(drawn.indexOf(line)) : pen.dash,
         curve: reply.curves.find(isOwn),
         why: reply.refused?.find(isOwn)?.why,
       };
@@ -159,9 +168,9 @@ function dress(reply, metrics, { lines, byId }, theme) {
     }),
   );
   const bars = curves.flatMap(({ only, label, color }) =>
-    only ? [{ ...only, label, color }] : [],
+    only ? [{ ...only, label: only.isInherited ? `${label} (inherited)` : label, color }] : [],
   );
-  const shown = new Set(curves.map((curve) => curve.key));
+  const dashed = drawn.map(({ label }, i) => ({ label, color: "currentColor", dash: dashOf(i) }));
   return {
     curves,
     layers,
@@ -173,20 +182,30 @@ function dress(reply, metrics, { lines, byId }, theme) {
     refused: slots.flatMap(({ label, why }) => (why ? [{ label, why }] : [])),
     absent: slots.filter(({ curve, why }) => !curve && !why),
     pens: isSeveral ? pens : [],
-    lines: lines.length > 1 ? lines.filter((line) => shown.has(line.key)) : [],
+    lines: lines.length < 2 ? [] : colorsMetrics ? dashed : drawn,
+    colorsMetrics,
+    repeats,
   };
 }
 
 /** @param {ReturnType<typeof dress>} dressed @param {string} x @param {boolean} isStale */
-function notesOf({ curves, refused, absent, bars }, x, isStale) {
+function notesOf({ curves, refused, absent, bars, repeats }, x, isStale) {
   // An earlier reply knows nothing of a line that has only just been chosen.
-  return curveNotes(curves, refused, isStale || !curves.length ? [] : absent, bars ? null : x);
+  const notes = curveNotes(
+    curves,
+    refused,
+    isStale || !curves.length ? [] : absent,
+    bars ? null : x,
+  );
+  const text = "Dashes repeat: point at a line to name it, or choose fewer.";
+  return repeats && !bars ? [...notes, { kind: "dashes", text }] : notes;
 }
 
 /** @param {ReturnType<typeof dress>} dressed @param {boolean} hasSidebar Which is the lines' legend. */
-const legends = ({ pens, lines }, hasSidebar) => [
+const legends = ({ pens, lines, colorsMetrics }, hasSidebar) => [
   pens.length > 0 && h(Legend, { entries: pens, class: "of-metrics" }),
-  lines.length > 0 && h(Legend, { entries: lines, class: hasSidebar ? "narrow-only" : "" }),
+  lines.length > 0 &&
+    h(Legend, { entries: lines, class: hasSidebar && !colorsMetrics ? "narrow-only" : "" }),
 ];
 
 /** @param {import("#charts/reply.js").Band} band @param {number} smooth */

@@ -10,7 +10,8 @@ import { middle } from "#charts/reply.js";
  * @property {Stretch[]} stretches
  * @property {number[]} [dash]
  * @property {number} [seeds] How many it is the mean of.
- * @property {boolean} [isApproximate]
+ * @property {string} [metric]
+ * @property {import("#charts/reply.js").Estimate[]} [estimates]
  *
  * @typedef {object} Backdrop The other trials: `mean` is their median, between the quartiles.
  * @property {Stretch[]} stretches Whose `count` is of trials.
@@ -32,6 +33,8 @@ import { middle } from "#charts/reply.js";
 const EMPTY = [Infinity, -Infinity];
 const MARGIN = 0.06;
 const [BULK, FENCE] = [0.1, 1.5];
+// A line has blown up if it is so many times the usual line, or the least and where lines start.
+const [TIMES_USUAL, TIMES_LEAST] = [100, 1e6];
 
 /** The value that the line itself has. @param {Stretch} stretch */
 export const drawn = (stretch) => stretch.smoothed ?? stretch.mean;
@@ -93,14 +96,39 @@ export function yRangeOf({ layers, backdrop, isLog, xRange }, ignoresOutliers) {
   };
   const each = layers.map((layer) => heights(layer.stretches));
   const full = extent(each.flatMap(({ all }) => all));
-  const [low, high] = ignoresOutliers ? extent(each.flatMap(bulk)) : full;
+  const bulks = ignoresOutliers ? each.map(bulk) : [];
+  const blown = blownUp(layers, bulks, isLog);
+  const sound = bulks.filter((_, i) => !blown.includes(layers[i]));
+  const [low, high] = ignoresOutliers ? extent(sound.flat()) : full;
   const behind = extent(heights(backdrop?.stretches ?? []).all);
   // Diverged trials in the backdrop must not flatten the lines in front of it.
   const room = low < high ? (high - low) / 2 : Infinity;
   const reach =
     low > high ? behind : [Math.max(behind[0], low - room), Math.min(behind[1], high + room)];
   const yRange = padded([Math.min(low, reach[0]), Math.max(high, reach[1])], MARGIN);
-  return { yRange, isEmpty: full[0] > full[1], isCut: full[0] < yRange[0] || full[1] > yRange[1] };
+  const isCut = full[0] < yRange[0] || full[1] > yRange[1];
+  return { yRange, isEmpty: full[0] > full[1], isCut, blown };
+}
+
+/** The lines whose bulk dwarfs that of the others of their metric.
+ * @param {Layer[]} layers @param {number[][]} bulks @param {boolean} isLog */
+function blownUp(layers, bulks, isLog) {
+  const sized = bulks
+    .map((heights, i) => ({
+      layer: layers[i],
+      size: heights.reduce((most, y) => Math.max(most, isLog ? 10 ** y : Math.abs(y)), 0),
+      start: Math.abs(layers[i].stretches.find(({ count }) => count)?.low || 0),
+    }))
+    .filter(({ size }) => size > 0);
+  /** @param {number[]} values */
+  const median = (values) => values.sort((a, b) => a - b)[(values.length - 1) >> 1];
+  return [...new Set(sized.map(({ layer }) => layer.metric))].flatMap((metric) => {
+    const own = sized.filter(({ layer }) => layer.metric === metric);
+    const sizes = own.map(({ size }) => size);
+    const least = Math.max(Math.min(...sizes), median(own.map(({ start }) => start)));
+    const limit = Math.min(TIMES_USUAL * median(sizes), TIMES_LEAST * least);
+    return own.filter(({ size }) => size > limit).map(({ layer }) => layer);
+  });
 }
 
 /** The heights that are not far beyond the middle four fifths of a line.
@@ -113,6 +141,10 @@ function bulk({ line, all }) {
   const reach = FENCE * (high - low);
   return all.filter((value) => low - reach <= value && value <= high + reach);
 }
+
+/** Each time that a line comes to the x of one of its stretches. @param {Stretch[]} stretches @param {Stretch} stretch */
+export const passesAt = (stretches, { first, last }) =>
+  stretches.filter((each) => each.first === first && each.last === last);
 
 /** The stretch nearest to an x. On a line that turns back, `y` chooses between its passes.
  * @param {Stretch[]} stretches @param {number} x @param {(stretch: Stretch) => number} [offset]

@@ -1,8 +1,23 @@
 // Which line is which.
 import { h } from "preact";
 
-/** One for each metric of a chart. */
-export const DASHES = [[], [7, 4], [2, 3], [9, 3, 2, 3], [13, 4], [2, 3, 2, 8]];
+const DASHES = [[], [7, 4], [2, 3], [9, 3, 2, 3], [13, 4], [2, 3, 2, 8]];
+
+/**
+ * Colour tells lines apart and dashes metrics, unless there is one line or too few dashes.
+ * @param {number} metrics @param {number} lines
+ */
+export function pensFor(metrics, lines) {
+  const colorsMetrics =
+    metrics > 1 && (lines === 1 || (metrics > DASHES.length && metrics > lines));
+  const dashed = colorsMetrics ? lines : metrics;
+  return {
+    colorsMetrics,
+    /** @param {number} i */
+    dashOf: (i) => (dashed > 1 ? DASHES[i % DASHES.length] : undefined),
+    repeats: dashed > DASHES.length,
+  };
+}
 
 /** A piece of a line. @param {{color: string, dash?: number[]}} props */
 export const Swatch = ({ color, dash }) =>

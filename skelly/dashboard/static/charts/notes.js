@@ -7,6 +7,8 @@ import { count, format } from "#core/format.js";
 /** @typedef {import("#charts/reply.js").Curve & {label: string}} Named */
 
 const MOST_NAMED = 2;
+/** A card grows to show this many bars, and more of them scroll. */
+export const MOST_BARS = 16;
 
 /** @param {{label: string}[]} some */
 function whose(some) {
@@ -18,8 +20,8 @@ function whose(some) {
 const holding = (notes) =>
   notes.filter(([, holds]) => holds).map(([kind, , text]) => ({ kind, text: text() }));
 
-/** @param {import("#charts/layers.js").Scene} scene @param {{isEmpty: boolean, isCut: boolean}} fit @param {boolean} isZoomed */
-export function sceneNotes({ layers, xRange, isLog }, { isEmpty, isCut }, isZoomed) {
+/** @param {import("#charts/layers.js").Scene} scene @param {{isEmpty: boolean, isCut: boolean, blown: {label: string}[]}} fit @param {boolean} isZoomed */
+export function sceneNotes({ layers, xRange, isLog }, { isEmpty, isCut, blown }, isZoomed) {
   /** @param {(stretch: import("#charts/reply.js").Stretch) => boolean} test */
   const having = (test) => layers.filter(({ stretches }) => within(stretches, xRange).some(test));
   const gapped = having(({ gaps }) => gaps > 0);
@@ -29,8 +31,29 @@ export function sceneNotes({ layers, xRange, isLog }, { isEmpty, isCut }, isZoom
     ["outside", isOutside && layers.length, () => "Nothing was logged in the zoomed range."],
     ["gaps", gapped.length, () => `NaN or ∞ in ${whose(gapped)}, marked at the foot.`],
     ["log", tooLow.length, () => `The log scale hides values of 0 or less in ${whose(tooLow)}.`],
-    ["outliers", isCut, () => "Outliers lie off the chart."],
+    [
+      "outliers",
+      isCut,
+      () => `Outliers lie off the chart${blown.length ? `, as does much of ${whose(blown)}` : ""}.`,
+    ],
   ]);
+}
+
+/** How lines may mislead. @param {{label: string, doubts: string[]}[]} lines @param {string} axis */
+function doubtNotes(lines, axis) {
+  /** @type {Record<string, (who: string) => string>} */
+  const texts = {
+    folded: (who) =>
+      `Iterations go back in ${who}, so values from different moments are averaged: draw by time, or give each row its step.`,
+    early: (who) =>
+      `Values of ${who} may be one ${axis} early, if ${axis} is logged after them: log it in their rows.`,
+    turns: (who) => `${axis} goes back in ${who}, drawn in the order logged.`,
+    passes: (who) => `${axis} goes back in ${who}, and its passes are averaged: draw by iteration.`,
+  };
+  return Object.entries(texts).flatMap(([kind, text]) => {
+    const some = lines.filter(({ doubts }) => doubts.includes(kind));
+    return some.length ? [{ kind, text: text(whose(some)) }] : [];
+  });
 }
 
 /** "2 failed, 1 running", and for each metric if they differ.
@@ -62,7 +85,7 @@ export function curveNotes(curves, refused, absent, x) {
   const apart = along.filter(({ cutShort }) => cutShort && Number.isNaN(cutShort[0]));
   const cut = along.filter((curve) => curve.cutShort && !apart.includes(curve));
   const [end, longest] = cut.length === 1 ? (cut[0].cutShort ?? []).map((at) => format(at)) : [];
-  const rough = along.filter((curve) => curve.isApproximate);
+  const rough = along.filter((curve) => curve.estimates?.length);
   const hasSpread = rough.some(({ stretches }) => stretches.spread);
   const [noRoom, noAxis] = ["room", "axis"].map((why) =>
     refused.filter((each) => each.why === why),
@@ -72,8 +95,7 @@ export function curveNotes(curves, refused, absent, x) {
     [
       "unplaced",
       lost,
-      () =>
-        `Not drawn: ${count(lost, "value")} of ${whose(unplaced)} with no ${axis} logged by then.`,
+      () => `Not drawn: ${count(lost, "value")} of ${whose(unplaced)} with no ${axis}.`,
     ],
     ["left-out", leftOut, () => `Means leave out trials: ${leftOut}.`],
     ["unfinished", unfinished, () => `For lack of better ones, means use trials: ${unfinished}.`],
@@ -103,13 +125,32 @@ export function curveNotes(curves, refused, absent, x) {
   ]);
   if (refused.length || rough.length)
     notes.push({ kind: "command", text: "Run skelly ui for all of it." });
-  return notes;
+  return [...doubtNotes(along, axis), ...notes];
 }
 
-/** @param {import("#charts/reply.js").Band} band @param {number} asked @param {number} all How many others there are. */
-export function bandNote({ trials, refused }, asked, all) {
+/** @param {import("#charts/reply.js").Band} band @param {number} asked
+ * @param {number} all How many others there are. @param {string} x @returns {Note[]} */
+export function bandNotes({ trials, refused, quartiles, doubts }, asked, all, x) {
+  const fewest = Math.min(trials, ...(quartiles?.trials ?? []).map((n) => n || trials));
+  const varies =
+    fewest < trials ? ` In places only ${fewest}, so it may jump where one starts or ends.` : "";
   const sample = asked < all ? `, from an even sample of ${all.toLocaleString("en")}` : "";
   const missing = refused ? `; this file lacks ${refused} more` : "";
-  const text = `Grey: ${count(trials, "other trial")}${sample}${missing}.`;
-  return { kind: sample ? "sampled-band" : "band", text };
+  const text = `Grey: ${count(trials, "other trial")}${sample}${missing}.${varies}`;
+  const inGrey = doubtNotes([{ label: "the grey band", doubts }], axisLabel(x));
+  return [
+    { kind: sample ? "sampled-band" : "band", text },
+    ...inGrey.map((note) => ({ ...note, kind: `band-${note.kind}` })),
+  ];
 }
+
+/** @param {number} bars @param {number} others How many trials are not chosen. */
+export const barNotes = (bars, others) =>
+  holding([
+    ["scroll", bars > MOST_BARS, () => `${count(bars, "bar")}: scroll for the rest.`],
+    [
+      "unchosen",
+      others,
+      () => `No bars for ${count(others, "other trial")}: choose them to add them.`,
+    ],
+  ]);

@@ -6,7 +6,7 @@ import { Swatch } from "#charts/legend.js";
 import { count, digitsToTellApart, format, sorted } from "#core/format.js";
 
 /** @typedef {import("#charts/reply.js").Stretch} Stretch */
-/** @typedef {{layer: import("#charts/layers.js").Layer, stretch: Stretch}} Reading */
+/** @typedef {{layer: import("#charts/layers.js").Layer, stretch: Stretch, pass?: number}} Reading */
 
 const MOST_ROWS = 20;
 const [DIGITS, MOST_DIGITS] = [6, 10];
@@ -24,6 +24,12 @@ const xText = (x) => (Number.isSafeInteger(x) ? x.toLocaleString("en") : format(
 const rangeText = ({ first, last }) =>
   first === last ? xText(first) : `${xText(first)} to ${xText(last)}`;
 
+/** @param {Reading} reading @param {...import("#charts/reply.js").Estimate} kinds */
+const about = ({ layer }, ...kinds) => (kinds.some((k) => layer.estimates?.includes(k)) ? "≈" : "");
+
+/** @param {Reading} reading */
+const placeText = (reading) => about(reading, "x") + rangeText(reading.stretch);
+
 /**
  * The columns that these readings need: a heading, and the text of each cell.
  * @param {Reading[]} readings @param {string} xLabel
@@ -33,14 +39,14 @@ export function tabulate(readings, xLabel) {
   const all = readings.map(({ stretch }) => stretch);
   const digits = Math.max(DIGITS, digitsToTellApart(all.map(drawn), MOST_DIGITS));
   /** @param {"mean" | "smoothed" | "spread" | "smoothedSpread" | "low" | "high"} name */
-  const number =
-    (name) =>
-    (/** @type {Reading} */ { stretch, layer }) => {
-      if (name === "mean" && !stretch.count) return "NaN or ∞";
-      if (!Number.isFinite(stretch[name])) return "";
-      return `${layer.isApproximate ? "≈" : ""}${numberText(Number(stretch[name]), digits)}`;
-    };
-  const isShared = new Set(all.map(rangeText)).size === 1;
+  const number = (name) => (/** @type {Reading} */ reading) => {
+    const { stretch } = reading;
+    if (name === "mean" && !stretch.count) return "NaN or ∞";
+    if (!Number.isFinite(stretch[name])) return "";
+    const sign = about(reading, "values", name.startsWith("smoothed") ? "smoothed" : "values");
+    return sign + numberText(Number(stretch[name]), digits);
+  };
+  const isShared = new Set(readings.map(placeText)).size === 1;
   const isMany = all.some((stretch) => stretch.count > 1);
   const sd = isMany ? "mean sd" : "sd";
   const hasSeeds = readings.some(({ layer }) => layer.seeds !== undefined);
@@ -49,19 +55,23 @@ export function tabulate(readings, xLabel) {
   const has = (name) => all.some((stretch) => stretch[name] !== undefined);
   /** @type {[boolean, string, (reading: Reading) => string][]} */
   const columns = [
-    [!isShared, xLabel, ({ stretch }) => rangeText(stretch)],
+    [!isShared, xLabel, placeText],
     [has("smoothed"), "smoothed", number("smoothed")],
     [has("smoothedSpread"), `${sd} smoothed`, number("smoothedSpread")],
     [true, isMany || hasSeeds ? "mean" : "value", number("mean")],
     [has("spread"), sd, number("spread")],
     [hasSeeds, "seeds", ({ layer }) => `${layer.seeds ?? ""}`],
-    [isMany, hasSeeds ? "points" : "values", ({ stretch }) => xText(stretch.count)],
+    [isMany, hasSeeds ? "points" : "values", (r) => about(r, "values") + xText(r.stretch.count)],
     [hasEnds, "lowest", number("low")],
     [hasEnds, "highest", number("high")],
-    [all.some((s) => s.count && s.gaps), "in gaps", ({ stretch }) => xText(stretch.gaps)],
+    [
+      all.some((s) => s.count && s.gaps),
+      "in gaps",
+      (r) => about(r, "values") + xText(r.stretch.gaps),
+    ],
   ];
   return {
-    where: isShared ? `${xLabel} ${rangeText(all[0])}` : null,
+    where: isShared ? `${xLabel} ${placeText(readings[0])}` : null,
     columns: columns.filter(([isNeeded]) => isNeeded).map(([, name, text]) => [name, text]),
   };
 }
@@ -101,6 +111,7 @@ export function Readout({ readings, closest, markers, backdrop, others, xLabel, 
         { scope: "row" },
         h(Swatch, reading.layer),
         reading.layer.label,
+        reading.pass && h("span", { class: "muted" }, ` (pass ${reading.pass})`),
         reading.stretch.isInherited && h("span", { class: "muted" }, " (inherited)"),
       ),
       columns.map(([, text]) => h("td", null, text(reading))),

@@ -29,15 +29,18 @@
  * @property {string} key The line's.
  * @property {Columns} stretches
  * @property {number[]} inherited Where the inherited stretches start and end.
- * @property {boolean} turns Whether x turns back.
- * @property {number} unplaced How many values came before the first of the x-axis.
+ * @property {string[]} doubts How it may mislead: see `Doubt` in postprocess/curves.py.
+ * @property {number} unplaced How many values have no place on the x-axis.
  * @property {Mark[]} marks
- * @property {{value: number, spread?: number | null, seeds?: number}} [only] If each trial has one value.
+ * @property {{value: number, spread?: number | null, seeds?: number, isInherited?: boolean}} [only]
+ *   If each trial has one value.
  * @property {number} [seeds] How many it is the mean of.
  * @property {Record<string, number>} [leftOut] Trials that are not in the mean, by their flaw.
  * @property {Record<string, number>} [unfinished] Those that are, for lack of better ones.
  * @property {number[] | null} [cutShort] Where the mean ends, and where its longest seed does.
- * @property {boolean} [isApproximate] Whether a report file worked it out from stretches.
+ * @property {Estimate[]} [estimates] What a report file worked out from stretches.
+ *
+ * @typedef {"x" | "values" | "smoothed"} Estimate
  *
  * @typedef {object} Curves
  * @property {string} x "iteration", "logged_at" or a metric.
@@ -48,6 +51,7 @@
  * @typedef {object} Band
  * @property {number} trials How many have a curve.
  * @property {Columns | null} quartiles first, last, trials, lower, median and upper.
+ * @property {string[]} doubts
  * @property {boolean} [isApproximate]
  * @property {number} [refused] How many a report file cannot draw.
  */

@@ -16,7 +16,7 @@ function placeOf({ page, trial, a, b }) {
 export const axisLabel = (x) => (x === TIME ? "time (s)" : x);
 
 /** @param {import("#core/address.js").Address} view @param {readonly string[]} metrics */
-export function settingsOf(view, metrics) {
+function settingsOf(view, metrics) {
   const asked = view.x ?? "";
   const isTime = asked === TIME || asked === "time";
   const isKnown = asked !== "" && metrics.includes(asked);

@@ -1,5 +1,6 @@
 // One trial's curve out of a report file, on any x-axis. answers/curve_file.py stores them.
 import { countUpTo, interpolate, pool, smooth } from "#charts/arithmetic.js";
+import { placing, timingOf } from "#charts/axis.js";
 import { stretchesOf, TIME } from "#charts/reply.js";
 
 /** @typedef {import("#charts/reply.js").Stretch} Stretch */
@@ -18,7 +19,8 @@ import { stretchesOf, TIME } from "#charts/reply.js";
  * @property {number[]} inherited
  * @property {number[]} [ends] The places of the stretches' first and last values.
  * @property {(Omit<Place, "times"> & {values: (number | null)[]}) | null} [steps] Where it changes.
- * @property {boolean} [isLate] Whether `reopen` logged it.
+ * @property {boolean} [isInherited] Whether a fork has no value of its own.
+ * @property {boolean} [isFolded] Whether its iterations go back over each other.
  * @property {number} [only]
  *
  * @typedef {object} StoredTrial
@@ -29,16 +31,22 @@ import { stretchesOf, TIME } from "#charts/reply.js";
  * @property {Mark[]} alerts
  * @property {number} alertPlace
  * @property {Mark | null} fork
+ * @property {number[]} late Where each run of rows that `reopen` logged starts, and ends.
  * @property {StoredCurve[]} curves
  * @property {boolean} isComplete Whether it has no other curves.
  *
  * @typedef {{trials: StoredTrial[], places: Place[]}} Stored
- * @typedef {{stretches: Stretch[], marks: Mark[], unplaced: number, isApproximate: boolean, isWhole: boolean}} Placed
+ * @typedef {{stretches: Stretch[], marks: Mark[], unplaced: number, isWhole: boolean, doubts: string[],
+ *   estimates: import("#charts/reply.js").Estimate[]}} Placed
  */
 
 /** @param {Numbers} numbers @param {number} i */
 const nth = (numbers, i) =>
-  Array.isArray(numbers) ? numbers[i] : numbers.start + i * numbers.step;
+  Array.isArray(numbers) ? Number(numbers[i]) : Number(numbers.start) + i * Number(numbers.step);
+
+/** The names that hold. @template {string} T @param {Record<T, unknown>} facts */
+export const holding = (facts) =>
+  /** @type {T[]} */ (Object.keys(facts)).filter((name) => facts[name]);
 
 /** @param {Place} place @returns {Row[]} */
 const rowsOf = ({ rows, iterations, times }) =>
@@ -68,37 +76,43 @@ function logged(file, curve) {
 
 /**
  * What finds a row's x on a metric's axis, or null if the file holds too little of that metric.
- * @param {Stored} file @param {StoredCurve} axis @param {boolean} isLate
- * @returns {{at: (row: Row) => number, isExact: boolean} | null}
+ * @param {Stored} file @param {StoredTrial} trial @param {StoredCurve} axis
+ * @param {import("#charts/axis.js").Run[]} runs Those of the curve that is to be placed.
+ * @returns {{at: (row: Row) => number, isExact: boolean, isUnsure?: boolean} | null}
  */
-function metricAxis(file, axis, isLate) {
-  const source = axis.values && !(axis.steps && !isLate) ? file.places[axis.place] : axis.steps;
-  const values = source === axis.steps ? axis.steps?.values : axis.values;
-  if (!source || !values) {
+function metricAxis(file, trial, axis, runs) {
+  /** @param {{row: number}} row */
+  const isLate = ({ row }) => countUpTo(trial.late, row) % 2 === 1;
+  const training = runs.filter(({ from }) => !isLate(from));
+  const source = axis.steps ?? (axis.values && { ...file.places[axis.place], values: axis.values });
+  if (!source) {
     if (!axis.ends) return null;
-    const key = isLate ? "iteration" : "row";
     const all = logged(file, axis);
-    const x = all.map(({ from, to }) => (from[key] + to[key]) / 2);
-    const line = { x, y: all.map((stretch) => stretch.mean) };
-    /** @param {Row} row */
-    const at = (row) =>
-      row[key] < all[0].from[key]
-        ? Number.NaN
-        : interpolate(line, Math.min(Math.max(row[key], x[0]), x[x.length - 1]));
-    return { at, isExact: false };
+    const y = all.map((stretch) => stretch.mean);
+    const [byRow, byIteration] = /** @type {const} */ (["row", "iteration"]).map((key) => {
+      const x = all.map(({ from, to }) => (from[key] + to[key]) / 2);
+      /** @param {Row} row */
+      return (row) =>
+        row[key] < all[0].from[key]
+          ? Number.NaN
+          : interpolate({ x, y }, Math.min(Math.max(row[key], x[0]), x[x.length - 1]));
+    });
+    return {
+      at: (row) => (isLate(row) || isLate(all[0].from) ? byIteration : byRow)(row),
+      isExact: false,
+    };
   }
-  const rows = values.map((_, i) => nth(source.rows, i));
-  const order = [...values.keys()].sort(
-    (a, b) => nth(source.iterations, a) - nth(source.iterations, b),
+  const steps = source.values.map((value, i) => ({
+    row: nth(source.rows, i),
+    iteration: nth(source.iterations, i),
+    value: value ?? Number.NaN,
+  }));
+  const timing = timingOf(
+    steps.filter((step) => !isLate(step)),
+    training,
   );
-  const iterations = order.map((i) => nth(source.iterations, i));
-  /** @param {Row} row */
-  const at = ({ row, iteration }) => {
-    const i = countUpTo(rows, row) - 1;
-    const found = isLate && rows[i] !== row ? order[countUpTo(iterations, iteration) - 1] : i;
-    return values[found] ?? Number.NaN;
-  };
-  return { at, isExact: !isLate || source !== axis.steps };
+  const isExact = !axis.steps || training.length === runs.length;
+  return { at: placing(steps, isLate, timing), isExact, isUnsure: timing === "unknown" };
 }
 
 /**
@@ -116,11 +130,12 @@ export function placed(file, trial, curve, x, weight) {
     at: (row) => (x === TIME ? row.time : isMetric ? Number.NaN : row.iteration),
     isExact: true,
   };
-  if (stored) axis = metricAxis(file, stored, Boolean(stored.isLate || curve.isLate));
-  if (!axis || (x !== "iteration" && !isWhole && !curve.ends)) return "axis";
-  const { at, isExact } = axis;
-
+  if (x !== "iteration" && !isWhole && !curve.ends) return "axis";
   let all = logged(file, curve);
+  if (stored) axis = metricAxis(file, trial, stored, all);
+  if (!axis) return "axis";
+  const { at, isExact, isUnsure } = axis;
+
   if (x === "iteration") all.sort((a, b) => a.first - b.first);
   if (weight) all = smooth(all, weight);
   if (x === TIME) all = all.map((s) => ({ ...s, first: s.from.time, last: s.to.time }));
@@ -143,7 +158,13 @@ export function placed(file, trial, curve, x, weight) {
     ),
     marks: marks.filter((mark) => !Number.isNaN(mark.x)),
     unplaced: lost.reduce((total, { count, gaps }) => total + count + gaps, 0),
-    isApproximate: !isExact || (!isWhole && (isMetric || weight > 0)),
+    doubts: holding({ early: isUnsure, folded: x === "iteration" && curve.isFolded }),
+    // A stretch that goes to one exact x may have values from the next.
+    estimates: holding({
+      x: !isExact,
+      values: !isWhole && isMetric && isExact,
+      smoothed: !isWhole && weight > 0,
+    }),
     isWhole,
   };
 }
