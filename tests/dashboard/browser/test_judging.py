@@ -320,10 +320,10 @@ class TestComparison:
             row[:4] for row in rows(page, "Metrics")
         ]
         expect(page.locator(".compare-side .status")).to_have_text(["completed", "diverged"])
-        page.get_by_role("link", name="Open").last.click()
-        expect(page.locator(".trial-title .status")).to_have_text("diverged")
         page.uncheck("#only-differences")
         expect(page.get_by_role("rowheader", name="one", exact=True)).to_be_visible()
+        page.get_by_role("link", name="Open").last.click()
+        expect(page.locator(".trial-title .status")).to_have_text("diverged")
 
     def test_the_source(self, visit, printed, opened):
         def source(a, b):
