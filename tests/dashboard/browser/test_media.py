@@ -281,7 +281,7 @@ def test_media_of_a_trial_that_is_not_drawn_can_be_found(tab, opened):
         page = tab(address, "search=all")
         expect(panel(page, "all")).to_contain_text("5 of the 7 trials")
         tab(address, "search=samples")
-        panel(page, "samples").get_by_role("button", name="Add the other").click()
+        page.get_by_role("button", name="Add the other").click()
         expect(panel(page, "samples").locator("img")).to_have_count(1)
         tab(address, "search=samples&filter=n<6")
         expect(page.locator("[data-kind=no-match]")).to_be_visible()
