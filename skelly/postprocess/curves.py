@@ -313,16 +313,6 @@ def turns(x: Floats) -> bool:
     return not (is_ascending(x) or is_ascending(x[::-1]))
 
 
-def trial_curve(branch: Branch, metric: str, x: str = "iteration", smooth: float = 0.0) -> Curve:
-    """Return one trial's curve by "iteration", "time" or a metric. It may be empty."""
-    return trial_points(branch, metric, axis_named(x)).curve(smooth)
-
-
-def axis_named(x: str) -> str:
-    """Return the axis that a value of `--x` stands for."""
-    return TIME if x == "time" else x
-
-
 def smoothed(values: Floats, weight: float) -> Floats:
     """Return the exponential moving average, unbiased at its start. Gaps stay gaps.
 

@@ -18,10 +18,10 @@ from skelly.index.queries import TrialEntry
 from skelly.postprocess.curves import (
     AXES,
     OPEN,
+    TIME,
     Curve,
     Doubt,
     Limits,
-    axis_named,
     trial_points,
     turns,
 )
@@ -311,6 +311,7 @@ def _chart(
     view: View, groups: Groups, metric: str, request: PlotRequest, grouping: Grouping | None
 ) -> Chart:
     chart, gaps, repeats = Chart(metric, []), Counter[str](), 0
+    x = TIME if request.x == "time" else request.x
     for group in groups:
         own, doubts = dict[str, Curve](), dict[str, set[Doubt]]()
         for trial in group:
@@ -318,7 +319,7 @@ def _chart(
             if grouping and trial.id not in view.summaries(metric):
                 gaps["is missing"] += 1
                 continue
-            points = trial_points(view.branch(trial.id), metric, axis_named(request.x))
+            points = trial_points(view.branch(trial.id), metric, x)
             own[trial.id], doubts[trial.id] = points.curve(request.smooth), points.doubts
             gaps.update(_gaps(own[trial.id], request))
             gaps["is only inherited"] += 0 < points.inherited == len(points.y)

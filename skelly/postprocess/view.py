@@ -35,7 +35,7 @@ from skelly.postprocess.stored_trial import StoredTrial
 from skelly.postprocess.versions import Versions
 
 if TYPE_CHECKING:
-    from skelly.postprocess.curves import Branch, Curve
+    from skelly.postprocess.curves import Branch
     from skelly.postprocess.grouping import Grouping
     from skelly.postprocess.statistics.verdict import Verdict
 
@@ -232,12 +232,6 @@ class View:
             statistics[name]["last"] = self.reader.last_value(summary.id)
         outlines = [outline(self.reader.stretches(trial.id, name)) for name in summaries]
         return Details(trial, statistics, outlines, read_samples(self.project.trial(trial.id)))
-
-    def curve(self, trial_id: str, metric: str, x: str = "iteration", smooth: float = 0.0) -> Curve:
-        """Return a metric of one trial against `iteration`, `time` or another metric."""
-        from skelly.postprocess.curves import trial_curve
-
-        return trial_curve(self.branch(trial_id), metric, x, smooth)
 
     def branch(self, trial_id: str) -> Branch:
         """Return the rows that a trial's curves draw, which begin with its parent's."""

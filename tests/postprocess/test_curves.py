@@ -16,7 +16,7 @@ from skelly.postprocess.curves import (
     pooled,
     smoothed,
     thin,
-    trial_curve,
+    trial_points,
 )
 
 
@@ -33,7 +33,7 @@ def test_a_curve_is_numbers_with_text_as_nan():
 def test_a_plot_has_a_gap_where_a_square_would_overflow(logged):
     trial = logged("loss", [1.0, 1e200, -1e200])
     found = skelly.Project("proj").index.read(
-        lambda reader: trial_curve(Branch(reader, trial.id), "loss")
+        lambda reader: trial_points(Branch(reader, trial.id), "loss")
     )
     np.testing.assert_array_equal(found.y, [1, math.nan, math.nan])
 

@@ -3,6 +3,7 @@ import dataclasses
 import pytest
 
 import skelly
+from skelly.postprocess.curves import trial_points
 from skelly.postprocess.findings import Question
 from skelly.postprocess.view import View
 
@@ -51,7 +52,7 @@ def test_best_is_the_views_own_and_other_references_are_the_projects(read):
 
 
 def test_a_curve_outlives_the_read(read):
-    curve = read(lambda view: view.curve(view.resolve("c").id, "score"))
+    curve = read(lambda view: trial_points(view.branch(view.resolve("c").id), "score"))
     assert (curve.x.tolist(), curve.y.tolist()) == ([0], [2])
 
 

@@ -33,9 +33,13 @@ def scores(trial):
 
 
 def curve(trial, x="iteration"):
+    from skelly.postprocess.curves import trial_points
     from skelly.postprocess.view import View
 
-    found = View.read(skelly.Project("proj").index, lambda view: view.curve(trial.id, "score", x))
+    axis, index = x.replace("time", "logged_at"), skelly.Project("proj").index
+    found = View.read(
+        index, lambda view: trial_points(view.branch(trial.id), "score", axis).curve()
+    )
     return dict(zip(found.x.tolist(), found.y.tolist(), strict=True))
 
 

@@ -405,7 +405,7 @@ def test_a_file_draws_each_curve(tab, name):
 
 def test_a_file_marks_the_numbers_that_it_estimates(tab):
     with skelly.trial("proj") as trial:
-        for step in range(6000):
+        for step in range(10_000):
             trial.metric(loss=1.0, seen=step**1.5, epoch=step // 37)
             if step % 2000 == 1999:
                 trial.metric(iteration=step, score=step)

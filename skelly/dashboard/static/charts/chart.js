@@ -40,7 +40,7 @@ export function Chart({ metrics, isLarge, actions }) {
     zoom,
   };
   const drawnTrials = lines.flatMap((line) => line.trials);
-  const answer = useAnswer("curves", isVisible ? query : null, revisionOf(drawnTrials, study));
+  const answer = useAnswer("curves", isVisible ? query : null, revisionOf(drawnTrials));
   /** @type {Curves | undefined} */
   const reply = answer.value;
   const names = JSON.stringify(metrics);
@@ -62,7 +62,7 @@ export function Chart({ metrics, isLarge, actions }) {
     zoom,
   };
   const isBandDue = isVisible && !answer.isStale && sample.length > 0;
-  const bandAnswer = useAnswer("band", isBandDue ? bandQuery : null, revisionOf(sample, study));
+  const bandAnswer = useAnswer("band", isBandDue ? bandQuery : null, revisionOf(sample));
   // Neither is asked for off screen, and both then stay as they were.
   const isBandShown = sample.length > 0 && !(isVisible && bandAnswer.isStale);
   /** @type {import("#charts/reply.js").Band | undefined} */
@@ -104,18 +104,12 @@ export function Chart({ metrics, isLarge, actions }) {
 /** @param {Trial[]} trials */
 const idsOf = (trials) => trials.map((trial) => trial.trial_id).sort();
 
-/** Text that changes when these trials do, or those that they forked from. @param {Trial[]} trials @param {Study} study */
-function revisionOf(trials, { byId }) {
-  const all = new Set(trials);
-  for (const trial of all) {
-    const parent = trial.parent && byId.get(trial.parent.trial_id);
-    if (parent) all.add(parent);
-  }
-  return [...all]
+/** Text that changes when these trials' curves may. @param {Trial[]} trials */
+const revisionOf = (trials) =>
+  trials
     .map((trial) => trial.revision)
     .sort()
     .join();
-}
 
 /** @param {Study} study @param {Trial[]} drawn */
 function othersOf({ trials }, drawn) {

@@ -35,7 +35,7 @@ const placeText = (reading) => about(reading, "x") + rangeText(reading.stretch);
  * @param {Reading[]} readings @param {string} xLabel
  * @returns {{where: string | null, columns: [string, (reading: Reading) => string][]}}
  */
-export function tabulate(readings, xLabel) {
+function tabulate(readings, xLabel) {
   const all = readings.map(({ stretch }) => stretch);
   const digits = Math.max(DIGITS, digitsToTellApart(all.map(drawn), MOST_DIGITS));
   /** @param {"mean" | "smoothed" | "spread" | "smoothedSpread" | "low" | "high"} name */
