@@ -100,6 +100,7 @@ def test_one_slider_moves_every_panel_and_each_cell_names_its_step(tab, address)
     samples = panel(page, "samples")
     expect(samples.locator(".media-step")).to_have_text(["step 30", "step 40"])
     expect(samples.locator(".is-earlier")).to_have_text(["step 30"])
+    assert samples.get_by_role("slider").bounding_box()["width"] > 150
     samples.get_by_role("slider").press("ArrowLeft")
     expect(samples.locator(".media-step")).to_have_text(["step 30", "step 20"])
     expect(samples.locator("figcaption")).to_have_text(

@@ -21,7 +21,7 @@ const ROW_HEIGHT = 32;
 const WIDEST = 36;
 const PHONE = { pixels: 720, nameWidth: 13 };
 const SAMPLE = 300;
-const PIXELS = { letter: 7.5, padding: 22, pick: 62 };
+const PIXELS = { letter: 7.5, digit: 8.4, padding: 22, pick: 62 };
 
 /** @param {Column} column @param {Trial} trial @param {Cells} cells */
 const textOf = (column, trial, cells) =>
@@ -42,15 +42,17 @@ function layOut(columns, trials, cells) {
     const letters = Math.min(WIDEST, Math.max(least, titles[i].length + 1, ...lengths));
     const isLong = lengths.some((length) => length > WIDEST);
     const texts = isLong ? trials.map((trial) => textOf(column, trial, cells)) : [];
+    const isNumeric =
+      column.isMeasured || sample.some((trial) => isNumber(column.value(trial, cells)));
+    const widest = Math.max(letters, column.detail?.length ?? 0, column.groupDetail?.length ?? 0);
+    // Digits are wider than most letters, and a number that is cut reads as a smaller one.
+    const digits = isNumeric ? Math.min(WIDEST, Math.max(0, ...lengths)) : 0;
     return {
       column,
       title: titles[i],
-      width:
-        Math.max(letters, column.detail?.length ?? 0, column.groupDetail?.length ?? 0) *
-          PIXELS.letter +
-        PIXELS.padding,
+      width: Math.max(widest * PIXELS.letter, digits * PIXELS.digit) + PIXELS.padding,
       short: new Map(shorten(texts, WIDEST).map((text, at) => [texts[at], text])),
-      isNumeric: column.isMeasured || sample.some((trial) => isNumber(column.value(trial, cells))),
+      isNumeric,
     };
   });
 }
