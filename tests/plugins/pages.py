@@ -39,3 +39,16 @@ def exported(project, *flags):
     file = project.with_suffix(".html")
     subprocess.run([*SKELLY, "report", project, "--html", file, *flags], check=True)
     yield file.as_uri()
+
+
+def bring_into_view(chart):
+    """Scroll to a chart until it has drawn. A page that was just loaded goes back to its place."""
+    script = """chart => {
+        chart.scrollIntoView({ block: "nearest" });
+        return !chart.isConnected || chart.hasAttribute("data-points");
+    }"""
+    while True:
+        element = chart.element_handle()
+        chart.page.wait_for_function(script, arg=element)
+        if element.evaluate("chart => chart.isConnected"):
+            return

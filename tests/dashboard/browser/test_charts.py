@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from curve_cases import CURVES, record
-from pages import HOSTILE, exported, served
+from pages import HOSTILE, bring_into_view, exported, served
 from playwright.sync_api import expect
 
 import skelly
@@ -88,7 +88,7 @@ def show(tab, long):
 
 def chart(page, metric):
     found = page.locator(f".chart[data-metric={json.dumps(metric)}]").last
-    found.scroll_into_view_if_needed()
+    bring_into_view(found)
     expect(found).to_have_attribute("data-points", re.compile(r"\d"), timeout=30_000)
     return settled(found)
 
@@ -262,6 +262,9 @@ def test_time_is_that_of_each_values_own_row(either, show, long):
     assert [line["value"] for line in lines] == pytest.approx(list(expected), rel=1e-5)
 
     [line] = read(chart(found.page, "reward"), 0.4, "time (s)").values()
+    if "value" in line:  # Beside a pause in logging, a stretch may hold a single value.
+        only = line.pop("value")
+        line |= {"mean": only, "values": 1, "lowest": only, "highest": only}
     # The frame has whole microseconds, and rows are several apart.
     check(line | {"first": line["first"] - 1.5e-6, "last": line["last"] + 1.5e-6}, rows.reward)
 

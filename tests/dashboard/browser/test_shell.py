@@ -5,7 +5,7 @@ import re
 from urllib.parse import urlencode
 
 import pytest
-from pages import HOSTILE, exported
+from pages import HOSTILE, bring_into_view, exported
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -106,7 +106,7 @@ def test_links_saved_from_the_released_dashboard_open_their_view(visit):
             found = page.locator(selector)
             if selector.startswith(LOSS):
                 found = found.first
-                found.scroll_into_view_if_needed()
+                bring_into_view(found)
             getattr(expect(found, link), f"to_have_{what}")(*wanted)
 
 

@@ -8,7 +8,7 @@ import shutil
 from urllib.parse import urlencode
 
 import pytest
-from pages import HOSTILE, served
+from pages import HOSTILE, bring_into_view, served
 from playwright.sync_api import expect
 
 import skelly
@@ -318,7 +318,7 @@ def test_every_one_of_hundreds_of_metrics_can_be_reached(visit):
     expect_charts(section(page, "grad/layer.149/"), [f"grad/layer.149/{part}" for part in "kqv"])
     expect_charts(section(page, "val/"), [])
     last = page.locator('.chart[data-metric="grad/layer.149/v"]')
-    last.scroll_into_view_if_needed()
+    bring_into_view(last)
     expect(last).to_have_attribute("data-points", "6")
     expect(page.locator("#trials")).to_be_in_viewport()
     expect(page.locator("#search")).to_be_in_viewport()
