@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import os
 import re
 import sys
@@ -20,6 +19,7 @@ from skelly.base.messages import only_warning, warn
 from skelly.base.metric_names import is_split
 from skelly.base.params import flatten_params
 from skelly.base.secrets import scrub
+from skelly.base.signatures import signature_of
 from skelly.base.text import storable
 from skelly.base.values import is_real, same, unwrapped
 from skelly.errors import SkellyError
@@ -54,7 +54,7 @@ def _unsupported(method: str) -> Callable[..., None]:
 
 def _forgiving(method: _Method) -> _Method:
     """skelly 0.1.0 ignored these calls, whatever they were given, so none may end a script."""
-    known = inspect.signature(method).parameters
+    known = signature_of(method).parameters
 
     @functools.wraps(method)
     def forgiving(*args: Any, **kwargs: Any) -> None:

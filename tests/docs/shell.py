@@ -64,6 +64,7 @@ def status_of(words):
         patch.setattr(runtime, "invocation", None)
         patch.setattr(sys, "path", sys.path[:])
         patch.setattr(sys, "argv", words[1:])
+        patch.delitem(sys.modules, "model", raising=False)  # Several experiments have their own.
         for name in ("__main__", "__mp_main__"):
             patch.setitem(sys.modules, name, sys.modules["__main__"])
         try:

@@ -21,14 +21,15 @@ SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
 # What each table's calls leave in the project: a metric at iteration 3, and artifacts.
 LEFT = {
     "MLflow": ({"val_acc": 0.9}, ["curve.png", "notes.txt"]),
-    "Weights & Biases": ({"train/loss": 0.4}, ["notes.txt", "samples"]),
+    "Weights & Biases": ({"train/loss": 0.4}, ["notes.txt"]),
     "TensorBoard": (
         {"train/loss": 0.4, "acc.train": 0.9, "acc.val": 0.8, "note": "warm"},
-        ["curve.png"],
+        [],
     ),
     "Sacred": ({"loss": 0.4}, ["notes.txt"]),
     "skeletor and track": ({"loss": 0.4}, []),
 }
+IMAGES = {"MLflow": ["sample"], "Weights & Biases": ["sample"], "TensorBoard": ["curve"]}
 COMPLETIONS = {":": " pass", "@skelly.experiment": "\ndef train(lr=0.1): pass"}
 
 
@@ -70,3 +71,5 @@ def test_the_calls_work(section, workspace, own_model_names, monkeypatch):
     rows = names["proj"].metrics(trials=trial.id).groupby("iteration").last()
     assert rows.loc[3].drop(["trial_id", "logged_at"]).to_dict() == values
     assert (trial.status, [path.name for path in trial.artifacts]) == ("completed", artifacts)
+    media = names["proj"].media(trials=trial.id)
+    assert media[media.iteration == 3].name.tolist() == IMAGES.get(section, [])

@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 
 import pytest
@@ -9,8 +8,7 @@ def experiment():
     """Run a script of experiments/ in this process, and return its exit status."""
     from ..docs.shell import status_of  # It imports torch, which a conftest cannot count on.
 
-    yield lambda script, flags="": status_of(["python", f"experiments/{script}", *flags.split()])
-    sys.modules.pop("model", None)  # Several experiments have one of their own.
+    return lambda script, flags="": status_of(["python", f"experiments/{script}", *flags.split()])
 
 
 @pytest.fixture
