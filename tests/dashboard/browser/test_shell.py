@@ -106,7 +106,7 @@ def test_links_saved_from_the_released_dashboard_open_their_view(visit):
             found = page.locator(selector)
             if selector.startswith(LOSS):
                 found = found.first
-                bring_into_view(found)
+                bring_into_view(page.locator(LOSS).first)
             getattr(expect(found, link), f"to_have_{what}")(*wanted)
 
 
