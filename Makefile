@@ -31,7 +31,11 @@ test: bytecode
 	$(BIN)/python -m pip install --editable ".[dev,system]"
 	touch $@
 
-test-system: .venv/installed-system bytecode
+.venv/installed-wandb: .venv/installed-system scripts/wandb_environments.sh
+	scripts/wandb_environments.sh
+	touch $@
+
+test-system: .venv/installed-wandb bytecode
 	$(BIN)/pytest -q -n 2 --dist loadfile -m system
 
 # It installs nothing, since a machine with a GPU may have no network. Without .venv it uses PYTHON.
