@@ -45,7 +45,8 @@ def _query(database, statement):
 def _check_rows(ledger, project):
     opened = skelly.Project(project)
     (status,) = opened.trials()["status"]
-    assert status in (["completed"] if ledger.finished else ["dead", "completed"])
+    ending = "completed" if ledger.finished else "failed" if ledger.failed else None
+    assert status in ([ending] if ending else ["dead", "completed"]), status
     frame = opened.metrics()
     # The call in progress may have been written, and a resume may have given rows up.
     allowed = {

@@ -4,6 +4,7 @@ Importing torch takes seconds, so every victim and every inquest is a fork of th
 """
 
 import collections
+import contextlib
 import ctypes
 import gc
 import importlib
@@ -17,6 +18,7 @@ import time
 import traceback
 from pathlib import Path
 
+import psutil
 import torch
 from inquest import examine
 from ledger import Aim, Ledger
@@ -47,6 +49,12 @@ def wait(pid, *allowed):
     return code
 
 
+def wait_for_orphan(pid):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.005)
+
+
 class Scene:
     """One phase, set up once and copied for each kill."""
 
@@ -74,7 +82,7 @@ class Scene:
             os.kill(pid, signal.SIGKILL)
         is_killed = wait(pid, 0, -signal.SIGKILL) != 0
         if self._has_peer:
-            os.read(entered, 1)  # The peer holds the pipe open until it ends.
+            wait_for_orphan(self.ledger.peer_pid)
             assert self.ledger.peer_stopped, "the other rank hung or crashed"
         os.close(entered)
         return is_killed and self.ledger.inside

@@ -19,6 +19,8 @@ class Ledger(ctypes.Structure):
         ("started", ctypes.c_bool),
         ("resuming", ctypes.c_bool),
         ("finished", ctypes.c_bool),
+        ("failed", ctypes.c_bool),  # Whether finish() raised, for a last save that a rank had left.
+        ("peer_pid", ctypes.c_int64),
         ("peer_stopped", ctypes.c_bool),  # Whether the other rank ended, by itself and in order.
         ("inside", ctypes.c_bool),  # Whether the process is in the phase aimed at.
         ("steps", ctypes.c_int64),  # Calls to the system or to SQLite made in that phase.

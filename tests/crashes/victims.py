@@ -36,7 +36,7 @@ def train(aim, project, *, resume=None, die_at_row=None, background=False, split
     model.register_buffer("weights", whole)
     state = {"model": model}
     trial = skelly.trial(project, params={"lr": 0.1}, resume=resume)
-    ledger.resuming, ledger.finished = bool(resume), False
+    ledger.resuming, ledger.finished, ledger.failed = bool(resume), False, False
     with aim.during("resume" if resume else "start"):
         trial.start()
         ledger.started = True
@@ -64,7 +64,11 @@ def train(aim, project, *, resume=None, die_at_row=None, background=False, split
         weights.fill_(-1.0)
         ledger.saves = iteration + (not background)
     with aim.during("exit"):
-        trial.finish()
+        try:
+            trial.finish()
+        except skelly.SkellyError:
+            ledger.failed = True
+            raise
     ledger.saves = len(SCORES)
     ledger.finished = True
 
@@ -88,6 +92,7 @@ def train_on_two_ranks(victim, work, aim, project):
         work(aim, project, split=_join(victim, store))
         return
     signal.alarm(60)
+    aim.ledger.peer_pid = os.getpid()
     try:
         with contextlib.suppress(skelly.SkellyError):
             work(Aim(aim.ledger), project, split=_join(1 - victim, store))
