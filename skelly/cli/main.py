@@ -22,6 +22,7 @@ COMMANDS = {
     "init": "skelly.cli.init:init",
     "run": "skelly.cli.run:run",
     "sweep": "skelly.cli.sweep:sweep",
+    "wandb": "skelly.cli.wandb:wandb",
     "rerun": "skelly.cli.rerun:rerun",
     "eval": "skelly.cli.evaluate:evaluate",
     "report": "skelly.cli.report:report",
