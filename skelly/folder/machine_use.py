@@ -5,12 +5,13 @@ from __future__ import annotations
 import codecs
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import orjson
 
+from skelly.base import files
 from skelly.folder.kinds import Kind, kind_of
 from skelly.folder.trial_dir import TrialDir
 
@@ -19,10 +20,25 @@ _COLUMNS = ("time", "cpu_percent", "memory_mb", "gpu_percent", "gpu_memory_mb")
 
 def append_sample(trial: TrialDir, attempt: int, sample: Mapping[str, float]) -> None:
     """Add a line to an attempt's file."""
-    name = "machine.jsonl" if attempt == 1 else f"machine.{attempt}.jsonl"
-    line = orjson.dumps({column: round(value, 1) for column, value in sample.items()})
-    with (trial.path / name).open("ab") as stream:
-        stream.write(line + b"\n")
+    with _path(trial, attempt).open("ab") as stream:
+        stream.write(_line(sample))
+
+
+def replace_samples(trial: TrialDir, samples: Iterable[Mapping[str, float]]) -> None:
+    """Write the first attempt's file anew, if there is any sample."""
+    lines = map(_line, samples)
+    if first := next(lines, None):
+        with files.replacing(_path(trial, 1)) as draft, draft.open("wb") as stream:
+            stream.write(first)
+            stream.writelines(lines)
+
+
+def _path(trial: TrialDir, attempt: int) -> Path:
+    return trial.path / ("machine.jsonl" if attempt == 1 else f"machine.{attempt}.jsonl")
+
+
+def _line(sample: Mapping[str, float]) -> bytes:
+    return orjson.dumps({column: round(value, 1) for column, value in sample.items()}) + b"\n"
 
 
 def read_samples(trial: TrialDir) -> dict[str, list[Any]]:

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from skelly.base.locking import locked
 from skelly.errors import BadFile, SkellyError, UsageError
 from skelly.folder.project_dir import ProjectDir
-from skelly.importers.discovery import discover
-from skelly.importers.runs import ImportRequest, Skipped
-from skelly.importers.writing import Change, Writer
+from skelly.importers.joining import once_each
+from skelly.importers.runs import ImportRequest, Skipped, SourceRun
+from skelly.importers.writing import Arrival, Change, Writer
 
 
 class ImportedTrial(NamedTuple):
@@ -26,6 +26,8 @@ class ImportedTrial(NamedTuple):
     source: str
     change: Change
     rows: int
+    copies: list[str]
+    config_files: list[str]
 
 
 @dataclass
@@ -58,8 +60,7 @@ def import_runs(
         trials.mkdir(parents=True, exist_ok=True)
         with locked(trials):  # Two imports at once would each find a run new.
             writer = Writer(project, requests[0].flags, lambda rows: on_rows(account.rows + rows))
-            for request in requests:
-                _import_source(request, writer, account, on_rows)
+            _import_all(requests, writer, account, on_rows)
     except OSError as error:
         raise SkellyError(
             f"Cannot write to the project {project}: {error.strerror}. Mend that and import again, "
@@ -89,10 +90,16 @@ def _check(source: Path, project: ProjectDir) -> None:
         )
 
 
-def _import_source(
-    request: ImportRequest, writer: Writer, account: Account, on_rows: Callable[[int], None]
+def _import_all(
+    requests: Sequence[ImportRequest],
+    writer: Writer,
+    account: Account,
+    on_rows: Callable[[int], None],
 ) -> None:
-    for item in discover(request):
+    # By trial, since a run whose pieces lie in several folders is met in each of them.
+    trials: dict[str, ImportedTrial] = {}
+    left_out: dict[str, dict[str, int]] = {}
+    for item in once_each(requests, writer.ledger):
         if isinstance(item, Path):
             account.unrecognised.append(item)
             continue
@@ -100,18 +107,31 @@ def _import_source(
             account.skipped.append(item)
             continue
         tool, run = item
-        try:
-            outcome = writer.bring(tool, run)
-        except BadFile as error:
-            outcome = Skipped.failure(run.origin, error)
+        run, outcome = _bring(tool, run, writer)
         if isinstance(outcome, Skipped):
             account.skipped.append(outcome)
-        else:
-            about = (run.name, tool, str(run.origin))
-            account.trials.append(
-                ImportedTrial(outcome.trial_id, *about, outcome.change, outcome.rows)
-            )
-            account.rows += outcome.rows
-        if isinstance(outcome, Skipped) or outcome.change != "unchanged":
             account.left_out.update(run.left_out)
+            continue
+        trial_id, change, rows = outcome.trial_id, outcome.change, outcome.rows
+        account.rows += rows
+        if change != "unchanged":
+            left_out[trial_id] = run.left_out
+        if trial_id not in trials or change != "unchanged":
+            if (met := trials.get(trial_id)) and met.change != "unchanged":
+                change, rows = met.change, met.rows + rows
+            about = (run.name, tool, str(run.origin), change, rows)
+            beside = (list(run.copies), list(map(str, run.config_files)))
+            trials[trial_id] = ImportedTrial(trial_id, *about, *beside)
         on_rows(account.rows)
+    account.trials = list(trials.values())
+    for counts in left_out.values():
+        account.left_out.update(counts)
+
+
+def _bring(tool: str, run: SourceRun, writer: Writer) -> tuple[SourceRun, Arrival | Skipped]:
+    try:
+        if isinstance(whole := writer.whole(tool, run), Skipped):
+            return run, whole
+        return whole, writer.bring(tool, whole)
+    except BadFile as error:
+        return run, Skipped.failure(run.origin, error)

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from skelly.base.text import storable
 from skelly.folder.journal import Journal
 from skelly.folder.project_dir import ProjectDir
-from skelly.folder.record import UnreadableTrial, seconds
+from skelly.folder.record import UnreadableTrial, seconds, timestamp
 from skelly.folder.trial_dir import TrialDir
+from skelly.importers.runs import SourceRun
 
 
 class Note(NamedTuple):
@@ -27,6 +31,7 @@ class Note(NamedTuple):
     opening: int = 0
     rows: int = 0
     attempt: int = 1
+    copies: dict[str, str] | None = None
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -37,6 +42,14 @@ class Note(NamedTuple):
     def likeness(self) -> tuple[str, str, int]:
         """What a moved or copied run has in common with its original."""
         return self.tool, self.part, self.opening
+
+
+def note_of(tool: str, run: SourceRun, flags: str = "") -> Note:
+    """Return what is known of a run before its rows are read."""
+    origin, own_id = storable(str(run.origin.resolve())), run.own_id and storable(run.own_id)
+    stamp = hashlib.sha256(storable(run.stamp).encode()).hexdigest()[:32]
+    copies = {storable(path): storable(text) for path, text in run.copies.items()} or None
+    return Note(tool, origin, storable(run.part), own_id, stamp, flags, timestamp(), copies=copies)
 
 
 class Earlier(NamedTuple):
@@ -67,11 +80,14 @@ class Ledger:
             if earlier.note.own_id is None:
                 self._by_likeness[earlier.note.likeness].append(earlier.dir)
 
+    def __iter__(self) -> Iterator[Earlier]:
+        return iter(self._by_dir.values())
+
     def learn(self, trial_dir: TrialDir) -> None:
         """Take note of a trial, if an import made it."""
         with contextlib.suppress(KeyError, TypeError, UnreadableTrial):
             record = trial_dir.read()
-            stored = record.launch.imported or {}
+            stored: dict[str, Any] = {"copies": None} | (record.launch.imported or {})
             note = Note(*(stored[field] for field in Note._fields))
             was_resumed = record.latest.number != note.attempt
             earlier = Earlier(trial_dir, note, seconds(record.started_at), was_resumed)

@@ -77,6 +77,14 @@ class SourceRun:
         started_at: Unix time. Default: the first row's time, else when `origin` last changed.
         ended_at: Unix time. Default: the latest row's time.
         left_out: What a trial cannot hold, counted by a plural noun phrase, such as "graphs".
+        provenance: Keys of a trial's provenance, such as `git`, `host` and `command`.
+        console: Streams what it printed, in pieces of any size.
+        machine_use: Streams samples with the keys of a trial's, but whose `time` is Unix time.
+        copies: Where one run lies in several formats: the stamp of each, by its origin.
+        config_files: Those beside its history that gave it parameters.
+        is_known: Whether its values showed it to be the run last imported under its key.
+        rejoin: For a run that may lie in pieces. Given the `mark` of the trial that has its id,
+            returns the run with the pieces that were imported from elsewhere.
     """
 
     origin: Path
@@ -94,6 +102,14 @@ class SourceRun:
     started_at: float | None = None
     ended_at: float | None = None
     left_out: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    provenance: dict[str, Any] = field(default_factory=dict)
+    console: Callable[[], Iterable[str]] | None = None
+    machine_use: Callable[[], Iterable[dict[str, float]]] | None = None
+    copies: dict[str, str] = field(default_factory=dict)
+    config_files: list[Path] = field(default_factory=list)
+    is_known: bool = False
+    rejoin: Callable[[str | None], SourceRun | Skipped] | None = None
 
 
 @dataclass(frozen=True)

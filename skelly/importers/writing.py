@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -21,7 +20,8 @@ from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt, Kept, Record, new_trial_id, seconds, timestamp
 from skelly.folder.trial_dir import TrialDir
-from skelly.importers.ledger import Earlier, Ledger, Note
+from skelly.importers.asides import provenance_of, write_asides
+from skelly.importers.ledger import Earlier, Ledger, Note, note_of
 from skelly.importers.rows import Relation, WrittenRows, compare, put_new_lines_last, write_rows
 from skelly.importers.runs import Skipped, SourceRun
 from skelly.tracking.correcting.block import carry_over
@@ -45,17 +45,24 @@ class Writer:
 
     def __init__(self, project: ProjectDir, flags: str, on_rows: Callable[[int], None]) -> None:
         self._project = project
-        self._ledger = Ledger(project)
+        self.ledger = Ledger(project)
         self._flags, self._on_rows = flags, on_rows
         self._starts: dict[float, int] = {}
 
+    def whole(self, tool: str, run: SourceRun) -> SourceRun | Skipped:
+        """Return a run together with any pieces of it that were imported from elsewhere."""
+        while run.rejoin and (known := self.ledger.latest(note_of(tool, run))):
+            rejoined = run.rejoin(known.note.mark)
+            if isinstance(rejoined, Skipped) or rejoined.own_id == run.own_id:
+                return rejoined
+            run = rejoined  # Its id was another run's, so it has taken a longer one.
+        return run
+
     def bring(self, tool: str, run: SourceRun) -> Arrival | Skipped:
         """Import a run. Raises `BadFile` for its faults, and OSError for the project's."""
-        origin, own_id = storable(str(run.origin.resolve())), run.own_id and storable(run.own_id)
-        stamp = hashlib.sha256(storable(run.stamp).encode()).hexdigest()[:32]
-        note = Note(tool, origin, storable(run.part), own_id, stamp, self._flags, timestamp())
-        known = self._ledger.latest(note)
-        if known and known.note.stamp == stamp and self._flags in ("", known.note.flags):
+        note = note_of(tool, run, self._flags)
+        known = self.ledger.latest(note)
+        if known and known.note.stamp == note.stamp and self._flags in ("", known.note.flags):
             return Arrival("unchanged", known.dir.id)
         draft = TrialDir(files.aside(self._project.trials / "import"))
         draft.path.mkdir()
@@ -64,7 +71,7 @@ class Writer:
         finally:
             files.remove(draft.path)
         if isinstance(outcome, Arrival):
-            self._ledger.learn(self._project.trial(outcome.trial_id))
+            self.ledger.learn(self._project.trial(outcome.trial_id))
         return outcome
 
     def _bring_changed(
@@ -88,6 +95,7 @@ class Writer:
         files.sync(journal)
         if earlier:
             _move_media(stored, draft, earlier.dir)
+            write_asides(run, earlier.dir, earlier.started_at)
             return _update(earlier, relation, run, note, journal, written)
         started_at = _valid(run.started_at) or written.first_time or clock
         record = Record.new(Attempt.new(1, None))
@@ -96,6 +104,7 @@ class Writer:
         record.name = label(run.name) if run.name else None
         _describe(record, run, note, written)
         _mark_activity(draft, run, written)
+        write_asides(run, draft, started_at)
         draft.write(record)
         draft.path.rename(self._project.trial(record.id))
         return Arrival("new", record.id, written.rows)
@@ -109,13 +118,19 @@ class Writer:
             relation = _relation(known, journal, timed)
             only_flags_differ = known.note.stamp == note.stamp
             is_marked = note.mark and note.mark == known.note.mark
-            if run.own_id or is_marked or only_flags_differ or relation not in _STRANGERS:
-                is_reread = only_flags_differ and relation is Relation.SHORTER
+            if (
+                run.own_id
+                or is_marked
+                or run.is_known
+                or only_flags_differ
+                or relation not in _STRANGERS
+            ):
+                is_reread = only_flags_differ and relation is Relation.SHORTER and not run.is_known
                 return known, Relation.OTHER if is_reread else relation
-        for other in self._ledger.alike(note) if written.rows and not run.own_id else ():
+        for other in self.ledger.alike(note) if written.rows and not run.own_id else ():
             has_moved = not os.path.exists(other.note.origin)
             is_namesake = Path(other.note.origin).name == run.origin.name
-            if (has_moved or is_namesake) and other.dir.read().params == _params(run):
+            if (has_moved or is_namesake) and other.dir.read().params in ({}, _params(run)):
                 relation = _relation(other, journal, timed)
                 if relation is Relation.SAME or (has_moved and relation not in _STRANGERS):
                     return other, relation
@@ -141,7 +156,7 @@ def _move_media(names: set[str], draft: TrialDir, trial: TrialDir) -> None:
 def _reason_to_skip(
     run: SourceRun, written: WrittenRows, earlier: Earlier | None, relation: Relation
 ) -> str | None:
-    if not (written.rows or written.media or run.params):
+    if not (written.rows or written.media or run.params or run.error):
         return "it has no metrics and no parameters"
     if earlier and relation is Relation.SHORTER:
         return f"trial {earlier.dir.id} already holds all of it, and more"
@@ -212,6 +227,7 @@ def _describe(record: Record, run: SourceRun, note: Note, written: WrittenRows) 
     give_tags(record, (label(tag) for tag in run.tags if tag))
     record.monitors = record.monitors | run.monitors
     record.launch = Launch({"imported": note._asdict()})
+    record.provenance.update(provenance_of(run))
     record.provenance["imported"] = {"tool": note.tool, "source": note.origin, "id": note.own_id}
 
 
@@ -226,7 +242,7 @@ def _params(run: SourceRun) -> dict[str, Any]:
 def _mark_activity(trial_dir: TrialDir, run: SourceRun, written: WrittenRows) -> None:
     """Let readers tell, as for any trial, whether a run that says it is running is dead."""
     if run.status == "running":
-        trial_dir.beat(at=written.latest_time)
+        trial_dir.beat(at=max(written.latest_time, _valid(run.ended_at) or 0))
     else:
         trial_dir.clear_signs_of_life()
 
