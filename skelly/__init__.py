@@ -22,8 +22,8 @@ if TYPE_CHECKING:
         save_checkpoint,
         trial,
         trial_dir,
+        watch_gradients,
     )
-    from skelly.tracking.gradients import watch_gradients
     from skelly.tracking.media.audio import Audio
     from skelly.tracking.media.histogram import Histogram
     from skelly.tracking.media.image import Image
@@ -66,7 +66,6 @@ _HOMES = {
     "harness.execution": ("execute", "supply_args", "supply_postprocess"),
     "postprocess.project": ("Project", "df_from_proj"),
     "base.secrets": ("mark_secret",),
-    "tracking.gradients": ("watch_gradients",),
     "tracking.media.audio": ("Audio",),
     "tracking.media.histogram": ("Histogram",),
     "tracking.media.image": ("Image",),
@@ -83,6 +82,7 @@ _HOMES = {
         "save_checkpoint",
         "trial",
         "trial_dir",
+        "watch_gradients",
     ),
 }
 _KIT = ("datasets", "models", "optimizers", "training")
@@ -100,4 +100,7 @@ if not TYPE_CHECKING:  # Hidden from type checkers, which would accept any missp
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, *_KIT, "__version__"])
+    from importlib.util import find_spec
+
+    # help() opens every name that is listed, and the light install cannot open the kit.
+    return sorted([*__all__, *(_KIT if find_spec("torch") else ()), "__version__"])

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from skelly.base import files
+from skelly.base.extras import needing_torch
 from skelly.base.messages import warn
 from skelly.errors import SkellyError, suggest
 
@@ -139,8 +140,9 @@ def _since(earlier: _Figures, now: _Figures) -> _Figures:
 
 @contextlib.contextmanager
 def _torch(path: Path | None, top: int, max_steps: int | None) -> Iterator[None]:
-    import torch
-    from torch.optim.optimizer import register_optimizer_step_post_hook
+    with needing_torch("The torch profiler", instead="Or choose cprofile."):
+        import torch
+        from torch.optim.optimizer import register_optimizer_step_post_hook
 
     profiler = torch.profiler.profile()
     steps = 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import click
 
+from skelly.base.extras import needing_torch
 from skelly.cli.arguments import format_option, takes_trial
 from skelly.errors import SkellyError
 from skelly.folder.trial_dir import TrialDir
@@ -47,9 +48,10 @@ def evaluate(
             f"with `skelly run --resume {trial.id}`.",
             kind="no_checkpoint",
         )
-    from skelly.recipes import evaluation
+    with needing_torch("skelly eval", whole_kit=True):
+        from skelly.recipes import evaluation
 
-    scores = evaluation.evaluate(trial.params, best.checkpoint, dataroot=dataroot, cuda=cuda)
+        scores = evaluation.evaluate(trial.params, best.checkpoint, dataroot=dataroot, cuda=cuda)
     recorded = {name: best.row.get(name) for name in scores}
     if output_format == "json":
         about = {"trial_id": trial.id, "iteration": best.iteration}

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from skelly.base.extras import needing_torch
 from skelly.base.text import brief
 from skelly.datasets import fake, folders, mnist, sources
 from skelly.datasets.batching import Batching, rank_and_world_size
@@ -98,6 +99,7 @@ def canonical_name(name: str) -> str:
     return _datasets.canonical(name)
 
 
+@needing_torch("This data set")
 def num_classes(name: str, dataroot: str | os.PathLike[str] = "data") -> int:
     """Return the number of classes. Only a `module:function` data set is loaded to find it."""
     entry, root = _datasets.find(name), Path(dataroot).expanduser()
@@ -109,6 +111,7 @@ def num_classes(name: str, dataroot: str | os.PathLike[str] = "data") -> int:
     return entry.num_classes(root) if callable(entry.num_classes) else entry.num_classes
 
 
+@needing_torch("This data set")
 def build_dataset(
     name: str,
     dataroot: str | os.PathLike[str] = "data",

@@ -26,9 +26,7 @@ _MAX_REMEMBERED_LENGTH = 2**10
 def messages(module: str) -> Any:
     """Return one of TensorBoard's modules of protocol buffers."""
     try:
-        return require(
-            f"tensorboard.{module}", extra="tensorboard", purpose="Working with event files"
-        )
+        return require(f"tensorboard.{module}", purpose="Working with event files")
     except SkellyError as error:
         raise BadFile(str(error), kind=error.kind) from None
 

@@ -21,9 +21,7 @@ from skelly.tracking.checkpoints.adopting import Pairing
 
 __all__ = ["SkellyCallback"]
 
-_Callback: Any = require(
-    "transformers", extra="huggingface", purpose="This callback"
-).TrainerCallback
+_Callback: Any = require("transformers", purpose="This callback").TrainerCallback
 # Places and labels would make equal configurations look different, and label maps are long.
 _NOT_PARAMS = frozenset(
     {"output_dir", "logging_dir", "run_name", "resume_from_checkpoint", "id2label", "label2id"}

@@ -21,7 +21,7 @@ from skelly.tracking.checkpoints.adopting import Pairing
 
 __all__ = ["SkellyLogger"]
 
-_ignite = require("ignite", extra="ignite", purpose="This logger", package="pytorch-ignite")
+_ignite = require("ignite", purpose="This logger", package="pytorch-ignite")
 
 
 class SkellyLogger(MediaCalls):

@@ -32,7 +32,7 @@ def _package() -> Any:
     found = [name for name in _PACKAGES if sys.modules.get(name)] or [
         name for name in _PACKAGES if importlib.util.find_spec(name.partition(".")[0])
     ]
-    return require([*found, _PACKAGES[0]][0], extra="lightning", purpose="This logger")
+    return require([*found, _PACKAGES[0]][0], purpose="This logger")
 
 
 _lightning = _package()

@@ -7,6 +7,7 @@ from functools import partial
 
 from torch import nn
 
+from skelly.base.extras import needing_torch
 from skelly.base.text import brief
 from skelly.errors import SkellyError, suggest
 from skelly.models import small, vgg, zoo
@@ -51,6 +52,7 @@ def canonical_name(name: str) -> str:
     return _models.canonical(name)
 
 
+@needing_torch("This model")
 def build_model(name: str, num_classes: int = 10, in_channels: int = 3) -> nn.Module:
     """Return a freshly initialised model that gives one logit per class.
 

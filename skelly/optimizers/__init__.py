@@ -1,8 +1,11 @@
 """Optimizers by name, LARS, and learning-rate schedules."""
 
-from skelly.optimizers.catalog import add_optimizer, build_optimizer
-from skelly.optimizers.lars import LARS
-from skelly.optimizers.schedules import cosine_schedule, polynomial_schedule
+from skelly.base import extras as _extras
+
+with _extras.needing_torch("skelly.optimizers"):
+    from skelly.optimizers.catalog import add_optimizer, build_optimizer
+    from skelly.optimizers.lars import LARS
+    from skelly.optimizers.schedules import cosine_schedule, polynomial_schedule
 
 __all__ = ["LARS", "add_optimizer", "build_optimizer", "cosine_schedule", "polynomial_schedule"]
 

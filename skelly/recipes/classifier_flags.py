@@ -7,6 +7,7 @@ import math
 import os
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
+from skelly.base.extras import needing_torch
 from skelly.base.messages import warn
 from skelly.errors import UsageError
 
@@ -76,6 +77,11 @@ def add_args(parser: ArgumentParser) -> None:
     add("--num_workers", type=int, default=0, help="processes that read image files (default: 0)")
 
 
+@needing_torch(
+    "The built-in classifier",
+    whole_kit=True,
+    instead="A script of your own does not: `skelly init` writes one.",
+)
 def check(args: Namespace, *, load_data: bool = True) -> None:
     """Fill in the remaining defaults, and refuse whatever would make the trial fail."""
     for name in _NEVER_NONE:

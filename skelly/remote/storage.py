@@ -52,7 +52,7 @@ class Storage:
         protocol, _, rest = url.rpartition("::")[2].partition("://")
         self._protocol = protocol.lower()
         self.has_buckets = self._protocol in _BUCKET_STORES
-        fsspec = require("fsspec", extra="remote", purpose=str(self))
+        fsspec = require("fsspec", purpose=str(self))
         self._check(rest, fsspec.available_protocols())
         with self.reaching():
             url = url.replace(f"{protocol}://", f"{self._protocol}://")
@@ -72,7 +72,7 @@ class Storage:
                     f"{self} holds credentials or options, which S3 does not read from a URL. Set "
                     "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and write s3://bucket/path."
                 )
-            require("s3fs", extra="s3", purpose=str(self))
+            require("s3fs", purpose=str(self))
 
     def __str__(self) -> str:
         return masked(self._url)

@@ -59,7 +59,7 @@ def write_figure(plot: Plot, path: Path) -> None:
     kind = path.suffix[1:].lower()
     if kind not in _FORMATS:
         raise UsageError(f"--output takes a name that ends in .png, .svg or .pdf, not {path}.")
-    matplotlib = require("matplotlib", extra="plot", purpose="--output")
+    matplotlib = require("matplotlib", purpose="--output")
     image = io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)

@@ -87,7 +87,7 @@ class Search:
         self._space, self._options, self._objective = space, options, _objective(options)
         if space.ranges or options.prune:
             purpose = "Sampling from a range" if space.ranges else "--prune"
-            require("optuna", extra="search", purpose=purpose)
+            require("optuna", purpose=purpose)
         self._seeds = [{"seed": n + 1} for n in range(options.seeds or 0)] or [{}]
         self._samplers: dict[int, CellSampler] = {}
         self._pruners: dict[int | None, Pruner] = {}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from skelly.base import files
+from skelly.base.extras import needing_torch
 from skelly.base.text import brief
 from skelly.errors import SkellyError
 from skelly.tracking import current, runtime
@@ -160,6 +161,23 @@ def load_checkpoint(path: files.StrPath) -> dict[str, Any]:
             "that is saved in the background appears once it is whole.",
             kind="no_checkpoint",
         )
-    from skelly.tracking.checkpoints.loading import as_dict
+    with needing_torch("load_checkpoint"):
+        from skelly.tracking.checkpoints.loading import as_dict
 
     return as_dict(found)
+
+
+def watch_gradients(model: Any, every: int = 100) -> None:
+    """Log each layer's weight and gradient norms and histograms, until the trial ends.
+
+    They are taken at the optimizer's first step and then at every `every`th, and join the next row
+    that the script logs. Nothing waits for the device.
+
+    Args:
+        model: A `torch.nn.Module`, or a dict of them by name. A second call for it sets `every`.
+        every: How many of the optimizer's steps lie between two measurements.
+    """
+    with needing_torch("watch_gradients"):
+        from skelly.tracking import gradients
+
+    gradients.watch(model, every)

@@ -37,16 +37,8 @@ _SHARD = " (shard)"
 _ADDED_BY_WRAPPERS = ("_fsdp_wrapped_module.", "_checkpoint_wrapped_module.")
 
 
-def watch_gradients(model: Any, every: int = 100) -> None:
-    """Log each layer's weight and gradient norms and histograms, until the trial ends.
-
-    They are taken at the optimizer's first step and then at every `every`th, and join the next row
-    that the script logs. Nothing waits for the device.
-
-    Args:
-        model: A `torch.nn.Module`, or a dict of them by name. A second call for it sets `every`.
-        every: How many of the optimizer's steps lie between two measurements.
-    """
+def watch(model: Any, every: int) -> None:
+    """Check the arguments of `watch_gradients`, and begin."""
     is_several = isinstance(model, Mapping | torch.nn.ModuleDict)
     models = {f"{name}.": each for name, each in model.items()} if is_several else {"": model}
     for each in models.values() or [model]:

@@ -63,7 +63,7 @@ class History:
 
     def plot(self) -> Figure:
         """Return a matplotlib figure with a chart for each metric and a line for each pass."""
-        figures = require("matplotlib.figure", extra="plot", purpose="History.plot()")
+        figures = require("matplotlib.figure", purpose="History.plot()")
         charts: dict[str, list[str]] = {}
         for name in self._names()[1:]:
             prefixes = [f"{label}_" for label in self._passes if name.startswith(f"{label}_")]

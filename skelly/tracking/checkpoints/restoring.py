@@ -9,6 +9,7 @@ from collections.abc import Callable, MutableMapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from skelly.base.extras import needing_torch
 from skelly.base.messages import warn
 from skelly.errors import SkellyError
 from skelly.folder.checkpoints import records
@@ -78,7 +79,8 @@ def restore(
             state(source.path)
             warn_if_unseen(source.changes)
         else:
-            from skelly.tracking.checkpoints.loading import load_into
+            with needing_torch("Restoring a checkpoint into a dict"):
+                from skelly.tracking.checkpoints.loading import load_into
 
             load_into(
                 state,

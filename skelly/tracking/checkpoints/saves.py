@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skelly.base import files
+from skelly.base.extras import needing_torch
 from skelly.base.values import iteration_number
 from skelly.errors import SkellyError
 from skelly.folder.trial_dir import TrialDir
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from skelly.tracking.checkpoints.replicas import Replicas
     from skelly.tracking.checkpoints.state.staging import Stage
     from skelly.tracking.checkpoints.state.taking import Taken
+
+_OWN_FILE = "Or write a file in skelly.trial_dir(), and give save_checkpoint its path."
 
 
 class Saves:
@@ -52,7 +55,8 @@ class Saves:
         """Write or register a checkpoint, or on another rank do its part; return its path."""
         taken = None
         if isinstance(state, Mapping) and self._needs_a_look:
-            from skelly.tracking.checkpoints.state.taking import Taken
+            with needing_torch("Saving a dict as a checkpoint", instead=_OWN_FILE):
+                from skelly.tracking.checkpoints.state.taking import Taken
 
             taken = Taken(state)
         if taken and taken.is_sharded and (path := self._save_together(taken, request)):

@@ -64,7 +64,7 @@ def connected(address: str | None) -> Iterator[Any]:
             _check_reachable(address)
             settings = _variables(_QUIET)
         with settings, _keeping_sigterm():
-            ray = require("ray", extra="ray", purpose="--backend ray")
+            ray = require("ray", purpose="--backend ray")
             stack.callback(ray.shutdown)
             try:
                 ray.init(address=address or "local", **options)

@@ -80,7 +80,7 @@ class SlurmBackend:
 
     def __init__(self, project: ProjectDir, options: Options) -> None:
         self._sbatch_options = commands.sbatch_options(options)
-        self._submitit = require("submitit", extra="slurm", purpose="--backend slurm")
+        self._submitit = require("submitit", purpose="--backend slurm")
         for command in ("sbatch", "squeue", "scancel", "scontrol", "srun"):
             if shutil.which(command) is None:
                 raise UsageError(
