@@ -6,6 +6,7 @@ import codecs
 import os
 import re
 import time
+from collections.abc import Mapping
 from datetime import datetime, timezone
 from typing import Any, Literal, TypedDict, get_args
 
@@ -108,6 +109,7 @@ class Record(Document):
     launch = Part(Launch)
     provenance = Key[dict[str, Any]]()
     fork = Key[dict[str, Any] | None](None)  # Only `forks` reads it.
+    wandb = Key[Mapping[str, Any]]({})  # Only the stand-in for W&B reads it.
 
     @classmethod
     def new(cls, attempt: Attempt) -> Record:
@@ -225,6 +227,7 @@ def _check(record: Any) -> None:
             raise ValueError(f"unknown status {part['status']!r}")
     _expect(record, name=str | None, tags=list, params=dict, given_params=dict | None)
     _expect(record, monitors=dict, launch=dict, provenance=dict)
+    _expect({"wandb": {}} | record, wandb=dict)
     if not all(isinstance(tag, str) for tag in record["tags"]):
         raise ValueError("a tag is not text")
     if not all(mode in get_args(Mode) for mode in record["monitors"].values()):
