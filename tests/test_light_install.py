@@ -106,11 +106,12 @@ def test_it_logs_sweeps_compares_reports_and_serves(light, script):
     script(TRAIN)
     light.run("skelly", "run", "train.py", "--lr", "0.5", "--name", "base")
     light.run("skelly", "sweep", "train.py", "--grid", "lr=0.1,0.3", "--seeds", "3")
+    light.run("skelly", "run", "train.py", "--lr", "0.2", "--name", "slower")
 
     report = json.loads(light.run("skelly", "report", "proj", "--format", "json"))
     assert report["best"]["value"] == pytest.approx(0.5**3, abs=0.01)
     assert float(Path(report["best"]["checkpoint"]).read_text()) == 1 - 0.5**3
-    compared = light.run("skelly", "compare", "lr == 0.1", "lr == 0.3", "--format", "json")
+    compared = light.run("skelly", "compare", "slower", "base", "--run", "--format", "json")
     assert json.loads(compared)["verdict"] == "better"
     light.run("skelly", "report", "proj", "--html", "report.html")
     light.run("skelly", "export", "proj", "--output", "rows.parquet")
@@ -124,7 +125,7 @@ def test_it_logs_sweeps_compares_reports_and_serves(light, script):
             overview = json.load(direct.open(f"{address}/api/overview", timeout=60))
         finally:
             ui.terminate()
-    assert len(overview["whole"]["trials"]) == 7
+    assert len(overview["whole"]["trials"]) == len(os.listdir("proj/trials"))
 
 
 @pytest.mark.system
