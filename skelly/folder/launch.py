@@ -6,10 +6,30 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from skelly.base.document import Document, Key
+from skelly.base.document import Document, Key, Part
 from skelly.base.params import flatten_params
 from skelly.base.secrets import masked_params
 from skelly.base.values import decode, encode
+
+
+class SweptCommand(Document):
+    """The command that a sweep ran for a trial, and the point that it stands for."""
+
+    # As it was typed, with its placeholders, and where.
+    words = Key[Sequence[str]](())
+    folder = Key[str]("")
+    # By placeholder: its value, how that was spelt, and the flags that it was the value of.
+    values = Key[Mapping[str, Any]]({})
+    texts = Key[Mapping[str, str]]({})
+    flags = Key[Mapping[str, Sequence[str]]]({})
+    # What ran, which for an added seed has output folders of its own.
+    argv = Key[Sequence[str]](())
+
+    # By placeholder: the parameter under which the script recorded it, or why it disagrees.
+    holders = Key[Mapping[str, str]]({})
+    contradictions = Key[Mapping[str, str]]({})
+    # The script's names for the seed that readers would not know, and that are recorded as `seed`.
+    seed_names = Key[Sequence[str]](())
 
 
 class Launch(Document):
@@ -22,6 +42,8 @@ class Launch(Document):
     picked = Key[str | None](None)
     block = Key[int | None](None)
     start_dir = Key[str | None](None)
+    command = Part(SweptCommand)
+    wandb = Key[bool](False)  # Whether it ran under `skelly wandb`.
 
     # What gave it its parameters.
     style = Key[Literal["argparse", "decorator", "call"] | None](None)
@@ -71,7 +93,7 @@ class Launch(Document):
 
     def masked(self) -> Launch:
         """Return a copy without secrets. The script's path stays: resuming finds it by that."""
-        return self.updated(**masked_params(self._only("argv", "job_argv", "config")))
+        return self.updated(**masked_params(self._only("argv", "job_argv", "config", "command")))
 
     def replayed_part(self) -> Launch:
         """Return what this says of the parameters, without what it says of the script."""

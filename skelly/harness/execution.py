@@ -122,10 +122,10 @@ def _execute(invocation: Invocation, function: Callable[..., Any], argv: Sequenc
             result = run_in(trial, plan)
         except SystemExit as stop:
             if not stop.code and trial.is_owner:
-                _postprocess(plan.project)
+                _postprocess(ProjectDir(trial.project_dir))
             raise
         if trial.is_owner and not trial.already_completed:
-            _postprocess(plan.project)
+            _postprocess(ProjectDir(trial.project_dir))
     return result
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, cast
 
-from skelly.base import files, secrets, settings
+from skelly.base import files, secrets, settings, stand_in
 from skelly.base.messages import warn
 from skelly.base.params import dataclass_marks, flatten_params
 from skelly.base.text import brief
@@ -23,6 +23,7 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt, Record, Status
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import block_launch, current, notices, ranks, runtime
+from skelly.tracking.assignment import Assignment
 from skelly.tracking.ending.attempt import OwnedAttempt, alert_of_rank
 from skelly.tracking.handle import TrialHandle
 from skelly.tracking.handover import workers
@@ -78,6 +79,13 @@ class Trial(TrialHandle):
                 kind="conflict",
             )
         settings.check_switches()
+        self._assignment = assignment = Assignment.current()
+        self._asked_id = reserved_id
+        if assignment is not None:
+            project, resume = assignment.project, assignment.resumed(resume)
+            # Its parameters may hold a time or a fresh folder. Any change is recorded.
+            allow_changes, fresh_code = True, False
+            reserved_id = assignment.trial.id if assignment.is_for_this_task() else None
         self.project_dir = ProjectDir(project).path
         self._is_done = False
         self._source, self._params = params, flatten_params(params)
@@ -91,7 +99,11 @@ class Trial(TrialHandle):
         self._fresh_code, self._reserved_id = fresh_code, reserved_id
         secrets.masked_argv(sys.argv)  # A secret from a flag may be a parameter of another name.
         self._masked = secrets.masked_params(self._params)
+        if assignment is not None:
+            self._masked = assignment.as_original(self._masked)
         self._launch = (launch or block_launch.next_block()).plain().masked()
+        if stand_in.is_on():
+            self._launch.wandb = True
         if not self._launch.dataclasses and (marks := dataclass_marks(params)):
             self._launch.dataclasses = marks
         self._name = None if name is None else label(name)
@@ -118,6 +130,12 @@ class Trial(TrialHandle):
             self._params, self._source = inherited(parent, self._params), None
             if self._seed is None:
                 self._seed = _checked_seed(parent.provenance.get("seed"))
+        if self._assignment is not None and self._fork.project.path != self.project_dir:
+            raise SkellyError(
+                f"A fork is made in its parent's project, {self._fork.project}, and this sweep's "
+                f"is {self.project_dir}. Give the sweep that one, with --project.",
+                kind="conflict",
+            )
         self.project_dir = self._fork.project.path
 
     @property
@@ -251,7 +269,9 @@ class Trial(TrialHandle):
                 self._turn.end()
             if self._follower is not None:
                 self._follower.leave(has_failed=isinstance(error, Exception))
-        return isinstance(error, Pruned) and self._reserved_id is not None
+        # The rest of a swept command would go on as if its training had finished.
+        is_swallowed = self._reserved_id is not None and self._assignment is None
+        return isinstance(error, Pruned) and is_swallowed
 
     def _on_new_group(self) -> None:
         """The script may join the other ranks only now, and this process may not be the first."""
@@ -278,8 +298,14 @@ class Trial(TrialHandle):
 
     def _begin(self, turn: Turn) -> None:
         secrets.announce(self._params, self._masked)
+        assignment = self._assignment if self._reserved_id else None
+        is_first = assignment is not None and assignment.take(
+            self._launch, self._asked_id, may_go_on=self._resume is not None
+        )
         provenance = Provenance(self._launch, self._seed)
-        trial, record = self._resumed() or self._created(provenance)
+        trial, record = self._resumed(is_first) or self._created(provenance)
+        if self._assignment is not None and assignment is None:
+            self._assignment.note_other(trial)
         self._params = {
             name: self._params[name] if self._stands_for_given(name, value) else value
             for name, value in decode(record.params).items()
@@ -308,12 +334,16 @@ class Trial(TrialHandle):
             record.launch.script = runtime.original_path(script)
         record.provenance = provenance.published
         record.id = self._reserved_id or record.id
+        if self._assignment is not None and self._reserved_id is not None:
+            self._assignment.describe(record)
         if self._fork is not None:
             return self._fork.create_trial(record), record
         return ProjectDir(self.project_dir).create_trial(record), record
 
-    def _resumed(self) -> tuple[TrialDir, Record] | None:
+    def _resumed(self, is_assigned_anew: bool) -> tuple[TrialDir, Record] | None:
         project = ProjectDir(self.project_dir)
+        if self._assignment is not None and self._reserved_id and not is_assigned_anew:
+            return self._continued(self._assignment.trial, even_if_done=True)
         if self._reserved_id is not None:
             reserved = project.trial(self._reserved_id)
             if not reserved.path.exists():
@@ -351,14 +381,22 @@ class Trial(TrialHandle):
                 return trial, record
         return None
 
-    def _continued(self, trial: TrialDir) -> tuple[TrialDir, Record]:
+    def _continued(self, trial: TrialDir, *, even_if_done: bool = False) -> tuple[TrialDir, Record]:
         from skelly.tracking import resuming
 
         self.project_dir = ProjectDir.of(trial).path
         is_auto = self._resume == "auto" or self._reserved_id is not None
         record = resuming.claim_attempt(
-            trial, self._given(), allow_changes=self._allow_changes, unless_done=is_auto
+            trial,
+            self._given(),
+            allow_changes=self._allow_changes,
+            unless_done=is_auto and not even_if_done,
         )
+        if record.launch.command:
+            from skelly.folder.swept_values import reconcile
+
+            with trial.updating() as record:
+                reconcile(record, record.latest.changed_params)
         if self._name is not None or self._tags:
             with trial.updating() as record:
                 relabel(record, name=self._name or None, add=self._tags)

@@ -18,6 +18,7 @@ from skelly.folder.journal import Journal
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import console, ranks
 from skelly.tracking.alerting.link import AlertLink, ObservedPlace
+from skelly.tracking.assignment import Assignment
 from skelly.tracking.rows import RowWriter
 
 # Artifacts and checkpoints load their code on first use, which many trials never come to.
@@ -113,11 +114,17 @@ class Recorder:
     def add_params(self, given: dict[str, Any], masked: dict[str, Any]) -> None:
         """Add `masked`, the stored form of flat parameters, to those the trial started with."""
         secrets.announce(given, masked)
+        if assignment := Assignment.current():
+            masked = assignment.as_original(masked)
         try:
             with self.trial.updating() as record:
                 if record.given_params is None:
                     record.given_params = dict(record.params)
                 record.params |= encode(masked)
+                if record.launch.command:
+                    from skelly.folder.swept_values import reconcile
+
+                    reconcile(record, masked)
                 record.launch = record.launch.masked()
                 for attempt in record.attempts:
                     if attempt.launch:

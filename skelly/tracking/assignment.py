@@ -1,0 +1,166 @@
+"""The trial that a swept command is to make, whichever of its processes opens one, and however."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import orjson
+
+from skelly.base import files, settings
+from skelly.errors import SkellyError
+from skelly.folder.launch import Launch
+from skelly.folder.project_dir import ProjectDir
+from skelly.folder.record import Record
+from skelly.folder.trial_dir import TrialDir
+from skelly.tracking import ranks, runtime
+from skelly.tracking.provenance import modules
+
+_SEVERAL = (
+    "The command opened more than one trial, and a point is one. Make what tells them apart, such "
+    "as the fold, an axis of the sweep."
+)
+
+
+class Assignment(NamedTuple):
+    """What a command's job tells the processes of the command, through their environment.
+
+    Attributes:
+        launch: What the trial's launch is to have besides its own.
+        notes: A folder in which those processes tell each other, and the job, what they have done.
+        copy: Where the command runs from a copy: that folder, and the one that it stands for.
+        saved: Where it repeats a trial, the folder whose present code must not run.
+    """
+
+    trial: TrialDir
+    launch: Mapping[str, Any]
+    notes: Path
+    copy: tuple[str, str] | None = None
+    saved: str | None = None
+
+    @classmethod
+    def current(cls) -> Assignment | None:
+        """Return the assignment of the command that this process is part of, if it is swept."""
+        if not (text := os.environ.get(settings.ASSIGNMENT)):
+            return None
+        try:
+            trial, launch, notes, copy, saved = orjson.loads(text)
+            return cls(TrialDir(trial), launch, Path(notes), copy and tuple(copy), saved)
+        except (TypeError, ValueError):
+            raise SkellyError(
+                f"${settings.ASSIGNMENT} has a value that skelly did not set. Unset it.",
+                kind="setting",
+            ) from None
+
+    def variables(self) -> dict[str, str]:
+        """Return what the command's environment needs."""
+        fields = [str(self.trial), self.launch, str(self.notes), self.copy, self.saved]
+        text = orjson.dumps(fields).decode()
+        return {settings.ASSIGNMENT: text, settings.PROJECT: str(self.project)}
+
+    @property
+    def project(self) -> ProjectDir:
+        """The sweep's project, which beats any that the script names."""
+        return ProjectDir.of(self.trial)
+
+    @property
+    def is_taken(self) -> bool:
+        """Whether a process of this run of the command has opened the trial."""
+        return self._claim.exists()
+
+    @property
+    def _claim(self) -> Path:
+        # torchrun may start its ranks again after a failure, and they then resume the trial.
+        return self.notes / f"taken-{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
+
+    def is_for_this_task(self) -> bool:
+        """A task of `mp.spawn` or `srun` starts a trial of its own until it learns its rank."""
+        return ranks.is_distributed() or not ranks.task_number()
+
+    def resumed(self, resume: files.StrPath | None) -> files.StrPath | None:
+        """Return what is left of a script's `resume`, now that the sweep chooses the trial."""
+        if resume is None or resume == "auto":
+            return None
+        if os.path.basename(os.path.normpath(resume)) != self.trial.id:
+            self._refuse(
+                f"The command resumes the trial {os.fspath(resume)!r}, and each point has a trial "
+                "of its own. Leave that out: running a sweep again resumes whatever is unfinished."
+            )
+        return self.trial.path
+
+    def take(self, launch: Launch, asked_id: str | None, *, may_go_on: bool) -> bool:
+        """Claim the trial, and say whether this is its first opening. Raise for a second trial.
+
+        Args:
+            asked_id: The id that a logger had reserved for it.
+        """
+        if self.copy is not None:
+            runtime.original_path = self.original_path
+        self._refuse_present_code(launch)
+        try:
+            self._claim.touch(exist_ok=False)
+            (self.notes / f"for-{asked_id}").touch()
+        except FileExistsError:
+            if not may_go_on:
+                self._refuse(_SEVERAL)
+            return False
+        except FileNotFoundError:  # The command has started this process on another machine.
+            return not may_go_on
+        return True
+
+    def opened_as(self, reserved: Path) -> Path:
+        """Return where a logger's trial is, once a copy of it in any process has opened that."""
+        return self.trial.path if (self.notes / f"for-{reserved.name}").exists() else reserved
+
+    def describe(self, record: Record) -> None:
+        """Make a new trial's record the point's."""
+        from skelly.folder.swept_values import reconcile
+
+        record.launch = record.launch.updated(**self.launch)
+        record.given_params = dict(record.params)
+        reconcile(record, list(record.params))
+
+    def original_path(self, path: str) -> str:
+        """Return what a path in the command's copy stands for."""
+        return path.replace(*self.copy) if self.copy else path
+
+    def as_original(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Return parameters without the copy in any path that the script has worked out."""
+        return {k: self.original_path(v) if isinstance(v, str) else v for k, v in params.items()}
+
+    def note_other(self, trial: TrialDir) -> None:
+        """Tell the job of a trial that is one too many, unless rank 0's comes to replace it."""
+        with contextlib.suppress(OSError):
+            (self.notes / f"other-{trial.id}").touch()
+
+    def refusal(self) -> str | None:
+        """For the job: return why the command was refused a trial, if it was."""
+        with contextlib.suppress(FileNotFoundError):
+            return (self.notes / "refusal").read_text(encoding="utf-8")
+        return None
+
+    def other_trials(self) -> str | None:
+        """For the job, at the end: return a refusal if the command's tasks made a trial each."""
+        others = (note.name.removeprefix("other-") for note in self.notes.glob("other-*"))
+        return _SEVERAL if any(self.project.trial(each).exists() for each in others) else None
+
+    def _refuse_present_code(self, launch: Launch) -> None:
+        if self.saved is None or self.copy is None:
+            return
+        for file in filter(None, (launch.script, *modules.imported().own.values())):
+            path = Path(file).resolve()
+            is_present = path.is_relative_to(self.saved) and not modules.is_installed(str(path))
+            if is_present and not path.is_relative_to(self.copy[0]):
+                self._refuse(
+                    f"The command runs today's {path}, and not the trial's saved code. Let it "
+                    "reach its code by relative paths, and sweep it once more."
+                )
+
+    def _refuse(self, reason: str) -> NoReturn:
+        # The script may catch the error, and a launcher prints its own after it.
+        with contextlib.suppress(OSError), files.replacing(self.notes / "refusal") as draft:
+            draft.write_text(reason, encoding="utf-8", errors="replace")
+        raise SkellyError(reason, kind="conflict")
