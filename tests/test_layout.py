@@ -67,6 +67,8 @@ def test_only_settings_spells_a_skelly_variable():
 def test_no_two_classes_share_a_name():
     homes = defaultdict(list)
     for name, tree in MODULES.items():
+        if name.startswith("interop/wandb/"):  # Its names are W&B's.
+            continue
         for node in tree.body:
             if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
                 homes[node.name].append(name)

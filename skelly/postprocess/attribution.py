@@ -81,8 +81,10 @@ class Attribution:
         """Say whether some checkpoint has values at its iteration, and scored none of them."""
         fits: dict[int, bool] = defaultdict(bool)
         for point in self._points():
-            value, records = self._logged(point), self._records[point.iteration]
-            fits[point.iteration] |= any(self._timeline.describes(value, r) for r in records)
+            value = self._logged(point)
+            # One that is known to name no row says nothing of how the others are numbered.
+            if records := [r for r in self._records[point.iteration] if not r.untied]:
+                fits[point.iteration] |= any(self._timeline.describes(value, r) for r in records)
         return not all(fits.values())
 
     def _points(self) -> list[Extreme]:

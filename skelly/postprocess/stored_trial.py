@@ -37,12 +37,15 @@ class Checkpoint:
         iteration: The iteration whose rows describe it.
         monitor: The metric that was monitored, if any.
         value: Its value when the checkpoint was saved, or what has replaced that.
+        untied: Why a W&B model artifact names no row: "no_score", "other_weights" or
+            "several_rows". None for any other checkpoint.
     """
 
     path: Path
     iteration: int
     monitor: str | None
     value: float | None
+    untied: str | None = None
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)
@@ -125,7 +128,7 @@ class StoredTrial:
     def checkpoints(self) -> list[Checkpoint]:
         """The checkpoints that exist, oldest first, leaving out those of abandoned work."""
         return [
-            Checkpoint(path, record.iteration, record.monitor, record.value)
+            Checkpoint(path, record.iteration, record.monitor, record.value, record.untied)
             for record in current_records(self._files)
             if (path := record.locate(self._files, quick=True))
         ]

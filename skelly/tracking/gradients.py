@@ -11,7 +11,7 @@ import math
 import numbers
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -37,8 +37,18 @@ _SHARD = " (shard)"
 _ADDED_BY_WRAPPERS = ("_fsdp_wrapped_module.", "_checkpoint_wrapped_module.")
 
 
-def watch(model: Any, every: int) -> None:
-    """Check the arguments of `watch_gradients`, and begin."""
+def watch(
+    model: Any,
+    every: int,
+    parts: Collection[str] = tuple(NORM_PREFIXES),
+    recorder: Recorder | None = None,
+) -> None:
+    """Check the arguments of `watch_gradients`, and begin.
+
+    Args:
+        parts: Which of "weights" and "gradients" to measure.
+        recorder: Where they go, if not to the current trial.
+    """
     is_several = isinstance(model, Mapping | torch.nn.ModuleDict)
     models = {f"{name}.": each for name, each in model.items()} if is_several else {"": model}
     for each in models.values() or [model]:
@@ -48,15 +58,24 @@ def watch(model: Any, every: int) -> None:
             )
     if not isinstance(every, numbers.Integral) or isinstance(every, bool) or every < 1:
         raise SkellyError(f"every must be a whole number, 1 or more, not {brief(every)}.")
-    if isinstance(target := current.target(), Recorder):
-        target.watcher = watcher = target.watcher or Watcher(target.rows)
+    if isinstance(target := recorder or current.target(), Recorder):
+        if not isinstance(watcher := target.watcher, Watcher):
+            target.watcher = watcher = Watcher(target.rows)
         for prefix, each in models.items():
-            watcher.add(prefix, each, int(every))
+            watcher.add(prefix, each, int(every), parts)
+
+
+def unwatch(models: Collection[Any] | None, recorder: Recorder) -> None:
+    """Stop watching some models, or with None all of them."""
+    if isinstance(watcher := recorder.watcher, Watcher) and not watcher.remove(models):
+        watcher.stop()
+        recorder.watcher = None
 
 
 class _Watched(NamedTuple):
     model: weakref.ref[torch.nn.Module]  # A loop over folds must be able to free its models.
     every: int
+    parts: Collection[str]
 
 
 class Watcher:
@@ -74,7 +93,7 @@ class Watcher:
             register_optimizer_step_post_hook(torch.compiler.disable(self._after_step)),
         ]
 
-    def add(self, prefix: str, model: torch.nn.Module, every: int) -> None:
+    def add(self, prefix: str, model: torch.nn.Module, every: int, parts: Collection[str]) -> None:
         """Watch a model. One whose name is taken gets `model2.`, and so on."""
         model = _inside_wrappers(model)
         with self._lock:
@@ -83,7 +102,15 @@ class Watcher:
                 prefix = next((p for p in self._watched if p not in others), "")
             spare = (f"{prefix[:-1] or 'model'}{number}." for number in itertools.count(2))
             prefix = next(p for p in itertools.chain([prefix], spare) if p not in others)
-            self._watched = others | {prefix: _Watched(weakref.ref(model), every)}
+            self._watched = others | {prefix: _Watched(weakref.ref(model), every, parts)}
+
+    def remove(self, models: Collection[Any] | None) -> bool:
+        """Let go of some models, or all, and say whether any are left."""
+        with self._lock:
+            gone = [_inside_wrappers(model) for model in models or ()]
+            kept = {p: w for p, w in self._watched.items() if w.model() not in gone}
+            self._watched = {} if models is None else kept
+            return bool(self._watched)
 
     def stop(self) -> None:
         """Remove the hooks."""
@@ -135,13 +162,13 @@ class Watcher:
     def _measure(self, optimizer: Any, due: Mapping[str, _Watched]) -> None:
         stepped = {id(each) for group in optimizer.param_groups for each in group["params"]}
         layers = {
-            prefix + name: parameter
+            prefix + name: (parameter, watched.parts)
             for prefix, watched in due.items()
             if (model := watched.model()) is not None
             for name, parameter in _layers(model)
             if id(parameter) in stepped and parameter.requires_grad
         }
-        if not layers or any(map(is_capturing, {each.device for each in layers.values()})):
+        if not layers or any(map(is_capturing, {each.device for each, _ in layers.values()})):
             return
         self._has_measured = True
         try:
@@ -184,7 +211,7 @@ def _rider(layers: Mapping[str, Any], optimizer: Any) -> Rider:
     scale, overflow = (getattr(optimizer, name, None) for name in ("grad_scale", "found_inf"))
     names: dict[str, list[tuple[str, str]]] = {}
     summaries: dict[str, list[torch.Tensor]] = {}
-    for layer, parameter in layers.items():
+    for layer, (parameter, parts) in layers.items():
         if layer.endswith(_SHARD):
             warn(
                 "The model is sharded, so watch_gradients sees only rank 0's part of each layer. "
@@ -194,7 +221,7 @@ def _rider(layers: Mapping[str, Any], optimizer: Any) -> Rider:
             ("weights", parameter, None),
             ("gradients", parameter.grad, scale),
         ]:
-            if tensor is not None and (flat := _elements(tensor)).numel():
+            if what in parts and tensor is not None and (flat := _elements(tensor)).numel():
                 names.setdefault(str(flat.device), []).append((what, layer))
                 summaries.setdefault(str(flat.device), []).append(_summary(flat, divisor))
     tensors = {device: torch.stack(each) for device, each in summaries.items()}

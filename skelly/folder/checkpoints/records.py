@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 FIRST_REPEAT = 10**12
 
 _HASH_CHUNK_BYTES = 2**20
-_OPTIONAL = ("digests", "repeats")
+_OPTIONAL = ("digests", "repeats", "untied")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +54,7 @@ class CheckpointRecord:
     logged_at: float | None = None
     digests: dict[str, str] | None = None
     repeats: int | None = None
+    untied: str | None = None
 
     @property
     def name(self) -> str:

@@ -16,6 +16,14 @@ from skelly.report.wording import score_texts, value_text
 _MAX_BLOCKS = 3
 _MAX_PAIRS = 16
 _MAX_HAND_SAVED = 5
+_WHY_UNTIED = {
+    "no_score": "the artifact's metadata names no logged score. Put the score there under its "
+    "logged name, or give Lightning's ModelCheckpoint a monitor.",
+    "other_weights": "the score in the artifact's metadata is not known to be of these weights. "
+    "Save straight after an evaluation, with its score.",
+    "several_rows": "several rows have the score in the artifact's metadata. Add a logged epoch "
+    "or step to it.",
+}
 _WINNER_DIGITS = 6
 _EXTREMES = {"min": "lowest", "max": "highest"}
 
@@ -136,7 +144,15 @@ def _without_checkpoint(
             *screen.prose("Saved by hand in the best trial, with scores unknown:", "bold"),
         ]
         lines += path_fields(screen, "file", by_hand, limit=_MAX_HAND_SAVED)
-    if any(checkpoint.iteration == best.iteration for checkpoint in trial.checkpoints):
+    untied = [checkpoint for checkpoint in trial.checkpoints if checkpoint.untied]
+    if saved:
+        untied = [checkpoint for checkpoint in untied if checkpoint.iteration == best.iteration]
+    if untied:
+        for kind, why in _WHY_UNTIED.items():
+            if paths := [each.path for each in reversed(untied) if each.untied == kind]:
+                lines += [[], *screen.prose(f"Logged as a model, and tied to no row: {why}")]
+                lines += path_fields(screen, "file", paths, limit=_MAX_HAND_SAVED)
+    elif any(checkpoint.iteration == best.iteration for checkpoint in trial.checkpoints):
         doubt = (
             "A checkpoint has that iteration's number, but may be of another moment of training. "
             "To tie the two, log the value, then save at the same iteration with monitor=."

@@ -49,12 +49,32 @@ class Adopter(CheckpointSaver):
             with self.trial.locked():
                 return self._add(file, self._free_name(iteration) if is_copied else file, fields)
 
+    def take(self, source: Path, iteration: int, untied: str | None) -> CheckpointRecord:
+        """Move in a copy that nobody else has, unless the trial has these very weights.
+
+        Args:
+            untied: Why it will cite no row, if that is so.
+        """
+        fields = records.fingerprint(source)
+        for known in reversed(records.current_records(self.trial)):
+            is_same = known.sha256 == fields["sha256"] and not known.registered
+            if is_same and known.matches(known.home(self.trial)):
+                return known
+        fields |= {"iteration": iteration, "registered": False, "untied": untied}
+        with self._drafting() as draft:
+            draft.parent.mkdir(exist_ok=True)
+            shutil.move(source, draft)
+            for file in records.files_of(draft):
+                files.sync(file)
+            with self.trial.locked():
+                return self._add(draft, self._free_name(iteration), fields)
+
     def cite(
         self, record: CheckpointRecord, row: Row, name: str, mode: Mode | None
     ) -> CheckpointRecord:
         """Record that a checkpoint's weights scored a row. With `mode`, monitor `name` too."""
         fields = dataclasses.asdict(record)
-        for assigned_anew in ("attempt", "number", "path"):
+        for assigned_anew in ("attempt", "number", "path", "untied"):
             del fields[assigned_anew]
         fields |= {"iteration": row["iteration"], "logged_at": row["logged_at"]}
         fields |= {"monitor": name, "value": decode(row["values"][name])}

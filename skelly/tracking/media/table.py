@@ -136,7 +136,7 @@ def _plain_row(number: int, row: Sequence[Any], names: list[str]) -> list[Any]:
     cells = []
     for name, cell in zip(names, row, strict=True):
         try:
-            cells.append(_plain(cell, MAX_NESTING))
+            cells.append(plain_cell(cell, MAX_NESTING))
         except SkellyError as error:
             raise SkellyError(
                 f"Row {number} of a table, column {name!r}: {error}", kind=error.kind
@@ -144,7 +144,7 @@ def _plain_row(number: int, row: Sequence[Any], names: list[str]) -> list[Any]:
     return cells
 
 
-def _plain(cell: Any, depth: int) -> Any:
+def plain_cell(cell: Any, depth: int) -> Any:
     """Copy a cell as what JSON can hold, or media."""
     if cell is None or type(cell) in (float, bool):
         return cell
@@ -159,10 +159,10 @@ def _plain(cell: Any, depth: int) -> Any:
     if isinstance(cell, MediaValue) and not isinstance(cell, Table):
         return cell
     if isinstance(cell, Mapping):
-        plain = {storable(str(key)): _plain(part, depth - 1) for key, part in cell.items()}
+        plain = {storable(str(key)): plain_cell(part, depth - 1) for key, part in cell.items()}
         return json.dumps(plain, default=repr) if set(plain) in _MARKERS else plain
     if isinstance(cell, list | tuple):
-        return [_plain(part, depth - 1) for part in cell]
+        return [plain_cell(part, depth - 1) for part in cell]
     return _plain_object(cell, depth)
 
 
@@ -170,10 +170,10 @@ def _plain_object(cell: Any, depth: int) -> Any:
     check_whole(cell)
     if hasattr(cell, "tolist") and len(getattr(cell, "shape", ())) > 0:
         is_time = getattr(getattr(cell, "dtype", None), "kind", None) in ("m", "M")
-        return _plain(list(cell) if is_time else cell.tolist(), depth - 1)
+        return plain_cell(list(cell) if is_time else cell.tolist(), depth - 1)
     cell = unwrapped(cell)
     if cell is None or isinstance(cell, bool | int | str):
-        return _plain(cell, depth)
+        return plain_cell(cell, depth)
     if is_real(cell):
         return float(cell)
     if isinstance(cell, datetime.date | datetime.time):

@@ -1,0 +1,241 @@
+"""Model artifacts as checkpoints, and which rows each one's metadata names.
+
+A score in the metadata is not enough. Libraries pass the last score that they know, which may be
+of earlier weights, and two steps can score the same. In doubt, a checkpoint is tied to no row.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import filecmp
+import itertools
+import json
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from skelly.base.metric_names import Mode, guess_mode, ranking_candidates, split_of
+from skelly.base.values import decode, is_real, unwrapped
+from skelly.folder import journal
+from skelly.folder.checkpoints import records
+from skelly.folder.checkpoints.records import CheckpointRecord
+from skelly.folder.history import RowHistory
+from skelly.folder.journal import Row
+from skelly.interop.wandb.lightning_file import saved_at
+from skelly.tracking.checkpoints.adopting import Adopter
+from skelly.tracking.recorder import Recorder
+
+_LIGHTNING_STEP, _TRANSFORMERS_STEP = "trainer/global_step", "train/global_step"
+_WEIGHTS = (".safetensors", ".bin")
+
+
+class _Score(NamedTuple):
+    """A row that some weights scored. With a mode, the caller chooses checkpoints by `name`."""
+
+    row: Row
+    name: str
+    mode: Mode | None
+
+
+# The rows that some weights scored, or why there are none.
+_Found = list[_Score] | Literal["no_score", "other_weights", "several_rows"]
+
+
+class _Claim(NamedTuple):
+    """What an artifact says of itself.
+
+    Attributes:
+        iteration: Where it was saved, if that is known.
+        find: Looks among the trial's rows, which come newest first.
+        may_wait: Whether its row may be logged straight after it.
+    """
+
+    iteration: int | None
+    find: Callable[[Iterator[Row]], _Found]
+    may_wait: bool = False
+
+
+class ModelKeeper:
+    """Records the models that one process logs."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self._adopter = Adopter(recorder.trial, recorder.journal, recorder.rows)
+        self._waiting: list[tuple[CheckpointRecord, _Claim]] = []
+
+    def keep(self, contents: Path, metadata: Mapping[str, Any], config: Any) -> CheckpointRecord:
+        """Move a file or folder in as a checkpoint, tied to the rows that it is known to score."""
+        claim = _claim(contents, metadata, config)
+        self.tie_waiting(before=claim.iteration)
+        if not isinstance(found := claim.find(self._rows()), str):
+            return self._tie(self._adopter.take(contents, found[0].row["iteration"], None), found)
+        if (iteration := claim.iteration) is None:
+            iteration = next((row["iteration"] for row in self._rows()), 0)
+        record = self._adopter.take(contents, iteration, found)
+        if claim.may_wait:
+            self._waiting.append((record, claim))
+        return record
+
+    def tie_waiting(self, before: int | None = None) -> None:
+        """Look again for the rows of the checkpoints that were saved before an iteration."""
+        waiting, self._waiting = self._waiting, []
+        for record, claim in waiting:
+            if before is not None and claim.iteration == before:
+                self._waiting.append((record, claim))
+            elif not isinstance(found := claim.find(self._rows()), str):
+                self._tie(record, found)
+
+    def _tie(self, record: CheckpointRecord, scores: list[_Score]) -> CheckpointRecord:
+        known = records.current_records(self.recorder.trial)
+        cited = {(r.logged_at, r.monitor) for r in known if r.sha256 == record.sha256}
+        for row, name, mode in scores:
+            if (row["logged_at"], name) not in cited:
+                record = self._adopter.cite(record, row, name, mode)
+        return record
+
+    def _rows(self) -> Iterator[Row]:
+        trial = self.recorder.trial
+        self.recorder.rows.flush(wait=True)
+        journals = RowHistory.of(trial).journals
+        for source in sorted(journals, key=lambda j: (j == self.recorder.journal, j), reverse=True):
+            if trial.journal(source).exists():
+                yield from journal.training_rows_backwards(trial.journal(source), journals[source])
+
+
+def _claim(contents: Path, metadata: Mapping[str, Any], config: Any) -> _Claim:
+    if {"score", "original_filename"} <= metadata.keys():
+        return _of_lightning(contents, metadata)
+    if (state := _trainer_state(contents)) and "model/num_parameters" in metadata:
+        return _of_transformers(state["global_step"], metadata, config, state)
+    if metadata.get("final_model") is not True or config.get("output_dir") is None:
+        return _Claim(None, lambda rows: _named_rows(rows, metadata))
+    if config.get("load_best_model_at_end"):
+        return _Claim(None, lambda rows: _of_reloaded_best(rows, contents, metadata, config))
+    return _of_transformers(metadata.get(_TRANSFORMERS_STEP), metadata, config, None)
+
+
+def _value(row: Row, name: str) -> Any:
+    return decode(row["values"].get(name))
+
+
+def _step(row: Row, name: str) -> Any:
+    return row["values"].get(name, row["iteration"])
+
+
+def _of_lightning(file: Path, metadata: Mapping[str, Any]) -> _Claim:
+    """The score may be an earlier validation's, so the file's own step has to be the row's."""
+    if (moment := saved_at(file)) is None:
+        return _Claim(None, lambda rows: "other_weights")
+    iteration = max(moment.steps, default=moment.global_step - 1)
+    callback = next((v for v in metadata.values() if isinstance(v, Mapping) and "monitor" in v), {})
+    monitor, is_mid_batch = callback.get("monitor"), moment.is_mid_batch
+    if not monitor:
+        return _Claim(iteration, lambda rows: "no_score")
+    if callback.get("_every_n_train_steps") if is_mid_batch is None else is_mid_batch:
+        return _Claim(iteration, lambda rows: "other_weights")
+
+    def scores(rows: Iterator[Row]) -> _Found:
+        found = [
+            _Score(row, name, callback.get("mode"))
+            for row in rows
+            if _step(row, _LIGHTNING_STEP) in moment.steps
+            for name in row["values"]
+            if name == monitor or name.endswith(f"-{monitor}")  # The logger's `prefix`.
+            if _value(row, name) == metadata["score"]
+            if _value(row, name.removesuffix(monitor) + "epoch") in (None, moment.epoch)
+        ]
+        return "several_rows" if len(found) > 1 else found or "other_weights"
+
+    # An epoch's mean of a training metric is logged after the epoch's checkpoint.
+    return _Claim(iteration, scores, may_wait=True)
+
+
+def _trainer_state(folder: Path) -> dict[str, Any] | None:
+    with contextlib.suppress(OSError, ValueError):
+        state = json.loads((folder / "trainer_state.json").read_bytes())
+        if isinstance(state, dict) and {"global_step", "log_history"} <= state.keys():
+            return state
+    return None
+
+
+def _has_scored(state: Mapping[str, Any], name: str, value: Any) -> bool:
+    """Say whether a checkpoint's own history has a score at the checkpoint's step."""
+    key, step = name.replace("eval/", "eval_", 1), state["global_step"]
+    return any(row.get("step") == step and row.get(key) == value for row in state["log_history"])
+
+
+def _transformers_monitor(config: Any) -> tuple[str | None, Mode]:
+    name = config.get("metric_for_best_model")
+    mode: Mode = "max" if config.get("greater_is_better") else "min"
+    return name and f"eval/{name.removeprefix('eval_')}", mode
+
+
+def _of_transformers(
+    step: Any, metadata: Mapping[str, Any], config: Any, state: Mapping[str, Any] | None
+) -> _Claim:
+    """The metadata has the latest of every score. Only those of this very step count."""
+    monitor, mode = _transformers_monitor(config)
+
+    def scores(rows: Iterator[Row]) -> _Found:
+        found = []
+        for row in itertools.takewhile(lambda row: _step(row, _TRANSFORMERS_STEP) == step, rows):
+            names = [
+                name
+                for name in row["values"]
+                if name.startswith("eval/") and _value(row, name) == metadata.get(name)
+                if state is None or _has_scored(state, name, metadata[name])
+            ]
+            if monitor in names:
+                found.append(_Score(row, str(monitor), mode))
+            elif name := next(filter(guess_mode, names), None):
+                found.append(_Score(row, name, None if monitor else guess_mode(name)))
+        is_scored = any(str(name).startswith("eval/") for name in metadata)
+        return found[::-1] or ("other_weights" if is_scored else "no_score")
+
+    return _Claim(step if isinstance(step, int) else None, scores)
+
+
+def _of_reloaded_best(
+    rows: Iterator[Row], folder: Path, metadata: Mapping[str, Any], config: Any
+) -> _Found:
+    """The metadata has the best score even if no checkpoint of it was saved, and so loaded."""
+    monitor, mode = _transformers_monitor(config)
+    best = metadata.get(f"eval/{config.get('metric_for_best_model')}")
+    weights = [f for f in folder.glob("*") if f.suffix in _WEIGHTS and "model" in f.name]
+    if monitor is None or best is None or not weights:
+        return "no_score"
+    for row in reversed([row for row in rows if _value(row, monitor) == best]):
+        saved = Path(config.get("output_dir"), f"checkpoint-{_step(row, _TRANSFORMERS_STEP)}")
+        if (state := _trainer_state(saved)) and _has_scored(state, monitor, best):
+            with contextlib.suppress(OSError):
+                if all(filecmp.cmp(file, saved / file.name, shallow=False) for file in weights):
+                    return [_Score(row, monitor, mode)]
+    return "other_weights"
+
+
+def _named_rows(rows: Iterator[Row], metadata: Mapping[str, Any]) -> _Found:
+    """Find the one moment at which every logged name in the metadata had the metadata's value.
+
+    One of them must be a score. An epoch alone may be counted from 0 here and from 1 there.
+    """
+    given = {name: unwrapped(value) for name, value in metadata.items() if isinstance(name, str)}
+    given = {name: value for name, value in given.items() if is_real(value)}
+    if not any(map(guess_mode, given)):
+        return "no_score"
+    shared = [row for row in rows if not given.keys().isdisjoint(row["values"])][::-1]
+    names = {name for row in shared for name in given.keys() & row["values"].keys()}
+    latest: dict[str, Row] = {}
+    moments = []
+    for iteration, together in itertools.groupby(shared, key=lambda row: row["iteration"]):
+        for row in together:
+            latest |= dict.fromkeys(names & row["values"].keys(), row)
+        if len(latest) == len(names) and all(_value(r, n) == given[n] for n, r in latest.items()):
+            moments.append({n: row for n, row in latest.items() if row["iteration"] == iteration})
+    moments = [moment for moment in moments if any(map(guess_mode, moment))]
+    if not moments:
+        return "other_weights" if any(map(guess_mode, names)) else "no_score"
+    if len(moments) > 1:
+        return "several_rows"
+    name, _ = next(ranking_candidates(moments[0]))
+    mode = guess_mode(name) if split_of(name) == "validation" else None
+    return [_Score(moments[0][name], name, mode)]
