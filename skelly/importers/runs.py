@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,12 +25,17 @@ class Attachment(NamedTuple):
 
 @dataclass(frozen=True)
 class SourceMedia:
-    """The media of one name at one step. They get a row of their own."""
+    """The media of one name at one step. They get a row of their own.
+
+    Attributes:
+        files: The content and suffix of files that the items already name, as a table's cells do.
+    """
 
     iteration: int
     time: float | None
     name: str
     attachments: list[Attachment]
+    files: Sequence[tuple[bytes, str]] = ()
 
 
 # An iteration, a Unix time (None if the source keeps none) and the values by name.
