@@ -39,17 +39,27 @@ def wandb(ctx: click.Context, project: str | None, command: tuple[str, ...]) -> 
     processes that it starts, `import wandb` gives skelly's stand-in. W&B need not be installed, and
     nothing is sent anywhere. The exit status is the command's.
     """
+    from skelly.interop.wandb import lookout
+
     if not command or not command[0]:
         raise click.UsageError("Give a command to run, as in: skelly wandb -- python train.py")
     folder = ProjectDir(project)
     if folder.path.is_file():
         raise UsageError(f"{folder} is a file. Give a folder as the project.")
     environ = {**os.environ, **stand_in.variables(), settings.PROJECT: str(folder)}
+    # An outer `skelly wandb` has its own lookout, and a sweep says which jobs opened no trial.
+    if not (stand_in.is_on() or settings.SWEEP_JOB in environ or _is_skelly(command)):
+        environ |= lookout.post()
     try:
         ctx.exit(_become(command, environ))
     except OSError as error:
+        lookout.dismiss(environ)
         print_error(_why_not(command, error))
         ctx.exit(_EXIT_NOT_FOUND if error.errno == errno.ENOENT else _EXIT_CANNOT_RUN)
+
+
+def _is_skelly(command: Sequence[str]) -> bool:
+    return os.path.basename(command[0]) == "skelly" or list(command[1:3]) == ["-m", "skelly"]
 
 
 def _become(command: Sequence[str], environ: dict[str, str]) -> int:
@@ -59,7 +69,7 @@ def _become(command: Sequence[str], environ: dict[str, str]) -> int:
         return subprocess.call(command, env=environ)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execvpe(command[0], list(command), environ)
+    return os.execvpe(command[0], list(command), environ)
 
 
 def _why_not(command: Sequence[str], error: OSError) -> str:

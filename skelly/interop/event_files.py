@@ -10,6 +10,7 @@ from typing import Any
 from google_crc32c import value as crc32c
 
 from skelly.base.extras import require
+from skelly.base.values import Value
 from skelly.errors import BadFile, SkellyError
 
 TEXT_SUFFIX = "/text_summary"
@@ -22,6 +23,24 @@ _HEADER = struct.Struct("<QI")
 _CHUNK_BYTES = 2**15
 _MAX_REMEMBERED_LENGTH = 2**10
 
+_BFLOAT16, _HALF = 14, 19
+# By `DataType`: the `struct` format of its packed form, and the field of its other form.
+_NUMBERS = {
+    1: ("<f", "float_val"),
+    2: ("<d", "double_val"),
+    3: ("<i", "int_val"),
+    4: ("<B", "int_val"),
+    5: ("<h", "int_val"),
+    6: ("<b", "int_val"),
+    9: ("<q", "int64_val"),
+    10: ("<?", "bool_val"),
+    _BFLOAT16: ("<H", "half_val"),
+    17: ("<H", "int_val"),
+    _HALF: ("<H", "half_val"),
+    22: ("<I", "uint32_val"),
+    23: ("<Q", "uint64_val"),
+}
+
 
 def messages(module: str) -> Any:
     """Return one of TensorBoard's modules of protocol buffers."""
@@ -29,6 +48,28 @@ def messages(module: str) -> Any:
         return require(f"tensorboard.{module}", purpose="Working with event files")
     except SkellyError as error:
         raise BadFile(str(error), kind=error.kind) from None
+
+
+def number_in(tensor: Any) -> Value | None:
+    """Return the number that a tensor of one element holds, or None if it holds another thing."""
+    dtype = tensor.dtype
+    if dtype not in _NUMBERS:
+        return None
+    layout, field = _NUMBERS[dtype]
+    number: Any
+    if packed := tensor.tensor_content:
+        if len(packed) != struct.calcsize(layout):
+            return None
+        (number,) = struct.unpack(layout, packed)
+    elif listed := getattr(tensor, field):
+        number = listed[0]
+    else:  # TensorFlow leaves out a tensor's trailing zeros.
+        (number,) = struct.unpack_from(layout, bytes(8))
+    if dtype in (_HALF, _BFLOAT16):
+        bits = struct.pack("<H", number & 0xFFFF)
+        (number,) = struct.unpack(*(("<e", bits) if dtype == _HALF else ("<f", b"\0\0" + bits)))
+    value: Value = number
+    return value
 
 
 def is_event_file(path: Path) -> bool:

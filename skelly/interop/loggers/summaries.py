@@ -18,7 +18,16 @@ from skelly.tracking.media.histogram import DEFAULT_BINS, Histogram, between_edg
 from skelly.tracking.media.image import Image, picture_of
 from skelly.tracking.media.video import Video
 
-__all__ = ["Audio", "Image", "histogram", "picture", "raw_histogram", "video", "with_boxes"]
+__all__ = [
+    "Audio",
+    "Image",
+    "Video",
+    "histogram",
+    "picture",
+    "raw_histogram",
+    "video",
+    "with_boxes",
+]
 
 
 def picture(given: Any, dataformats: str) -> PIL.Image.Image:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import struct
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,27 +14,11 @@ from skelly.errors import BadFile
 from skelly.folder.record import Status
 from skelly.importers.runs import Attachment, SourcePoint
 from skelly.importers.tools.tensorboard import media
-from skelly.interop.event_files import HEADED_TABLE, TEXT_SUFFIX, EventFile, messages
+from skelly.interop.event_files import HEADED_TABLE, TEXT_SUFFIX, EventFile, messages, number_in
 
 MAX_TEXT_BYTES = 100_000
 
-_STRING, _BFLOAT16, _HALF = 7, 14, 19
-# By `DataType`: the `struct` format of its packed form, and the field of its other form.
-_NUMBERS = {
-    1: ("<f", "float_val"),
-    2: ("<d", "double_val"),
-    3: ("<i", "int_val"),
-    4: ("<B", "int_val"),
-    5: ("<h", "int_val"),
-    6: ("<b", "int_val"),
-    9: ("<q", "int64_val"),
-    10: ("<?", "bool_val"),
-    _BFLOAT16: ("<H", "half_val"),
-    17: ("<H", "int_val"),
-    _HALF: ("<H", "half_val"),
-    22: ("<I", "uint32_val"),
-    23: ("<Q", "uint64_val"),
-}
+_STRING = 7
 _NOUNS = {
     "custom_scalars": "chart layouts",
     "graph_def": "graphs",
@@ -146,7 +129,7 @@ class Contents:
             if len(text) <= MAX_TEXT_BYTES:
                 return text.decode(errors="replace")
             noun = f"texts of over {MAX_TEXT_BYTES:,} bytes"
-        elif (number := _number(tensor)) is not None:
+        elif (number := number_in(tensor)) is not None:
             return number
         else:
             noun = "tensors"
@@ -168,27 +151,6 @@ class Contents:
             self.status = None
         elif data.HasField("session_end_info"):
             self.status = _STATUSES.get(data.session_end_info.status)
-
-
-def _number(tensor: Any) -> Value | None:
-    dtype = tensor.dtype
-    if dtype not in _NUMBERS:
-        return None
-    layout, field = _NUMBERS[dtype]
-    number: Any
-    if packed := tensor.tensor_content:
-        if len(packed) != struct.calcsize(layout):
-            return None
-        (number,) = struct.unpack(layout, packed)
-    elif listed := getattr(tensor, field):
-        number = listed[0]
-    else:  # TensorFlow leaves out a tensor's trailing zeros.
-        (number,) = struct.unpack_from(layout, bytes(8))
-    if dtype in (_HALF, _BFLOAT16):
-        bits = struct.pack("<H", number & 0xFFFF)
-        (number,) = struct.unpack(*(("<e", bits) if dtype == _HALF else ("<f", b"\0\0" + bits)))
-    value: Value = number
-    return value
 
 
 def _plain_fields(fields: Any) -> dict[str, Any]:
