@@ -61,7 +61,7 @@ class RunCalls:
             if self._saved is not None:
                 self._saved.finish()
             if self._models is not None:
-                self._models.tie_waiting()
+                self._models.look_again()
 
     @property
     def dir(self) -> str:
@@ -198,7 +198,7 @@ class RunCalls:
 
         if self._models is None or self._models.recorder is not recorder:
             self._models = ModelKeeper(recorder)
-        return self._models.keep(contents, artifact.metadata, self.config).path
+        return self._models.keep(contents, artifact.metadata, self.config, artifact._made_at)
 
     def log_model(
         self, path: files.StrPath, name: str | None = None, aliases: Iterable[str] | None = None

@@ -10,11 +10,19 @@ import contextlib
 import filecmp
 import itertools
 import json
+import math
+import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from skelly.base.metric_names import Mode, guess_mode, ranking_candidates, split_of
+from skelly.base.metric_names import (
+    Mode,
+    guess_mode,
+    ranking_candidates,
+    split_of,
+    warn_if_contrary,
+)
 from skelly.base.values import decode, is_real, unwrapped
 from skelly.folder import journal
 from skelly.folder.checkpoints import records
@@ -41,17 +49,37 @@ class _Score(NamedTuple):
 _Found = list[_Score] | Literal["no_score", "other_weights", "several_rows"]
 
 
+class _Rows:
+    """A trial's rows of numbers. Iterating gives the newest first."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        recorder.rows.flush(wait=True)
+        trial = recorder.trial
+        journals = RowHistory.of(trial).journals
+        ordered = sorted(journals, key=lambda each: (each == recorder.journal, each))
+        self._lines = {p: journals[each] for each in ordered if (p := trial.journal(each)).exists()}
+        self.last = next(iter(self), None)
+
+    def __iter__(self) -> Iterator[Row]:
+        for path in reversed(self._lines):
+            yield from journal.training_rows_backwards(path, self._lines[path])
+
+    def oldest_first(self) -> Iterator[Row]:
+        for path, lines in self._lines.items():
+            yield from filter(None, itertools.islice(journal.rows_after(path, 0), lines))
+
+
 class _Claim(NamedTuple):
     """What an artifact says of itself.
 
     Attributes:
         iteration: Where it was saved, if that is known.
-        find: Looks among the trial's rows, which come newest first.
+        find: Looks for its rows.
         may_wait: Whether its row may be logged straight after it.
     """
 
     iteration: int | None
-    find: Callable[[Iterator[Row]], _Found]
+    find: Callable[[_Rows], _Found]
     may_wait: bool = False
 
 
@@ -61,29 +89,42 @@ class ModelKeeper:
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
         self._adopter = Adopter(recorder.trial, recorder.journal, recorder.rows)
-        self._waiting: list[tuple[CheckpointRecord, _Claim]] = []
+        self._waiting: list[tuple[CheckpointRecord, _Claim, _Found]] = []
+        self._last_row: Row | None = None
 
-    def keep(self, contents: Path, metadata: Mapping[str, Any], config: Any) -> CheckpointRecord:
-        """Move a file or folder in as a checkpoint, tied to the rows that it is known to score."""
-        claim = _claim(contents, metadata, config)
-        self.tie_waiting(before=claim.iteration)
-        if not isinstance(found := claim.find(self._rows()), str):
-            return self._tie(self._adopter.take(contents, found[0].row["iteration"], None), found)
-        if (iteration := claim.iteration) is None:
-            iteration = next((row["iteration"] for row in self._rows()), 0)
-        record = self._adopter.take(contents, iteration, found)
+    def keep(self, contents: Path, metadata: Mapping[str, Any], config: Any, made_at: float) -> str:
+        """Move a file or folder in as a checkpoint, and return its path in the trial.
+
+        Args:
+            made_at: When the script began the artifact.
+        """
+        rows = self.look_again()
+        logged_at: list[float] = []
+        claim = _claim(contents, metadata, config) or _Claim(
+            None, lambda rows: _named_row(rows, metadata, made_at, *logged_at), may_wait=True
+        )
+        if isinstance(found := claim.find(rows), str):
+            last = rows.last["iteration"] if rows.last else 0
+            iteration = last if claim.iteration is None else claim.iteration
+            record = self._adopter.take(contents, iteration, found)
+        else:
+            record = self._tie(self._adopter.take(contents, found[0].row["iteration"], None), found)
         if claim.may_wait:
-            self._waiting.append((record, claim))
-        return record
+            self._waiting.append((record, claim, found))
+        logged_at.append(time.time())
+        return record.path
 
-    def tie_waiting(self, before: int | None = None) -> None:
-        """Look again for the rows of the checkpoints that were saved before an iteration."""
-        waiting, self._waiting = self._waiting, []
-        for record, claim in waiting:
-            if before is not None and claim.iteration == before:
-                self._waiting.append((record, claim))
-            elif not isinstance(found := claim.find(self._rows()), str):
-                self._tie(record, found)
+    def look_again(self) -> _Rows:
+        """Let the rows that came straight after the latest checkpoints decide; return all rows."""
+        rows = _Rows(self.recorder)
+        if rows.last != self._last_row:
+            waiting, self._waiting, self._last_row = self._waiting, [], rows.last
+            for record, claim, before in waiting:
+                if isinstance(found := claim.find(rows), list) and found != before:
+                    self._tie(record, found)
+                elif isinstance(found, str) and isinstance(before, list):
+                    self._adopter.untie(record, found)
+        return rows
 
     def _tie(self, record: CheckpointRecord, scores: list[_Score]) -> CheckpointRecord:
         known = records.current_records(self.recorder.trial)
@@ -93,22 +134,15 @@ class ModelKeeper:
                 record = self._adopter.cite(record, row, name, mode)
         return record
 
-    def _rows(self) -> Iterator[Row]:
-        trial = self.recorder.trial
-        self.recorder.rows.flush(wait=True)
-        journals = RowHistory.of(trial).journals
-        for source in sorted(journals, key=lambda j: (j == self.recorder.journal, j), reverse=True):
-            if trial.journal(source).exists():
-                yield from journal.training_rows_backwards(trial.journal(source), journals[source])
 
-
-def _claim(contents: Path, metadata: Mapping[str, Any], config: Any) -> _Claim:
+def _claim(contents: Path, metadata: Mapping[str, Any], config: Any) -> _Claim | None:
+    """Recognise a library's artifact."""
     if {"score", "original_filename"} <= metadata.keys():
         return _of_lightning(contents, metadata)
     if (state := _trainer_state(contents)) and "model/num_parameters" in metadata:
         return _of_transformers(state["global_step"], metadata, config, state)
     if metadata.get("final_model") is not True or config.get("output_dir") is None:
-        return _Claim(None, lambda rows: _named_rows(rows, metadata))
+        return None
     if config.get("load_best_model_at_end"):
         return _Claim(None, lambda rows: _of_reloaded_best(rows, contents, metadata, config))
     return _of_transformers(metadata.get(_TRANSFORMERS_STEP), metadata, config, None)
@@ -127,16 +161,17 @@ def _of_lightning(file: Path, metadata: Mapping[str, Any]) -> _Claim:
     if (moment := saved_at(file)) is None:
         return _Claim(None, lambda rows: "other_weights")
     iteration = max(moment.steps, default=moment.global_step - 1)
-    callback = next((v for v in metadata.values() if isinstance(v, Mapping) and "monitor" in v), {})
+    callback = next((v for v in metadata.values() if isinstance(v, Mapping) and "mode" in v), {})
     monitor, is_mid_batch = callback.get("monitor"), moment.is_mid_batch
     if not monitor:
         return _Claim(iteration, lambda rows: "no_score")
+    warn_if_contrary(monitor, callback["mode"], "ModelCheckpoint", "give it mode={mode!r}")
     if callback.get("_every_n_train_steps") if is_mid_batch is None else is_mid_batch:
         return _Claim(iteration, lambda rows: "other_weights")
 
-    def scores(rows: Iterator[Row]) -> _Found:
+    def scores(rows: _Rows) -> _Found:
         found = [
-            _Score(row, name, callback.get("mode"))
+            _Score(row, name, callback["mode"])
             for row in rows
             if _step(row, _LIGHTNING_STEP) in moment.steps
             for name in row["values"]
@@ -176,7 +211,7 @@ def _of_transformers(
     """The metadata has the latest of every score. Only those of this very step count."""
     monitor, mode = _transformers_monitor(config)
 
-    def scores(rows: Iterator[Row]) -> _Found:
+    def scores(rows: _Rows) -> _Found:
         found = []
         for row in itertools.takewhile(lambda row: _step(row, _TRANSFORMERS_STEP) == step, rows):
             names = [
@@ -196,7 +231,7 @@ def _of_transformers(
 
 
 def _of_reloaded_best(
-    rows: Iterator[Row], folder: Path, metadata: Mapping[str, Any], config: Any
+    rows: _Rows, folder: Path, metadata: Mapping[str, Any], config: Any
 ) -> _Found:
     """The metadata has the best score even if no checkpoint of it was saved, and so loaded."""
     monitor, mode = _transformers_monitor(config)
@@ -213,29 +248,37 @@ def _of_reloaded_best(
     return "other_weights"
 
 
-def _named_rows(rows: Iterator[Row], metadata: Mapping[str, Any]) -> _Found:
-    """Find the one moment at which every logged name in the metadata had the metadata's value.
+def _named_row(
+    rows: _Rows, metadata: Mapping[str, Any], made_at: float, logged_at: float = math.inf
+) -> _Found:
+    """Find the one score that a script's own metadata names, up to the first after the artifact.
 
-    One of them must be a score. An epoch alone may be counted from 0 here and from 1 there.
+    There has to be a score: an epoch alone may be counted from 0 here and from 1 there.
     """
     given = {name: unwrapped(value) for name, value in metadata.items() if isinstance(name, str)}
     given = {name: value for name, value in given.items() if is_real(value)}
     if not any(map(guess_mode, given)):
         return "no_score"
-    shared = [row for row in rows if not given.keys().isdisjoint(row["values"])][::-1]
-    names = {name for row in shared for name in given.keys() & row["values"].keys()}
     latest: dict[str, Row] = {}
-    moments = []
-    for iteration, together in itertools.groupby(shared, key=lambda row: row["iteration"]):
-        for row in together:
-            latest |= dict.fromkeys(names & row["values"].keys(), row)
-        if len(latest) == len(names) and all(_value(r, n) == given[n] for n, r in latest.items()):
-            moments.append({n: row for n, row in latest.items() if row["iteration"] == iteration})
-    moments = [moment for moment in moments if any(map(guess_mode, moment))]
-    if not moments:
-        return "other_weights" if any(map(guess_mode, names)) else "no_score"
-    if len(moments) > 1:
-        return "several_rows"
-    name, _ = next(ranking_candidates(moments[0]))
-    mode = guess_mode(name) if split_of(name) == "validation" else None
-    return [_Score(moments[0][name], name, mode)]
+    matches: list[_Score] = []
+    for _, together in itertools.groupby(rows.oldest_first(), lambda r: r["iteration"]):
+        known = len(latest)
+        own = {name: row for row in together for name in given if name in row["values"]}
+        latest |= own
+        matches = matches if len(latest) == known else []  # They lacked one of the names.
+        if not any(map(guess_mode, own)):
+            continue
+        if all(_value(row, name) == given[name] for name, row in latest.items()):
+            name = next(ranking_candidates(own))[0]
+            mode = guess_mode(name) if split_of(name) == "validation" else None
+            matches.append(_Score(own[name], name, mode))
+        if any(row["logged_at"] > logged_at for row in own.values()):
+            break
+    if len(matches) == 2:
+        earlier, later = (match.row["logged_at"] for match in matches)
+        # The script logs and then saves, and its next evaluation happened to score the same.
+        if later - logged_at > made_at - earlier >= 0:
+            del matches[1]
+    if not matches:
+        return "other_weights" if any(map(guess_mode, latest)) else "no_score"
+    return matches if len(matches) == 1 else "several_rows"

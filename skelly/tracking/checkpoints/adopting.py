@@ -73,9 +73,7 @@ class Adopter(CheckpointSaver):
         self, record: CheckpointRecord, row: Row, name: str, mode: Mode | None
     ) -> CheckpointRecord:
         """Record that a checkpoint's weights scored a row. With `mode`, monitor `name` too."""
-        fields = dataclasses.asdict(record)
-        for assigned_anew in ("attempt", "number", "path", "untied"):
-            del fields[assigned_anew]
+        fields = _carried_over(record) | {"untied": None}
         fields |= {"iteration": row["iteration"], "logged_at": row["logged_at"]}
         fields |= {"monitor": name, "value": decode(row["values"][name])}
         with self.trial.locked():
@@ -89,6 +87,18 @@ class Adopter(CheckpointSaver):
                 retention.delete(self.trial, [record], self._records)
             self.link_best(records.current_records(self.trial), monitors)
         return cited
+
+    def untie(self, record: CheckpointRecord, why: str) -> None:
+        """Take back a `cite`, which a later row has put in doubt."""
+        trial, path = self.trial, self.trial.path / record.path
+        fields = _carried_over(record) | dict.fromkeys(("monitor", "value", "logged_at"))
+        with trial.locked():
+            self._add(path, path, fields | {"untied": why})
+            retention.delete(trial, [record], self._records)
+            if self._linked == record:
+                files.discard(trial.best_checkpoint)
+                self._linked = None
+            self.link_best(records.current_records(trial), trial.read().monitors)
 
     def drop(self, unwanted: set[str]) -> set[str]:
         """Delete checkpoints, except each monitor's best; return the names of those spared.
@@ -129,6 +139,11 @@ class Adopter(CheckpointSaver):
         history = RowHistory.of(self.trial)
         fields |= {"lines": self._line_counts(history), "follows_other_weights": True}
         return self._publish(file, path, history, **fields)
+
+
+def _carried_over(record: CheckpointRecord) -> dict[str, Any]:
+    """Return the fields for another record of the same file."""
+    return {k: v for k, v in vars(record).items() if k not in ("attempt", "number", "path")}
 
 
 def _copy(source: Path, draft: Path) -> None:
