@@ -25,7 +25,7 @@ from skelly.report.documents import strict_json
 from skelly.report.wording import path_text
 
 if TYPE_CHECKING:
-    from skelly.importers.importing import Account
+    from skelly.importers.importing import Account, ImportedTrial
 
 _MAX_NAMED = 3
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -144,7 +144,12 @@ def _checked_separator(given: str | None) -> str | None:
 
 def _document(account: Account, project: Path) -> dict[str, object]:
     def stored(fields: dict[str, object]) -> dict[str, object]:
-        return {key: storable(v) if isinstance(v, str) else v for key, v in fields.items()}
+        return {key: stored_value(value) for key, value in fields.items()}
+
+    def stored_value(value: object) -> object:
+        if isinstance(value, list):
+            return list(map(stored_value, value))
+        return storable(value) if isinstance(value, str) else value
 
     return {
         "project": storable(str(project)),
@@ -170,12 +175,15 @@ def _lines(account: Account, project: Path, failures: int) -> list[str]:
             changes["unchanged"] and f"{counted(changes['unchanged'], 'trial')} already here",
         ]
         lines.append(f"{tool}: {', '.join(str(part) for part in parts if part)}.")
+    lines += _lines_on_joining([trial for trial in account.trials if trial.change != "unchanged"])
     reasons = defaultdict(list)
     for skip in account.skipped:
         if not skip.is_failure:
             reasons[skip.why].append(skip.what)
     for why, whats in reasons.items():
-        lines.append(f"Skipped {first_few(whats, _MAX_NAMED)}: {why.rstrip('.')}.")
+        lines.append(
+            f"Skipped {first_few(list(dict.fromkeys(whats)), _MAX_NAMED)}: {why.rstrip('.')}."
+        )
     if left_out := [f"{what} ({count:,})" for what, count in account.left_out.items() if count]:
         lines.append(f"Left out: {', '.join(left_out)}.")
     if account.unrecognised:
@@ -187,4 +195,19 @@ def _lines(account: Account, project: Path, failures: int) -> list[str]:
         lines.append(f"Next: skelly report {shlex.quote(path_text(project))}")
     elif not failures:
         lines.append(f"Nothing was imported. {_KNOWN}")
+    return lines
+
+
+def _lines_on_joining(trials: list[ImportedTrial]) -> list[str]:
+    def named(paths: list[str]) -> list[str]:
+        return [path_text(Path(path)) for path in paths]
+
+    lines = []
+    if joined := [" with ".join(named(trial.copies)) for trial in trials if trial.copies[1:]]:
+        lines.append(
+            f"Joined what holds the same values, as {counted(len(joined), 'run')}: "
+            f"{first_few(joined, _MAX_NAMED)}."
+        )
+    if configs := [path for trial in trials for path in named(trial.config_files)]:
+        lines.append(f"Took parameters from {first_few(configs, _MAX_NAMED)}.")
     return lines

@@ -14,6 +14,7 @@ from skelly.importers.runs import Claim, ImportRequest
 from skelly.importers.tools import history, huggingface, ray_tune, track, wandb
 from skelly.importers.tools.lightning import versions as lightning
 from skelly.importers.tools.mlflow import stores as mlflow
+from skelly.importers.tools.sacred import run_folders as sacred
 from skelly.importers.tools.tensorboard import event_folders as tensorboard
 
 
@@ -32,6 +33,7 @@ class Importer(Protocol):
 # Tools that also write another tool's format come before it, so that a run is imported once.
 IMPORTERS: tuple[Importer, ...] = (
     track,
+    sacred,
     mlflow,
     ray_tune,
     lightning,

@@ -1,16 +1,248 @@
-"""Bringing a run in once, although its tool wrote it in several formats."""
+"""Bringing a run in once and with its config, in however many files its tool wrote it."""
 
 from __future__ import annotations
 
+import dataclasses
+import functools
+import hashlib
+import shlex
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+from skelly.base.messages import warn
+from skelly.base.text import storable
+from skelly.base.values import decode
+from skelly.folder.journal import rows_after
+from skelly.importers import config_files
+from skelly.importers.copies.evidence import agreement
+from skelly.importers.copies.matching import RunCopy, grouped
+from skelly.importers.copies.merging import merged
 from skelly.importers.discovery import Found, discover
-from skelly.importers.ledger import Ledger
-from skelly.importers.runs import ImportRequest
+from skelly.importers.ledger import Earlier, Ledger, note_of
+from skelly.importers.runs import (
+    ImportRequest,
+    Skipped,
+    SourceMedia,
+    SourceRow,
+    SourceRun,
+    file_stamps,
+)
+from skelly.importers.tools import history, huggingface
+from skelly.importers.tools.lightning import versions as lightning
+from skelly.importers.tools.mlflow import stores as mlflow
+from skelly.importers.tools.tensorboard import event_folders as tensorboard
+
+# Which copy leads, after a tracker's own. Events come last, as they hold 32-bit floats.
+_LEADS = (huggingface.TOOL, lightning.TOOL, history.TOOL, tensorboard.TOOL)
 
 
 def once_each(requests: Sequence[ImportRequest], ledger: Ledger) -> Iterator[Found | Path]:
-    """Yield what `discover` finds under the sources."""
+    """Yield what `discover` finds under the sources, with the copies of each run joined."""
+    found: dict[tuple[str, Path], RunCopy] = {}
+    unknown: list[Path] = []
     for request in requests:
-        yield from discover(request)
+        for item in discover(request):
+            if isinstance(item, Path):
+                unknown.append(item)
+            elif isinstance(item, Skipped) or item[1].part or item[0] == mlflow.TOOL:
+                yield item  # A file of many runs is open only while it is searched.
+            else:
+                copy = RunCopy(*item)
+                copy.configs = _configs(copy, request)
+                found.setdefault((copy.tool, copy.run.origin.resolve()), copy)
+    joiner = _Joiner(list(found.values()), ledger, requests[0].flags)
+    yield from joiner.runs()
+    yield from (path for path in unknown if path.resolve() not in joiner.configs_seen)
+
+
+def _configs(copy: RunCopy, request: ImportRequest) -> list[Path]:
+    """Trackers keep their own. Hugging Face's `config.json` is the model's, and not the run's."""
+    if copy.tool not in _LEADS:
+        return []
+    source = request.source.resolve()
+    if source.is_file() and not copy.run.origin.is_dir():
+        alike = (x for x in source.parent.glob(f"*{source.suffix}") if x != source)
+        if copy.tool == history.TOOL and not all(map(config_files.is_config, alike)):
+            return []  # It may be that of a history that was not asked for.
+    found = config_files.configs_for(copy.home, source)
+    if copy.tool == huggingface.TOOL:
+        return [path for path in found if config_files.folder_of(path) != path.parent]
+    return [x for x in found if copy.tool != lightning.TOOL or x != copy.home / lightning.HPARAMS]
+
+
+class _Joiner:
+    """Decides what becomes of the runs that one command found.
+
+    Attributes:
+        configs_seen: The config files that were given to a run, or reported.
+    """
+
+    def __init__(self, copies: list[RunCopy], ledger: Ledger, flags: str) -> None:
+        self._copies, self._ledger, self._flags = copies, ledger, flags
+        self.configs_seen = {path for copy in copies for path in copy.configs}
+        self._stamps = {copy: _stamp(copy) for copy in copies}
+        self._is_mixed = len({copy.form for copy in copies}) > 1
+        self._by_trial: defaultdict[str, list[RunCopy]] = defaultdict(list)
+        holders = {
+            origin: earlier
+            for earlier in sorted(ledger, key=lambda earlier: earlier.note.at)
+            for origin in earlier.note.copies or ()
+        }
+        for copy in copies:
+            copy.trial = holders.get(_origin(copy)) or self._own_trial(copy)
+            if copy.trial:
+                self._by_trial[copy.trial.dir.id].append(copy)
+
+    def runs(self) -> Iterator[Found]:
+        settled = {
+            trial_id: copies
+            for trial_id, copies in self._by_trial.items()
+            if all(map(self._is_unchanged, copies))
+        }
+        fresh = [x for x in self._copies if not (x.trial and x.trial.dir.id in settled)]
+        groups = []
+        for group in grouped(fresh + self._stored(fresh)):
+            stored = [copy.trial for copy in group if copy.is_stored and copy.trial]
+            sources = [copy for copy in group if not copy.is_stored]
+            # A new copy of a run that has not changed is joined to its sources, if they are here.
+            woken = [x for trial in stored if sources for x in settled.pop(trial.dir.id, ())]
+            if sources and stored and not woken and not any(map(self._own_trial, sources)):
+                yield from (_already_here(copy, stored[0]) for copy in sources)
+            elif sources:
+                groups += grouped(woken + sources) if woken else [sources]
+        yield from (_as_it_was(copies) for copies in settled.values())
+        owners = Counter(
+            folder
+            for group in (*groups, *settled.values())
+            for folder in {x for copy in group for x in (copy.home, *copy.home.parents)}
+        )
+        for group in groups:
+            yield from self._run(group, owners)
+
+    def _own_trial(self, copy: RunCopy) -> Earlier | None:
+        return self._ledger.latest(note_of(copy.tool, copy.run))
+
+    def _is_unchanged(self, copy: RunCopy) -> bool:
+        if not copy.trial or self._flags not in ("", copy.trial.note.flags):
+            return False
+        return (copy.trial.note.copies or {}).get(_origin(copy)) == self._stamps[copy]
+
+    def _stored(self, fresh: list[RunCopy]) -> list[RunCopy]:
+        """Return the trials that a source with none of its own may repeat."""
+        own = [self._own_trial(copy) for copy in fresh]
+        taken = {trial.dir for trial in own if trial}
+        return [] if all(own) else [_copy_of(x) for x in self._ledger if x.dir not in taken]
+
+    def _run(self, group: list[RunCopy], owners: Counter[Path]) -> Iterator[Found]:
+        group.sort(key=self._precedence)
+        lead = group[0]
+        known = self._own_trial(lead)
+        was_joined = bool(known and known.note.copies)
+        if not (
+            group[1:] or lead.configs or was_joined or (self._is_mixed and not lead.run.rejoin)
+        ):
+            yield lead.tool, lead.run
+            return
+        configs = []
+        for path in dict.fromkeys(path for copy in group for path in copy.configs):
+            if self._is_alone_in(config_files.folder_of(path), group, owners):
+                configs.append(path)
+            else:
+                yield Skipped(str(path), "it lies beside several runs, and may be any one's config")
+        run = functools.reduce(merged, (copy.run for copy in group))
+        found = agreement(_copy_of(known).sample(), lead.sample()) if known else None
+        is_known = bool(found and found.digits)
+        if not lead.run.own_id:
+            # A later run in the folder has overwritten the config that this one was given.
+            earlier = known.dir.read().params if known and is_known and lead.configs else {}
+            run = _with_configs(run, configs, {} if configs else decode(earlier))
+        run.is_known = is_known and (len(group) > 1 or bool(known and len(known.note.copies or ()) > 1))
+        run.copies = {_origin(copy): self._stamps[copy] for copy in group}
+        run.stamp = _joint_stamp(run.copies)
+        yield lead.tool, run
+        for copy in group[1:]:
+            if known and (double := self._own_trial(copy)):
+                project = shlex.quote(str(double.dir.path.parents[1]))
+                warn(
+                    f"An earlier import made two trials of one run. {known.dir.id} now holds all "
+                    f"of it, so delete the other: skelly rm {project} {double.dir.id}"
+                )
+
+    def _precedence(self, copy: RunCopy) -> tuple[object, ...]:
+        """A run that has a trial stays with it."""
+        rank = _LEADS.index(copy.tool) if copy.tool in _LEADS else -1
+        trial = self._own_trial(copy)
+        has_led = bool(trial and len(trial.note.copies or ()) > 1)
+        return not has_led, not trial, rank, copy.form
+
+    def _is_alone_in(self, folder: Path, group: list[RunCopy], owners: Counter[Path]) -> bool:
+        """Say whether a folder's config can be no other run's. A damaged file is no rival."""
+        if owners[folder] < 2:
+            return True
+        is_home = any(copy.home == folder for copy in group)
+        rivals = (
+            copy
+            for copy in self._copies
+            if copy not in group
+            and (copy.home == folder if is_home else copy.home.is_relative_to(folder))
+        )
+        return not any(copy.opening is not None for copy in rivals)
+
+
+def _origin(copy: RunCopy) -> str:
+    return storable(str(copy.run.origin.resolve()))
+
+
+def _stamp(copy: RunCopy) -> str:
+    text = storable(copy.run.stamp + file_stamps(copy.configs))
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _joint_stamp(copies: dict[str, str]) -> str:
+    return " ".join(sorted(copies.values()))
+
+
+def _copy_of(trial: Earlier) -> RunCopy:
+    """Stand a trial in for the source that it came from, which may be gone."""
+    note = trial.note
+
+    def rows() -> Iterator[SourceRow]:
+        run.params = decode(trial.dir.read().params)
+        for row in filter(None, rows_after(trial.journal, 0)):
+            yield row["iteration"], row["logged_at"], decode(row["values"])
+
+    stamp = _joint_stamp(note.copies or {})
+    run = SourceRun(Path(note.origin), stamp, rows, note.own_id, note.part, note.mark)
+    return RunCopy(note.tool, run, trial=trial, is_stored=True)
+
+
+def _as_it_was(copies: list[RunCopy]) -> Found:
+    """Return what the writer will find unchanged, whichever of a run's copies were asked for."""
+    assert copies[0].trial
+    stored = _copy_of(copies[0].trial)
+    lead = next((copy for copy in copies if _origin(copy) == str(stored.run.origin)), copies[0])
+    return stored.tool, dataclasses.replace(stored.run, name=lead.run.name)
+
+
+def _already_here(copy: RunCopy, trial: Earlier) -> Skipped:
+    why = f"it has the values of trial {trial.dir.id}, which came from {trial.note.origin}"
+    return Skipped(str(copy.run.origin), why)
+
+
+def _with_configs(source: SourceRun, configs: list[Path], earlier: dict[str, Any]) -> SourceRun:
+    """A history's own parameters come before those of a config."""
+
+    def rows() -> Iterator[SourceRow | SourceMedia]:
+        yield from source.rows()
+        vars(run).update({name: x for name, x in vars(source).items() if name not in own})
+        run.left_out = dict(source.left_out)
+        params = dict(earlier)
+        for path in reversed(configs):
+            params |= config_files.read_config(path, run.left_out)
+        run.params = params | source.params
+
+    own = ("rows", "stamp", "copies", "is_known", "config_files")
+    run = dataclasses.replace(source, rows=rows, config_files=configs)
+    return run

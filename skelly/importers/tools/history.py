@@ -10,6 +10,7 @@ from skelly.base.messages import warn
 from skelly.base.metric_names import is_score
 from skelly.base.text import brief
 from skelly.errors import BadFile
+from skelly.importers.config_files import is_config
 from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRow, SourceRun, file_stamps
 from skelly.importers.tables.column_names import PLURAL_STEPS, STEPS, named, plain
 from skelly.importers.tables.layout import ROW_ORDER, TableLayout
@@ -39,7 +40,7 @@ def claim(folder: Path, entries: list[Path], request: ImportRequest) -> Claim | 
 def _is_table(path: Path, request: ImportRequest) -> bool:
     """Most files such as log.txt hold prose, so look inside those."""
     if path == request.source or suffix_of(path) in _SUFFIXES:
-        return True
+        return path == request.source or not is_config(path)
     if suffix_of(path) not in _TEXT_SUFFIXES or not _HISTORY_NAME.search(path.name.lower()):
         return False
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,15 +11,18 @@ from typing import Any
 from skelly.base.metric_names import contradicts_name, warn_if_contrary
 from skelly.base.values import Value
 from skelly.errors import BadFile
+from skelly.importers.copies.evidence import Sample, begin_apart
 from skelly.importers.result_files import count_files
 from skelly.importers.runs import Claim, ImportRequest, SourceRow, SourceRun, file_stamps
 from skelly.importers.tables.cells import is_whole, readings
 from skelly.importers.tables.json_table import flatten, read_documents
 from skelly.importers.text_file import TextFile
+from skelly.importers.tools.tensorboard import event_folders as tensorboard
 
 TOOL = "Hugging Face"
 
-_STATE = "trainer_state.json"
+_STATE, _EVENTS = "trainer_state.json", "runs"
+_OPENING_ROWS = 2
 _CHECKPOINT = re.compile(r"checkpoint-([0-9]{1,18})")
 # What the Trainer and its example scripts save beside the state. None holds another run.
 _COMPANION = re.compile(
@@ -67,13 +71,29 @@ def claim(folder: Path, entries: list[Path], request: ImportRequest) -> Claim | 
 
     run = SourceRun(folder, file_stamps(states), rows, name=request.name_for(folder))
     run.started_at = min(path.stat().st_mtime for path in saved + finals)
-    twins = [x for x in entries if _COMPANION.fullmatch(x.name) or _holds_own_events(x)]
+    twins = [x for x in entries if _COMPANION.fullmatch(x.name)]
+    twins += _own_events(folder / _EVENTS, run, request) if folder / _EVENTS in entries else []
     return Claim(iter([run]), [*finals, *numbered.values(), *twins])
 
 
-def _holds_own_events(entry: Path) -> bool:
-    """The Trainer logs to `runs/<date>_<host>`, a folder for each start."""
-    return entry.name == "runs" and any(entry.glob("*/*tfevents*"))
+def _own_events(events: Path, run: SourceRun, request: ImportRequest) -> list[Path]:
+    """The Trainer logs to `runs/<date>_<host>`, a folder for each start.
+
+    One that resumed goes on from a later step. One that began anew with other values is another
+    run, whose state this one has overwritten.
+    """
+    starts = {path.parent for path in events.glob("*/*tfevents*")}
+    if len(starts) < 2:
+        return [events] * len(starts)
+    own = _opening(run)
+    return [x for x in starts if not begin_apart(own, _opening(tensorboard.read_run(x, request)))]
+
+
+def _opening(run: SourceRun) -> Sample:
+    try:
+        return Sample(itertools.islice(run.rows(), _OPENING_ROWS))
+    except BadFile:
+        return Sample([])
 
 
 def _read(path: Path, request: ImportRequest) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from skelly.interop.event_files import is_event_file
 TOOL = "Lightning"
 
 _VERSION = re.compile(r"version_[0-9]+")
-_METRICS, _HPARAMS, _CHECKPOINTS = "metrics.csv", "hparams.yaml", "checkpoints"
+_METRICS, HPARAMS, _CHECKPOINTS = "metrics.csv", "hparams.yaml", "checkpoints"
 
 
 def claim(folder: Path, entries: list[Path], request: ImportRequest) -> Claim | None:
@@ -41,13 +41,13 @@ def claim(folder: Path, entries: list[Path], request: ImportRequest) -> Claim | 
 
 def _logs(folder: Path, entries: list[Path]) -> list[Path]:
     """Return the files among `entries` that a Lightning logger wrote."""
-    if not _VERSION.fullmatch(folder.name) and not (folder / _HPARAMS).is_file():
+    if not _VERSION.fullmatch(folder.name) and not (folder / HPARAMS).is_file():
         return []
     logs = [entry for entry in entries if entry.name.lower() == _METRICS]
     if any(map(is_event_file, entries)):
         logs += [path for part in parts_of(entries) for path in part.files]
     is_version = logs or _VERSION.fullmatch(folder.name)
-    return logs + [entry for entry in entries if entry.name == _HPARAMS and is_version]
+    return logs + [entry for entry in entries if entry.name == HPARAMS and is_version]
 
 
 def _runs(versions: dict[Path, list[Path]], request: ImportRequest) -> Iterator[SourceRun]:
@@ -64,8 +64,8 @@ def _run(
 ) -> SourceRun:
     def rows() -> Iterator[SourceRow | SourceMedia]:
         run.left_out = {"checkpoint files": count_files(folder / _CHECKPOINTS)}
-        if (folder / _HPARAMS).is_file():
-            run.params = read_hparams(folder / _HPARAMS, run.left_out)
+        if (folder / HPARAMS).is_file():
+            run.params = read_hparams(folder / HPARAMS, run.left_out)
         if logs[0].name.lower() == _METRICS:
             yield from _csv_rows(logs[0], request, run.left_out)
         elif is_event_file(logs[0]):
@@ -75,12 +75,14 @@ def _run(
             run.params = run.params or events.params
             run.status, run.started_at, run.ended_at = events.status, events.started_at, None
             run.left_out |= events.left_out
-            run.mark = events.mark
 
-    stamp = file_stamps(sorted({*logs, folder / _HPARAMS}))
+    stamp = file_stamps(sorted({*logs, folder / HPARAMS}))
     stamp = tensorboard.WITH_MEDIA * is_event_file(logs[0]) + stamp
     run = SourceRun(
         folder, stamp, rows, name=request.name_for(folder), started_at=started_at, ended_at=ended_at
+    )
+    run.mark = min(
+        (path.name for path in logs if is_event_file(logs[0]) and is_event_file(path)), default=None
     )
     return run
 

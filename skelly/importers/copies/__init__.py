@@ -1,0 +1,1 @@
+"""One run that its tool wrote in several formats."""

@@ -1,0 +1,266 @@
+"""Runs that their tools write twice, and configs that lie beside a history."""
+
+import json
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+
+from skelly.cli.main import main
+from skelly.interop.event_files import frame, messages
+
+START = 1706702400.0
+LOSS, MAP = "train/box_loss", "metrics/mAP50-95(B)"
+
+
+def curve(seed, count=4):
+    numbers = random.Random(seed)
+    return [numbers.uniform(0.1, 2) for _ in range(count)]
+
+
+def events(folder, curves, first=0, every=1, at=START):
+    event = messages("compat.proto.event_pb2").Event
+    records = [event(wall_time=at, file_version="brain.Event:2")]
+    for place, values in enumerate(zip(*curves.values(), strict=True)):
+        records.append(event(wall_time=at + place + 1, step=first + place * every))
+        for tag, value in zip(curves, values, strict=True):
+            records[-1].summary.value.add(tag=tag, simple_value=value)
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    content = b"".join(frame(record.SerializeToString()) for record in records)
+    Path(folder, f"events.out.tfevents.{at:.0f}.host").write_bytes(content)
+
+
+def table(path, curves, step="epoch", first=0, every=1, digits=17):
+    rows = [
+        [str(first + place * every), *(f"{x:.{digits}g}" for x in values)]
+        for place, values in enumerate(zip(*curves.values(), strict=True))
+    ]
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text("".join(",".join(row) + "\n" for row in [[step, *curves], *rows]))
+
+
+def yolo(name="train", seed=0, count=4, first=1, lr=0.01):
+    folder = Path("runs", name)
+    curves = {LOSS: curve(seed, count), MAP: curve(seed + 100, count), "lr/pg0": [lr] * count}
+    table(folder / "results.csv", curves | {"time": range(count)}, first=1, digits=5)
+    events(folder, curves, first, at=START + seed)
+    args = {"lr0": lr, "seed": seed, "name": name, "save_dir": f"runs/{name}", "cfg": "null"}
+    (folder / "args.yaml").write_text("".join(f"{key}: {x}\n" for key, x in args.items()))
+    return folder
+
+
+def only(done):
+    assert done.code == 0, done.out + done.err
+    (trial_id,) = done.project.trials()["trial_id"]
+    return done.project.trial(trial_id)
+
+
+def logged(rows, name):
+    return {step: values[name] for step, _, values in rows if name in values}
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_table_its_events_and_its_config_are_one_trial(imported, rows_of, first):
+    done = imported(yolo(first=first))
+    trial = only(done)
+    assert (trial.params["lr0"], trial.params["seed"], trial.params["cfg"]) == (0.01, 0, None)
+    rows = rows_of(trial)
+    assert [(step, time) for step, time, _ in rows] == [(x, START + x) for x in (1, 2, 3, 4)]
+    assert list(logged(rows, LOSS).values()) == [float(f"{x:.5g}") for x in curve(0)]
+    assert "results.csv with" in done.out and "args.yaml" in done.out
+    assert "Not recognised" not in done.out and not done.err
+
+
+def test_names_of_folders_do_not_keep_seeds_apart(imported):
+    for number, (lr, seed) in enumerate([(0.1, 1), (0.1, 2), (0.2, 3), (0.2, 4)]):
+        yolo(f"train{number}", seed, lr=lr)
+    summary = imported("runs").project.summary(MAP)
+    assert sorted(zip(summary["lr0"], summary["n"], strict=True)) == [(0.1, 2), (0.2, 2)]
+
+
+def keras():
+    table("logs/history.csv", {"loss": curve(0), "val_loss": curve(1)})
+    events("logs/tb/train", {"epoch_loss": curve(0)})
+    events("logs/tb/validation", {"epoch_loss": curve(1)})
+    return "loss"
+
+
+def lightning():
+    table("logs/csv/net/version_3/metrics.csv", {"loss": curve(0)}, "step", 9, 10)
+    events("logs/tb/net/version_0", {"loss": curve(0)}, 9, 10)
+    return "loss"
+
+
+def baselines():
+    table("logs/progress.csv", {"rollout/ep_rew_mean": curve(0)}, "time/total_timesteps", 64, 64)
+    events("logs", {"rollout/ep_rew_mean": curve(0)}, 64, 64)
+    return "rollout/ep_rew_mean"
+
+
+def records(path, step):
+    lines = (json.dumps({step: 19 + 20 * at, "total_loss": x}) for at, x in enumerate(curve(0)))
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_text("\n".join(lines) + "\n")
+
+
+def detectron():
+    records("logs/metrics.json", "iteration")
+    events("logs", {"total_loss": curve(0)}, 19, 20)
+    return "total_loss"
+
+
+def mmengine():
+    records("logs/scalars.json", "step")
+    records("logs/20240131_120000.json", "step")
+    return "total_loss"
+
+
+def other_steps():
+    table("logs/out/history.csv", {"val_loss": curve(0)})
+    events("logs/boards/Jan31", {"Loss/val": curve(0)}, 391, 391)
+    return "val_loss"
+
+
+@pytest.mark.parametrize("tool", [keras, lightning, baselines, detectron, mmengine, other_steps])
+def test_a_run_that_is_written_twice_has_each_value_once(imported, rows_of, tool):
+    name = tool()
+    rows = rows_of(only(imported("logs")))
+    assert [values[name] for _, _, values in rows] == curve(0)
+    assert {other for _, _, values in rows for other in values} <= {name, "val_loss"}
+
+
+def test_what_only_one_copy_holds_is_kept(imported, rows_of):
+    table("logs/results.csv", {"loss": curve(0, 2), "n": [7, 8]}, first=1)
+    events("logs", {"loss": curve(0), "norm": [1, 2, 3, 4]})
+    rows = rows_of(only(imported("logs")))
+    assert logged(rows, "loss") == pytest.approx(dict(enumerate(curve(0), 1)))
+    assert logged(rows, "norm") == {1: 1, 2: 2, 3: 3, 4: 4} and logged(rows, "n") == {1: 7, 2: 8}
+    assert len(rows) == 4
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"loss": curve(1), "lr": curve(9)},
+        {"loss": [*curve(0, 3), 0.5], "lr": curve(9)},
+        {"loss": curve(1), "teacher_acc": curve(8)},
+        {"lr": curve(9)},
+    ],
+    ids=["another seed", "diverges late", "one score in common", "only a schedule"],
+)
+def test_other_runs_in_one_folder_stay_apart_and_take_no_config(imported, other):
+    table("logs/results.csv", {"loss": curve(0), "lr": curve(9), "teacher_acc": curve(8)})
+    events("logs", other)
+    Path("logs/args.yaml").write_text("width: 8\n")
+    done = imported("logs")
+    trials = done.project.trials()
+    assert len(trials) == 2 and "width" not in trials
+    assert "args.yaml: it lies beside several runs" in done.out
+
+
+def test_repeats_of_one_seed_are_two_runs_of_two_copies_each(imported, capsys):
+    yolo("a"), yolo("b")
+    done = imported("runs", "--format", "json")
+    copies = [[Path(x).parts[-2:] for x in t["copies"]] for t in json.loads(done.out)["trials"]]
+    assert copies == [[(name, "results.csv"), ("runs", name)] for name in "ab"]
+
+
+def test_equal_values_under_other_settings_are_two_runs(imported):
+    table("logs/a/history.csv", {"loss": curve(0)})
+    events("logs/b", {"loss": curve(0)})
+    for name, epoch in (("a", 30), ("b", 60)):
+        Path("logs", name, "config.json").write_text(json.dumps({"decay_at": epoch}))
+    assert sorted(imported("logs").project.trials()["decay_at"]) == [30, 60]
+
+
+@pytest.mark.parametrize(
+    ("history", "config"),
+    [
+        ("summary.csv", "args.yaml"),
+        ("results.csv", "opt.yaml"),
+        ("log.csv", "hparams.yaml"),
+        ("log.csv", "config.json"),
+        ("logs/log.csv", "config.yaml"),
+        ("csv/version_0/metrics.csv", ".hydra/config.yaml"),
+    ],
+)
+def test_a_config_beside_a_history_gives_its_parameters(imported, write, history, config):
+    for seed in (0, 1):
+        table(f"out/{seed}/{history}", {"loss": curve(seed)})
+        write(f"out/{seed}", {config: json.dumps({"seed": seed, "steps": [3, 6], "loss": [1, 2]})})
+    write("out", {"config.yaml": "template: true\n"})
+    project = imported("out").project
+    params = [project.trial(x).params for x in project.trials()["trial_id"]]
+    assert params == [{"seed": seed, "steps": [3, 6], "loss": [1, 2]} for seed in (0, 1)]
+
+
+def test_a_damaged_config_is_named_and_its_run_comes_in(imported, write):
+    table("logs/history.csv", {"loss": curve(0)})
+    done = imported(write("logs", {"config.json": '{"lr": '}))
+    assert only(done).params == {} and "config.json" in done.err
+
+
+def test_a_run_keeps_its_parameters_when_the_next_overwrites_the_config(imported, write):
+    table("logs/a.csv", {"loss": curve(0)})
+    first = only(imported(write("logs", {"args.yaml": "lr: 0.1\n"})))
+    table("logs/b.csv", {"loss": curve(1)})
+    project = imported(write("logs", {"args.yaml": "lr: 0.25\n"})).project
+    assert len(project.trials()) == 2 and project.trial(first.id).params == {"lr": 0.1}
+
+
+def test_importing_again_follows_the_run(imported, rows_of):
+    folder = yolo(count=2)
+    first = only(imported("runs"))
+    for source in ("runs", folder / "results.csv"):
+        done = imported(source)
+        assert "1 trial already here" in done.out and only(done).params == first.params
+    yolo(count=4)
+    assert len(rows_of(only(imported("runs")))) == 4
+    shutil.move("runs", "moved")
+    assert only(imported("moved")).id == first.id
+    shutil.rmtree("moved/train")
+    shutil.move(yolo(seed=5), "moved/train")
+    assert list(imported("moved").project.trials()["seed"]) == [0, 5]
+
+
+@pytest.mark.parametrize("late", ["results.csv", "events*"])
+def test_a_copy_that_appears_later_joins_the_trial(imported, rows_of, late):
+    (path,) = yolo().glob(late)
+    path.rename("aside")
+    first = only(imported("runs"))
+    Path("aside").rename(path)
+    trial = only(imported("runs"))
+    assert (trial.id, trial.params) == (first.id, first.params)
+    assert len(logged(rows_of(trial), "time")) == 4
+    assert len(imported("runs").project.metrics()) == 4
+
+
+def test_a_copy_that_is_imported_by_itself_is_no_second_trial(imported):
+    lightning()
+    first = only(imported("logs/csv"))
+    done = imported("logs/tb")
+    assert len(done.project.trials()) == 1 and first.id in done.out
+
+
+def test_two_trials_of_an_earlier_release_do_not_become_three(imported, monkeypatch):
+    yolo()
+    with monkeypatch.context() as released:
+        from skelly.importers import discovery, importing
+
+        released.setattr(importing, "once_each", lambda each, _: discovery.discover(each[0]))
+        before = set(imported("runs").project.trials()["trial_id"])
+    done = imported("runs")
+    assert set(done.project.trials()["trial_id"]) == before and len(before) == 2
+    assert main([*done.err.split("skelly ")[-1].split(), "--yes"]) == 0
+    done = imported("runs")
+    assert only(done).params["lr0"] == 0.01 and not done.err
+
+
+def test_the_trainers_events_are_its_own_unless_they_began_anew(imported, write, trials_of):
+    history = [{"step": step, "loss": round(x, 4)} for step, x in enumerate(curve(0), 1)]
+    write("out", {"trainer_state.json": json.dumps({"log_history": history})})
+    events("out/runs/earlier", {"train/loss": curve(1)}, 1)
+    events("out/runs/start", {"train/loss": [*curve(0, 2), 0.5]}, 1, at=START + 10)
+    events("out/runs/resume", {"train/loss": curve(0)[2:]}, 3, at=START + 20)
+    assert set(trials_of(imported("out"))) == {"out", "runs/earlier"}
