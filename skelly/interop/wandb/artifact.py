@@ -92,7 +92,7 @@ class Artifact:
     ) -> Iterator[IO[Any]]:
         """Yield a file of it to write."""
         self._is_folder = True
-        with open(self._place(name), mode.replace("x", "w"), encoding=encoding) as file:
+        with self._writing(name) as path, open(path, mode.replace("x", "w"), -1, encoding) as file:
             yield file
 
     def add(self, obj: Any, name: str, *args: Any, **kwargs: Any) -> None:
@@ -158,15 +158,27 @@ class Artifact:
 
     @contextlib.contextmanager
     def _writing(self, name: str) -> Iterator[Path]:
-        """A full disk must not end training, nor leave part of a model to pass for all of it."""
         if self.version is not None:
             raise ValueError(f"The artifact {self.name!r} is logged already. Make a new one.")
+        target = Path(os.devnull)
+        with self._or_given_up():
+            target = self._place(name) if self._is_whole else target
+        with self._or_given_up():
+            yield target
+
+    @contextlib.contextmanager
+    def _or_given_up(self) -> Iterator[None]:
+        """A full disk must not end training, nor leave part of a model to pass for all of it."""
         try:
-            yield self._place(name) if self._is_whole else Path(os.devnull)
+            yield
         except OSError as error:
             warn(f"The artifact {self.name!r} is not kept, and training goes on: {error}")
             self._is_whole = False
-            shutil.rmtree(self._draft or "", ignore_errors=True)
+            self._discard_draft()
+
+    def _discard_draft(self) -> None:
+        if self._draft is not None:
+            shutil.rmtree(self._draft, ignore_errors=True)
 
     def _contents(self) -> Path | None:
         """Return its one file, or the folder of several, or None if it has none."""
@@ -186,7 +198,7 @@ class Artifact:
                 number -= 1
             else:
                 _move(self._draft, folder / f"v{number}", self.name)
-        shutil.rmtree(self._draft or "", ignore_errors=True)
+        self._discard_draft()
         self.version, self._checkpoint = f"v{number}", checkpoint
         self._path = folder / f"v{number}.json"
         self._describe(self._path)
