@@ -158,7 +158,9 @@ class _Joiner:
             # A later run in the folder has overwritten the config that this one was given.
             earlier = known.dir.read().params if known and is_known and lead.configs else {}
             run = _with_configs(run, configs, {} if configs else decode(earlier))
-        run.is_known = is_known and (len(group) > 1 or bool(known and len(known.note.copies or ()) > 1))
+        run.is_known = is_known and (
+            len(group) > 1 or bool(known and len(known.note.copies or ()) > 1)
+        )
         run.copies = {_origin(copy): self._stamps[copy] for copy in group}
         run.stamp = _joint_stamp(run.copies)
         yield lead.tool, run

@@ -82,6 +82,8 @@ def write_rows(
 def _media_line(
     run: SourceRun, row: SourceMedia, trial: TrialDir, clock: float, done: WrittenRows
 ) -> bytes:
+    for content, suffix in row.files:
+        media.store(trial, content, suffix)
     items = [
         item if content is None else item | {"file": media.store(trial, content, suffix)}
         for item, content, suffix in row.attachments

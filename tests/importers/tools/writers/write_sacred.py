@@ -12,9 +12,11 @@ import numpy as np
 from tensorboardX import SummaryWriter
 
 if not importlib.util.find_spec("pkg_resources"):
-    # Sacred only lists packages with it, and setuptools has dropped it.
+    # Setuptools has dropped it. Sacred's observer of files only lists packages with it.
     listing = type("Listing", (list,), {"by_key": {}})()
-    sys.modules["pkg_resources"] = types.SimpleNamespace(working_set=listing)
+    sys.modules["pkg_resources"] = types.SimpleNamespace(
+        working_set=listing, resource_filename=lambda package, name: name
+    )
 
 from sacred import Experiment
 from sacred.observers import FileStorageObserver
