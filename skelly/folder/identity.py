@@ -31,7 +31,11 @@ PLACEMENT = frozenset(("cuda", "device", "local_rank"))
 # A resume may also find the same data in another place.
 MACHINE_PARAMS = PLACEMENT | {"dataroot"}
 # These say where a run writes, or what it is called there.
-_OUTPUT_PARAMS = frozenset(("out_dir", "output_dir", "log_dir", "run_name", "run_id"))
+_OUTPUT_PATHS = frozenset(
+    ("out_dir", "output_dir", "log_dir", "logdir", "logging_dir", "save_dir", "work_dir")
+) | {"default_root_dir", "OUTPUT_DIR", "log_path", "tensorboard_log"}
+_OUTPUT_PARAMS = _OUTPUT_PATHS | {"run_name", "run_id"}
+_OUTPUT_PARAMS |= {"wandb_id", "wandb_run_id", "wandb_resume_id", "wandb_name", "wandb_run_name"}
 
 _OWN_KEYS = frozenset({float, int, str, type(None)})
 _PROCESSOR = r"(?i)(auto|cpu|cuda|gpu|hpu|mps|npu|tpu|xla|xpu|\d+)(:\d+)?"
@@ -45,6 +49,11 @@ _SKIPPED = (
 def is_output(name: str) -> bool:
     """Say whether a parameter, be it in a section, is one that names a run's output."""
     return name.rpartition(".")[2] in _OUTPUT_PARAMS
+
+
+def is_output_path(name: str) -> bool:
+    """Say whether it is one of those that name a folder or a file."""
+    return name.rpartition(".")[2] in _OUTPUT_PATHS
 
 
 class ParamTable:

@@ -30,6 +30,8 @@ class SweptCommand(Document):
     contradictions = Key[Mapping[str, str]]({})
     # The script's names for the seed that readers would not know, and that are recorded as `seed`.
     seed_names = Key[Sequence[str]](())
+    # A parameter that tells this command from another, where the script's own do not.
+    label = Key[Mapping[str, str]]({})
 
 
 class Launch(Document):

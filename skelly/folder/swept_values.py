@@ -11,7 +11,7 @@ from typing import Any
 
 from skelly.base.secrets import has_mask
 from skelly.base.text import brief
-from skelly.base.values import decode, encode, same
+from skelly.base.values import decode, same
 from skelly.folder.identity import ParamTable, is_output
 from skelly.folder.record import Record
 
@@ -47,6 +47,7 @@ def reconcile(record: Record, fresh: Collection[str]) -> None:
         record.params.setdefault(name, command.values[name])
     for name in command.seed_names:
         record.params.pop(name, None)
+    record.params.update(command.label)
 
 
 def hold(record: Record, name: str, holder: str, *, is_own: bool = False) -> None:
@@ -78,15 +79,20 @@ def fold_seed(record: Record, name: str) -> None:
         record.params["skelly_seed" if taken else SEED] = command.values[SEED]
 
 
-def holds(record: Record, param: str, name: str) -> bool:
-    """Say whether a parameter has a placeholder's value, as some parser may have read it."""
+def holds(record: Record, param: str, name: str, *, surely: bool = False) -> bool:
+    """Say whether a parameter has a placeholder's value, as some parser may have read it.
+
+    Args:
+        surely: Whether to say no where that cannot be known.
+    """
     command = record.launch.command
     if param not in record.params:
         return False
     recorded, text = decode(record.params[param]), command.texts[name]
     # What Hydra makes of `${...}` cannot be known.
-    is_unknown = has_mask([recorded, text]) or "${" in text
-    return is_unknown or same(encode(recorded), command.values[name]) or _reads_as(text, recorded)
+    if has_mask([recorded, text]) or ("${" in text and recorded != text):
+        return not surely
+    return same(record.params[param], command.values[name]) or _reads_as(text, recorded)
 
 
 def _reads_as(text: str, value: Any) -> bool:

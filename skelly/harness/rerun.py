@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from skelly.base.messages import print_error
 from skelly.errors import SkellyError, UsageError
-from skelly.folder.record import UnreadableTrial
+from skelly.folder.record import UnreadableTrial, new_trial_id, timestamp
 from skelly.folder.trial_dir import TrialDir
 from skelly.harness import failures
 from skelly.harness.replay import blocks
@@ -28,6 +28,7 @@ from skelly.harness.saved_source import NOT_INHERITED, SavedSource, script_words
 from skelly.tracking import runtime
 
 _THIS_MODULE = "skelly.harness.rerun"
+_PROMPT = "skelly rerun TRIAL"
 
 
 class RerunResult(NamedTuple):
@@ -48,6 +49,8 @@ def run_again(trial: TrialDir, flags: Sequence[str] = ()) -> RerunResult:
     source = SavedSource(recorded)
     recorded.warn_before_rerun()
     project = recorded.project
+    if recorded.launch.command:
+        return _run_command_again(recorded, flags)
     earlier = set(project.trial_ids())
     with tempfile.TemporaryDirectory(prefix="skelly-rerun-") as scratch:
         # A copy, because Python and the script both write beside the source.
@@ -69,6 +72,19 @@ def run_again(trial: TrialDir, flags: Sequence[str] = ()) -> RerunResult:
     params = str(chosen.read().params)
     others = [each for each in made if each != chosen and each.id not in params]
     return RerunResult(chosen, child.returncode, others)
+
+
+def _run_command_again(recorded: Recorded, flags: Sequence[str]) -> RerunResult:
+    from skelly.harness.commands import job, repeating
+
+    old = recorded.launch.command
+    command = repeating.command_of(recorded, old.words, {})
+    command.argv = old.argv
+    order = repeating.order_for(recorded, 1, command, flags, _PROMPT, rerun_of=recorded.trial.id)
+    trial = recorded.project.trial(new_trial_id(timestamp()))
+    if (reason := job.run(order, trial)) is not None:
+        print_error(f"The rerun did not finish: {reason.rstrip('.')}.")
+    return RerunResult(trial if trial.exists() else None, int(reason is not None))
 
 
 def _wait(child: subprocess.Popen[bytes]) -> None:
@@ -112,7 +128,7 @@ def main(trial_dir: str, copy: str, *flags: str) -> int:
 
 
 def _rerun(recorded: Recorded, copy: Path, flags: list[str]) -> None:
-    argv, flags = script_words(recorded, flags, "skelly rerun TRIAL")
+    argv, flags = script_words(recorded, flags, _PROMPT)
     if not recorded.launch.function:
         blocks.redirect(recorded)
     if sys.path[0] == os.getcwd():  # Put there by `python -m`.

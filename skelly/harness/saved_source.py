@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from skelly.base import settings
+from skelly.base import settings, stand_in
 from skelly.base.messages import warn
 from skelly.base.secrets import MASK
 from skelly.errors import SkellyError, UsageError
@@ -25,7 +25,14 @@ from skelly.harness.invocation import Rerun, hand_over
 from skelly.harness.replay.recorded import Recorded
 
 # With these, the new process would take itself for part of another trial or launch.
-NOT_INHERITED = (settings.TRIAL, "RANK", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE")
+NOT_INHERITED = (
+    settings.TRIAL,
+    settings.ASSIGNMENT,
+    "RANK",
+    "LOCAL_RANK",
+    "NODE_RANK",
+    "WORLD_SIZE",
+)
 _LONG_AGO = 10**9
 
 
@@ -80,17 +87,21 @@ class SavedSource:
         hashes = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
         return [self.folder / name for name in hashes if hashes[name] != self._hashes[name]]
 
-    def copy_to(self, copy: Path) -> Path:
-        """Make a copy, and return where to run so that the script's paths still reach the data."""
+    def write_to(self, copy: Path) -> None:
+        """Make a copy of its files alone."""
         contents = self.contents()
         for path in self.edited(contents):
             warn(f"{path} has been edited since the trial ran. It is run as it is now.")
-        copy.mkdir()
+        copy.mkdir(parents=True)
         for name, content in contents.items():
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             (copy / name).write_bytes(content)
             # A file that is newer than its process is taken for an edit.
             os.utime(copy / name, (_LONG_AGO, _LONG_AGO))
+
+    def copy_to(self, copy: Path) -> Path:
+        """Make a copy, and return where to run so that the script's paths still reach the data."""
+        self.write_to(copy)
         cwd = self._recorded.launch.start_dir or self.provenance.get("cwd")
         folder = Path(cwd) if cwd and os.path.isdir(cwd) else Path.cwd()
         if cwd and folder != Path(cwd):
@@ -99,7 +110,7 @@ class SavedSource:
             )
         if root := self.root:
             has_moved = cwd and not os.path.isdir(root)
-            _link_data(folder / os.path.relpath(root, cwd) if has_moved else Path(root), copy)
+            link_data(folder / os.path.relpath(root, cwd) if has_moved else Path(root), copy)
         return folder
 
     def run(self, copy: Path, argv: list[str], flags: list[str]) -> None:
@@ -109,7 +120,10 @@ class SavedSource:
             flags: Laid over that function's parameters, or else added to `argv`.
         """
         launch = self._recorded.launch
-        _prefer_copy(self.root, copy)
+        sys.path[:0] = twins_in_copy(self.root, copy)
+        if launch.wandb:  # Or the script would look for the real W&B, and send it the run.
+            os.environ.update(stand_in.variables())
+            sys.path.insert(0, stand_in.FOLDER)
         if self.root:
             finder = _SavedModules(Path(self.root), copy, self._hashes)
             sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
@@ -165,24 +179,24 @@ class _SavedModules:
         return saved if saved and Path(saved.origin or "") in self._files else None
 
 
-def _link_data(original: Path, copy: Path) -> None:
+def link_data(original: Path, copy: Path) -> None:
     """Show the script what lies beside it, such as data, but none of today's loose modules."""
     with contextlib.suppress(OSError):  # The folder is gone, or links are not allowed.
         for entry in original.iterdir():
             twin = copy / entry.name
-            if twin.is_dir():
-                _link_data(entry, twin)
+            if twin.is_dir() and not twin.is_symlink():
+                link_data(entry, twin)
             elif entry.suffix != ".py" and entry.name not in (".git", "__pycache__"):
                 with contextlib.suppress(FileExistsError):
                     twin.symlink_to(entry)
 
 
-def _prefer_copy(root: str | None, copy: Path) -> None:
-    """Put the copy ahead of the working tree, wherever $PYTHONPATH or an install points into it."""
+def twins_in_copy(root: str | None, copy: Path) -> list[str]:
+    """Return what to put ahead of the working tree, where $PYTHONPATH or an install leads there."""
     inside = [Path(entry).relative_to(root) for entry in sys.path if root and _under(entry, root)]
     twins = (copy / place for place in inside)
     # A link leads back out of the copy, to a virtual environment for one.
-    sys.path[:0] = [str(twin) for twin in twins if twin.is_dir() and _under(twin.resolve(), copy)]
+    return [str(twin) for twin in twins if twin.is_dir() and _under(twin.resolve(), copy)]
 
 
 def _under(path: str | Path, folder: str | Path) -> bool:
@@ -198,9 +212,18 @@ def script_words(
         command: What a person types before those words.
     """
     masked = list(recorded.launch.job_argv or recorded.script_argv())
+    if recorded.launch.has_flags:
+        return masked, list(extra)
+    return with_secrets(masked, extra, command)
+
+
+def with_secrets(
+    masked: Sequence[str], extra: Sequence[str], command: str
+) -> tuple[list[str], list[str]]:
+    """Return a command line with its secrets from the extra words, and the rest of those."""
     words, unused = list(masked), list(extra)
     for index, word in enumerate(masked):
-        if MASK not in word or recorded.launch.has_flags:
+        if MASK not in word:
             continue
         before = masked[index - 1] if index else ""
         name, equals, _ = word.partition("=")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 from skelly.base.terminal import exiting_on_sigterm
@@ -43,8 +43,13 @@ def run_sweep(
     prepare: Prepare,
     options: Options,
     progress: SweepProgress | None = None,
+    wrap_up: Callable[[], None] = lambda: None,
 ) -> Counter[str]:
-    """Run whatever is missing; count the points that are `completed`, `pruned` and `failed`."""
+    """Run whatever is missing; count the points that are `completed`, `pruned` and `failed`.
+
+    Args:
+        wrap_up: Called once the jobs have ended, before the summary and the last push.
+    """
     with contextlib.ExitStack() as stack:
         progress = progress or SweepProgress(project, search.total, options)
         if options.remote:
@@ -54,6 +59,7 @@ def run_sweep(
         stack.enter_context(exiting_on_sigterm())
         backend = _build_backend(project, options)
         stack.enter_context(progress)
+        stack.callback(wrap_up)
         stack.enter_context(_closing(backend, progress.trial_ids))
         try:
             project.trials.mkdir(parents=True, exist_ok=True)

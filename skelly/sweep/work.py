@@ -37,7 +37,8 @@ class Work:
         existing: The ids of the project's trials that have that script and those parameters.
         arguments: What follows `python` to run the script, from the driver's folder.
         payload: JSON from which the script's harness learns its flags and values. A back end whose
-            nodes cannot see the project sends them the paths in it that `reads` lists.
+            nodes cannot see the project sends them the paths in it that `reads` lists. A
+            `stop_signal` in it names what asks the process to stop, in place of SIGTERM.
         accepts: Says whether a trial that was once reserved for it may still stand for it.
     """
 

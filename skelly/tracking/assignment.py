@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -19,6 +20,11 @@ from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import ranks, runtime
 from skelly.tracking.provenance import modules
 
+# The parameter in which the stand-in for W&B records the rank of a run, if that is not 0.
+RANK_PARAM = "wandb_rank"
+
+_POLL_S = 0.02
+_RANK_0_START_S = 5.0
 _SEVERAL = (
     "The command opened more than one trial, and a point is one. Make what tells them apart, such "
     "as the fold, an axis of the sweep."
@@ -76,9 +82,14 @@ class Assignment(NamedTuple):
         # torchrun may start its ranks again after a failure, and they then resume the trial.
         return self.notes / f"taken-{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
 
+    @property
+    def is_a_repeat(self) -> bool:
+        """Whether the trial repeats another, whose name it must not make ambiguous."""
+        return "sweep" not in self.launch
+
     def is_for_this_task(self) -> bool:
         """A task of `mp.spawn` or `srun` starts a trial of its own until it learns its rank."""
-        return ranks.is_distributed() or not ranks.task_number()
+        return ranks.is_distributed() or bool(runtime.kept_apart) or not ranks.task_number()
 
     def resumed(self, resume: files.StrPath | None) -> files.StrPath | None:
         """Return what is left of a script's `resume`, now that the sweep chooses the trial."""
@@ -131,10 +142,32 @@ class Assignment(NamedTuple):
         """Return parameters without the copy in any path that the script has worked out."""
         return {k: self.original_path(v) if isinstance(v, str) else v for k, v in params.items()}
 
-    def note_other(self, trial: TrialDir) -> None:
-        """Tell the job of a trial that is one too many, unless rank 0's comes to replace it."""
+    def note_begun(self, trial: TrialDir, attempt: int) -> None:
+        """Tell the job of an attempt. Another trial is one too many, unless it is set aside."""
+        name = f"attempt-{attempt}" if trial.id == self.trial.id else f"other-{trial.id}"
         with contextlib.suppress(OSError):
-            (self.notes / f"other-{trial.id}").touch()
+            (self.notes / name).touch()
+
+    def has_begun(self, attempt: int) -> bool:
+        """Say whether this run of the command began an attempt, and no other job did."""
+        return (self.notes / f"attempt-{attempt}").exists()
+
+    def left_to_another_rank(self, rank: int) -> int | None:
+        """Return the attempt of another rank's run that is the point's, if there is one.
+
+        A script for W&B may start a run on every rank, or on any one. Rank 0's has first claim.
+        """
+        first, own = Path(f"{self._claim}-run"), Path(f"{self._claim}-run-{rank}")
+        if not self.notes.exists():  # On another machine.
+            return 1 if rank else None
+        _wait_until(lambda: not rank or first.exists(), _RANK_0_START_S)
+        with contextlib.suppress(FileExistsError):
+            first.touch(exist_ok=False)
+            own.touch()
+        if own.exists():
+            return None
+        begun = _wait_until(lambda: list(self.notes.glob("attempt-*")), _RANK_0_START_S)
+        return max((int(note.name.partition("-")[2]) for note in begun), default=1)
 
     def refusal(self) -> str | None:
         """For the job: return why the command was refused a trial, if it was."""
@@ -164,3 +197,10 @@ class Assignment(NamedTuple):
         with contextlib.suppress(OSError), files.replacing(self.notes / "refusal") as draft:
             draft.write_text(reason, encoding="utf-8", errors="replace")
         raise SkellyError(reason, kind="conflict")
+
+
+def _wait_until(condition: Callable[[], Any], timeout_s: float) -> Any:
+    deadline = time.monotonic() + timeout_s
+    while not (found := condition()) and time.monotonic() < deadline:
+        time.sleep(_POLL_S)
+    return found

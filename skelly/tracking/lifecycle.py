@@ -23,7 +23,7 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt, Record, Status
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import block_launch, current, notices, ranks, runtime
-from skelly.tracking.assignment import Assignment
+from skelly.tracking.assignment import RANK_PARAM, Assignment
 from skelly.tracking.ending.attempt import OwnedAttempt, alert_of_rank
 from skelly.tracking.handle import TrialHandle
 from skelly.tracking.handover import workers
@@ -85,6 +85,7 @@ class Trial(TrialHandle):
             project, resume = assignment.project, assignment.resumed(resume)
             # Its parameters may hold a time or a fresh folder. Any change is recorded.
             allow_changes, fresh_code = True, False
+            name = None if assignment.is_a_repeat else name
             reserved_id = assignment.trial.id if assignment.is_for_this_task() else None
         self.project_dir = ProjectDir(project).path
         self._is_done = False
@@ -150,7 +151,8 @@ class Trial(TrialHandle):
         """Whether this process speaks for the trial: False on ranks other than 0."""
         if self._recorder is None:
             return not ranks.is_follower()
-        return self._follower is None and self._recorder not in runtime.stand_ins
+        is_left = isinstance(self._recorder, Observer) and not self._is_done
+        return not is_left and self._recorder not in runtime.stand_ins
 
     @property
     def already_completed(self) -> bool:
@@ -223,8 +225,10 @@ class Trial(TrialHandle):
             {"name": self._name, "tags": self._tags, "fork": self._fork and str(self._fork.origin)},
             has_flags=self._launch.has_flags,
         )
-        self._recorder = self._follower = turn.follower(may_be_a_task=self._reserved_id is None)
-        if self._follower is None:
+        self._recorder = self._of_another_rank()
+        if self._recorder is None:
+            self._recorder = self._follower = turn.follower(may_be_a_task=self._reserved_id is None)
+        if self._recorder is None:
             with turn.passing_on_failure():
                 try:
                     self._begin(turn)
@@ -273,6 +277,15 @@ class Trial(TrialHandle):
         is_swallowed = self._reserved_id is not None and self._assignment is None
         return isinstance(error, Pruned) and is_swallowed
 
+    def _of_another_rank(self) -> Observer | None:
+        """Where ranks that stand alone each start a trial, a swept command records one of them."""
+        if self._assignment is None or not runtime.kept_apart:
+            return None
+        rank = self._params.get(RANK_PARAM, 0)
+        if (attempt := self._assignment.left_to_another_rank(rank)) is None:
+            return None
+        return Observer.of(self._assignment.trial, attempt)
+
     def _on_new_group(self) -> None:
         """The script may join the other ranks only now, and this process may not be the first."""
         if self._follower is not None:
@@ -304,8 +317,8 @@ class Trial(TrialHandle):
         )
         provenance = Provenance(self._launch, self._seed)
         trial, record = self._resumed(is_first) or self._created(provenance)
-        if self._assignment is not None and assignment is None:
-            self._assignment.note_other(trial)
+        if self._assignment is not None and not self._is_done:
+            self._assignment.note_begun(trial, record.latest.number)
         self._params = {
             name: self._params[name] if self._stands_for_given(name, value) else value
             for name, value in decode(record.params).items()

@@ -17,6 +17,8 @@ from skelly.base.text import brief, counted, duration_text, first_few, printable
 from skelly.errors import SkellyError
 from skelly.folder.record import DONE, Status, new_trial_id, timestamp
 from skelly.folder.trial_dir import TrialDir
+from skelly.harness.commands import job as command_job
+from skelly.harness.flags.harness_flags import is_seed
 from skelly.harness.settling import job, rounds
 from skelly.harness.settling.rounds import Lane, Run, SeedRound, seed_key
 from skelly.harness.settling.template import COMMAND, seeds_of
@@ -299,7 +301,14 @@ class _Schedule:
         order = self._comparison.order(run)
         text = json.dumps([order.like, order.seeds, order.task, order.fresh], sort_keys=True)
         key = f"compare-{hashlib.sha256(text.encode()).hexdigest()[:20]}"
-        return Work(point, key, run.begun, job.ARGUMENTS, order.payload(run.lane.template))
+        template = run.lane.template
+        if not template.recorded.launch.command:
+            return Work(point, key, run.begun, job.ARGUMENTS, order.payload(template))
+        suffix = f"seed{max(filter(is_seed, order.seeds.values()))}-{key[-6:]}"
+        note = {"like": order.like, "fresh": order.fresh}
+        command = template.command_order(order.seeds, order.task, suffix, order.flags, note)
+        payload = command.payload(self._index.project)
+        return Work(point, key, run.begun, command_job.ARGUMENTS, payload)
 
     def finished(self, point: Point, trial: TrialDir, status: Status, /) -> None:
         self._ended[point.note["run"]] = trial.id
@@ -365,8 +374,9 @@ def _check_scripts(index: Index, comparison: _Comparison, options: Options) -> f
     firsts: dict[object, Run] = {}
     began = time.monotonic()
     for run in (run for each in comparison.rounds for run in each.runs):
-        # What comes before a block may need the cluster's machines.
-        if options.backend == "local" or run.lane.template.recorded.launch.has_flags:
+        launch = run.lane.template.recorded.launch
+        # What comes before a block may need the cluster's machines. A command runs to its end.
+        if not launch.command and (options.backend == "local" or launch.has_flags):
             firsts.setdefault((run.lane.side, run.lane.is_borrowed), run)
     for run in firsts.values():
         order = dataclasses.replace(comparison.order(run), is_check=True)

@@ -109,11 +109,8 @@ class _Job:
         if self._trial.exists():
             earlier = self._trial.read().starting_params()
             outputs = {name: earlier.get(name, value) for name, value in outputs.items()}
-        for name, folder in template.folders().items():
-            # A script that makes its folder may refuse one that is there.
-            is_left_to_us = not template.makes_folders or name in self._recorded.checked
-            if name in outputs and is_left_to_us and os.path.isdir(folder):
-                os.makedirs(outputs[name], exist_ok=True)
+        for folder in template.folders_to_make(outputs):
+            os.makedirs(folder, exist_ok=True)
         return outputs
 
     def _record_instead(self, values: dict[str, Any]) -> None:

@@ -7,20 +7,24 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path, PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skelly.base.secrets import has_mask
 from skelly.base.text import brief
 from skelly.base.values import decode
 from skelly.errors import SkellyError
 from skelly.folder.circumstances import latest_described
-from skelly.folder.identity import MACHINE_PARAMS, ParamTable, is_output
+from skelly.folder.identity import MACHINE_PARAMS, ParamTable, is_output, is_output_path
 from skelly.folder.record import seconds
+from skelly.folder.swept_values import SEED
 from skelly.folder.trial_dir import TrialDir
 from skelly.harness.flags.harness_flags import is_seed
 from skelly.harness.flags.spelling import canonical
 from skelly.harness.replay.recorded import Recorded
 from skelly.harness.saved_source import SavedSource, script_words
+
+if TYPE_CHECKING:
+    from skelly.harness.commands.job import CommandOrder
 
 COMMAND = "skelly compare A B --run --"
 # A folder whose name holds a date or a Unix time is made anew by each run.
@@ -102,7 +106,8 @@ class TrialTemplate:
     @property
     def has_secrets(self) -> bool:
         """Whether a secret was taken out of its parameters or its command line."""
-        return has_mask([self.recorded.params, self.recorded.script_argv()])
+        words = [*self.recorded.script_argv(), *self.recorded.launch.command.argv]
+        return has_mask([self.recorded.params, words])
 
     @property
     def makes_folders(self) -> bool:
@@ -115,7 +120,11 @@ class TrialTemplate:
 
     def refuse_unrepeatable(self, flags: Sequence[str]) -> None:
         """Raise for what the record alone shows to be in the way."""
-        script_words(self.recorded, flags, COMMAND)
+        command = self.recorded.launch.command
+        if command:
+            self.command_order(with_seed(self.params, 1), {}, "", flags, {})
+        else:
+            script_words(self.recorded, flags, COMMAND)
         if self.recorded.fork:
             raise SkellyError(
                 f"Trial {self.id} is a fork, and another seed of it needs a parent of that seed. "
@@ -125,10 +134,11 @@ class TrialTemplate:
         ranks = str(self.source.provenance.get("environment", {}).get("WORLD_SIZE", "1"))
         if (counted := self.recorded.record.latest.ranks) > 1:  # Also where no variable said so.
             ranks = str(counted)
-        if ranks.isdecimal() and int(ranks) > 1:
+        if ranks.isdecimal() and int(ranks) > 1 and not command:
             raise SkellyError(
                 f"Trial {self.id} ran as {ranks} processes, and an added trial would run as one. "
-                "Launch more seeds yourself, and compare without --run.",
+                "Launch more seeds yourself, and compare without --run. Or run each side once as "
+                "`skelly sweep --seeds 1 -- torchrun ... --seed {seed}`, which --run can repeat.",
                 kind="not_repeatable",
             )
         for name in self.written:
@@ -155,6 +165,53 @@ class TrialTemplate:
             if not self.can_set(name):
                 raise self.in_use(name, self.params[name])
 
+    def command_order(
+        self,
+        seeds: Mapping[str, Any],
+        task: Mapping[str, Any],
+        suffix: str,
+        flags: Sequence[str],
+        note: Mapping[str, Any],
+    ) -> CommandOrder:
+        """Return the job that runs its swept command with other seeds.
+
+        Args:
+            suffix: What sets the added trial's output folders apart.
+            note: The added trial's `launch["compare"]`.
+        """
+        from skelly.harness.commands import repeating
+
+        old = self.recorded.launch.command
+        numbers = {name: value for name, value in seeds.items() if is_seed(value)}
+        axes = {name: name for name in old.values} | {p: name for name, p in old.holders.items()}
+        values = {axes[name]: value for name, value in task.items() if name in axes}
+        values[SEED] = next(reversed(numbers.values()))
+        others = dict.fromkeys(numbers, f"{{{SEED}}}") | dict(task)
+        words = self.command_line(list(old.words), {k: others[k] for k in others if k not in axes})
+        if not any(f"{{{SEED}}}" in word for word in words):
+            raise SkellyError(
+                f"The command of trial {self.id} has no {{{SEED}}}, and no flag that is sure to "
+                f"set one. Sweep each side once with --seeds 1, and {{{SEED}}} in its command.",
+                kind="not_repeatable",
+            )
+        command = repeating.command_of(self.recorded, words, values)
+        outputs = self.own_outputs(suffix)
+        command.argv = self.command_line(list(command.argv), outputs)
+        attempt = latest_described(self.recorded.record)
+        order = repeating.order_for(self.recorded, attempt, command, flags, COMMAND, compare=note)
+        order.folders.extend(self.folders_to_make(outputs, old.folder))
+        return order
+
+    def folders_to_make(self, outputs: Mapping[str, str], start: str = "") -> list[str]:
+        """Return those of an added trial's outputs that its script would expect to find."""
+        return [
+            outputs[name]
+            for name, folder in self.folders().items()
+            # A script that makes its folder may refuse one that is there.
+            if name in outputs and (not self.makes_folders or name in self.recorded.checked)
+            if os.path.isdir(os.path.join(start, folder))
+        ]
+
     def in_use(self, name: str, folder: str) -> SkellyError:
         """Return the refusal to write where the trial did."""
         return SkellyError(
@@ -166,7 +223,7 @@ class TrialTemplate:
 
     def folders(self) -> dict[str, str]:
         """Return its output folders and files, except those in the trial's own."""
-        paths = (name for name in self.outputs if name.endswith("_dir") or name in self.written)
+        paths = (name for name in self.outputs if is_output_path(name) or name in self.written)
         return {name: self.outputs[name] for name in paths if self.id not in self.outputs[name]}
 
     def _inner_paths(self) -> dict[str, str]:
@@ -205,9 +262,10 @@ class TrialTemplate:
 
     def can_set(self, name: str) -> bool:
         """Say whether a value can be changed before the script's own code reads it."""
-        if self.recorded.launch.function and name in self.recorded.params:
+        launch = self.recorded.launch
+        if launch.function and name in self.recorded.params and not launch.command:
             return True
-        argv = list(self.recorded.launch.job_argv or self.recorded.script_argv())
+        argv = list(launch.command.argv or launch.job_argv or self.recorded.script_argv())
         return self._with_value(argv, name, "") is not None
 
     def command_line(self, argv: list[str], values: Mapping[str, Any]) -> list[str]:
@@ -218,7 +276,7 @@ class TrialTemplate:
 
     def _with_value(self, argv: list[str], name: str, value: str) -> list[str] | None:
         launch, words = self.recorded.launch, list(argv)
-        if launch.has_flags:
+        if launch.has_flags and not launch.command:
             return None
         is_given = False
         for index, word in enumerate(argv):
@@ -233,6 +291,11 @@ class TrialTemplate:
             return words
         if launch.function and name not in self.params:
             return None
+        # A launcher may do as it likes with a further word.
+        if launch.command and launch.command.argv[-1:] != self.source.provenance["command"][-1:]:
+            return None
+        if launch.has_flags:
+            return [*words, f"--{name}={value}"]
         if "hydra-core" in self.source.provenance.get("packages", {}) and name in self.params:
             return [*words, f"++{name}={value}"]
         declared = self._declared_flag(name)

@@ -6,9 +6,11 @@ import collections
 import itertools
 import json
 import os
+import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from skelly.base.secrets import masked_argv, masked_params
 from skelly.base.text import printable
@@ -23,8 +25,37 @@ from skelly.harness.program import Program
 from skelly.harness.sweep.points import Sweep
 from skelly.sweep.options import Options
 from skelly.sweep.search import Search
+from skelly.sweep.space import Space
 from skelly.sweep.work import Point, Work
 from skelly.tracking import ranks
+
+if TYPE_CHECKING:
+    from skelly.sweep.progress import SweepProgress
+
+
+class Sweepable(Protocol):
+    """A script or a command, with the values to try.
+
+    Attributes:
+        changed_files: Where other code, whose trials stand for the points so far, differs.
+    """
+
+    project: ProjectDir
+    options: Options
+    space: Space
+    changed_files: set[str]
+
+    def prepare(self, point: Point) -> Work:
+        """Return what it takes to run a point, and the trials that have run it before."""
+
+    def command(self, point: Point) -> list[str]:
+        """Return the command to show for a point, if there is one."""
+
+    def progress(self, total: int) -> SweepProgress:
+        """Return what reports on the sweep."""
+
+    def wrap_up(self) -> None:
+        """Do what has to wait until the jobs have ended."""
 
 
 def run(
@@ -40,7 +71,7 @@ def run(
         options, words = take_options(program.command_line, words)
     # Only for a script that looks at `sys.argv` itself: a job is planned from its payload.
     arguments += masked_argv(words if is_whole_line else sys.argv[1:])
-    if not _run_points(Sweep(program, words, config, options, arguments), postprocess):
+    if not run_points(Sweep(program, words, config, options, arguments), postprocess):
         raise SystemExit(1)
     if program.invocation.sweeps:
         raise SystemExit(0)
@@ -78,7 +109,7 @@ def _job_arguments(program: Program) -> list[str]:
     return ["-m", "skelly", "run", script] if invocation.is_run_directly else [script]
 
 
-def _run_points(sweep: Sweep, postprocess: Callable[[ProjectDir], None]) -> bool:
+def run_points(sweep: Sweepable, postprocess: Callable[[ProjectDir], None]) -> bool:
     """Run what is missing, then the postprocess stage; say whether every point is done."""
     _refuse_foreign_options(sweep.options)
     if sweep.options.remote is not None:
@@ -91,7 +122,8 @@ def _run_points(sweep: Sweep, postprocess: Callable[[ProjectDir], None]) -> bool
         return True
     from skelly.sweep.driver import run_sweep
 
-    counts = run_sweep(sweep.project, search, sweep.prepare, sweep.options)
+    progress = sweep.progress(search.total)
+    counts = run_sweep(sweep.project, search, sweep.prepare, sweep.options, progress, sweep.wrap_up)
     if counts["completed"]:
         postprocess(sweep.project)
     return not counts["failed"]
@@ -107,9 +139,13 @@ def _refuse_foreign_options(options: Options) -> None:
     options.refuse_other_backends()
 
 
-def _print_plan(sweep: Sweep, search: Search) -> None:
+def _print_plan(sweep: Sweepable, search: Search) -> None:
     if sweep.options.format == "json":
-        points = [{"state": s, "values": masked_params(p.values)} for s, p in _plan(sweep, search)]
+        points = [
+            {"state": state, "values": masked_params(point.values)}
+            | ({"command": words} if (words := sweep.command(point)) else {})
+            for state, point in _plan(sweep, search)
+        ]
         document = {
             "project": str(sweep.project),
             "backend": sweep.options.backend,
@@ -122,7 +158,8 @@ def _print_plan(sweep: Sweep, search: Search) -> None:
     counts: collections.Counter[str] = collections.Counter()
     for state, point in _plan(sweep, search):
         counts[state] += 1
-        print(f"{state:<8} {_described(point)}".rstrip())
+        shown = printable(shlex.join(sweep.command(point))) or _described(point)
+        print(f"{state:<8} {shown}".rstrip())
     if (undecided := search.total - counts.total()) > 0:
         counts["to be chosen by the search"] = undecided
     summary = ", ".join(f"{count} {state}" for state, count in counts.items())
@@ -131,7 +168,7 @@ def _print_plan(sweep: Sweep, search: Search) -> None:
     )
 
 
-def _plan(sweep: Sweep, search: Search) -> Iterator[tuple[str, Point]]:
+def _plan(sweep: Sweepable, search: Search) -> Iterator[tuple[str, Point]]:
     seen = set()
     batches = iter(lambda: search.propose(1), [])
     for point in itertools.chain.from_iterable(batches):
@@ -143,7 +180,7 @@ def _plan(sweep: Sweep, search: Search) -> Iterator[tuple[str, Point]]:
         yield state, point
 
 
-def _state(sweep: Sweep, work: Work) -> str:
+def _state(sweep: Sweepable, work: Work) -> str:
     statuses = {sweep.project.trial(each).status() for each in work.existing}
     if statuses.intersection(DONE):
         return "done"

@@ -30,12 +30,7 @@ def payload(plan: TrialPlan, config: Config, note: dict[str, Any]) -> dict[str, 
     # As text, since strict JSON has no NaN, no huge integer and no undecodable file name.
     origin["fork"] = plan.fork and plan.fork.fork.raw
     text = json.dumps([plan.launch.argv, config.source, _packed(config.values), origin, note])
-    if len(json.dumps(text)) > _MAX_PAYLOAD_BYTES:
-        raise UsageError(
-            f"the flags and config of one trial take over {_MAX_PAYLOAD_BYTES // 1000} kB, the "
-            "limit in a sweep. Keep data in a file of its own and give that file's path.",
-            kind="too_large",
-        )
+    refuse_too_large(text)
     # A back end that ships the current folder leaves the data out of it.
     found = {"plan": text, "dataroot": storable(str(plan.params.get("dataroot") or ""))}
     reads = (
@@ -44,6 +39,16 @@ def payload(plan: TrialPlan, config: Config, note: dict[str, Any]) -> dict[str, 
         else []
     )
     return found | ({"reads": reads} if reads else {})
+
+
+def refuse_too_large(text: str) -> None:
+    """Raise if a payload's text would not fit in a job's environment."""
+    if len(json.dumps(text)) > _MAX_PAYLOAD_BYTES:
+        raise UsageError(
+            f"the flags and config of one trial take over {_MAX_PAYLOAD_BYTES // 1000} kB, the "
+            "limit in a sweep. Keep data in a file of its own and give that file's path.",
+            kind="too_large",
+        )
 
 
 def take_plan(function: Callable[..., Any], invocation: Invocation) -> TrialPlan | None:

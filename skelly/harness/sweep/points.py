@@ -11,7 +11,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skelly.base.messages import say, warn
 from skelly.base.params import dataclass_marks, flatten_params
@@ -36,6 +36,9 @@ from skelly.sweep.search import DEFAULT_SAMPLES
 from skelly.sweep.space import Space
 from skelly.sweep.work import Point, Work
 from skelly.tracking.provenance.present import PresentCode
+
+if TYPE_CHECKING:
+    from skelly.sweep.progress import SweepProgress
 
 
 class Sweep:
@@ -69,7 +72,7 @@ class Sweep:
         space = Space(grid, ranges, identity="")
         space.refuse_too_large(options.seeds, options.samples or DEFAULT_SAMPLES)
         for name, values in grid.items():
-            _refuse_secrets(name, values)
+            refuse_secrets(name, values)
         plans = map(self._plan, self._examples())
         first = next(plans)
         for plan in plans:
@@ -112,26 +115,34 @@ class Sweep:
         matches, edited = self._present.prefer(matches, self._earlier.records)
         if edited:
             self.changed_files.update(edited)
-            warn(
-                f"The code has changed since some of this sweep's trials ran: {first_few(edited)}. "
-                "Finished ones still count as done, and unfinished ones go on with the new code. "
-                f"To count only trials of the present code, add {self._present.option}.",
-                key="code changed",
-            )
+            warn_of_edits(edited, self._present.option)
         if matches and not any(match.is_done for match in matches):
             warn_of_unsure(matches[0].trial.id, matches[0].unsure, "It is taken for this point.")
         existing = tuple(sorted(match.trial.id for match in matches))
         payload = job.payload(plan, self._template.config(point.values), point.note)
         if classes := {name: kind for name, (kind, _) in marks.items()}:
-            key = _digest([key, classes])
+            key = digest([key, classes])
         for part in filter(None, (start, self._only_code)):
-            key = _digest([key, part])
+            key = digest([key, part])
 
         def accepts(trial: TrialDir, record: Record) -> bool:
             is_present = self._only_code is None or self._may_be_present(trial, record)
             return is_present and start_of_work(record) == start
 
         return Work(point, key, existing, self._arguments, payload, accepts)
+
+    def command(self, point: Point) -> list[str]:
+        """A script is given its values, and no command line of its own."""
+        return []
+
+    def progress(self, total: int) -> SweepProgress:
+        """Return what reports on the sweep."""
+        from skelly.sweep.progress import SweepProgress
+
+        return SweepProgress(self.project, total, self.options)
+
+    def wrap_up(self) -> None:
+        """A script's trials record all that tells them apart."""
 
     def _may_be_present(self, trial: TrialDir, record: Record) -> bool:
         """A job that another driver has just started has yet to copy its source."""
@@ -185,7 +196,7 @@ class Sweep:
         masks = [{}, *self._earlier.masks] if records else []
         forms = [given.masked, *(form for mask in masks for form in given.spellings(mask))]
         space = [self._template.grid, ranges, *filter(None, [start])]
-        names = [_digest([self._key(form), space]) for form in forms]
+        names = [digest([self._key(form), space]) for form in forms]
         known = {(record.launch.sweep or {}).get("space") for record in records}
         return next((name for name in names if name in known), names[0])
 
@@ -202,7 +213,17 @@ class Sweep:
 
     def _key(self, params: dict[str, Any]) -> str:
         kept = {name: comparable(v) for name, v in params.items() if name not in self._ignored}
-        return _digest([self._script, encode(kept)])
+        return digest([self._script, encode(kept)])
+
+
+def warn_of_edits(edited: list[str], option: str) -> None:
+    """Say, once, that trials of earlier code stand for some points."""
+    warn(
+        f"The code has changed since some of this sweep's trials ran: {first_few(edited)}. "
+        "Finished ones still count as done, and unfinished ones go on with the new code. "
+        f"To count only trials of the present code, add {option}.",
+        key="code changed",
+    )
 
 
 def _given(plan: TrialPlan) -> Given:
@@ -226,7 +247,8 @@ def _script_name(launch: Launch, project: ProjectDir) -> list[str | None]:
     return [name, launch.function]
 
 
-def _refuse_secrets(name: str, values: list[Any]) -> None:
+def refuse_secrets(name: str, values: list[Any]) -> None:
+    """Raise if an axis's values would be recorded alike."""
     if len({json.dumps(masked_params({name: value})) for value in values}) < len(values):
         raise UsageError(
             f"the values of {name} differ only in secrets, which are never recorded, so their "
@@ -236,5 +258,6 @@ def _refuse_secrets(name: str, values: list[Any]) -> None:
         )
 
 
-def _digest(value: Any) -> str:
+def digest(value: Any) -> str:
+    """Return a short name for some JSON, fit for a file."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]

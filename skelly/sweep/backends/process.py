@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import IO
 
 from skelly.base.secrets import scrub
 from skelly.folder.project_dir import ProjectDir
@@ -20,7 +21,7 @@ from skelly.sweep.work import Job
 GRACE_S = 30.0
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
-_TAIL_BYTES = 4096
+_TAIL_BYTES = 16_384
 
 
 class JobProcess:
@@ -81,7 +82,9 @@ class JobProcess:
         """Ask the job to stop, which leaves its trial interrupted and resumable."""
         if self._terminated_at is None:
             self._terminated_at = time.monotonic()
-            self._process.terminate()
+            self._process.send_signal(
+                signal.Signals[self.job.payload.get("stop_signal", "SIGTERM")]
+            )
 
     def stop(self, grace_s: float = GRACE_S) -> Exit:
         """Terminate the job, kill it if it takes longer than `grace_s`, and wait for its end."""
@@ -106,14 +109,24 @@ class JobProcess:
             return f"over the time limit of {self._time_limit_s:g} s"
         if code >= 0:
             return (self._last_error_line() or f"exit status {code}") if code else None
-        name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-        unasked = name == "SIGKILL" and self._terminated_at is None
-        return f"killed by {name}{', perhaps for want of memory' if unasked else ''}"
+        return killed_text(code, is_asked=self._terminated_at is not None)
 
     def _last_error_line(self) -> str:
-        self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - _TAIL_BYTES))
-        lines = self._errors.read().decode(errors="replace").splitlines()
-        # The harness's own notes of where the trial is say nothing of the cause.
-        causes = [line.removeprefix("skelly: error: ").strip() for line in lines]
-        causes = [line for line in causes if line and not line.startswith("skelly: ")]
-        return scrub(causes[-1]) if causes else ""
+        lines = last_lines(self._errors)
+        return scrub(lines[-1]) if lines else ""
+
+
+def killed_text(code: int, *, is_asked: bool) -> str:
+    """Describe the end of a process whose exit status is negative."""
+    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+    unasked = name == "SIGKILL" and not is_asked
+    return f"killed by {name}{', perhaps for want of memory' if unasked else ''}"
+
+
+def last_lines(errors: IO[bytes]) -> list[str]:
+    """Return the last lines that a process wrote to its standard error."""
+    errors.seek(max(0, errors.seek(0, os.SEEK_END) - _TAIL_BYTES))
+    lines = errors.read().decode(errors="replace").splitlines()
+    # The harness's own notes of where the trial is say nothing of the cause.
+    causes = [line.removeprefix("skelly: error: ").strip() for line in lines]
+    return [line for line in causes if line and not line.startswith("skelly: ")]

@@ -45,7 +45,10 @@ class CodeLayout:
         self.root = working_folder() or os.sep
         if self.script is not None:
             self.root = os.path.dirname(self.script)
-            spec = getattr(sys.modules.get("__main__"), "__spec__", None)
+            main = sys.modules.get("__main__")
+            # A sweep of a command asks about a script that it does not run itself.
+            is_main = _own_script(getattr(main, "__file__", None)) == self.script
+            spec = getattr(main, "__spec__", None) if is_main else None
             for _ in range(getattr(spec, "name", "").count(".")):  # python -m pkg.train
                 self.root = os.path.dirname(self.root)
         folders = [self.root]
