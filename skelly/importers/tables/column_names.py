@@ -21,6 +21,8 @@ STEPS = (
 PLURAL_STEPS = ("steps", "iterations", "iters", "timesteps", "updates", "epochs", "episodes")
 TIMES = ("loggedat", "walltime", "timestamp", "datetime", "time", "date", "createdat")
 RUNS = ("trialid", "runid", "runuuid", "run", "runname", "trial", "trialname", "experiment")
+# A schedule may change these within one run.
+RATES = ("lr", "learningrate", "weightdecay", "momentum", "dropout")
 PHASES = ("phase", "split", "mode", "stage", "set", "subset", "dataset")
 METRIC_NAMES = ("tag", "key", "metric", "metricname", "variable", "name")
 

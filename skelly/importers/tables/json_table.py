@@ -13,7 +13,7 @@ from typing import Any
 from skelly.base.metric_names import is_score
 from skelly.base.values import MAX_NESTING, Value, decode
 from skelly.errors import BadFile
-from skelly.importers.tables.column_names import INDEX, STEPS, named
+from skelly.importers.tables.column_names import INDEX, PLURAL_STEPS, STEPS, TIMES, named, plain
 from skelly.importers.text_file import MAX_WHOLE_CHARS, NotAHistory, TextFile
 
 _REMARK = re.compile(r"^[ \t]*(?://|#|```).*", re.MULTILINE)
@@ -189,7 +189,7 @@ def _split(document: Any, path: Path, depth: int) -> tuple[Records, dict[str, An
         shared = {name: values for name, values in steps.items() if len(values) == len(table)}
         table = [{x: shared[x][place] for x in shared} | row for place, row in enumerate(table)]
         is_only = len(tables) == 1 and not columns and not is_score(key)
-        records += table if is_only else _prefixed(table, key)
+        records += table if is_only else _prefixed(table, key, path)
     beside = {
         key: value for key, value in document.items() if key not in {*columns, *steps, *tables}
     }
@@ -254,14 +254,22 @@ def _is_history(records: Records, key: str) -> bool:
     return bool(names) and (any(map(is_score, {key, *names})) or bool(named(names, STEPS)))
 
 
-def _prefixed(records: Records, key: str) -> Records:
+def _prefixed(records: Records, key: str, path: Path) -> Records:
     """Keep `train` and `val` apart, each counting its own rows unless it has steps."""
-    steps = named({name for record in records for name in record}, STEPS)
+    names = {name for record in records for name in record}
+    steps = named(names, STEPS)
+    if not steps and (axes := named(names, (*PLURAL_STEPS, "x", "t"))):
+        raise NotAHistory.at(
+            path,
+            f"{axes[0]!r} under {key!r} may be its steps or one more metric. If it is the steps, "
+            "rename it `step`. If Sacred wrote the file, import it in its run's folder.",
+        )
+    times = [x for x in named(names, TIMES) if all(_is_time(row.get(x)) for row in records)]
 
     def own_name(name: str) -> str:
-        if name == "value":
+        if plain(name) in ("value", "values"):
             return key
-        return name if name in (*steps, INDEX) else f"{key}.{name}"
+        return name if name in (*steps, *times, INDEX) else f"{key}.{name}"
 
     return [
         ({} if steps else {INDEX: place})

@@ -16,7 +16,7 @@ from skelly.folder.record import Status
 from skelly.importers.literals import parameter_from_text
 from skelly.importers.runs import SourceRow, SourceRun
 from skelly.importers.tables.cells import unix_time
-from skelly.importers.tables.column_names import INDEX, RUNS, is_result, named, plain
+from skelly.importers.tables.column_names import INDEX, RATES, RUNS, is_result, named, plain
 from skelly.importers.tables.layout import TableLayout
 from skelly.importers.tables.survey import Columns, SourceTable
 from skelly.postprocess.tables.spreadsheet import cell_text
@@ -32,8 +32,14 @@ _CHOICES = (
     *("config", "optimizer", "dataset", "env", "seed", "fold"),
 )
 _SIZES = ("batchsize", "hiddensize", "numlayers", "nlayers", "maxdepth", "nestimators")
-# A schedule may change these within one run.
-_RATES = ("lr", "learningrate", "weightdecay", "momentum", "dropout")
+# As MLflow's, Optuna's and Ray's tables of runs say how each ended.
+_ENDINGS: dict[Value, Status] = {
+    **dict.fromkeys(("FINISHED", "COMPLETE", "COMPLETED", "TERMINATED"), "completed"),
+    **dict.fromkeys(("FAILED", "FAIL", "ERROR"), "failed"),
+    "KILLED": "interrupted",
+    "PRUNED": "pruned",
+    "RUNNING": "running",
+}
 
 
 def id_column(columns: Columns, layout: TableLayout) -> str | None:
@@ -44,10 +50,10 @@ def id_column(columns: Columns, layout: TableLayout) -> str | None:
 
 def setting_columns(table: SourceTable, columns: Columns, layout: TableLayout) -> list[str]:
     """Return the settings, such as `model` and `seed`, that differ among runs that have no ids."""
-    known = named(columns, (*_CHOICES, *_SIZES, *_RATES))
+    known = named(columns, (*_CHOICES, *_SIZES, *RATES))
     varying = [x for x in known if columns[x].varies and x not in layout.apart]
     if layout.step is None or layout.step == INDEX or not columns[layout.step].varies:
-        return varying if any(plain(x) not in _RATES for x in varying) else []
+        return varying if any(plain(x) not in RATES for x in varying) else []
     step = columns[layout.step]
     if not (varying and (step.goes_back or step.repeats)):
         return []
@@ -127,6 +133,8 @@ class LongTable:
                     continue
                 if _TRIALS_TABLE.issubset(self._columns):
                     _describe_trial(run)
+                elif not self._is_export:
+                    _take_status(run)
                 yield run
                 left_out = {}
 
@@ -170,6 +178,8 @@ class LongTable:
             return True
         if name in _TRIALS_TABLE and _TRIALS_TABLE.issubset(self._columns):
             return True
+        if name.startswith(("metrics.", "params.")):  # MLflow's search_runs says which is which.
+            return name.startswith("params.")
         if name in self._repeated:
             return not (is_score(name) and self._columns[name].is_numeric)
         column = self._columns[name]
@@ -222,6 +232,13 @@ def _describe_trial(run: SourceRun) -> None:
     run.started_at = unix_time(str(run.params.pop("started_at", "")))
     if run.started_at and isinstance(duration, int | float):
         run.ended_at = run.started_at + duration
+
+
+def _take_status(run: SourceRun) -> None:
+    for name in named(run.params, ("status", "state")):
+        if status := _ENDINGS.get(str(run.params[name])):
+            run.status = status
+            del run.params[name]
 
 
 def _key(run_id: str) -> bytes:

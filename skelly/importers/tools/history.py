@@ -13,6 +13,7 @@ from skelly.errors import BadFile
 from skelly.importers.config_files import is_config
 from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRow, SourceRun, file_stamps
 from skelly.importers.tables.column_names import PLURAL_STEPS, STEPS, named, plain
+from skelly.importers.tables.doubts import check_one_run
 from skelly.importers.tables.layout import ROW_ORDER, TableLayout
 from skelly.importers.tables.long_export import LongExport, long_columns
 from skelly.importers.tables.long_table import LongTable, id_column, is_export, setting_columns
@@ -107,6 +108,8 @@ def _runs_in(table: SourceTable, stamp: str, request: ImportRequest) -> Iterator
     keys = [ids] if (ids := id_column(columns, layout)) else []
     if not keys and request.step != ROW_ORDER:
         keys = setting_columns(table, columns, layout)
+    if not (keys or request.step or own_step):
+        check_one_run(table, columns, layout)
     if layout.step is None and not (request.step or own_step or keys):
         warn(
             f"{path} has no step column of whole numbers, so its rows are numbered from 0. "

@@ -157,8 +157,24 @@ def test_pickled_values_are_read_as_plain_ones(pickled, value):
 
 
 WORDS = st.sampled_from(
-    "py/object py/tuple py/reduce py/type py/id py/state numpy.ndarray numpy.int64 values value "
-    "dtype float64 shape base pathlib.Path collections.OrderedDict".split()
+    [
+        "py/object",
+        "py/tuple",
+        "py/reduce",
+        "py/type",
+        "py/id",
+        "py/state",
+        "numpy.ndarray",
+        "numpy.int64",
+        "values",
+        "value",
+        "dtype",
+        "float64",
+        "shape",
+        "base",
+        "pathlib.Path",
+        "collections.OrderedDict",
+    ]
 )
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import json
+import os
 import sys
 import time
 import types
@@ -15,7 +16,7 @@ if not importlib.util.find_spec("pkg_resources"):
     # Setuptools has dropped it. Sacred's observer of files only lists packages with it.
     listing = type("Listing", (list,), {"by_key": {}})()
     sys.modules["pkg_resources"] = types.SimpleNamespace(
-        working_set=listing, resource_filename=lambda package, name: name
+        working_set=listing, resource_filename=lambda *_: os.devnull
     )
 
 from sacred import Experiment
