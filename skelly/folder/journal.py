@@ -21,7 +21,12 @@ MAX_ROW_BYTES = 16 * 2**20
 # The first attempt's own journal has no number.
 JOURNAL_NAME = r"metrics(?:\.(?!1\.jsonl)(0|[1-9][0-9]*)(?:\.([\w-]+))?)?\.jsonl"
 
+# A file of one row that its writer may yet change: one that is still open, or the summary.
+HELD_NAME = r"metrics\.[1-9][0-9]*\.([\w-]+-)?(held-[0-9]+|summary)\.jsonl"
+
 _NAME = re.compile(JOURNAL_NAME)
+_HELD = re.compile(r"(?:(.+)-)?held-[0-9]+")
+_SUMMARY = "summary"
 _REOPENED = "reopen-"
 _UNNUMBERED = "unnumbered"
 _MEDIA_KEY = b'"media"'
@@ -71,6 +76,31 @@ class Journal(NamedTuple):
         """Whether `reopen` wrote it."""
         return self.writer.startswith(_REOPENED)
 
+    def held(self, number: int) -> Journal:
+        """Return where this journal's writer keeps a row that is still open."""
+        return Journal(self.attempt, f"{self.writer}-held-{number}".lstrip("-"))
+
+    @property
+    def holder(self) -> Journal | None:
+        """The journal that this one's row is to be appended to, if it is such a place."""
+        match = _HELD.fullmatch(self.writer)
+        return match and Journal(self.attempt, match[1] or "")
+
+    @property
+    def summary(self) -> Journal:
+        """Where this journal's writer keeps values that belong to no iteration."""
+        return Journal(self.attempt, f"{self.writer}-{_SUMMARY}".lstrip("-"))
+
+    @property
+    def is_summary(self) -> bool:
+        """Whether it is such a place."""
+        return self.writer.rpartition("-")[2] == _SUMMARY
+
+    @property
+    def is_held(self) -> bool:
+        """Whether it is one line with no newline, which its writer replaces."""
+        return self.is_summary or self.holder is not None
+
 
 def is_valid_time(unix_time: float) -> bool:
     """Say whether a row may have this time."""
@@ -98,7 +128,7 @@ def encode_row(
     """Return the line for a row of plain values.
 
     Args:
-        unnumbered: Whether `reopen` chose the iteration, which then points to no weights.
+        unnumbered: Whether skelly chose the iteration, which then points to no weights.
         media: The row's items by name, each stored already. See `skelly.folder.media`.
     """
     row = {"iteration": iteration, "logged_at": logged_at, "values": values}
@@ -130,7 +160,7 @@ def may_hold_media(path: Path) -> bool:
 
 
 def unnumbered_rows(path: Path) -> Iterator[Row]:
-    """Yield the rows of a reopened journal that were given no iteration."""
+    """Yield the rows of a reopened journal, or of a summary, that were given no iteration."""
     with open(path, "rb") as file:
         likely = (parse_line(line) for line in file if _UNNUMBERED.encode() in line)
         yield from (row for row in likely if row and _UNNUMBERED in row)

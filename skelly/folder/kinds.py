@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from skelly.base.files import is_draft
 from skelly.folder import names
-from skelly.folder.journal import JOURNAL_NAME
+from skelly.folder.journal import HELD_NAME, JOURNAL_NAME
 
 # How a kind of file may differ from one that is written once, and only ever copied.
 _GROWS = "grows"  # It is only appended to, so a longer copy is a later one.
@@ -47,6 +47,7 @@ class Kind(enum.Enum):
     SCRIPTS_LOG = (r"log\.[^/]+\.txt", _GROWS)
     MACHINE_USE = (rf"machine{_LATER}\.jsonl", _GROWS, _SHOWN, _RESERVED)
     BEST_CHECKPOINT = _under(re.escape(names.BEST_CHECKPOINT))
+    HELD_ROW = (HELD_NAME, _INDEXED, _SHOWN, _RESERVED)
     JOURNAL = (JOURNAL_NAME, _GROWS, _INDEXED, _SHOWN, _RESERVED)
     CORRECTION = (names.CORRECTION, _INDEXED, _SHOWN, _RESERVED)
     ALERT = (names.ALERT, _INDEXED, _RESERVED)

@@ -282,14 +282,14 @@ class Timeline:
         return self._records[count - 1].iteration if count else None
 
     def _is_unnumbered(self, value: LoggedValue) -> bool:
-        """Say whether `reopen` chose a value's iteration, which training may have reached too."""
+        """Say whether skelly chose a value's iteration, which training may have reached too."""
         return (value.iteration, self._times_at(value.iteration)[value.row]) in self._unnumbered
 
     @functools.cached_property
     def _unnumbered(self) -> set[tuple[int, float]]:
         found: set[tuple[int, float]] = set()
         for journal in self._journals:
-            if journal.is_reopened:
+            if journal.is_reopened or journal.is_summary:
                 with contextlib.suppress(OSError):  # The trial has been moved since it was indexed.
                     rows = unnumbered_rows(self._trial.journal(journal))
                     found |= {(row["iteration"], row["logged_at"]) for row in rows}

@@ -290,13 +290,15 @@ def _advantage(one: Snapshot, other: Snapshot) -> str | None:
     for name, file in one.files.items():
         journal = Journal.from_name(name)
         # Rows added by `reopen` have a journal of their own, so both sides can add some.
-        if journal and not journal.is_reopened and file.size > other.files.get(name, (0,))[0]:
+        is_trainers = journal and kind_of(name).grows and not journal.is_reopened
+        if is_trainers and file.size > other.files.get(name, (0,))[0]:
             return f"more rows in {name}"
     return None
 
 
 def _check_journals(source: Snapshot, target: Snapshot) -> None:
-    for name in filter(Journal.from_name, source.files.keys() & target.files.keys()):
+    shared = source.files.keys() & target.files.keys()
+    for name in (name for name in shared if kind_of(name) is Kind.JOURNAL):
         end = min(source.files[name].size, target.files[name].size)
         start = max(0, end - _COMPARED_TAIL_BYTES)
         if end and source.copy.read(name, start, end) != target.copy.read(name, start, end):

@@ -21,7 +21,6 @@ from skelly.tracking import ranks, runtime
 from skelly.tracking.provenance import modules
 
 # The parameter in which the stand-in for W&B records the rank of a run, if that is not 0.
-RANK_PARAM = "wandb_rank"
 
 _POLL_S = 0.02
 _RANK_0_START_S = 5.0

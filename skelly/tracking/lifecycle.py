@@ -23,7 +23,7 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt, Record, Status
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import block_launch, current, notices, ranks, runtime
-from skelly.tracking.assignment import RANK_PARAM, Assignment
+from skelly.tracking.assignment import Assignment
 from skelly.tracking.ending.attempt import OwnedAttempt, alert_of_rank
 from skelly.tracking.handle import TrialHandle
 from skelly.tracking.handover import workers
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
     from skelly.folder.earlier_forms import Given
     from skelly.folder.forks import Parent
+    from skelly.tracking.ending.crashes import CrashWatch
     from skelly.tracking.forking import ForkPoint
     from skelly.tracking.meeting.following import Follower
     from skelly.tracking.randomness import Loan
@@ -115,6 +116,7 @@ class Trial(TrialHandle):
         self._keeps_generators = False
         self._site = notices.call_site(self._launch.function)
         self._turn: Turn | None = None
+        self._is_alone = False
         self._follower: Follower | None = None
 
     def _take_fork(
@@ -225,10 +227,10 @@ class Trial(TrialHandle):
             {"name": self._name, "tags": self._tags, "fork": self._fork and str(self._fork.origin)},
             has_flags=self._launch.has_flags,
         )
-        self._recorder = self._of_another_rank()
-        if self._recorder is None:
-            self._recorder = self._follower = turn.follower(may_be_a_task=self._reserved_id is None)
-        if self._recorder is None:
+        if not self._is_alone:
+            self._follower = turn.follower(may_be_a_task=self._reserved_id is None)
+        self._recorder = self._follower
+        if self._follower is None:
             with turn.passing_on_failure():
                 try:
                     self._begin(turn)
@@ -277,15 +279,6 @@ class Trial(TrialHandle):
         is_swallowed = self._reserved_id is not None and self._assignment is None
         return isinstance(error, Pruned) and is_swallowed
 
-    def _of_another_rank(self) -> Observer | None:
-        """Where ranks that stand alone each start a trial, a swept command records one of them."""
-        if self._assignment is None or not runtime.kept_apart:
-            return None
-        rank = self._params.get(RANK_PARAM, 0)
-        if (attempt := self._assignment.left_to_another_rank(rank)) is None:
-            return None
-        return Observer.of(self._assignment.trial, attempt)
-
     def _on_new_group(self) -> None:
         """The script may join the other ranks only now, and this process may not be the first."""
         if self._follower is not None:
@@ -294,7 +287,7 @@ class Trial(TrialHandle):
             own = cast("Recorder", self._recorder)
             if not ranks.is_follower():
                 record_ranks(own.trial, own.journal.attempt)
-            elif follower := self._turn.late_follower(own.journal.attempt):
+            elif not self._is_alone and (follower := self._turn.late_follower(own.journal.attempt)):
                 cast("OwnedAttempt", self._attempt).end(
                     "interrupted", "Rank 0's trial replaced it."
                 )
@@ -425,6 +418,19 @@ def opened_from(site: str, trial: Trial) -> Trial:
     """Return a trial that ranks match by this place in the script, wherever each starts it."""
     trial._site = site
     return trial
+
+
+def alone(trial: Trial) -> Trial:
+    """Return a trial that this process will own, whatever its rank, without waiting for another."""
+    trial._is_alone = True
+    return trial
+
+
+def finish_watched(trial: Trial, watch: CrashWatch | None) -> None:
+    """End a trial as `finish` does, by any exception that is passing through the caller."""
+    if trial._attempt is not None:
+        trial._attempt.crash_watch = watch
+    trial.finish()
 
 
 def end_as(trial: Trial, status: Status, reason: str | None) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from skelly.base import secrets
-from skelly.base.messages import warn
+from skelly.base.messages import only_warning, warn
 from skelly.base.values import encode, iteration_number
 from skelly.errors import SkellyError
 from skelly.folder.history import RowHistory, next_iteration
@@ -73,6 +73,9 @@ class Recorder:
         self.log_row: Callable[[Any, Any, Any], None] = self.rows.log
         self.log = console.TrialLog(self.trial, journal.writer)
         self.alerts = AlertLink.of_rows(self.trial, journal.attempt, self.rows)
+        # What a logger has left to do while the trial is still open.
+        self.last_words: list[Callable[[], None]] = []
+        self._is_pruned = False
         self._recorded_as_lost = 0
         self._made_saver: CheckpointSaver | None = None
         self._saves: Saves | None = None
@@ -84,6 +87,13 @@ class Recorder:
 
             self._made_saver = CheckpointSaver(self.trial, self.journal, self.rows)
         return self._made_saver
+
+    def link_best(self) -> None:
+        """Choose `best.ckpt` again, now that other checkpoints count."""
+        from skelly.folder.checkpoints.records import current_records
+
+        with self.trial.locked():
+            self._saver.link_best(current_records(self.trial), self.trial.read().monitors)
 
     def after_fork(self) -> None:
         """Leave the parent's journal, and what it has yet to write, to the parent."""
@@ -99,10 +109,20 @@ class Recorder:
 
         def log_then_stop(values: Any, iteration: Any, named: Any) -> None:
             self.rows.log(values, iteration, named)
-            if threading.current_thread() is threading.main_thread():
-                raise Pruned
+            self.stop_if_pruned()
 
-        self.log_row = log_then_stop
+        self._is_pruned, self.log_row = True, log_then_stop
+
+    def stop_if_pruned(self) -> None:
+        """Do what follows a row, for one that did not go through `log_row`."""
+        if self._is_pruned and threading.current_thread() is threading.main_thread():
+            raise Pruned
+
+    def hear_last_words(self) -> None:
+        """Let the loggers finish, as the trial is about to end."""
+        while self.last_words:
+            with only_warning():
+                self.last_words.pop()()
 
     def debug(self, message: object, args: tuple[object, ...]) -> None:
         """Print a timestamped line and add it to `log.txt`."""
@@ -143,6 +163,7 @@ class Recorder:
 
     def leave(self) -> None:
         """As a guest whose process exits, write what is held back. Later rows are still taken."""
+        self.hear_last_words()
         self.rows.flush(wait=True)
         self.rows.sync()
         self.log.finish()
@@ -155,6 +176,7 @@ class Recorder:
 
     def close(self) -> None:
         """Write what is held back, and refuse further rows. Raises if a background save failed."""
+        self.hear_last_words()
         try:
             self.finish_saves()
         finally:

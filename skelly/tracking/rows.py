@@ -36,6 +36,7 @@ from skelly.tracking.media.value import MediaValue, listed
 
 # Most trials log no media, and never load the code that stores it.
 if TYPE_CHECKING:
+    from skelly.tracking.held_rows import Held, HeldRows
     from skelly.tracking.media.numbering import Numbering
     from skelly.tracking.media.writer import Items, MediaWriter
 
@@ -107,6 +108,7 @@ class RowWriter:
         self._backlog = bytearray()
         self._retry_at = 0.0
         self._unsynced = False
+        self._held: HeldRows | None = None
 
     def log(self, values: Mapping[str, Any] | None, iteration: Any, named: dict[str, Any]) -> None:
         """Write one row, or raise and write nothing."""
@@ -151,6 +153,51 @@ class RowWriter:
             self._riders[sender] = rider
             self._checked_names.clear()  # So that the quick path need not look for riders.
 
+    @property
+    def held(self) -> HeldRows:
+        """The rows that may yet change. They are appended by `release`, or before a save."""
+        if self._held is None:
+            from skelly.tracking.held_rows import HeldRows
+
+            self._held = HeldRows(self.path)
+        return self._held
+
+    def hold(self, rows: list[Held], *, release: bool = False) -> None:
+        """Keep rows safe in place of those held so far, or after releasing those."""
+        with self._lock:
+            if self._closed:
+                raise self._finished()
+            held = self.held
+            for iteration, values, items in held.rows if release else ():
+                held.rows = []  # A signal may end the trial here.
+                self._put(iteration, values, {}, items, False, held.logged_at)
+                if values:
+                    self.next_iteration = iteration + 1
+            held.replace(rows)
+        if self._unannounced:
+            self._announce()
+
+    def release(self) -> None:
+        """Append the rows that are held."""
+        if self._held is not None and self._held.rows:
+            self.hold([], release=True)
+
+    def stored(self, media: dict[str, list[MediaValue]]) -> Items:
+        """Write the files of a held row's media, and return what the row says of them."""
+        items = self._media_writer.store(
+            media, lambda items: _check_size(encode_row(0, 0, {}, False, items), {}, items)
+        )
+        self.lost_rows += items is None
+        return items or {}
+
+    @property
+    def _media_writer(self) -> MediaWriter:
+        if self._media is None:
+            from skelly.tracking.media.writer import MediaWriter
+
+            self._media = MediaWriter(self._trial)
+        return self._media
+
     def _log_carefully(
         self, iteration: int, named: Mapping[str, Any], unnumbered: bool
     ) -> _WithMedia | None:
@@ -189,11 +236,9 @@ class RowWriter:
         """Encoding may take seconds, so it is done while other threads can log."""
         if self._closed:
             raise self._finished()
-        if self._media is None or self._numbering is None:
+        if self._numbering is None:
             from skelly.tracking.media.numbering import Numbering
-            from skelly.tracking.media.writer import MediaWriter
 
-            self._media = MediaWriter(self._trial)
             self._numbering = Numbering(self._trial, is_reopened=self.is_reopened)
         numbering = self._numbering
         if not all(media.values()):
@@ -201,7 +246,7 @@ class RowWriter:
                 media = _without_empty_lists(media, numbering)
             if not (media or values):
                 return
-        items = self._media.store(
+        items = self._media_writer.store(
             media, lambda items: _check_size(encode_row(0, 0, values, False, items), values, items)
         )
         with self._lock:
@@ -228,8 +273,9 @@ class RowWriter:
         on_device: dict[str, Any],
         items: Items | None,
         unnumbered: bool,
+        logged_at: float | None = None,
     ) -> None:
-        logged_at = time.time()
+        logged_at = logged_at or time.time()
         line = encode_row(iteration, logged_at, values, unnumbered, items)
         if len(line) > MAX_ROW_BYTES:
             _check_size(line, values, items)
@@ -347,6 +393,8 @@ class RowWriter:
 
     def flush(self, *, wait: bool) -> bool:
         """Write what is held back, optionally waiting for the device; say if that is all."""
+        if wait:
+            self.release()
         with self._lock:
             self._write_pending(wait=wait)
             self._write_backlog()
@@ -356,15 +404,18 @@ class RowWriter:
 
     def sync(self) -> None:
         """Force written rows onto the disk. Logging does not wait for it."""
+        if self._media is not None:
+            self._media.sync()
+        if self._held is not None:
+            self._held.sync()
         if self._unsynced and self._descriptor is not None:
             self._unsynced = False
-            if self._media is not None:
-                self._media.sync()
             with contextlib.suppress(OSError):  # The next write meets the fault, and reports it.
                 os.fsync(self._descriptor)
 
     def close(self) -> None:
         """Write what can be written, count the rest as lost, and refuse further rows."""
+        self.release()
         with self._lock:
             self._write_pending(wait=True)
             self._write_backlog()
@@ -373,12 +424,16 @@ class RowWriter:
             self._spent.clear()
             self._riders.clear()
             self.sync()
+            if self._held is not None:
+                self._held.close(remove=True)
             self.abandon()
         self._announce()
 
     def abandon(self) -> None:
         """Let go of the file without writing, as a forked child must."""
         descriptor, self._descriptor, self._closed = self._descriptor, None, True
+        if self._held is not None:
+            self._held.close(remove=False)
         if descriptor is not None:
             with contextlib.suppress(OSError):
                 os.close(descriptor)

@@ -13,6 +13,7 @@ The rest of tracking and the loggers import this module, so it holds their objec
 from __future__ import annotations
 
 import atexit
+import builtins
 import collections
 import contextlib
 import functools
@@ -82,6 +83,8 @@ owning_links: list[Any] = []
 writers_links: dict[Any, tuple[Any, Any]] = {}
 # The `CrashWatch` of each open trial that has no block.
 crash_watches: list[Any] = []
+# What the main thread last gave `sys.exit` or `exit` while there was such a trial.
+exit_status: Any = None
 # Each `Post` of an alert that is still on its way.
 posts: list[Any] = []
 # Each `Saves` that has something left to finish. A fatal signal and the exit wait for those.
@@ -218,14 +221,17 @@ def _wait_for_posts() -> None:
 
 
 class _NotingExit:
-    def __init__(self) -> None:
-        self.original = sys.exit
-        functools.update_wrapper(self, sys.exit)
+    def __init__(self, original: Callable[[Any], NoReturn]) -> None:
+        functools.update_wrapper(self, original, updated=())
+        self.original = original
 
-    def __call__(self, status: Any = None, /) -> NoReturn:
-        if status not in (None, 0):
+    def __call__(self, code: Any = None) -> NoReturn:
+        global exit_status
+        if threading.current_thread() is threading.main_thread():
+            exit_status = code
+        if code not in (None, 0):
             note_failing_exit()
-        self.original(status)
+        self.original(code)
 
 
 def note_failing_exit() -> None:
@@ -238,8 +244,12 @@ def note_failing_exit() -> None:
 
 def watch_exits(watch: Any) -> None:
     """Tell a `CrashWatch` of each call of `sys.exit` that reports a failure."""
-    if not crash_watches and not isinstance(sys.exit, _NotingExit):
-        sys.exit = _NotingExit()
+    global exit_status
+    exit_status = None
+    # At a prompt, `exit` may be the shell's own, which is more than a function.
+    for home in () if crash_watches else (sys,) if hasattr(sys, "ps1") else (sys, builtins):
+        if hasattr(home, "exit") and not isinstance(home.exit, _NotingExit):
+            vars(home)["exit"] = _NotingExit(home.exit)
     crash_watches.append(watch)
 
 
@@ -247,8 +257,9 @@ def unwatch_exits(watch: Any) -> None:
     """Undo `watch_exits`. Calling it again does nothing."""
     if watch in crash_watches:
         crash_watches.remove(watch)
-    if not crash_watches and isinstance(sys.exit, _NotingExit):
-        sys.exit = sys.exit.original
+    for home in () if crash_watches else (sys, builtins):
+        if isinstance(noting := getattr(home, "exit", None), _NotingExit):
+            vars(home)["exit"] = noting.original
 
 
 _Edit = Callable[[TracebackType | None], TracebackType | None]

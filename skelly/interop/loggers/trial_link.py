@@ -20,6 +20,7 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Status, new_trial_id, timestamp
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import current, runtime
+from skelly.tracking.assignment import Assignment
 from skelly.tracking.checkpoints.adopting import Adopter, Pairing
 from skelly.tracking.checkpoints.restoring import everything_in
 from skelly.tracking.ending.crashes import CrashWatch
@@ -97,11 +98,12 @@ class TrialLink:
 
     def start(self) -> current.Target:
         """Start its own trial, whatever else is open, or add an attempt to it if it has ended."""
+        self._follow_assignment()
         if self._own_dir.exists():
             own = TrialDir(self._own_dir)
             history = RowHistory.of(own)
-            trial = opened_from(self._site, Trial(self._project, resume=self._own_dir)).__enter__()
-            self._status_before = _keep_everything(own, history) if trial.is_owner else None
+            trial = self._entered(Trial(self._project, resume=self._own_dir))
+            self._status_before = keep_everything(own, history) if trial.is_owner else None
         else:
             trial = (runtime.block_hook or Trial)(
                 self._project,
@@ -111,7 +113,7 @@ class TrialLink:
                 resume=self._resume,
                 reserved_id=None if self._resume else self._own_dir.name,
             )
-            opened_from(self._site, trial).__enter__()
+            self._entered(trial)
         self._trial, self._target = trial, current.target()
         if isinstance(self._target, Recorder):
             self._own_dir = self._last_dir = trial.dir
@@ -119,6 +121,15 @@ class TrialLink:
         self._crash_watch = CrashWatch()
         owning_links.append(self)
         return self._target
+
+    def _entered(self, trial: Trial) -> Trial:
+        return opened_from(self._site, trial).__enter__()
+
+    def _follow_assignment(self) -> None:
+        """In a swept command, a pickled copy opens the point's trial in place of the reserved."""
+        assignment = Assignment.current()
+        if assignment and (opened := assignment.opened_as(self._own_dir)) != self._own_dir:
+            self._own_dir = self._last_dir = opened
 
     def end(self, error: BaseException | None = None, *, keep_status: bool = False) -> None:
         """End its own trial as `error` implies. A joined trial is left to its owner.
@@ -176,7 +187,10 @@ class TrialLink:
         return next((found for found in current.candidates()[::-1] if found not in taken), None)
 
     def _ended_dir(self) -> Path | None:
-        is_over = not self.is_open and self._joinable() is None and self._last_dir.exists()
+        if self.is_open:
+            return None
+        self._follow_assignment()
+        is_over = self._joinable() is None and self._last_dir.exists()
         return self._last_dir if is_over else None
 
     @contextlib.contextmanager
@@ -231,7 +245,7 @@ def _loggable(values: Mapping[Any, Any]) -> dict[str, Any]:
     return row
 
 
-def _keep_everything(trial: TrialDir, history: RowHistory) -> tuple[Status, str | None]:
+def keep_everything(trial: TrialDir, history: RowHistory) -> tuple[Status, str | None]:
     """Let a new attempt inherit all earlier work; return how the one before it ended."""
     with trial.updating() as record:
         *_, before, attempt = record.attempts

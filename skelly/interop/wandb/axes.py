@@ -80,8 +80,12 @@ class Axes:
     def rows(self, step: int, values: Mapping[str, _V]) -> list[tuple[int, dict[str, _V]]]:
         """Split a finished W&B row, whose names are flat, into rows with an iteration each."""
         rows = self.placed(step, values)
-        self.reached |= self._iterations_in(values)
+        self.note_steps(values)
         return rows
+
+    def note_steps(self, values: Mapping[str, Any]) -> None:
+        """Remember where a finished row leaves the step metrics."""
+        self.reached |= self._iterations_in(values)
 
     def placed(self, step: int, values: Mapping[str, _V]) -> list[tuple[int, dict[str, _V]]]:
         """Do as `rows` does, for a row that may yet change. Nothing is remembered.

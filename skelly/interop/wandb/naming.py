@@ -10,12 +10,15 @@ from typing import Any
 
 from skelly.base.params import flatten_params
 from skelly.base.values import MAX_NESTING, RESERVED_NAMES, same
+from skelly.folder.identity import MACHINE_PARAMS, is_output
 from skelly.folder.record import Record
 
-TOOL = "wandb"
+TOOL = "W&B"
 # The parameter that keeps another rank's run from counting as a seed of rank 0's.
 RANK_PARAM = "wandb_rank"
+SUMMARY_PREFIX = "summary/"
 
+_LABELS = ("project=", "group=", "job_type=")
 _BOOKKEEPING = frozenset({"_step", "_runtime", "_timestamp", "_wandb"})
 _AGGREGATES = frozenset({"min", "max", "mean", "last", "first", "best"})
 
@@ -30,6 +33,11 @@ def tags_of(
     own = [tags] if isinstance(tags, str) else map(str, tags or ())
     labels = {"project": project, "group": group, "job_type": job_type}
     return list(dict.fromkeys([*own, *(f"{k}={v}" for k, v in labels.items() if v)]))
+
+
+def own_tags(tags: Iterable[str]) -> list[str]:
+    """Return those of a trial's tags that were the run's own."""
+    return [tag for tag in tags if not tag.startswith(_LABELS)]
 
 
 def flat_items(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -58,6 +66,21 @@ def params_of(config: Mapping[Any, Any]) -> dict[str, Any]:
     return flatten_params({key: value for key, value in config.items() if key != "_wandb"})
 
 
+def lasting(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out the parameters that a job may be given anew each time that it is started."""
+    return {
+        name: value
+        for name, value in params.items()
+        if not (tells_where_to_resume(name) or is_output(name) or name in MACHINE_PARAMS)
+    }
+
+
+def tells_where_to_resume(name: str) -> bool:
+    """Recognise a parameter such as `resume_from_checkpoint`."""
+    last = name.rpartition(".")[2]
+    return "resume" in last.split("_") or last in ("ckpt_path", "start_epoch", "start_step")
+
+
 def summary_row(summary: Mapping[str, Any], last: Mapping[str, Any]) -> dict[str, Any]:
     """Return what a summary adds to the history.
 
@@ -75,7 +98,7 @@ def summary_row(summary: Mapping[str, Any], last: Mapping[str, Any]) -> dict[str
             if not (ending in _AGGREGATES and logged in last):
                 row[name] = value
         elif not same(value, last[name]):
-            row[f"summary/{name}"] = value
+            row[SUMMARY_PREFIX + name] = value
     return row
 
 

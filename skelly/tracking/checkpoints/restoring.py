@@ -193,7 +193,7 @@ def go_on_from(saver: CheckpointSaver, restored: CheckpointRecord) -> None:
 def everything_in(trial: TrialDir, history: RowHistory) -> Kept:
     """Return what an attempt inherits if it goes on from the very end of the one before."""
     lines = {
-        journal.name: count_lines(trial.journal(journal))[0] if limit is None else limit
+        journal.name: limit or (1 if journal.is_held else count_lines(trial.journal(journal))[0])
         for journal, limit in history.journals.items()
     }
     saved = records.in_history(records.read_records(trial), history)

@@ -198,6 +198,7 @@ class OwnedAttempt:
             return
         if self.crash_watch is not None:
             self.crash_watch.stop()
+        self.recorder.hear_last_words()
         self._before_end()
         current.pop(self.recorder)
         self._stop_watch.stop()

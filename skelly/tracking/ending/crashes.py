@@ -11,6 +11,7 @@ import dis
 import gc
 import itertools
 import sys
+import threading
 import traceback
 from types import CodeType, FrameType
 from typing import cast
@@ -27,6 +28,7 @@ class CrashWatch:
         self._calls: dict[int, CodeType] = {id(frame): frame.f_code for frame in frames}
         # A launcher's frames are held, so that the exception which one of them keeps lasts.
         self._launcher = [frame for frame in frames if _is_a_launchers(frame)]
+        self._outermost = frames[-1]
         self._uncaught_before = id(getattr(sys, "last_value", None))
         self._handled_before = _handled_now()
         self._at_exit: BaseException | None = None
@@ -52,6 +54,14 @@ class CrashWatch:
         """Return what nothing has caught since the trial began, even at a prompt."""
         error = getattr(sys, "last_value", None)
         return None if id(error) == self._uncaught_before else error
+
+    def failing_exit(self) -> SystemExit | None:
+        """As the process ends, return the call of `sys.exit` by which it reports a failure."""
+        step = dis.opname[self._outermost.f_code.co_code[self._outermost.f_lasti]]
+        was_caught = step.startswith("RETURN") and self._outermost.f_globals is not vars(threading)
+        if was_caught or runtime.exit_status in (None, 0):
+            return None
+        return SystemExit(runtime.exit_status)
 
     def handled(self) -> BaseException | None:
         """Return the exception that is being handled, unless the trial began in its handler."""
