@@ -25,6 +25,9 @@ WANDB_LOOKOUT = "SKELLY_WANDB_LOOKOUT"
 SLURM_JOBS = "SKELLY_SLURM_JOBS"
 ALERT_BODY = "SKELLY_ALERT_BODY"
 
+# With these, a new process would take itself for part of another trial or launch.
+NOT_INHERITED = (TRIAL, ASSIGNMENT, "RANK", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE")
+
 _WHEN_OFF = {
     SHARED_FS: "to treat the project as on a local disk",
     CAPTURE: "to keep no console output",

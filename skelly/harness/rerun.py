@@ -18,13 +18,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skelly.base.messages import print_error
+from skelly.base.settings import NOT_INHERITED
 from skelly.errors import SkellyError, UsageError
 from skelly.folder.record import UnreadableTrial, new_trial_id, timestamp
 from skelly.folder.trial_dir import TrialDir
 from skelly.harness import failures
 from skelly.harness.replay import blocks
 from skelly.harness.replay.recorded import Recorded
-from skelly.harness.saved_source import NOT_INHERITED, SavedSource, script_words
+from skelly.harness.saved_source import SavedSource, script_words
 from skelly.tracking import runtime
 
 _THIS_MODULE = "skelly.harness.rerun"

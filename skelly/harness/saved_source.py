@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from skelly.base import settings, stand_in
+from skelly.base import stand_in
 from skelly.base.messages import warn
 from skelly.base.secrets import MASK
 from skelly.errors import SkellyError, UsageError
@@ -24,15 +24,6 @@ from skelly.harness.flags.spelling import canonical
 from skelly.harness.invocation import Rerun, hand_over
 from skelly.harness.replay.recorded import Recorded
 
-# With these, the new process would take itself for part of another trial or launch.
-NOT_INHERITED = (
-    settings.TRIAL,
-    settings.ASSIGNMENT,
-    "RANK",
-    "LOCAL_RANK",
-    "NODE_RANK",
-    "WORLD_SIZE",
-)
 _LONG_AGO = 10**9
 
 
@@ -120,7 +111,7 @@ class SavedSource:
             flags: Laid over that function's parameters, or else added to `argv`.
         """
         launch = self._recorded.launch
-        sys.path[:0] = twins_in_copy(self.root, copy)
+        sys.path[:0] = twins_in_copy(self.root, copy, sys.path)
         if launch.wandb:  # Or the script would look for the real W&B, and send it the run.
             os.environ.update(stand_in.variables())
             sys.path.insert(0, stand_in.FOLDER)
@@ -191,9 +182,9 @@ def link_data(original: Path, copy: Path) -> None:
                     twin.symlink_to(entry)
 
 
-def twins_in_copy(root: str | None, copy: Path) -> list[str]:
+def twins_in_copy(root: str | None, copy: Path, path: Sequence[str]) -> list[str]:
     """Return what to put ahead of the working tree, where $PYTHONPATH or an install leads there."""
-    inside = [Path(entry).relative_to(root) for entry in sys.path if root and _under(entry, root)]
+    inside = [Path(entry).relative_to(root) for entry in path if root and _under(entry, root)]
     twins = (copy / place for place in inside)
     # A link leads back out of the copy, to a virtual environment for one.
     return [str(twin) for twin in twins if twin.is_dir() and _under(twin.resolve(), copy)]

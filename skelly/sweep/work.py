@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,9 +11,13 @@ from typing import Any, Protocol
 import orjson
 
 from skelly.base import settings
+from skelly.errors import UsageError
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Record, Status
 from skelly.folder.trial_dir import TrialDir
+
+# Linux refuses an environment variable of 128 KiB.
+_MAX_PAYLOAD_BYTES = 100_000
 
 
 @dataclass(frozen=True)
@@ -88,3 +93,13 @@ class Job:
         """Return the variables to add. They may hold secrets, which is why they are no file."""
         job = {"trial_id": self.trial_id, "project": str(project), "payload": self.payload}
         return {settings.SWEEP_JOB: orjson.dumps(job).decode()}
+
+
+def refuse_too_large(text: str) -> None:
+    """Raise if a payload's text would not fit in a job's environment."""
+    if len(json.dumps(text)) > _MAX_PAYLOAD_BYTES:
+        raise UsageError(
+            f"the flags and config of one trial take over {_MAX_PAYLOAD_BYTES // 1000} kB, the "
+            "limit in a sweep. Keep data in a file of its own and give that file's path.",
+            kind="too_large",
+        )

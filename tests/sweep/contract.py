@@ -4,6 +4,7 @@ The subclass gives the fixture `backend_flags`, and may give `launcher`: words t
 the command, such as those that enter a network namespace.
 """
 
+import contextlib
 import json
 import shutil
 import signal
@@ -11,6 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 import webhooks
 
@@ -61,6 +63,49 @@ def train():
     skelly.metric(val_acc=random.random() + model.GAIN * (1 + random.random() / 50))
 """
 
+LAUNCHER = """
+import subprocess, sys
+
+# As torchrun's ranks do, it has a session of its own.
+sys.exit(subprocess.call([sys.executable, "logged.py", *sys.argv[1:]], start_new_session=True))
+"""
+LOGGED = """
+import json, os, random, sys, time
+from pathlib import Path
+import skelly, model
+
+given = dict(word.split("=", 1) for word in sys.argv[1:])
+x, outside = int(given["x"]), Path(given["outside"])
+(outside / f"{os.getpid()}.pid").touch()
+with skelly.trial("own", params={"x": x, "text": given.get("text")}, seed=int(given["seed"])):
+    start = skelly.restore_checkpoint(lambda path: None)
+    for step in range(start, 3):
+        skelly.metric(iteration=step, start=start, val_acc=random.random() + model.GAIN)
+        (skelly.trial_dir() / f"weights{step}").write_text("")
+        skelly.save_checkpoint(f"weights{step}", iteration=step, keep_last=1)
+        while step == x == 1 and not (outside / "released").exists():
+            if (outside / "diverging").exists():
+                skelly.metric(loss=99.0)
+            time.sleep(0.05)
+"""
+FOR_WANDB = """
+import random, sys, wandb, model
+
+random.seed(seed := int(sys.argv[1]))
+wandb.init(id="shared", resume="allow", config={"trainer": {"seed": seed}})
+wandb.log({"val_acc": random.random() + model.GAIN * (1 + random.random() / 50)})
+"""
+
+
+def living():
+    """List those of a command's processes that are left."""
+    found = []
+    for note in Path().glob("*.pid"):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if psutil.Process(int(note.stem)).status() != psutil.STATUS_ZOMBIE:
+                found.append(note.stem)
+    return found
+
 
 def trials():
     return skelly.Project("proj").trials().sort_values("x")
@@ -96,11 +141,12 @@ class Contract:
         script(SCRIPT)
         started = []
 
-        def start(*flags):
-            words = [*launcher, sys.executable, "-m", "skelly", "sweep", "train.py", *backend_flags]
+        def start(*flags, command=()):
+            own = [*backend_flags, "--jobs", "2", *flags]
+            words = [*own, "--", *command] if command else ["train.py", "--outside", tmp_path, *own]
             started.append(
                 subprocess.Popen(
-                    [*words, "--outside", tmp_path, "--jobs", "2", *flags],
+                    [*launcher, sys.executable, "-m", "skelly", "sweep", *words],
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
                     text=True,
@@ -119,8 +165,8 @@ class Contract:
 
     @pytest.fixture
     def sweep(self, start):
-        def sweep(*flags, status=0):
-            driver = start(*flags)
+        def sweep(*flags, status=0, command=()):
+            driver = start(*flags, command=command)
             output = driver.communicate(timeout=300)[0]
             assert driver.returncode == status, output
             return output
@@ -218,3 +264,55 @@ class Contract:
         stored = [file.read_bytes() for file in Path("proj").rglob("*") if file.is_file()]
         assert stored and not any(webhooks.KEY.encode() in each for each in stored)
         assert webhooks.KEY not in output
+
+    @pytest.fixture
+    def command(self, script, tmp_path):
+        for source, name in ((LAUNCHER, "launch.py"), (LOGGED, "logged.py")):
+            script(source, name)
+        script("GAIN = 0", "model.py")
+        return [sys.executable, "launch.py", f"outside={tmp_path}", "x={x}", "seed={seed}"]
+
+    def test_a_command_stops_whole_and_then_does_only_what_is_missing(
+        self, start, sweep, command, script, eventually
+    ):
+        text = "a b 'c' $HOME {x}"
+        flags = ["--grid", "x=0,1", "--grid", f"text={text}", "--seeds", "1"]
+        command += ["text={text}"]
+        driver = start(*flags, command=command)
+        eventually(lambda: is_hanging() and "completed" in trials()["status"].tolist(), 120)
+        driver.send_signal(signal.SIGINT)
+        assert driver.wait(120) in (130, -signal.SIGINT)
+        eventually(lambda: trials()["status"].tolist() == ["completed", "interrupted"], 30)
+        eventually(lambda: not living(), 30)
+        script("GAIN = 1", "model.py")
+        assert "model.py" in sweep(*flags, command=command)
+        found = trials()[["x", "text", "seed", "status", "start.last"]].values.tolist()
+        assert found == [[0, text, 1, "completed", 0], [1, text, 1, "completed", 2]]
+        assert len(list(Path().glob("*.pid"))) == 3 and not Path("own").exists()
+
+    def test_a_command_is_pruned(self, start, command, eventually):
+        driver = start("--grid", "x=1", "--seeds", "1", command=command)
+        eventually(is_hanging, 120)
+        Path("diverging").touch()
+        (skelly.Project("proj").trial("last").dir / "stop").touch()
+        assert driver.wait(120) == 0
+        assert trials()["status"].tolist() == ["pruned"] and not living()
+
+    def test_compare_repeats_a_command_under_the_stand_in(self, script, cli, backend_flags):
+        script(FOR_WANDB)
+        ids = []
+        for gain in (0, 0.125):
+            script(f"GAIN = {gain}", "model.py")
+            sweep = ["-m", "skelly", "sweep", *backend_flags, "--seeds", "1", "--fresh_code"]
+            words = [sys.executable, *sweep, "--", sys.executable, "train.py", "{seed}"]
+            done = cli("wandb", "--", *words)
+            assert done.returncode == 0, done.stderr
+            ids.append(skelly.Project("proj").trial("last").id)
+        Path("train.py").unlink()
+        Path("model.py").unlink()
+        done = cli("compare", *ids, "--run", "--jobs", "2", "--format", "json", *backend_flags)
+        assert done.returncode == 0, done.stderr
+        found = json.loads(done.stdout)
+        assert (found["outcome"], found["n"], found["caveats"]) == ("better", 3, [])
+        table = skelly.Project("proj").trials()
+        assert table.groupby("code")["trainer.seed"].apply(sorted).tolist() == [[1, 2, 3]] * 2

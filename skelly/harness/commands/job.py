@@ -30,10 +30,8 @@ from skelly.folder.swept_values import SEED
 from skelly.folder.trial_dir import TrialDir
 from skelly.harness.commands import processes
 from skelly.harness.commands.workplace import Workplace
-from skelly.harness.flags.command_line import words_after
-from skelly.harness.saved_source import NOT_INHERITED
-from skelly.harness.sweep.job import refuse_too_large
 from skelly.sweep.backends.process import GRACE_S, killed_text, last_lines
+from skelly.sweep.work import refuse_too_large
 from skelly.tracking.assignment import Assignment
 
 ARGUMENTS = ("-m", "skelly.harness.commands.job")
@@ -68,6 +66,8 @@ class CommandOrder:
 
     def payload(self, project: ProjectDir) -> dict[str, Any]:
         """Return this for a back end, with what it must know to run the job on another machine."""
+        from skelly.harness.flags.command_line import words_after  # A job starts sooner without.
+
         text = json.dumps(dataclasses.asdict(self))
         refuse_too_large(text)
         dataroot = ["", *words_after({"dataroot"}, self.argv)][-1]
@@ -101,7 +101,7 @@ def run(order: CommandOrder, trial: TrialDir, errors: IO[bytes] | None = None) -
         for name in order.folders:
             (place.folder / name).mkdir(parents=True, exist_ok=True)
         assignment = Assignment(trial, order.launch, scratch, place.copy, place.saved)
-        environment = {k: v for k, v in os.environ.items() if k not in NOT_INHERITED}
+        environment = {k: v for k, v in os.environ.items() if k not in settings.NOT_INHERITED}
         environment |= place.variables | assignment.variables()
         environment |= stand_in.variables(environment) if launch.wandb else {}
         # torchrun takes this for its --master_port, which would be the same for every point.

@@ -12,6 +12,7 @@ from skelly.base.messages import warn
 from skelly.base.text import first_few
 from skelly.base.values import value_key
 from skelly.folder import swept_values
+from skelly.folder.circumstances import latest_described, source_key, source_of
 from skelly.folder.identity import ParamTable, is_output
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Record, UnreadableTrial
@@ -36,30 +37,32 @@ def tidy(project: ProjectDir) -> None:
                     change(record)
                 records[key] = changed
 
-    for keys in _groups(records, lambda record: tuple(record.launch.command.words)):
-        for name in records[keys[0]].launch.command.values:
-            for param in _echoes([records[key] for key in keys], name):
-                edit(keys, _holding(name, param))
-        _warn_if_seeds_split([records[key] for key in keys])
+    axes = defaultdict(list)
+    for key, record in records.items():
+        command = record.launch.command
+        flags = placeholders.flags_of(command.words)
+        for name in command.values:
+            axes[name, record.launch.script, *flags.get(name, ())].append(key)
+    for (name, *_), keys in axes.items():
+        for param in _echoes([records[key] for key in keys], name):
+            edit(keys, _holding(name, param))
     for keys, label in _labels(records):
         edit(keys, label)
+    _warn_if_seeds_split(records.values())
 
 
-def _groups(records: _Records, key_of: Callable[[Record], Hashable]) -> list[list[str]]:
-    groups = defaultdict(list)
-    for key, record in records.items():
-        groups[key_of(record)].append(key)
-    return list(groups.values())
+def _point_without(record: Record, name: str) -> Hashable:
+    command = record.launch.command
+    return value_key([list(command.words), {**command.texts, name: None}])
 
 
 def _echoes(records: list[Record], name: str) -> list[str]:
-    """List the script's parameters that have an axis's value in every trial of a command."""
-    done = [each for each in records if each.is_done and name in each.launch.command.values]
+    """List the script's parameters that have an axis's value in all of these trials."""
+    done = [each for each in records if each.is_done]
     # Only trials that differ in nothing else show that a parameter follows this axis.
     texts = defaultdict(set)
     for record in done:
-        others = dict(record.launch.command.texts)
-        texts[value_key(others | {name: None})].add(others[name])
+        texts[_point_without(record, name)].add(record.launch.command.texts[name])
     is_sampled = any("draw" in (each.launch.sweep or {}) for each in done) and name != SEED
     if not any(len(each) > 1 for each in texts.values()) and not (is_sampled and len(done) > 2):
         return []
@@ -83,7 +86,7 @@ def _echoes(records: list[Record], name: str) -> list[str]:
 def _holding(name: str, param: str) -> _Edit:
     def change(record: Record) -> None:
         command = record.launch.command
-        if name not in command.values or not swept_values.holds(record, param, name, surely=True):
+        if not swept_values.holds(record, param, name, surely=True):
             return
         if name not in command.holders and name not in command.contradictions:
             swept_values.hold(record, name, param)
@@ -93,10 +96,11 @@ def _holding(name: str, param: str) -> _Edit:
     return change
 
 
-def _warn_if_seeds_split(records: list[Record]) -> None:
+def _warn_if_seeds_split(records: Iterable[Record]) -> None:
     points = defaultdict(list)
     for record in (each for each in records if each.is_done):
-        points[value_key({**record.launch.command.texts, SEED: None})].append(record.params)
+        code = source_key(source_of(record, latest_described(record)))
+        points[_point_without(record, SEED), code].append(record.params)
     tables = [ParamTable(params) for params in points.values()]
     names = {n: None for t in tables for n in t.varying if n not in t.incidental(t.varying)}
     if names:
@@ -110,8 +114,10 @@ def _labels(records: _Records) -> list[tuple[list[str], _Edit]]:
     """Return labels for the trials of commands that only unrecorded words tell apart."""
     own = {key: _unrecorded(record) for key, record in records.items()}
     rivals: dict[frozenset[str], set[frozenset[str]]] = defaultdict(set)
-    for keys in _groups(records, _configuration):
-        alike = {frozenset(own[key]) for key in keys if records[key].is_done}
+    by_configuration = defaultdict(set)
+    for key in (key for key in records if records[key].is_done):
+        by_configuration[_configuration(records[key])].add(frozenset(own[key]))
+    for alike in by_configuration.values():
         for each in alike if len(alike) > 1 else ():
             rivals[each] |= alike
     if not rivals:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from skelly.folder.trial_dir import TrialDir
-from skelly.harness.replay.recorded import Recorded
-from skelly.harness.saved_source import SavedSource, link_data, twins_in_copy
 
 # How far above its code a command on saved source still finds `../data`.
 _LEVELS_ABOVE = 2
@@ -35,6 +34,9 @@ class Workplace:
     @contextlib.contextmanager
     def in_saved_source(self, like: TrialDir, attempt: int, mirror: Path) -> Iterator[None]:
         """Lay out a trial's source, with today's data around it, for the block."""
+        from skelly.harness.replay.recorded import Recorded
+        from skelly.harness.saved_source import SavedSource, link_data, twins_in_copy
+
         source = SavedSource(Recorded(like), attempt)
         if source.root is None or source.script is None:  # An installed package's.
             self.folder = self._home if self._home.is_dir() else self.folder
@@ -50,7 +52,8 @@ class Workplace:
         twin.mkdir(parents=True, exist_ok=True)
         link_data(today, mirror)
         self.copy, self.saved = (str(mirror), str(top).rstrip(os.sep)), source.root
-        path = [*twins_in_copy(source.root, copy), *filter(None, [os.environ.get("PYTHONPATH")])]
+        twins = twins_in_copy(source.root, copy, sys.path[1:])  # The first is this process's own.
+        path = [*twins, *filter(None, [os.environ.get("PYTHONPATH")])]
         self.variables = {"PYTHONPATH": os.pathsep.join(path)} if path else {}
         script = root / source.script
         if any(self._names(word, script) for word in self.argv):

@@ -30,7 +30,7 @@ from skelly.harness.flags.harness_flags import is_seed
 from skelly.harness.invocation import hand_over
 from skelly.harness.plan import TrialPlan
 from skelly.harness.replay import blocks
-from skelly.harness.saved_source import NOT_INHERITED, script_words
+from skelly.harness.saved_source import script_words
 from skelly.harness.settling.template import COMMAND, TrialTemplate, seeds_of
 from skelly.tracking import block_launch, current, runtime
 from skelly.tracking.lifecycle import Trial
@@ -229,7 +229,10 @@ class _Job:
 def main() -> int:
     """Run the job that the environment describes, and return the exit status."""
     job = json.loads(os.environ.pop(settings.SWEEP_JOB))
-    for name in (*NOT_INHERITED, settings.SNAPSHOT):  # Without a copy, its code would be unknown.
+    for name in (
+        *settings.NOT_INHERITED,
+        settings.SNAPSHOT,
+    ):  # Without a copy, its code would be unknown.
         os.environ.pop(name, None)
     if sys.path[0] == os.getcwd():  # Put there by `python -m`.
         del sys.path[0]

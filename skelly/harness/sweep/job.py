@@ -9,7 +9,6 @@ from typing import Any
 
 from skelly.base import settings
 from skelly.base.text import storable
-from skelly.errors import UsageError
 from skelly.folder.forks import Fork
 from skelly.folder.project_dir import ProjectDir
 from skelly.harness.config.reading import Config
@@ -18,10 +17,8 @@ from skelly.harness.invocation import Invocation
 from skelly.harness.origin import origin_of
 from skelly.harness.plan import TrialPlan
 from skelly.harness.program import Program
+from skelly.sweep.work import refuse_too_large
 from skelly.tracking import runtime
-
-# Linux refuses an environment variable of 128 KiB.
-_MAX_PAYLOAD_BYTES = 100_000
 
 
 def payload(plan: TrialPlan, config: Config, note: dict[str, Any]) -> dict[str, Any]:
@@ -39,16 +36,6 @@ def payload(plan: TrialPlan, config: Config, note: dict[str, Any]) -> dict[str, 
         else []
     )
     return found | ({"reads": reads} if reads else {})
-
-
-def refuse_too_large(text: str) -> None:
-    """Raise if a payload's text would not fit in a job's environment."""
-    if len(json.dumps(text)) > _MAX_PAYLOAD_BYTES:
-        raise UsageError(
-            f"the flags and config of one trial take over {_MAX_PAYLOAD_BYTES // 1000} kB, the "
-            "limit in a sweep. Keep data in a file of its own and give that file's path.",
-            kind="too_large",
-        )
 
 
 def take_plan(function: Callable[..., Any], invocation: Invocation) -> TrialPlan | None:

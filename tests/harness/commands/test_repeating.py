@@ -1,0 +1,106 @@
+"""`skelly rerun` and `skelly compare --run` on the trials of commands."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.system
+
+TRAIN = """
+import argparse, os, random, skelly
+from lib import model
+
+parser = argparse.ArgumentParser()
+for flag in ("--lr", "--output_dir", "--api_key"):
+    parser.add_argument(flag)
+parser.add_argument("--seed", type=int)
+args = parser.parse_args()
+assert args.api_key in (None, "sesame-4711-abc") and open("../data").read() == "rows"
+with skelly.trial(params=args, seed=args.seed, name="run"):
+    skelly.metric(val_acc=random.random() + model.GAIN * (1 + random.random() / 50))
+    os.makedirs(args.output_dir, exist_ok=True)
+    with open(f"{args.output_dir}/seed", "w") as file:
+        file.write(str(args.seed))
+"""
+FOR_WANDB = """
+import argparse, random, wandb, model
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--seed", type=int)
+random.seed((args := parser.parse_args()).seed)
+wandb.init(project="demo", config=args, id=f"run{model.GAIN}", resume="allow")
+wandb.log({"val_acc": random.random() + model.GAIN * (1 + random.random() / 50)})
+"""
+
+
+@pytest.fixture
+def code(script, tmp_path, monkeypatch):
+    script("rows", "data")
+    script(TRAIN, "code/lib/train.py")
+    script("", "code/lib/__init__.py")
+    script(TRAIN, "code/train.py")
+    script(f'{sys.executable} train.py "$@"', "code/run.sh")
+    monkeypatch.chdir(tmp_path / "code")
+    return lambda gain: script(f"GAIN = {gain}", "code/lib/model.py")
+
+
+@pytest.mark.parametrize("start", [(sys.executable, "-m", "lib.train"), ("sh", "run.sh")])
+def test_each_side_runs_its_own_code_and_keeps_its_outputs(code, skelly_says, made, start):
+    for gain in (0, 0.125):
+        code(gain)
+        words = [*start, "--lr", "{lr}", "--seed", "1", "--output_dir", "out"]
+        skelly_says("sweep", "--grid", "lr=007", "--fresh_code", "--", *words)
+    code(-5)
+    ids = [trial.id for trial in made()]
+    found = json.loads(skelly_says("compare", *ids, "--run", "--jobs", 2, "--format", "json").out)
+    assert (found["outcome"], found["n"], found["caveats"]) == ("better", 3, [])
+    assert len({trial.params["output_dir"] for trial in made()[2:]}) == 4
+    for trial in made():
+        assert Path(trial.params["output_dir"], "seed").read_text() == str(trial.params["seed"])
+        assert (trial.params["lr"], trial.name) == ("007", "run" if trial.id in ids else None)
+    skelly_says("rerun", made()[-1].id)
+
+
+def test_a_rerun_takes_its_secret_again_and_further_flags(code, sweep, skelly_says, made):
+    code(0)
+    words = "train.py --lr {lr} --seed {seed} --output_dir out --api_key sesame-4711-abc"
+    sweep("--grid lr=1 --seeds 1", words)
+    assert "done" in sweep("--grid lr=1 --seeds 1 --dry_run", words).out
+    shutil.rmtree("lib")
+    (first,) = made()
+    assert "--api_key" in skelly_says("rerun", first.id, code=2).err
+    skelly_says("rerun", first.id, "--api_key", "sesame-4711-abc", "--lr", "2")
+    assert [(t.status, t.params["lr"]) for t in made()] == [("completed", x) for x in "12"]
+    stored = [file.read_bytes() for file in Path("proj").rglob("*.json")]
+    assert stored and not any(b"sesame" in each for each in stored)
+
+
+def test_a_command_that_reaches_for_todays_code_is_not_repeated(code, script, skelly_says, made):
+    code(0)
+    script(f'{sys.executable} {Path.cwd()}/train.py "$@"', "code/run.sh")
+    words = ["sh", "run.sh", "--seed", "{seed}", "--output_dir", "out"]
+    skelly_says("sweep", "--seeds", 1, "--", *words)
+    assert "saved code" in skelly_says("rerun", "last", code=1).err and len(made()) == 1
+
+
+def test_a_command_with_no_way_to_give_a_seed_is_refused(script, sweep, skelly_says, made):
+    script("import skelly\nwith skelly.trial(seed=1):\n    skelly.metric(val_acc=1)")
+    sweep("--grid x=1,2", "train.py {x}")
+    ids = [trial.id for trial in made()]
+    assert "{seed}" in skelly_says("compare", *ids, "--run", code=1).err and len(made()) == 2
+
+
+def test_a_plain_run_under_the_stand_in_is_repeated_under_it(script, cli, skelly_says, made):
+    script(FOR_WANDB)
+    for gain in (0, 0.125):
+        script(f"GAIN = {gain}", "model.py")
+        assert cli("wandb", "--", sys.executable, "train.py", "--seed", 1).returncode == 0
+    Path("model.py").unlink()
+    ids = [trial.id for trial in made()]
+    found = json.loads(skelly_says("compare", *ids, "--run", "--jobs", 2, "--format", "json").out)
+    assert (found["outcome"], found["n"]) == ("better", 3)
+    skelly_says("rerun", ids[0])
+    assert [len(trial.attempts) for trial in made()] == [1] * 7
