@@ -42,7 +42,7 @@ def tidy(project: ProjectDir) -> None:
         command = record.launch.command
         flags = placeholders.flags_of(command.words)
         for name in command.values:
-            axes[name, record.launch.script, *flags.get(name, ())].append(key)
+            axes[name, record.launch.script, tuple(flags.get(name, ()))].append(key)
     for (name, *_), keys in axes.items():
         for param in _echoes([records[key] for key in keys], name):
             edit(keys, _holding(name, param))

@@ -22,7 +22,7 @@ def planned(sweep):
 
 
 @settings(max_examples=50)
-@given(st.text(), st.text(alphabet="{}$ab "))
+@given(*[st.text(alphabet="{}$ab '\\1")] * 2)
 def test_a_value_arrives_whole_and_is_never_filled_in_again(one, two):
     words = placeholders.filled(["{a}", "x={b}{a}"], {"a": one, "b": two})
     assert words == [one, f"x={two}{one}"]
