@@ -26,7 +26,16 @@ _LONGEST_LIST = 32  # An array of more values is a histogram, of as many bins.
 _LONGEST_TEXT = 2**20  # More would crowd its row's numbers out of the journal's line.
 _DEFAULT_FPS = 4
 # What NumPy, torch and the file system raise on data that is not what it should be.
-_BAD_DATA = (SkellyError, OSError, LookupError, RuntimeError, TypeError, ValueError)
+_BAD_DATA = (
+    SkellyError,
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 
 @contextlib.contextmanager

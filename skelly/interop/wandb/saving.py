@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import threading
+import time
 from pathlib import Path
 
 from skelly.base import files
@@ -28,7 +30,7 @@ class SavedFiles:
     def __init__(self, trial: TrialDir) -> None:
         self._trial = trial
         self._policies: dict[tuple[str, Path], str] = {}
-        self._copied: dict[Path, tuple[Path, FileState]] = {}
+        self._copied: dict[Path, tuple[Path, FileState] | None] = {}
         self._seen: dict[Path, FileState] = {}
         self._lock = threading.RLock()
         self._is_over = threading.Event()
@@ -42,7 +44,8 @@ class SavedFiles:
             if policy == "live" and self._follower is None:
                 self._follower = threading.Thread(target=self._follow, name="skelly-save")
                 self._follower.daemon = True
-                self._follower.start()
+                with contextlib.suppress(RuntimeError):  # Python starts none once it is exiting.
+                    self._follower.start()
             return [self._copy(file, base) for file in self._matches(pattern)]
 
     def finish(self) -> None:
@@ -58,14 +61,15 @@ class SavedFiles:
                     self._copy(file, base)
                 # A script may name a file that it writes into `run.dir`.
                 kept = os.path.join(glob.escape(str(self._trial.artifacts)), _within(pattern, base))
-                if not glob.glob(kept, recursive=True):
+                is_there = any(files.is_inside(file, self._trial.artifacts) for file in found)
+                if not is_there and not glob.glob(kept, recursive=True):
                     warn(f"wandb.save kept nothing for {pattern}: no such file was there.")
 
     def _follow(self) -> None:
         while not self._is_over.wait(_LOOK_EVERY_S):
-            self.look()
+            self._look()
 
-    def look(self) -> None:
+    def _look(self) -> None:
         """Copy each live file that has changed, once two looks show that its writer is done."""
         with self._lock, only_warning():
             before, self._seen = self._seen, {}
@@ -90,9 +94,10 @@ class SavedFiles:
         name = file.relative_to(base)
         target = self._trial.artifacts / name
         with only_warning():
-            if self._copied.get(target) != (now := (file, state_of(file))):
+            state, seen_at = state_of(file), time.time()
+            if self._copied.get(target) != (file, state):
                 store_artifact(self._trial, file, name.as_posix())
-                self._copied[target] = now
+                self._copied[target] = (file, state) if state.is_settled(seen_at) else None
         return target
 
 

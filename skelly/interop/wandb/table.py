@@ -34,13 +34,13 @@ class Table(Media):
         allow_mixed_types: bool = False,
         log_mode: str | None = None,
     ) -> None:
-        given = next((each for each in (dataframe, data, rows) if each is not None), ())
+        given: Any = next((each for each in (dataframe, data, rows) if each is not None), ())
         if hasattr(given, "itertuples"):
             columns, given = given.columns, given.itertuples(index=False, name=None)
         self.columns: list[Any] = list(_DEFAULT_COLUMNS if columns is None else columns)
         self.data: list[list[Any]] = []
         for row in given:
-            self.add_data(*row)
+            self.add_data(*(map(row.get, self.columns) if isinstance(row, Mapping) else row))
 
     def add_data(self, *data: Any) -> None:
         """Add a row."""
