@@ -40,7 +40,7 @@ _LEADS = (huggingface.TOOL, lightning.TOOL, history.TOOL, tensorboard.TOOL)
 
 def once_each(requests: Sequence[ImportRequest], ledger: Ledger) -> Iterator[Found | Path]:
     """Yield what `discover` finds under the sources, with the copies of each run joined."""
-    found: dict[tuple[str, Path], RunCopy] = {}
+    found: dict[tuple[object, ...], RunCopy] = {}
     unknown: list[Path] = []
     for request in requests:
         for item in discover(request):
@@ -51,10 +51,28 @@ def once_each(requests: Sequence[ImportRequest], ledger: Ledger) -> Iterator[Fou
             else:
                 copy = RunCopy(*item)
                 copy.configs = _configs(copy, request)
-                found.setdefault((copy.tool, copy.run.origin.resolve()), copy)
-    joiner = _Joiner(list(found.values()), ledger, requests[0].flags)
+                found.setdefault((copy.tool, _origin(copy), copy.run.own_id), copy)
+    uses = Counter(key for copy in found.values() for key in _keys(copy))
+    whole = []
+    for copy in found.values():
+        if any(uses[key] > 1 for key in _keys(copy)) or _has_pieces_elsewhere(copy, ledger):
+            yield copy.tool, copy.run
+        else:
+            whole.append(copy)
+    joiner = _Joiner(whole, ledger, requests[0].flags)
     yield from joiner.runs()
     yield from (path for path in unknown if path.resolve() not in joiner.configs_seen)
+
+
+def _keys(copy: RunCopy) -> set[tuple[str, str]]:
+    """Pieces of a run share an id, and runs of one folder an origin. Neither can be joined."""
+    return {(copy.tool, key) for key in (_origin(copy), copy.run.own_id) if key}
+
+
+def _has_pieces_elsewhere(copy: RunCopy, ledger: Ledger) -> bool:
+    run = copy.run
+    known = ledger.latest(note_of(copy.tool, run))
+    return bool(run.rejoin and known and run.rejoin(known.note.mark) is not run)
 
 
 def _configs(copy: RunCopy, request: ImportRequest) -> list[Path]:
@@ -133,7 +151,9 @@ class _Joiner:
         """Return the trials that a source with none of its own may repeat."""
         own = [self._own_trial(copy) for copy in fresh]
         taken = {trial.dir for trial in own if trial}
-        return [] if all(own) else [_copy_of(x) for x in self._ledger if x.dir not in taken]
+        new = {copy.form for copy, trial in zip(fresh, own, strict=True) if not trial}
+        stored = (_copy_of(trial) for trial in self._ledger if new and trial.dir not in taken)
+        return [copy for copy in stored if new != {copy.form}]
 
     def _run(self, group: list[RunCopy], owners: Counter[Path]) -> Iterator[Found]:
         group.sort(key=self._precedence)

@@ -13,7 +13,15 @@ from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from skelly.base.metric_names import guess_mode, is_score, is_split, is_timing, split_of
+from skelly.base.metric_names import (
+    guess_mode,
+    is_score,
+    is_setting,
+    is_split,
+    is_timing,
+    split_of,
+    words,
+)
 from skelly.base.text import words_of
 from skelly.importers.runs import SourceMedia, SourceRow
 
@@ -22,6 +30,7 @@ MAX_VALUES, MAX_CURVES = 2_000, 200
 # How many digits must agree between files that lie together, and between any others.
 NEAR_DIGITS, FAR_DIGITS = 3, 12
 
+_SCHEDULES = frozenset(("lr", "epoch", "step", "progress"))
 _FLOAT32_ERROR = 2e-7
 _FEWEST_DECIMALS, _FEWEST_DIGITS = 3, 4
 # One tool counts epochs from 0 and the next from 1. None matches values by their order.
@@ -92,7 +101,7 @@ class Sample:
 
     def _add(self, name: str, step: int, value: float, max_values: int) -> None:
         if (curve := self.curves.get(name)) is None:
-            if len(self.curves) >= MAX_CURVES * (2 if is_telling(name) else 1):
+            if len(self.curves) >= MAX_CURVES * (2 if _is_score(name) else 1):
                 return
             curve = self.curves[name] = LoggedCurve(step)
         curve.highest = max(curve.highest, step)
@@ -100,10 +109,15 @@ class Sample:
             curve.steps.append(step)
             curve.values.append(value)
 
-    @property
-    def scores(self) -> list[LoggedCurve]:
-        """The curves that can tell one run from another."""
-        return [curve for name, curve in self.curves.items() if is_telling(name)]
+    @functools.cached_property
+    def scores(self) -> dict[str, LoggedCurve]:
+        """The curves that can tell one run from another. Without scores, all that seem measured."""
+        return {name: curve for name, curve in self.curves.items() if _is_score(name)} or {
+            name: curve
+            for name, curve in self.curves.items()
+            if not (is_setting(name) or is_timing(name) or words(name) & _SCHEDULES)
+            and not all(value.is_integer() for value in curve.values)
+        }
 
 
 class Agreement(NamedTuple):
@@ -121,16 +135,15 @@ class Agreement(NamedTuple):
 
 
 @functools.lru_cache(maxsize=2**15)
-def is_telling(name: str) -> bool:
-    """Say whether a metric is a score."""
+def _is_score(name: str) -> bool:
     return bool(is_score(name) or guess_mode(name)) and not is_timing(name)
 
 
 @functools.lru_cache(maxsize=2**15)
 def _meaning(name: str) -> tuple[str, frozenset[str]]:
     """Make `val_loss`, `eval/loss` and `validation/epoch_loss` alike."""
-    words = (word for word in words_of(name) if not is_split(word) and word != "epoch")
-    return split_of(name) or "train", frozenset(words)
+    rest = (word for word in words_of(name) if not is_split(word) and word != "epoch")
+    return split_of(name) or "train", frozenset(rest)
 
 
 def agreement(first: Sample, second: Sample) -> Agreement | None:
@@ -146,18 +159,19 @@ def _agreement_at(first: Sample, second: Sample, shift: int | None) -> Agreement
     for name, curve in second.curves.items():
         namesakes = [x for x in first.curves if _meaning(x) == _meaning(name)]
         namesakes.sort(key=lambda x: x != name)
-        others = (x for x in first.curves if not namesakes and is_telling(name) and is_telling(x))
+        is_telling = name in second.scores
+        others = (x for x in first.scores if not namesakes and is_telling)
         for own in (*namesakes, *others):
             values = _agreed(first.curves[own], curve, shift)
             digits = {f"{abs(x):.5e}" for x in values or () if x and math.isfinite(x)}
             if values and (namesakes or _count(digits) >= FAR_DIGITS):
                 repeats[name] = own
-                agreed |= digits if is_telling(name) else set()
-                if shift is None and is_telling(name):
+                agreed |= digits if is_telling else set()
+                if shift is None and is_telling:
                     steps |= zip(curve.steps, first.curves[own].steps, strict=False)
                 break
         else:
-            rivals = (first.curves[x] for x in namesakes if is_telling(name))
+            rivals = (first.curves[x] for x in namesakes if is_telling)
             if any(_is_comparable(rival, curve, shift) for rival in rivals):
                 return None
     return Agreement(_count(agreed), repeats, steps.get if shift is None else shift.__add__)
@@ -209,7 +223,7 @@ def begin_apart(first: Sample, second: Sample) -> bool:
     """Say whether a score starts at the same step in two sources, with other values."""
     return any(
         own.steps[0] == curve.steps[0] and _agreed(own, curve, 0) is None
-        for name, curve in second.curves.items()
-        for own_name, own in first.curves.items()
-        if is_telling(name) and _meaning(name) == _meaning(own_name)
+        for name, curve in second.scores.items()
+        for own_name, own in first.scores.items()
+        if _meaning(name) == _meaning(own_name)
     )

@@ -24,7 +24,7 @@ from skelly.importers.tools.lightning import versions as lightning
 from skelly.importers.tools.sacred import run_folders as sacred
 from skelly.importers.tools.tensorboard import event_folders as tensorboard
 
-_OPENING_ROWS, _OPENING_VALUES, _OPENING_CURVES = 5_000, 8, 30
+_OPENING_ROWS, _OPENING_VALUES, _OPENING_CURVES = 2_000, 8, 30
 _SAMPLES_KEPT = 4
 
 
@@ -63,7 +63,7 @@ class RunCopy:
         """The start of its scores, or None if it cannot be read."""
         try:
             rows = itertools.islice(self.run.rows(), _OPENING_ROWS)
-            return Sample(rows, _OPENING_VALUES).scores[:_OPENING_CURVES]
+            return list(Sample(rows, _OPENING_VALUES).scores.values())[:_OPENING_CURVES]
         except (OSError, SkellyError):
             return None
 
@@ -92,7 +92,11 @@ def grouped(copies: list[RunCopy]) -> list[list[RunCopy]]:
     for pairs, digits in ((_near, evidence.NEAR_DIGITS), (_alike, evidence.FAR_DIGITS)):
         for first, second in pairs(copies):
             both = groups[first] + groups[second]
-            if len({copy.form for copy in both}) < len(both):
+            # An earlier release made a trial of each copy, and they may have moved since.
+            forms = [
+                x.form for x in both if not (x.is_stored and x.trial and not x.trial.note.copies)
+            ]
+            if groups[first] is groups[second] or len(set(forms)) < len(forms):
                 continue
             found = evidence.agreement(sample(first), sample(second))
             is_same = found and (found.digits >= digits or _is_inside(first, second))

@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from skelly.base.values import Value
-from skelly.importers.copies.evidence import Agreement, Sample, agreement
+from skelly.importers.copies.evidence import Agreement, Sample, agreement, is_close
 from skelly.importers.runs import SourceMedia, SourceRow, SourceRun
 
-_DESCRIPTION = ("mark", "status", "error", "started_at", "ended_at", "console", "machine_use")
+_DESCRIPTION = ("status", "error", "started_at", "ended_at", "console", "machine_use")
+_OF_OTHER_RUNS = "rows of other runs in a folder that was used again"
 
 Rows = Iterable[SourceRow | SourceMedia]
 
@@ -19,13 +20,16 @@ def merged(first: SourceRun, second: SourceRun) -> SourceRun:
     """Return a run that is known as `first` is, and keeps its names, steps and digits."""
 
     def rows() -> Rows:
-        own = Sample(first.rows())
-        found = agreement(own, Sample(second.rows()))
+        own, other = Sample(first.rows()), Sample(second.rows())
+        found = agreement(own, other)
         left_out: Counter[str] = Counter()
         if not (found and found.digits):  # They are one run by where they lie.
             found = Agreement(0, found.repeats if found else {}, lambda step: step)
-        yield from _interleaved(first.rows(), _additions(second, own, found, left_out))
+        same_run = _without_other_runs(second.rows(), own, other, found, left_out)
+        yield from _interleaved(first.rows(), _additions(same_run, own, found, left_out))
         _describe(run, first, second, own.has_times)
+        if left_out[_OF_OTHER_RUNS] and not first.own_id:
+            run.started_at = None
         run.left_out = dict(left_out + Counter(first.left_out) + Counter(second.left_out))
 
     run = dataclasses.replace(first, rows=rows, rejoin=None)
@@ -45,9 +49,36 @@ def _describe(run: SourceRun, first: SourceRun, second: SourceRun, has_times: bo
     run.provenance = second.provenance | first.provenance
 
 
-def _additions(second: SourceRun, own: Sample, found: Agreement, left_out: Counter[str]) -> Rows:
+def _without_other_runs(
+    rows: Rows, own: Sample, other: Sample, found: Agreement, left_out: Counter[str]
+) -> Rows:
+    """A run that reuses a folder overwrites the table, but adds its events to the earlier run's."""
+    shared = [name for name in other.scores if name in found.repeats]
+    if not shared:
+        yield from rows
+        return
+    name = min(shared, key=lambda name: other.curves[name].steps[0])
+    curve, own_curve = other.curves[name], own.curves[found.repeats[name]]
+    start, place = curve.steps[0], found.place(curve.steps[0])
+    own_starts = own_curve.by_step.get(place, []) if place is not None else []
+
+    def is_own(value: float) -> bool:
+        return not own_starts or any(is_close(own_curve, x, curve, value) for x in own_starts)
+
+    is_wanted = is_own(curve.values[0])
+    for row in rows:
+        if not isinstance(row, SourceMedia) and row[0] == start:
+            value = row[2].get(name)
+            is_wanted = is_own(value) if isinstance(value, int | float) else is_wanted
+        if is_wanted:
+            yield row
+        else:
+            left_out[_OF_OTHER_RUNS] += 1
+
+
+def _additions(rows: Rows, own: Sample, found: Agreement, left_out: Counter[str]) -> Rows:
     """Yield the second's rows at the first's steps, without the values that the first has."""
-    for row in second.rows():
+    for row in rows:
         if isinstance(row, SourceMedia):
             if row.name in own.names:
                 continue

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from skelly.cli.main import main
+from skelly.importers import discovery, importing
 from skelly.interop.event_files import frame, messages
 
 START = 1706702400.0
@@ -159,6 +160,24 @@ def test_other_runs_in_one_folder_stay_apart_and_take_no_config(imported, other)
     assert "args.yaml: it lies beside several runs" in done.out
 
 
+def test_a_run_that_reuses_a_folder_gets_nothing_of_the_earlier_one(imported, rows_of):
+    yolo(seed=0, count=6)
+    imported("runs")
+    yolo(seed=1, count=3)
+    done = imported("runs")
+    assert list(done.project.trials()["seed"]) == [0, 1]
+    old, new = (rows_of(done.project.trial(x)) for x in done.project.trials()["trial_id"])
+    assert list(logged(old, LOSS).values()) == pytest.approx(curve(0, 6), rel=1e-4)
+    assert list(logged(new, LOSS).values()) == pytest.approx(curve(1, 3), rel=1e-4)
+    assert "rows of other runs" in done.out
+
+
+def test_copies_without_a_score_are_known_by_what_they_measured(imported):
+    table("logs/history.csv", {"kl": curve(0)})
+    events("logs", {"kl": curve(0)})
+    assert len(imported("logs").project.trials()) == 1
+
+
 def test_repeats_of_one_seed_are_two_runs_of_two_copies_each(imported, capsys):
     yolo("a"), yolo("b")
     done = imported("runs", "--format", "json")
@@ -243,15 +262,25 @@ def test_a_copy_that_is_imported_by_itself_is_no_second_trial(imported):
     assert len(done.project.trials()) == 1 and first.id in done.out
 
 
-def test_two_trials_of_an_earlier_release_do_not_become_three(imported, monkeypatch):
+@pytest.fixture
+def doubled(imported, monkeypatch):
+    """The two trials that skelly made of one run before it joined copies."""
     yolo()
     with monkeypatch.context() as released:
-        from skelly.importers import discovery, importing
-
         released.setattr(importing, "once_each", lambda each, _: discovery.discover(each[0]))
-        before = set(imported("runs").project.trials()["trial_id"])
+        ids = set(imported("runs").project.trials()["trial_id"])
+    assert len(ids) == 2
+    return ids
+
+
+def test_doubled_trials_are_known_after_a_move(imported, doubled):
+    shutil.move("runs", "moved")
+    assert set(imported("moved").project.trials()["trial_id"]) == doubled
+
+
+def test_doubled_trials_become_one_and_not_three(imported, doubled):
     done = imported("runs")
-    assert set(done.project.trials()["trial_id"]) == before and len(before) == 2
+    assert set(done.project.trials()["trial_id"]) == doubled
     assert main([*done.err.split("skelly ")[-1].split(), "--yes"]) == 0
     done = imported("runs")
     assert only(done).params["lr0"] == 0.01 and not done.err

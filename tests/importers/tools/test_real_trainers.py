@@ -1,4 +1,4 @@
-"""Files that Lightning, Hugging Face's Trainer and Keras write during the test."""
+"""Files that Lightning, Hugging Face's Trainer, Keras and Stable-Baselines3 write during the test."""
 
 import json
 import os
@@ -58,3 +58,18 @@ def test_keras(imported, written, name):
     folder, held = written
     rows = imported(folder / name).project.metrics().drop(columns=["trial_id", "logged_at"])
     assert rows.to_dict("list") == {"iteration": [0, 1, 2], **held["keras"]}
+
+
+@pytest.mark.parametrize(
+    ("tool", "name"), [("lightning", "val_loss"), ("baselines", "train/value_loss")]
+)
+def test_two_runs_with_several_loggers_each_are_two_trials(imported, written, tool, name):
+    folder = written[0] / "twice" / tool
+    done = imported(folder)
+    assert (done.code, done.err) == (0, "")
+    tables = [pd.read_csv(x) for x in sorted(folder.rglob("*.csv"))]
+    ours = done.project.metrics().groupby("trial_id")[name]
+    assert [list(x.dropna()) for _, x in ours] == [
+        pytest.approx(list(x[name].dropna())) for x in tables
+    ]
+    assert len(tables) == 2 and tables[0][name].count() > 1

@@ -1,4 +1,4 @@
-"""Train tiny models with Lightning, the Trainer and Keras, and save what each reads back."""
+"""Train tiny models with several libraries, and save what each reads back."""
 
 import argparse
 import json
@@ -6,10 +6,12 @@ from pathlib import Path
 
 import keras
 import lightning
+import stable_baselines3
 import torch
 import transformers
 from lightning.pytorch.core.saving import load_hparams_from_yaml
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
+from stable_baselines3.common.logger import configure
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 torch.manual_seed(0)
@@ -119,5 +121,19 @@ def with_keras():
     return history
 
 
+def twice_with_lightning():
+    for _ in range(2):
+        fit([CSVLogger("twice/lightning", "csv"), TensorBoardLogger("twice/lightning", "tb")])
+
+
+def twice_with_baselines():
+    for seed in range(2):
+        model = stable_baselines3.A2C("MlpPolicy", "CartPole-v1", seed=seed, device="cpu")
+        model.set_logger(configure(f"twice/baselines/{seed}", ["csv", "json", "tensorboard"]))
+        model.learn(100, log_interval=4)
+
+
 held = {"lightning": with_lightning(), "trainer": with_trainer(), "keras": with_keras()}
+twice_with_lightning()
+twice_with_baselines()
 Path("held.json").write_text(json.dumps(held))
