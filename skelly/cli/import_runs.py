@@ -31,8 +31,8 @@ _MAX_NAMED = 3
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _KNOWN = (
     "skelly reads TensorBoard event files, MLflow's database and mlruns folders, Lightning's logs, "
-    "trainer_state.json, Ray Tune's results, track's projects, W&B's CSV exports, and histories "
-    "in CSV, TSV, JSON or JSON Lines."
+    "trainer_state.json, Ray Tune's results, Sacred's and track's folders, W&B's run folders and "
+    "CSV exports, and histories in CSV, TSV, JSON or JSON Lines."
 )
 
 
@@ -62,9 +62,13 @@ def import_runs(
 ) -> None:
     """Bring other tools' runs into a project.
 
-    SOURCE is a file, or a folder to search, from TensorBoard, MLflow, Lightning, Hugging Face's
-    Trainer, Ray Tune, track or W&B's CSV export, or any history in CSV, TSV, JSON or JSON Lines.
-    It is left untouched, and importing it again adds only what is new.
+    SOURCE is a file, or a folder to search, from W&B (a wandb/ folder or a CSV export),
+    TensorBoard, MLflow, Lightning, Hugging Face's Trainer, Ray Tune, Sacred or track, or any
+    history in CSV, TSV, JSON or JSON Lines. It is left untouched, and importing it again adds
+    only what is new.
+
+    A run that was written in several formats becomes one trial. A config beside a history, such
+    as args.yaml, gives its parameters.
 
     Exits with 1 if anything could not be read; the rest still comes in.
     """

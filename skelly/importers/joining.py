@@ -130,7 +130,10 @@ class _Joiner:
                 yield from (_already_here(copy, stored[0]) for copy in sources)
             elif sources:
                 groups += grouped(woken + sources) if woken else [sources]
-        yield from (_as_it_was(copies) for copies in settled.values())
+        for copies in settled.values():
+            assert copies[0].trial
+            yield _as_it_was(copies[0].trial, copies)
+            self._warn_of_doubles(copies[0].trial, copies)
         owners = Counter(
             folder
             for group in (*groups, *settled.values())
@@ -156,40 +159,42 @@ class _Joiner:
         return [copy for copy in stored if new != {copy.form}]
 
     def _run(self, group: list[RunCopy], owners: Counter[Path]) -> Iterator[Found]:
-        group.sort(key=self._precedence)
-        lead = group[0]
+        lead, *others = group = sorted(group, key=self._precedence)
         known = self._own_trial(lead)
-        was_joined = bool(known and known.note.copies)
-        if not (
-            group[1:] or lead.configs or was_joined or (self._is_mixed and not lead.run.rejoin)
-        ):
+        had = (known and known.note.copies) or {}
+        # Among other formats, a run alone is noted too, so as not to be compared again.
+        if not (others or lead.configs or had or (self._is_mixed and not lead.run.rejoin)):
             yield lead.tool, lead.run
             return
-        configs = []
-        for path in dict.fromkeys(path for copy in group for path in copy.configs):
-            if self._is_alone_in(config_files.folder_of(path), group, owners):
-                configs.append(path)
-            else:
-                yield Skipped(str(path), "it lies beside several runs, and may be any one's config")
         run = functools.reduce(merged, (copy.run for copy in group))
-        found = agreement(_copy_of(known).sample(), lead.sample()) if known else None
-        is_known = bool(found and found.digits)
-        if not lead.run.own_id:
-            # A later run in the folder has overwritten the config that this one was given.
-            earlier = known.dir.read().params if known and is_known and lead.configs else {}
-            run = _with_configs(run, configs, {} if configs else decode(earlier))
-        run.is_known = is_known and (
-            len(group) > 1 or bool(known and len(known.note.copies or ()) > 1)
-        )
+        is_same = bool(known and _holds(known, lead))
+        if not run.own_id:
+            configs = []
+            for path in dict.fromkeys(path for copy in group for path in copy.configs):
+                if self._is_alone_in(config_files.folder_of(path), group, owners):
+                    configs.append(path)
+                else:
+                    yield Skipped(str(path), "it lies beside several runs, and may be any one's")
+            # A later run in the folder may have overwritten the config that this one was given.
+            earlier = known.dir.read().params if known and is_same and not configs else {}
+            run = _with_configs(run, configs, decode(earlier))
+        # Its rows may then differ from its trial's in ways that would make it another run.
+        run.is_known = is_same and bool(others or len(had) > 1 or self._flags)
         run.copies = {_origin(copy): self._stamps[copy] for copy in group}
         run.stamp = _joint_stamp(run.copies)
         yield lead.tool, run
-        for copy in group[1:]:
-            if known and (double := self._own_trial(copy)):
+        if (trial := self._own_trial(lead)) and trial.note.copies == run.copies:
+            self._warn_of_doubles(trial, others)
+
+    def _warn_of_doubles(self, trial: Earlier, copies: list[RunCopy]) -> None:
+        """Point out the second trial that an earlier import made of a run. It may have notes."""
+        for copy in copies:
+            double = self._own_trial(copy)
+            if double and double.dir != trial.dir and _holds(double, _copy_of(trial)):
                 project = shlex.quote(str(double.dir.path.parents[1]))
                 warn(
-                    f"An earlier import made two trials of one run. {known.dir.id} now holds all "
-                    f"of it, so delete the other: skelly rm {project} {double.dir.id}"
+                    f"An earlier import made two trials of one run. {trial.dir.id} now has what "
+                    f"both had, so delete the other: skelly rm {project} {double.dir.id}"
                 )
 
     def _precedence(self, copy: RunCopy) -> tuple[object, ...]:
@@ -240,10 +245,14 @@ def _copy_of(trial: Earlier) -> RunCopy:
     return RunCopy(note.tool, run, trial=trial, is_stored=True)
 
 
-def _as_it_was(copies: list[RunCopy]) -> Found:
+def _holds(trial: Earlier, copy: RunCopy) -> bool:
+    found = agreement(_copy_of(trial).sample(), copy.sample())
+    return bool(found and found.digits)
+
+
+def _as_it_was(trial: Earlier, copies: list[RunCopy]) -> Found:
     """Return what the writer will find unchanged, whichever of a run's copies were asked for."""
-    assert copies[0].trial
-    stored = _copy_of(copies[0].trial)
+    stored = _copy_of(trial)
     lead = next((copy for copy in copies if _origin(copy) == str(stored.run.origin)), copies[0])
     return stored.tool, dataclasses.replace(stored.run, name=lead.run.name)
 

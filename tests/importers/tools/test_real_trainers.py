@@ -1,4 +1,4 @@
-"""Files that Lightning, Hugging Face's Trainer, Keras and Stable-Baselines3 write during the test."""
+"""Files that Lightning, the Trainer, Keras and Stable-Baselines3 write during the test."""
 
 import json
 import os
