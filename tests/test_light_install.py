@@ -112,9 +112,9 @@ def test_it_logs_sweeps_compares_reports_and_serves(light, script):
     assert report["best"]["value"] == pytest.approx(0.5**3, abs=0.01)
     assert float(Path(report["best"]["checkpoint"]).read_text()) == 1 - 0.5**3
     compared = light.run("skelly", "compare", "slower", "base", "--run", "--format", "json")
-    assert json.loads(compared)["verdict"] == "better"
+    assert json.loads(compared)["outcome"] == "better"
     light.run("skelly", "report", "proj", "--html", "report.html")
-    light.run("skelly", "export", "proj", "--output", "rows.parquet")
+    light.run("skelly", "export", "proj", "rows.parquet")
 
     serving = ["skelly", "ui", "proj", "--port", "0", "--no-open"]
     with subprocess.Popen(serving, env=light.variables, stdout=subprocess.PIPE, text=True) as ui:
