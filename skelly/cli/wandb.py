@@ -74,16 +74,16 @@ def _become(command: Sequence[str], environ: dict[str, str]) -> int:
 
 def _why_not(command: Sequence[str], error: OSError) -> str:
     name, words = command[0], shlex.join(command)
-    if name.endswith(".py"):
+    if " " in name and not os.path.exists(name):
+        fix = f"No shell reads the command, so leave out the quotes: skelly wandb -- {name}"
+    elif name.endswith(".py"):
         fix = f"Name its Python too: skelly wandb -- python {words}"
     elif os.path.isdir(name):
         fix = "It is a folder. A project is given as --project DIR."
     elif os.path.isfile(name):
         fix = f"Name what runs it, as in: skelly wandb -- sh {words}"
-    elif "=" in name.partition(" ")[0]:
+    elif "=" in name:
         fix = f"Set variables before skelly, or with env: skelly wandb -- env {words}"
-    elif " " in name:
-        fix = f"No shell reads the command, so leave out the quotes: skelly wandb -- {name}"
     else:
         fix = "Check its spelling, and that it is on $PATH."
     return f"Cannot run {name!r}: {error.strerror}. {fix}"

@@ -14,6 +14,7 @@ from typing import Any
 from skelly.base.messages import only_warning, warn
 from skelly.base.secrets import scrub
 from skelly.base.text import storable
+from skelly.base.values import is_real
 from skelly.tracking import runtime
 
 # torch's SummaryWriter writes through the first.
@@ -138,8 +139,10 @@ def _record(run: Any, prefix: str, event: Any) -> None:
         else:
             with only_warning():
                 row |= _other_value(prefix, item)
+    if any(map(is_real, row.values())):  # A row of only media stays out of the numbers.
+        row.setdefault(_STEP, event.step)
     if row:
-        run._log_at({_STEP: event.step} | row, event.step)
+        run._log_at(row, event.step)
 
 
 def _other_value(prefix: str, item: Any) -> dict[str, Any]:

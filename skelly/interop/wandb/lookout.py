@@ -43,7 +43,6 @@ def post() -> dict[str, str]:
 def dismiss(environ: MutableMapping[str, str] = os.environ) -> None:
     """Say that `init` was called. The pipe is gone after the first time, or on another machine."""
     if pipe := environ.pop(settings.WANDB_LOOKOUT, None):
-        with contextlib.suppress(OSError):
-            # Also a reader, since a write must raise no SIGPIPE if the lookout has just left.
-            with open(os.open(pipe, os.O_RDWR | os.O_NONBLOCK), "wb", buffering=0) as writer:
-                writer.write(b"\n")
+        # Also a reader, since a write must raise no SIGPIPE if the lookout has just left.
+        with contextlib.suppress(OSError), open(pipe, "r+b", buffering=0) as writer:
+            writer.write(b"\n")

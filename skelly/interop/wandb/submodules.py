@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from skelly.interop.wandb.unknown import Unknown
+from skelly.interop.wandb.unknown import Unknown, is_probe
 
 _HOME = __name__.rpartition(".")[0]
 
@@ -66,17 +66,19 @@ def _module(path: str) -> ModuleType:
 
 def member(path: str, name: str) -> Any:
     """Return `wandb.PATH.NAME`. What the stand-in lacks warns when it is used."""
-    if name.startswith("__"):
-        raise AttributeError(f"module 'wandb.{path}' has no attribute {name!r}")
-    homes = [f"{_HOME}.{_COUNTERPARTS[path]}"] if path in _COUNTERPARTS else []
-    homes += [_HOME] if path.partition(".")[0] in _DEFINING else []
-    if (submodule := find(f"{path}.{name}")) is not None:
-        return submodule
-    for home in homes:
-        names = vars(importlib.import_module(home))
-        if (known := _OTHER_NAMES.get(name, name)) in names:
-            return names[known]
-    return Unknown(f"wandb.{path}.{name}")
+    if not name.startswith("__"):
+        if (submodule := find(f"{path}.{name}")) is not None:
+            return submodule
+        homes = [f"{_HOME}.{_COUNTERPARTS[path]}"] if path in _COUNTERPARTS else []
+        homes += [_HOME] if path.partition(".")[0] in _DEFINING else []
+        for home in homes:
+            names = vars(importlib.import_module(home))
+            if (known := _OTHER_NAMES.get(name, name)) in names:
+                return names[known]
+        # `from wandb.PATH import NAME` asks first, and would take a missing name for a module.
+        if not is_probe() or sys._getframe(1).f_code.co_name == "_handle_fromlist":
+            return Unknown(f"wandb.{path}.{name}")
+    raise AttributeError(f"module 'wandb.{path}' has no attribute {name!r}")
 
 
 class _Finder:
@@ -85,7 +87,7 @@ class _Finder:
         if package != "wandb" or not rest:
             return None
         # Importing `wandb.config`, say, would put a module in the place of the config.
-        if not isinstance(vars(sys.modules[_HOME]).get(rest, sys), ModuleType):
+        if rest in vars(sys.modules[_HOME]) and rest not in _ATTRIBUTES:
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
         return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 

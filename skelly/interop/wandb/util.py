@@ -6,7 +6,7 @@ import os
 import string
 from typing import Any
 
-from skelly.interop.wandb.unknown import Unknown
+from skelly.interop.wandb.unknown import Unknown, is_probe
 
 _ALPHABET = string.ascii_lowercase + string.digits
 
@@ -17,6 +17,6 @@ def generate_id(length: int = 8) -> str:
 
 
 def __getattr__(name: str) -> Any:
-    if name.startswith("__"):
+    if name.startswith("__") or is_probe():
         raise AttributeError(name)
     return Unknown(f"wandb.util.{name}")

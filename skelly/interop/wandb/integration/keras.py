@@ -8,6 +8,7 @@ from typing import Any
 import keras
 
 from skelly.base.messages import warn
+from skelly.interop.wandb.artifact import Artifact
 from skelly.interop.wandb.errors import UsageError
 from skelly.interop.wandb.integration import open_run
 
@@ -54,8 +55,15 @@ class WandbModelCheckpoint(keras.callbacks.ModelCheckpoint):  # type: ignore[mis
         path = self._get_file_path(epoch, batch, logs or {})
         before = _written_at(path)
         super()._save_model(epoch=epoch, batch=batch, logs=logs)
-        if _written_at(path) != before:  # With `save_best_only`, most calls save nothing.
-            open_run("WandbModelCheckpoint").log_model(path)
+        if _written_at(path) == before:  # With `save_best_only`, most calls save nothing.
+            return
+        run = open_run("WandbModelCheckpoint")
+        # Only at an epoch's end do the logs hold scores of these very weights.
+        row = {**(logs or {}), "epoch": epoch} if batch is None else {}
+        metadata = {f"epoch/{name}": value for name, value in row.items()}
+        artifact = Artifact(f"run_{run.id}_model", "model", metadata=metadata)
+        (artifact.add_dir if os.path.isdir(path) else artifact.add_file)(path)
+        run.log_artifact(artifact)
 
 
 class WandbCallback(keras.callbacks.Callback):  # type: ignore[misc]
