@@ -185,9 +185,7 @@ def _lines(account: Account, project: Path, failures: int) -> list[str]:
         if not skip.is_failure:
             reasons[skip.why].append(skip.what)
     for why, whats in reasons.items():
-        lines.append(
-            f"Skipped {first_few(list(dict.fromkeys(whats)), _MAX_NAMED)}: {why.rstrip('.')}."
-        )
+        lines.append(f"Skipped {first_few(whats, _MAX_NAMED)}: {why.rstrip('.')}.")
     if left_out := [f"{what} ({count:,})" for what, count in account.left_out.items() if count]:
         lines.append(f"Left out: {', '.join(left_out)}.")
     if account.unrecognised:

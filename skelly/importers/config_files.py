@@ -8,7 +8,8 @@ from typing import Any
 
 from skelly.base.messages import warn
 from skelly.errors import BadFile
-from skelly.importers.result_files import json_object
+from skelly.importers.tables.json_table import read_documents
+from skelly.importers.text_file import TextFile
 from skelly.importers.tools.lightning.hparams import read_hparams
 
 HYDRA = Path(".hydra", "config.yaml")
@@ -46,7 +47,7 @@ def folder_of(config: Path) -> Path:
 def read_config(path: Path, left_out: dict[str, int]) -> dict[str, Any]:
     """Return a config's values. One that cannot be read is no reason to lose the history."""
     try:
-        params = json_object(path) if path.suffix == ".json" else read_hparams(path, left_out)
+        params = _read_json(path) if path.suffix == ".json" else read_hparams(path, left_out)
     except (OSError, BadFile) as error:
         warn(f"{error} Its run comes in without those parameters.")
         return {}
@@ -56,3 +57,10 @@ def read_config(path: Path, left_out: dict[str, int]) -> dict[str, Any]:
     if label and params[label] != "" and "run_name" not in params:
         return {"run_name" if name == label else name: x for name, x in params.items()}
     return params
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    match read_documents(TextFile(path)):
+        case [dict() as params]:
+            return params
+    raise BadFile.at(path, "it does not give names their values.")

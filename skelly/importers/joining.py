@@ -100,6 +100,7 @@ class _Joiner:
     def __init__(self, copies: list[RunCopy], ledger: Ledger, flags: str) -> None:
         self._copies, self._ledger, self._flags = copies, ledger, flags
         self.configs_seen = {path for copy in copies for path in copy.configs}
+        self._refused: set[Path] = set()
         self._stamps = {copy: _stamp(copy) for copy in copies}
         self._is_mixed = len({copy.form for copy in copies}) > 1
         self._by_trial: defaultdict[str, list[RunCopy]] = defaultdict(list)
@@ -173,8 +174,9 @@ class _Joiner:
             for path in dict.fromkeys(path for copy in group for path in copy.configs):
                 if self._is_alone_in(config_files.folder_of(path), group, owners):
                     configs.append(path)
-                else:
-                    yield Skipped(str(path), "it lies beside several runs, and may be any one's")
+                elif path not in self._refused:
+                    self._refused.add(path)
+                    yield Skipped(str(path), "it lies beside several runs, so none is given it")
             # A later run in the folder may have overwritten the config that this one was given.
             earlier = known.dir.read().params if known and is_same and not configs else {}
             run = _with_configs(run, configs, decode(earlier))

@@ -74,6 +74,11 @@ def readings(text: str) -> dict[str, Number]:
     }
 
 
+def unformatted(logged: Value) -> Value:
+    """Return the number that a script formatted for printing before it logged it."""
+    return readings(logged).get(".", logged) if isinstance(logged, str) else logged
+
+
 def differ(numbers: dict[str, Number]) -> bool:
     """Tell whether the decimal mark decides which of these readings is meant."""
     return len(numbers) == 2 and numbers["."] != numbers[","] and not math.isnan(numbers["."])

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from skelly.base.metric_names import contradicts_name, warn_if_contrary
-from skelly.base.values import Value
 from skelly.errors import BadFile
 from skelly.importers.copies.evidence import Sample, begin_apart
 from skelly.importers.result_files import count_files
 from skelly.importers.runs import Claim, ImportRequest, SourceRow, SourceRun, file_stamps
-from skelly.importers.tables.cells import is_whole, readings
+from skelly.importers.tables.cells import is_whole, unformatted
 from skelly.importers.tables.json_table import flatten, read_documents
 from skelly.importers.text_file import TextFile
 from skelly.importers.tools.tensorboard import event_folders as tensorboard
@@ -64,7 +63,7 @@ def claim(folder: Path, entries: list[Path], request: ImportRequest) -> Claim | 
         _check_direction(state, path)
         step = 0
         for entry in state["log_history"]:
-            values = {name: _value(x) for name, x in flatten(entry, run.left_out).items()}
+            values = {name: unformatted(x) for name, x in flatten(entry, run.left_out).items()}
             step = int(values.pop("step")) if is_whole(values.get("step")) else step
             if values:
                 yield step, None, values
@@ -121,11 +120,6 @@ def _check_direction(state: dict[str, Any], path: Path) -> None:
         for name, mode in modes.items():
             remedy = f"ignore its best_model_checkpoint, and set greater_is_better={mode == 'min'}"
             warn_if_contrary(name, str(mode), f"The Trainer of {path}", remedy)
-
-
-def _value(logged: Value) -> Value:
-    """A callback may format a number for printing, in the dict that the state keeps."""
-    return readings(logged).get(".", logged) if isinstance(logged, str) else logged
 
 
 def _count(state: dict[str, Any], name: str) -> int:

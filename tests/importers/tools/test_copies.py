@@ -214,6 +214,12 @@ def test_a_config_beside_a_history_gives_its_parameters(imported, write, history
     assert params == [{"seed": seed, "steps": [3, 6], "loss": [1, 2]} for seed in (0, 1)]
 
 
+def test_a_config_may_have_been_edited_by_hand(imported, write):
+    table("logs/history.csv", {"loss": curve(0)})
+    done = imported(write("logs", {"config.json": '\ufeff// Mine\r\n{"lr": 0.1,}'}))
+    assert only(done).params == {"lr": 0.1}
+
+
 def test_a_damaged_config_is_named_and_its_run_comes_in(imported, write):
     table("logs/history.csv", {"loss": curve(0)})
     done = imported(write("logs", {"config.json": '{"lr": '}))

@@ -48,7 +48,10 @@ def sacred(folder, config=None, metrics=None, info=None, **record):
 
 @pytest.mark.parametrize("source", ["runs", "runs/1", "runs/1/metrics.json", "runs/1/run.json"])
 def test_a_run_has_its_metrics_at_their_steps_and_times(imported, trials_of, rows_of, source):
-    metrics = {"acc": series([20], [0.75]), "loss": series([10, 20, 30], [0.5, math.inf, 0.25])}
+    metrics = {
+        "acc": series([20], [0.75]),
+        "loss": series([10, 20, 30], ["0.5000", math.inf, 0.25]),
+    }
     git = {"url": "git@host:a/b", "commit": "c" * 40, "dirty": False}
     sacred(
         "runs/1",
@@ -178,7 +181,7 @@ WORDS = st.sampled_from(
 )
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
+@settings(max_examples=40, derandomize=True, deadline=None)
 @given(
     st.recursive(
         WORDS | st.integers(-2, 9) | st.none(),

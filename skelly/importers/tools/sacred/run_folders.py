@@ -29,7 +29,7 @@ from skelly.importers.runs import (
     file_stamps,
     joined_rows,
 )
-from skelly.importers.tables.cells import is_whole
+from skelly.importers.tables.cells import is_whole, unformatted
 from skelly.importers.tools.sacred.pickled import plain, without_objects
 
 TOOL = "Sacred"
@@ -121,6 +121,16 @@ def _read(path: Path) -> dict[str, Any]:
     return json_object(path, lambda text: plain(json.loads(text)))
 
 
+def _series_in(path: Path) -> dict[str, Any]:
+    try:
+        return _read(path)
+    except BadFile as error:
+        raise BadFile(
+            f"{error} Sacred rewrites it at each heartbeat. If the run has ended and there is no "
+            "copy, delete the file to import the rest."
+        ) from None
+
+
 def _part(record: dict[str, Any], key: str, kind: type) -> Any:
     return value if isinstance(value := record.get(key), kind) else kind()
 
@@ -171,7 +181,7 @@ def _rows(
     folder: Path, result: Any, ended_at: float | None, left_out: Counter[str]
 ) -> Iterator[SourceRow | SourceMedia]:
     """Yield the metrics, then the series in `info`, then the result at the last iteration."""
-    metrics, info = _read(folder / _METRICS), _read(folder / _INFO)
+    metrics, info = _series_in(folder / _METRICS), _series_in(folder / _INFO)
     logged = [_logged(folder / _METRICS, name, x, left_out) for name, x in metrics.items()]
     finals = {} if result is None else dict(_results("result", result))
     kept = []
@@ -193,7 +203,7 @@ def _rows(
         for row in joined_rows(heapq.merge(*series, key=operator.itemgetter(0, 1))):
             last = last if isinstance(row, SourceMedia) else max(last, row[0])
             yield row
-    values: dict[str, Value] = {name: x for name, x in finals.items() if _is_value(x)}
+    values: dict[str, Value] = {name: unformatted(x) for name, x in finals.items() if _is_value(x)}
     left_out["results that are objects or long lists"] = len(finals) - len(values)
     if values:
         yield last, ended_at, values
@@ -244,6 +254,6 @@ def _points(
     # A heartbeat may save `info` between a step and its value.
     for time, step, value in zip(times, steps, values, strict=False):
         if _is_value(value):
-            yield time, int(step), name, value
+            yield time, int(step), name, unformatted(value)
         elif value is not None:
             left_out["values that are lists or objects"] += 1
