@@ -85,9 +85,11 @@ class Workplace:
 
 
 def _files_in(mirror: Path) -> Iterator[Path]:
+    """Yield links to folders too. One whose folder has gone since must not pass for a new file."""
     for folder, inner, names in os.walk(mirror):
         inner[:] = (name for name in inner if name != "__pycache__")
-        yield from (Path(folder, name) for name in names)
+        links = (name for name in inner if Path(folder, name).is_symlink())
+        yield from (Path(folder, name) for name in (*names, *links))
 
 
 def _keep(file: Path, place: Path) -> None:

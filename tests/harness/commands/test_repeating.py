@@ -104,3 +104,19 @@ def test_a_plain_run_under_the_stand_in_is_repeated_under_it(script, cli, skelly
     assert (found["outcome"], found["n"]) == ("better", 3)
     skelly_says("rerun", ids[0])
     assert [len(trial.attempts) for trial in made()] == [1] * 7
+
+
+def test_what_a_repeat_writes_is_kept_and_what_goes_meanwhile_stays_gone(script, skelly_says):
+    script("""
+        import os, shutil, skelly
+
+        with skelly.trial():
+            skelly.metric(loss=1)
+        if os.path.exists("old"):
+            shutil.rmtree(os.path.realpath("old"))
+            open("new", "w").close()
+    """)
+    skelly_says("sweep", "--", sys.executable, "-m", "train")
+    Path("old").mkdir()
+    skelly_says("rerun", "last")
+    assert Path("new").is_file() and not Path("old").is_symlink()
