@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Protocol
 
 from skelly.importers.runs import Claim, ImportRequest
-from skelly.importers.tools import history, huggingface, ray_tune, track, wandb
+from skelly.importers.tools import history, huggingface, ray_tune, track
 from skelly.importers.tools.lightning import versions as lightning
 from skelly.importers.tools.mlflow import stores as mlflow
 from skelly.importers.tools.sacred import run_folders as sacred
 from skelly.importers.tools.tensorboard import event_folders as tensorboard
+from skelly.importers.tools.wandb import exports as wandb_exports
+from skelly.importers.tools.wandb import run_folders as wandb
 
 
 class Importer(Protocol):
@@ -36,9 +38,10 @@ IMPORTERS: tuple[Importer, ...] = (
     sacred,
     mlflow,
     ray_tune,
+    wandb,
     lightning,
     huggingface,
     tensorboard,
-    wandb,
+    wandb_exports,
     history,
 )

@@ -87,7 +87,7 @@ class Ledger:
         """Take note of a trial, if an import made it."""
         with contextlib.suppress(KeyError, TypeError, UnreadableTrial):
             record = trial_dir.read()
-            stored: dict[str, Any] = {"copies": None} | (record.launch.imported or {})
+            stored: dict[str, Any] = {"copies": None, **(record.launch.imported or {})}
             note = Note(*(stored[field] for field in Note._fields))
             was_resumed = record.latest.number != note.attempt
             earlier = Earlier(trial_dir, note, seconds(record.started_at), was_resumed)

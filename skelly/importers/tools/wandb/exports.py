@@ -1,4 +1,4 @@
-"""The two CSV files that W&B exports: a chart's lines, and the table of runs."""
+"""The two CSV files that W&B's site exports: a chart's lines, and the table of runs."""
 
 from __future__ import annotations
 
@@ -10,27 +10,23 @@ from pathlib import Path
 from skelly.base.messages import warn
 from skelly.base.values import Value
 from skelly.errors import BadFile
-from skelly.folder.record import Status
 from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRow, SourceRun, file_stamps
 from skelly.importers.tables.cells import is_whole, unix_time
 from skelly.importers.tables.column_names import is_result, named, plain
 from skelly.importers.tables.survey import Columns, SourceTable, open_table, survey
 from skelly.importers.text_file import suffix_of
+from skelly.importers.tools.wandb import api_tables
+from skelly.importers.tools.wandb.remains import unless_whole
+from skelly.interop.wandb import naming
 
-TOOL = "W&B"
+TOOL = naming.TOOL
 
+_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
 _TWINS = ("__min", "__max")
 _JOINT = " - "
 
-Reader = Callable[[SourceTable, Columns, str], Iterator[SourceRun | Skipped]]
+Reader = Callable[[SourceTable, Columns, str, ImportRequest], Iterator[SourceRun | Skipped]]
 
-_STATUSES: dict[str, Status] = {
-    "failed": "failed",
-    "crashed": "dead",
-    "killed": "interrupted",
-    "preempted": "interrupted",
-    "running": "running",
-}
 _USUAL = ("state", "created", "runtime", "tags", "sweep", "notes", "user")
 # Only W&B's own are spelt so: an `id` or a `group` is the user's.
 _OPTIONAL = ("ID", "Group", "Job Type", "Updated", "End Time", "Hostname", "Commit", "GitHub")
@@ -40,15 +36,15 @@ _BLANK = "-"
 
 
 def claim(folder: Path, entries: list[Path], request: ImportRequest) -> Claim | None:
-    """Claim the CSV files whose header is one of W&B's."""
+    """Claim the tables whose header is one of W&B's, from its site or made with its API."""
     found = {}
     for path in entries:
-        if suffix_of(path) in (".csv", ".tsv") and path.is_file():
+        if suffix_of(path) in _SUFFIXES and path.is_file():
             try:
                 table = open_table(path, request)
             except BadFile:
                 continue  # The importer of histories comes next, and reports it.
-            if read := _reader_for(table.columns):
+            if table.columns and (read := _reader_for(table.columns)):
                 found[path] = _runs(table, read, request)
     return Claim((run for runs in found.values() for run in runs), found) if found else None
 
@@ -57,7 +53,11 @@ def _reader_for(names: list[str]) -> Reader | None:
     lines = [name for name in names if name.lower().endswith(_TWINS) and _JOINT in name]
     if lines or (names[0] == "Step" and names[1:] and all(_JOINT in name for name in names[1:])):
         return _chart_runs
-    return _table_runs if _is_runs_table(names) else None
+    if api_tables.has_dicts(names):
+        return api_tables.dict_runs
+    if _is_runs_table(names):
+        return _table_runs
+    return api_tables.counted_runs if api_tables.has_counters(names) else None
 
 
 def _runs(
@@ -68,12 +68,14 @@ def _runs(
         columns = survey(table, request.decimal)
         if not any(column.is_filled for column in columns.values()):
             raise BadFile.at(table.path, "it has a header but no rows. Export it again.")
-        yield from read(table, columns, stamp)
+        yield from read(table, columns, stamp, request)
     except BadFile as error:
         yield Skipped.failure(table.path, error)
 
 
-def _chart_runs(table: SourceTable, columns: Columns, stamp: str) -> Iterator[SourceRun]:
+def _chart_runs(
+    table: SourceTable, columns: Columns, stamp: str, request: ImportRequest
+) -> Iterator[SourceRun]:
     """Yield a run for each line. Its minimum and maximum only describe W&B's own thinning."""
     axis = next((name for name in columns if _JOINT not in name), table.columns[0])
     lines = [x for x in columns if _JOINT in x and x != axis and not x.lower().endswith(_TWINS)]
@@ -111,7 +113,9 @@ def _is_runs_table(names: list[str]) -> bool:
     return bool(named(names, ["name"]) and len(usual) > 2 and named(usual, ["state", "created"]))
 
 
-def _table_runs(table: SourceTable, columns: Columns, stamp: str) -> Iterator[SourceRun | Skipped]:
+def _table_runs(
+    table: SourceTable, columns: Columns, stamp: str, request: ImportRequest
+) -> Iterator[SourceRun | Skipped]:
     """Yield a run for each row, with its summary as one row of metrics."""
     found = named(columns, ("name", *_USUAL)) + [name for name in _OPTIONAL if name in columns]
     own = {plain(name): name for name in reversed(found)}  # W&B's come before any namesake.
@@ -133,7 +137,7 @@ def _table_runs(table: SourceTable, columns: Columns, stamp: str) -> Iterator[So
         }
         part = f"{about.get('name', '')} {started_at}"
         seen[part] += 1
-        yield SourceRun(
+        run = SourceRun(
             table.path,
             stamp,
             (rows if summary else []).copy,
@@ -142,10 +146,12 @@ def _table_runs(table: SourceTable, columns: Columns, stamp: str) -> Iterator[So
             name=about.get("name"),
             params=params | {f"wandb.{key}": about[key] for key in _KEPT_AS_TEXT if key in about},
             tags=[tag.strip() for tag in about.get("tags", "").split(",")],
-            status=_STATUSES.get(about.get("state", "").lower(), "completed"),
+            status=api_tables.STATUSES.get(about.get("state", "").lower(), "completed"),
             started_at=started_at,
             ended_at=ended_at,
         )
+        run.rejoin = functools.partial(unless_whole, run) if run.own_id else None
+        yield run
 
 
 def _results(table: SourceTable, columns: Columns, names: list[str]) -> dict[str, None]:

@@ -1,0 +1,302 @@
+"""What the sessions of a W&B run logged, as one trial's rows, and all else that they say of it."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from skelly.base.metric_names import split_of
+from skelly.folder.record import Status
+from skelly.importers.runs import SourceMedia, SourceRow, SourceRun
+from skelly.importers.tools.wandb.media import RunMedia, media_row
+from skelly.importers.tools.wandb.messages import seconds
+from skelly.importers.tools.wandb.session import Session
+from skelly.interop.wandb import naming
+from skelly.interop.wandb.axes import Axes, iteration_of
+
+_GOALS = {1: "minimize", 2: "maximize"}
+_STDERR = 0
+_CTRL_C = 255
+_TRACEBACK = "Traceback (most recent call last):"
+_TRACEBACK_PIECES = 500
+_PLAIN = frozenset({float, int, bool, str})
+
+# An iteration, a Unix time, and values as W&B stored them.
+_Logged = tuple[int, float | None, dict[str, Any]]
+
+
+def rows(sessions: Sequence[Session], run: SourceRun) -> Iterator[SourceRow | SourceMedia]:
+    """Yield the rows of a run's sessions, oldest first, and then fill in the rest of `run`."""
+    reading, rewinds = _Reading(), _rewinds(sessions)
+    iteration, time = -1, None
+    superseded_until = 0  # The number of the session that went back to an earlier row.
+    for number, session in enumerate(sessions):
+        ahead = [rewind for rewind in rewinds if rewind.session > number]
+        for iteration, time, values in reading.logged(session):
+            if ahead and number >= superseded_until:
+                axes = reading.axes.step_metrics_of(values).values()
+                met = (x for x in ahead if x.step_metric in axes and x.iteration <= iteration)
+                superseded_until = max((rewind.session for rewind in met), default=0)
+            if number < superseded_until:
+                reading.left_out["rows that a resumed run went back on"] += 1
+            elif _PLAIN.issuperset(map(type, values.values())):
+                yield iteration, time, values
+            else:
+                yield from stored_rows(iteration, time, values, reading.media)
+    yield from stored_rows(iteration + 1, time, reading.summary_row(), reading.media)
+    reading.describe(run)
+
+
+def stored_rows(
+    iteration: int, time: float | None, values: dict[str, Any], media: RunMedia
+) -> Iterator[SourceRow | SourceMedia]:
+    """Yield the row of numbers and text, and then one for each name's media."""
+    stored = {k: x if type(x) in _PLAIN else media.stored(k, x) for k, x in values.items()}
+    if plain := {name: value for name, value in stored.items() if type(value) in _PLAIN}:
+        yield iteration, time, plain
+    for name, value in stored.items():
+        if value is not None and name not in plain:
+            yield media_row(iteration, time, name, value)
+
+
+class _Rewind(NamedTuple):
+    """A session went back to an iteration, as a step metric or else W&B's own step counts them."""
+
+    session: int
+    step_metric: str | None
+    iteration: int
+
+
+def _rewinds(sessions: Sequence[Session]) -> list[_Rewind]:
+    """Find the sessions that went back, by the stand-in's rule.
+
+    The first curve of training that a session logs again decides. Without one a validation score
+    does, unless it is only one more evaluation of a run that had completed.
+    """
+    reading, rewinds = _Reading(), []
+    spans: dict[str, tuple[int, int]] = {}  # Each name's first and latest iteration.
+    wandering: set[str] = set()  # Their steps go back within a session, and so say nothing.
+    end = 0
+    for number, session in enumerate(sessions if len(sessions) > 1 else ()):
+        is_after = reading.logged_until <= session.started_at
+        had_completed = reading.ending.code == 0
+        # What was logged once, as training began, is no curve.
+        ends = {x: last for x, (first, last) in spans.items() if last > first or last >= end}
+        again: dict[str, tuple[int, int]] = {}
+        for end, _, values in reading.logged(session):
+            for name in values:
+                first, last = again.get(name, (end, end))
+                again[name] = first, end
+                if end < last:
+                    wandering.add(name)
+        axes = reading.axes
+        curves = [
+            x for x in again if x in ends and x not in wandering and not axes.is_step_metric(x)
+        ]
+        training = [name for name in curves if split_of(name) in (None, "train")]
+        scores = (x for x in curves if again[x][0] != again[x][1] or not had_completed)
+        gone_back = [name for name in training[:1] or scores if again[name][0] <= ends[name]]
+        for name in gone_back if is_after else ():
+            rewinds.append(_Rewind(number, axes.definition(name).step_metric, again[name][0]))
+        spans |= {x: (spans.get(x, span)[0], span[1]) for x, span in again.items()}
+    return rewinds
+
+
+class _Reading:
+    """One pass over a run's sessions.
+
+    Attributes:
+        last: The last value of each name.
+        logged_until: The time of the latest row.
+    """
+
+    def __init__(self) -> None:
+        self.axes = Axes()
+        self.last: dict[str, Any] = {}
+        self.logged_until = 0.0
+        self.left_out = Counter[str]()
+        self.media = RunMedia(self.left_out)
+        self._config: dict[str, Any] = {}
+        self._summary: dict[str, Any] = {}
+        self._runs: list[Any] = []  # Each session's last record of the run.
+        self._provenance: dict[str, Any] = {}
+        self._next_step = 0
+        self._latest = 0.0
+        self.ending = _Ending()
+
+    def logged(self, session: Session) -> Iterator[_Logged]:
+        """Yield a session's rows, and take in its other records."""
+        self.media.enter(session.folder)
+        self.ending = ending = _Ending()
+        self._runs.append(session.run)
+        about = session.folder.metadata()
+        # Offline, W&B counts from 0 again in a resumed run, unless the script gives the steps.
+        shift = self._next_step if self.logged_until <= session.started_at else 0
+        is_first, has_boards = True, False
+        for kind, record in session.records():
+            if kind == "history":
+                row = session.row(record)
+                step = row["_step"] if type(row.get("_step")) is int else record.step.number
+                shift, is_first = 0 if is_first and step else shift, False
+                yield from self._placed(row, step + shift, has_boards)
+            elif kind == "summary":
+                session.apply(record, self._summary)
+            elif kind in ("config", "run"):
+                session.apply(record.config if kind == "run" else record, self._config)
+                self._runs[-1] = record if kind == "run" else self._runs[-1]
+            elif kind == "metric":
+                self._define(record)
+            elif kind == "telemetry":
+                shift = 0 if record.features.gives_steps else shift
+            elif kind == "tensorboard":
+                has_boards = True
+            elif kind == "environment":
+                about |= {field.name: value for field, value in record.ListFields()}
+            elif kind == "artifact" and record.type == "run_table":
+                self.media.see_artifact(record)
+            elif kind == "files":
+                for file in record.files:
+                    self.media.see_file(file.path)
+            elif kind in ("artifact", "alert"):
+                self.left_out[f"{kind}s"] += 1
+            else:
+                ending.see(kind, record)
+        self._close(session, about)
+
+    def _placed(self, row: dict[str, Any], step: int, has_boards: bool) -> list[_Logged]:
+        time: Any = row.get("_timestamp")
+        if type(time) not in (int, float) or not 0 < time < 2**35:
+            time = None
+        elif time > self.logged_until:
+            self.logged_until = time
+        self._next_step = step + 1
+        values = dict(naming.flat_items(row))
+        if self.axes.reached:
+            self._drop_copies(values)
+        self.last.update(values)
+        for key in self._summary.keys() & row.keys():
+            _forget(self._summary, key, row[key])
+        if has_boards:
+            steps = (x for name, x in values.items() if name.rpartition("/")[2] == "global_step")
+            step = next((x for x in map(iteration_of, steps) if x is not None), step)
+        return [(iteration, time, part) for iteration, part in self.axes.rows(step, values)]
+
+    def _drop_copies(self, values: dict[str, Any]) -> None:
+        """W&B adds each name's step metric to a row, also where the name is a step metric."""
+        axes = self.axes
+        if len(steps := list(filter(axes.is_step_metric, values))) > 1:
+            used = {axes.definition(name).step_metric for name in values if name not in steps}
+            for name in steps:
+                added = axes.definition(name).step_metric
+                if added in steps and added not in (name, *used) and name in values:
+                    if values.get(added) == self.last.get(added):
+                        values.pop(added, None)
+
+    def _define(self, metric: Any) -> None:
+        if not metric.is_from_glob:
+            self.axes.define(
+                naming.metric_name(metric.name or metric.glob),
+                naming.metric_name(metric.step_metric) or None,
+                [field.name for field, _ in metric.summary.ListFields()],
+                _GOALS.get(metric.goal),
+                overwrite=metric.control.overwrite,
+            )
+
+    def _close(self, session: Session, about: dict[str, Any]) -> None:
+        ending = self.ending
+        self._latest = max(self._latest, session.started_at + ending.elapsed_s, ending.seen_at)
+        if session.file.is_torn:
+            self.left_out[f"unfinished records at the end of {session.path}"] = 1
+        if ending.code is None:  # Older releases record the summary only at the end.
+            added = naming.flat_items(session.folder.summary())
+            known = self.last.keys() | dict(naming.flat_items(self._summary)).keys()
+            self._summary |= {name: value for name, value in added if name not in known}
+        git = {"remote": session.run.git.remote, "commit": session.run.git.commit}
+        found = provenance_in(about | {"host": session.run.host, "git": git})
+        session.cpu_count = found.get("cpu_count", 0)
+        self._provenance = self._provenance or found
+        self.left_out["saved files"] += session.folder.count_saved()
+
+    def summary_row(self) -> dict[str, Any]:
+        """Return what the script put in the summary itself."""
+        return naming.summary_row(dict(naming.flat_items(self._summary)), self.last)
+
+    def describe(self, run: SourceRun) -> None:
+        """Fill in a run. Where sessions disagree, the later one holds."""
+
+        def latest(field: str) -> Any:
+            return next(filter(None, (getattr(each, field) for each in self._runs[::-1])), None)
+
+        tags = [tag for each in self._runs for tag in each.tags]
+        tags += [f"sweep={sweep}"] if (sweep := latest("sweep")) else []
+        numbers = (name for name, value in self.last.items() if type(value) in (int, float))
+        run.name = latest("name") or latest("id")
+        run.tags = naming.tags_of(latest("project"), latest("group"), latest("job_type"), tags)
+        run.notes = [each.notes for each in self._runs if each.notes]
+        run.params = {k: x for k, x in self._config.items() if k != "_wandb"} | run.params
+        run.monitors = self.axes.monitors(numbers)
+        run.status, run.error = self.ending.outcome()
+        run.ended_at = max(self._latest, self.logged_until)
+        run.provenance = self._provenance
+        run.left_out |= +self.left_out
+
+
+def _forget(summary: dict[str, Any], key: str, logged: Any) -> None:
+    """A logged value takes the place of what the summary had under its name."""
+    if type(logged) is type(inner := summary[key]) is dict and "_type" not in logged | inner:
+        for part in inner.keys() & logged.keys():
+            _forget(inner, part, logged[part])
+    else:
+        del summary[key]
+
+
+class _Ending:
+    """How a session ended, and when it was last heard from."""
+
+    def __init__(self) -> None:
+        self.code: int | None = None
+        self.elapsed_s = self.seen_at = 0.0
+        self._is_preempted = False
+        self._errors = deque[bytes](maxlen=_TRACEBACK_PIECES)
+
+    def see(self, kind: str, record: Any) -> None:
+        if kind == "exit":
+            self.code, self.elapsed_s = record.code, record.elapsed_ms / 1000
+        elif kind == "preempting":
+            self._is_preempted = True
+        elif kind != "output_logger":
+            self.seen_at = max(self.seen_at, seconds(record.time))
+            if kind != "stats" and record.stream == _STDERR and record.line:
+                self._errors.append(record.line)
+
+    def outcome(self) -> tuple[Status, str | None]:
+        """With no record of its exit it is running, until readers find it silent for too long."""
+        if self.code == 0:
+            return "completed", None
+        if self._is_preempted or self.code == _CTRL_C:
+            return "interrupted", None
+        if self.code is None:
+            return "running", None
+        _, heading, rest = b"".join(self._errors).decode(errors="replace").rpartition(_TRACEBACK)
+        return "failed", heading + rest if heading else f"It exited with code {self.code}."
+
+
+def provenance_in(about: dict[str, Any]) -> dict[str, Any]:
+    """Return a trial's provenance from W&B's metadata, which has these keys in all its forms."""
+
+    def text(holder: Any, key: str) -> str | None:
+        value = holder.get(key) if isinstance(holder, dict) else None
+        return value if isinstance(value, str) and value else None
+
+    found: dict[str, Any] = {"host": text(about, "host"), "platform": text(about, "os")}
+    found["python"] = (text(about, "python") or "").rpartition(" ")[2]
+    if type(count := about.get("cpu_count_logical")) is int:
+        found["cpu_count"] = count
+    if (program := text(about, "program")) and isinstance(args := about.get("args", []), Sequence):
+        script = program.split(" ", 1) if program.startswith("-m ") else [program]
+        found["command"] = [text(about, "executable") or "python", *script, *map(str, args)]
+    if commit := text(about.get("git"), "commit"):
+        remote = text(about["git"], "remote")
+        found["git"] = {"commit": commit, "branch": None, "remote": remote, "dirty": None}
+    return {key: value for key, value in found.items() if value}
