@@ -13,10 +13,9 @@ from skelly.base.values import INT64
 from skelly.folder.journal import (
     Journal,
     Row,
-    media_in,
+    has_reached,
     parse_line,
     rows_after,
-    rows_backwards,
     training_rows_backwards,
 )
 from skelly.folder.record import Attempt, Kept, Record
@@ -72,7 +71,7 @@ class RowHistory(NamedTuple):
         journals = [
             journal
             for journal in trial.journals()
-            if not (journal.writer and journal.is_held) or _holds_a_row(trial, journal, attempts)
+            if not (journal.writer and journal.is_held) or _holds_a_row(trial, journal)
         ]
         wrote = {journal.attempt for journal in journals if not journal.is_reopened}
         active = [a for a in attempts if a.kept is not None or a.number in wrote]
@@ -172,23 +171,10 @@ def _cached_last_rows(path: Path, lines: int | None, count: int, version: object
     return list(itertools.islice(training_rows_backwards(path, lines), count))
 
 
-def _holds_a_row(trial: TrialDir, journal: Journal, attempts: tuple[Attempt, ...]) -> bool:
+def _holds_a_row(trial: TrialDir, journal: Journal) -> bool:
     """Say whether a file of one line has a row, which has not reached its journal since."""
-    holder, over = journal.holder, (a for a in attempts if a.status not in ("running", "dead"))
-    if any(holder == Journal(attempt.number) for attempt in over):
-        return False  # It is left from a copy that was made while the trial ran.
-    try:
-        held = parse_line(trial.journal(journal).read_bytes())
-        if held is None or holder is None or not trial.journal(holder).exists():
-            return held is not None
-        names = {*held["values"], *media_in(held)}
-        rows = rows_backwards(trial.journal(holder), None)
-        return not any(
-            row["iteration"] == held["iteration"] and names <= {*row["values"], *media_in(row)}
-            for row in itertools.takewhile(lambda row: row["logged_at"] >= held["logged_at"], rows)
-        )
-    except FileNotFoundError:  # Its writer has just finished.
-        return False
+    held, holder = parse_line(trial.journal(journal).read_bytes()), journal.holder
+    return held is not None and not (holder and has_reached(held, trial.journal(holder)))
 
 
 def _kept(attempt: Attempt) -> Kept:

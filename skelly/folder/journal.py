@@ -242,6 +242,16 @@ def rows_after(path: Path, lines: int) -> Iterator[Row | None]:
         yield from map(parse_line, file)
 
 
+def has_reached(held: Row, path: Path) -> bool:
+    """Say whether a row that was held has been appended to a journal, as it was or with more."""
+    names = {*held["values"], *media_in(held)}
+    rows = rows_backwards(path, None) if path.exists() else ()
+    return any(
+        row["iteration"] == held["iteration"] and names <= {*row["values"], *media_in(row)}
+        for row in itertools.takewhile(lambda row: row["logged_at"] >= held["logged_at"], rows)
+    )
+
+
 def training_rows_backwards(path: Path, lines: int | None) -> Iterator[Row]:
     """As `rows_backwards`, without the rows of only media, which may be counted another way."""
     return itertools.filterfalse(is_only_media, rows_backwards(path, lines))

@@ -20,8 +20,6 @@ from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import ranks, runtime
 from skelly.tracking.provenance import modules
 
-# The parameter in which the stand-in for W&B records the rank of a run, if that is not 0.
-
 _POLL_S = 0.02
 _RANK_0_START_S = 5.0
 _SEVERAL = (

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from skelly.base import files
 from skelly.base.messages import warn
 from skelly.base.values import Value
-from skelly.folder.journal import Journal, encode_row
+from skelly.folder.journal import Journal, Row, encode_row, has_reached
 
 if TYPE_CHECKING:
     from skelly.tracking.media.writer import Items
@@ -77,12 +77,11 @@ class LineFile:
             with contextlib.suppress(OSError):
                 os.close(descriptor)
 
-    def remove(self) -> None:
-        """Delete the file."""
-        self.close()
+    def empty(self) -> None:
+        """Leave nothing in the file. It is not deleted, since a reader may have listed it."""
         self._length = 0
         with contextlib.suppress(OSError):
-            self._path.unlink()
+            os.truncate(self._path, 0)
 
 
 class HeldRows:
@@ -94,6 +93,7 @@ class HeldRows:
     """
 
     def __init__(self, path: Path) -> None:
+        self._path, self._is_releasing = path, False
         self._folder, self._journal = path.parent, Journal.from_name(path.name) or Journal(1)
         self._files: list[LineFile] = []
         self._in_use = 0
@@ -104,7 +104,8 @@ class HeldRows:
     def replace(self, rows: list[Held]) -> None:
         """Hold these in place of the last ones."""
         # Later than any row so far, or a reader might take one of those for their final form.
-        self.rows, self.logged_at = rows, max(time.time(), self.logged_at) + _TICK_S
+        now = max(time.time(), self.logged_at) + _TICK_S
+        self.rows, self.logged_at, self._is_releasing = rows, now, False
         for number, (iteration, values, items) in enumerate(rows):
             if number == len(self._files):
                 self._files.append(LineFile(self._folder / self._journal.held(number).name))
@@ -113,6 +114,17 @@ class HeldRows:
         for spare in self._files[len(rows) : self._in_use]:
             spare.write(b"")
         self._in_use = len(rows)
+
+    def to_release(self) -> list[Held]:
+        """Return the rows to append. If a signal cut the last try short, the journal tells which."""
+        was_cut_short, self._is_releasing = self._is_releasing, True
+        return (
+            [row for row in self.rows if not self._has_reached(row)] if was_cut_short else self.rows
+        )
+
+    def _has_reached(self, held: Held) -> bool:
+        row = Row(iteration=held.iteration, logged_at=self.logged_at, values=held.values)
+        return has_reached({**row, "media": held.items}, self._path)
 
     def summarise(self, row: Held) -> None:
         """Replace the summary. Its iteration is marked as one that the script did not give."""
@@ -127,11 +139,15 @@ class HeldRows:
         for file in (*self._files, self._summary):
             file.sync()
 
-    def close(self, *, remove: bool) -> None:
-        """Let go of the files, and optionally delete those of the open rows."""
-        self._summary.close()
+    def empty(self) -> None:
+        """Clear the files of the open rows, once those are all in the journal."""
         for file in self._files:
-            file.remove() if remove else file.close()
+            file.empty()
+
+    def close(self) -> None:
+        """Let go of the files without writing."""
+        for file in (*self._files, self._summary):
+            file.close()
         self.rows, self._in_use = [], 0
 
 

@@ -109,6 +109,7 @@ class RowWriter:
         self._retry_at = 0.0
         self._unsynced = False
         self._held: HeldRows | None = None
+        self._held_riders: dict[Hashable, Rider] = {}
 
     def log(self, values: Mapping[str, Any] | None, iteration: Any, named: dict[str, Any]) -> None:
         """Write one row, or raise and write nothing."""
@@ -167,13 +168,17 @@ class RowWriter:
         with self._lock:
             if self._closed:
                 raise self._finished()
-            held = self.held
-            for iteration, values, items in held.rows if release else ():
-                held.rows = []  # A signal may end the trial here.
+            held, later_riders = self.held, self._riders
+            self._riders = self._held_riders  # Those that came before a row's last call are its.
+            for iteration, values, items in held.to_release() if release else ():
                 self._put(iteration, values, {}, items, False, held.logged_at)
                 if values:
                     self.next_iteration = iteration + 1
             held.replace(rows)
+            waiting = self._riders | later_riders
+            self._riders, self._held_riders = ({}, waiting) if rows else (waiting, {})
+            if self._riders:
+                self._checked_names.clear()
         if self._unannounced:
             self._announce()
 
@@ -425,7 +430,7 @@ class RowWriter:
             self._riders.clear()
             self.sync()
             if self._held is not None:
-                self._held.close(remove=True)
+                self._held.empty()
             self.abandon()
         self._announce()
 
@@ -433,7 +438,7 @@ class RowWriter:
         """Let go of the file without writing, as a forked child must."""
         descriptor, self._descriptor, self._closed = self._descriptor, None, True
         if self._held is not None:
-            self._held.close(remove=False)
+            self._held.close()
         if descriptor is not None:
             with contextlib.suppress(OSError):
                 os.close(descriptor)

@@ -6,6 +6,7 @@ import os
 import pickle
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from types import TracebackType
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from skelly.base.text import brief
 from skelly.base.values import iteration_number
 from skelly.errors import SkellyError
 from skelly.folder import notes
+from skelly.folder.journal import Journal
 from skelly.folder.labels import label, relabel
 from skelly.folder.trial_dir import TrialDir
 from skelly.interop.wandb import naming
@@ -28,7 +30,7 @@ from skelly.interop.wandb.recording.resuming import EarlierRows
 from skelly.interop.wandb.recording.summaries import Summary
 from skelly.interop.wandb.run_settings import Settings
 from skelly.interop.wandb.unknown import Unknown, is_probe, needing_servers
-from skelly.tracking import ranks
+from skelly.tracking import ranks, runtime
 
 _FROM_A_TRIAL = "Load the file from its trial: skelly.Project('proj').best().checkpoint, for one."
 _CTRL_C = 255  # The exit code by which W&B's users say so.
@@ -67,13 +69,15 @@ class Run(RunCalls):
         self.id, self.start_time, self.disabled = opened.id, time.time(), opened.recorder is None
         self.project, self.entity = settings.project or "uncategorized", settings.entity or ""
         self.group, self.job_type = settings.run_group or "", settings.run_job_type or ""
-        self._name, self._notes = settings.run_name, None
+        self._name: str | None = settings.run_name
+        self._notes: str | None = None
         self._tags = tuple(naming.tags_of(tags=settings.run_tags))
         self._recorder, self._link, self._prefix = opened.recorder, opened.link, opened.prefix
         self._on_end, self._pid, self._is_finished = on_end, os.getpid(), False
         self._started_in = self._pid
-        self._attach_id = opened.recorder and str(opened.recorder.trial)
-        self._axes, self._history = Axes(), None
+        self._attach_id = str(opened.recorder.trial) if opened.recorder else None
+        self._axes = Axes()
+        self._history: History | None = None
         self.resumed = opened.has_earlier_rows and settings.resume not in (None, "never")
         restored = self._begin(opened) if opened.recorder else {}
         may_change = bool(settings.allow_val_change)
@@ -95,8 +99,11 @@ class Run(RunCalls):
             earlier = EarlierRows(recorder, self._axes)
             self._axes.reached |= earlier.reached
         self._history = History(recorder, self._axes, opened.prefix, earlier)
-        if not self.resumed:  # It may have joined a trial that has restored a checkpoint.
-            self._history.step = 0 if earlier else recorder.rows.next_iteration
+        if earlier is None:
+            has_past = recorder.journal != Journal(1) or record.fork is not None
+            self._history.counts_on = has_past and not opened.prefix
+        elif not self.resumed:  # A sweep has started the script again.
+            self._history.step = 0
         elif self._link is not None:
             self._tags = tuple(naming.own_tags(record.tags))
         self._name = self._name or record.name
@@ -110,7 +117,7 @@ class Run(RunCalls):
         if self._link is not None and ranks.parent_process() is not None:
             from multiprocessing.util import Finalize
 
-            Finalize(None, lambda: self._end(sys.exc_info()[1]), exitpriority=0)
+            Finalize(None, lambda: self._end(_end_of_child()), exitpriority=0)
 
     @property
     def _is_of_this_process(self) -> bool:
@@ -303,7 +310,7 @@ class Run(RunCalls):
         self,
         kind: type[BaseException] | None,
         error: BaseException | None,
-        traceback: TracebackType | None,
+        frames: TracebackType | None,
     ) -> None:
         self._end(error or SystemExit(0))
 
@@ -324,8 +331,7 @@ class Run(RunCalls):
         if self._is_finished:
             return
         if (history := self._history) is not None and self._pid == os.getpid():
-            history.step += history.is_open
-            history.end_row()
+            history.finish()
             self._summary._finish()
             if not history.recorder.journal.writer:
                 self._store(ended=[history.recorder.journal.attempt, history.step])
@@ -382,8 +388,17 @@ def attached(
         if place is not None:
             warn(f"The W&B run {run_id} has no trial at {place}, so what it logs is not recorded.")
     elif run._history is not None and step is not None:
-        run._history.step = step
+        run._history.step, run._history.counts_on = step, False
     return run
+
+
+def _end_of_child() -> BaseException:
+    """Return what a child of `multiprocessing` ends by. Newer Pythons leave only its exit code."""
+    frames = {frame.f_code.co_name: frame for frame, _ in traceback.walk_stack(sys._getframe())}
+    if "_bootstrap" in frames:
+        return sys.exc_info()[1] or SystemExit(0)
+    launcher = frames.get("_launch") or frames.get("main")
+    return SystemExit(launcher.f_locals.get("code") if launcher else runtime.exit_status)
 
 
 def _can_pickle(value: object) -> bool:

@@ -158,11 +158,12 @@ def starting_entries(
 
 def _read(path: Path) -> dict[str, Any]:
     """In W&B's own files each entry is a section, with its `value` and maybe a `desc`."""
-    import yaml
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
-        loaded = yaml.safe_load(path.read_bytes()) or {}
-    except (OSError, yaml.YAMLError) as error:
+        loaded = YAML(typ="safe", pure=True).load(path.read_bytes()) or {}
+    except (OSError, YAMLError) as error:
         raise BadFile.at(path, f"it cannot be read as a config: {error}") from None
     if not isinstance(loaded, dict):
         raise BadFile.at(path, "a config must have lines such as `lr: 0.1`.")
@@ -209,7 +210,7 @@ def restored_from(record: Record) -> dict[str, Any]:
         if name == naming.RANK_PARAM or secrets.has_mask(value):
             continue
         top = next((key for key in dotted if _lies_under(name, [key])), name.partition(".")[0])
-        *sections, last = top, *name[len(top) :].split(".")[1:]
+        *sections, last = [str(top), *name[len(top) :].split(".")[1:]]
         place: Any = config
         for section in sections:
             place = place.setdefault(section, {}) if isinstance(place, dict) else None

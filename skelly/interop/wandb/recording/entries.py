@@ -64,7 +64,7 @@ def stored(row: dict[str, Any], rows: RowWriter) -> dict[str, Any]:
     """Write the files of a row's media, and return the row with their items in their place."""
     if list not in map(type, row.values()):
         return row
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in row.items():
         try:
             found |= rows.stored({name: value}) if type(value) is list else {name: value}

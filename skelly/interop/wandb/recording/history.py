@@ -11,10 +11,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from skelly.base.messages import only_warning, warn
-from skelly.base.metric_names import split_of
+from skelly.base.metric_names import Mode, split_of
 from skelly.base.values import metric_value
 from skelly.errors import SkellyError
 from skelly.folder.checkpoints.records import read_records
+from skelly.folder.journal import rows_after
 from skelly.interop.wandb.axes import Axes, iteration_of
 from skelly.interop.wandb.recording.entries import as_held, entries, stored
 from skelly.interop.wandb.recording.resuming import EarlierRows
@@ -35,6 +36,8 @@ class History:
 
     Attributes:
         step: W&B's step: that of the row which is open, or else of the next.
+        counts_on: Whether its first call takes the step from the trial, which may have restored a
+            checkpoint by then.
         on_names: Hears of a call's names, unless it has heard of these since `forget_shapes`.
     """
 
@@ -43,24 +46,29 @@ class History:
     ) -> None:
         self.recorder, self.axes, self.prefix, self._earlier = recorder, axes, prefix, earlier
         self.step = self._first_step = earlier.step if earlier else 0
+        self.counts_on = False
         self.on_names: Callable[[Collection[str]], None] = lambda names: None
         # Re-entrant, because a signal handler may log while the main thread is logging.
         self.lock = threading.RLock()
         self._open: dict[str, Any] = {}
         self._shapes: dict[tuple[Any, ...], _Shape | None] = {}
-        self._names: set[str] = set()
+        self._steps_since_resume: set[str] = set()
+        self._numeric: dict[str, None] = {}
         self._scores: list[str] = []
+        self._monitors: dict[str, Mode] = {}
         self._own_monitors: set[str] = set()
 
     def log(self, data: Mapping[Any, Any], step: int | None, commit: bool | None) -> None:
         """Add values to the row of a step, and end the row unless it is to stay open."""
         with self.lock:
+            if self.counts_on:
+                self.counts_on, self.step = False, self._trials_step() if step is None else step
             ends = step is None if commit is None else commit
             if step is not None and step < self.step and not self._rewinds(data, step):
                 self._log_late(data, step)
             elif step is not None and step > self.step:
                 if ends:
-                    self.end_row()
+                    self._end_row()
                     self.step = step
                     self._log_whole(data)
                 else:
@@ -70,7 +78,7 @@ class History:
             else:
                 self._add(data, self.step)
                 if ends:
-                    self.end_row()
+                    self._end_row()
                     self.step += 1
 
     def log_at(self, data: Mapping[Any, Any], iteration: int) -> None:
@@ -82,8 +90,14 @@ class History:
                     self._earlier.hear(row, iteration, None)
                 self._write(iteration, row)
 
-    def end_row(self) -> None:
-        """Move the open row, if there is one, into the journal."""
+    def finish(self) -> None:
+        """End the open row, and move on from its step."""
+        with self.lock:
+            was_open = self.is_open
+            self._end_row()
+            self.step += was_open
+
+    def _end_row(self) -> None:
         if self._open:
             self._close()
             self.recorder.rows.release()
@@ -96,13 +110,18 @@ class History:
     def redefine(self) -> None:
         """Hear that `define_metric` was called, which holds for the open row too."""
         self.forget_shapes()
-        self._names.clear()
+        self._monitor(self._numeric)
         if self._open:
             self._add({}, self.step)
 
     def forget_shapes(self) -> None:
         """Look at every name of the next calls again."""
         self._shapes.clear()
+
+    def _trials_step(self) -> int:
+        rows = self.recorder.rows
+        first = next(rows_after(rows.path, 0), None) if rows.path.exists() else None
+        return first["iteration"] if first else rows.next_iteration
 
     def _log_whole(self, data: Mapping[Any, Any]) -> None:
         """Write a row that is finished by the call that begins it, as most are."""
@@ -128,19 +147,18 @@ class History:
 
     def _add(self, data: Mapping[Any, Any], step: int) -> None:
         """Hold the row of a step with these values in it, after ending that of an earlier one."""
-        rows, is_new = self.recorder.rows, step != self.step
-        if is_new and self._open:
+        rows = self.recorder.rows
+        # With none held, a save has taken the values so far.
+        if self._open and (step != self.step or not rows.held.rows):
             self._close()
-        elif not rows.held.rows:  # A save has taken the values so far. Their step still holds.
-            self.axes.note_steps(self._open)
-            self._open = {}
-        self.step, keys = step, tuple(data)
-        is_familiar = keys in self._shapes
+        self.step, is_familiar = step, tuple(data) in self._shapes
         row = stored(entries(data) if is_familiar else self._entries(data), rows)
-        self._open |= row
-        self._rewind(self._open, step, is_final=False)
-        placed = self.axes.placed(step, self._open)
-        rows.hold([as_held(at, self._prefixed(each)) for at, each in placed], release=is_new)
+        merged = self._open | row
+        self._rewind(merged, step, is_final=False)
+        placed = self.axes.placed(step, merged)
+        held = [as_held(iteration, self._prefixed(values)) for iteration, values in placed]
+        rows.hold(held, release=not self._open)
+        self._open = merged
         if not is_familiar:
             self._remember(data, row)
         self.recorder.stop_if_pruned()
@@ -153,7 +171,7 @@ class History:
             self._check_steps(row)
 
     def _log_late(self, data: Mapping[Any, Any], step: int) -> None:
-        if step >= self._first_step:
+        if step >= self._first_step or self.step > self._first_step:
             warn(
                 f"wandb.log was given step {step} after step {self.step}. W&B would drop such "
                 "values, and skelly keeps them at the step that they name.",
@@ -197,7 +215,7 @@ class History:
             return False
         if not self._rewind(entries(data), step, is_final=True):
             return False
-        self.end_row()
+        self._end_row()
         self.step = self._first_step = step
         return True
 
@@ -205,11 +223,11 @@ class History:
         if self._earlier is None or not self._earlier.awaits(row):
             return False
         numbering, has_rewound = self.axes.step_metrics_of(row), False
+        self._steps_since_resume.update(filter(self.axes.is_step_metric, row))
+        # A step metric that is not in the row may come yet, or be left from before the resume.
+        known = {None, *(self._steps_since_resume if is_final else row)}
         for iteration, values in self.axes.placed(step, row):
-            # A step metric that is not in the row may come yet, or be left from before the resume.
-            sure = [n for n in values if numbering[n] is None or numbering[n] in row]
-            if is_final and self.axes.reached != self._earlier.reached:
-                sure = list(values)
+            sure = [name for name in values if numbering[name] in known]
             has_rewound |= self._earlier.hear(sure, iteration, self.axes)
         return has_rewound
 
@@ -231,16 +249,21 @@ class History:
 
     def _note(self, row: Mapping[str, Any]) -> None:
         self.on_names(row)
-        if new := [name for name in row if name not in self._names]:
-            self._names.update(new)
-            if self.axes.definitions and not self.prefix:
-                self._monitor(name for name in new if type(row[name]) not in (str, list))
+        new = [n for n in row if n not in self._numeric and type(row[n]) not in (str, list)]
+        if new:
+            self._numeric |= dict.fromkeys(new)
+            self._monitor(new)
 
     def _monitor(self, names: Iterable[str]) -> None:
         """Record which way the metrics are better. What a checkpoint monitors stays first."""
+        if self.prefix or not any(
+            said.summaries or said.goal for said in self.axes.definitions.values()
+        ):
+            return
         told = [n for n in names if self.axes.direction(n) or split_of(n) == "validation"]
         self._scores = list(dict.fromkeys([*self._scores, *told]))
-        if told and (monitors := self.axes.monitors(self._scores)):
+        if told and (monitors := self.axes.monitors(self._scores)) != self._monitors:
+            self._monitors = monitors
             with only_warning(), self.recorder.trial.updating() as record:
                 own = set() if read_records(self.recorder.trial) else self._own_monitors
                 kept = {name: mode for name, mode in record.monitors.items() if name not in own}

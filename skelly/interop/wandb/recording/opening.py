@@ -135,7 +135,7 @@ def _joined(settings: Settings, run_id: str) -> Opened | None:
         is_resumed &= attempt > 1 and found.journal == Journal(attempt)
         if is_resumed and record.latest.kept is None and not found.rows.next_iteration:
             keep_everything(found.trial, RowHistory.of(found.trial))
-            return Opened(found, settings.run_id or held_id, has_earlier_rows=True)
+            return Opened(found, settings.run_id or str(held_id), has_earlier_rows=True)
         return Opened(found, settings.run_id or held_id or run_id)
     return None
 
