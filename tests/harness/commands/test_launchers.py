@@ -48,7 +48,7 @@ FOR_WANDB = """
 import os, sys, time, wandb
 
 loss = float(sys.argv[1])
-wandb.init(project="demo", resume="must")
+wandb.init(project="demo", resume="must" if loss == 3 else None)
 wandb.config.update({"optim": {"lr": loss}})
 try:
     for step in range(10):

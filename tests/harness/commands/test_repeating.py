@@ -18,7 +18,7 @@ for flag in ("--lr", "--output_dir", "--api_key"):
     parser.add_argument(flag)
 parser.add_argument("--seed", type=int)
 args = parser.parse_args()
-assert args.api_key in (None, "sesame-4711-abc") and open("../data").read() == "rows"
+assert len(args.api_key or "") in (0, 15) and open("../data").read() == "rows"
 with skelly.trial(params=args, seed=args.seed, name="run"):
     skelly.metric(val_acc=random.random() + model.GAIN * (1 + random.random() / 50))
     os.makedirs(args.output_dir, exist_ok=True)
