@@ -32,7 +32,8 @@ class _Inert(dict[Any, Any]):
     def __call__(self, *args: Any, **kwargs: Any) -> _Inert:
         return _Inert()
 
-    __setstate__ = append = extend = __init__
+    __setstate__ = add = append = extend = __init__
+    __hash__ = object.__hash__  # type: ignore[assignment]
 
 
 class _PlainValues(pickle.Unpickler):

@@ -11,11 +11,13 @@ import filecmp
 import itertools
 import json
 import math
+import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from skelly.base.messages import warn
 from skelly.base.metric_names import (
     Mode,
     guess_mode,
@@ -34,6 +36,7 @@ from skelly.tracking.checkpoints.adopting import Adopter
 from skelly.tracking.recorder import Recorder
 
 _LIGHTNING_STEP, _TRANSFORMERS_STEP = "trainer/global_step", "train/global_step"
+_SAVES_OF_ROOM = 3  # For the library's next save, the copy of that, and all else.
 _WEIGHTS = (".safetensors", ".bin")
 
 
@@ -91,6 +94,7 @@ class ModelKeeper:
         self._adopter = Adopter(recorder.trial, recorder.journal, recorder.rows)
         self._waiting: list[tuple[CheckpointRecord, _Claim, _Found]] = []
         self._last_row: Row | None = None
+        self._own: dict[str, None] = {}  # The checkpoints' paths, oldest first.
 
     def keep(self, contents: Path, metadata: Mapping[str, Any], config: Any, made_at: float) -> str:
         """Move a file or folder in as a checkpoint, and return its path in the trial.
@@ -111,8 +115,25 @@ class ModelKeeper:
             record = self._tie(self._adopter.take(contents, found[0].row["iteration"], None), found)
         if claim.may_wait:
             self._waiting.append((record, claim, found))
+        self._leave_room(record)
         logged_at.append(time.time())
         return record.path
+
+    def _leave_room(self, newest: CheckpointRecord) -> None:
+        """W&B would have uploaded the old versions. Here they must not fill the disk."""
+        trial = self.recorder.trial
+        self._own[newest.path] = None
+        for path in [path for path in self._own if path != newest.path]:
+            if shutil.disk_usage(trial.path).free >= _SAVES_OF_ROOM * newest.size:
+                return
+            old = {each.name for each in records.current_records(trial) if each.path == path}
+            is_waiting = any(record.path == path for record, *_ in self._waiting)
+            if not is_waiting and not self._adopter.drop(old):
+                del self._own[path]
+                warn(
+                    f"The disk of {trial.path} is nearly full, so this run's oldest models are "
+                    "deleted as new ones come. The best and the latest stay."
+                )
 
     def look_again(self) -> _Rows:
         """Let the rows that came straight after the latest checkpoints decide; return all rows."""
