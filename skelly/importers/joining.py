@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from skelly.base.messages import warn
-from skelly.base.text import storable
+from skelly.base.text import counted, storable
 from skelly.base.values import decode
 from skelly.folder.journal import rows_after
+from skelly.folder.trial_dir import TrialDir
 from skelly.importers import config_files
 from skelly.importers.copies.evidence import agreement
 from skelly.importers.copies.matching import RunCopy, grouped
@@ -61,6 +62,12 @@ def once_each(requests: Sequence[ImportRequest], ledger: Ledger) -> Iterator[Fou
             whole.append(copy)
     joiner = _Joiner(whole, ledger, requests[0].flags)
     yield from joiner.runs()
+    if doubles := joiner.doubles:
+        words = ["skelly", "rm", str(doubles[0].path.parents[1]), *(trial.id for trial in doubles)]
+        warn(
+            f"An earlier import made a second trial of {counted(len(doubles), 'run')}. The first "
+            f"now has what both had, so delete the second: {shlex.join(words)}"
+        )
     yield from (path for path in unknown if path.resolve() not in joiner.configs_seen)
 
 
@@ -95,11 +102,13 @@ class _Joiner:
 
     Attributes:
         configs_seen: The config files that were given to a run, or reported.
+        doubles: Trials that repeat another. They are the user's to delete, as they may have notes.
     """
 
     def __init__(self, copies: list[RunCopy], ledger: Ledger, flags: str) -> None:
         self._copies, self._ledger, self._flags = copies, ledger, flags
         self.configs_seen = {path for copy in copies for path in copy.configs}
+        self.doubles: list[TrialDir] = []
         self._refused: set[Path] = set()
         self._stamps = {copy: _stamp(copy) for copy in copies}
         self._is_mixed = len({copy.form for copy in copies}) > 1
@@ -134,7 +143,7 @@ class _Joiner:
         for copies in settled.values():
             assert copies[0].trial
             yield _as_it_was(copies[0].trial, copies)
-            self._warn_of_doubles(copies[0].trial, copies)
+            self._note_doubles(copies[0].trial, copies)
         owners = Counter(
             folder
             for group in (*groups, *settled.values())
@@ -168,13 +177,14 @@ class _Joiner:
             yield lead.tool, lead.run
             return
         run = functools.reduce(merged, (copy.run for copy in group))
+        run.name = next((x.run.name for x in others if _is_folder_of(x, lead)), run.name)
         is_same = bool(known and _holds(known, lead))
         if not run.own_id:
             configs = []
             for path in dict.fromkeys(path for copy in group for path in copy.configs):
                 if self._is_alone_in(config_files.folder_of(path), group, owners):
                     configs.append(path)
-                elif path not in self._refused:
+                elif path not in self._refused and lead.opening is not None:
                     self._refused.add(path)
                     yield Skipped(str(path), "it lies beside several runs, so none is given it")
             # A later run in the folder may have overwritten the config that this one was given.
@@ -186,18 +196,14 @@ class _Joiner:
         run.stamp = _joint_stamp(run.copies)
         yield lead.tool, run
         if (trial := self._own_trial(lead)) and trial.note.copies == run.copies:
-            self._warn_of_doubles(trial, others)
+            self._note_doubles(trial, others)
 
-    def _warn_of_doubles(self, trial: Earlier, copies: list[RunCopy]) -> None:
-        """Point out the second trial that an earlier import made of a run. It may have notes."""
+    def _note_doubles(self, trial: Earlier, copies: list[RunCopy]) -> None:
+        """Find the second trial that an earlier import made of a run."""
         for copy in copies:
             double = self._own_trial(copy)
             if double and double.dir != trial.dir and _holds(double, _copy_of(trial)):
-                project = shlex.quote(str(double.dir.path.parents[1]))
-                warn(
-                    f"An earlier import made two trials of one run. {trial.dir.id} now has what "
-                    f"both had, so delete the other: skelly rm {project} {double.dir.id}"
-                )
+                self.doubles.append(double.dir)
 
     def _precedence(self, copy: RunCopy) -> tuple[object, ...]:
         """A run that has a trial stays with it."""
@@ -218,6 +224,11 @@ class _Joiner:
             and (copy.home == folder if is_home else copy.home.is_relative_to(folder))
         )
         return not any(copy.opening is not None for copy in rivals)
+
+
+def _is_folder_of(copy: RunCopy, table: RunCopy) -> bool:
+    """A run is better named after its folder than after the `results.csv` in there."""
+    return table.tool == history.TOOL and copy.run.origin.resolve() == table.home
 
 
 def _origin(copy: RunCopy) -> str:

@@ -31,6 +31,7 @@ MAX_VALUES, MAX_CURVES = 2_000, 200
 NEAR_DIGITS, FAR_DIGITS = 3, 12
 
 _SCHEDULES = frozenset(("lr", "epoch", "step", "progress"))
+_ENOUGH = 50  # Values of a curve, to count its digits by.
 _FLOAT32_ERROR = 2e-7
 _FEWEST_DECIMALS, _FEWEST_DIGITS = 3, 4
 # One tool counts epochs from 0 and the next from 1. None matches values by their order.
@@ -56,7 +57,8 @@ class LoggedCurve:
     @functools.cached_property
     def _rounding(self) -> tuple[int, int]:
         """The most decimals and digits that it was written with. Last zeros are often dropped."""
-        written = [Decimal(repr(x)).normalize().as_tuple() for x in self.values if math.isfinite(x)]
+        spread = filter(math.isfinite, self.values[:: 1 + len(self.values) // _ENOUGH])
+        written = [Decimal(repr(x)).normalize().as_tuple() for x in spread]
         decimals = max([_FEWEST_DECIMALS, *(-int(x.exponent) for x in written)])
         return decimals, max([_FEWEST_DIGITS, *(len(x.digits) for x in written)])
 
@@ -148,8 +150,12 @@ def _meaning(name: str) -> tuple[str, frozenset[str]]:
 
 def agreement(first: Sample, second: Sample) -> Agreement | None:
     """Return the likeliest way for two sources to be one run, or None if a score rules it out."""
-    found = filter(None, (_agreement_at(first, second, shift) for shift in _SHIFTS))
-    return max(found, key=lambda each: each.digits, default=None)
+    best = None
+    for found in filter(None, (_agreement_at(first, second, shift) for shift in _SHIFTS)):
+        best = found if best is None or found.digits > best.digits else best
+        if best.digits >= FAR_DIGITS:
+            break
+    return best
 
 
 def _agreement_at(first: Sample, second: Sample, shift: int | None) -> Agreement | None:
@@ -163,7 +169,7 @@ def _agreement_at(first: Sample, second: Sample, shift: int | None) -> Agreement
         others = (x for x in first.scores if not namesakes and is_telling)
         for own in (*namesakes, *others):
             values = _agreed(first.curves[own], curve, shift)
-            digits = {f"{abs(x):.5e}" for x in values or () if x and math.isfinite(x)}
+            digits = {f"{abs(x):.5e}" for x in (values or ())[:_ENOUGH] if x and math.isfinite(x)}
             if values and (namesakes or _count(digits) >= FAR_DIGITS):
                 repeats[name] = own
                 agreed |= digits if is_telling else set()
@@ -211,7 +217,8 @@ def is_close(first: LoggedCurve, a: float, second: LoggedCurve, b: float) -> boo
     """Say whether a value of each of two curves differ by no more than their rounding."""
     if not (math.isfinite(a) and math.isfinite(b)):
         return a == b or (math.isnan(a) and math.isnan(b))
-    return a == b or abs(a - b) <= max(first.error(a), second.error(b))
+    gap = abs(a - b)
+    return gap <= _FLOAT32_ERROR * abs(a) or gap <= first.error(a) or gap <= second.error(b)
 
 
 def begin_alike(first: LoggedCurve, second: LoggedCurve) -> bool:

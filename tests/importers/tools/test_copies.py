@@ -69,7 +69,7 @@ def test_a_table_its_events_and_its_config_are_one_trial(imported, rows_of, firs
     rows = rows_of(trial)
     assert [(step, time) for step, time, _ in rows] == [(x, START + x) for x in (1, 2, 3, 4)]
     assert list(logged(rows, LOSS).values()) == [float(f"{x:.5g}") for x in curve(0)]
-    assert "results.csv with" in done.out and "args.yaml" in done.out
+    assert trial.name == "train" and "results.csv with" in done.out and "args.yaml" in done.out
     assert "Not recognised" not in done.out and not done.err
 
 
