@@ -21,7 +21,7 @@ def variables(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
     path = [FOLDER, *(entry for entry in _path(environ) if not entry.endswith(_ENDING))]
     # A shell script that replaces $PYTHONPATH gets the real W&B, which must then stay offline.
     # Its other word for that, `offline`, makes Accelerate start each run twice.
-    mode = "disabled" if environ.get("WANDB_MODE") == "disabled" else "dryrun"
+    mode = "disabled" if environ.get("WANDB_MODE", "").lower() == "disabled" else "dryrun"
     return {
         "PYTHONPATH": os.pathsep.join(path),
         "WANDB_MODE": mode,

@@ -1,8 +1,10 @@
 """Running the manual's commands in this process, and the reasons why some are not run."""
 
+import os
 import re
 import runpy
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -26,6 +28,7 @@ ONLY_PARSED = {
     r"--backend (ray|slurm)": "needs a cluster",
     r"skelly compare .*--run": "runs dozens of trials; tests/cli has that",
     r"--per env": "needs trials of several tasks",
+    r"^skelly wandb .*--report_to": "needs a Transformers script; tests/interop/wandb has one",
     r"s3://": "needs a bucket",
     r"skelly ui\b": "serves until it is stopped",
     r"skelly import ": "needs another tool's files, as the tests in tests/interop have",
@@ -58,6 +61,9 @@ def is_listed(words, table):
 
 def status_of(words):
     """Run `python SCRIPT ...` or the `skelly ...` in a command, as if in a process of its own."""
+    if words[:2] == ["skelly", "wandb"]:  # Its command would take this process over.
+        path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+        return subprocess.call([sys.executable, "-m", *words], env=os.environ | {"PATH": path})
     if words[0] == "python":
         words = [str(ROOT / word) if word.startswith("experiments/") else word for word in words]
     with pytest.MonkeyPatch.context() as patch:

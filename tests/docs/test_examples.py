@@ -20,6 +20,7 @@ RUN_ELSEWHERE = {
     ],
     "experiments/did_it_help/README.md": ["tests/experiments/test_did_it_help.py"],
     "experiments/rl/README.md": ["tests/experiments/test_rl.py"],
+    "docs/guides/wandb.md": ["tests/docs/test_wandb_page.py"],
     "docs/guides/integrations.md": [
         "tests/interop/loggers/test_manual.py",
         "tests/docs/test_recipes.py",
