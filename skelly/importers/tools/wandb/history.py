@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from skelly.base.metric_names import split_of
@@ -28,8 +29,22 @@ _Logged = tuple[int, float | None, dict[str, Any]]
 
 def rows(sessions: Sequence[Session], run: SourceRun) -> Iterator[SourceRow | SourceMedia]:
     """Yield the rows of a run's sessions, oldest first, and then fill in the rest of `run`."""
-    reading, rewinds = _Reading(), _rewinds(sessions)
-    iteration, time = -1, None
+    reading, after, time = _Reading(), 0, None
+    for iteration, time, values in _lasting(sessions, reading):
+        if _PLAIN.issuperset(map(type, values.values())):
+            after = iteration + 1
+            yield iteration, time, values
+            continue
+        for row in stored_rows(iteration, time, values, reading.media):
+            after = after if isinstance(row, SourceMedia) else iteration + 1
+            yield row
+    yield from stored_rows(after, time, reading.summary_row(), reading.media)
+    reading.describe(run)
+
+
+def _lasting(sessions: Sequence[Session], reading: _Reading) -> Iterator[_Logged]:
+    """Yield the rows that no later session went back on."""
+    rewinds = _rewinds(sessions)
     superseded_until = 0  # The number of the session that went back to an earlier row.
     for number, session in enumerate(sessions):
         ahead = [rewind for rewind in rewinds if rewind.session > number]
@@ -40,12 +55,8 @@ def rows(sessions: Sequence[Session], run: SourceRun) -> Iterator[SourceRow | So
                 superseded_until = max((rewind.session for rewind in met), default=0)
             if number < superseded_until:
                 reading.left_out["rows that a resumed run went back on"] += 1
-            elif _PLAIN.issuperset(map(type, values.values())):
-                yield iteration, time, values
             else:
-                yield from stored_rows(iteration, time, values, reading.media)
-    yield from stored_rows(iteration + 1, time, reading.summary_row(), reading.media)
-    reading.describe(run)
+                yield iteration, time, values
 
 
 def stored_rows(
@@ -183,15 +194,14 @@ class _Reading:
         return [(iteration, time, part) for iteration, part in self.axes.rows(step, values)]
 
     def _drop_copies(self, values: dict[str, Any]) -> None:
-        """W&B adds each name's step metric to a row, also where the name is a step metric."""
+        """W&B repeats a step metric beside any name that its pattern fits, even in vain."""
         axes = self.axes
-        if len(steps := list(filter(axes.is_step_metric, values))) > 1:
-            used = {axes.definition(name).step_metric for name in values if name not in steps}
-            for name in steps:
-                added = axes.definition(name).step_metric
-                if added in steps and added not in (name, *used) and name in values:
-                    if values.get(added) == self.last.get(added):
-                        values.pop(added, None)
+        for pattern, (step, _, _) in axes.definitions.items():
+            if step and step in values and values[step] == self.last.get(step):
+                others = [name for name in values if not axes.is_step_metric(name)]
+                is_used = any(axes.definition(name).step_metric == step for name in others)
+                if not is_used and any(fnmatchcase(name, pattern) for name in others):
+                    del values[step]
 
     def _define(self, metric: Any) -> None:
         if not metric.is_from_glob:

@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import pytest
@@ -15,8 +16,11 @@ class Held:
 
     def __init__(self, trial):
         self.dir, self.record = trial, trial.read()
-        journals = (trial.journal(journal) for journal in RowHistory.of(trial).journals)
-        lines = [row for journal in journals for row in rows_after(journal, 0)]
+        lines = [
+            row
+            for journal, count in RowHistory.of(trial).journals.items()
+            for row in itertools.islice(rows_after(trial.journal(journal), 0), count)
+        ]
         self.rows = [(x["iteration"], decode(x["values"])) for x in lines if x["values"]]
         self.media = {
             (x["iteration"], name): items
