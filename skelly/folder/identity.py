@@ -30,6 +30,8 @@ SEEDS = ("seed", "skelly_seed")
 PLACEMENT = frozenset(("cuda", "device", "local_rank"))
 # A resume may also find the same data in another place.
 MACHINE_PARAMS = PLACEMENT | {"dataroot"}
+# Where each rank of a launch has a W&B run, this keeps them from counting as seeds.
+RANK_PARAM = "wandb_rank"
 # These say where a run writes, or what it is called there.
 _OUTPUT_PATHS = frozenset(
     ("out_dir", "output_dir", "log_dir", "logdir", "logging_dir", "save_dir", "work_dir")

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from skelly.base.text import brief
 from skelly.errors import SkellyError, suggest
 from skelly.folder.code.version import Code
-from skelly.folder.identity import ParamTable
+from skelly.folder.identity import RANK_PARAM, ParamTable
 from skelly.index.queries import TrialEntry
 from skelly.postprocess.catalog import Labels
 from skelly.postprocess.lineage import ForkColumn
@@ -113,7 +113,8 @@ class Grouping:
 
         default = [*defining, *self._single_runs()] if is_default else [CONFIG]
         chosen = (each for name in asked for each in (default if name == CONFIG else [name]))
-        self.by = [name for name in dict.fromkeys(chosen) if name != per]
+        ranks = [name for name in defining if name == RANK_PARAM]  # They are never repeats.
+        self.by = [name for name in dict.fromkeys([*chosen, *ranks]) if name != per]
         self.pooled = [name for name in defining if name not in (*self.by, per)]
         if self.labels.name in self.by:
             table.add(self.labels.name, [trial.name for trial in trials])

@@ -116,7 +116,7 @@ class HeldRows:
         self._in_use = len(rows)
 
     def to_release(self) -> list[Held]:
-        """Return the rows to append. If a signal cut the last try short, the journal tells which."""
+        """Return the rows to append. After a try that a signal cut short, the journal tells."""
         was_cut_short, self._is_releasing = self._is_releasing, True
         return (
             [row for row in self.rows if not self._has_reached(row)] if was_cut_short else self.rows

@@ -14,8 +14,6 @@ from skelly.folder.identity import MACHINE_PARAMS, is_output
 from skelly.folder.record import Record
 
 TOOL = "W&B"
-# The parameter that keeps another rank's run from counting as a seed of rank 0's.
-RANK_PARAM = "wandb_rank"
 SUMMARY_PREFIX = "summary/"
 
 _LABELS = ("project=", "group=", "job_type=")

@@ -13,6 +13,7 @@ from skelly.base.params import objects
 from skelly.base.text import brief
 from skelly.base.values import decode, encode, same
 from skelly.errors import BadFile, SkellyError
+from skelly.folder.identity import RANK_PARAM
 from skelly.folder.record import Record
 from skelly.interop.wandb import naming
 from skelly.interop.wandb.errors import ConfigError, UsageError
@@ -207,7 +208,7 @@ def restored_from(record: Record) -> dict[str, Any]:
     dotted = record.wandb.get("dotted", ())
     config: dict[str, Any] = {}
     for name, value in decode(record.params).items():
-        if name == naming.RANK_PARAM or secrets.has_mask(value):
+        if name == RANK_PARAM or secrets.has_mask(value):
             continue
         top = next((key for key in dotted if _lies_under(name, [key])), name.partition(".")[0])
         *sections, last = [str(top), *name[len(top) :].split(".")[1:]]

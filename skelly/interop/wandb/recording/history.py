@@ -87,7 +87,7 @@ class History:
             if row := entries(data):
                 self._note(row)
                 if self._earlier is not None:
-                    self._earlier.hear(row, iteration, None)
+                    self._earlier.hear(row, iteration)
                 self._write(iteration, row)
 
     def finish(self) -> None:
@@ -228,7 +228,7 @@ class History:
         known = {None, *(self._steps_since_resume if is_final else row)}
         for iteration, values in self.axes.placed(step, row):
             sure = [name for name in values if numbering[name] in known]
-            has_rewound |= self._earlier.hear(sure, iteration, self.axes)
+            has_rewound |= self._earlier.hear(sure, iteration)
         return has_rewound
 
     def _check_steps(self, row: dict[str, Any]) -> None:

@@ -13,6 +13,7 @@ from skelly.base.messages import say, warn
 from skelly.base.values import same
 from skelly.folder import liveness
 from skelly.folder.history import RowHistory
+from skelly.folder.identity import RANK_PARAM
 from skelly.folder.journal import Journal
 from skelly.folder.labels import label, relabel
 from skelly.folder.project_dir import ProjectDir
@@ -87,7 +88,7 @@ def open_trial(settings: Settings, config: Mapping[str, Any]) -> Opened:
         settings.project, settings.run_group, settings.run_job_type, settings.run_tags
     )
     if (opened := _joined(settings, run_id) or _beside_point(run_id)) is None:
-        params = params_of(config) | ({naming.RANK_PARAM: rank} if rank else {})
+        params = params_of(config) | ({RANK_PARAM: rank} if rank else {})
         earlier = _to_resume(settings, params)
         link = RunLink(params, settings.run_name, tags)
         if earlier is not None:
@@ -169,7 +170,7 @@ def _tell_ranks_apart(recorder: Recorder) -> None:
 
     def on_new_group() -> None:
         if ranks.is_follower():
-            recorder.add_params(*[{naming.RANK_PARAM: ranks.rank()}] * 2)
+            recorder.add_params(*[{RANK_PARAM: ranks.rank()}] * 2)
 
     def stop() -> None:
         if on_new_group in runtime.group_listeners:
@@ -235,7 +236,7 @@ def _is_cut_short(record: Record, params: Mapping[str, Any]) -> bool:
     if record.launch.script != (script and os.path.abspath(script)):
         return False
     given = naming.lasting(secrets.masked_params(dict(params)))
-    if given.keys() <= {naming.RANK_PARAM}:
+    if given.keys() <= {RANK_PARAM}:
         return list(record.launch.argv) == (secrets.masked_argv(sys.argv[1:]) if script else [])
     return same(given, naming.lasting(record.starting_params()))
 

@@ -1,7 +1,8 @@
 """What a resumed run keeps of its earlier rows, although nothing restores a checkpoint.
 
-It keeps them all, until it logs one of their curves again at an iteration that they had reached.
-The rows from that iteration on are then superseded.
+It keeps them all, unless the first curve of training that it logs again is at an iteration that
+they had reached. The rows from that iteration on are then superseded. A run that is resumed only to
+be evaluated supersedes nothing.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import itertools
 from collections.abc import Collection, Iterable, Iterator
 
 from skelly.base.messages import only_warning, say
-from skelly.base.metric_names import split_of
+from skelly.base.metric_names import is_score, is_timing, split_of, words
 from skelly.folder.checkpoints.records import read_records
 from skelly.folder.history import RowHistory
 from skelly.folder.journal import Journal, Row, rows_after
@@ -34,7 +35,7 @@ class EarlierRows:
         self._recorder, self._trial, self._attempt = recorder, recorder.trial, recorder.journal
         record = self._trial.read()
         before = [each for each in record.attempts if each.number < self._attempt.attempt]
-        self._had_completed = bool(before) and before[-1].status == "completed"
+        self._axes = axes
         self._kept: Kept = record.latest.kept or Kept(lines={}, checkpoints=[])
         self._journals = {
             journal: lines
@@ -43,27 +44,30 @@ class EarlierRows:
         }
         self.step, self.reached = 0, dict[str, int]()
         self._ends: dict[str, int] = {}
-        self._first_again: dict[str, int] = {}
-        self._cut: _Moment | None = None
-        self._read(axes)
+        self._read()
         if before and (ended := record.wandb.get("ended")) and ended[0] == before[-1].number:
             self.step = ended[1]
 
-    def _read(self, axes: Axes) -> None:
+    def _read(self) -> None:
         """Find where each curve ends. What was logged once, as training began, is no curve."""
         starts: dict[str, int] = {}
-        end = 0
-        for _, row in self._rows():
+        axes, end, last_moment = self._axes, 0, (0, 0.0)
+        for moment, row in self._rows():
             values, iteration = row["values"], row["iteration"]
             numbering = axes.step_metrics_of(values).values() if axes.definitions else [None]
-            self.step = self.step + 1 if None not in numbering else max(self.step, iteration + 1)
+            if None in numbering:
+                self.step = max(self.step, iteration + 1)
+            elif moment != last_moment:
+                self.step += 1
             for name, value in values.items():
                 starts.setdefault(name, iteration)
                 self._ends[name] = max(iteration, self._ends.get(name, iteration))
                 if axes.is_step_metric(name) and (at := iteration_of(value)) is not None:
                     self.reached[name] = at
-            end = iteration
-        self._ends = {n: last for n, last in self._ends.items() if last > starts[n] or last >= end}
+            end, last_moment = iteration, moment
+        curves = [name for name, last in self._ends.items() if last > starts[name] or last >= end]
+        curves = [name for name in curves if not axes.is_step_metric(name)]
+        self._ends = {n: self._ends[n] for n in list(filter(_is_of_training, curves)) or curves}
 
     def _rows(self) -> Iterator[tuple[_Moment, Row]]:
         for journal in self._journals:
@@ -75,56 +79,41 @@ class EarlierRows:
 
     def awaits(self, names: Iterable[str]) -> bool:
         """Say whether logging these could yet show where the run goes on from."""
-        return bool(self._ends) and not self._ends.keys().isdisjoint(names)
+        telling = (name in self._ends or self._axes.is_step_metric(name) for name in names)
+        return bool(self._ends) and any(telling)
 
-    def hear(self, names: Collection[str], iteration: int, axes: Axes | None) -> bool:
-        """Take in a new row, and say whether the run has gone back to it.
-
-        One validation score may be an evaluation of a finished run, and is no sign that training
-        has gone back. Whatever such scores showed, the first curve of training has the last word.
-        """
-        axes = axes or Axes()
-        curves = [n for n in names if n in self._ends and not axes.is_step_metric(n)]
-        training = next((n for n in curves if split_of(n) in (None, "train")), None)
-        if training is not None:
-            has_gone_back = iteration <= self._ends[training]
-            cut = self._moment_of(training, iteration, axes) if has_gone_back else None
-            self._ends = {}
+    def hear(self, names: Collection[str], iteration: int) -> bool:
+        """Take in a new row, and say whether the run has gone back to it."""
+        curves = [name for name in names if name in self._ends]
+        if any(map(_is_held_out, names)):  # An evaluation may log its settings too.
+            curves = [name for name in curves if is_score(name) or _is_held_out(name)]
+        if not curves:
+            return False
+        has_gone_back, self._ends = iteration <= self._ends[curves[0]], {}
+        if has_gone_back and (cut := self._moment_of(curves[0], iteration)):
             self._keep_before(cut, iteration)
-            return has_gone_back
-        for name in curves:
-            first = self._first_again.setdefault(name, iteration)
-            if first > self._ends[name]:
-                del self._ends[name]
-            elif first != iteration or not self._had_completed:
-                del self._ends[name]
-                cut = self._moment_of(name, first, axes)
-                self._keep_before(min(filter(None, (cut, self._cut)), default=None), first)
-                return True
-        return False
+        return has_gone_back
 
-    def _moment_of(self, name: str, iteration: int, axes: Axes) -> _Moment | None:
+    def _moment_of(self, name: str, iteration: int) -> _Moment | None:
         """Return when the earlier rows came to an iteration, as a metric counts them."""
         curve = ((at, row["iteration"]) for at, row in self._rows() if name in row["values"])
         passed = (at for at, reached in curve if reached < iteration)
-        after, own = max(passed, default=(0, 0.0)), axes.definition(name).step_metric
+        after, own = max(passed, default=(0, 0.0)), self._axes.definition(name).step_metric
         return min(
             (
                 at
                 for at, row in self._rows()
                 if at > after and row["iteration"] >= iteration
-                if own in axes.step_metrics_of(row["values"]).values()
+                if own in self._axes.step_metrics_of(row["values"]).values()
             ),
             default=None,
         )
 
-    def _keep_before(self, cut: _Moment | None, iteration: int) -> None:
-        if cut == self._cut:
-            return
-        self._cut, lines = cut, dict(self._journals)
-        for journal in lines if cut else ():
+    def _keep_before(self, cut: _Moment, iteration: int) -> None:
+        lines = dict(self._journals)
+        for journal in lines:
             timed = ((n, r["logged_at"]) for n, r in enumerate(self._lines(journal)) if r)
-            later = (line for line, at in timed if cut and (journal.attempt, at) >= cut)
+            later = (line for line, at in timed if (journal.attempt, at) >= cut)
             lines[journal] = next(later, lines[journal])
         saved = [
             each.name
@@ -145,3 +134,13 @@ class EarlierRows:
                 f"Trial {self._trial.id} goes on from iteration {iteration}, so {dropped:,} of its "
                 "earlier row(s) are superseded."
             )
+
+
+def _is_held_out(name: str) -> bool:
+    return split_of(name) in ("validation", "test")
+
+
+def _is_of_training(name: str) -> bool:
+    """A job that only evaluates logs counters and timings as well, often from 0."""
+    is_counter = not is_score(name) and words(name) & {"epoch", "step", "steps", "iteration"}
+    return not (_is_held_out(name) or is_counter or is_timing(name))
