@@ -27,11 +27,11 @@ from skelly.importers.runs import SourceMedia, SourceRow
 
 # What is compared of each curve, and of how many. These bound the memory.
 MAX_VALUES, MAX_CURVES = 2_000, 200
-# How many digits must agree between files that lie together, and between any others.
-NEAR_DIGITS, FAR_DIGITS = 3, 12
+# How many digits must agree between sources that something else ties, and between any others.
+NEAR_DIGITS, FAR_DIGITS = 3, 10
 
 _SCHEDULES = frozenset(("lr", "epoch", "step", "progress"))
-_ENOUGH = 50  # Values of a curve, to count its digits by.
+_ENOUGH = 50  # Values of a curve to judge it by.
 _FLOAT32_ERROR = 2e-7
 _FEWEST_DECIMALS, _FEWEST_DIGITS = 3, 4
 # One tool counts epochs from 0 and the next from 1. None matches values by their order.
@@ -81,7 +81,7 @@ class Sample:
     Attributes:
         curves: The numeric metrics.
         names: Every metric and every name of media.
-        has_times: Whether the source says when it logged.
+        first_time: When it began to log, if it says.
     """
 
     def __init__(
@@ -89,13 +89,13 @@ class Sample:
     ) -> None:
         self.curves: dict[str, LoggedCurve] = {}
         self.names: set[str] = set()
-        self.has_times = False
+        self.first_time: float | None = None
         for row in rows:
             if isinstance(row, SourceMedia):
                 self.names.add(row.name)
                 continue
             step, time, values = row
-            self.has_times |= time is not None
+            self.first_time = self.first_time or time
             self.names.update(values)
             for name, value in values.items():
                 if type(value) is float or (type(value) is int and value.bit_length() < 64):
@@ -204,7 +204,9 @@ def _agreed(first: LoggedCurve, second: LoggedCurve, shift: int | None) -> list[
         if (value := next(same, None)) is None:
             return None
         values.append(value)
-    return values
+    # Two runs from one checkpoint share their first score, and perhaps no other step.
+    is_enough = 2 * len(values) > min(len(first.by_step), len(second.by_step), _ENOUGH)
+    return values if is_enough else []
 
 
 def _is_comparable(first: LoggedCurve, second: LoggedCurve, shift: int | None) -> bool:

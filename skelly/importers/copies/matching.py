@@ -26,6 +26,7 @@ from skelly.importers.tools.tensorboard import event_folders as tensorboard
 
 _OPENING_ROWS, _OPENING_VALUES, _OPENING_CURVES = 2_000, 8, 30
 _SAMPLES_KEPT = 4
+_SAME_TIME_S = 5
 
 
 @dataclass(eq=False)
@@ -89,7 +90,7 @@ def grouped(copies: list[RunCopy]) -> list[list[RunCopy]]:
         return [[copy] for copy in copies]
     groups = {copy: [copy] for copy in copies}
     sample = functools.lru_cache(_SAMPLES_KEPT)(RunCopy.sample)
-    for pairs, digits in ((_near, evidence.NEAR_DIGITS), (_alike, evidence.FAR_DIGITS)):
+    for pairs in (_near, _alike):
         for first, second in pairs(copies):
             both = groups[first] + groups[second]
             # An earlier release made a trial of each copy, and they may have moved since.
@@ -98,11 +99,27 @@ def grouped(copies: list[RunCopy]) -> list[list[RunCopy]]:
             ]
             if groups[first] is groups[second] or len(set(forms)) < len(forms):
                 continue
-            found = evidence.agreement(sample(first), sample(second))
-            is_same = found and (found.digits >= digits or _is_inside(first, second))
-            if is_same and not _differ_in_settings(first, second):
+            if _are_one_run(first, second, (sample(first), sample(second)), pairs is _near):
                 groups |= dict.fromkeys(both, both)
     return list({id(groups[copy]): groups[copy] for copy in copies}.values())
+
+
+def _are_one_run(
+    first: RunCopy, second: RunCopy, samples: tuple[Sample, Sample], are_near: bool
+) -> bool:
+    if not (found := evidence.agreement(*samples)):
+        return False
+    if _is_inside(first, second):
+        return True
+    if found.digits < evidence.NEAR_DIGITS:
+        return False
+    own, other = first.settings(), second.settings()
+    # Lightning's loggers save the same parameters. Other tools each save a part.
+    if first.tool == second.tool == lightning.TOOL and own and other and own.keys() != other.keys():
+        return False
+    a, b = (sample.first_time for sample in samples)
+    is_tied = are_near or (a and b and abs(a - b) < _SAME_TIME_S) or (own and own == other)
+    return bool(is_tied or found.digits >= evidence.FAR_DIGITS) and not _differ(own, other)
 
 
 def _near(copies: list[RunCopy]) -> Iterator[tuple[RunCopy, RunCopy]]:
@@ -160,11 +177,8 @@ def _is_inside(first: RunCopy, second: RunCopy) -> bool:
     return is_pair and second.home.is_relative_to(first.home)
 
 
-def _differ_in_settings(first: RunCopy, second: RunCopy) -> bool:
-    """Tools spell all but numbers in their own ways, and each saves a part of the settings."""
-    own, other = first.settings(), second.settings()
-    if first.tool == second.tool == lightning.TOOL and own and other and own.keys() != other.keys():
-        return True
+def _differ(own: dict[str, object], other: dict[str, object]) -> bool:
+    """Tools spell all settings but numbers in their own ways."""
     pairs = ((own[name], other[name]) for name in own.keys() & other.keys())
     return any(
         isinstance(a, int | float)

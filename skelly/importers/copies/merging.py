@@ -27,7 +27,7 @@ def merged(first: SourceRun, second: SourceRun) -> SourceRun:
             found = Agreement(0, found.repeats if found else {}, lambda step: step)
         same_run = _without_other_runs(second.rows(), own, other, found, left_out)
         yield from _interleaved(first.rows(), _additions(same_run, own, found, left_out))
-        _describe(run, first, second, own.has_times)
+        _describe(run, first, second, own.first_time is not None)
         if left_out[_OF_OTHER_RUNS] and not first.own_id:
             run.started_at = None
         run.left_out = dict(left_out + Counter(first.left_out) + Counter(second.left_out))

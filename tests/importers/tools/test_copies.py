@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -178,6 +179,20 @@ def test_copies_without_a_score_are_known_by_what_they_measured(imported):
     assert len(imported("logs").project.trials()) == 1
 
 
+def test_a_first_score_in_common_does_not_make_one_run(imported):
+    table("logs/history.csv", {"val_loss": [1.234567, *curve(0, 2)]}, every=100)
+    events("logs", {"val_loss": [1.234567, *curve(1, 2)]}, every=150)
+    assert len(imported("logs").project.trials()) == 2
+
+
+@pytest.mark.parametrize(("hparams", "trials"), [("lr: 0.1\n", 1), ("", 2)])
+def test_round_scores_in_two_folders_need_more_to_tie_them(imported, write, hparams, trials):
+    table("logs/csv/version_0/metrics.csv", {"loss": [0.5, 0.4, 0.3]}, "step")
+    events("logs/tb/version_0", {"loss": [0.5, 0.4, 0.3]})
+    write("logs", {f"{logger}/version_0/hparams.yaml": hparams for logger in ("csv", "tb")})
+    assert len(imported("logs").project.trials()) == trials
+
+
 def test_repeats_of_one_seed_are_two_runs_of_two_copies_each(imported, capsys):
     yolo("a"), yolo("b")
     done = imported("runs", "--format", "json")
@@ -299,3 +314,22 @@ def test_the_trainers_events_are_its_own_unless_they_began_anew(imported, write,
     events("out/runs/start", {"train/loss": [*curve(0, 2), 0.5]}, 1, at=START + 10)
     events("out/runs/resume", {"train/loss": curve(0)[2:]}, 3, at=START + 20)
     assert set(trials_of(imported("out"))) == {"out", "runs/earlier"}
+
+
+@pytest.mark.system
+def test_the_real_wandbs_runs_take_in_their_tables_and_events(
+    imported, trials_of, rows_of, newest_wandb_python, wandb_offline
+):
+    script = Path(__file__).parent / "writers/write_wandb_twice.py"
+    subprocess.run([*wandb_offline, newest_wandb_python, script], check=True)
+    for _ in range(2):
+        trials = trials_of(imported("out", "wandb"))
+        assert {name: trial.params for name, trial in trials.items()} == {
+            f"seed{seed}": {"seed": seed} for seed in (0, 1)
+        }
+        for trial in trials.values():
+            rows = rows_of(trial)
+            assert len(rows) == 16 and len(logged(rows, "loss")) == 12
+            assert logged(rows, "minutes") == dict(
+                zip(logged(rows, "val/loss"), (1, 2, 3, 4), strict=True)
+            )
