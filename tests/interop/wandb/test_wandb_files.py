@@ -94,6 +94,7 @@ def test_a_save_that_keeps_nothing_says_so(arguments, capsys):
     assert capsys.readouterr().err.count("warning") == 1
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("ending", ["", "raise KeyError", "os.kill(os.getpid(), signal.SIGKILL)"])
 def test_files_are_kept_however_the_script_ends(ending, script, python):
     source = f"""
