@@ -95,7 +95,6 @@ class Writer:
         files.sync(journal)
         if earlier:
             _move_media(stored, draft, earlier.dir)
-            write_asides(run, earlier.dir, earlier.started_at)
             return _update(earlier, relation, run, note, journal, written)
         started_at = _valid(run.started_at) or written.first_time or clock
         record = Record.new(Attempt.new(1, None))
@@ -180,7 +179,12 @@ def _update(
     written: WrittenRows,
 ) -> Arrival:
     """Place the journal, then the record: a kill between them is mended by the next import."""
-    history = RowHistory.of(earlier.dir)
+    history, started_at = RowHistory.of(earlier.dir), earlier.dir.read().started_at
+    began = _valid(run.started_at) or written.first_time
+    # It may have gained its rows' true times, or a session that came before the others.
+    if (run.is_known or run.rejoin) and began and began < earlier.started_at - 1:
+        started_at = timestamp(began)
+    write_asides(run, earlier.dir, seconds(started_at))
     if relation is Relation.LONGER:
         put_new_lines_last(earlier.journal, journal)
     with earlier.dir.updating() as record:
@@ -192,6 +196,7 @@ def _update(
             os.replace(journal, earlier.dir.journal(Journal(note.attempt)))
         elif note.origin != earlier.note.origin and os.path.exists(earlier.note.origin):
             note = note if run.own_id else earlier.note  # A copy: go on following the original.
+        record.started_at = started_at
         _describe(record, run, note, written)
         _mark_activity(earlier.dir, run, written)
         after = (record.status, record.params, record.tags)

@@ -148,7 +148,10 @@ class _Reading:
         for kind, record in session.records():
             if kind == "history":
                 row = session.row(record)
-                step = row["_step"] if type(row.get("_step")) is int else record.step.number
+                if (
+                    type(step := row.get("_step")) is not int
+                ):  # Shared runs are counted by W&B's site.
+                    step = self._next_step - shift
                 shift, is_first = 0 if is_first and step else shift, False
                 yield from self._placed(row, step + shift, has_boards)
             elif kind == "summary":

@@ -14,13 +14,13 @@ from skelly.base.messages import warn
 from skelly.errors import BadFile
 from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRun
 from skelly.importers.tools.wandb import history, remains
-from skelly.importers.tools.wandb.session import Session
+from skelly.importers.tools.wandb.session import RunFolder, Session
 from skelly.interop.wandb import naming
 
 TOOL = naming.TOOL
 
 _FOLDER = re.compile(r"(?:offline-|dry)?run-[0-9]{8}_[0-9]{6}-(.+)", re.S)
-_BESIDE_RUNS = re.compile(r"latest-run|debug.*\.log|settings|artifacts|sweep-\w+")
+_BESIDE_RUNS = re.compile(r"latest-run|debug.*\.log|settings|sweep-\w+")
 
 
 def claim(folder: Path, entries: list[Path], request: ImportRequest) -> Claim | None:
@@ -29,6 +29,7 @@ def claim(folder: Path, entries: list[Path], request: ImportRequest) -> Claim | 
         links = [x for x in entries if x.is_symlink() and x.resolve().parent == folder.resolve()]
         beside = [x for x in entries if _BESIDE_RUNS.fullmatch(x.name)]
         used = [*inner, *filter(lambda link: _id_in(link.resolve()), links), *beside]
+        used.append(RunFolder(inner[0]).staging)
         return Claim(_runs(inner, []), used)
     if request.source in entries:
         if not _is_record_file(request.source):
@@ -39,7 +40,8 @@ def claim(folder: Path, entries: list[Path], request: ImportRequest) -> Claim | 
         return Claim(_runs(_of_same_run(real), []), [folder])
     if not (found := list(filter(_is_record_file, entries))):
         return None
-    return Claim(_runs([], found), [*found, folder / "files", folder / "logs", folder / "tmp"])
+    own = [folder / name for name in ("files", "logs", "tmp")]
+    return Claim(_runs([], found), [*found, *own] if own[0] in entries else found)
 
 
 def _id_in(folder: Path) -> str | None:

@@ -16,6 +16,7 @@ from wandb_files import START, write_session
 from skelly.folder import media
 from skelly.folder.machine_use import read_samples
 from skelly.folder.notes import read_notes
+from skelly.folder.record import seconds
 
 LATER = START + 1000
 
@@ -211,6 +212,15 @@ def test_sessions_in_several_trees_are_one_trial(bring, held):
     assert changes(bring("outputs")) == [("new", 2)]
     assert changes(bring("outputs")) == [("unchanged", 0)]
     assert held()["abc"].curve("loss") == [(0, 0), (1, 1)]
+    assert seconds(held()["abc"].record.started_at) == START
+
+
+def test_rows_with_no_step_and_typed_values_are_read(bring, held):
+    typed = [(5, 5), (4, 1), (7, "x"), (8, '{"a": 1}')]  # -3 is 5 as a signed integer.
+    rows = (w.message((2, w.message((1, w.message((2, "v"), field))))) for field in typed)
+    write_session([w.run("abc"), *rows])
+    bring()
+    assert held()["abc"].rows == list(enumerate([{"v": -3}, {"v": True}, {"v": "x"}, {"v.a": 1}]))
 
 
 def test_deleting_an_imported_session_takes_nothing_from_its_trial(bring, held):
@@ -358,6 +368,15 @@ def test_a_history_replaces_an_exported_summary_and_never_the_reverse(bring, hel
     for source in ("runs.csv", "wandb", "runs.csv"):
         bring(source)
     assert [trial.curve("loss") for trial in held().values()] == [[(0, 0), (1, 1)]]
+
+
+def test_the_stand_in_resumes_an_imported_run(bring, held, python):
+    write_session([w.run("abc"), *losses([0, 1]), w.ended(1)])
+    bring()
+    code = "import skelly.interop.wandb as w; w.init(id='abc', resume='must'); w.log({'loss': 7})"
+    assert python("-c", code).returncode == 0
+    assert changes(bring()) == [("unchanged", 0)]
+    assert [trial.curve("loss") for trial in held().values()] == [[(0, 0), (1, 1), (2, 7)]]
 
 
 def test_memory_does_not_grow_with_the_run(bring):
