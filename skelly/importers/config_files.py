@@ -10,24 +10,15 @@ from skelly.base.messages import warn
 from skelly.errors import BadFile
 from skelly.importers.tables.json_table import read_documents
 from skelly.importers.text_file import TextFile
+from skelly.importers.tools.history import CONFIG_NAMES
 from skelly.importers.tools.lightning.hparams import read_hparams
 
 HYDRA = Path(".hydra", "config.yaml")
 
-_STEMS = (
-    *("args", "opt", "config", "hparams", "params", "hyperparameters", "hyperparams"),
-    *("options", "cfg", "flags", "variant"),
-)
-_NAMES = tuple(stem + suffix for stem in _STEMS for suffix in (".yaml", ".yml", ".json"))
 # A folder of logs that lies in a run's own, as against one that is named for a run.
 _LOGS = re.compile(r"((tb|tf|tensorboard|csv)_?)?(logs?|events|summar(y|ies))|tb|tensorboard|csv")
 _HYDRA_LEVELS = 4
 _LABELS = ("name", "experiment", "exp_name", "experiment_name")
-
-
-def is_config(path: Path) -> bool:
-    """Recognise a config by its name."""
-    return path.name in _NAMES
 
 
 def configs_for(home: Path, top: Path) -> list[Path]:
@@ -36,7 +27,7 @@ def configs_for(home: Path, top: Path) -> list[Path]:
     plain = [home, *above[:1]] if _LOGS.fullmatch(home.name.lower()) else [home]
     hydras = (folder / HYDRA for folder in [home, *above][:_HYDRA_LEVELS])
     found = [path for path in hydras if path.is_file()][:1]
-    return found + [folder / x for folder in plain for x in _NAMES if (folder / x).is_file()]
+    return found + [folder / x for folder in plain for x in CONFIG_NAMES if (folder / x).is_file()]
 
 
 def folder_of(config: Path) -> Path:

@@ -17,10 +17,10 @@ from skelly.base.values import decode
 from skelly.folder.journal import rows_after
 from skelly.folder.trial_dir import TrialDir
 from skelly.importers import config_files
-from skelly.importers.copies.evidence import agreement
 from skelly.importers.copies.matching import RunCopy, grouped
 from skelly.importers.copies.merging import merged
 from skelly.importers.discovery import Found, discover
+from skelly.importers.evidence import agreement
 from skelly.importers.ledger import Earlier, Ledger, note_of
 from skelly.importers.runs import (
     ImportRequest,
@@ -89,7 +89,7 @@ def _configs(copy: RunCopy, request: ImportRequest) -> list[Path]:
     source = request.source.resolve()
     if source.is_file() and not copy.run.origin.is_dir():
         alike = (x for x in source.parent.glob(f"*{source.suffix}") if x != source)
-        if copy.tool == history.TOOL and not all(map(config_files.is_config, alike)):
+        if copy.tool == history.TOOL and any(x.name not in history.CONFIG_NAMES for x in alike):
             return []  # It may be that of a history that was not asked for.
     found = config_files.configs_for(copy.home, source)
     if copy.tool == huggingface.TOOL:

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from skelly.base.params import flatten_params
 from skelly.errors import SkellyError
+from skelly.importers import evidence
 from skelly.importers.config_files import read_config
-from skelly.importers.copies import evidence
-from skelly.importers.copies.evidence import LoggedCurve, Sample
+from skelly.importers.evidence import LoggedCurve, RunSample
 from skelly.importers.ledger import Earlier
 from skelly.importers.runs import SourceRun
 from skelly.importers.text_file import suffix_of
@@ -64,16 +64,16 @@ class RunCopy:
         """The start of its scores, or None if it cannot be read."""
         try:
             rows = itertools.islice(self.run.rows(), _OPENING_ROWS)
-            return list(Sample(rows, _OPENING_VALUES).scores.values())[:_OPENING_CURVES]
+            return list(RunSample(rows, _OPENING_VALUES).scores.values())[:_OPENING_CURVES]
         except (OSError, SkellyError):
             return None
 
-    def sample(self) -> Sample:
+    def sample(self) -> RunSample:
         """Read it through. Its faults are for the writer to report."""
         try:
-            return Sample(self.run.rows())
+            return RunSample(self.run.rows())
         except (OSError, SkellyError):
-            return Sample([])
+            return RunSample([])
 
     def settings(self) -> dict[str, object]:
         """Return its parameters, once it has been read."""
@@ -105,7 +105,7 @@ def grouped(copies: list[RunCopy]) -> list[list[RunCopy]]:
 
 
 def _are_one_run(
-    first: RunCopy, second: RunCopy, samples: tuple[Sample, Sample], are_near: bool
+    first: RunCopy, second: RunCopy, samples: tuple[RunSample, RunSample], are_near: bool
 ) -> bool:
     if not (found := evidence.agreement(*samples)):
         return False

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from skelly.base.values import Value
-from skelly.importers.copies.evidence import Agreement, Sample, agreement, is_close
+from skelly.importers.evidence import Agreement, RunSample, agreement, is_close
 from skelly.importers.runs import SourceMedia, SourceRow, SourceRun
 
 _DESCRIPTION = ("status", "error", "started_at", "ended_at", "console", "machine_use")
@@ -20,7 +20,7 @@ def merged(first: SourceRun, second: SourceRun) -> SourceRun:
     """Return a run that is known as `first` is, and keeps its names, steps and digits."""
 
     def rows() -> Rows:
-        own, other = Sample(first.rows()), Sample(second.rows())
+        own, other = RunSample(first.rows()), RunSample(second.rows())
         found = agreement(own, other)
         left_out: Counter[str] = Counter()
         if not (found and found.digits):  # They are one run by where they lie.
@@ -50,7 +50,7 @@ def _describe(run: SourceRun, first: SourceRun, second: SourceRun, has_times: bo
 
 
 def _without_other_runs(
-    rows: Rows, own: Sample, other: Sample, found: Agreement, left_out: Counter[str]
+    rows: Rows, own: RunSample, other: RunSample, found: Agreement, left_out: Counter[str]
 ) -> Rows:
     """A run that reuses a folder overwrites the table, but adds its events to the earlier run's."""
     shared = [name for name in other.scores if name in found.repeats]
@@ -76,7 +76,7 @@ def _without_other_runs(
             left_out[_OF_OTHER_RUNS] += 1
 
 
-def _additions(rows: Rows, own: Sample, found: Agreement, left_out: Counter[str]) -> Rows:
+def _additions(rows: Rows, own: RunSample, found: Agreement, left_out: Counter[str]) -> Rows:
     """Yield the second's rows at the first's steps, without the values that the first has."""
     for row in rows:
         if isinstance(row, SourceMedia):

@@ -10,7 +10,6 @@ from skelly.base.messages import warn
 from skelly.base.metric_names import is_score
 from skelly.base.text import brief
 from skelly.errors import BadFile
-from skelly.importers.config_files import is_config
 from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRow, SourceRun, file_stamps
 from skelly.importers.tables.column_names import PLURAL_STEPS, STEPS, named, plain
 from skelly.importers.tables.doubts import check_one_run
@@ -22,6 +21,12 @@ from skelly.importers.text_file import NotAHistory, suffix_of
 
 TOOL = "History files"
 
+_CONFIGS = (
+    *("args", "opt", "config", "hparams", "params", "hyperparameters", "hyperparams"),
+    *("options", "cfg", "flags", "variant"),
+)
+# A config's lists, such as `steps: [30, 60]`, would pass for a history.
+CONFIG_NAMES = tuple(stem + suffix for stem in _CONFIGS for suffix in (".yaml", ".yml", ".json"))
 _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 _TEXT_SUFFIXES = (".txt", ".log")
 # Such as history.json or train_log.csv.
@@ -41,7 +46,7 @@ def claim(folder: Path, entries: list[Path], request: ImportRequest) -> Claim | 
 def _is_table(path: Path, request: ImportRequest) -> bool:
     """Most files such as log.txt hold prose, so look inside those."""
     if path == request.source or suffix_of(path) in _SUFFIXES:
-        return path == request.source or not is_config(path)
+        return path == request.source or path.name not in CONFIG_NAMES
     if suffix_of(path) not in _TEXT_SUFFIXES or not _HISTORY_NAME.search(path.name.lower()):
         return False
     try:

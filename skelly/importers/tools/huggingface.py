@@ -10,7 +10,7 @@ from typing import Any
 
 from skelly.base.metric_names import contradicts_name, warn_if_contrary
 from skelly.errors import BadFile
-from skelly.importers.copies.evidence import Sample, begin_apart
+from skelly.importers.evidence import RunSample, begin_apart
 from skelly.importers.result_files import count_files
 from skelly.importers.runs import Claim, ImportRequest, SourceRow, SourceRun, file_stamps
 from skelly.importers.tables.cells import is_whole, unformatted
@@ -88,11 +88,11 @@ def _own_events(events: Path, run: SourceRun, request: ImportRequest) -> list[Pa
     return [x for x in starts if not begin_apart(own, _opening(tensorboard.read_run(x, request)))]
 
 
-def _opening(run: SourceRun) -> Sample:
+def _opening(run: SourceRun) -> RunSample:
     try:
-        return Sample(itertools.islice(run.rows(), _OPENING_ROWS))
+        return RunSample(itertools.islice(run.rows(), _OPENING_ROWS))
     except BadFile:
-        return Sample([])
+        return RunSample([])
 
 
 def _read(path: Path, request: ImportRequest) -> dict[str, Any]:

@@ -75,7 +75,7 @@ class LoggedCurve:
         return step in self.by_step
 
 
-class Sample:
+class RunSample:
     """What is needed of a source's rows to compare it with another's.
 
     Attributes:
@@ -148,7 +148,7 @@ def _meaning(name: str) -> tuple[str, frozenset[str]]:
     return split_of(name) or "train", frozenset(rest)
 
 
-def agreement(first: Sample, second: Sample) -> Agreement | None:
+def agreement(first: RunSample, second: RunSample) -> Agreement | None:
     """Return the likeliest way for two sources to be one run, or None if a score rules it out."""
     best = None
     for found in filter(None, (_agreement_at(first, second, shift) for shift in _SHIFTS)):
@@ -158,7 +158,7 @@ def agreement(first: Sample, second: Sample) -> Agreement | None:
     return best
 
 
-def _agreement_at(first: Sample, second: Sample, shift: int | None) -> Agreement | None:
+def _agreement_at(first: RunSample, second: RunSample, shift: int | None) -> Agreement | None:
     repeats: dict[str, str] = {}
     agreed: set[str] = set()
     steps: dict[int, int] = {}
@@ -228,7 +228,7 @@ def begin_alike(first: LoggedCurve, second: LoggedCurve) -> bool:
     return _agreed(first, second, None) is not None
 
 
-def begin_apart(first: Sample, second: Sample) -> bool:
+def begin_apart(first: RunSample, second: RunSample) -> bool:
     """Say whether a score starts at the same step in two sources, with other values."""
     return any(
         own.steps[0] == curve.steps[0] and _agreed(own, curve, 0) is None
