@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from skelly.base import files
 from skelly.base.messages import warn
 from skelly.base.values import Value
-from skelly.folder.journal import Journal, Row, encode_row, has_reached
+from skelly.errors import SkellyError
+from skelly.folder.journal import MAX_ROW_BYTES, Journal, Row, encode_row, has_reached
 
 if TYPE_CHECKING:
     from skelly.tracking.media.writer import Items
@@ -105,12 +106,12 @@ class HeldRows:
         """Hold these in place of the last ones."""
         # Later than any row so far, or a reader might take one of those for their final form.
         now = max(time.time(), self.logged_at) + _TICK_S
+        lines = [_line(row, now, unnumbered=False) for row in rows]
         self.rows, self.logged_at, self._is_releasing = rows, now, False
-        for number, (iteration, values, items) in enumerate(rows):
+        for number, line in enumerate(lines):
             if number == len(self._files):
                 self._files.append(LineFile(self._folder / self._journal.held(number).name))
-            line = encode_row(iteration, self.logged_at, values, False, items)
-            self._files[number].write(line[:-1])
+            self._files[number].write(line)
         for spare in self._files[len(rows) : self._in_use]:
             spare.write(b"")
         self._in_use = len(rows)
@@ -128,11 +129,8 @@ class HeldRows:
 
     def summarise(self, row: Held) -> None:
         """Replace the summary. Its iteration is marked as one that the script did not give."""
-        if row.values or row.items:
-            line = encode_row(row.iteration, time.time(), row.values, True, row.items)
-            self._summary.write(line[:-1])
-        else:
-            self._summary.write(b"")
+        is_empty = not (row.values or row.items)
+        self._summary.write(b"" if is_empty else _line(row, time.time(), unnumbered=True))
 
     def sync(self) -> None:
         """Force them onto the disk."""
@@ -149,6 +147,17 @@ class HeldRows:
         for file in (*self._files, self._summary):
             file.close()
         self.rows, self._in_use = [], 0
+
+
+def _line(row: Held, logged_at: float, *, unnumbered: bool) -> bytes:
+    line = encode_row(row.iteration, logged_at, row.values, unnumbered, row.items)
+    if len(line) > MAX_ROW_BYTES:
+        raise SkellyError(
+            f"This row takes {len(line):,} bytes, and the limit is {MAX_ROW_BYTES:,}. Save large "
+            "data as a file.",
+            kind="too_large",
+        )
+    return line[:-1]
 
 
 def _overwrite(descriptor: int, data: bytes) -> int:

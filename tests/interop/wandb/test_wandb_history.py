@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import skelly
 import skelly.interop.wandb as wandb
-from skelly.folder.journal import Journal, encode_row
+from skelly.folder.journal import MAX_ROW_BYTES, Journal, encode_row
 from skelly.folder.kinds import Kind, kind_of
 from skelly.interop.wandb.axes import Axes, iteration_of
 from skelly.tracking import current
@@ -181,6 +181,15 @@ def test_values_are_flattened_and_what_cannot_be_kept_costs_nothing_else(rows_of
     assert capsys.readouterr().err.count("warning") == 2
 
 
+def test_a_call_that_is_too_large_costs_its_open_row_nothing(rows_of_run, capsys):
+    with wandb.init():
+        for step in range(2):
+            wandb.log({"text": "x" * MAX_ROW_BYTES}, step=step)
+            wandb.log({"loss": step}, step=step)
+    assert rows_of_run() == [(0, {"loss": 0}), (1, {"loss": 1})]
+    assert capsys.readouterr().err.count("warning") == 1
+
+
 def test_media_in_an_open_row_get_its_final_iteration():
     with wandb.init():
         wandb.define_metric("*", step_metric="epoch")
@@ -200,7 +209,6 @@ def test_a_summary_is_kept_and_points_to_no_weights_or_row(rows_of_run):
         for epoch, acc in enumerate([0.5, 0.9, 0.7]):
             wandb.log({"acc": acc}, step=epoch)
             run.summary["best_acc"] = [0.99, 0.9, 0.9][epoch]
-            skelly.artifact(__file__)
             weights = skelly.trial_dir() / f"{epoch}.bin"
             weights.write_text(str(epoch))
             skelly.save_checkpoint(weights, iteration=epoch + 1)

@@ -64,8 +64,8 @@ for step in itertools.count():
 @pytest.mark.parametrize(
     ("ending", "status"),
     [
-        ("", "completed"),
-        ("1 / 0", "failed"),
+        pytest.param("", "completed", marks=pytest.mark.system),
+        pytest.param("1 / 0", "failed", marks=pytest.mark.system),
         ("sys.exit(1)", "failed"),
         pytest.param("exit(2)", "failed", marks=pytest.mark.system),
         pytest.param("sys.exit(0)", "completed", marks=pytest.mark.system),

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from skelly.base.messages import warn
-from skelly.base.values import Value, check_one_element, metric_items, metric_value
+from skelly.base.values import INT64, Value, check_one_element, metric_items, metric_value
 from skelly.errors import SkellyError
 from skelly.interop.wandb import media, naming
 from skelly.tracking.held_rows import Held
@@ -23,7 +23,7 @@ def entries(data: Mapping[Any, Any], *, may_wait: bool = False) -> dict[str, Any
     """
     row: dict[str, Any] = {}
     for key, given in data.items():
-        if (type(given) is float or type(given) is int) and _is_ordinary(key):
+        if (type(given) is float or (type(given) is int and given in INT64)) and _is_ordinary(key):
             row[key] = given
             continue
         for name, value in naming.flat_items({key: given}):

@@ -157,8 +157,11 @@ class History:
         self._rewind(merged, step, is_final=False)
         placed = self.axes.placed(step, merged)
         held = [as_held(iteration, self._prefixed(values)) for iteration, values in placed]
-        rows.hold(held, release=not self._open)
-        self._open = merged
+        try:
+            rows.hold(held, release=not self._open)
+            self._open = merged
+        except SkellyError as error:
+            warn(f"Training goes on, but this is not recorded: {error}", key="row too large")
         if not is_familiar:
             self._remember(data, row)
         self.recorder.stop_if_pruned()

@@ -159,7 +159,8 @@ class Summary(MutableMapping[str, Any]):
         row = naming.summary_row(flat, self._last_values(history))
         rows = history.recorder.rows
         after = rows.held.rows[-1].iteration + 1 if rows.held.rows else rows.next_iteration
-        rows.held.summarise(as_held(after, {history.prefix + n: v for n, v in row.items()}))
+        with only_warning():
+            rows.held.summarise(as_held(after, {history.prefix + n: v for n, v in row.items()}))
 
     def _take_over(self) -> None:
         """Go on with an earlier attempt's summary, which this one's then supersedes."""
