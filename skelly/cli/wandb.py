@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import shlex
@@ -14,7 +15,7 @@ import click
 
 from skelly.base import settings, stand_in
 from skelly.base.messages import print_error
-from skelly.cli import completers
+from skelly.cli import completers, lookout
 from skelly.errors import UsageError
 from skelly.folder.project_dir import ProjectDir
 
@@ -39,8 +40,6 @@ def wandb(ctx: click.Context, project: str | None, command: tuple[str, ...]) -> 
     processes that it starts, `import wandb` gives skelly's stand-in. W&B need not be installed, and
     nothing is sent anywhere. The exit status is the command's.
     """
-    from skelly.interop.wandb import lookout
-
     if not command or not command[0]:
         raise click.UsageError("Give a command to run, as in: skelly wandb -- python train.py")
     folder = ProjectDir(project)
@@ -48,12 +47,13 @@ def wandb(ctx: click.Context, project: str | None, command: tuple[str, ...]) -> 
         raise UsageError(f"{folder} is a file. Give a folder as the project.")
     environ = {**os.environ, **stand_in.variables(), settings.PROJECT: str(folder)}
     # An outer `skelly wandb` has its own lookout, and a sweep says which jobs opened no trial.
-    if not (stand_in.is_on() or settings.SWEEP_JOB in environ or _is_skelly(command)):
-        environ |= lookout.post()
+    is_watched = stand_in.is_on() or settings.SWEEP_JOB in environ or _is_skelly(command)
     try:
-        ctx.exit(_become(command, environ))
+        with contextlib.ExitStack() as stack:
+            if not is_watched:
+                environ |= stack.enter_context(lookout.posted())
+            ctx.exit(_become(command, environ))
     except OSError as error:
-        lookout.dismiss(environ)
         print_error(_why_not(command, error))
         ctx.exit(_EXIT_NOT_FOUND if error.errno == errno.ENOENT else _EXIT_CANNOT_RUN)
 

@@ -55,11 +55,13 @@ def test_a_child_in_another_folder_logs_to_the_project(cli, script):
     assert [p.parent.name for p in (trial.dir / "source").rglob("wandb.py")] == ["utils"]
 
 
+@pytest.mark.system
 def test_a_scripts_own_module_keeps_its_name(wandb, script):
     script("OWN = 7", "wandb.py")
     assert wandb(sys.executable, script("import wandb; print(wandb.OWN)")).stdout == "7\n"
 
 
+@pytest.mark.system
 def test_a_nested_command_keeps_the_project_and_one_folder(cli):
     code = f"{LOGS}; import os; print(os.environ['PYTHONPATH'].count('wandb-path'))"
     result = cli("wandb", "--project", "runs", *SKELLY, "wandb", sys.executable, "-c", code)
@@ -95,10 +97,10 @@ def test_a_command_that_never_calls_init_is_told_of_and_leaves_nothing(wandb):
     ("name", "status", "fix"),
     [
         ("no-such-program", 127, "$PATH"),
-        ("train.py", 127, "-- python train.py"),
         ("./run.sh", 126, "-- sh ./run.sh"),
-        ("python train.py", 127, "quotes"),
-        ("A=1", 127, "-- env A=1"),
+        pytest.param("train.py", 127, "-- python train.py", marks=pytest.mark.system),
+        pytest.param("python train.py", 127, "quotes", marks=pytest.mark.system),
+        pytest.param("A=1", 127, "-- env A=1", marks=pytest.mark.system),
     ],
 )
 def test_a_command_that_cannot_run_gets_one_line(wandb, name, status, fix):

@@ -33,15 +33,17 @@ class _Folders:
         """It is settled by the folder's first value, so that no curve changes its name."""
         if folder not in self._prefixes:
             self.known.add(folder)
-            is_under_root = _root is not None and Path(folder).is_relative_to(_root)
-            inside = Path(folder).relative_to(_root if is_under_root else self._common()).parts
-            prefix = "".join(f"{part}/" for part in inside)
+            prefix = "".join(
+                f"{part}/" for part in Path(folder).relative_to(self._top(folder)).parts
+            )
             while prefix in self._prefixes.values():  # Two curves must not become one.
                 prefix = f"{Path(folder).name}/{prefix}"
             self._prefixes[folder] = prefix
         return self._prefixes[folder]
 
-    def _common(self) -> str:
+    def _top(self, folder: str) -> str:
+        if _root is not None and Path(folder).is_relative_to(_root):
+            return _root
         return os.path.commonpath(self.known)
 
 

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from typing import Any
-
-import keras
 
 from skelly.base.messages import warn
 from skelly.interop.wandb.artifact import Artifact
 from skelly.interop.wandb.errors import UsageError
 from skelly.interop.wandb.integration import open_run
 
+_callbacks = importlib.import_module("keras").callbacks
+_Callback: Any = _callbacks.Callback
+_ModelCheckpoint: Any = _callbacks.ModelCheckpoint
 
-class WandbMetricsLogger(keras.callbacks.Callback):  # type: ignore[misc]
+
+class WandbMetricsLogger(_Callback):  # type: ignore[misc]
     """Logs each epoch's metrics as `epoch/NAME`, and on request batches' as `batch/NAME`.
 
     Args:
@@ -48,7 +51,7 @@ class WandbMetricsLogger(keras.callbacks.Callback):  # type: ignore[misc]
         open_run("WandbMetricsLogger").log(row)
 
 
-class WandbModelCheckpoint(keras.callbacks.ModelCheckpoint):  # type: ignore[misc]
+class WandbModelCheckpoint(_ModelCheckpoint):  # type: ignore[misc]
     """Keras's `ModelCheckpoint`, each of whose files the trial keeps as a checkpoint."""
 
     def _save_model(self, epoch: int, batch: int | None, logs: dict[str, Any] | None) -> None:
@@ -66,7 +69,7 @@ class WandbModelCheckpoint(keras.callbacks.ModelCheckpoint):  # type: ignore[mis
         run.log_artifact(artifact)
 
 
-class WandbCallback(keras.callbacks.Callback):  # type: ignore[misc]
+class WandbCallback(_Callback):  # type: ignore[misc]
     """W&B's older callback, which logs each epoch's metrics under their own names."""
 
     def __init__(self, *args: Any, save_model: bool = True, **options: Any) -> None:

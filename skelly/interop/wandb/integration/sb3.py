@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import os
 from typing import Any
-
-from stable_baselines3.common.callbacks import BaseCallback
 
 from skelly.base.messages import warn
 from skelly.interop.wandb import boards
 from skelly.interop.wandb.errors import UsageError
 from skelly.interop.wandb.integration import open_run
 
+_BaseCallback: Any = importlib.import_module("stable_baselines3.common.callbacks").BaseCallback
+
 # Arguments of an algorithm that are no hyper-parameters.
 _NOT_SETTINGS = ("policy", "env", "tensorboard_log", "verbose", "device")
 
 
-class WandbCallback(BaseCallback):
+class WandbCallback(_BaseCallback):  # type: ignore[misc]
     """Records an algorithm's hyper-parameters, and on request its gradients and the model.
 
     Args:
