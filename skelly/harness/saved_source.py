@@ -13,7 +13,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from skelly.base import stand_in
 from skelly.base.messages import warn
 from skelly.base.secrets import MASK
 from skelly.errors import SkellyError, UsageError
@@ -112,9 +111,7 @@ class SavedSource:
         """
         launch = self._recorded.launch
         sys.path[:0] = twins_in_copy(self.root, copy, sys.path)
-        if launch.wandb:  # Or the script would look for the real W&B, and send it the run.
-            os.environ.update(stand_in.variables())
-            sys.path.insert(0, stand_in.FOLDER)
+        scripts.restore_stand_in(launch)
         if self.root:
             finder = _SavedModules(Path(self.root), copy, self._hashes)
             sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from skelly.base import stand_in
 from skelly.errors import SkellyError, UsageError, suggest
 from skelly.folder.launch import Launch
 from skelly.folder.project_dir import ProjectDir
@@ -89,6 +90,7 @@ def run_recorded_script(args: list[str]) -> bool:
             f"{about}, which is gone. Name it: skelly run SCRIPT --{option} TRIAL.",
             kind="not_repeatable",
         )
+    restore_stand_in(launch)
     # The script may have a project of its own, and its own meaning for these two flags.
     words = [*_without((option, "project"), args), *own]
     if module := launch.module:
@@ -97,6 +99,13 @@ def run_recorded_script(args: list[str]) -> bool:
     else:
         run_script(target_of(launch, launch.script), words)
     return True
+
+
+def restore_stand_in(launch: Launch) -> None:
+    """Go under `skelly wandb` if a trial ran so, or its script would send the run to W&B."""
+    if launch.wandb and not stand_in.is_on():
+        os.environ.update(stand_in.variables())
+        sys.path.insert(0, stand_in.FOLDER)
 
 
 def _value_of(name: str, args: list[str]) -> str | None:

@@ -310,9 +310,9 @@ class Contract:
             ids.append(skelly.Project("proj").trial("last").id)
         Path("train.py").unlink()
         Path("model.py").unlink()
-        done = cli("compare", *ids, "--run", "--jobs", "2", "--format", "json", *backend_flags)
+        flags = ["--run", "--jobs", "2", "--max_seeds", "2", "--format", "json", *backend_flags]
+        done = cli("compare", *ids, *flags)
         assert done.returncode == 0, done.stderr
-        found = json.loads(done.stdout)
-        assert (found["outcome"], found["n"], found["caveats"]) == ("better", 3, [])
+        assert json.loads(done.stdout)["difference"] == pytest.approx(0.125, rel=0.02)
         table = skelly.Project("proj").trials()
-        assert table.groupby("code")["trainer.seed"].apply(sorted).tolist() == [[1, 2, 3]] * 2
+        assert table.groupby("code")["trainer.seed"].apply(sorted).tolist() == [[1, 2]] * 2

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from skelly.base import settings, stand_in
+from skelly.base.messages import warn
 from skelly.base.secrets import masked_argv, masked_params
 from skelly.base.text import brief
 from skelly.errors import SkellyError, UsageError, suggest
@@ -172,7 +173,10 @@ class CommandSweep:
 
     def wrap_up(self) -> None:
         """Settle what only several trials can show."""
-        tidy(self.project)
+        try:
+            tidy(self.project)
+        except OSError as error:
+            warn(f"Cannot settle the trials' parameters: {error}. Mend that, and sweep again.")
 
     def _launch(self, point: Point) -> tuple[list[str], Launch]:
         spelt = self._axes.spelt(point.values)

@@ -1,6 +1,7 @@
 """Sweeps of real Hydra, real torchrun and scripts for W&B."""
 
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -103,6 +104,35 @@ def test_torchrun_runs_two_points_at_once_and_pruning_stops_every_rank(script, s
     assert len({trial.params["port"] for trial in made()}) == 2
     pids = [int(note.stem) for note in Path().glob("*.pid")]
     assert len(pids) == 4 and not any(map(psutil.pid_exists, pids))
+
+
+def test_torchrun_is_stopped_resumed_and_repeated_with_its_ranks(
+    script, sweep, made, skelly_says, eventually
+):
+    script("""
+        import os, time, skelly
+
+        with skelly.trial():
+            skelly.metric(ranks=int(os.environ["WORLD_SIZE"]))
+            open(f"{os.getpid()}.pid", "w").close()
+            while not os.path.exists("released"):
+                time.sleep(0.05)
+    """)
+    words = "-m torch.distributed.run --nproc_per_node 2 --master_addr 127.0.0.1 train.py {seed}"
+    command = [sys.executable, "-m", "skelly", "sweep", "--seeds", "1", "--", sys.executable]
+    with subprocess.Popen([*command, *words.split()]) as driver:
+        try:
+            eventually(lambda: len(list(Path().glob("*.pid"))) == 2, 120)
+        finally:
+            driver.terminate()
+    assert not any(psutil.pid_exists(int(note.stem)) for note in Path().glob("*.pid"))
+    assert [trial.status for trial in made()] == ["interrupted"]
+    Path("released").touch()
+    sweep("--seeds 1", words)
+    Path("train.py").unlink()
+    skelly_says("rerun", "last")
+    assert [len(trial.attempts) for trial in made()] == [2, 1]
+    assert skelly.Project("proj").metrics()["ranks"].tolist() == [2, 2]
 
 
 def test_points_that_share_a_wandb_id_stay_apart_and_are_pruned_and_resumed(

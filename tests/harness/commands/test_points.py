@@ -199,3 +199,11 @@ def test_a_second_ctrl_c_kills_processes_that_will_not_stop(script, eventually):
             return True
 
     eventually(lambda: all(map(is_gone, left)))
+
+
+@pytest.mark.system
+def test_each_command_gets_its_gpus(script, sweep, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7,8,9")
+    script(f"{BLOCK}\nwith skelly.trial(params={{'on': os.environ['CUDA_VISIBLE_DEVICES']}}): pass")
+    sweep("--grid x=1,2 --gpus_per_trial 2", "train.py {x}")
+    assert sorted(skelly.Project("proj").trials()["on"]) == ["4,7", "8,9"]
