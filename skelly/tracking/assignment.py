@@ -28,7 +28,7 @@ _SEVERAL = (
 )
 
 
-class Assignment(NamedTuple):
+class AssignedTrial(NamedTuple):
     """What a command's job tells the processes of the command, through their environment.
 
     Attributes:
@@ -45,7 +45,7 @@ class Assignment(NamedTuple):
     saved: str | None = None
 
     @classmethod
-    def current(cls) -> Assignment | None:
+    def current(cls) -> AssignedTrial | None:
         """Return the assignment of the command that this process is part of, if it is swept."""
         if not (text := os.environ.get(settings.ASSIGNMENT)):
             return None

@@ -23,7 +23,7 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt, Record, Status
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import block_launch, current, notices, ranks, runtime
-from skelly.tracking.assignment import Assignment
+from skelly.tracking.assignment import AssignedTrial
 from skelly.tracking.ending.attempt import OwnedAttempt, alert_of_rank
 from skelly.tracking.handle import TrialHandle
 from skelly.tracking.handover import workers
@@ -80,7 +80,7 @@ class Trial(TrialHandle):
                 kind="conflict",
             )
         settings.check_switches()
-        self._assignment = assignment = Assignment.current()
+        self._assignment = assignment = AssignedTrial.current()
         self._asked_id = reserved_id
         if assignment is not None:
             project, resume = assignment.project, assignment.resumed(resume)

@@ -18,7 +18,7 @@ from skelly.folder.journal import Journal
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import console, ranks
 from skelly.tracking.alerting.link import AlertLink, ObservedPlace
-from skelly.tracking.assignment import Assignment
+from skelly.tracking.assignment import AssignedTrial
 from skelly.tracking.rows import RowWriter
 
 # Artifacts and checkpoints load their code on first use, which many trials never come to.
@@ -133,7 +133,7 @@ class Recorder:
     def add_params(self, given: dict[str, Any], masked: dict[str, Any]) -> None:
         """Add `masked`, the stored form of flat parameters, to those the trial started with."""
         secrets.announce(given, masked)
-        if assignment := Assignment.current():
+        if assignment := AssignedTrial.current():
             masked = assignment.as_original(masked)
         try:
             with self.trial.updating() as record:

@@ -32,7 +32,7 @@ from skelly.harness.commands import processes
 from skelly.harness.commands.workplace import Workplace
 from skelly.sweep.backends.process import GRACE_S, killed_text, last_lines
 from skelly.sweep.work import refuse_too_large
-from skelly.tracking.assignment import Assignment
+from skelly.tracking.assignment import AssignedTrial
 
 ARGUMENTS = ("-m", "skelly.harness.commands.job")
 NO_TRIAL = "the command ended without opening a trial"
@@ -100,7 +100,7 @@ def run(order: CommandOrder, trial: TrialDir, errors: IO[bytes] | None = None) -
             stack.enter_context(place.in_saved_source(like, order.like[1], scratch / "copy"))
         for name in order.folders:
             (place.folder / name).mkdir(parents=True, exist_ok=True)
-        assignment = Assignment(trial, order.launch, scratch, place.copy, place.saved)
+        assignment = AssignedTrial(trial, order.launch, scratch, place.copy, place.saved)
         environment = {k: v for k, v in os.environ.items() if k not in settings.NOT_INHERITED}
         environment |= place.variables | assignment.variables()
         environment |= stand_in.variables(environment) if launch.wandb else {}
@@ -128,7 +128,7 @@ def _free_port() -> str:
 class _Watch:
     """Follows a command and its trial, and stops the command once that has no more to do."""
 
-    def __init__(self, assignment: Assignment, errors: IO[bytes] | None) -> None:
+    def __init__(self, assignment: AssignedTrial, errors: IO[bytes] | None) -> None:
         self._assignment, self._trial, self._errors = assignment, assignment.trial, errors
         self._is_signalled = self._passes_on = self._was_abandoned = False
         self._fault: str | None = None

@@ -20,7 +20,7 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Status, new_trial_id, timestamp
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import current, runtime
-from skelly.tracking.assignment import Assignment
+from skelly.tracking.assignment import AssignedTrial
 from skelly.tracking.checkpoints.adopting import Adopter, Pairing
 from skelly.tracking.checkpoints.restoring import everything_in
 from skelly.tracking.ending.crashes import CrashWatch
@@ -127,7 +127,7 @@ class TrialLink:
 
     def _follow_assignment(self) -> None:
         """In a swept command, a pickled copy opens the point's trial in place of the reserved."""
-        assignment = Assignment.current()
+        assignment = AssignedTrial.current()
         if assignment and (opened := assignment.opened_as(self._own_dir)) != self._own_dir:
             self._own_dir = self._last_dir = opened
 

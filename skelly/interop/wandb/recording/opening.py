@@ -26,7 +26,7 @@ from skelly.interop.wandb.recording.configs import params_of
 from skelly.interop.wandb.run_settings import Settings
 from skelly.interop.wandb.util import generate_id
 from skelly.tracking import current, ranks, runtime
-from skelly.tracking.assignment import Assignment
+from skelly.tracking.assignment import AssignedTrial
 from skelly.tracking.lifecycle import Trial, alone, finish_watched
 from skelly.tracking.recorder import Recorder
 
@@ -149,7 +149,7 @@ def _as_other_rank(trial: TrialDir, attempt: int, run_id: str) -> Opened:
 
 def _beside_point(run_id: str) -> Opened | None:
     """A sweep's point is one trial, so only one rank can own it."""
-    point = Assignment.current()
+    point = AssignedTrial.current()
     if point is None or not ranks.is_distributed():
         return None
     attempt = point.left_to_another_rank(ranks.rank())
@@ -182,7 +182,7 @@ def _tell_ranks_apart(recorder: Recorder) -> None:
 
 def _to_resume(settings: Settings, params: Mapping[str, Any]) -> TrialDir | None:
     run_id, resume = settings.run_id, settings.resume
-    if (point := Assignment.current()) is not None:  # All points may have been given one id.
+    if (point := AssignedTrial.current()) is not None:  # All points may have been given one id.
         if not point.trial.exists() or not point.is_for_this_task():
             return None
         is_asked = resume not in (None, "never") and run_id == naming.run_id_of(point.trial.read())
