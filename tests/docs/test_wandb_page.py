@@ -19,7 +19,7 @@ def test_the_commands_run(script):
     assert dict(zip(summary["lr"], summary["n"], strict=True)) == {0.1: 2, 0.2: 1, 0.3: 2}
 
 
-def test_the_best_model_is_named(script, python):
-    (example,) = blocks(PAGE, "python", "Models")
-    assert python(script(example)).stdout == "weights of epoch 1\n"
-    assert len(blocks(PAGE, "python")) == 2
+def test_the_other_examples_run(script, python):
+    _, *examples = blocks(PAGE, "python")
+    result = python(script("\n".join(examples)))
+    assert result.stdout == "weights of epoch 1\n", result.stderr
