@@ -284,7 +284,7 @@ def _dicts(
                         line,
                     )
                 found[holder] |= parsed
-        if record:
+        if any(name.partition(".")[0] in found for name in record):
             config = {
                 str(k): x for k, x in found["config"].items() if not str(k).startswith("_wandb")
             }

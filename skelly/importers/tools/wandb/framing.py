@@ -98,7 +98,7 @@ def _is_unfinished(block: bytes, at: int, file: BinaryIO, bytes_after: int) -> b
             return False
         partial = zlib.crc32(block[index : index + 1], partial)
     if stop > len(block):
-        return partial != int(checksum)
+        return bool(partial != checksum)
     # A power cut may leave a file its size, with zeros for its last blocks.
     sizes = (min(BLOCK_BYTES, left) for left in range(bytes_after, 0, -BLOCK_BYTES))
     return not block[stop - 1 :].strip(b"\0") and not any(file.read(n).strip(b"\0") for n in sizes)

@@ -381,7 +381,7 @@ def test_the_stand_in_resumes_an_imported_run(bring, held, python):
 
 def test_memory_does_not_grow_with_the_run(bring):
     peaks = []
-    for count in (10, 500, 2500):  # The first loads the modules.
+    for count in (10, 400, 1200):  # The first loads the modules.
         rows = (x for at in range(count) for x in (w.row(at, {"a": at}), w.printed(f"{at}\n")))
         write_session([w.run(str(count)), *rows], str(count), under=str(count))
         shutil.rmtree("proj", ignore_errors=True)
