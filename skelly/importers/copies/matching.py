@@ -172,8 +172,8 @@ def _open_alike(first: RunCopy, second: RunCopy) -> bool:
 
 
 def _is_inside(first: RunCopy, second: RunCopy) -> bool:
-    """Sacred makes a new folder for each run, so the events in there can be no other's."""
-    is_pair = (first.tool, second.tool) == (sacred.TOOL, tensorboard.TOOL)
+    """Sacred makes a new folder for each run, so a history in there can be no other's."""
+    is_pair = first.tool == sacred.TOOL and second.tool in (tensorboard.TOOL, history.TOOL)
     return is_pair and second.home.is_relative_to(first.home)
 
 

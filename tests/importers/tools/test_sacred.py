@@ -118,6 +118,18 @@ def test_series_in_info_come_in_unless_the_metrics_have_them(imported, trials_of
     ]
 
 
+def test_a_table_that_the_script_wrote_in_its_folder_joins_the_run(imported, trials_of, rows_of):
+    (sacred("runs/1", metrics={}) / "log.csv").write_text("epoch,loss\n0,0.5\n")
+    (trial,) = trials_of(imported("runs")).values()
+    assert (trial.params, rows_of(trial)[0][2]) == ({"seed": 7}, {"loss": 0.5})
+
+
+def test_another_scripts_run_file_is_not_taken_for_sacreds(imported, write):
+    files = {"run.json": '{"status": "DONE"}', "config.json": '{"lr": 1}'}
+    done = imported(write("mine", files | {"log.csv": "epoch,loss\n0,0.5\n"}))
+    assert done.project.trials()[["status", "lr"]].values.tolist() == [["completed", 1]]
+
+
 def test_runs_are_known_again_and_equal_numbers_do_not_collide(imported, rows_of):
     sacred("a/1", status="RUNNING", stop_time=None)
     sacred("b/1", start_time=at(0.5))

@@ -30,6 +30,7 @@ from skelly.importers.runs import (
     joined_rows,
 )
 from skelly.importers.tables.cells import is_whole, unformatted
+from skelly.importers.text_file import TextFile
 from skelly.importers.tools.sacred.pickled import plain, without_objects
 
 TOOL = "Sacred"
@@ -48,9 +49,11 @@ def claim(folder: Path, entries: list[Path], request: ImportRequest) -> Claim | 
     """Recognise one run's folder, a file of it, or the folder that the observer was given."""
     if any(entry.name in _OWN_FILES for entry in entries) and _is_run(folder):
         run = _run(folder)
-        # Whatever else is there is an artifact, but for the events that the script wrote there.
-        used = [x for x in entries if not x.is_dir() and "tfevents" not in x.name]
-        return Claim(iter([run]), used)
+        if isinstance(run, Skipped):
+            return Claim(iter([run]), entries)
+        # What the script itself wrote there, such as events, is left for the other importers.
+        own = (*_OWN_FILES, *_part(_read(folder / _RUN), "artifacts", list))
+        return Claim(iter([run]), [entry for entry in entries if entry.name in own])
     stores = [entry for entry in entries if entry.name in _STORES]
     return Claim(iter([]), stores) if stores and any(map(_is_run, entries)) else None
 
@@ -63,10 +66,16 @@ def _is_run(folder: Path) -> bool:
         record = json_object(folder / _RUN)
     except BadFile:
         return (folder / _CONFIG).is_file() and (folder / _CONSOLE).is_file()
-    return "status" in record and (
-        isinstance(record.get("experiment"), dict)
-        or ((folder / _CONFIG).is_file() and str(record["status"]).isupper())
-    )
+    has_files = (folder / _CONFIG).is_file() and _holds_series(folder / _METRICS)
+    is_described = isinstance(record.get("experiment"), dict) or has_files
+    return is_described and str(record.get("status")).isupper()
+
+
+def _holds_series(path: Path) -> bool:
+    try:
+        return path.is_file() and '"steps"' in TextFile(path).start
+    except BadFile:
+        return False
 
 
 def _run(folder: Path) -> SourceRun | Skipped:
