@@ -207,8 +207,7 @@ def _lines_on_joining(trials: list[ImportedTrial]) -> list[str]:
     lines = []
     if joined := [" with ".join(named(trial.copies)) for trial in trials if trial.copies[1:]]:
         lines.append(
-            f"Joined what holds the same values, as {counted(len(joined), 'run')}: "
-            f"{first_few(joined, _MAX_NAMED)}."
+            f"Joined the files of {counted(len(joined), 'run')}: {first_few(joined, _MAX_NAMED)}."
         )
     if configs := [path for trial in trials for path in named(trial.config_files)]:
         lines.append(f"Took parameters from {first_few(configs, _MAX_NAMED)}.")
