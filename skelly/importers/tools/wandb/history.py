@@ -138,7 +138,7 @@ class _Reading:
 
     def logged(self, session: Session) -> Iterator[_Logged]:
         """Yield a session's rows, and take in its other records."""
-        self.media.enter(session.folder)
+        self.media.enter(session.folder, session)
         self.ending = ending = _Ending()
         self._runs.append(session.run)
         about = session.folder.metadata()

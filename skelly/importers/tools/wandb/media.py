@@ -17,7 +17,7 @@ from skelly.errors import SkellyError
 from skelly.folder import media
 from skelly.importers.result_files import json_object
 from skelly.importers.runs import Attachment, SourceMedia
-from skelly.importers.tools.wandb.session import RunFolder
+from skelly.importers.tools.wandb.session import RunFolder, Session
 from skelly.interop.wandb.media import Html, converted
 from skelly.interop.wandb.table import Table
 from skelly.tracking.media.value import MediaValue, listed, read_file
@@ -43,13 +43,16 @@ class RunMedia:
     def __init__(self, left_out: Counter[str]) -> None:
         self._left_out = left_out
         self._folders: list[RunFolder] = []
+        self._session: Session | None = None
         # The staged files of tables with media in their cells, by artifact and by the table's path.
-        self._awaited: dict[str, dict[str, str]] = {}
+        self._awaited: dict[str, list[dict[str, str]]] = {}
         self._latest: dict[str, str] = {}
 
-    def enter(self, folder: RunFolder) -> None:
+    def enter(self, folder: RunFolder, session: Session | None = None) -> None:
         """Go on to another session. The summary may still name files of those before it."""
         self._folders.insert(0, folder)
+        self._session = session
+        self._awaited = {key: x for key, x in self._awaited.items() if not key.endswith(_TABLE)}
 
     def see_artifact(self, artifact: Any) -> None:
         """Take note of the artifact that holds a table with the media of its cells."""
@@ -66,8 +69,7 @@ class RunMedia:
 
     def _await(self, key: str) -> None:
         if self._latest:
-            is_ambiguous = self._awaited.get(key, self._latest) != self._latest
-            self._awaited[key] = {} if is_ambiguous else self._latest
+            self._awaited.setdefault(key, []).append(self._latest)
         if len(self._awaited) > _TABLES_AWAITED:
             del self._awaited[next(iter(self._awaited))]
 
@@ -124,11 +126,7 @@ class RunMedia:
     def _table(self, found: dict[str, Any]) -> Table:
         table = json_object(self._file(found, None))
         rows = table["data"]
-        link = _ARTIFACT_PATH.match(found.get("artifact_path") or "")
-        staged = self._awaited.get(link[1] if link else found["path"])
-        if staged == {}:
-            self._left_out["tables whose cells' media cannot be told from another's"] += 1
-        elif staged:
+        if staged := self._staged_for(found):
             try:
                 (name,) = (
                     file
@@ -143,6 +141,17 @@ class RunMedia:
         if (total := found.get("nrows", 0)) > len(rows) and found["_type"] == "table-file":
             self._left_out["rows of tables that W&B cut short"] += total - len(rows)
         return Table(columns=table["columns"], data=rows)
+
+    def _staged_for(self, found: dict[str, Any]) -> dict[str, str] | None:
+        link = _ARTIFACT_PATH.match(found.get("artifact_path") or "")
+        awaited = self._awaited.get(link[1] if link else found["path"], [])
+        if len(awaited) < 2:
+            return next(iter(awaited), None)
+        # Tables that differ only in their media share a file. They come in order, if all come.
+        if self._session and not self._session.files_without_rows[found["path"]]:
+            return awaited.pop(0)
+        self._left_out["tables whose cells' media cannot be told from another's"] += 1
+        return None
 
     def _with_media(self, plain: Any, fuller: Any, staged: dict[str, str]) -> Any:
         if type(plain) is type(fuller) is list:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ _OWN_FILES = re.compile(
 )
 # Summary records with these nested keys only repeat a row, or the time. Each row has both.
 _ECHO, _CLOCK = b"\x12\x05_step", b"\x12\x06_wandb\x12\x07runtime"
+_TABLE_PATH = re.compile(r'"(media/[^"]*\.table\.json)"')
 _MB_PER_MIB = 2**20 / 1e6
 
 
@@ -106,6 +108,17 @@ class Session:
                     yield kind, getattr(record, kind)
         except DecodeError:
             raise self._foreign() from None
+
+    @functools.cached_property
+    def files_without_rows(self) -> Counter[str]:
+        """How many times more each table's file was saved than a row names it."""
+        counts = Counter[str]()
+        for kind, record in self.records():
+            if kind == "files":
+                counts.update(x.path for x in record.files if x.path.endswith(".table.json"))
+            elif kind == "history":
+                counts.subtract(_TABLE_PATH.findall("".join(x.value_json for x in record.items)))
+        return counts
 
     def row(self, history: Any) -> dict[str, Any]:
         """Return a history record's values, nested as they were logged."""

@@ -314,6 +314,25 @@ def test_a_tables_images_arrive_once_they_are_beside_the_runs(link, bring, held,
     assert (item["caption"], cells()["x"]) == ("c", math.inf)
 
 
+@pytest.mark.parametrize("rows, captions", [(2, ["a", "b"]), (1, [None])])
+def test_tables_that_share_a_file_get_their_own_images_or_none(rows, captions, bring, held, write):
+    path, records = "media/t.table.json", [w.run("abc")]
+    for name in "ab":
+        cell = image("media/a.png", caption=name)
+        staging = write("wandb/artifacts/staging", {name: json.dumps({"data": [[cell]]})})
+        records += [
+            w.table_artifact(name, {"t.table.json": name, "media/a.png": "p"}),
+            w.saved(path),
+        ]
+    (staging / "p").write_bytes(png(1))
+    records += [w.row(at, {"t": {"_type": "table-file", "path": path}}) for at in range(rows)]
+    write_session(records, files={path: '{"columns": ["im"], "data": [["Image"]]}'})
+    assert sum(bring().left_out.values()) == 2 - rows
+    trial = held()["abc"]
+    cells = [media.read_table(trial.dir, item)[0]["im"] for (item,) in trial.media.values()]
+    assert [(media.item_in(cell) or {}).get("caption") for cell in cells] == captions
+
+
 def test_nothing_outside_a_runs_folder_is_read(bring, held, capsys):
     Path("private").mkdir()
     Path("private/a.png").write_bytes(png(9))
