@@ -177,7 +177,7 @@ class RowWriter:
             held.replace(rows)
             waiting = self._riders | later_riders
             self._riders, self._held_riders = ({}, waiting) if rows else (waiting, {})
-            if self._riders:
+            if waiting:
                 self._checked_names.clear()
         if self._unannounced:
             self._announce()

@@ -21,7 +21,7 @@ def test_every_file_that_a_resumed_trial_writes_has_a_kind(script, python):
     assert [python(path, resume).returncode for resume in ("", "last")] == [0, 0]
     folder = skelly.Project().trial("last").dir
     names = [file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()]
-    sometimes = {Kind.MACHINE_USE, Kind.SET_ASIDE, Kind.HEARTBEAT, Kind.STOP}
+    sometimes = {Kind.HELD_ROW, Kind.MACHINE_USE, Kind.SET_ASIDE, Kind.HEARTBEAT, Kind.STOP}
     sometimes |= {Kind.SCRIPTS_LOG, Kind.CORRECTION, Kind.ALERT, Kind.SCORE, Kind.HOLD}
     assert set(map(kind_of, names)) - sometimes == set(Kind) - sometimes - {Kind.OTHER}
     for name in [*names, "heartbeat"]:

@@ -211,7 +211,8 @@ def restored_from(record: Record) -> dict[str, Any]:
         if name == RANK_PARAM or secrets.has_mask(value):
             continue
         top = next((key for key in dotted if _lies_under(name, [key])), name.partition(".")[0])
-        *sections, last = [str(top), *name[len(top) :].split(".")[1:]]
+        path: list[str] = [top, *name[len(top) :].split(".")[1:]]
+        *sections, last = path
         place: Any = config
         for section in sections:
             place = place.setdefault(section, {}) if isinstance(place, dict) else None

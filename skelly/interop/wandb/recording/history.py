@@ -154,9 +154,13 @@ class History:
         self.step, is_familiar = step, tuple(data) in self._shapes
         row = stored(entries(data) if is_familiar else self._entries(data), rows)
         merged = self._open | row
-        self._rewind(merged, step, is_final=False)
-        placed = self.axes.placed(step, merged)
-        held = [as_held(iteration, self._prefixed(values)) for iteration, values in placed]
+        if self._earlier is not None:
+            self._rewind(merged, step, is_final=False)
+        if self.axes.definitions or self.prefix or not merged:
+            placed = self.axes.placed(step, merged)
+            held = [as_held(iteration, self._prefixed(values)) for iteration, values in placed]
+        else:
+            held = [as_held(step, merged)]
         try:
             rows.hold(held, release=not self._open)
             self._open = merged
