@@ -91,8 +91,9 @@ bench-scale: install
 	$(BIN)/python benchmarks/scale_values.py
 	$(BIN)/python benchmarks/shared_reads.py
 	$(BIN)/python benchmarks/wide_logs.py
+	$(BIN)/python benchmarks/wandb_import.py
 
 bench-parts: .venv/installed-system
-	for name in logging_cost training_overhead saving data_path pruning sweep_speed verdict_rates dashboard media tensorboard_import; do \
+	for name in logging_cost training_overhead saving data_path pruning sweep_speed verdict_rates dashboard media tensorboard_import wandb_log; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done

@@ -45,6 +45,8 @@ def test_an_installed_copy_runs_the_main_job(source, tmp_path):
             {file.relative_to(root) for file in (root / folder).rglob("*")} for root in (site, ROOT)
         )
         assert own and shipped == own
+    found = "import importlib.metadata as m, wandb; print(m.version('wandb') == wandb.__version__)"
+    assert run("env/bin/skelly", "wandb", "--", "env/bin/python", "-c", found) == "True\n"
     run("env/bin/skelly", "init", "example")
     assert Path("example/train.py").is_file()
 
