@@ -272,6 +272,7 @@ class Contract:
         script("GAIN = 0", "model.py")
         return [sys.executable, "launch.py", f"outside={tmp_path}", "x={x}", "seed={seed}"]
 
+    @pytest.mark.system
     def test_a_command_stops_whole_and_then_does_only_what_is_missing(
         self, start, sweep, command, script, eventually
     ):
@@ -290,6 +291,7 @@ class Contract:
         assert found == [[0, text, 1, "completed", 0], [1, text, 1, "completed", 2]]
         assert len(list(Path().glob("*.pid"))) == 3 and not Path("own").exists()
 
+    @pytest.mark.system
     def test_a_command_is_pruned(self, start, command, eventually):
         driver = start("--grid", "x=1", "--seeds", "1", command=command)
         eventually(is_hanging, 120)
@@ -298,6 +300,7 @@ class Contract:
         assert driver.wait(120) == 0
         assert trials()["status"].tolist() == ["pruned"] and not living()
 
+    @pytest.mark.system
     def test_compare_repeats_a_command_under_the_stand_in(self, script, cli, backend_flags):
         script(FOR_WANDB)
         ids = []

@@ -57,6 +57,7 @@ def test_a_value_is_recorded_once_and_under_the_scripts_name():
     assert recorded("2", 2, {"seed": 42}, ["seed"], "seed")[1]
 
 
+@pytest.mark.system
 def test_seeds_group_under_names_that_only_the_results_reveal(script, sweep, made, skelly_says):
     script(f"""{BLOCK}
 with skelly.trial("own", params={{"eta": float(x), "rs": int(sys.argv[2]), "layers": 1}}):
@@ -93,6 +94,8 @@ for turn in range(1 + (x == "several" and not is_mended)):
         with skelly.trial(params={{"x": "other" if x == "ignored" and not is_mended else x}}):
             skelly.metric(loss=1.0)
             assert x != "swallowed" or is_mended, "swallowed"
+            while x == "ignored" and not is_mended:
+                time.sleep(0.02)
             while x == "detached":
                 open("begun", "w").close()
                 time.sleep(0.02)
