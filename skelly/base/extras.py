@@ -14,7 +14,7 @@ from typing import Any
 from skelly.errors import SkellyError
 
 # What the light install leaves out, by module and by package.
-LEFT_OUT = {"torch": "torch", "torchvision": "torchvision", "sklearn": "scikit-learn"}
+_LEFT_OUT = {"torch": "torch", "torchvision": "torchvision", "sklearn": "scikit-learn"}
 
 
 class MissingPackage(SkellyError, ModuleNotFoundError):
@@ -29,10 +29,9 @@ def require(module: str, *, purpose: str, package: str | None = None) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         package = package or module.partition(".")[0]
-        raise SkellyError(
+        raise MissingPackage(
             f"{purpose} needs {package}, which does not import ({error}). Install it with "
-            f"`pip install {package}`.",
-            kind="missing_extra",
+            f"`pip install {package}`."
         ) from None
 
 
@@ -47,16 +46,16 @@ def needing_torch(purpose: str, *, whole_kit: bool = False, instead: str = "") -
     try:
         yield
     except ModuleNotFoundError as error:
-        if error.name not in LEFT_OUT:
+        if error.name not in _LEFT_OUT:
             raise
         absent = [
             package
-            for module, package in LEFT_OUT.items()
+            for module, package in _LEFT_OUT.items()
             if module == error.name or (whole_kit and importlib.util.find_spec(module) is None)
         ]
         explained = MissingPackage(
-            f"{purpose} needs {LEFT_OUT[error.name]}, which is not installed. "
-            f"Run `pip install {' '.join(absent)}`. {instead}".strip()
+            f"{purpose} needs {_LEFT_OUT[error.name]}, which is not installed. "
+            f"Install it with `pip install {' '.join(absent)}`. {instead}".strip()
         )
         explained.name = error.name
         raise explained from None
