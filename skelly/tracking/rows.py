@@ -350,9 +350,10 @@ class RowWriter:
                 self._write(line, row.iteration, values)
 
     def _append(self, line: bytes) -> None:
-        if self._descriptor is not None and not self._backlog:
+        # Even the first line goes straight out, or a signal could leave it written and waiting.
+        if not (self._backlog or self._closed):
             try:
-                written = os.write(self._descriptor, line)
+                written = os.write(self.open(), line)
             except OSError:
                 written = 0
             self._unsynced = True

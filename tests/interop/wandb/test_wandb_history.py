@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import os
+import sys
 
 import numpy as np
 import pytest
@@ -296,3 +298,23 @@ def test_a_held_row_that_a_kill_left_beside_its_appended_form_counts_once(trial_
     assert kind_of(held.name) is Kind.HELD_ROW
     held.write_bytes(encode_row(0, 1.0, {"a": 0})[:-1])
     assert rows_of_run() == [(0, {"a": 1, "b": 2})]
+
+
+@pytest.mark.parametrize("call", ["open", "write"])
+def test_an_interrupt_as_the_journal_is_begun_does_not_repeat_its_first_row(
+    monkeypatch, rows_of_run, call
+):
+    real = getattr(os, call)
+
+    def interrupted(*args):
+        found = real(*args)
+        if sys._getframe(1).f_globals["__name__"] == RowWriter.__module__:
+            monkeypatch.setattr(os, call, real)
+            raise KeyboardInterrupt
+        return found
+
+    with pytest.raises(KeyboardInterrupt), wandb.init():
+        wandb.log({"a": 0}, step=0)
+        monkeypatch.setattr(os, call, interrupted)
+        wandb.log({"a": 1}, step=1)
+    assert rows_of_run() == [(0, {"a": 0})]
