@@ -13,6 +13,7 @@ from skelly.folder.forks import Ancestor, lineage_of
 from skelly.folder.record import Attempt, Record
 
 Added = Literal["", "paired", "fresh"]
+Maker = Literal["native", "wandb", "other"]
 
 
 class Circumstances(NamedTuple):
@@ -20,8 +21,9 @@ class Circumstances(NamedTuple):
 
     Attributes:
         sources: The first attempt, and each that had other source files, with a hash of those
-            files. The hash is empty for an attempt that kept no copy.
-        packages: A hash of `packages_of`.
+            files. The hash is empty for an attempt that kept no copy, and has no
+            `imported_code`.
+        packages: A hash of `packages_of` and `maker_of`.
         changed_params: What a resume changed, in a fork's ancestors too.
         added: "paired" if `skelly compare` added the trial, and "fresh" if it did so for a side
             that is judged on added seeds alone.
@@ -41,12 +43,14 @@ class Circumstances(NamedTuple):
     @classmethod
     def of(cls, record: Record) -> Circumstances:
         """Read them from a record."""
-        sources = [(1, source_key(source_of(record, 1)))]
+        sources = [(1, source_key(source_of(record, 1) or imported_code(record)))]
         for attempt in record.attempts[1:]:
             key = source_key(source_of(record, attempt.number))
             if attempt.provenance and key != sources[-1][1]:
                 sources.append((attempt.number, key))
         packages = zlib.crc32(orjson.dumps(packages_of(record)))
+        if (maker := maker_of(record)) != "native":  # Earlier releases can read no further field.
+            packages = zlib.crc32(maker.encode(), packages)
         stretches: list[Ancestor | Attempt] = [*lineage_of(record), *record.attempts]
         changed = dict.fromkeys(name for each in stretches for name in each.changed_params)
         note = record.launch.compare
@@ -75,6 +79,22 @@ class Circumstances(NamedTuple):
         return cls(
             tuple(map(tuple, sources)), packages, tuple(changed), added, like, tuple(unsure), *rest
         )
+
+
+def maker_of(record: Record) -> Maker:
+    """Say whether a trial is a W&B run, or another foreign one: Sacred's, or a swept command's."""
+    # Only the importers of W&B's and Sacred's folders know more of a run's origin than its place.
+    if record.launch.imported and record.provenance.keys() - {"imported"}:
+        return "wandb" if _part(record.launch.imported).get("tool") == "W&B" else "other"
+    if record.wandb or record.launch.wandb:
+        return "wandb"
+    return "other" if record.launch.command else "native"
+
+
+def imported_code(record: Record) -> Mapping[str, Any]:
+    """Describe, as `source_of` does a copy, what another tool recorded of a run's code."""
+    code = _part(record.provenance.get("code"))
+    return {"files": code, "is_imported": True} if code else {}
 
 
 def latest_described(record: Record) -> int:

@@ -33,11 +33,13 @@ MACHINE_PARAMS = PLACEMENT | {"dataroot"}
 # Where each rank of a launch has a W&B run, this keeps them from counting as seeds.
 RANK_PARAM = "wandb_rank"
 # These say where a run writes, or what it is called there.
-_OUTPUT_PATHS = frozenset(
-    ("out_dir", "output_dir", "log_dir", "logdir", "logging_dir", "save_dir", "work_dir")
-) | {"default_root_dir", "OUTPUT_DIR", "log_path", "tensorboard_log"}
+_OUTPUT_PATHS = frozenset(("out_dir", "output_dir", "log_dir"))
 _OUTPUT_PARAMS = _OUTPUT_PATHS | {"run_name", "run_id"}
-_OUTPUT_PARAMS |= {"wandb_id", "wandb_run_id", "wandb_resume_id", "wandb_name", "wandb_run_name"}
+# So do these, in code that was written for another tool. A native trial's are settings.
+_FOREIGN_PATHS = _OUTPUT_PATHS | {"OUTPUT_DIR", "default_root_dir", "save_dir"}
+_FOREIGN_PATHS |= {"logdir", "logging_dir", "tensorboard_log"}
+_FOREIGN_PARAMS = _OUTPUT_PARAMS | _FOREIGN_PATHS
+_FOREIGN_PARAMS |= {"wandb_id", "wandb_run_id", "wandb_resume_id", "wandb_name", "wandb_run_name"}
 
 _OWN_KEYS = frozenset({float, int, str, type(None)})
 _PROCESSOR = r"(?i)(auto|cpu|cuda|gpu|hpu|mps|npu|tpu|xla|xpu|\d+)(:\d+)?"
@@ -48,14 +50,18 @@ _SKIPPED = (
 )
 
 
-def is_output(name: str) -> bool:
-    """Say whether a parameter, be it in a section, is one that names a run's output."""
-    return name.rpartition(".")[2] in _OUTPUT_PARAMS
+def is_output(name: str, *, is_native: bool = False) -> bool:
+    """Say whether a parameter, be it in a section, is one that names a run's output.
+
+    Args:
+        is_native: Whether that is its trial's `maker_of`.
+    """
+    return name.rpartition(".")[2] in (_OUTPUT_PARAMS if is_native else _FOREIGN_PARAMS)
 
 
 def is_output_path(name: str) -> bool:
     """Say whether it is one of those that name a folder or a file."""
-    return name.rpartition(".")[2] in _OUTPUT_PATHS
+    return name.rpartition(".")[2] in _FOREIGN_PATHS
 
 
 class ParamTable:
@@ -111,9 +117,15 @@ class ParamTable:
         """Add a column that is no parameter, such as the trials' code."""
         self._columns[name] = value_keys(values)
 
-    def incidental(self, defining: Sequence[str]) -> list[str]:
-        """Return those of some columns that say where a trial ran or wrote, and not what it did."""
-        outputs = list(filter(is_output, defining))
+    def incidental(
+        self, defining: Sequence[str], is_native: Callable[[str], bool] = lambda _: False
+    ) -> list[str]:
+        """Return those of some columns that say where a trial ran or wrote, and not what it did.
+
+        Args:
+            is_native: Says whether a native trial has a column.
+        """
+        outputs = [n for n in filter(is_output, defining) if is_output(n, is_native=is_native(n))]
         machine = [name for name in defining if self._is_of_the_machine(name)]
         others = [name for name in defining if name not in (*outputs, *machine)]
         return outputs + [name for name in machine if not self._is_swept(name, others)]

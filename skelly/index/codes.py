@@ -15,7 +15,7 @@ import orjson
 
 from skelly.base import files
 from skelly.base.cache import cache_folder
-from skelly.folder.circumstances import latest_described, source_key, source_of
+from skelly.folder.circumstances import imported_code, latest_described, source_key, source_of
 from skelly.folder.code.version import Code, code_of
 from skelly.folder.record import Record, UnreadableTrial
 from skelly.folder.trial_dir import TrialDir
@@ -32,15 +32,18 @@ class Codes:
 
     def of_record(self, trial: TrialDir, record: Record) -> Code | None:
         """Return the code of a trial's latest attempt, or None if it is unknown."""
-        number = latest_described(record)
-        return self.of_copy(trial.source(number), source_of(record, number))
+        return self._of(trial, record, latest_described(record))
+
+    def _of(self, trial: TrialDir, record: Record, attempt: int) -> Code | None:
+        source = source_of(record, attempt) or (imported_code(record) if attempt == 1 else {})
+        return self.of_copy(trial.source(attempt), source)
 
     def of_attempt(self, trial: TrialDir, attempt: int, key: str) -> Code | None:
         """As `of_record`, given one of the `sources` of the trial's circumstances."""
         if not key or (found := self._cached(key)):
             return found if key else None
         try:
-            return self.of_copy(trial.source(attempt), source_of(trial.read(), attempt))
+            return self._of(trial, trial.read(), attempt)
         except UnreadableTrial:
             return None
 

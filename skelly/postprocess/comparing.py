@@ -165,10 +165,13 @@ def _resolve(
 def _why_the_same(one: TrialEntry, other: TrialEntry, grouping: Grouping) -> str:
     if one.id == other.id:
         return f"A and B are both trial {one.id}. Run the changed code, or name another trial."
-    names = [each.name for each in differences(one.params, other.params)]
+    rows = (each.params | grouping.values(each, grouping.wandb.columns) for each in (one, other))
+    names = [each.name for each in differences(*rows)]
     codes = list(map(grouping.versions.id, (one, other)))
     if None in codes:
         code = "no copy of the source shows their code to differ"
+    elif codes[0] == codes[1] and grouping.versions.is_imported(one):
+        code = "their tool recorded no difference in their code"
     elif codes[0] == codes[1]:
         code = "their code is the same but for comments and formatting"
     else:
@@ -278,7 +281,7 @@ class _Judging:
         elif deaf := list(caveats.seeds_ignored(study, {a: "A", b: "B"})):
             found = Judgement("undecided")
             notes = [*deaf, *(note for note in notes if note != caveats.CONSTANT)]
-        elif any(note.kind == "inherited" for note in notes):
+        elif any(note.blocks and note.kind in ("inherited", "projects") for note in notes):
             found = Judgement("undecided")
         return self._described(study, pairs, found, notes, is_identical)
 
@@ -362,6 +365,13 @@ class _Judging:
             names = first_few(list(self._differs["parameters"]))
             text = f"The code and {names} changed together, so neither has the credit alone."
             found.append(Caveat("confounded", text))
+        # Where nothing else differs, the projects are what was asked about.
+        others = self._differs["parameters"].keys() - study.grouping.wandb.columns.keys()
+        found += caveats.projects(study, may_block=bool(others or self._differs["files"]))
+        versions = study.grouping.versions
+        if len({versions.is_imported(side.trial) for side in self._sides[:2]}) > 1:
+            text = "One side was imported, so skelly cannot tell whether the code differs."
+            found.append(Caveat("code", text))
         ignored = differences(self._sides.a.trial.params, self._sides.b.trial.params)
         found += caveats.ignoring([each.name for each in ignored], study.grouping)
         return [*found, *caveats.other_files(self._inputs), *caveats.of_trials(study)]
@@ -419,7 +429,8 @@ def _absent_tasks(sides: Sides) -> list[Caveat]:
 def _differs(sides: Sides) -> dict[str, Any]:
     a, b, grouping = sides.a.trial, sides.b.trial, sides.grouping
     versions = grouping.versions
-    rows = (trial.params | grouping.values(trial, [grouping.labels.fork]) for trial in (a, b))
+    labels = [grouping.labels.fork, *grouping.wandb.columns]
+    rows = (trial.params | grouping.values(trial, labels) for trial in (a, b))
     params = (each for each in differences(*rows) if each.name in grouping.by)
     # A package is listed once it is imported, so one that only one side lists may not differ.
     packages = (e for e in differences(versions.packages(a), versions.packages(b)) if None not in e)

@@ -20,6 +20,7 @@ from skelly.postprocess.catalog import Labels
 from skelly.postprocess.lineage import ForkColumn
 from skelly.postprocess.same_rows import RowMatcher
 from skelly.postprocess.versions import Versions
+from skelly.postprocess.wandb_labels import WandbLabels
 
 CONFIG = "config"
 
@@ -47,7 +48,7 @@ class Grouping:
     """Some trials, each in its configuration.
 
     Args:
-        known: The project's parameters, some of which these trials may lack.
+        known: The project's parameters and W&B labels, some of which these trials may lack.
         by: Columns, where `config` stands for the default: all that vary and make a difference.
         rows: Tells which trials gave the same rows.
         merging: Whether versions of the code that did so count as one.
@@ -57,6 +58,7 @@ class Grouping:
         pooled: Those that vary within configurations, so that means are taken over them.
         overlooked: Those that vary and that skelly ignores unasked.
         of_task: Those whose value follows from `per`, and which so belong to the task.
+        labelled: The W&B labels that split configurations unasked.
         forks: Where each fork branched off.
         merged: The pairs of versions that count as one.
         places: Each trial's place, by its id.
@@ -69,6 +71,7 @@ class Grouping:
         params: ParamTable,
         versions: Versions,
         known: Sequence[str],
+        wandb: WandbLabels,
         *,
         by: Sequence[str] | None = None,
         ignore: Sequence[str] = (),
@@ -77,6 +80,7 @@ class Grouping:
         merging: bool = True,
     ) -> None:
         self.trials, self.versions, self.labels = trials, versions, Labels.beside(known)
+        self.wandb = wandb
         self.table = table = params.copy()
         self.per = next(iter(column_list([per or ""], "per", known)), None)
         self.merged: list[tuple[str, str]] = []
@@ -99,12 +103,21 @@ class Grouping:
         self._set_codes(_known_codes(trials, versions))
         self.forks = ForkColumn(trials, ignored)
         table.add(self.labels.fork, [self.forks.texts.get(trial.id) for trial in trials])
-        varying = [*table.varying, *filter(table.varies, [self.labels.fork, self.labels.code])]
-        self.overlooked = [n for n in table.incidental(varying) if n not in (*asked, *ignored, per)]
+        for name, values in wandb.columns.items():
+            table.add(name, [values.get(trial.id) for trial in trials])
+        extras = [*wandb.columns, self.labels.fork, self.labels.code]
+        varying = [*table.varying, *filter(table.varies, extras)]
+        incidental = table.incidental(varying, self._is_native)
+        self.overlooked = [name for name in incidental if name not in (*asked, *ignored, per)]
         unwanted = {*ignored, *self.overlooked}.difference(asked, [per])
         defining = [name for name in varying if name not in unwanted]
         self.of_task = [name for name in defining if name not in asked and self._follows_task(name)]
         defining = [name for name in defining if name not in self.of_task]
+        for name in reversed(wandb.columns):
+            # A group that is named after the settings says no more than they do.
+            others = [other for other in defining if other != name]
+            if name not in (wandb.project, per, *asked) and self._follows(name, others):
+                defining = others
         if rows and merging and self.labels.code in defining:
             others = [name for name in defining if name != self.labels.code]
             shared = [name for name in others if name != per and (is_default or name in asked)]
@@ -116,6 +129,7 @@ class Grouping:
         ranks = [name for name in defining if name == RANK_PARAM]  # They are never repeats.
         self.by = [name for name in dict.fromkeys([*chosen, *ranks]) if name != per]
         self.pooled = [name for name in defining if name not in (*self.by, per)]
+        self.labelled = [name for name in wandb.columns if name in self.by and name not in asked]
         if self.labels.name in self.by:
             table.add(self.labels.name, [trial.name for trial in trials])
         if self.labels.tags in self.by:
@@ -126,9 +140,13 @@ class Grouping:
         self.deaf = self._deaf(rows) if rows else set()
 
     def _follows_task(self, name: str) -> bool:
-        if not self.per or name == self.per:
-            return False
-        return len(set(self.table.keys([self.per, name]))) == len(set(self.table.keys([self.per])))
+        return bool(self.per) and name != self.per and self._follows(name, [self.per or ""])
+
+    def _follows(self, name: str, others: list[str]) -> bool:
+        return len(set(self.table.keys([*others, name]))) == len(set(self.table.keys(others)))
+
+    def _is_native(self, name: str) -> bool:
+        return any(name in t.params and self.versions.maker(t) == "native" for t in self.trials)
 
     def _deaf(self, rows: RowMatcher) -> set[tuple[Hashable, Hashable]]:
         found = set()
@@ -211,10 +229,13 @@ class Grouping:
             self.labels.tags: lambda: sorted(trial.tags),
             self.labels.trial_id: lambda: None if trial.params else trial.id,
         }
+        own = trial.params
+        if self.wandb.columns:
+            own = own | {n: of[trial.id] for n, of in self.wandb.columns.items() if trial.id in of}
         return {
-            name: labels[name]() if name in labels else trial.params[name]
+            name: labels[name]() if name in labels else own[name]
             for name in columns
-            if name in labels or name in trial.params
+            if name in labels or name in own
         }
 
     def text(self, column: str, value: object) -> str:
@@ -223,6 +244,8 @@ class Grouping:
             return f"code {self.versions.label(value if isinstance(value, str) else None)}"
         if column == self.labels.fork:
             return "no fork" if value is None else f"fork {value}"
+        if column == self.labels.tags and isinstance(value, list):
+            return f"tags {brief(', '.join(value), 80)}" if value else "no tags"
         if isinstance(value, float):
             return f"{column}={value:.{self._digits(column)}g}"
         return f"{column}={brief(value, 30)}"

@@ -54,7 +54,7 @@ def _texts(ancestors: list[Ancestor], ignored: Collection[str]) -> list[str]:
     rows = [each.values for each in ancestors]
     code = Labels.beside(ParamTable(rows).names).code
     table = ParamTable([row | {code: each.code} for row, each in zip(rows, ancestors, strict=True)])
-    unwanted = {*ignored, *table.incidental(table.varying)}
+    unwanted = {*ignored, *table.incidental(table.varying, lambda _: True)}
     names = [name for name in table.varying if name not in unwanted]
     texts, looks = [], dict[str, list[Hashable]]()
     for row, each, key in zip(rows, ancestors, table.keys(names), strict=True):

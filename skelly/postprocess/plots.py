@@ -36,7 +36,7 @@ MAX_MATCHES = 12
 MAX_PANELS = 100
 _MAX_POINTS = 100_000  # Far more than any picture can tell apart.
 # The report's caveats that are about the groups, and so hold for their curves too.
-_CAVEATS = ("code", "confounded", "same_rows", "ignored", "unbalanced")
+_CAVEATS = ("code", "projects", "labels", "confounded", "same_rows", "ignored", "unbalanced")
 
 Groups = Sequence[Sequence[TrialEntry]]
 
@@ -226,7 +226,7 @@ def _configurations(view: View, request: PlotRequest, scores: Standings) -> Line
 
 def _ignored(view: View, question: Question) -> list[str]:
     asked = view.with_defaults(question).ignore or ()
-    return column_list(asked, "ignore", view.whole.params.names)
+    return column_list(asked, "ignore", view.groupable)
 
 
 def _named_metrics(view: View, texts: Sequence[str]) -> tuple[list[str], int]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from skelly.base.text import brief
-from skelly.folder.circumstances import packages_of, source_of
+from skelly.folder.circumstances import Maker, maker_of, packages_of, source_of
 from skelly.folder.code.version import Code
 from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Record, UnreadableTrial
@@ -32,6 +32,18 @@ class Versions:
         self._project, self._trials, self._codes = project, trials, Codes()
         self._by_key: dict[str, Code] = {}
         self._titles: dict[str, str | None] = {}
+        self._makers: dict[int, Maker] = {}
+
+    def maker(self, trial: TrialEntry) -> Maker:
+        """Return a trial's `maker_of`, looking into one of those that ran alike."""
+        key = trial.circumstances.packages
+        if key not in self._makers and (record := self._record(trial)):
+            self._makers[key] = maker_of(record)
+        return self._makers.get(key, "native")
+
+    def is_imported(self, trial: TrialEntry) -> bool:
+        """Say whether a trial's code is known only by what another tool recorded."""
+        return bool((code := self.code(trial)) and code.is_imported)
 
     def code(self, trial: TrialEntry) -> Code | None:
         """Return the code of a trial's latest attempt, or None if it is unknown."""
@@ -75,12 +87,17 @@ class Versions:
         return first.differing_files(second) if first and second else []
 
     def title(self, version: str) -> str | None:
-        """Return its first trial's name, or else its commit's subject."""
+        """Return its first trial's name, or else its commit's subject. An import has its commit."""
         if version not in self._titles:
-            trial = self.first_trials[version]
-            checkout = None if trial.name else self._checkout(trial)
-            self._titles[version] = checkout.subject if checkout else trial.name
+            self._titles[version] = self._title(self.first_trials[version])
         return self._titles[version]
+
+    def _title(self, trial: TrialEntry) -> str | None:
+        if self.is_imported(trial):
+            checkout = self._checkout(trial)
+            return f"commit {checkout.commit[:7]}" if checkout else "imported"
+        checkout = None if trial.name else self._checkout(trial)
+        return checkout.subject if checkout else trial.name
 
     def label(self, version: str | None) -> str:
         """Write a version for people: its id, then any title."""
@@ -99,6 +116,8 @@ class Versions:
         Such a file, as a config that the script opens itself, is in neither the code's id nor
         the parameters.
         """
+        if self.is_imported(one) or self.is_imported(other):  # Its repository is unknown.
+            return []
         first, second = self._checkout(one), self._checkout(other)
         changed = first.changed_files(second) if first and second else []
         names = [name for name in changed if "." in name and not name.endswith(".py")]

@@ -33,6 +33,7 @@ from skelly.postprocess.same_rows import RowMatcher
 from skelly.postprocess.selection import Best, NothingToRank, Ranked, Ranking
 from skelly.postprocess.stored_trial import StoredTrial
 from skelly.postprocess.versions import Versions
+from skelly.postprocess.wandb_labels import WandbLabels
 
 if TYPE_CHECKING:
     from skelly.postprocess.curves import Branch
@@ -345,7 +346,7 @@ class View:
         if not self.whole.trials:
             return
         if key != "at":
-            column_list([value] if key == "per" else value, key, self.whole.params.names)
+            column_list([value] if key == "per" else value, key, self.groupable)
         elif self._guide(value) and not self._is_logged(value):
             raise self._unknown_at(value)
 
@@ -356,6 +357,18 @@ class View:
         except SkellyError as error:
             message = f"{error} That is the `{key}` of {self.project.defaults}."
             raise SkellyError(message, kind=error.kind) from None
+
+    @functools.cached_property
+    def wandb_labels(self) -> WandbLabels:
+        """The W&B projects, groups and job types of the whole project."""
+        if self._whole:
+            return self._whole.wandb_labels
+        return WandbLabels(self.trials, self.versions, self.params.names)
+
+    @property
+    def groupable(self) -> list[str]:
+        """The whole project's parameters, and the labels that group its trials as they do."""
+        return [*self.whole.params.names, *self.wandb_labels.columns]
 
     def grouping(self, question: Question, *, merging: bool = True) -> Grouping:
         """Sort the trials into configurations.
@@ -372,7 +385,8 @@ class View:
             self.trials,
             self.params,
             self.versions,
-            self.whole.params.names,
+            self.groupable,
+            self.wandb_labels,
             by=question.by,
             ignore=question.ignore or (),
             per=question.per,

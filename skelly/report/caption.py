@@ -154,7 +154,7 @@ def _trial_columns(plot: Plot) -> list[str]:
     trials, lineup = [trial for (trial,) in plot.groups], plot.lineup
     code = [name for name in [lineup.grouping.labels.code] if lineup.grouping.table.varies(name)]
     differing = ParamTable([trial.params for trial in trials]).differing
-    labels = _varying(plot, trials, [lineup.grouping.labels.fork, *code])
+    labels = _varying(plot, trials, [*lineup.grouping.labelled, lineup.grouping.labels.fork, *code])
     return [n for n in [*differing, *labels] if n not in lineup.ignored]
 
 

@@ -240,12 +240,12 @@ def test_each_added_trial_writes_to_a_folder_of_its_own(sides, settle, inner):
     assert [Path(folder, "weights").read_text() for folder in folders] == ["2", "2"]
 
 
-@pytest.mark.parametrize(("name", "path"), [("model_dir", "kept"), ("ckpt_path", "kept/m.pt")])
+@pytest.mark.parametrize(("name", "path"), [("save_dir", "kept"), ("ckpt_path", "kept/m.pt")])
 def test_any_other_path_that_a_side_wrote_is_safe_too(sides, settle, name, path):
     os.mkdir("kept")
     Path("start.pt").touch()
     flags = f"parser.add_argument('--{name}'); parser.add_argument('--init_ckpt')"
-    file = "args.model_dir + '/m.pt'" if name == "model_dir" else "args.ckpt_path"
+    file = "args.save_dir + '/m.pt'" if name == "save_dir" else "args.ckpt_path"
     source = ARGPARSE.format(flags=flags, body=f"open({file}, 'w').write(str(args.seed))")
     ids = sides(source, f"--{name}", path, "--init_ckpt", "start.pt")
     assert f"--ignore {name}" in settle(*ids, code=1).err and not added()

@@ -48,6 +48,7 @@ def snapshot(view: View, question: Question, criterion: Criterion | None) -> Doc
     grouping = view.grouping(question)
     labels = grouping.labels
     every = [*view.params.differing, labels.code, labels.name, labels.tags, labels.fork]
+    every += grouping.wandb.columns
     apart = view.grouping(replace(question, by=every, per=""))
     places = [grouping.places[trial.id] for trial in view.trials]
     defining = [*_columns(grouping), *grouping.pooled, *grouping.of_task]
@@ -61,6 +62,10 @@ def snapshot(view: View, question: Question, criterion: Criterion | None) -> Doc
         "defining": [name for name in dict.fromkeys(defining) if name not in view.params.seeds],
         "keys": list(keys.items()),
         "forks": [grouping.forks.texts.get(trial.id) for trial in view.trials],
+        "wandb": [
+            [name, [values.get(trial.id) for trial in view.trials]]
+            for name, values in grouping.wandb.columns.items()
+        ],
         "readings": criterion
         and [
             None if why_left_out(reading, criterion) else [reading.score, reading.merit]

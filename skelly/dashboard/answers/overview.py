@@ -157,6 +157,7 @@ def _study(view: View, passing: View, choice: _Choice) -> Document:
         "all_params": view.params.names,
         "seeds": view.params.seeds,
         "labels": Labels.beside(passing.whole.params.names)._asdict(),
+        "wandb_labels": list(view.wandb_labels.columns),
         "versions": {code: view.versions.label(code) for code in codes} if len(codes) > 1 else {},
         "metric": metric,
         "mode": criterion and criterion.mode,

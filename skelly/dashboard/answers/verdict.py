@@ -60,6 +60,9 @@ def _questions(view: View, own: Question) -> Iterator[Question]:
             yield replace(own, **{key: nothing})  # type: ignore[arg-type]
     if len(set(view.versions.ids(view.trials))) > 1:
         yield replace(own, ignore=[*(own.ignore or ()), view.grouping(own).labels.code])
+    for name in view.grouping(own).labelled if view.wandb_labels.columns else ():
+        yield replace(own, per=name)
+        yield replace(own, ignore=[*(own.ignore or ()), name])
     others = [name for name in view.numeric_metric_names if name != own.metric]
     scores = [name for name in others[:_ROWS] if direction(view, name)]
     yield from (replace(own, metric=name, mode=None) for name in scores[:8])

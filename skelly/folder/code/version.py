@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from skelly.base import files
 
 _ID_LENGTH = 8
+_IMPORTED = "/imported"  # No file in a copy has this name.
 
 
 class Code(NamedTuple):
@@ -27,8 +28,15 @@ class Code(NamedTuple):
     files: dict[str, str]
     script: str | None
 
+    @property
+    def is_imported(self) -> bool:
+        """Whether it is what another tool recorded, whose digests are not a copy's."""
+        return self.script == _IMPORTED
+
     def differing_files(self, other: Code) -> list[str]:
         """Name the files that one has and the other lacks. By content, since roots may differ."""
+        if self.is_imported != other.is_imported:
+            return []
         names: list[str] = []
         for one, two in ((self, other), (other, self)):
             theirs = {_counted(two, name) for name in two.files}
@@ -51,6 +59,8 @@ def code_of(folder: Path, source: Mapping[str, Any]) -> Code | None:
     from skelly.folder.code.outline import outline_of
 
     recorded, script = source.get("files") or {}, source.get("script")
+    if source.get("is_imported"):
+        return _identified({name: str(digest) for name, digest in recorded.items()}, _IMPORTED)
     if not recorded or (script and script not in recorded):
         return None
     modules, digests = _Modules(list(recorded)), {}
@@ -66,6 +76,10 @@ def code_of(folder: Path, source: Mapping[str, Any]) -> Code | None:
             waiting += modules.named(module, name)
         for prefix in outline.prefixes:
             waiting += modules.starting(prefix)
+    return _identified(digests, script)
+
+
+def _identified(digests: dict[str, str], script: str | None) -> Code:
     code = Code("", digests, script)
     whole = hashlib.sha256("\0".join(sorted(_counted(code, name) for name in digests)).encode())
     return code._replace(id=base64.b32encode(whole.digest())[:_ID_LENGTH].decode().lower())

@@ -92,8 +92,7 @@ class _Comparison:
         self._selected = [side.trial.id for side in sides[:2] if side.is_selected]
         self.known = {trial.id for trial in view.trials}
         self.fresh = rounds.is_fresh(sides)
-        known = view.whole.params.names
-        self._ignored = column_list(self._question.ignore or (), "ignore", known)
+        self._ignored = column_list(self._question.ignore or (), "ignore", view.groupable)
         self.so_far = ""
         self.lanes: list[Lane] = []
         self.rounds: list[SeedRound] = []

@@ -86,6 +86,12 @@ def blaming(side: str) -> Iterator[None]:
 def lanes_of(view: View, sides: Sides, scored: set[str], ignored: Sequence[str]) -> list[Lane]:
     """Choose a template for each side in each task. Raise if a side cannot be run again."""
     grouping, lanes = sides.grouping, []
+    if grouping.per in grouping.wandb.columns:
+        raise SkellyError(
+            f"--run cannot choose a trial's W&B {grouping.per}, which is no parameter. Settle one "
+            "at a time, without --per.",
+            kind="not_repeatable",
+        )
     tasks = {grouping.places[t.id].task: t for side in sides[:2] for t in side.members}
     for (task, example), (name, side) in itertools.product(
         tasks.items(), zip(SIDES, sides[:2], strict=True)

@@ -13,7 +13,7 @@ from skelly.base.secrets import has_mask
 from skelly.base.text import brief
 from skelly.base.values import decode
 from skelly.errors import SkellyError
-from skelly.folder.circumstances import latest_described
+from skelly.folder.circumstances import latest_described, maker_of
 from skelly.folder.identity import MACHINE_PARAMS, ParamTable, is_output, is_output_path
 from skelly.folder.record import seconds
 from skelly.folder.swept_values import SEED
@@ -71,7 +71,8 @@ class TrialTemplate:
         self.source = SavedSource(self.recorded, latest_described(record))
         self.params: dict[str, Any] = decode(record.params)
         texts = {k: v for k, v in self.params.items() if isinstance(v, str) and v}
-        self.outputs = {k: v for k, v in texts.items() if is_output(k)}
+        self._is_native = maker_of(record) == "native"
+        self.outputs = {k: v for k, v in texts.items() if is_output(k, is_native=self._is_native)}
         self.written: list[str] = []
         if written is None:
             others = texts.keys() - self.outputs.keys() - self._inner_paths().keys()
@@ -116,7 +117,8 @@ class TrialTemplate:
 
     def is_free(self, name: str) -> bool:
         """Say whether a parameter may differ among the trials of its side."""
-        return is_output(name) or name in MACHINE_PARAMS or name in self._ignored
+        is_own = is_output(name, is_native=self._is_native)
+        return is_own or name in MACHINE_PARAMS or name in self._ignored
 
     def refuse_unrepeatable(self, flags: Sequence[str]) -> None:
         """Raise for what the record alone shows to be in the way."""

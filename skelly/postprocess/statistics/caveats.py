@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from skelly.base.text import counted, first_few
+from skelly.base.text import brief, counted, first_few
 from skelly.index.queries import TrialEntry
 from skelly.postprocess.grouping import Grouping
 from skelly.postprocess.statistics.summary import Configuration, Study
@@ -21,6 +21,9 @@ CaveatKind = Literal[
     "corrected",
     "packages",
     "code",  # The code splits configurations.
+    "projects",  # The configurations are of different W&B projects.
+    "labels",  # W&B's groups or job types split configurations.
+    "repeats",  # Trials of one seed differ far more than seeds do.
     "same_rows",  # Versions of the code count as one.
     "uncopied_code",
     "other_files",
@@ -41,6 +44,8 @@ Label = Callable[[Configuration], str]
 # Episodes seldom end on the very step at which training is meant to.
 _SAME_LENGTH = 0.01
 _MAX_VERSIONS = 4
+# Noise alone sets the repeats of three seeds this many deviations apart in under 1 case of 100.
+_UNLIKE_REPEATS, _MIN_REPEATED = 20, 3
 
 
 class Caveat(NamedTuple):
@@ -111,6 +116,23 @@ def coverage(study: Study, label: Label, *, is_paired: bool) -> Iterator[Caveat]
         yield Caveat("pooled", f"Each group averages over {first_few(pooled)}.")
 
 
+def projects(study: Study, *, may_block: bool = True) -> Iterator[Caveat]:
+    """Note a ranking across W&B projects, which as a rule are different tasks."""
+    grouping, column = study.grouping, study.grouping.wandb.project
+    if column not in grouping.labelled:
+        return
+    found = dict.fromkeys(study.values(each).get(column) for each in study.scored)
+    if len(found) > 1:
+        names = first_few([brief(name, 30) if name else "none" for name in found])
+        yield Caveat(
+            "projects",
+            f"The trials are of different W&B projects ({names}), whose scores may not be "
+            f"comparable. Pass --per {column} to compare within each, or --ignore {column} if "
+            "they are one task.",
+            blocks=may_block and len(found.keys() - {None}) > 1,
+        )
+
+
 def _varies_in(study: Study, column: str) -> bool:
     grouping, used = study.grouping, {reading.trial.id for reading in study.used}
     keys = zip(grouping.trials, grouping.table.keys([column]), strict=True)
@@ -142,6 +164,7 @@ def of_trials(study: Study) -> Iterator[Caveat]:
         yield Caveat("killed", f"The means omit {text}; they may not be typical.")
     yield from _lengths(study)
     yield from inherited(study)
+    yield from _unlike_repeats(study)
     if changed := [trial for trial in trials if trial.circumstances.changed_params]:
         names = {name: 0 for trial in changed for name in trial.circumstances.changed_params}
         text = f"In {counted(len(changed), 'trial')}, {first_few(list(names))} changed in mid-run"
@@ -165,6 +188,20 @@ def of_trials(study: Study) -> Iterator[Caveat]:
     if len(trials) > 1 and (uncopied := versions.uncopied_files(trials)):
         text = f"An edit to {first_few(uncopied, 3)} would not show, as the trials kept no copy."
         yield Caveat("uncopied_code", text)
+
+
+def _unlike_repeats(study: Study) -> Iterator[Caveat]:
+    for each in study.scored:
+        repeated = (run.readings for run in each.runs.values() if len(run.readings) > 1)
+        gaps = [max(x) - min(x) for x in ([r.score or 0 for r in own] for own in repeated)]
+        if len(gaps) >= _MIN_REPEATED and min(gaps) > _UNLIKE_REPEATS * (each.scores.std or 0):
+            yield Caveat(
+                "repeats",
+                f"Trials that are averaged as repeats of one seed differ by {min(gaps):.2g} or "
+                "more, far more than seeds do, so they may not be the same work. --by config,tags "
+                "or --where may tell them apart.",
+            )
+            return
 
 
 def inherited(study: Study) -> Iterator[Caveat]:
@@ -264,6 +301,12 @@ def of_grouping(study: Study) -> Iterator[Caveat]:
                 f"Only together with the code is there a change in {names}, which gets no credit."
             )
             yield Caveat("confounded", text)
+    if labelled := [name for name in grouping.labelled if name != grouping.wandb.project]:
+        yield Caveat(
+            "labels",
+            f"Runs with the same parameters are kept apart by W&B's {' and '.join(labelled)}. If "
+            f"they are seeds of one thing, pass --ignore {','.join(labelled)}.",
+        )
     if grouping.merged:
         pairs = [" and ".join(map(grouping.versions.label, pair)) for pair in grouping.merged[:2]]
         more = ", among others" * (len(grouping.merged) > len(pairs))

@@ -92,6 +92,7 @@ class Verdict:
         leader = "The leader" if has_rivals else "It"
         found = [
             *caveats.coverage(study, self.label, is_paired=is_paired),
+            *caveats.projects(study),
             *caveats.losses(self.scored[0], leader, may_win=has_rivals),
             *self._own_caveats(),
         ]

@@ -78,9 +78,8 @@ def key_columns(study: Study, shown: Sequence[Configuration]) -> list[Column]:
             cells = [ABSENT if trial.params else trial.name or trial.id for trial in firsts]
             columns[at] = Column("run", cells, max_width=_MAX_LABEL_WIDTH)
         elif name == labels.tags:
-            columns[at] = Column(
-                name, [", ".join(sorted(c.trials[0].tags)) or ABSENT for c in shown]
-            )
+            cells = [", ".join(sorted(each.trials[0].tags)) or ABSENT for each in shown]
+            columns[at] = Column(name, cells, max_width=_MAX_LABEL_WIDTH)
     return columns
 
 

@@ -105,6 +105,8 @@ class PresentCode:
 
         if (now := self._version()) is None or (then := Codes().of_record(trial, record)) is None:
             return None
+        if then.is_imported:
+            return None
         if now.id != then.id and (others := self._other_files(then, now)):
             now = self._version(others) or now
         return [] if now.id == then.id or now.may_be(then) else now.differing_files(then)

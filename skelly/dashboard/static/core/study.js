@@ -61,6 +61,7 @@ import { Store } from "#core/store.js";
  * @property {string[]} seeds The parameters that may hold a seed.
  * @property {Record<"code" | "name" | "tags" | "fork" | "trial_id", string>} labels What the
  *   columns that are no parameters are called, in a grouping.
+ * @property {string[]} wandbLabels W&B's project, group and job type, where trials have them.
  * @property {Record<string, string>} versions Each version of the code in words, if they differ.
  * @property {string[]} groupBy
  * @property {Group[] | null} groups Best first.

@@ -41,10 +41,10 @@ function Columns({ name, label, names, given, usual, none, text }) {
 
 /** @param {{defaults: Defaults, hasBy?: boolean, children?: import("preact").ComponentChildren}} props */
 export function JudgingControls({ defaults, hasBy = true, children }) {
-  const { params, seeds, labels, leading, metrics } = useStudy();
+  const { params, seeds, labels, wandbLabels, leading, metrics } = useStudy();
   const scope = useScope();
   const list = useId();
-  const choices = params.filter((name) => !seeds.includes(name));
+  const choices = [...params.filter((name) => !seeds.includes(name)), ...wandbLabels];
   const guides = [...new Set([...leading, ...metrics.slice(0, LISTED_METRICS)])];
   const per = scope.per ?? defaults.per ?? "";
   const inherited = Object.entries(defaults).filter(

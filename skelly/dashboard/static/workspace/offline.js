@@ -61,6 +61,8 @@ function groupsBy({ study, ids, grouping }, passing, asked, readings, mode) {
   if (grouping.error) throw new Error(grouping.error);
   /** @type {Map<string, number[]>} */
   const keys = new Map([["config", grouping.config], ...grouping.keys]);
+  /** @type {Map<string, (string | null)[]>} */
+  const wandb = new Map(grouping.wandb);
   const unknown = asked.find((name) => !keys.has(name) && !study.all_params.includes(name));
   if (unknown) throw new Error(`No trial has a parameter named '${unknown}' to group by.`);
   /** @type {string[]} */
@@ -75,6 +77,8 @@ function groupsBy({ study, ids, grouping }, passing, asked, readings, mode) {
     const own = { ...trial, tags: [...trial.tags].sort(), fork: grouping.forks[i] };
     const field = Object.keys(study.labels).find((key) => study.labels[key] === name);
     if (field) return [[name, own[field]]];
+    const label = wandb.get(name)?.[i];
+    if (label) return [[name, label]];
     return Object.hasOwn(trial.params, name) ? [[name, trial.params[name]]] : [];
   };
   const groups = gathered(passing, (i) => keyOf(asked, i)).map((members) => {

@@ -109,6 +109,7 @@ function Provide({ reply, groupBy, error, isStale, children }) {
     const { metric, mode, guide, criterion, problem, filter } = reply;
     return {
       ...{ project, key, params, seeds, labels, versions, leading, metrics, byId, selected },
+      wandbLabels: reply.wandb_labels,
       ...{ metric, mode, guide, criterion, problem, filter, groupBy, error, isStale },
       ...ranking,
       meritMode: reply.merit_mode,

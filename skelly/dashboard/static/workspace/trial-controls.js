@@ -9,7 +9,7 @@ import { ALL, MOST_LINES } from "#workspace/lines.js";
 import { Menu } from "#workspace/menu.js";
 
 export function GroupMenu() {
-  const { groupBy, params, labels, byId } = useStudy();
+  const { groupBy, params, labels, wandbLabels, byId } = useStudy();
   const hasForks = [...byId.values()].some((trial) => trial.parent);
   const options = [
     { value: "", text: "No grouping" },
@@ -17,6 +17,7 @@ export function GroupMenu() {
       ? []
       : [{ value: "config", text: "config", detail: "mean over seeds" }]),
     ...params.map((name) => ({ value: name, text: name, detail: "parameter" })),
+    ...wandbLabels.map((name) => ({ value: name, text: name, detail: "from W&B" })),
     { value: labels.code, text: labels.code, detail: "version of the code" },
     { value: labels.tags, text: labels.tags },
     { value: labels.name, text: labels.name },

@@ -169,7 +169,10 @@ def _error(record: dict[str, Any], status: str) -> str | None:
 def _provenance(record: dict[str, Any]) -> dict[str, Any]:
     experiment, host = _part(record, "experiment", dict), _part(record, "host", dict)
     versions = (str(x).partition("==") for x in _part(experiment, "dependencies", list))
+    sources = (x for x in _part(experiment, "sources", list) if isinstance(x, list) and len(x) == 2)
     found = {
+        # A stored copy's name ends in the MD5 of its content.
+        "code": {str(name): Path(str(copy)).stem[-16:] for name, copy in sources},
         "host": _part(host, "hostname", str),
         "python": _part(host, "python_version", str),
         "packages": {name.lower(): version for name, _, version in versions if version},

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from skelly.base.metric_names import split_of
 from skelly.folder.record import Status
 from skelly.importers.runs import SourceMedia, SourceRow, SourceRun
+from skelly.importers.tools.wandb.code import with_code
 from skelly.importers.tools.wandb.media import RunMedia, media_row
 from skelly.importers.tools.wandb.messages import seconds
 from skelly.importers.tools.wandb.session import Session
@@ -228,7 +229,7 @@ class _Reading:
         git = {"remote": session.run.git.remote, "commit": session.run.git.commit}
         found = provenance_in(about | {"host": session.run.host, "git": git})
         session.cpu_count = found.get("cpu_count", 0)
-        self._provenance = self._provenance or found
+        self._provenance = self._provenance or with_code(found, session.folder)
         self.left_out["saved files"] += session.folder.count_saved()
 
     def summary_row(self) -> dict[str, Any]:

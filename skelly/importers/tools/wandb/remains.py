@@ -11,6 +11,7 @@ from typing import Any
 from skelly.importers.result_files import json_lines, json_object
 from skelly.importers.runs import Skipped, SourceMedia, SourceRow, SourceRun, file_stamps
 from skelly.importers.tools.lightning.hparams import read_hparams
+from skelly.importers.tools.wandb.code import with_code
 from skelly.importers.tools.wandb.history import provenance_in, stored_rows
 from skelly.importers.tools.wandb.media import RunMedia
 from skelly.importers.tools.wandb.session import HISTORY, SUMMARY, RunFolder
@@ -60,7 +61,7 @@ def run_of(run_id: str, paths: list[Path], *, has_records: bool) -> SourceRun | 
         own_id=run_id,
         name=run_id,
         status="running" if has_records else "failed" if about.get("exitcode") else "completed",
-        provenance=provenance_in(about),
+        provenance=with_code(provenance_in(about), folder),
         console=folder.console,
     )
     run.rejoin = functools.partial(unless_whole, run)
