@@ -90,15 +90,15 @@ class Axes:
     def placed(self, step: int, values: Mapping[str, _V]) -> list[tuple[int, dict[str, _V]]]:
         """Do as `rows` does, for a row that may yet change. Nothing is remembered.
 
-        A step metric that the row lacks counts as it last stood. One that has never been logged
-        gives way to W&B's own step.
+        A step metric that the row lacks counts as it last stood, or as 0 until it is logged.
         """
         if not self._step_metrics:
             return [(step, dict(values))] if values else []
         reached = self.reached | self._iterations_in(values)
         rows: dict[int, dict[str, _V]] = {}
         for name, step_metric in self.step_metrics_of(values).items():
-            rows.setdefault(reached.get(step_metric or "", step), {})[name] = values[name]
+            iteration = step if step_metric is None else reached.get(step_metric, 0)
+            rows.setdefault(iteration, {})[name] = values[name]
         return list(rows.items())
 
     def step_metrics_of(self, names: Iterable[str]) -> dict[str, str | None]:

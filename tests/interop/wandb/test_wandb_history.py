@@ -124,13 +124,13 @@ def test_a_fractional_epoch_never_passes_for_the_whole_one_before_it(capsys):
     assert project.metrics()["epoch"].tolist() == [0.5, 1.0, 1.5, 2.0]
 
 
-def test_a_step_metric_that_is_never_logged_gives_way_with_a_warning(rows_of_run, capsys):
+def test_a_step_metric_is_0_until_it_is_logged_with_a_warning(rows_of_run, capsys):
     with wandb.init():
-        wandb.define_metric("loss", step_metric="epohc")
-        for _ in range(3):
-            wandb.log({"loss": 1.0})
-    assert [iteration for iteration, _ in rows_of_run()] == [0, 1, 2]
-    assert capsys.readouterr().err.count("epohc") == 1
+        wandb.define_metric("loss", step_metric="epoch")
+        for row in ({"n_params": 7}, {"loss": 3.0}, {"loss": 2.0}, {"loss": 1.0, "epoch": 1}):
+            wandb.log(row)
+    assert [iteration for iteration, _ in rows_of_run()] == [0, 0, 0, 1]
+    assert capsys.readouterr().err.count("epoch") == 1
 
 
 @pytest.mark.parametrize(

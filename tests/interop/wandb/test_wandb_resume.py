@@ -68,12 +68,63 @@ def test_evaluating_a_finished_run_at_an_earlier_step_supersedes_nothing(rows_of
     assert [iteration for iteration, _ in rows_of_run()[-2:]] == [0, 2]
 
 
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [({"loss": 0.3}, 0), ({"test_acc": 0.6}, 0)],
+        [({"loss": 0.3, "test_acc": 0.6}, step) for step in range(5)],
+        [({"lr": 0.1}, 0), ({"lr": 0.1, "loss": 9.0}, 5), ({"lr": 0.1, "loss": 9.0}, 6)],
+        [({"loss": 0.3}, 0), *[({"loss": 9.0}, None)] * 3],
+    ],
+)
+def test_a_stray_row_or_an_evaluations_loss_supersedes_nothing(rows_of_run, calls):
+    with wandb.init(id="abc"):
+        for _ in range(5):
+            wandb.log({"lr": 0.1, "loss": 1.0, "val_acc": 0.5})
+    before = rows_of_run()
+    with wandb.init(id="abc", resume="must"):
+        for row, step in calls:
+            wandb.log(row, step=step)
+    with wandb.init(id="abc", resume="must") as run:
+        assert run.step >= 5
+    assert rows_of_run()[:5] == before
+
+
+@pytest.mark.parametrize(("steps", "kept"), [([0, 3, 4], 3), ([0, 2, 4, 6], 2), ([4, 5], 4)])
+def test_a_resume_goes_back_to_where_its_curve_truly_goes_on(rows_of_run, steps, kept):
+    train(range(6), 1.0)
+    train(steps, 2.0)
+    assert rows_of_run() == [(at, {"loss": 1}) for at in range(kept)] + [
+        (at, {"loss": 2}) for at in steps
+    ]
+
+
+def test_a_resume_that_gains_a_score_goes_back_once_it_has_trained_on(rows_of_run):
+    train(range(5), 1.0)
+    with wandb.init(id="abc", resume="must"):
+        for step in range(1, 6):
+            wandb.log({"loss": 2.0, "val_f1": 0.5}, step=step)
+    assert [values["loss"] for _, values in rows_of_run()] == [1, 2, 2, 2, 2, 2]
+
+
+@pytest.mark.parametrize("validates_first", [True, False])
+def test_a_validation_of_the_weights_that_a_resume_starts_from_stays(rows_of_run, validates_first):
+    for attempt, steps in enumerate([range(6), range(3, 6)]):
+        with wandb.init(id="abc", resume="allow"):
+            for step in steps:
+                rows = [{"val_acc": 0.5}] * (step == 3 and not attempt) + [{"loss": attempt}]
+                for row in rows if validates_first else rows[::-1]:
+                    wandb.log(row, step=step)
+    assert [at for at, values in rows_of_run() if "val_acc" in values] == [3] * validates_first
+    assert [values["loss"] for at, values in rows_of_run() if at > 3] == [1, 1]
+
+
 def test_a_run_that_logs_only_validation_goes_back_by_that(rows_of_run):
-    for steps in (range(4), [2]):
+    for steps in (range(5), [2, 3]):
         with wandb.init(id="abc", resume="allow"):
             for step in steps:
                 wandb.log({"val_loss": steps[0]}, step=step)
-    assert rows_of_run() == [(0, {"val_loss": 0}), (1, {"val_loss": 0}), (2, {"val_loss": 2})]
+    assert rows_of_run() == [(step, {"val_loss": at}) for step, at in enumerate([0, 0, 2, 2])]
 
 
 def test_a_validation_before_training_goes_on_does_not_decide_where_it_does(rows_of_run):

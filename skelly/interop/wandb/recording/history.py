@@ -46,7 +46,7 @@ class History:
     ) -> None:
         self.recorder, self.axes, self.prefix, self._earlier = recorder, axes, prefix, earlier
         self.step = self._first_step = earlier.step if earlier else 0
-        self.counts_on = False
+        self.counts_on = self._is_back = False
         self.on_names: Callable[[Collection[str]], None] = lambda names: None
         # Re-entrant, because a signal handler may log while the main thread is logging.
         self.lock = threading.RLock()
@@ -63,6 +63,8 @@ class History:
         with self.lock:
             if self.counts_on:
                 self.counts_on, self.step = False, self._trials_step() if step is None else step
+            if self._is_back and step is None and not self._open:
+                self._return()
             ends = step is None if commit is None else commit
             if step is not None and step < self.step and not self._rewinds(data, step):
                 self._log_late(data, step)
@@ -96,6 +98,12 @@ class History:
             was_open = self.is_open
             self._end_row()
             self.step += was_open
+            self._return()
+
+    def _return(self) -> None:
+        """Count on from the earlier rows, unless a step that went back has superseded them."""
+        if self._is_back and self._earlier is not None:
+            self.step, self._is_back = max(self.step, self._earlier.step), False
 
     def _end_row(self) -> None:
         if self._open:
@@ -154,8 +162,7 @@ class History:
         self.step, is_familiar = step, tuple(data) in self._shapes
         row = stored(entries(data) if is_familiar else self._entries(data), rows)
         merged = self._open | row
-        if self._earlier is not None:
-            self._rewind(merged, step, is_final=False)
+        self._rewind(merged, step, is_final=False)
         if self.axes.definitions or self.prefix or not merged:
             placed = self.axes.placed(step, merged)
             held = [as_held(iteration, self._prefixed(values)) for iteration, values in placed]
@@ -184,7 +191,9 @@ class History:
                 "values, and skelly keeps them at the step that they name.",
                 key="step went back",
             )
-        for iteration, values in self.axes.rows(step, self._entries(data)):
+        row = self._entries(data)
+        self._rewind(row, step, is_final=True)
+        for iteration, values in self.axes.rows(step, row):
             self._write(iteration, values)
 
     def _write(self, iteration: int, values: dict[str, Any]) -> None:
@@ -204,7 +213,7 @@ class History:
 
     def _remember(self, data: Mapping[Any, Any], row: dict[str, Any]) -> None:
         """Let later calls with these keys skip the checks, and if they can, go straight through."""
-        if self._earlier is not None and self._earlier.awaits(row):
+        if self._is_unsettled:
             return
         if len(self._shapes) > _MAX_SHAPES:
             self.forget_shapes()
@@ -216,27 +225,30 @@ class History:
         if list(data) == list(row):
             self._shapes[tuple(data)] = (numbering, steps) if is_direct else None
 
+    @property
+    def _is_unsettled(self) -> bool:
+        return self._earlier is not None and not self._earlier.curves.is_settled
+
     def _rewinds(self, data: Mapping[Any, Any], step: int) -> bool:
-        """Say whether a resumed run goes on from this earlier step, and if so move back to it."""
-        if self._earlier is None or step >= self._first_step:
+        """Say whether a resumed run may go on from this earlier step, and if so move back to it."""
+        if self._earlier is None or step >= self._earlier.step or not self._is_unsettled:
             return False
-        if not self._rewind(entries(data), step, is_final=True):
+        placed = self.axes.placed(step, entries(data))
+        if not any(self._earlier.curves.may_go_back(values, at) for at, values in placed):
             return False
         self._end_row()
-        self.step = self._first_step = step
+        self.step, self._first_step, self._is_back = step, step, True
         return True
 
-    def _rewind(self, row: dict[str, Any], step: int, *, is_final: bool) -> bool:
-        if self._earlier is None or not self._earlier.awaits(row):
-            return False
-        numbering, has_rewound = self.axes.step_metrics_of(row), False
+    def _rewind(self, row: dict[str, Any], step: int, *, is_final: bool) -> None:
+        if self._earlier is None or not self._is_unsettled:
+            return
+        numbering = self.axes.step_metrics_of(row)
         self._steps_since_resume.update(filter(self.axes.is_step_metric, row))
         # A step metric that is not in the row may come yet, or be left from before the resume.
         known = {None, *(self._steps_since_resume if is_final else row)}
         for iteration, values in self.axes.placed(step, row):
-            sure = [name for name in values if numbering[name] in known]
-            has_rewound |= self._earlier.hear(sure, iteration)
-        return has_rewound
+            self._earlier.hear([name for name in values if numbering[name] in known], iteration)
 
     def _check_steps(self, row: dict[str, Any]) -> None:
         for name, value in row.items():
@@ -250,7 +262,7 @@ class History:
             elif step_metric not in (None, name) and step_metric not in self.axes.reached:
                 warn(
                     f"define_metric counts {name!r} by {step_metric!r}, which has not been logged "
-                    "as a number. Until it is, such values are counted by W&B's own step.",
+                    "as a number. Until it is, such values are at iteration 0.",
                     key=f"no step {step_metric}",
                 )
 

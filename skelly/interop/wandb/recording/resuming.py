@@ -1,22 +1,17 @@
-"""What a resumed run keeps of its earlier rows, although nothing restores a checkpoint.
-
-It keeps them all, unless the first curve of training that it logs again is at an iteration that
-they had reached. The rows from that iteration on are then superseded. A run that is resumed only to
-be evaluated supersedes nothing.
-"""
+"""What a resumed run keeps of its earlier rows: all, or those before `rewinding`'s iteration."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from skelly.base.messages import only_warning, say
-from skelly.base.metric_names import is_score, is_timing, split_of, words
 from skelly.folder.checkpoints.records import read_records
 from skelly.folder.history import RowHistory
 from skelly.folder.journal import Journal, Row, rows_after
 from skelly.folder.record import Kept
 from skelly.interop.wandb.axes import Axes, iteration_of
+from skelly.interop.wandb.rewinding import Curves, Rewind
 from skelly.tracking.recorder import Recorder
 
 # Orders the rows of several journals: the attempt, and the time.
@@ -27,8 +22,9 @@ class EarlierRows:
     """The rows that an attempt has inherited.
 
     Attributes:
-        step: W&B's step after them.
+        step: W&B's step after them, or 0 once the run has gone back.
         reached: Where they left each step metric.
+        curves: Their curves.
     """
 
     def __init__(self, recorder: Recorder, axes: Axes) -> None:
@@ -43,15 +39,13 @@ class EarlierRows:
             if lines and not (journal.is_reopened or journal.is_summary)
         }
         self.step, self.reached = 0, dict[str, int]()
-        self._ends: dict[str, int] = {}
+        self.curves = Curves(axes)
         self._read()
         if before and (ended := record.wandb.get("ended")) and ended[0] == before[-1].number:
             self.step = ended[1]
 
     def _read(self) -> None:
-        """Find where each curve ends. What was logged once, as training began, is no curve."""
-        starts: dict[str, int] = {}
-        axes, end, last_moment = self._axes, 0, (0, 0.0)
+        axes, last_moment = self._axes, (0, 0.0)
         for moment, row in self._rows():
             values, iteration = row["values"], row["iteration"]
             numbering = axes.step_metrics_of(values).values() if axes.definitions else [None]
@@ -60,14 +54,10 @@ class EarlierRows:
             elif moment != last_moment:
                 self.step += 1
             for name, value in values.items():
-                starts.setdefault(name, iteration)
-                self._ends[name] = max(iteration, self._ends.get(name, iteration))
                 if axes.is_step_metric(name) and (at := iteration_of(value)) is not None:
                     self.reached[name] = at
-            end, last_moment = iteration, moment
-        curves = [name for name, last in self._ends.items() if last > starts[name] or last >= end]
-        curves = [name for name in curves if not axes.is_step_metric(name)]
-        self._ends = {n: self._ends[n] for n in list(filter(_is_of_training, curves)) or curves}
+            self.curves.see(iteration, values)
+            last_moment = moment
 
     def _rows(self) -> Iterator[tuple[_Moment, Row]]:
         for journal in self._journals:
@@ -77,37 +67,30 @@ class EarlierRows:
         rows = rows_after(self._trial.journal(journal), 0)
         return itertools.islice(rows, self._journals[journal])
 
-    def awaits(self, names: Iterable[str]) -> bool:
-        """Say whether logging these could yet show where the run goes on from."""
-        telling = (name in self._ends or self._axes.is_step_metric(name) for name in names)
-        return bool(self._ends) and any(telling)
+    def hear(self, names: Collection[str], iteration: int) -> None:
+        """Take in a new row, and supersede what it shows the run to be doing again."""
+        if rewind := self.curves.hear(names, iteration):
+            self.step = 0
+            if cut := self._moment_of(rewind):
+                self._keep_before(cut, rewind.iteration)
 
-    def hear(self, names: Collection[str], iteration: int) -> bool:
-        """Take in a new row, and say whether the run has gone back to it."""
-        curves = [name for name in names if name in self._ends]
-        if any(map(_is_held_out, names)):  # An evaluation may log its settings too.
-            curves = [name for name in curves if is_score(name) or _is_held_out(name)]
-        if not curves:
-            return False
-        has_gone_back, self._ends = iteration <= self._ends[curves[0]], {}
-        if has_gone_back and (cut := self._moment_of(curves[0], iteration)):
-            self._keep_before(cut, iteration)
-        return has_gone_back
-
-    def _moment_of(self, name: str, iteration: int) -> _Moment | None:
-        """Return when the earlier rows came to an iteration, as a metric counts them."""
+    def _moment_of(self, rewind: Rewind) -> _Moment | None:
+        """Return when the earlier rows came to the work that is redone."""
+        name, iteration, _ = rewind
         curve = ((at, row["iteration"]) for at, row in self._rows() if name in row["values"])
         passed = (at for at, reached in curve if reached < iteration)
         after, own = max(passed, default=(0, 0.0)), self._axes.definition(name).step_metric
-        return min(
-            (
-                at
-                for at, row in self._rows()
-                if at > after and row["iteration"] >= iteration
-                if own in self._axes.step_metrics_of(row["values"]).values()
-            ),
-            default=None,
-        )
+
+        def later() -> Iterator[tuple[_Moment, Row]]:
+            for at, row in self._rows():
+                is_later = at > after and row["iteration"] >= iteration
+                if is_later and own in self._axes.step_metrics_of(row["values"]).values():
+                    yield at, row
+
+        there = [(at, row["values"]) for at, row in later() if row["iteration"] == iteration]
+        if spared := rewind.spared(name for _, values in there for name in values):
+            after = next(at for at, values in there if spared[-1] in values)  # A row stays whole.
+        return min((at for at, _ in later()), default=None)
 
     def _keep_before(self, cut: _Moment, iteration: int) -> None:
         lines = dict(self._journals)
@@ -134,13 +117,3 @@ class EarlierRows:
                 f"Trial {self._trial.id} goes on from iteration {iteration}, so {dropped:,} of its "
                 "earlier row(s) are superseded."
             )
-
-
-def _is_held_out(name: str) -> bool:
-    return split_of(name) in ("validation", "test")
-
-
-def _is_of_training(name: str) -> bool:
-    """A job that only evaluates logs counters and timings as well, often from 0."""
-    is_counter = not is_score(name) and words(name) & {"epoch", "step", "steps", "iteration"}
-    return not (_is_held_out(name) or is_counter or is_timing(name))
