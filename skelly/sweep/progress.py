@@ -149,7 +149,9 @@ class SweepProgress:
             return None
         except SkellyError:  # Nothing is logged yet, or no metric says which way is better.
             return None
-        return f"Best {best.metric}: {best.value:.6g}, in trial {best.trial_id[-6:]}"
+        text = f"Best {best.metric}: {best.value:.6g}, in trial {best.trial_id[-6:]}"
+        has_failed = any(end.trial_id == best.trial_id for _, end in self._failures)
+        return f"{text}, which failed" if has_failed else text
 
     def _failure_table(self) -> Table:
         unlisted = len(self._failures) - _MAX_FAILURES_LISTED

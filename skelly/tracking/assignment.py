@@ -21,7 +21,11 @@ from skelly.tracking import ranks, runtime
 from skelly.tracking.provenance import modules
 
 _POLL_S = 0.02
-_RANK_0_START_S = 5.0
+_RANK_0_START_S = 30.0
+LATE_RANK_0 = (
+    "Rank 0 started its W&B run long after another rank, whose run had become the point's by then. "
+    'Put a barrier before wandb.init, or give it mode="disabled" on the other ranks.'
+)
 _SEVERAL = (
     "The command opened more than one trial, and a point is one. Make what tells them apart, such "
     "as the fold, an axis of the sweep."
@@ -163,6 +167,8 @@ class AssignedTrial(NamedTuple):
             own.touch()
         if own.exists():
             return None
+        if not rank:
+            self._refuse(LATE_RANK_0)
         begun = _wait_until(lambda: list(self.notes.glob("attempt-*")), _RANK_0_START_S)
         return max((int(note.name.partition("-")[2]) for note in begun), default=1)
 

@@ -298,7 +298,8 @@ class Contract:
         Path("diverging").touch()
         (skelly.Project("proj").trial("last").dir / "stop").touch()
         assert driver.wait(120) == 0
-        assert trials()["status"].tolist() == ["pruned"] and not living()
+        assert trials()["status"].tolist() == ["pruned"]
+        eventually(lambda: not living(), 30)
 
     @pytest.mark.system
     def test_compare_repeats_a_command_under_the_stand_in(self, script, cli, backend_flags):

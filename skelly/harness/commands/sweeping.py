@@ -5,10 +5,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
+import re
 import shlex
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 from skelly.base import settings, stand_in
@@ -37,9 +39,12 @@ from skelly.sweep.search import DEFAULT_SAMPLES
 from skelly.sweep.space import Space
 from skelly.sweep.work import Point, Work
 from skelly.tracking import ranks
+from skelly.tracking.assignment import LATE_RANK_0
 from skelly.tracking.provenance.present import PresentCode
 
 _USAGE = "skelly sweep [FLAGS]... -- COMMAND..."
+# `1e-3` and `0.001` are one point.
+_SMALL_NUMBER = r"(?<![^=])\d+\.?\d*[eE]-\d{1,2}$"
 _OWN_FLAGS = {name: harness_flags.FLAGS[name] for name in ("project", "fresh_code", "remote")} | {
     "config": {"metavar": "FILE", "help": "YAML, JSON or TOML file with the axes"}
 }
@@ -196,8 +201,9 @@ class CommandSweep:
         return argv, launch.plain().masked()
 
     def _counts(self, trial: TrialDir, record: Record) -> bool:
-        """A trial that ran with another value than its point's must not be resumed for that."""
-        if record.launch.command.contradictions and record.status == "failed":
+        """A trial that ran with another value or rank than its point's must not be resumed."""
+        is_wrong = record.launch.command.contradictions or record.latest.error == LATE_RANK_0
+        if is_wrong and record.status == "failed":
             return False
         if not self._is_fresh:
             return True
@@ -223,7 +229,8 @@ def _code_of(script: str | None, root: str) -> PresentCode:
 
 
 def _key(command: SweptCommand) -> str:
-    return digest(masked_argv(placeholders.filled(command.words, command.texts)))
+    argv = masked_argv(placeholders.filled(command.words, command.texts))
+    return digest([re.sub(_SMALL_NUMBER, lambda m: f"{Decimal(m[0]):f}", word) for word in argv])
 
 
 def _is_here(record: Record) -> bool:

@@ -5,10 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
 import skelly
+from tests.sweep.contract import living
 
 pytestmark = pytest.mark.system
 
@@ -63,14 +63,19 @@ finally:
     wandb.finish()
 """
 RUN_PER_RANK = """
-import os, subprocess, sys, wandb
+import os, subprocess, sys, time, wandb
+from skelly.tracking import assignment
 
 if "RANK" not in os.environ:
     variables = [os.environ | {"RANK": rank, "WORLD_SIZE": "2"} for rank in "10"]
     ranks = [subprocess.Popen([sys.executable, *sys.argv], env=each) for each in variables]
     sys.exit(max(rank.wait() for rank in ranks))
+assignment._RANK_0_START_S = 600 if "all" in sys.argv[1] or os.path.exists("mended") else 0
+while sys.argv[1] == "late01" and os.environ["RANK"] == "0" and not os.path.exists("begun"):
+    time.sleep(0.02)
 if os.environ["RANK"] in sys.argv[1]:
     run = wandb.init(group="job")
+    open("begun", "w").close()
     wandb.config.update({"epochs": 1})
     wandb.log({"rank": int(os.environ["RANK"])})
     run.summary["done"] = 1
@@ -96,14 +101,16 @@ def test_hydra_keeps_its_own_braces_and_its_trials_can_be_repeated(
     assert "lrr" in sweep("--grid lr=1", "app.py optim.lrr={lr}", code=1).err
 
 
-def test_torchrun_runs_two_points_at_once_and_pruning_stops_every_rank(script, sweep, made):
+def test_torchrun_runs_two_points_at_once_and_pruning_stops_every_rank(
+    script, sweep, made, eventually
+):
     script(RANKS)
     launcher = "-m torch.distributed.run --nproc_per_node 2 --master_addr 127.0.0.1"
     sweep("--grid loss=1,9 --jobs 2", f"{launcher} train.py {{loss}}")
     assert sorted((t.params["loss"], t.status) for t in made()) == [(1, "completed"), (9, "pruned")]
     assert len({trial.params["port"] for trial in made()}) == 2
-    pids = [int(note.stem) for note in Path().glob("*.pid")]
-    assert len(pids) == 4 and not any(map(psutil.pid_exists, pids))
+    assert len(list(Path().glob("*.pid"))) == 4
+    eventually(lambda: not living())
 
 
 def test_torchrun_is_stopped_resumed_and_repeated_with_its_ranks(
@@ -125,7 +132,7 @@ def test_torchrun_is_stopped_resumed_and_repeated_with_its_ranks(
             eventually(lambda: len(list(Path().glob("*.pid"))) == 2, 120)
         finally:
             driver.terminate()
-    assert not any(psutil.pid_exists(int(note.stem)) for note in Path().glob("*.pid"))
+    eventually(lambda: not living())
     assert [trial.status for trial in made()] == ["interrupted"]
     Path("released").touch()
     sweep("--seeds 1", words)
@@ -161,3 +168,13 @@ def test_of_the_ranks_that_start_a_wandb_run_the_first_is_the_point(script, swee
         ["all01", 0, "completed"],
         ["last1", 1, "completed"],
     ]
+
+
+def test_a_rank_0_that_comes_too_late_fails_the_point_which_then_starts_anew(script, sweep, made):
+    script(RUN_PER_RANK)
+    words = ("-m skelly wandb --", sys.executable, "train.py", "{ranks}")
+    assert "barrier" in sweep("--grid ranks=late01", *words, code=1).err
+    Path("mended").touch()
+    sweep("--grid ranks=late01", *words)
+    found = [(trial.status, trial.params.get("wandb_rank")) for trial in made()]
+    assert found == [("failed", 1), ("completed", None)]

@@ -6,13 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
 import skelly
 from skelly.folder.launch import Launch
 from skelly.folder.record import Attempt, Record
 from skelly.folder.swept_values import reconcile
+from tests.sweep.contract import living
 
 BLOCK = """
 import os, subprocess, sys, time, skelly
@@ -190,18 +190,10 @@ def test_a_second_ctrl_c_kills_processes_that_will_not_stop(script, eventually):
         [sys.executable, *words], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     ) as driver:
         eventually(lambda: len(list(Path().glob("*.pid"))) == 2)
-        left = [psutil.Process(int(note.stem)) for note in Path().glob("*.pid")]
         driver.send_signal(signal.SIGINT)
         eventually(Path("told").exists)
         driver.send_signal(signal.SIGINT)
-
-    def is_gone(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    eventually(lambda: all(map(is_gone, left)))
+    eventually(lambda: not living())
 
 
 @pytest.mark.system
@@ -210,3 +202,11 @@ def test_each_command_gets_its_gpus(script, sweep, monkeypatch):
     script(f"{BLOCK}\nwith skelly.trial(params={{'on': os.environ['CUDA_VISIBLE_DEVICES']}}): pass")
     sweep("--grid x=1,2 --gpus_per_trial 2", "train.py {x}")
     assert sorted(skelly.Project("proj").trials()["on"]) == ["4,7", "8,9"]
+
+
+@pytest.mark.system
+def test_a_number_spelt_anew_is_the_same_point_and_a_best_that_failed_says_so(script, sweep, made):
+    script(f"{BLOCK}\nwith skelly.trial():\n    skelly.metric(val_loss=1)\n    1 / 0")
+    for text in ("1e-5", "0.00001"):
+        assert "which failed" in sweep(f"--grid lr={text}", "train.py --lr={lr}", code=1).err
+    assert len(made()) == 1
