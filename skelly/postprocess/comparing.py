@@ -18,7 +18,7 @@ from skelly.postprocess.findings import Question
 from skelly.postprocess.grouping import CONFIG, Grouping
 from skelly.postprocess.readings import Criterion, Reading
 from skelly.postprocess.same_rows import RowMatcher
-from skelly.postprocess.statistics import caveats, pairing, sequential
+from skelly.postprocess.statistics import caveats, foreign, pairing, sequential
 from skelly.postprocess.statistics.caveats import Caveat
 from skelly.postprocess.statistics.outcome import Judgement, Outcome, is_coarse, judge
 from skelly.postprocess.statistics.sequential import ALPHA
@@ -127,6 +127,7 @@ def read_sides(
         grouping = view.grouping(question, merging=False)
     if group_of(trials[0]) == group_of(trials[1]):
         doubts = [
+            *foreign.commands(trials, grouping),
             *caveats.edited_meanwhile(trials),
             *caveats.other_files(view.versions.edited_inputs(*trials)),
         ]
@@ -367,7 +368,7 @@ class _Judging:
             found.append(Caveat("confounded", text))
         # Where nothing else differs, the projects are what was asked about.
         others = self._differs["parameters"].keys() - study.grouping.wandb.columns.keys()
-        found += caveats.projects(study, may_block=bool(others or self._differs["files"]))
+        found += foreign.of_study(study, may_block=bool(others or self._differs["files"]))
         versions = study.grouping.versions
         if len({versions.is_imported(side.trial) for side in self._sides[:2]}) > 1:
             text = "One side was imported, so skelly cannot tell whether the code differs."

@@ -128,12 +128,12 @@ class Grouping:
         chosen = (each for name in asked for each in (default if name == CONFIG else [name]))
         ranks = [name for name in defining if name == RANK_PARAM]  # They are never repeats.
         self.by = [name for name in dict.fromkeys([*chosen, *ranks]) if name != per]
-        self.pooled = [name for name in defining if name not in (*self.by, per)]
-        self.labelled = [name for name in wandb.columns if name in self.by and name not in asked]
         if self.labels.name in self.by:
             table.add(self.labels.name, [trial.name for trial in trials])
         if self.labels.tags in self.by:
             table.add(self.labels.tags, [sorted(trial.tags) for trial in trials])
+        self.pooled = [n for n in defining if n not in (*self.by, per) and not self._is_told(n)]
+        self.labelled = [name for name in wandb.columns if name in self.by and name not in asked]
         keys = map(table.keys, (self.by, [per] if per else [], self.pooled))
         places = map(Membership, *keys, self._seeds)
         self.places = dict(zip((trial.id for trial in trials), places, strict=True))
@@ -144,6 +144,13 @@ class Grouping:
 
     def _follows(self, name: str, others: list[str]) -> bool:
         return len(set(self.table.keys([*others, name]))) == len(set(self.table.keys(others)))
+
+    def _is_told(self, name: str) -> bool:
+        """Say whether `by` names a W&B label in other words. A project may be another task."""
+        if name not in self.wandb.columns:
+            return False
+        is_free = name != self.wandb.project and self._follows(name, self.by)
+        return is_free or self.labels.tags in self.by
 
     def _is_native(self, name: str) -> bool:
         return any(name in t.params and self.versions.maker(t) == "native" for t in self.trials)

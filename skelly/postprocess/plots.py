@@ -36,7 +36,17 @@ MAX_MATCHES = 12
 MAX_PANELS = 100
 _MAX_POINTS = 100_000  # Far more than any picture can tell apart.
 # The report's caveats that are about the groups, and so hold for their curves too.
-_CAVEATS = ("code", "projects", "labels", "confounded", "same_rows", "ignored", "unbalanced")
+_CAVEATS = (
+    "code",
+    "projects",
+    "labels",
+    "run_names",
+    "commands",
+    "confounded",
+    "same_rows",
+    "ignored",
+    "unbalanced",
+)
 
 Groups = Sequence[Sequence[TrialEntry]]
 

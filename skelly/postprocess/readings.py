@@ -85,6 +85,7 @@ class Reading(NamedTuple):
         span: The iterations of the first and the last value that count.
         is_corrected: Whether `reopen(replace=)` changed the metric.
         picked_at: The iteration that was read, if it was chosen for its best value.
+        is_measured_again: As the function of that name says, for the leading W&B runs.
     """
 
     trial: TrialEntry
@@ -97,6 +98,7 @@ class Reading(NamedTuple):
     span: tuple[int, int] | None = None
     is_corrected: bool = False
     picked_at: int | None = None
+    is_measured_again: bool = False
 
 
 def read_scores(
@@ -151,6 +153,20 @@ def read_scores(
         details = peak, length, is_short, span, is_corrected, picked_at
         readings.append(Reading(trial, score, merit, ended_badly, *details))
     return readings
+
+
+def is_measured_again(reader: Reader, trial_id: str, own: Summary, mode: Mode | None) -> bool:
+    """Say whether a metric's epochs go back, or its best or last iteration has other values too."""
+    values = dict(reader.numbered(own.id))
+    ends = [*reader.look_up(trial_id, "iteration", list(values)[-1:])]
+    ends += [best.iteration] if mode and (best := own.best(mode)) else []
+    for end in ends:
+        if len({values[row] for row in reader.rows_at(trial_id, int(end)) if row in values}) > 1:
+            return True
+    series = reader.series_id(trial_id, "epoch")
+    by_row = {} if series is None else reader.values_in(series, list(values))
+    epochs = _numbers(by_row[row] for row in sorted(by_row))
+    return epochs != sorted(epochs)
 
 
 def mean(values: Sequence[float]) -> float:

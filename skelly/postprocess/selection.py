@@ -11,6 +11,7 @@ from skelly.base import metric_names
 from skelly.base.metric_names import Mode
 from skelly.base.values import Value
 from skelly.errors import SkellyError, suggest
+from skelly.folder.identity import RANK_PARAM
 from skelly.index.queries import TrialEntry
 from skelly.index.series import Extreme, Summary
 from skelly.postprocess import notebook
@@ -89,14 +90,21 @@ class NothingToRank(SkellyError):
 def best_first(
     trials: Sequence[TrialEntry], summaries: dict[str, Summary], mode: Mode
 ) -> list[Ranked]:
-    """Order trials by their best value of a metric, then those that have none."""
+    """Order trials by their best value of a metric, then those that have none.
+
+    The W&B runs of other ranks than 0 come after those that speak for their launches.
+    """
     entries = [
         Ranked(trial, summary.best(mode), summary.last) if summary else Ranked(trial, None, None)
         for trial in trials
         for summary in [summaries.get(trial.id)]
     ]
     sign = 1 if mode == "min" else -1
-    return sorted(entries, key=lambda entry: (0, sign * entry.best.value) if entry.best else (1, 0))
+
+    def place(entry: Ranked) -> tuple[int, float]:
+        return (RANK_PARAM in entry.trial.params, sign * entry.best.value) if entry.best else (2, 0)
+
+    return sorted(entries, key=place)
 
 
 def best_at(

@@ -41,6 +41,14 @@ class Versions:
             self._makers[key] = maker_of(record)
         return self._makers.get(key, "native")
 
+    def command(self, trial: TrialEntry) -> list[str]:
+        """Return the words that started a trial, unless a sweep did, which tells its own apart."""
+        record = self._record(trial)
+        if record is None or record.launch.command or record.launch.sweep:
+            return []
+        words = record.provenance.get("command")
+        return list(map(str, words)) if isinstance(words, list) else []
+
     def is_imported(self, trial: TrialEntry) -> bool:
         """Say whether a trial's code is known only by what another tool recorded."""
         return bool((code := self.code(trial)) and code.is_imported)

@@ -28,7 +28,13 @@ from skelly.postprocess import catalog, selection
 from skelly.postprocess.attribution import Attribution
 from skelly.postprocess.defaults import Defaults, read_defaults
 from skelly.postprocess.findings import Details, Findings, Listing, Question, Report, outline
-from skelly.postprocess.readings import OWN_VALUES, Criterion, Reading, read_scores
+from skelly.postprocess.readings import (
+    OWN_VALUES,
+    Criterion,
+    Reading,
+    is_measured_again,
+    read_scores,
+)
 from skelly.postprocess.same_rows import RowMatcher
 from skelly.postprocess.selection import Best, NothingToRank, Ranked, Ranking
 from skelly.postprocess.stored_trial import StoredTrial
@@ -41,6 +47,9 @@ if TYPE_CHECKING:
     from skelly.postprocess.statistics.verdict import Verdict
 
 _T = TypeVar("_T")
+
+# Each takes a read of a whole curve, so only the leading ones are looked at.
+_RUNS_CHECKED = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -452,7 +461,18 @@ class View:
 
     def readings(self, criterion: Criterion) -> list[Reading]:
         """Read each trial's score."""
-        return read_scores(self.reader, self.project, self.trials, criterion, self.summaries)
+        found = read_scores(self.reader, self.project, self.trials, criterion, self.summaries)
+        if metric_names.split_of(criterion.metric) not in ("validation", "test"):
+            return found  # Training may well log many values at a step.
+        runs = [r for r in found if r.score is not None and self.versions.maker(r.trial) == "wandb"]
+        runs.sort(key=lambda reading: -criterion.sign * (reading.peak or 0))
+        summaries = self.summaries(criterion.metric)
+        again = {
+            trial.id
+            for trial in (reading.trial for reading in runs[:_RUNS_CHECKED])
+            if is_measured_again(self.reader, trial.id, summaries[trial.id], criterion.mode)
+        }
+        return [r._replace(is_measured_again=True) if r.trial.id in again else r for r in found]
 
     def verdicts(self, question: Question, *, needs_mode: bool = False) -> list[Verdict]:
         """Judge the configurations by the question's metric, and then by each of `also`."""

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+from skelly.base.command_words import NAME, settings_in
 from skelly.base.text import brief
 from skelly.errors import UsageError, suggest
 from skelly.folder.swept_values import SEED
 
-NAME = r"[^\W\d][\w./-]*"
 _PLACEHOLDER = re.compile(rf"\{{\{{(?P<escaped>{NAME})\}}\}}|(?<!\$)\{{(?P<name>{NAME})\}}")
-_SETTING = re.compile(rf"(?:-{{1,2}}|\+{{0,2}})(?P<key>{NAME})=(?P<value>.*)", re.DOTALL)
-_FLAG = re.compile(rf"-{{1,2}}(?P<key>{NAME})")
 
 
 def names_in(words: Sequence[str]) -> list[str]:
@@ -28,21 +26,6 @@ def filled(words: Sequence[str], texts: Mapping[str, str]) -> list[str]:
         return texts.get(match["name"], match[0]) if match["name"] else f"{{{match['escaped']}}}"
 
     return [_PLACEHOLDER.sub(text, word) for word in words]
-
-
-def settings_in(words: Sequence[str]) -> Iterator[tuple[str, list[str], str]]:
-    """Take a command apart. Yield each name that it sets, or "", with the words and the value."""
-    rest = list(words)
-    while rest:
-        word = rest.pop(0)
-        if setting := _SETTING.fullmatch(word):
-            yield setting["key"], [word], setting["value"]
-        elif not (flag := _FLAG.fullmatch(word)):
-            yield "", [word], word
-        elif rest and not _FLAG.match(rest[0]) and not _SETTING.fullmatch(rest[0]):
-            yield flag["key"], [word, rest[0]], rest.pop(0)
-        else:
-            yield flag["key"], [word], ""
 
 
 def flags_of(words: Sequence[str]) -> dict[str, list[str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from skelly.base.command_words import settings_in
 from skelly.base.secrets import has_mask
 from skelly.errors import SkellyError
 from skelly.folder.launch import Launch, SweptCommand
@@ -52,7 +53,7 @@ def order_for(
     """
     argv, added = with_secrets(command.argv, flags, prompt)
     if added:  # It is another command now, whose last words may beat a placeholder.
-        keys = {canonical(key) for key, _, _ in placeholders.settings_in(added)}
+        keys = {canonical(key) for key, _, _ in settings_in(added)}
         command.words, command.argv = [*command.words, *added], [*command.argv, *added]
         command.values = {
             name: value

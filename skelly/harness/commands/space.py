@@ -6,10 +6,10 @@ import json
 import re
 from typing import Any
 
+from skelly.base.command_words import NAME
 from skelly.base.text import brief
 from skelly.errors import UsageError
 from skelly.folder.swept_values import SEED
-from skelly.harness.commands.placeholders import NAME
 from skelly.harness.config.reading import Config
 from skelly.harness.config.tree import Scalar, Tree, replayable
 from skelly.harness.sweep.axes import GRID, Axes, axis_kind, grid_value, split_grid

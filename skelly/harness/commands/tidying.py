@@ -8,6 +8,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
+from skelly.base.command_words import settings_in
 from skelly.base.messages import warn
 from skelly.base.text import first_few
 from skelly.base.values import value_key
@@ -159,7 +160,7 @@ def _unrecorded(record: Record) -> list[str]:
     command = record.launch.command
     names = {canonical(name) for name in (*record.params, *command.seed_names)} - {*command.label}
     found = []
-    for key, words, value in placeholders.settings_in(command.words[_program(record) :]):
+    for key, words, value in settings_in(command.words[_program(record) :]):
         is_axis = value in (f"{{{name}}}" for name in command.holders)
         if not is_axis and canonical(key) not in names and not is_output(canonical(key)):
             found.append(shlex.join(words))

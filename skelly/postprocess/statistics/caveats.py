@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from skelly.base.text import brief, counted, first_few
+from skelly.base.text import counted, first_few
 from skelly.index.queries import TrialEntry
 from skelly.postprocess.grouping import Grouping
 from skelly.postprocess.statistics.summary import Configuration, Study
@@ -23,6 +23,10 @@ CaveatKind = Literal[
     "code",  # The code splits configurations.
     "projects",  # The configurations are of different W&B projects.
     "labels",  # W&B's groups or job types split configurations.
+    "ranks",
+    "run_names",  # Text that differs with the seed keeps seeds apart.
+    "commands",  # Trials of one configuration had different words on their command lines.
+    "measured_again",
     "repeats",  # Trials of one seed differ far more than seeds do.
     "same_rows",  # Versions of the code count as one.
     "uncopied_code",
@@ -114,23 +118,6 @@ def coverage(study: Study, label: Label, *, is_paired: bool) -> Iterator[Caveat]
         yield Caveat("unbalanced", text, blocks=not is_paired)
     if pooled:
         yield Caveat("pooled", f"Each group averages over {first_few(pooled)}.")
-
-
-def projects(study: Study, *, may_block: bool = True) -> Iterator[Caveat]:
-    """Note a ranking across W&B projects, which as a rule are different tasks."""
-    grouping, column = study.grouping, study.grouping.wandb.project
-    if column not in grouping.labelled:
-        return
-    found = dict.fromkeys(study.values(each).get(column) for each in study.scored)
-    if len(found) > 1:
-        names = first_few([brief(name, 30) if name else "none" for name in found])
-        yield Caveat(
-            "projects",
-            f"The trials are of different W&B projects ({names}), whose scores may not be "
-            f"comparable. Pass --per {column} to compare within each, or --ignore {column} if "
-            "they are one task.",
-            blocks=may_block and len(found.keys() - {None}) > 1,
-        )
 
 
 def _varies_in(study: Study, column: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from skelly.base.text import counted, first_few
 from skelly.folder.identity import value_keys
-from skelly.postprocess.statistics import caveats
+from skelly.postprocess.statistics import caveats, foreign
 from skelly.postprocess.statistics.caveats import Caveat
 from skelly.postprocess.statistics.importance import Importance, importance
 from skelly.postprocess.statistics.sequential import ALPHA, MIN_PAIRS
@@ -92,7 +92,7 @@ class Verdict:
         leader = "The leader" if has_rivals else "It"
         found = [
             *caveats.coverage(study, self.label, is_paired=is_paired),
-            *caveats.projects(study),
+            *foreign.of_study(study),
             *caveats.losses(self.scored[0], leader, may_win=has_rivals),
             *self._own_caveats(),
         ]
@@ -181,10 +181,15 @@ class Verdict:
             subject = "a difference" if self.scored[1:] else "this result"
             runs = f"{counted(len(self.scored), 'run')} with no recorded parameters or seed"
             is_bare = not any(each.trials[0].params for each in self.scored)
-            return (
+            text = (
                 f"With {runs if is_bare else 'one seed per configuration'}, skelly cannot tell how "
-                f"much of {subject} is noise. Run several values of a `seed` parameter, as "
-                "`skelly sweep --seeds 5` does."
+                f"much of {subject} is noise."
+            )
+            if any(caveat.kind == "run_names" for caveat in self.caveats):
+                return text
+            return (
+                f"{text} Run several values of a `seed` parameter, as `skelly sweep --seeds 5` "
+                "does."
             )
         if len(self.scored) == 1:
             return (

@@ -43,7 +43,10 @@ def ranking_lines(screen: Screen, report: Report) -> list[Line]:
         return lines + screen.prose(_why_no_best(study.criterion), "yellow")
     lines += _winner(screen, ranking.best, [entry.trial for entry in ranking.entries])
     if report.unsaved:
-        return lines + _without_checkpoint(screen, ranking.best, report.unsaved, report.saved)
+        is_wandb = report.listing.versions.maker(ranking.entries[0].trial) == "wandb"
+        return lines + _without_checkpoint(
+            screen, ranking.best, report.unsaved, report.saved, is_wandb=is_wandb
+        )
     return lines + _checkpoint(screen, ranking.best)
 
 
@@ -127,7 +130,7 @@ def _checkpoint(screen: Screen, best: Best) -> list[Line]:
 
 
 def _without_checkpoint(
-    screen: Screen, best: Best, trial: StoredTrial, saved: Best | None
+    screen: Screen, best: Best, trial: StoredTrial, saved: Best | None, *, is_wandb: bool
 ) -> list[Line]:
     missing = f"none is known to hold the weights of iteration {best.iteration}"
     lines = screen.field("checkpoint", [[screen.span(w, "yellow")] for w in missing.split()], " ")
@@ -157,9 +160,14 @@ def _without_checkpoint(
             "A checkpoint has that iteration's number, but may be of another moment of training. "
             "To tie the two, log the value, then save at the same iteration with monitor=."
         )
+        if is_wandb:
+            doubt = "A model was logged at that iteration, but not with this value as its score."
         lines += [[], *screen.prose(doubt, "dim")]
     elif not saved:
         advice = "skelly.save_checkpoint(state, iteration=...) ties weights to their scores."
+        if is_wandb:
+            advice = "a model artifact with the score in its metadata ties weights to that score."
+            advice = advice if "imported" in trial.provenance else advice.capitalize()
         if "imported" in trial.provenance:
             advice = f"This trial was imported. In runs that you track with skelly, {advice}"
         lines += [[], *screen.prose(advice, "dim")]
