@@ -397,9 +397,13 @@ class RowWriter:
             self._descriptor = os.open(self.path, _APPEND, 0o666)
         return self._descriptor
 
-    def flush(self, *, wait: bool) -> bool:
-        """Write what is held back, optionally waiting for the device; say if that is all."""
-        if wait:
+    def flush(self, *, wait: bool, releases: bool = True) -> bool:
+        """Write what is held back, optionally waiting for the device; say if that is all.
+
+        Args:
+            releases: Whether waiting also ends the rows that may yet change.
+        """
+        if wait and releases:
             self.release()
         with self._lock:
             self._write_pending(wait=wait)

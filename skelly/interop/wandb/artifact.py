@@ -14,7 +14,6 @@ import re
 import shutil
 import sys
 import tempfile
-import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
@@ -59,7 +58,6 @@ class Artifact:
         self.version: str | None = None
         self.ttl = self.url = None
         self.id = os.urandom(8).hex()
-        self._made_at = time.time()
         self._references: dict[str, str] = {}
         self._draft: Path | None = None
         self._is_whole = True

@@ -22,7 +22,7 @@ from skelly.interop.wandb.artifact import Artifact, files_under
 from skelly.tracking.recorder import Recorder
 
 if TYPE_CHECKING:
-    from skelly.interop.wandb.models import ModelKeeper
+    from skelly.interop.wandb.models.keeper import ModelKeeper
     from skelly.interop.wandb.saving import SavedFiles
 
 _WATCHED = {
@@ -53,6 +53,11 @@ class RunCalls:
     _models: ModelKeeper | None = None
     _quiet_until: dict[str, float] | None = None
 
+    @property
+    def step(self) -> int:
+        """W&B's step, which a run that has a history overrides."""
+        return 0
+
     def _finish_files(self) -> None:
         """Do what had to wait for the run's end."""
         with only_warning():
@@ -61,7 +66,7 @@ class RunCalls:
             if self._saved is not None:
                 self._saved.finish()
             if self._models is not None:
-                self._models.look_again()
+                self._models.look_again(self.step)
 
     @property
     def dir(self) -> str:
@@ -194,11 +199,11 @@ class RunCalls:
         is_model = artifact.type in _MODEL_TYPES and not artifact.metadata.get("initial_model")
         if not is_model or (contents := artifact._contents()) is None:
             return None
-        from skelly.interop.wandb.models import ModelKeeper
+        from skelly.interop.wandb.models.keeper import ModelKeeper
 
         if self._models is None or self._models.recorder is not recorder:
             self._models = ModelKeeper(recorder)
-        return self._models.keep(contents, artifact.metadata, self.config, artifact._made_at)
+        return self._models.keep(contents, artifact.metadata, self.config, self.step)
 
     def log_model(
         self, path: files.StrPath, name: str | None = None, aliases: Iterable[str] | None = None

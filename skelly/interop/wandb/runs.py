@@ -157,6 +157,8 @@ class Run(RunCalls):
             self._summary.update(data)
         elif self._pid == os.getpid():
             self._history.log(data, step, commit)
+            if self._models is not None:
+                self._models.hear(data, self._history.step)
         else:
             self._after_fork().log(data, step, commit)
 

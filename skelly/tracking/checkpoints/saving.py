@@ -62,7 +62,13 @@ def explaining(folder: object, iteration: int) -> Iterator[None]:
 
 
 class CheckpointSaver:
-    """Records one process's checkpoints in a trial."""
+    """Records one process's checkpoints in a trial.
+
+    Attributes:
+        releases_rows: Whether a save ends the rows that may yet change.
+    """
+
+    releases_rows = True
 
     def __init__(self, trial: TrialDir, own: journal.Journal, rows: RowWriter) -> None:
         self.trial, self.journal, self.rows = trial, own, rows
@@ -100,7 +106,7 @@ class CheckpointSaver:
     def _settle_rows(self, *, sync: bool = True) -> bool:
         """Put the rows so far on the disk, and say whether all of them could be written."""
         self.rows.open()
-        is_complete = self.rows.flush(wait=True)
+        is_complete = self.rows.flush(wait=True, releases=self.releases_rows)
         if sync:
             self.rows.sync()
         return is_complete

@@ -199,13 +199,15 @@ def test_a_model_is_tied_to_the_row_that_its_metadata_names(saves_first):
     ]
 
 
-def test_an_equal_score_logged_straight_after_a_model_takes_its_tie_back(monkeypatch):
+@pytest.mark.parametrize("pauses", [(0, 3600), (3600, 3600)])
+def test_an_equal_score_logged_straight_after_a_model_takes_its_tie_back(pauses, monkeypatch):
     with wandb.init():
         wandb.log({"val_acc": 0.9})
-        with monkeypatch.context() as patch:
-            patch.setattr(time, "time", lambda real=time.time: real() + 3600)
-            log_weights("second", val_acc=0.9)
-            wandb.log({"val_acc": 0.9})
+        calls = (lambda: log_weights("either", val_acc=0.9), lambda: wandb.log({"val_acc": 0.9}))
+        for call, pause in zip(calls, pauses, strict=True):
+            with monkeypatch.context() as patch:
+                patch.setattr(time, "time", lambda real=time.time, by=pause: real() + by)
+                call()
     assert (best_weights(), [each.untied for each in last().checkpoints]) == (
         None,
         ["several_rows"],
@@ -214,13 +216,12 @@ def test_an_equal_score_logged_straight_after_a_model_takes_its_tie_back(monkeyp
     assert main(["check", "proj"]) == 0
 
 
-def test_an_equal_score_an_epoch_after_a_model_leaves_its_tie(monkeypatch):
+def test_an_equal_score_an_epoch_after_a_model_leaves_its_tie():
     with wandb.init():
         wandb.log({"val_acc": 0.9})
         log_weights("first", val_acc=0.9)
-        with monkeypatch.context() as patch:
-            patch.setattr(time, "time", lambda real=time.time: real() + 3600)
-            wandb.log({"val_acc": 0.9})
+        for row in ({"loss": 2.0}, {"loss": 1.0}, {"val_acc": 0.9}):
+            wandb.log(row)
     assert best_weights() == "first"
 
 

@@ -103,6 +103,8 @@ class EarlierRows:
             for each in read_records(self._trial)
             if each.name in self._kept["checkpoints"]
             and all(each.lines.get(journal.name, 0) <= count for journal, count in lines.items())
+            # A model that was logged in an open row has not counted that row.
+            and (each.logged_at is None or (each.attempt, each.logged_at) < cut)
         ]
         with only_warning():
             with self._trial.updating() as record:
