@@ -2,7 +2,8 @@
 
 It runs as `make bench` does, in namespaces, with skelly's wheel and W&B in environments of their
 own. peers/jobs/wandb_calls.py has the one script that both run. Every value is read back. Ratios
-are medians of rounds in which the two take turns.
+are medians of rounds in which the two take turns. It exits with 1 on a wrong value or a missed
+target.
 """
 
 import argparse
@@ -25,17 +26,19 @@ WAYS = {
     "define_metric": '`log(row)` after `define_metric("*", step_metric=)`',
     "step": "`log(row, step=)`",
     "one_key": "`log({name: value}, step=)`, five to a step",
+    "wide": "`log({name: value}, step=)`, 2,000 to a step",
 }
 TARGET = 10
 
 
-def measure(way: str, scratch: Path, rows: int, rounds: int) -> None:
+def measure(way: str, scratch: Path, rows: int, rounds: int) -> bool:
+    """Print one way's row of the table, and say whether it meets the target."""
     times = {tracker: [] for tracker in MODULES}
     for _ in range(rounds):
         for tracker, module in MODULES.items():
             sandbox = Sandbox(tracker, scratch)
             job = sandbox.job("wandb_calls", "timed", module=module, way=way, rows=rows)
-            sandbox.job("wandb_calls", "read_back", module=module, rows=rows)
+            sandbox.job("wandb_calls", "read_back", module=module, way=way, rows=rows)
             times[tracker].append(job.answer)
     pairs = list(zip(times[SKELLY], times[WANDB], strict=True))
     median, mean = (
@@ -46,6 +49,7 @@ def measure(way: str, scratch: Path, rows: int, rounds: int) -> None:
     verdict = "met" if median >= TARGET else "MISSED"
     figures = f"{ours:.1f} µs | {theirs:.0f} µs | {median:.1f}× | {mean:.1f}×"
     print(f"| {WAYS[way]} | {figures} | {verdict} |", flush=True)
+    return median >= TARGET
 
 
 def main() -> int:
@@ -65,9 +69,8 @@ def main() -> int:
         sys.exit("--scratch is for the benchmark's own use, inside its namespaces.")
     print(f"| Call | Stand-in | W&B offline | Ratio of medians | Of means | At least {TARGET}× |")
     print("|---|--:|--:|--:|--:|---|")
-    for way in WAYS:
-        measure(way, args.scratch, args.rows, args.rounds)
-    return 0
+    are_met = [measure(way, args.scratch, args.rows, args.rounds) for way in WAYS]
+    return 0 if all(are_met) else 1
 
 
 if __name__ == "__main__":

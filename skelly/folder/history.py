@@ -174,7 +174,14 @@ def _cached_last_rows(path: Path, lines: int | None, count: int, version: object
 def _holds_a_row(trial: TrialDir, journal: Journal) -> bool:
     """Say whether a file of one line has a row, which has not reached its journal since."""
     held, holder = parse_line(trial.journal(journal).read_bytes()), journal.holder
-    return held is not None and not (holder and has_reached(held, trial.journal(holder)))
+    if held is None or holder is None:
+        return held is not None
+    if journal != holder.held(0):  # Rows that are held together count once the first is written.
+        path = trial.journal(holder.held(0))
+        first = parse_line(path.read_bytes()) if path.exists() else None
+        if first is None or first["logged_at"] != held["logged_at"]:
+            return False
+    return not has_reached(held, trial.journal(holder))
 
 
 def _kept(attempt: Attempt) -> Kept:

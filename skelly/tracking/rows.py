@@ -174,13 +174,18 @@ class RowWriter:
                 self._put(iteration, values, {}, items, False, held.logged_at)
                 if values:
                     self.next_iteration = iteration + 1
-            held.replace(rows)
+            held.replace(rows, may_grow=not release)
             waiting = self._riders | later_riders
             self._riders, self._held_riders = ({}, waiting) if rows else (waiting, {})
             if waiting:
                 self._checked_names.clear()
         if self._unannounced:
             self._announce()
+
+    def extend_held(self, additions: dict[tuple[int, bool], dict[str, Any]]) -> bool:
+        """Add to the held rows, unless they must be held anew. See `HeldRows.extend`."""
+        with self._lock:
+            return not (self._closed or self._riders) and self.held.extend(additions)
 
     def release(self) -> None:
         """Append the rows that are held."""

@@ -2,7 +2,8 @@
 
 - From this module's import on, there are hooks for a fork and for the process's exit.
 - While a trial is open, skelly hears of signals, and `console` copies what is printed. For a trial
-  with no block to catch an exception, `sys.exit` is wrapped as well.
+  with no block to catch an exception, `sys.exit` is wrapped as well. The stand-in for W&B wraps it
+  from its import on.
 - From the first trial on, an import hook tells `randomness` of each generator to seed, and
   `handover` of each library whose threads, pools and queues must carry a trial along. `meeting`
   hears of each process group that torch forms.
@@ -33,6 +34,7 @@ from skelly.tracking.process.places import Places
 from skelly.tracking.process.signals import TERMINATING, SignalWatch
 
 _WAIT_FOR_POSTS_S = 5.0
+_EXITS = ((sys, "exit"), (builtins, "exit"), (builtins, "quit"))
 
 # What `skelly run`, `supply_args` or a rerun leaves for the script's `execute`. Only the harness
 # looks inside.
@@ -83,8 +85,10 @@ owning_links: list[Any] = []
 writers_links: dict[Any, tuple[Any, Any]] = {}
 # The `CrashWatch` of each open trial that has no block.
 crash_watches: list[Any] = []
-# What the main thread last gave `sys.exit` or `exit` while there was such a trial.
+# The status that the main thread last tried to exit with while there was such a trial, if any, and
+# whether `sys.exit` stays wrapped while there is none.
 exit_status: Any = None
+hears_every_exit = False
 # Each `Post` of an alert that is still on its way.
 posts: list[Any] = []
 # Each `Saves` that has something left to finish. A fatal signal and the exit wait for those.
@@ -228,7 +232,7 @@ class _NotingExit:
     def __call__(self, code: Any = None) -> NoReturn:
         global exit_status
         if threading.current_thread() is threading.main_thread():
-            exit_status = code
+            exit_status = 0 if code is None else code
         if code not in (None, 0):
             note_failing_exit()
         self.original(code)
@@ -246,20 +250,35 @@ def watch_exits(watch: Any) -> None:
     """Tell a `CrashWatch` of each call of `sys.exit` that reports a failure."""
     global exit_status
     exit_status = None
-    # At a prompt, `exit` may be the shell's own, which is more than a function.
-    for home in () if crash_watches else (sys,) if hasattr(sys, "ps1") else (sys, builtins):
-        if hasattr(home, "exit") and not isinstance(home.exit, _NotingExit):
-            vars(home)["exit"] = _NotingExit(home.exit)
+    if not crash_watches:
+        _wrap_exits()
     crash_watches.append(watch)
+
+
+def _wrap_exits() -> None:
+    # At a prompt, `exit` may be the shell's own, which is more than a function.
+    for home, name in _EXITS[:1] if hasattr(sys, "ps1") else _EXITS:
+        if hasattr(home, name) and not isinstance(getattr(home, name), _NotingExit):
+            vars(home)[name] = _NotingExit(getattr(home, name))
+
+
+def hear_every_exit() -> None:
+    """Wrap `sys.exit` for good, since `sys.exit(main())` looks it up before any trial begins."""
+    global hears_every_exit
+    hears_every_exit = True
+    _wrap_exits()
+    script, noting = sys.modules.get("__main__"), sys.exit
+    if isinstance(noting, _NotingExit) and getattr(script, "exit", None) is noting.original:
+        vars(script)["exit"] = noting
 
 
 def unwatch_exits(watch: Any) -> None:
     """Undo `watch_exits`. Calling it again does nothing."""
     if watch in crash_watches:
         crash_watches.remove(watch)
-    for home in () if crash_watches else (sys, builtins):
-        if isinstance(noting := getattr(home, "exit", None), _NotingExit):
-            vars(home)["exit"] = noting.original
+    for home, name in () if crash_watches or hears_every_exit else _EXITS:
+        if isinstance(noting := getattr(home, name, None), _NotingExit):
+            vars(home)[name] = noting.original
 
 
 _Edit = Callable[[TracebackType | None], TracebackType | None]

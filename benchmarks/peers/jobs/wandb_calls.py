@@ -2,19 +2,30 @@
 
 import importlib
 import statistics
+import sys
 import time
 
 from workload import NAMES, rows_of, serve
 
 STEP_METRIC = "global_step"
+WIDE = 2000
+
+
+def rows_for(way: str, rows: int) -> list[dict[str, float]]:
+    """Return the rows to log. Wide ones hold as many values in all, or at least fill one."""
+    if way != "wide":
+        return rows_of(0, rows)
+    values = [value for row in rows_of(0, max(rows, WIDE // len(NAMES))) for value in row.values()]
+    starts = range(0, len(values) - WIDE + 1, WIDE)
+    return [{f"layer{n}/norm": values[start + n] for n in range(WIDE)} for start in starts]
 
 
 def calls_of(way: str, rows: int) -> list[tuple[dict[str, float], dict[str, object]]]:
     """Return the arguments of each call."""
-    given = list(enumerate(rows_of(0, rows)))
+    given = list(enumerate(rows_for(way, rows)))
     if way == "define_metric":
         return [({**row, STEP_METRIC: step}, {}) for step, row in given]
-    if way == "one_key":
+    if way in ("one_key", "wide"):
         return [({name: row[name]}, {"step": step}) for step, row in given for name in row]
     return [(row, {"step": step} if way == "step" else {}) for step, row in given]
 
@@ -33,7 +44,7 @@ def timed(module: str, way: str, rows: int) -> dict[str, float]:
     return {"median_s": statistics.median(spent) / 1e9, "mean_s": statistics.mean(spent) / 1e9}
 
 
-def read_back(module: str, rows: int) -> None:
+def read_back(module: str, way: str, rows: int) -> None:
     """Compare every value, and its step."""
     if module == "wandb":
         import adapter
@@ -43,8 +54,11 @@ def read_back(module: str, rows: int) -> None:
         import skelly
 
         frame = skelly.Project("proj").metrics().rename(columns={"iteration": "step"})
-    assert frame["step"].tolist() == list(range(rows))
-    assert frame[list(NAMES)].to_dict("records") == rows_of(0, rows)
+    logged = rows_for(way, rows)
+    if frame["step"].tolist() != list(range(len(logged))):
+        sys.exit(f"{module} holds the wrong steps for {way!r}.")
+    if frame[list(logged[0])].to_dict("records") != logged:
+        sys.exit(f"{module} holds wrong values for {way!r}.")
 
 
 if __name__ == "__main__":

@@ -38,6 +38,7 @@ from skelly.interop.wandb.run_settings import Settings
 from skelly.interop.wandb.runs import Run
 from skelly.interop.wandb.table import Table
 from skelly.interop.wandb.util import generate_id
+from skelly.tracking import runtime
 
 __all__ = [
     "AlertLevel",
@@ -327,3 +328,6 @@ if not TYPE_CHECKING:  # Hidden from type checkers, which would accept any missp
         if name.startswith("_") or unknown.is_probe():
             raise AttributeError(f"module 'wandb' has no attribute {name!r}")
         return unknown.Unknown(f"wandb.{name}")
+
+
+runtime.hear_every_exit()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import os
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from skelly.tracking import runtime
 # torch's SummaryWriter writes through the first.
 _WRITERS = ("tensorboard.summary.writer.event_file_writer", "tensorboardX.event_file_writer")
 _STEP = "global_step"
+_AMONG = "_skelly_among"  # On a writer: the folders of the first run that had it.
 
 
 class _Folders:
@@ -28,11 +30,20 @@ class _Folders:
     def __init__(self) -> None:
         self.known: set[str] = set()
         self._prefixes: dict[str, str] = {}
+        # Writers may be made before their run. Those that another run has had are no sign.
+        kinds = tuple(_tapped)
+        for each in gc.get_objects() if kinds else ():
+            if issubclass(type(each), kinds) and _AMONG not in vars(each) and not _is_closed(each):
+                self.add(each)
 
-    def prefix(self, folder: str) -> str:
+    def add(self, writer: Any) -> None:
+        """Count a writer's folder, and those that an earlier run had beside it."""
+        self.known |= {_folder_of(writer), *vars(writer).setdefault(_AMONG, self.known)}
+
+    def prefix(self, writer: Any) -> str:
         """It is settled by the folder's first value, so that no curve changes its name."""
-        if folder not in self._prefixes:
-            self.known.add(folder)
+        if (folder := _folder_of(writer)) not in self._prefixes:
+            self.add(writer)
             prefix = "".join(
                 f"{part}/" for part in Path(folder).relative_to(self._top(folder)).parts
             )
@@ -50,13 +61,14 @@ class _Folders:
 # What `patch` has asked for, which holds for every later run.
 _is_patched = False
 _root: str | None = None
+_tapped: list[type] = []
 _synced: weakref.WeakKeyDictionary[Any, _Folders] = weakref.WeakKeyDictionary()
 
 
 def sync(run: Any) -> None:
     """Give this run the events that are written while it is `wandb.run`."""
-    _synced[run] = _Folders()
     _listen()
+    _synced[run] = _Folders()
 
 
 def patch(
@@ -106,17 +118,22 @@ def _tap(module: ModuleType) -> None:
     @functools.wraps(start)
     def starting(writer: Any, *args: Any, **kwargs: Any) -> None:
         start(writer, *args, **kwargs)
-        folder = _folder_of(writer)
+        _folder_of(writer)
         if (run := _listening_run()) is not None:
-            _synced[run].known.add(folder)
+            _synced[run].add(writer)
 
     @functools.wraps(add_event)
     def adding(writer: Any, event: Any) -> None:
         add_event(writer, event)
         if event.summary.value and (run := _listening_run()) is not None:
-            _record(run, _synced[run].prefix(_folder_of(writer)), event)
+            _record(run, _synced[run].prefix(writer), event)
 
     writer_class.__init__, writer_class.add_event = starting, adding
+    _tapped.append(writer_class)
+
+
+def _is_closed(writer: Any) -> bool:
+    return bool(getattr(getattr(writer, "_async_writer", writer), "_closed", False))
 
 
 def _folder_of(writer: Any) -> str:

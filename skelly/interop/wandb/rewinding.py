@@ -51,6 +51,7 @@ class Curves:
         self._open: set[str] | None = None
         self._points: dict[str, list[int]] = {}
         self._heard: dict[int, set[str]] = {}
+        self._evaluated_at: int | None = None
 
     def see(self, iteration: int, names: Iterable[str]) -> None:
         """Take in an earlier row. What was heard before it is forgotten."""
@@ -58,6 +59,7 @@ class Curves:
             first, last, stride = self._spans.get(name) or (iteration, iteration, 1)
             self._spans[name] = _Span(first, max(last, iteration), max(stride, iteration - last))
         self._end, self._open, self._points, self._heard = iteration, None, {}, {}
+        self._evaluated_at = None
 
     @property
     def _telling(self) -> set[str]:
@@ -88,9 +90,11 @@ class Curves:
         if len(self._heard) < _MAX_REMEMBERED:
             self._heard.setdefault(iteration, set()).update(names)
         # An evaluation may log a `loss` too, at any number of steps, but does not train on.
-        may_evaluate = any(_is_held_out(name) and name not in self._spans for name in names)
+        if any(name not in self._spans and _is_held_out(name) for name in names):
+            self._evaluated_at = iteration
         for name in filter(self._telling.__contains__, names):
             start, last = self._start(name, iteration), self._spans[name].last
+            may_evaluate = self._evaluated_at in self._points[name][-2:]
             if start is not None and (iteration > last or not may_evaluate):
                 self._open = set()
                 again = frozenset({name, *self._heard.get(start, ())})

@@ -6,8 +6,10 @@ and then exit or go on to their next job.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import dis
+import functools
 import gc
 import itertools
 import sys
@@ -17,6 +19,8 @@ from types import CodeType, FrameType
 from typing import cast
 
 from skelly.tracking import runtime
+
+_UNASSIGNED_TOOLS = (4, 3)
 
 
 class CrashWatch:
@@ -28,7 +32,8 @@ class CrashWatch:
         self._calls: dict[int, CodeType] = {id(frame): frame.f_code for frame in frames}
         # A launcher's frames are held, so that the exception which one of them keeps lasts.
         self._launcher = [frame for frame in frames if _is_a_launchers(frame)]
-        self._outermost = frames[-1]
+        main = sys._current_frames().get(threading.main_thread().ident or 0, frames[-1])
+        *_, (self._outermost, _) = traceback.walk_stack(main)
         self._uncaught_before = id(getattr(sys, "last_value", None))
         self._handled_before = _handled_now()
         self._at_exit: BaseException | None = None
@@ -55,13 +60,10 @@ class CrashWatch:
         error = getattr(sys, "last_value", None)
         return None if id(error) == self._uncaught_before else error
 
-    def failing_exit(self) -> SystemExit | None:
-        """As the process ends, return the call of `sys.exit` by which it reports a failure."""
+    def is_exiting(self) -> bool:
+        """As the process ends, say whether an exception or an exit cut the script's code short."""
         step = dis.opname[self._outermost.f_code.co_code[self._outermost.f_lasti]]
-        was_caught = step.startswith("RETURN") and self._outermost.f_globals is not vars(threading)
-        if was_caught or runtime.exit_status in (None, 0):
-            return None
-        return SystemExit(runtime.exit_status)
+        return not step.startswith("RETURN")
 
     def handled(self) -> BaseException | None:
         """Return the exception that is being handled, unless the trial began in its handler."""
@@ -100,6 +102,25 @@ class CrashWatch:
         frames = _frames_of(error)
         passed = [frame for frame in frames if frame.f_code in self._calls.values()]
         return all(map(self._knows, passed)) and any(frame is not frames[0] for frame in passed)
+
+
+@functools.cache
+def hear_raised_exits() -> None:
+    """Note the status of any `SystemExit` that ends the script, as Python allows from 3.12 on."""
+    if sys.version_info >= (3, 12):
+        monitoring = sys.monitoring
+        for tool in [each for each in _UNASSIGNED_TOOLS if not monitoring.get_tool(each)][:1]:
+            monitoring.use_tool_id(tool, "skelly")
+            monitoring.register_callback(tool, monitoring.events.PY_UNWIND, _note_unwinding)
+            monitoring.set_events(tool, monitoring.events.PY_UNWIND)
+            atexit.register(monitoring.set_events, tool, 0)
+
+
+def _note_unwinding(code: CodeType, offset: int, error: BaseException) -> None:
+    is_exit = isinstance(error, SystemExit) and sys._getframe(1).f_back is None
+    if is_exit and threading.current_thread() is threading.main_thread():
+        status = cast(SystemExit, error).code
+        runtime.exit_status = 0 if status is None else status
 
 
 def _handled_now() -> tuple[int, int]:

@@ -1,3 +1,4 @@
+import contextlib
 import signal
 from pathlib import Path
 
@@ -23,7 +24,8 @@ def writer():
     made = []
     yield lambda folder: made.append(Writer(folder)) or made[-1]
     for each in made:
-        each.close()
+        with contextlib.suppress(RuntimeError):  # The test has closed it.
+            each.close()
 
 
 def points(trial="last"):
@@ -53,6 +55,20 @@ def test_several_folders_never_share_a_curve(writer):
         for value, folder in enumerate(["a/b", "a/c", "a"]):
             writer(folder).add_scalar("loss", value, 0)
     assert points() == {"loss": [[0, 0]], "c/loss": [[0, 1]], "a/loss": [[0, 2]]}
+
+
+def test_writers_that_were_made_before_the_run_get_the_same_prefixes(writer):
+    writer("runs/closed/early").close()
+    train, val = writer("runs/train"), writer("runs/val")
+    for _ in range(2):
+        with wandb.init(sync_tensorboard=True):
+            val.add_scalar("loss", 2, 0)
+            train.add_scalar("loss", 1, 0)
+        assert points() == {"train/loss": [[0, 1]], "val/loss": [[0, 2]]}
+    lone = writer("runs/next")
+    with wandb.init(sync_tensorboard=True):
+        lone.add_scalar("loss", 3, 0)
+    assert points() == {"loss": [[0, 3]]}
 
 
 def test_only_a_run_that_asks_gets_events_until_patch_is_called(writer):

@@ -3,6 +3,8 @@
 import itertools
 import math
 import os
+import pickle
+import random
 import sys
 
 import numpy as np
@@ -12,10 +14,12 @@ from hypothesis import strategies as st
 
 import skelly
 import skelly.interop.wandb as wandb
-from skelly.folder.journal import MAX_ROW_BYTES, Journal, encode_row
+from skelly.base.values import decode
+from skelly.folder.journal import MAX_ROW_BYTES, Journal, encode_row, parse_line
 from skelly.folder.kinds import Kind, kind_of
 from skelly.interop.wandb.axes import Axes, iteration_of
 from skelly.tracking import current
+from skelly.tracking.held_rows import LineFile
 from skelly.tracking.recorder import Pruned
 from skelly.tracking.rows import Rider, RowWriter
 
@@ -223,6 +227,24 @@ def test_a_summary_is_kept_and_points_to_no_weights_or_row(rows_of_run):
     assert project.summary("acc", at="last")["mean"].tolist() == [0.7]
 
 
+def test_changes_inside_a_summarys_dict_are_stored_at_once(trial_dirs, rows_of_run):
+    with wandb.init() as run:
+        wandb.log({"loss": 1.0, "val": {"acc": 0.5}})
+        run.summary["test"] = given = {"acc": 0.1, "gone": 0}
+        given["unseen"] = 1
+        run.summary["test"]["acc"] = 0.8
+        run.summary.test.setdefault("by_class", {}).update(cat=0.7)
+        del run.summary["test"]["gone"], run.summary["loss"]
+        run.summary["val"]["best"] = 0.6
+        assert "loss" not in run.summary
+        assert pickle.loads(pickle.dumps(run.summary["val"])) == {"acc": 0.5, "best": 0.6}
+        expected = {"test.acc": 0.8, "test.by_class.cat": 0.7, "val.best": 0.6}
+        assert rows_of_run()[-1][1] == expected
+        wandb.log({"loss": 2.0, "val": {"acc": 0.5}})
+        assert run.summary["loss"] == 2.0
+    assert rows_of_run()[-1][1] == expected
+
+
 def test_a_logged_value_takes_the_place_of_a_summarys(rows_of_run):
     with wandb.init() as run:
         wandb.log({"acc": 0.1})
@@ -318,3 +340,56 @@ def test_an_interrupt_as_the_journal_is_begun_does_not_repeat_its_first_row(
         monkeypatch.setattr(os, call, interrupted)
         wandb.log({"a": 1}, step=1)
     assert rows_of_run() == [(0, {"a": 0})]
+
+
+@pytest.mark.parametrize("step_metric", [None, "epoch"])
+def test_a_call_writes_as_much_however_wide_its_row_is(monkeypatch, rows_of_run, step_metric):
+    written, write, overwrite = [], LineFile.write, LineFile.overwrite
+
+    def within_a_page(file, data, offset):
+        assert offset // 4096 == (offset + len(data) - 1) // 4096
+        return written.append(len(data)) or overwrite(file, data, offset)
+
+    monkeypatch.setattr(LineFile, "overwrite", within_a_page)
+    monkeypatch.setattr(LineFile, "write", lambda f, b: written.append(len(b)) or write(f, b))
+    expected, draw = {"epoch": 0}, random.Random(0)
+    with wandb.init():
+        wandb.define_metric("*", step_metric=step_metric)
+        for number in range(2000):
+            row = {f"layer{draw.randrange(1500)}": number, "epoch": 0}
+            wandb.log(row, step=0)
+            expected |= row
+        assert rows_of_run() == [(0, expected)]  # As a kill would leave it.
+        assert sum(written) < 2000 * 200
+    assert rows_of_run() == [(0, expected)]
+
+
+def test_media_and_odd_values_are_added_to_an_open_row_where_it_lies(trial_dirs):
+    shown = wandb.Histogram([1, 2])
+    with wandb.init():
+        rows = current.target().rows
+        for row in [{"a": shown}, {"b": shown}, {"c": 1}, {"d": math.inf, "e": shown}, {"a": "}}"}]:
+            wandb.log(row, step=0)
+            (held,) = rows.held.rows
+            kept = parse_line(trial_dirs()[0].journal(Journal(1).held(0)).read_bytes())
+            assert (decode(kept["values"]), kept["media"]) == (held.values, held.items)
+        assert (held.values, [*held.items]) == ({"a": "}}", "c": 1, "d": math.inf}, ["b", "e"])
+
+
+def test_a_kill_while_a_value_moves_between_held_rows_leaves_it_once(monkeypatch, rows_of_run):
+    states, write = [], LineFile.write
+
+    def watched(file, line):
+        is_written = write(file, line)
+        states.append(sorted(name for _, values in rows_of_run() for name in values))
+        return is_written
+
+    with wandb.init():
+        for name in "abc":
+            wandb.define_metric(name, step_metric=f"{name}_step")
+        wandb.log({"a": 1, "b": 1, "c": 1, "a_step": 0, "b_step": 0, "c_step": 0}, step=0)
+        monkeypatch.setattr(LineFile, "write", watched)
+        for steps in ({"a_step": 5}, {"b_step": 6}, {"a_step": 6}, {"c_step": 6}):
+            wandb.log(steps, step=0)
+    assert len(states) > 10
+    assert {tuple(state) for state in states} == {("a", "a_step", "b", "b_step", "c", "c_step")}

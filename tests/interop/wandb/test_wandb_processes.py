@@ -79,6 +79,24 @@ def test_how_a_script_ends_without_finish(python, trial_dirs, rows_of_run, endin
     assert rows_of_run() == [(2, {"a": 1}), (3, {"b": 3})]
 
 
+@pytest.mark.parametrize(
+    ("call", "body", "status"),
+    [
+        ("sys.exit(main())", "return 1", "failed"),
+        ("main()", "raise SystemExit('loss is NaN')", "failed"),
+        pytest.param("sys.exit(main())", "return", "completed", marks=pytest.mark.system),
+        pytest.param("exit(main())", "return 1", "failed", marks=pytest.mark.system),
+        pytest.param("main()", "quit(1)", "failed", marks=pytest.mark.system),
+        pytest.param("raise SystemExit(main())", "return 0", "completed", marks=pytest.mark.system),
+    ],
+)
+def test_an_exits_status_decides_or_is_said_to_be_unknown(python, trial_dirs, call, body, status):
+    code = f"from sys import exit\n{HEAD}def main():\n wandb.init()\n {body}\n{call}"
+    is_warned = "exit_code" in python("-c", code).stderr
+    assert is_warned == ("SystemExit" in code and sys.version_info < (3, 12))
+    assert trial_dirs()[0].status() == ("completed" if is_warned else status)
+
+
 @pytest.mark.system
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_children_log_to_a_run_and_end_their_own(script, python, trial_dirs, rows_of_run, method):

@@ -71,7 +71,7 @@ def test_evaluating_a_finished_run_at_an_earlier_step_supersedes_nothing(rows_of
 @pytest.mark.parametrize(
     "calls",
     [
-        [({"loss": 0.3}, 0), ({"test_acc": 0.6}, 0)],
+        [(row, step) for step in (0, 1) for row in ({"loss": 0.3}, {"test_acc": 0.6})],
         [({"loss": 0.3, "test_acc": 0.6}, step) for step in range(5)],
         [({"lr": 0.1}, 0), ({"lr": 0.1, "loss": 9.0}, 5), ({"lr": 0.1, "loss": 9.0}, 6)],
         [({"loss": 0.3}, 0), *[({"loss": 9.0}, None)] * 3],

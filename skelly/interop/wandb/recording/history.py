@@ -51,6 +51,7 @@ class History:
         # Re-entrant, because a signal handler may log while the main thread is logging.
         self.lock = threading.RLock()
         self._open: dict[str, Any] = {}
+        self._places: dict[str | None, int] = {}  # The held row of each step metric's values.
         self._shapes: dict[tuple[Any, ...], _Shape | None] = {}
         self._steps_since_resume: set[str] = set()
         self._numeric: dict[str, None] = {}
@@ -161,21 +162,50 @@ class History:
             self._close()
         self.step, is_familiar = step, tuple(data) in self._shapes
         row = stored(entries(data) if is_familiar else self._entries(data), rows)
-        merged = self._open | row
-        self._rewind(merged, step, is_final=False)
-        if self.axes.definitions or self.prefix or not merged:
-            placed = self.axes.placed(step, merged)
-            held = [as_held(iteration, self._prefixed(values)) for iteration, values in placed]
+        if self._open and row and self._extend(row):
+            self._rewind(row, step, is_final=False)
         else:
-            held = [as_held(step, merged)]
-        try:
-            rows.hold(held, release=not self._open)
-            self._open = merged
-        except SkellyError as error:
-            warn(f"Training goes on, but this is not recorded: {error}", key="row too large")
+            self._hold(self._open | row)
         if not is_familiar:
             self._remember(data, row)
         self.recorder.stop_if_pruned()
+
+    def _extend(self, row: dict[str, Any]) -> bool:
+        """Add values to the held rows, if that moves none of those that they have."""
+        additions: dict[tuple[int, bool], dict[str, Any]] = {}
+        for name, value in row.items():
+            before, is_media = self._open.get(name), type(value) is list
+            if self.axes.is_step_metric(name):
+                if type(before) is not type(value) or before != value:
+                    return False
+                continue
+            index = self._places.get(self.axes.definition(name).step_metric)
+            if index is None or (before is not None and is_media != (type(before) is list)):
+                return False
+            additions.setdefault((index, is_media), {})[self.prefix + name] = value
+        if is_extended := self.recorder.rows.extend_held(additions):
+            self._open |= row
+        return is_extended
+
+    def _hold(self, row: dict[str, Any]) -> None:
+        self._rewind(row, self.step, is_final=False)
+        places: dict[str | None, int] = {None: 0}
+        if self.axes.definitions or self.prefix or not row:
+            placed = self.axes.placed(self.step, row)
+            held = [as_held(iteration, self._prefixed(values)) for iteration, values in placed]
+            places = {
+                self.axes.definition(name).step_metric: index
+                for index, (_, values) in enumerate(placed if self._open else ())
+                for name in values
+                if not self.axes.is_step_metric(name)
+            }
+        else:
+            held = [as_held(self.step, row)]
+        try:
+            self.recorder.rows.hold(held, release=not self._open)
+            self._open, self._places = row, places
+        except SkellyError as error:
+            warn(f"Training goes on, but this is not recorded: {error}", key="row too large")
 
     def _close(self) -> None:
         row, self._open = self._open, {}

@@ -27,6 +27,7 @@ from skelly.interop.wandb.run_settings import Settings
 from skelly.interop.wandb.util import generate_id
 from skelly.tracking import current, ranks, runtime
 from skelly.tracking.assignment import AssignedTrial
+from skelly.tracking.ending.crashes import hear_raised_exits
 from skelly.tracking.lifecycle import Trial, alone, finish_watched
 from skelly.tracking.recorder import Recorder
 
@@ -44,6 +45,7 @@ class RunLink(TrialLink):
         self._own_dir = self._last_dir = trial.path
 
     def _entered(self, trial: Trial) -> Trial:
+        hear_raised_exits()
         return alone(trial).__enter__()
 
     def finish(self) -> None:
@@ -59,10 +61,17 @@ class RunLink(TrialLink):
 
     def end_at_exit(self) -> None:
         """End it by how the process ends, with `sys.exit(1)` as a failure."""
-        if self._crash_watch and not self.crash and (status := self._crash_watch.failing_exit()):
-            self.end(status)
-        else:
-            super().end_at_exit()
+        watch = self._crash_watch
+        if watch and not hasattr(sys, "ps1") and watch.is_exiting() and not self.crash:
+            if runtime.exit_status is not None:
+                self.end(SystemExit(runtime.exit_status))
+                return
+            warn(
+                "Python does not show skelly the status that this script exits with, so trial "
+                f"{self._own_dir.name} counts as completed even if that is not 0. Call "
+                "wandb.finish(exit_code=...) first, or use Python 3.12 or later."
+            )
+        super().end_at_exit()
 
 
 class Opened(NamedTuple):

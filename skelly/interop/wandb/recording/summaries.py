@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import time
-from collections.abc import Collection, Iterator, MutableMapping
+from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping
 from typing import Any
 
 from skelly.base.messages import only_warning
-from skelly.base.values import decode
+from skelly.base.values import MAX_NESTING, decode
 from skelly.folder.history import RowHistory
 from skelly.folder.journal import media_in, parse_line
 from skelly.folder.trial_dir import TrialDir
@@ -36,6 +37,42 @@ class _Course:
         return self._sum / self._count if self._count else math.nan
 
 
+def _told(change: Callable[..., Any]) -> Callable[..., Any]:
+    def changing(part: _Part, /, *args: Any, **kwargs: Any) -> Any:
+        found = change(part, *args, **kwargs)
+        part.watch_values()
+        part.on_change()
+        return found
+
+    return changing
+
+
+class _Part(dict[Any, Any]):
+    """A copy of a dict in a summary, which tells of each change to it or to a dict inside it."""
+
+    def __init__(self, values: Mapping[Any, Any], on_change: Callable[[], None], depth: int = 0):
+        super().__init__(values)
+        self.on_change, self._depth = on_change, depth
+        self.watch_values()
+
+    def watch_values(self) -> None:
+        for key, value in self.items() if self._depth < MAX_NESTING else ():
+            if isinstance(value, dict) and getattr(value, "on_change", None) is not self.on_change:
+                dict.__setitem__(self, key, _Part(value, self.on_change, self._depth + 1))
+
+    def setdefault(self, key: Any, default: Any = None, /) -> Any:
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+for _name in ("__setitem__", "__delitem__", "__ior__", "update", "pop", "popitem", "clear"):
+    setattr(_Part, _name, _told(getattr(dict, _name)))
+
+
 class Summary(MutableMapping[str, Any]):
     """Read by key or by attribute. What is set is stored as one row, which points to no weights.
 
@@ -44,6 +81,7 @@ class Summary(MutableMapping[str, Any]):
 
     _history: History | None
     _given: dict[str, Any]
+    _deleted: set[str]
     _stored: dict[str, dict[str, Any]]
     _courses: dict[str, _Course]
     _cursor: Cursor
@@ -52,7 +90,7 @@ class Summary(MutableMapping[str, Any]):
 
     def __init__(self, history: History | None = None) -> None:
         vars(self).update(_history=history, _given={}, _stored={}, _courses={})
-        vars(self).update(_cursor=Cursor(), _version=None, _is_final=False)
+        vars(self).update(_deleted=set(), _cursor=Cursor(), _version=None, _is_final=False)
         if history is not None:
             history.on_names = self._yield_to
 
@@ -64,26 +102,47 @@ class Summary(MutableMapping[str, Any]):
     def update(self, given: Any = (), /, **named: Any) -> None:
         """Set several values."""
         values = dict(given, **named)
-        self._given.update(values)
+        for key, value in values.items():
+            on_change = functools.partial(self._store, [key])
+            self._given[key] = _Part(value, on_change) if isinstance(value, dict) else value
+        self._deleted.difference_update(values)
+        self._store(values)
+
+    def _store(self, keys: Collection[str]) -> None:
         if (history := self._history) is not None and not self._is_final:
             with history.lock:
-                rows = history.recorder.rows
-                self._stored.update({k: stored(entries({k: v}), rows) for k, v in values.items()})
+                for key in filter(self._given.__contains__, keys):
+                    row = entries({key: self._given[key]})
+                    self._stored[key] = stored(row, history.recorder.rows)
                 history.forget_shapes()
                 self._write()
 
     def __delitem__(self, key: str) -> None:
-        del self._given[key]
-        if self._stored.pop(key, None):
-            self._write()
+        """A logged value leaves the summary until it is logged again, and stays in the history."""
+        names = [name for name in self if name == key or str(name).startswith(f"{key}.")]
+        if not names:
+            raise KeyError(key)
+        self._deleted.update(names)
+        for name in names:
+            self._given.pop(name, None)
+            self._stored.pop(name, None)
+        self._store(())
 
     def __getitem__(self, key: str) -> Any:
         if key in (found := self._as_dict()):
             return found[key]
         start = f"{key}."
-        if inner := {k.removeprefix(start): v for k, v in found.items() if k.startswith(start)}:
-            return inner
-        raise KeyError(key)
+        inner = {k.removeprefix(start): v for k, v in found.items() if k.startswith(start)}
+        if not inner:
+            raise KeyError(key)
+
+        def on_change() -> None:
+            for name in inner.keys() - part.keys():
+                self.pop(start + name, None)
+            self.update({f"{start}{k}": v for k, v in part.items() if inner.get(k) is not v})
+
+        part = _Part(inner, on_change)
+        return part
 
     def __getattr__(self, key: str) -> Any:
         if key.startswith("__") or key not in self:
@@ -113,7 +172,7 @@ class Summary(MutableMapping[str, Any]):
                     found[name] = {word: getattr(course, word) for word in asked}
             if found:
                 found["_step"] = history.step - (not history.is_open)
-            return found | self._given
+            return {k: v for k, v in found.items() if k not in self._deleted} | self._given
 
     def _last_values(self, history: History) -> dict[str, Any]:
         rows = history.recorder.rows
@@ -146,6 +205,7 @@ class Summary(MutableMapping[str, Any]):
 
     def _yield_to(self, names: Collection[str]) -> None:
         """A value that is logged takes the place of one that was set."""
+        self._deleted.difference_update(names)
         if replaced := self._given.keys() & names:
             for name in replaced:
                 del self._given[name]
