@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 import shlex
 import sys
 from collections import Counter, defaultdict
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from skelly.importers.importing import Account, ImportedTrial
 
 _MAX_NAMED = 3
+_CODE_SUFFIXES = (".py", ".sh", ".ipynb")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _KNOWN = (
     "skelly reads TensorBoard event files, MLflow's database and mlruns folders, Lightning's logs, "
@@ -183,13 +185,16 @@ def _lines(account: Account, project: Path, failures: int) -> list[str]:
     reasons = defaultdict(list)
     for skip in account.skipped:
         if not skip.is_failure:
-            reasons[skip.why].append(skip.what)
+            is_path = os.path.isabs(skip.what)
+            reasons[skip.why].append(path_text(Path(skip.what)) if is_path else skip.what)
     for why, whats in reasons.items():
-        lines.append(f"Skipped {first_few(whats, _MAX_NAMED)}: {why.rstrip('.')}.")
+        lines.append(
+            f"Skipped {first_few(list(dict.fromkeys(whats)), _MAX_NAMED)}: {why.rstrip('.')}."
+        )
     if left_out := [f"{what} ({count:,})" for what, count in account.left_out.items() if count]:
         lines.append(f"Left out: {', '.join(left_out)}.")
-    if account.unrecognised:
-        names = first_few(list(map(path_text, account.unrecognised)), _MAX_NAMED)
+    if unknown := [path for path in account.unrecognised if path.suffix not in _CODE_SUFFIXES]:
+        names = first_few(list(map(path_text, unknown)), _MAX_NAMED)
         lines.append(f"Not recognised as a run: {names}.")
     if failures and account.trials:
         lines.append(f"{counted(failures, 'source')} could not be read.")

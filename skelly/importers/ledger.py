@@ -67,12 +67,17 @@ class Earlier(NamedTuple):
 
 
 class Ledger:
-    """Finds the trial that a run has already become."""
+    """Finds the trial that a run has already become.
+
+    Attributes:
+        stood_in: The trials of `skelly wandb`, whose scripts may have written files too.
+    """
 
     def __init__(self, project: ProjectDir) -> None:
         self._by_key: dict[tuple[str, ...], Earlier] = {}
         self._by_likeness: defaultdict[tuple[str, str, int], list[TrialDir]] = defaultdict(list)
         self._by_dir: dict[TrialDir, Earlier] = {}
+        self.stood_in: list[Earlier] = []
         for trial_id in project.trial_ids():
             self.learn(project.trial(trial_id))
         # Twins within one command are separate runs, so this is not added to later.
@@ -87,6 +92,9 @@ class Ledger:
         """Take note of a trial, if an import made it."""
         with contextlib.suppress(KeyError, TypeError, UnreadableTrial):
             record = trial_dir.read()
+            if record.wandb and not record.launch.imported:
+                own = Note("skelly", "", "", None, "", "", "", attempt=record.latest.number)
+                self.stood_in.append(Earlier(trial_dir, own, seconds(record.started_at), False))
             stored: dict[str, Any] = {"copies": None, **(record.launch.imported or {})}
             note = Note(*(stored[field] for field in Note._fields))
             was_resumed = record.latest.number != note.attempt

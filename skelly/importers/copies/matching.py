@@ -6,16 +6,18 @@ import bisect
 import functools
 import itertools
 import math
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from skelly.base import secrets
 from skelly.base.params import flatten_params
 from skelly.errors import SkellyError
-from skelly.importers import evidence
 from skelly.importers.config_files import read_config
-from skelly.importers.evidence import LoggedCurve, RunSample
+from skelly.importers.copies import evidence
+from skelly.importers.copies.evidence import LoggedCurve, RunSample
 from skelly.importers.ledger import Earlier
 from skelly.importers.runs import SourceRun
 from skelly.importers.text_file import suffix_of
@@ -27,6 +29,7 @@ from skelly.importers.tools.tensorboard import event_folders as tensorboard
 _OPENING_ROWS, _OPENING_VALUES, _OPENING_CURVES = 2_000, 8, 30
 _SAMPLES_KEPT = 4
 _SAME_TIME_S = 5
+_STAMPED_FILE = re.compile(r" ?(.+?):([0-9]+):([0-9]+)(?= |$)")  # As `file_stamps` writes one.
 
 
 @dataclass(eq=False)
@@ -68,6 +71,17 @@ class RunCopy:
         except (OSError, SkellyError):
             return None
 
+    @property
+    def opens_with_a_curve(self) -> bool:
+        """Whether a score changes often enough that no other run would have its values."""
+        return any(len(set(filter(math.isfinite, x.values))) > 2 for x in self.opening or ())
+
+    @functools.cached_property
+    def files(self) -> list[tuple[str, int, float]]:
+        """The name, size and time of each of its files."""
+        found = _STAMPED_FILE.findall(self.run.stamp)
+        return [(name, int(size), int(time_ns) / 1e9) for name, size, time_ns in found]
+
     def sample(self) -> RunSample:
         """Read it through. Its faults are for the writer to report."""
         try:
@@ -79,90 +93,122 @@ class RunCopy:
         """Return its parameters, once it has been read."""
         beside = [read_config(path, {}) for path in reversed(self.configs)]
         try:
-            return flatten_params({k: x[k] for x in [*beside, self.run.params] for k in x})
+            params = flatten_params({k: x[k] for x in [*beside, self.run.params] for k in x})
+            return secrets.masked_params(params)
         except SkellyError:
             return {}
 
 
-def grouped(copies: list[RunCopy]) -> list[list[RunCopy]]:
-    """Put each run's copies together, in the order given."""
+_Pair = tuple[RunCopy, RunCopy]
+
+
+def grouped(copies: list[RunCopy], unsure: set[RunCopy]) -> list[list[RunCopy]]:
+    """Put each run's copies together, in the order given.
+
+    Args:
+        copies: Sources, and trials that they may repeat.
+        unsure: Gains those that fit several of another form equally well, and so join none.
+    """
     if len({copy.form for copy in copies}) < 2:
         return [[copy] for copy in copies]
     groups = {copy: [copy] for copy in copies}
     sample = functools.lru_cache(_SAMPLES_KEPT)(RunCopy.sample)
-    for pairs in (_near, _alike):
-        for first, second in pairs(copies):
-            both = groups[first] + groups[second]
-            # An earlier release made a trial of each copy, and they may have moved since.
-            forms = [
-                x.form for x in both if not (x.is_stored and x.trial and not x.trial.note.copies)
-            ]
-            if groups[first] is groups[second] or len(set(forms)) < len(forms):
-                continue
-            if _are_one_run(first, second, (sample(first), sample(second)), pairs is _near):
+    fits = Counter[tuple[RunCopy, str]]()
+
+    def may_join(first: RunCopy, second: RunCopy) -> bool:
+        both = groups[first] + groups[second]
+        # An earlier release made a trial of each copy, and they may have moved since.
+        forms = [x.form for x in both if not (x.is_stored and x.trial and not x.trial.note.copies)]
+        return groups[first] is not groups[second] and len(set(forms)) == len(forms)
+
+    def rivals(first: RunCopy, second: RunCopy) -> tuple[int, int]:
+        return fits[first, second.form], fits[second, first.form]
+
+    pairs = sorted(dict.fromkeys([*_near(copies), *_alike(copies)]), key=_distance)
+    for _, equally_far in itertools.groupby(pairs, _distance):
+        fitting = []
+        for a, b in equally_far:
+            is_open = may_join(a, b) and min(rivals(a, b)) < 2
+            if is_open and _are_one_run(a, b, (sample(a), sample(b))):
+                fitting.append((a, b))
+                fits.update([(a, b.form), (b, a.form)])
+        unsure.update(copy for pair in fitting if max(rivals(*pair)) > 1 for copy in pair)
+        for a, b in [pair for pair in fitting if max(rivals(*pair)) == 1]:
+            if may_join(a, b):
+                both = groups[a] + groups[b]
                 groups |= dict.fromkeys(both, both)
+            fits.subtract([(a, b.form), (b, a.form)])
     return list({id(groups[copy]): groups[copy] for copy in copies}.values())
 
 
-def _are_one_run(
-    first: RunCopy, second: RunCopy, samples: tuple[RunSample, RunSample], are_near: bool
-) -> bool:
+def _distance(pair: _Pair) -> tuple[bool, int, int]:
+    """Sources come before trials, and those of one run's folder before any others."""
+    first, second = (copy.home.parts for copy in pair)
+    alike = (a == b for a, b in zip(first, second, strict=False))
+    shared = sum(itertools.takewhile(bool, alike))
+    apart = len(first) + len(second) - 2 * shared
+    return pair[0].is_stored or pair[1].is_stored, min(apart, 2), -shared
+
+
+def _are_one_run(first: RunCopy, second: RunCopy, samples: tuple[RunSample, RunSample]) -> bool:
     if not (found := evidence.agreement(*samples)):
         return False
     if _is_inside(first, second):
         return True
-    if found.digits < evidence.NEAR_DIGITS:
+    apart = _distance((first, second))[1]
+    is_telling = found.has_curve or (not apart and found.digits >= evidence.FAR_DIGITS)
+    if found.digits < evidence.NEAR_DIGITS or not is_telling:
         return False
+    if first.tool == second.tool == history.TOOL:
+        # Runs that differ only in what follows training share a loss, and each has more.
+        is_within = samples[0].scores.keys() <= set(found.repeats.values())
+        if apart or not (is_within or samples[1].scores.keys() <= found.repeats.keys()):
+            return False
     own, other = first.settings(), second.settings()
     # Lightning's loggers save the same parameters. Other tools each save a part.
     if first.tool == second.tool == lightning.TOOL and own and other and own.keys() != other.keys():
         return False
     a, b = (sample.first_time for sample in samples)
-    is_tied = are_near or (a and b and abs(a - b) < _SAME_TIME_S) or (own and own == other)
+    is_tied = apart < 2 or (a and b and abs(a - b) < _SAME_TIME_S) or (own and own == other)
     return bool(is_tied or found.digits >= evidence.FAR_DIGITS) and not _differ(own, other)
 
 
-def _near(copies: list[RunCopy]) -> Iterator[tuple[RunCopy, RunCopy]]:
-    """Pair the sources of one folder, and then those of a folder and the one below it."""
+def _near(copies: list[RunCopy]) -> Iterator[_Pair]:
+    """Pair the sources of a run's folder, and of the one below it. A crowded folder is no run's."""
     by_home = defaultdict(list)
-    for copy in copies:
-        if not copy.is_stored:
-            by_home[copy.home].append(copy)
-    pairs = [itertools.combinations(together, 2) for together in by_home.values()]
-    below = (itertools.product(by_home.get(x.parent, ()), by_home[x]) for x in list(by_home))
-    for first, second in itertools.chain(*pairs, *below):
-        is_crowded = len(by_home[first.home]) + len(by_home[second.home]) > 2 * _SAMPLES_KEPT
-        if first.form != second.form and (not is_crowded or _open_alike(first, second)):
-            yield first, second
+    for number, copy in enumerate(copies):
+        by_home[copy.home].append(number)
+    few = {home: numbers for home, numbers in by_home.items() if len(numbers) <= _SAMPLES_KEPT}
+    for home, numbers in few.items():
+        above = itertools.product(few.get(home.parent, ()), numbers)
+        for pair in (*itertools.combinations(numbers, 2), *above):
+            first, second = copies[min(pair)], copies[max(pair)]
+            if first.form != second.form and not (first.is_stored and second.is_stored):
+                yield first, second
 
 
-def _alike(copies: list[RunCopy]) -> list[tuple[RunCopy, RunCopy]]:
-    """Pair those that begin with the same scores, wherever they lie, the nearest first."""
-    firsts = [
+def _alike(copies: list[RunCopy]) -> list[_Pair]:
+    """Pair those that begin with the same curve. Its third value is what few runs share."""
+    thirds = [
         (value, curve.error(value), number)
         for number, copy in enumerate(copies)
         for curve in copy.opening or ()
-        for value in [x for x in curve.values if x and math.isfinite(x)][:1]
+        if len(set(curve.values)) > 1
+        for value in [x for x in curve.values[2:] if x and math.isfinite(x)][:1]
     ]
     by_form = defaultdict(list)
-    for value, _, number in sorted(firsts):
+    for value, _, number in sorted(thirds):
         by_form[copies[number].form].append((value, number))
     pairs = {
         (min(number, other), max(number, other))
-        for value, error, number in firsts
+        for value, error, number in thirds
         for form, known in by_form.items()
         if form != copies[number].form
         for _, other in known[
             bisect.bisect(known, (value - error, -1)) : bisect.bisect(known, (value + error, -1))
         ]
     }
-
-    def distance(pair: tuple[int, int]) -> tuple[object, ...]:
-        first, second = (copies[number] for number in pair)
-        shared = len({first.home, *first.home.parents} & {second.home, *second.home.parents})
-        return first.is_stored or second.is_stored, -shared, pair[1] - pair[0], pair
-
-    found = ((copies[a], copies[b]) for a, b in sorted(pairs, key=distance))
+    found = ((copies[a], copies[b]) for a, b in sorted(pairs))
     return [(a, b) for a, b in found if not (a.is_stored and b.is_stored) and _open_alike(a, b)]
 
 
@@ -178,12 +224,11 @@ def _is_inside(first: RunCopy, second: RunCopy) -> bool:
 
 
 def _differ(own: dict[str, object], other: dict[str, object]) -> bool:
-    """Tools spell all settings but numbers in their own ways."""
-    pairs = ((own[name], other[name]) for name in own.keys() & other.keys())
-    return any(
-        isinstance(a, int | float)
-        and isinstance(b, int | float)
-        and abs(a) < 1e300 > abs(b)
-        and not math.isclose(a, b, rel_tol=1e-6)
-        for a, b in pairs
-    )
+    """Say whether a setting differs. One of two types may be one value in two tools' spellings."""
+
+    def differ(a: object, b: object) -> bool:
+        if isinstance(a, int | float) and isinstance(b, int | float):
+            return abs(a) < 1e300 > abs(b) and not math.isclose(a, b, rel_tol=1e-6)
+        return type(a) is type(b) and a != b
+
+    return any(differ(own[name], other[name]) for name in own.keys() & other.keys())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -20,6 +21,7 @@ _SHAPES = frozenset(("width", "depth", "layers", "hidden", "units", "heads", "di
 _OF_A_SEARCH = re.compile(r"(h?params?|config)[_./].|(mean_)?fit_time$")
 _COUNTS = frozenset((*STEPS, *PLURAL_STEPS, "batch", "minibatch", "idx", "index", "i", "it", "t"))
 _MAX_GROUPS = 1_000
+_FEWEST_ANNEALED = 8
 
 
 def check_one_run(table: SourceTable, columns: Columns, layout: TableLayout) -> None:
@@ -31,8 +33,12 @@ def check_one_run(table: SourceTable, columns: Columns, layout: TableLayout) -> 
     is_unsteady = bool(step and (step.goes_back or step.repeats))
     if step is None:
         _check_lists(table, others)
-    suspects = [x.name for x in others if (is_stepless or is_unsteady) and _is_label(x.name)]
-    suspects += [x.name for x in others if is_stepless and _is_choice(x.name)]
+    labels = [x.name for x in others if _is_label(x)]
+    if is_stepless:
+        choices = (x for x in others if _is_choice(x.name))
+        suspects = labels + [x.name for x in choices if not _is_annealed(table, x)]
+    else:  # Each row may be a run, with the step at which it ended.
+        suspects = [x for x in labels if is_unsteady and _are_unique(_cells(table, x))]
     if step and step.varies and is_unsteady:
         suspects += _restarting(table, step.name, [x.name for x in others if _may_group(x.name)])
     if suspects:
@@ -59,8 +65,33 @@ def _check_lists(table: SourceTable, columns: list[SurveyedColumn]) -> None:
         )
 
 
-def _is_label(name: str) -> bool:
-    return not is_score(name) and not _LABELS.isdisjoint(words_of(name)[-1:])
+def _is_label(column: SurveyedColumn) -> bool:
+    words = words_of(column.name)
+    is_named_so = not _LABELS.isdisjoint(words[-1:]) and {"ckpt", "checkpoint"}.isdisjoint(words)
+    return is_named_so and _may_group(column.name) and not _is_fractional(column)
+
+
+def _is_fractional(column: SurveyedColumn) -> bool:
+    return column.is_numeric and not column.is_whole and not column.words
+
+
+def _cells(table: SourceTable, name: str) -> list[Value]:
+    cells = (record[name] for _, record in table.records() if name in record)
+    return list(itertools.islice(cells, _MAX_GROUPS))
+
+
+def _are_unique(cells: list[Value]) -> bool:
+    return len(set(cells)) == len(cells)
+
+
+def _is_annealed(table: SourceTable, column: SurveyedColumn) -> bool:
+    """Recognise a schedule, which goes one way through more values than a grid has."""
+    if _OF_A_SEARCH.match(column.name) or not _is_fractional(column):
+        return False
+    values = [
+        x for x in map(column.value, _cells(table, column.name)) if isinstance(x, int | float)
+    ]
+    return len(set(values)) >= _FEWEST_ANNEALED and sorted(values) in (values, values[::-1])
 
 
 def _is_choice(name: str) -> bool:

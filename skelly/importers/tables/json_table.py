@@ -258,7 +258,8 @@ def _prefixed(records: Records, key: str, path: Path) -> Records:
     """Keep `train` and `val` apart, each counting its own rows unless it has steps."""
     names = {name for record in records for name in record}
     steps = named(names, STEPS)
-    if not steps and (axes := named(names, (*PLURAL_STEPS, "x", "t"))):
+    axes = [x for x in named(names, (*PLURAL_STEPS, "x", "t")) if _may_be_steps(x, records)]
+    if axes and not steps:
         raise NotAHistory.at(
             path,
             f"{axes[0]!r} under {key!r} may be its steps or one more metric. If it is the steps, "
@@ -276,6 +277,14 @@ def _prefixed(records: Records, key: str, path: Path) -> Records:
         | {own_name(name): value for name, value in record.items()}
         for place, record in enumerate(records)
     ]
+
+
+def _may_be_steps(name: str, records: Records) -> bool:
+    """A list that only counts the rows changes nothing, and a fractional `t` is a duration."""
+    values = [record.get(name) for record in records]
+    if plain(name) == "t" and not _all(values, int):
+        return False
+    return all(values != list(range(first, first + len(values))) for first in (0, 1))
 
 
 def _indexed(index: Any, records: Records) -> Records:

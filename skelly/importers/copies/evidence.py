@@ -129,11 +129,13 @@ class Agreement(NamedTuple):
         digits: How many digits of different scores agree.
         repeats: The first's name for each metric of the second that repeats one.
         place: Gives the first's step for one of the second's, or None if there is no telling.
+        has_curve: Whether a score that agrees also changes. Many runs start or stick at chance.
     """
 
     digits: int
     repeats: dict[str, str]
     place: Callable[[int], int | None]
+    has_curve: bool = False
 
 
 @functools.lru_cache(maxsize=2**15)
@@ -162,6 +164,7 @@ def _agreement_at(first: RunSample, second: RunSample, shift: int | None) -> Agr
     repeats: dict[str, str] = {}
     agreed: set[str] = set()
     steps: dict[int, int] = {}
+    has_curve = False
     for name, curve in second.curves.items():
         namesakes = [x for x in first.curves if _meaning(x) == _meaning(name)]
         namesakes.sort(key=lambda x: x != name)
@@ -173,6 +176,7 @@ def _agreement_at(first: RunSample, second: RunSample, shift: int | None) -> Agr
             if values and (namesakes or _count(digits) >= FAR_DIGITS):
                 repeats[name] = own
                 agreed |= digits if is_telling else set()
+                has_curve |= is_telling and len(digits) > 1
                 if shift is None and is_telling:
                     steps |= zip(curve.steps, first.curves[own].steps, strict=False)
                 break
@@ -180,7 +184,8 @@ def _agreement_at(first: RunSample, second: RunSample, shift: int | None) -> Agr
             rivals = (first.curves[x] for x in namesakes if is_telling)
             if any(_is_comparable(rival, curve, shift) for rival in rivals):
                 return None
-    return Agreement(_count(agreed), repeats, steps.get if shift is None else shift.__add__)
+    place = steps.get if shift is None else shift.__add__
+    return Agreement(_count(agreed), repeats, place, has_curve)
 
 
 def _count(numbers: set[str]) -> int:
