@@ -25,7 +25,7 @@ class Backups:
         run = copy.run
         sizes = (copy.tool, run.own_id, run.part, *(file[:2] for file in copy.files))
         first = self._first_of_size.setdefault(sizes, copy) if copy.files else copy
-        if first is not copy and not run.own_id:
+        if first is not copy:
             try:
                 if sizes not in self._by_content:
                     self._by_content[sizes] = self._by_content[sizes, self._content(first)] = first
@@ -43,7 +43,7 @@ class Backups:
         if run.origin.is_file():
             return self._file_digest(run.origin), *configs
         rows = _digest(ascii(row).encode() for row in run.rows())
-        return rows, ascii(run.params).encode(), *configs
+        return rows, ascii((run.params, run.tags)).encode(), *configs
 
     def _file_digest(self, path: Path) -> bytes:
         if path not in self._digests:

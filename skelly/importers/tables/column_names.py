@@ -26,6 +26,11 @@ RATES = ("lr", "learningrate", "weightdecay", "momentum", "dropout")
 PHASES = ("phase", "split", "mode", "stage", "set", "subset", "dataset")
 METRIC_NAMES = ("tag", "key", "metric", "metricname", "variable", "name")
 
+# In the singular: `epochs` is a setting.
+_OUTCOME = re.compile(
+    r"(best|last|final|current|stopped|global)?(epoch|step|iter|iteration)|(n|num)?correct"
+)
+
 
 def plain(name: str) -> str:
     """Reduce "Global Step", "Époque" and "Time (s)" to bare letters and digits."""
@@ -42,12 +47,14 @@ def named(columns: Iterable[str], names: Iterable[str]) -> list[str]:
 def is_result(name: str, values: Iterable[object]) -> bool:
     """Tell a run's result from its setting, where a table has one value of each for a run.
 
-    A result is a number that is named like a score or, unless it is named like a setting, has
-    more digits than anyone types.
+    A result is a number that is named like a score or like how far a run came or, unless it is
+    named like a setting, has more digits than anyone types.
     """
     numbers = [
         value for value in values if isinstance(value, int | float) and not isinstance(value, bool)
     ]
+    if numbers and _OUTCOME.fullmatch(plain(name.rpartition("/")[2])):
+        return True
     if not numbers or is_setting(name):
         return False
     is_measured = any(isinstance(x, float) and float(f"{x:.5g}") != x for x in numbers)

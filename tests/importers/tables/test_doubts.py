@@ -66,6 +66,13 @@ def test_the_refusals_own_remedies_work(imported):
         "epoch,batch,loss\n0,0,4\n0,1,3\n1,0,2\n1,1,1\n",
         "epoch,alpha,checkpoint_name,loss\n0,0.1,a,4\n1,0.2,b,3\n",
         "epoch,host,loss\n0,a,4\n1,a,3\n1,b,3\n2,b,2\n",
+        "epoch,batch_id,loss\n0,0,4\n0,1,3\n1,2,2\n1,3,1\n",
+        "epoch,loss,class\n0,4,0.5\n0,3,0.4\n1,2,0.3\n1,1,0.2\n",
+        "epoch,loss,ckpt_name\n0,4,a\n1,3,b\n1,2,c\n",
+        "step,loss,job_id\n0,4,7\n1,3,7\n2,3,7\n1,3,8\n2,2,8\n",
+        {"loss": [3] * 8, "temperature": [0.9**x for x in range(8)]},
+        {"train": {"epochs": [1, 2], "loss": [4, 3]}, "val": {"epochs": [1, 2], "loss": [5, 4]}},
+        {x: [{"loss": 4, "t": 1.5}, {"loss": 3, "t": 1.4}] for x in ("train", "val")},
         {"loss": [4, 3], "learning_rate": [0.1, 0.01], "top_k_accuracy": [0.1, 0.2]},
     ],
 )
@@ -90,3 +97,9 @@ def test_a_failed_run_in_a_table_of_runs_is_not_completed(imported):
     assert list(project.trials()["status"]) == ["completed", "failed"]
     assert list(project.metrics()["metrics.n"]) == [4, 5]
     assert project.trial("b").params == {"params.loss": 2}
+
+
+def test_how_far_a_run_came_is_no_parameter(imported):
+    text = "id,epochs,epoch,best_epoch,n_correct,acc,_step,_runtime\n"
+    text += "abcd1234,20,11,6,900,0.5,7,3\nabcd1235,20,14,7,901,0.6,7,3\n"
+    assert imported(saved(text)).project.trial("abcd1234").params == {"epochs": 20}

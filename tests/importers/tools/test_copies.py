@@ -1,15 +1,18 @@
 """Runs that their tools write twice, and configs that lie beside a history."""
 
 import json
+import os
 import random
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from skelly.cli.main import main
 from skelly.importers import discovery, importing
+from skelly.importers.copies import evidence
 from skelly.interop.event_files import frame, messages
 
 START = 1706702400.0
@@ -314,6 +317,105 @@ def test_the_trainers_events_are_its_own_unless_they_began_anew(imported, write,
     events("out/runs/start", {"train/loss": [*curve(0, 2), 0.5]}, 1, at=START + 10)
     events("out/runs/resume", {"train/loss": curve(0)[2:]}, 3, at=START + 20)
     assert set(trials_of(imported("out"))) == {"out", "runs/earlier"}
+
+
+def lines(path, curves):
+    rows = enumerate(zip(*curves.values(), strict=True))
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    texts = (json.dumps({"epoch": at} | dict(zip(curves, x, strict=True))) for at, x in rows)
+    Path(path).write_text("\n".join(texts) + "\n")
+
+
+def test_a_source_that_fits_two_runs_joins_neither(imported):
+    for number, name in enumerate(("beam", "greedy")):
+        events(f"logs/boards/{number}", {"loss": curve(0)}, at=START + number)
+        table(f"logs/results/{name}.csv", {"loss": curve(0), "bleu": curve(number + 1)})
+    done = imported("logs")
+    assert len(done.project.trials()) == 4 and "Did not join" in done.err
+
+
+@pytest.mark.parametrize(
+    ("first", "path", "second"),
+    [
+        ({"loss": curve(0)}, "fork/log.jsonl", {"loss": curve(0, 8)}),
+        ({"val_acc": [0.1135] * 4}, "b.jsonl", {"val_acc": [0.1135] * 6}),
+        ({"loss": [2.3026]}, "b.jsonl", {"loss": [2.3026, *curve(0)]}),
+        ({"loss": curve(0), "ema_acc": curve(1)}, "b.jsonl", {"loss": curve(0), "f1": curve(2)}),
+    ],
+    ids=["a fork", "stuck at chance", "dead after a row", "another evaluation"],
+)
+def test_runs_that_share_some_scores_stay_apart(imported, first, path, second):
+    table("logs/a.csv", first)
+    lines(f"logs/{path}", second)
+    assert len(imported("logs").project.trials()) == 2
+
+
+def test_a_setting_in_words_keeps_runs_apart(imported, write):
+    table("logs/a/history.csv", {"loss": curve(0)})
+    events("logs/b", {"loss": curve(0)})
+    write("logs", {"a/args.yaml": "swa: never", "b/args.yaml": "swa: late"})
+    assert sorted(imported("logs").project.trials()["swa"]) == ["late", "never"]
+
+
+def test_a_run_that_goes_on_from_a_trial_is_not_skipped_as_its_copy(imported):
+    table("base/history.csv", {"loss": curve(0)})
+    events("fork", {"loss": curve(0, 8)})
+    imported("base")
+    assert len(imported("fork").project.trials()) == 2
+
+
+def test_runs_that_start_alike_are_not_all_compared(imported, monkeypatch):
+    for seed in range(6):
+        (table if seed % 2 else lines)(
+            f"logs/{seed}.{'csv' if seed % 2 else 'jsonl'}", {"loss": [2.3026, *curve(seed)]}
+        )
+    monkeypatch.setattr(evidence, "begin_alike", lambda *_: pytest.fail("compared"))
+    assert len(imported("logs").project.trials()) == 6
+
+
+def test_a_backup_adds_no_trial_and_its_original_is_still_joined(imported, write):
+    lightning(), yolo(seed=3)
+    table("logs/plain/log.csv", {"loss": curve(7)})
+    write("logs", {"plain/args.yaml": "lr: 1", "all.csv": "run,step,acc\na,0,0.5\nb,0,0.7\n"})
+    shutil.move("runs", "logs")
+    shutil.copytree("logs", "backup", copy_function=shutil.copy)
+    for sources in (("logs", "backup"), ("backup", "logs")):
+        done = imported(*sources)
+        assert len(done.project.trials()) == 5 and "Skipped backup/" in done.out and not done.err
+
+
+def test_equal_tables_of_runs_that_learnt_nothing_are_no_backups(imported):
+    for seed in (0, 1):
+        table(f"logs/{seed}/log.csv", {"val_acc": [0.1135] * 4})
+    assert len(imported("logs").project.trials()) == 2
+
+
+def test_a_config_that_is_edited_for_the_next_run_changes_no_trial(imported, write):
+    table("code/logs/run1.csv", {"loss": curve(0)})
+    imported(write("code", {"config.yaml": "lr: 0.1\n"}))
+    done = imported(write("code", {"config.yaml": "lr: 0.25\nwd: 1\n"}))
+    assert only(done).params == {"lr": 0.1} and "config.yaml" in done.out
+
+
+def test_a_config_that_is_much_newer_than_a_history_is_taken_only_on_request(imported, write):
+    table("code/log.csv", {"loss": curve(0)})
+    os.utime("code/log.csv", (START, START))
+    done = imported(write("code", {"config.yaml": "lr: 0.5\n", "train.py": ""}))
+    assert only(done).params == {} and "Skipped code/config.yaml" in done.out
+    assert "train.py" not in done.out
+    Path("code/log.csv").touch()
+    assert only(imported("code")).params == {"lr": 0.5}
+
+
+def test_a_table_that_a_script_wrote_under_the_stand_in_is_no_second_trial(imported):
+    script = (
+        "import skelly.interop.wandb as wandb\nwandb.init()\n"
+        f"for x in {curve(0)}: wandb.log({{'loss': x}})\n"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    table("out/log.csv", {"loss": curve(0)})
+    done = imported("out")
+    assert len(done.project.trials()) == 1 and "skelly tracked" in done.out
 
 
 @pytest.mark.system
