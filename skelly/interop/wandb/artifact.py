@@ -27,13 +27,14 @@ from skelly.errors import SkellyError
 from skelly.folder.checkpoints.records import files_in
 from skelly.folder.trial_dir import TrialDir
 from skelly.interop.wandb.media import Media, or_left_out, plain
+from skelly.interop.wandb.unknown import Incomplete, needing_servers
 from skelly.tracking import current
 from skelly.tracking.recorder import Recorder
 
 _LARGE_BYTES = 2**30
 
 
-class Artifact:
+class Artifact(Incomplete):
     """Files to keep under a name. One of the type "model" is a checkpoint.
 
     A missing file or a name that leaves the artifact raises, as it does with W&B.
@@ -41,6 +42,10 @@ class Artifact:
     Attributes:
         version: "v0", "v1" and so on, once it is logged.
     """
+
+    download = checkout = file = get = get_entry = get_path = staticmethod(
+        needing_servers("Reading an artifact back", "`skelly show` lists its files in its trial.")
+    )
 
     def __init__(
         self,
@@ -135,14 +140,6 @@ class Artifact:
     def link(self, *args: Any, **kwargs: Any) -> None:
         """Warn: there is no registry to link it to."""
         warn("skelly has no registry, so artifacts are kept in their trials and not linked.")
-
-    def download(self, *args: Any, **kwargs: Any) -> str:
-        """Raise: only W&B's servers could answer."""
-        raise SkellyError(
-            f"Artifact.download needs W&B's servers. The files of {self.name!r} are in its trial: "
-            "`skelly show` lists them.",
-            kind="unsupported",
-        )
 
     def _place(self, name: str) -> Path:
         parts = PureWindowsPath(name).parts

@@ -20,6 +20,7 @@ from skelly.base.messages import warn
 from skelly.base.text import brief, storable
 from skelly.base.values import is_array, is_real, unwrapped
 from skelly.errors import SkellyError
+from skelly.interop.wandb.unknown import Incomplete
 from skelly.tracking.media.value import MediaValue, is_path, listed
 
 _LONGEST_LIST = 32  # An array of more values is a histogram, of as many bins.
@@ -47,7 +48,7 @@ def or_left_out(what: str) -> Iterator[None]:
         warn(f"{what} is left out, and training goes on. {error}", key=f"left out: {what}")
 
 
-class Media:
+class Media(Incomplete):
     """Stands for a value of skelly's, or for text. That is None if it could not be made."""
 
     _value: MediaValue | str | None = None

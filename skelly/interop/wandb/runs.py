@@ -65,7 +65,8 @@ class Run(RunCalls):
         config: Mapping[str, Any],
         on_end: Callable[[Run], None] | None = None,
     ) -> None:
-        self.settings = self._settings = settings
+        self.settings = self._settings = Settings(**vars(settings))
+        self.settings.update(run_id=opened.id, mode=settings.mode or "online")
         self.id, self.start_time, self.disabled = opened.id, time.time(), opened.recorder is None
         self.project, self.entity = settings.project or "uncategorized", settings.entity or ""
         self.group, self.job_type = settings.run_group or "", settings.run_job_type or ""

@@ -64,6 +64,15 @@ class Unknown:
         return f"<{self._name}, which skelly's stand-in lacks>"
 
 
+class Incomplete:
+    """A class of W&B's, of whose attributes the stand-in has only some."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or is_probe():
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return Unknown(f"{type(self).__name__}.{name}")
+
+
 def is_probe() -> bool:
     """In a `__getattr__`: say whether `hasattr` or the like is asking, and not `owner.name`.
 

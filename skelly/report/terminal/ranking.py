@@ -20,7 +20,7 @@ _WHY_UNTIED = {
     "no_score": "the artifact's metadata names no logged score. Put the score there under its "
     "logged name, or give Lightning's ModelCheckpoint a monitor.",
     "other_weights": "the score in the artifact's metadata is not known to be of these weights. "
-    "Save straight after an evaluation, with its score.",
+    "Save straight after an evaluation, with its score and with the epoch as it is logged.",
     "several_rows": "several rows have the score in the artifact's metadata. Add a logged epoch "
     "or step to it.",
 }

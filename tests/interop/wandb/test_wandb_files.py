@@ -335,3 +335,23 @@ def test_watch_measures_what_it_is_asked_to_until_unwatch(log, parts):
     found = skelly.Project("proj").media().groupby("name")["iteration"].agg(list).to_dict()
     expected = {"weight": [0, 2, 4], "model2.weight": [0, 2]}
     assert found == {f"{part}/{name}": at for part in parts for name, at in expected.items()}
+
+
+def test_what_an_artifact_or_a_table_lacks_warns_once_and_a_fetch_is_refused(capsys):
+    artifact, table = wandb.Artifact("data", "dataset"), wandb.Table(["x"])
+    for _ in range(2):
+        assert not artifact.digest
+        table.bind_to_run("x")
+    assert capsys.readouterr().err.count("warning") == 2
+    assert not hasattr(artifact, "digest") and not hasattr(table, "bind_to_run")
+    for fetch in (artifact.download, artifact.get_path, artifact.file):
+        with pytest.raises(skelly.SkellyError) as raised:
+            fetch()
+        assert raised.value.kind == "unsupported"
+
+
+def test_a_run_knows_its_id_its_mode_and_how_long_it_has_run():
+    with wandb.init() as run:
+        assert (run.settings.run_id, run.settings.mode) == (run.id, "online")
+        assert run.summary["_runtime"] > 0
+    assert run.summary["_runtime"] == last().duration_s

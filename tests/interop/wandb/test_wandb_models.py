@@ -92,6 +92,14 @@ def test_a_counter_that_is_past_the_row_ties_nothing(name):
     assert best() == (1, None)
 
 
+def test_the_next_epochs_model_does_not_keep_the_first_score():
+    with wandb.init():
+        wandb.log({"val_acc": 0.9}, step=0)
+        save("next epoch's", val_acc=0.9, epoch=1)
+        wandb.log({"val_acc": 0.5}, step=1)
+    assert best() == (0, None)
+
+
 @pytest.mark.parametrize("acc", [0.0, None])
 def test_a_script_that_saves_before_it_evaluates_passes_old_scores(acc):
     with wandb.init():

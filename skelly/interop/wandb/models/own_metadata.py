@@ -70,7 +70,6 @@ class OwnMetadata:
         """Look for its row. The first call must come as the model is logged."""
         if not self._scores:
             return "no_score"
-        self._saves_first, self._is_of_first_score = None, False
         around = self._look(rows)
         logged = [name for name in self._scores if name in around]
         found: Found = "other_weights" if logged else "no_score"
@@ -104,6 +103,7 @@ class OwnMetadata:
     def _by_score(self, name: str, around: dict[str, _Around], rows: RowsSoFar) -> Found:
         own = around[name]
         before, after = own.before, own.after
+        self._is_of_first_score |= own.count <= 1 and self._has(before or after, name)
         if before and not (name in self._fresh and self._agrees(before, name, around, rows)):
             before = None
         if after and not self._agrees(after, name, around, rows):
@@ -114,9 +114,10 @@ class OwnMetadata:
             return "several_rows" if len(own.equal) > 1 else "other_weights"
         saves_first, rivals = row is after, [each for each in own.equal if each is not row]
         if before and (after or self._orders == {True}):
+            self._saves_first = None
             return "several_rows"
         if not rivals:
-            self._saves_first, self._is_of_first_score = saves_first, own.count + saves_first == 1
+            self._saves_first = saves_first
         # An epoch that counts from 1 names the next row of a plateau.
         elif (saves_first and self._orders != {True}) or not self._singles_out(row, name, rivals):
             return "several_rows"
@@ -139,9 +140,11 @@ class OwnMetadata:
             elif name not in self._counters or value == row["iteration"]:
                 agrees = True
             elif name.lower().endswith("epoch"):
-                # One more than the scores before it may count from 1, or be the next epoch.
-                passed = around[score].count + is_after - 1
-                from_one = self._began_at_first_score or not passed
+                # An epoch that is one ahead counts from 1, or is the next one and not yet scored.
+                own = around[score]
+                passed = own.count + is_after - 1
+                is_only_score = not passed and not own.after
+                from_one = self._began_at_first_score or is_only_score or (is_after and not passed)
                 agrees = value in (passed, passed + from_one) or _follows_training(row, score, rows)
             else:
                 agrees = value == self._step and not is_after

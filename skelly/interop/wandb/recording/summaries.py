@@ -131,6 +131,11 @@ class Summary(MutableMapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         if key in (found := self._as_dict()):
             return found[key]
+        if key == "_runtime" and self._history is not None:
+            trial = self._history.recorder.trial
+            record = trial.read()
+            since = 0 if record.latest.ended_at else time.time() - trial.last_active(record)
+            return trial.duration_s(record) + max(since, 0)
         start = f"{key}."
         inner = {k.removeprefix(start): v for k, v in found.items() if k.startswith(start)}
         if not inner:
