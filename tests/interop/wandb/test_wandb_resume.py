@@ -152,11 +152,23 @@ def test_checkpoints_of_superseded_rows_go_with_them(trial_dirs):
 
 
 def test_a_changed_config_is_recorded_as_a_change_but_for_where_it_resumed_from(trial_dirs):
-    train([0], 1.0, config={"lr": 0.1, "resume": None})
+    train([0], 1.0, fails=True, config={"lr": 0.1, "resume": None})
     train([1], 1.0, config={"lr": 0.2, "resume": "last.pt"})
     record = trial_dirs()[0].read()
     assert record.params == {"lr": 0.2, "resume": None}
     assert record.latest.changed_params == {"lr": {"from": 0.1, "to": 0.2}}
+
+
+def test_a_finished_runs_id_with_other_settings_does_not_replace_its_result(trial_dirs, capsys):
+    train(range(3), 1.0, config={"lr": 0.1, "epochs": 3})
+    assert train([3], 1.0, config={"lr": 0.1, "epochs": 4}).resumed
+    assert not train(range(3), 2.0, config={"lr": 0.5, "epochs": 4}).resumed
+    assert "resume='must'" in capsys.readouterr().err
+    found = skelly.Project("proj").summary("loss", "lr")
+    assert found[["lr", "mean"]].values.tolist() == [[0.1, 1.0], [0.5, 2.0]]
+    assert train(range(3), 3.0, resume="must", config={"lr": 0.9}).resumed
+    assert "replaces" in capsys.readouterr().err
+    assert len(trial_dirs()) == 2
 
 
 def test_must_and_never_refuse_and_an_id_alone_starts_another_trial(trial_dirs, capsys):

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from skelly.base import secrets
 from skelly.base.messages import say, warn
-from skelly.base.values import same
+from skelly.base.metric_names import words
+from skelly.base.values import decode, same
 from skelly.folder import liveness
 from skelly.folder.history import RowHistory
 from skelly.folder.identity import RANK_PARAM
@@ -32,6 +33,8 @@ from skelly.tracking.lifecycle import Trial, alone, finish_watched
 from skelly.tracking.recorder import Recorder
 
 _KIND = "wandb"
+# A finished run is given more of these to train on.
+_LENGTHS = {"epoch", "epochs", "steps", "timesteps", "iter", "iters", "iterations"}
 
 
 class RunLink(TrialLink):
@@ -226,7 +229,28 @@ def _to_resume(settings: Settings, params: Mapping[str, Any]) -> TrialDir | None
             "new trial. To go on with that one, give resume='allow'."
         )
         return None
+    if fitting and resume != "must" and (changed := _other_work(fitting[-1].read(), params)):
+        warn(
+            f"Trial {fitting[-1].id} has the W&B id {run_id!r} too, and is kept, as it completed "
+            f"with another {', '.join(changed[:3])}. This run is a new trial. To go on with that "
+            "one, give resume='must'."
+        )
+        return None
     return fitting[-1] if fitting else None
+
+
+def _other_work(record: Record, params: Mapping[str, Any]) -> list[str]:
+    """Name the parameters by which a finished run's script is now another experiment."""
+    if record.status != "completed" or record.launch.script != _script():
+        return []
+    given, stored = naming.lasting(secrets.masked_params(dict(params))), decode(record.params)
+    changed = (name for name in given if name in stored and not same(given[name], stored[name]))
+    return [name for name in changed if not words(name) & _LENGTHS]
+
+
+def _script() -> str | None:
+    script = getattr(sys.modules.get("__main__"), "__file__", None)
+    return os.path.abspath(script) if script else None
 
 
 def _is_this_ranks(record: Record, settings: Settings) -> bool:
@@ -239,10 +263,8 @@ def _is_this_ranks(record: Record, settings: Settings) -> bool:
 
 def _is_cut_short(record: Record, params: Mapping[str, Any]) -> bool:
     """Say whether `resume="auto"`, with no id, means this trial. It must be the same work."""
-    script = getattr(sys.modules.get("__main__"), "__file__", None)
-    if record.is_done or not record.wandb.get("auto"):
-        return False
-    if record.launch.script != (script and os.path.abspath(script)):
+    script = _script()
+    if record.is_done or not record.wandb.get("auto") or record.launch.script != script:
         return False
     given = naming.lasting(secrets.masked_params(dict(params)))
     if given.keys() <= {RANK_PARAM}:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Collection, Iterator
 
-from skelly.base.messages import only_warning, say
+from skelly.base.messages import only_warning, say, warn
 from skelly.folder.checkpoints.records import read_records
 from skelly.folder.history import RowHistory
 from skelly.folder.journal import Journal, Row, rows_after
@@ -32,6 +32,7 @@ class EarlierRows:
         record = self._trial.read()
         before = [each for each in record.attempts if each.number < self._attempt.attempt]
         self._axes = axes
+        self._had_completed = bool(before) and before[-1].status == "completed"
         self._kept: Kept = record.latest.kept or Kept(lines={}, checkpoints=[])
         self._journals = {
             journal: lines
@@ -119,3 +120,10 @@ class EarlierRows:
                 f"Trial {self._trial.id} goes on from iteration {iteration}, so {dropped:,} of its "
                 "earlier row(s) are superseded."
             )
+            if self._had_completed and attempt.changed_params:
+                warn(
+                    f"Trial {self._trial.id} had completed with another "
+                    f"{', '.join(attempt.changed_params)}, and this run replaces that result. Its "
+                    f"rows stay in {self._trial.path}, and no result includes them. "
+                    "Give each experiment a W&B id of its own."
+                )
