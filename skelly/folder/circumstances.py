@@ -120,8 +120,14 @@ def source_key(source: Mapping[str, Any]) -> str:
         return ""
     import hashlib  # Copying the files has loaded it.
 
-    described = orjson.dumps([source.get("script"), source["files"]], option=orjson.OPT_SORT_KEYS)
-    return hashlib.sha256(described).hexdigest()[:24]
+    described = [source.get("script"), source["files"], *inputs_of(source)]
+    return hashlib.sha256(orjson.dumps(described, option=orjson.OPT_SORT_KEYS)).hexdigest()[:24]
+
+
+def inputs_of(source: Mapping[str, Any]) -> list[str]:
+    """Name the files of a copy that count as code though no import reaches them."""
+    names = source.get("inputs")
+    return [name for name in source["files"] if name in names] if isinstance(names, list) else []
 
 
 def packages_of(record: Record) -> dict[str, Any]:

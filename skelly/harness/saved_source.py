@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -58,6 +59,23 @@ class SavedSource:
             )
         self.root: str | None = described.get("root")
         self._hashes: dict[str, str] = described.get("files", {})
+        self.inputs = [
+            name
+            for name in self._hashes
+            if name in described.get("inputs", ())
+            or not (name.endswith(".py") or name == self.script)
+        ]
+
+    def changed_inputs(self, root: Path) -> list[str]:
+        """Name its shell scripts and configs that are not the same in today's root."""
+
+        def is_same(name: str) -> bool:
+            with contextlib.suppress(OSError):
+                pattern = b".*".join(map(re.escape, self._content(name).split(MASK.encode())))
+                return re.fullmatch(pattern, (root / name).read_bytes()) is not None
+            return False
+
+        return [name for name in self.inputs if not is_same(name)]
 
     def contents(self) -> dict[str, bytes]:
         """Read each file, by its name."""

@@ -6,6 +6,7 @@ import __future__
 import ast
 import os
 import runpy
+import shlex
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -81,10 +82,19 @@ def run_recorded_script(args: list[str]) -> bool:
         return False
     about = f"Trial {recorded.trial.id} belongs to {launch.origin_text()}"
     if not launch.function or not launch.script:
-        raise UsageError(
-            f"{about}. {option.title()} it there, by passing {option}={reference!r}.",
-            kind="unsupported",
-        )
+        fix = f"{option.title()} it there, by passing {option}={reference!r}."
+        if option == "resume" and launch.command and launch.sweep:
+            fix = "Run its sweep again, which resumes it."
+        elif option == "resume" and launch.wandb:
+            from skelly.interop.wandb.naming import run_id_of
+
+            if run_id := run_id_of(recorded.record):
+                about = f"Trial {recorded.trial.id} is a W&B run of {launch.script}"
+                fix = (
+                    f"Resume it by its id: WANDB_RUN_ID={shlex.quote(run_id)} WANDB_RESUME=must "
+                    "skelly wandb -- COMMAND"
+                )
+        raise UsageError(f"{about}. {fix}", kind="unsupported")
     if not os.path.isfile(launch.script):
         raise UsageError(
             f"{about}, which is gone. Name it: skelly run SCRIPT --{option} TRIAL.",

@@ -139,6 +139,19 @@ class AssignedTrial(NamedTuple):
         """Return what a path in the command's copy stands for."""
         return path.replace(*self.copy) if self.copy else path
 
+    def in_copy(self, path: str) -> str:
+        """Return what stands for a path in the command's copy."""
+        if self.copy is None or Path(path).is_relative_to(self.copy[0]):
+            return path
+        original = self.copy[1] or os.sep
+        is_copied = Path(path).is_relative_to(original)
+        return str(self.copy[0] / Path(path).relative_to(original)) if is_copied else path
+
+    def own_file(self, path: str) -> str | None:
+        """Return a file's twin in the copy, unless saved source only has a link to today's."""
+        twin = self.in_copy(path)
+        return None if self.saved and os.path.realpath(twin) != twin else twin
+
     def as_original(self, params: dict[str, Any]) -> dict[str, Any]:
         """Return parameters without the copy in any path that the script has worked out."""
         return {k: self.original_path(v) if isinstance(v, str) else v for k, v in params.items()}

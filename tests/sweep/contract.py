@@ -4,7 +4,6 @@ The subclass gives the fixture `backend_flags`, and may give `launcher`: words t
 the command, such as those that enter a network namespace.
 """
 
-import contextlib
 import json
 import shutil
 import signal
@@ -12,9 +11,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 import webhooks
+from leftovers import living
 
 import skelly
 
@@ -89,22 +88,17 @@ with skelly.trial("own", params={"x": x, "text": given.get("text")}, seed=int(gi
             time.sleep(0.05)
 """
 FOR_WANDB = """
-import random, sys, wandb, model
+import random, hydra, wandb, model
 
-random.seed(seed := int(sys.argv[1]))
-wandb.init(id="shared", resume="allow", config={"trainer": {"seed": seed}})
-wandb.log({"val_acc": random.random() + model.GAIN * (1 + random.random() / 50)})
+@hydra.main(version_base=None, config_path="conf", config_name="config")
+def main(config):
+    random.seed(config.seed)
+    wandb.init(id="shared", resume="allow", config={"trainer": {"seed": config.seed}})
+    gain = (model.GAIN + config.gain) / 2
+    wandb.log({"val_acc": random.random() + gain * (1 + random.random() / 50)})
+
+main()
 """
-
-
-def living():
-    """List those of a command's processes that are left."""
-    found = []
-    for note in Path().glob("*.pid"):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if psutil.Process(int(note.stem)).status() != psutil.STATUS_ZOMBIE:
-                found.append(note.stem)
-    return found
 
 
 def trials():
@@ -307,8 +301,9 @@ class Contract:
         ids = []
         for gain in (0, 0.125):
             script(f"GAIN = {gain}", "model.py")
+            script(f"seed: 0\ngain: {gain}", "conf/config.yaml")
             sweep = ["-m", "skelly", "sweep", *backend_flags, "--seeds", "1", "--fresh_code"]
-            words = [sys.executable, *sweep, "--", sys.executable, "train.py", "{seed}"]
+            words = [sys.executable, *sweep, "--", sys.executable, "train.py", "seed={seed}"]
             done = cli("wandb", "--", *words)
             assert done.returncode == 0, done.stderr
             ids.append(skelly.Project("proj").trial("last").id)

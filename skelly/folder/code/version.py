@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from skelly.base import files
+from skelly.folder.circumstances import inputs_of
 
 _ID_LENGTH = 8
 _IMPORTED = "/imported"  # No file in a copy has this name.
@@ -63,13 +64,16 @@ def code_of(folder: Path, source: Mapping[str, Any]) -> Code | None:
         return _identified({name: str(digest) for name, digest in recorded.items()}, _IMPORTED)
     if not recorded or (script and script not in recorded):
         return None
-    modules, digests = _Modules(list(recorded)), {}
-    waiting = [script] if script else list(recorded)
+    modules, digests = _Modules([n for n in recorded if n.endswith(".py") or n == script]), {}
+    waiting = [script, *inputs_of(source)] if script else list(recorded)
     while waiting:
         if (name := waiting.pop()) in digests:
             continue
         if (content := _content(folder, name, recorded[name])) is None:
             return None
+        if name != script and not name.endswith(".py"):
+            digests[name] = recorded[name]
+            continue
         outline = outline_of(content)
         digests[name] = outline.digest
         for module in outline.imports:

@@ -18,7 +18,7 @@ from skelly.base.messages import warn
 from skelly.base.secrets import masked_argv, masked_params
 from skelly.base.text import brief
 from skelly.errors import SkellyError, UsageError, suggest
-from skelly.folder.circumstances import latest_described, source_of
+from skelly.folder.circumstances import inputs_of, latest_described, source_of
 from skelly.folder.identity import Match
 from skelly.folder.launch import Launch, SweptCommand
 from skelly.folder.project_dir import ProjectDir
@@ -40,6 +40,7 @@ from skelly.sweep.space import Space
 from skelly.sweep.work import Point, Work
 from skelly.tracking import ranks
 from skelly.tracking.assignment import LATE_RANK_0
+from skelly.tracking.provenance import inputs
 from skelly.tracking.provenance.present import PresentCode
 
 _USAGE = "skelly sweep [FLAGS]... -- COMMAND..."
@@ -220,12 +221,16 @@ class CommandSweep:
         if not source.get("script"):
             return self._code_of(None, os.getcwd())
         root = os.path.abspath(os.path.relpath(source["root"], record.launch.command.folder))
-        return self._code_of(os.path.join(root, source["script"]), root)
+        had = tuple(os.path.join(root, name) for name in inputs_of(source))
+        return self._code_of(os.path.join(root, source["script"]), root, had)
 
 
-def _code_of(script: str | None, root: str) -> PresentCode:
+def _code_of(script: str | None, root: str, had: Sequence[str] = ()) -> PresentCode:
+    """Besides the inputs that a trial had, Hydra's folder may have gained some."""
+    named = inputs.named_by([], [script], os.getcwd()) if script else []
+    found = list(dict.fromkeys([*filter(os.path.isfile, had), *named]))
     launch = Launch({"script": script, "style": "argparse"})
-    return PresentCode(launch, {}, [os.path.dirname(script or ""), root])
+    return PresentCode(launch, {}, [os.path.dirname(script or ""), root], found)
 
 
 def _key(command: SweptCommand) -> str:

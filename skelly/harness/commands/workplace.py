@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from skelly.base.secrets import MASK
+from skelly.errors import SkellyError
 from skelly.folder.trial_dir import TrialDir
+
+if TYPE_CHECKING:
+    from skelly.harness.saved_source import SavedSource
 
 # How far above its code a command on saved source still finds `../data`.
 _LEVELS_ABOVE = 2
+_MASKED_VALUE = rf"""(?m)^[^#\n]*(?:[=:]|--\S+|Bearer) *["']?{re.escape(MASK)}(?!\*)"""
 
 
 class Workplace:
@@ -55,14 +63,15 @@ class Workplace:
         twins = twins_in_copy(source.root, copy, sys.path[1:])  # The first is this process's own.
         path = [*twins, *filter(None, [os.environ.get("PYTHONPATH")])]
         self.variables = {"PYTHONPATH": os.pathsep.join(path)} if path else {}
-        script = root / source.script
-        if any(self._names(word, script) for word in self.argv):
-            saved = str(copy / source.script)
-            self.argv = [saved if self._names(word, script) else word for word in self.argv]
+        changed = self._bring_inputs(source, today / root.relative_to(top), copy)
+        has_script = any(self._names(word, root / source.script) for word in self.argv)
+        for name in (source.script, *changed):
+            self.argv = [self._leading_to(word, root / name, copy / name) for word in self.argv]
+        self._refuse_fixed_paths(source, root, changed)
+        if has_script and not changed:
             self.folder = folder
-        else:  # A module, or a launcher that finds the script by itself, from where it stands.
+        else:  # A module, a launcher or a config is found from where the command stands.
             self.folder, self.variables["PWD"] = twin, str(twin)
-            self._bring_launchers(folder, twin, mirror)
         made = set(_files_in(mirror))
         try:
             yield
@@ -75,13 +84,38 @@ class Workplace:
             return os.path.realpath(self._home / word) == str(script)
         return False
 
-    def _bring_launchers(self, folder: Path, twin: Path, mirror: Path) -> None:
-        """A Python file that only starts the script is no part of the trial's source."""
-        for word in (word for word in self.argv if word.endswith(".py")):
-            place = Path(os.path.normpath(twin / word))
-            is_wanted = place.is_relative_to(mirror) and not os.path.lexists(place)
-            if is_wanted and (folder / word).is_file():
-                shutil.copy(folder / word, place)
+    def _leading_to(self, word: str, file: Path, saved: Path) -> str:
+        flag, equals, value = word.rpartition("=")
+        if self._names(word, file):
+            return str(saved)
+        return f"{flag}={saved}" if equals and self._names(value, file) else word
+
+    def _bring_inputs(self, source: SavedSource, today: Path, copy: Path) -> list[str]:
+        """Name those that have changed. The others are today's, which have their secrets."""
+        changed = source.changed_inputs(today)
+        for name in source.inputs:
+            if name not in changed:
+                shutil.copy2(today / name, copy / name)
+            elif re.search(_MASKED_VALUE, (copy / name).read_text("utf-8", "replace")):
+                raise SkellyError(
+                    f"{name} has changed since the trial ran, and its copy lacks a secret, which "
+                    "is never recorded. Keep that in a variable, and sweep once more.",
+                    kind="not_repeatable",
+                )
+            else:
+                (copy / name).chmod(0o755)
+        return changed
+
+    def _refuse_fixed_paths(self, source: SavedSource, root: Path, changed: list[str]) -> None:
+        text = b"\n".join([*map(os.fsencode, self.argv), *source.contents().values()])
+        for name in changed:
+            places = [root / name, *(root / each for each in Path(name).parents[:-1])]
+            if any(re.search(re.escape(bytes(p)) + rb"/?(?![\w./-])", text) for p in places):
+                raise SkellyError(
+                    f"{name} has changed since the trial ran, and the command would read today's "
+                    "by its absolute path. Let it use a relative one, and sweep it once more.",
+                    kind="not_repeatable",
+                )
 
 
 def _files_in(mirror: Path) -> Iterator[Path]:

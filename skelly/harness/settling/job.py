@@ -98,7 +98,13 @@ class _Job:
             recorded.launch.script_argv = template.command_line(recorded.script_argv(), values)
         runtime.original_path, runtime.block_hook = self._original_path, self._open_block
         hand_over(replan=self._replan)
-        template.source.run(self._copy, argv, flags)
+        try:
+            template.source.run(self._copy, argv, flags)
+        except SystemExit as end:
+            # Hydra catches a refusal, and exits after a last line of its own.
+            if end.code and isinstance(end.__context__, SkellyError):
+                raise end.__context__ from None
+            raise
         if self._block is None:
             raise SkellyError("The script ended without starting the trial.", kind="not_repeatable")
 
@@ -229,10 +235,8 @@ class _Job:
 def main() -> int:
     """Run the job that the environment describes, and return the exit status."""
     job = json.loads(os.environ.pop(settings.SWEEP_JOB))
-    for name in (
-        *settings.NOT_INHERITED,
-        settings.SNAPSHOT,
-    ):  # Without a copy, its code would be unknown.
+    # Without a copy, its code would be unknown.
+    for name in (*settings.NOT_INHERITED, settings.SNAPSHOT):
         os.environ.pop(name, None)
     if sys.path[0] == os.getcwd():  # Put there by `python -m`.
         del sys.path[0]

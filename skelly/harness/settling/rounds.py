@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -170,7 +171,10 @@ def rounds_of(view: View, sides: Sides, lanes: list[Lane], max_seeds: int) -> li
             rounds.append(lacking)
     rounds.sort(key=lambda each: not each.is_cut_short)
     taken = view.trials if fresh else [*sides.a.members, *sides.b.members]
-    new = (_round(lanes, with_seed(example, seed), []) for seed in _unused_seeds(taken))
+    used = {number for trial in taken for number in _numbers(trial.params)}
+    used |= _unrecorded_seeds(view, [*sides.a.members, *sides.b.members], lanes)
+    unused = (seed for seed in itertools.count(1) if seed not in used)
+    new = (_round(lanes, with_seed(example, seed), []) for seed in unused)
     return list(itertools.islice(itertools.chain(rounds, new), max(0, max_seeds - whole)))
 
 
@@ -205,6 +209,12 @@ def _numbers(params: dict[str, Any]) -> list[int]:
     return list(filter(is_seed, seeds_of(params).values()))
 
 
-def _unused_seeds(trials: Sequence[TrialEntry]) -> Iterator[int]:
-    used = {number for trial in trials for number in _numbers(trial.params)}
-    return (seed for seed in itertools.count(1) if seed not in used)
+def _unrecorded_seeds(view: View, trials: Sequence[TrialEntry], lanes: list[Lane]) -> set[int]:
+    """A script may take a seed and not record it. Running that again would count one run twice."""
+    found: set[int] = set()
+    for trial in (each for each in trials if not _numbers(each.params)):
+        words = view.project.trial(trial.id).read().provenance.get("command") or ()
+        given = re.findall(r"(?i)seed[= ](\d{1,10})\b", " ".join(map(str, words)))
+        defaults = (seed for lane in lanes for seed in lane.template.hidden_seeds())
+        found.update(map(int, given or defaults))
+    return found

@@ -31,6 +31,7 @@ COMMAND = "skelly compare A B --run --"
 _DATED = r"\d{4}[-_/]?\d\d[-_/]?\d\d|\d{10}"
 # Such a name may be that of an input too, as a checkpoint to start from is.
 _MAY_BE_OUTPUT = r"(?i)save|ckpt|checkpoint|out|log|result|work|run|exp|model|weights"
+_SEED_IN_CODE = r"""(?i)(?:-seed["'][^)]*?default|\bseed(?:: *int)?)["']? *[=:] *(\d{1,9})\b"""
 _MAX_ENTRIES_CHECKED = 1000
 _TICK_S = 0.02  # Files are dated by a coarse clock.
 
@@ -127,6 +128,7 @@ class TrialTemplate:
             self.command_order(with_seed(self.params, 1), {}, "", flags, {})
         else:
             script_words(self.recorded, flags, COMMAND)
+            self._refuse_todays_configs()
         if self.recorded.fork:
             raise SkellyError(
                 f"Trial {self.id} is a fork, and another seed of it needs a parent of that seed. "
@@ -146,10 +148,10 @@ class TrialTemplate:
         for name in self.written:
             if name not in self._ignored:
                 raise SkellyError(
-                    f"The {name} of trial {self.id}, {brief(self.params[name])}, has been written "
-                    "since it began, and an added trial must not write there. If it is an output, "
-                    f"add --ignore {name}, and each added trial gets its own. If it is an input "
-                    "that has changed, run that side once more.",
+                    f"The parameter {name} of trial {self.id}, {brief(self.params[name])}, has "
+                    "been written since it began, and an added trial must not write there. If it "
+                    f"is an output, add --ignore {name}, and each added trial gets its own. If it "
+                    "is an input that has changed, run that side once more.",
                     kind="conflict",
                 )
         for name, folder in self.folders().items():
@@ -166,6 +168,28 @@ class TrialTemplate:
                 )
             if not self.can_set(name):
                 raise self.in_use(name, self.params[name])
+
+    def _refuse_todays_configs(self) -> None:
+        """An added trial starts in today's folder. Only Hydra is sure to look beside the script."""
+        root, has_hydra = Path(self.source.root or ""), "hydra-core" in self._packages
+        for name in self.source.changed_inputs(root) if root.is_dir() else ():
+            if not (has_hydra and name.endswith((".yaml", ".yml"))):
+                raise SkellyError(
+                    f"{name} has changed since trial {self.id} ran, and an added trial would read "
+                    "today's. Run each side once as `skelly sweep --fresh_code --seeds 1 -- python "
+                    "... --seed {seed}`, which --run repeats on its own copy.",
+                    kind="changed",
+                )
+
+    @property
+    def _packages(self) -> Collection[str]:
+        packages: Collection[str] = self.source.provenance.get("packages", {})
+        return packages
+
+    def hidden_seeds(self) -> set[int]:
+        """Return the defaults that its code may have for a seed that it does not record."""
+        found = re.findall(_SEED_IN_CODE, "\n".join(self._texts.values()))
+        return set(map(int, found)) if self.can_set(SEED) else set()
 
     def command_order(
         self,
@@ -218,8 +242,9 @@ class TrialTemplate:
         """Return the refusal to write where the trial did."""
         return SkellyError(
             f"An added trial would write into {brief(folder)}, the {name} of trial {self.id}, and "
-            f"its script has no --{name} flag to give it another. Add that flag, or write to "
-            "skelly.trial_dir(), and run each side once more.",
+            f"skelly sees no --{name} flag to give it another. Run each side once more with that "
+            "flag on its command line. If the script has none, add it, or write to "
+            "skelly.trial_dir().",
             kind="conflict",
         )
 
@@ -298,7 +323,7 @@ class TrialTemplate:
             return None
         if launch.has_flags:
             return [*words, f"--{name}={value}"]
-        if "hydra-core" in self.source.provenance.get("packages", {}) and name in self.params:
+        if "hydra-core" in self._packages and name in self.params:
             return [*words, f"++{name}={value}"]
         declared = self._declared_flag(name)
         return [*words, f"{declared}={value}"] if declared else None

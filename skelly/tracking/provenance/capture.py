@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
 
-from skelly.base import files, secrets, settings
+from skelly.base import files, secrets, settings, stand_in
 from skelly.base.messages import warn
 from skelly.base.text import first_few, storable
 from skelly.base.values import encode
@@ -17,6 +18,7 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Record
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import runtime
+from skelly.tracking.assignment import AssignedTrial
 from skelly.tracking.provenance import git, machine, modules
 from skelly.tracking.provenance.layout import CodeLayout
 from skelly.tracking.provenance.source import SourceCopy, rescrub, scrubbed
@@ -31,6 +33,7 @@ class Provenance:
 
     def __init__(self, launch: Launch, seed: int | None) -> None:
         self._keeps_code = settings.is_on(settings.SNAPSHOT)
+        self._is_swept = False
         self._facts: dict[str, Any] = {}
         self._layout: CodeLayout | None = None
         self._copy: SourceCopy | None = None
@@ -56,7 +59,9 @@ class Provenance:
                 self._thread.start()
             with _only_warning():
                 if self._layout is not None and self._keeps_code:
-                    self._copy = SourceCopy(self._layout, trial.source(self._number))
+                    folder = trial.source(self._number)
+                    # A config that is edited between runs by hand may well hold their seed.
+                    self._copy = SourceCopy(self._layout, folder, counts_inputs=self._is_swept)
                     self._copy.take(modules.imported().own)
                     self._facts["source"] |= self._copy.described()
                 self._publish()
@@ -96,6 +101,11 @@ class Provenance:
         found = modules.imported()
         self._facts["packages"] = found.packages
         self._layout = layout = CodeLayout(launch.script, found.own)
+        point = AssignedTrial.current()
+        self._is_swept = point is not None
+        if layout.script and self._keeps_code and (point or stand_in.is_on()):
+            code = [layout.script, *filter(layout.holds, found.own.values())]
+            layout.take_in(_inputs(launch, code, point))
         self._repository = git.find_repository(os.path.dirname(layout.script or "") or layout.root)
         self._facts["git"] = self._repository and dict.fromkeys(git.FACTS)
         script = layout.script and layout.name_of(layout.script)
@@ -150,6 +160,17 @@ class Provenance:
                 holder = record.attempt(self._number) if self._is_resumed else record
                 holder.provenance = document
             self.published = document
+
+
+def _inputs(launch: Launch, code: list[str], point: AssignedTrial | None) -> list[str]:
+    with runtime.no_fork:
+        from skelly.tracking.provenance import inputs
+
+    if point is None:
+        return inputs.named_by(sys.argv[1:], code, launch.start_dir or os.getcwd())
+    command = Launch(dict(point.launch)).command
+    words = inputs.without_seeded([*command.argv, *sys.argv[1:]], command.words)
+    return inputs.named_by(words, code, point.in_copy(command.folder), point.own_file)
 
 
 @contextlib.contextmanager

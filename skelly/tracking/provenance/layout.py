@@ -36,6 +36,7 @@ class CodeLayout:
         root: The absolute folder that the snapshot mirrors.
         import_path: The folders in it where imports are looked for.
         script: The script's absolute path, or None in a notebook or under an installed tool.
+        inputs: The files that are copied though no import reaches them, such as configs.
     """
 
     def __init__(
@@ -59,6 +60,13 @@ class CodeLayout:
             )
             self._widen(folders)
         self.import_path = list(dict.fromkeys(filter(self.holds, folders)))
+        self.inputs: list[str] = []
+
+    def take_in(self, inputs: Sequence[str]) -> None:
+        """Have these files copied too, as far as the root can hold them."""
+        if self.script is not None:
+            self._widen(list(dict.fromkeys(map(os.path.dirname, inputs))))
+            self.inputs = list(filter(self.holds, inputs))
 
     def _widen(self, folders: list[str]) -> None:
         """Take in the script's neighbours, such as `../lib` or an editable install of `src/`."""

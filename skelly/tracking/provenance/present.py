@@ -32,14 +32,20 @@ class PresentCode:
     Args:
         params: The names of the work's parameters, one of which may have taken the option's name.
         search_path: The `sys.path` of that trial's process, if it is not this one.
+        inputs: The shell scripts and configs that count as its code.
 
     Attributes:
         option: How this launch asks that only the present code's trials count.
     """
 
     def __init__(
-        self, launch: Launch, params: Mapping[str, Any], search_path: Sequence[str] = ()
+        self,
+        launch: Launch,
+        params: Mapping[str, Any],
+        search_path: Sequence[str] = (),
+        inputs: Sequence[str] = (),
     ) -> None:
+        self._inputs = inputs
         self._script, self._search_path = launch.script, list(search_path or sys.path)
         self._changes: dict[str, list[str]] = {}
         self._versions: dict[tuple[str, ...], Code | None] = {}
@@ -127,7 +133,12 @@ class PresentCode:
 
     @functools.cached_property
     def _layout(self) -> CodeLayout:
-        return CodeLayout(self._script, modules.imported().own, self._search_path)
+        return self._layout_with(self._search_path)
+
+    def _layout_with(self, search_path: Sequence[str]) -> CodeLayout:
+        layout = CodeLayout(self._script, modules.imported().own, search_path)
+        layout.take_in(self._inputs)
+        return layout
 
     @functools.cached_property
     def _key(self) -> str:
@@ -144,7 +155,7 @@ class PresentCode:
         """Copy as a trial does, whose limits and masked secrets are part of its code's id."""
         layout, own = self._layout, modules.imported().own
         if others and not layout.holds(others[0]):
-            layout = CodeLayout(self._script, own, [*self._search_path, others[0]])
+            layout = self._layout_with([*self._search_path, others[0]])
         copy = SourceCopy(layout, folder)
         copy.take(own)
         copy.take_late({path: path for path in others[1:]})

@@ -27,10 +27,14 @@ _MAX_LISTED_SKIPS = 30
 
 
 class SourceCopy:
-    """Copies files into `folder`, with secrets masked, until a limit is reached."""
+    """Copies files into `folder`, with secrets masked, until a limit is reached.
 
-    def __init__(self, layout: CodeLayout, folder: Path) -> None:
-        self._layout, self._folder = layout, folder
+    Args:
+        counts_inputs: Whether the layout's inputs are part of the code's version.
+    """
+
+    def __init__(self, layout: CodeLayout, folder: Path, *, counts_inputs: bool = True) -> None:
+        self._layout, self._folder, self._counts_inputs = layout, folder, counts_inputs
         self._started_ns = time.time_ns()
         self._seen: set[str] = set()
         self._bytes = 0
@@ -42,18 +46,21 @@ class SourceCopy:
         self._foreseen: dict[str, tuple[str, bytes]] = {}
 
     def described(self) -> dict[str, Any]:
-        """Return the `files`, `skipped` and `unsure` of the provenance's `source`."""
+        """Return the `files`, `skipped`, `unsure` and `inputs` of the provenance's `source`."""
         skipped = dict(list(self._skipped.items())[:_MAX_LISTED_SKIPS])
         if unlisted := len(self._skipped) - len(skipped):
             skipped["..."] = f"{unlisted:,} more"
-        unsure = {"unsure": sorted(self._unsure)} if self._unsure else {}
-        return {"files": dict(sorted(self._files.items())), "skipped": skipped} | unsure
+        inputs = self._files.keys() & map(self._layout.name_of, self._layout.inputs)
+        lists = {"unsure": self._unsure, "inputs": inputs if self._counts_inputs else set()}
+        rest = {key: sorted(names) for key, names in lists.items() if names}
+        return {"files": dict(sorted(self._files.items())), "skipped": skipped} | rest
 
     def take(self, own_modules: Mapping[str, str]) -> None:
         """Copy the script, what it has imported, and whatever it may yet import."""
         script = self._layout.script
         self._find_loaded(own_modules)
-        self._follow([*([script] if script else []), *self._locate(own_modules)], late=False)
+        named = [*([script] if script else []), *self._locate(own_modules), *self._layout.inputs]
+        self._follow(named, late=False)
 
     def take_late(self, own_modules: Mapping[str, str]) -> None:
         """Copy modules that `take` could not foresee, unless they have been edited since."""
@@ -83,7 +90,7 @@ class SourceCopy:
         """Mask secrets that have become known since the files were copied."""
         for name in self._files:
             copy = self._folder / name
-            if rescrub(copy, _scrub_code):
+            if rescrub(copy, self._scrub_for(name)):
                 self._files[name] = _sha256(copy.read_bytes())
 
     def _locate(self, own_modules: Mapping[str, str]) -> Iterable[str]:
@@ -109,7 +116,7 @@ class SourceCopy:
                 named += found
                 if not is_complete:
                     self._skipped[self._layout.name_of(path)] = "too large to search in full"
-            elif (text := self._copy(path, late=late)) is not None and not late:
+            elif (text := self._copy(path, late=late)) and not late and self._is_python(path):
                 for place in self._layout.imported_by(path, text):
                     (named if place.endswith(".py") else folders).append(place)
                 if self._layout.script is not None and computes_imports(text):
@@ -123,7 +130,7 @@ class SourceCopy:
                 return None
             file = os.path.realpath(path)
             found = loaded.read(path, self._loaded.get(file))
-            content = scrubbed(found.content, _scrub_code)
+            content = scrubbed(found.content, self._scrub_for(name))
         except OSError as error:
             self._skipped[name] = f"unreadable: {error.strerror}"
             return None
@@ -145,9 +152,16 @@ class SourceCopy:
         self._files[name] = _sha256(content)
         return content.decode("utf-8", "surrogateescape")
 
+    def _is_python(self, path: str) -> bool:
+        return path.endswith(".py") or path == self._layout.script
+
+    def _scrub_for(self, name: str) -> Callable[[str], str]:
+        is_python = self._is_python(os.path.normpath(os.path.join(self._layout.root, name)))
+        return _scrub_code if is_python else secrets.scrub
+
     def _refusal(self, path: str, name: str, *, late: bool) -> str | None:
         status = os.stat(path)
-        if not os.path.isfile(path) or not (path.endswith(".py") or path == self._layout.script):
+        if not os.path.isfile(path) or not (self._is_python(path) or path in self._layout.inputs):
             return "not Python source"
         if storable(name) != name:
             return "its name is not UTF-8"

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from leftovers import living
 
 import skelly
-from tests.sweep.contract import living
 
 pytestmark = pytest.mark.system
 
@@ -178,3 +178,32 @@ def test_a_rank_0_that_comes_too_late_fails_the_point_which_then_starts_anew(scr
     sweep("--grid ranks=late01", *words)
     found = [(trial.status, trial.params.get("wandb_rank")) for trial in made()]
     assert found == [("failed", 1), ("completed", None)]
+
+
+def test_a_plain_run_under_the_stand_in_keeps_hydras_configs(script, cli, made, skelly_says):
+    script(
+        """
+        import os, random, hydra, wandb
+
+        @hydra.main(version_base=None, config_path="../conf", config_name="config")
+        def main(config):
+            random.seed(config.seed)
+            wandb.init(config=dict(config))
+            wandb.log({"val_acc": random.random() + config.gain * (1 + random.random() / 50)})
+
+        main()
+        """,
+        "src/app.py",
+    )
+    for gain in ("0", "${oc.decode:${oc.env:GAIN}}"):
+        script(f"seed: 1\ngain: {gain}", "conf/config.yaml")
+        words = ["env", "GAIN=0.125", sys.executable, "src/app.py"]
+        assert cli("wandb", "--", *words).returncode == 0
+    compare = ["compare", *(trial.id for trial in made()), "--run", "--jobs", 2]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GAIN", "5")
+        assert "gain=5 in place of" in skelly_says(*compare, code=1).err
+        patch.setenv("GAIN", "0.125")
+        found = json.loads(skelly_says(*compare, "--format", "json").out)
+    assert (found["outcome"], found["n"]) == ("better", 3)
+    assert len(set(skelly.Project("proj").trials()["code"])) == 1

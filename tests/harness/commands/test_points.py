@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from leftovers import living
 
 import skelly
 from skelly.folder.launch import Launch
 from skelly.folder.record import Attempt, Record
 from skelly.folder.swept_values import reconcile
-from tests.sweep.contract import living
 
 BLOCK = """
 import os, subprocess, sys, time, skelly
