@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -139,18 +140,26 @@ class AssignedTrial(NamedTuple):
         """Return what a path in the command's copy stands for."""
         return path.replace(*self.copy) if self.copy else path
 
-    def in_copy(self, path: str) -> str:
-        """Return what stands for a path in the command's copy."""
+    def inputs(self, code: list[str]) -> list[str]:
+        """List the shell scripts and configs that the command names, or these files of its code."""
+        from skelly.tracking.provenance import inputs
+
+        def saved_twin(path: str) -> str | None:
+            """Saved source has links to the files that are only today's."""
+            twin = self._in_copy(path)
+            return twin if os.path.realpath(twin) == twin else None
+
+        command = Launch(dict(self.launch)).command
+        words = inputs.without_seeded([*command.argv, *sys.argv[1:]], command.words)
+        folder = self._in_copy(command.folder)
+        return inputs.named_by(words, code, folder, saved_twin if self.saved else str)
+
+    def _in_copy(self, path: str) -> str:
         if self.copy is None or Path(path).is_relative_to(self.copy[0]):
             return path
         original = self.copy[1] or os.sep
         is_copied = Path(path).is_relative_to(original)
         return str(self.copy[0] / Path(path).relative_to(original)) if is_copied else path
-
-    def own_file(self, path: str) -> str | None:
-        """Return a file's twin in the copy, unless saved source only has a link to today's."""
-        twin = self.in_copy(path)
-        return None if self.saved and os.path.realpath(twin) != twin else twin
 
     def as_original(self, params: dict[str, Any]) -> dict[str, Any]:
         """Return parameters without the copy in any path that the script has worked out."""

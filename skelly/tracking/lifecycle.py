@@ -308,7 +308,8 @@ class Trial(TrialHandle):
         is_first = assignment is not None and assignment.take(
             self._launch, self._asked_id, may_go_on=self._resume is not None
         )
-        provenance = Provenance(self._launch, self._seed)
+        point = self._assignment
+        provenance = Provenance(self._launch, self._seed, point.inputs if point else None)
         trial, record = self._resumed(is_first) or self._created(provenance)
         if self._assignment is not None and not self._is_done:
             self._assignment.note_begun(trial, record.latest.number)

@@ -6,7 +6,7 @@ import contextlib
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from skelly.base import files, secrets, settings, stand_in
@@ -18,7 +18,6 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Record
 from skelly.folder.trial_dir import TrialDir
 from skelly.tracking import runtime
-from skelly.tracking.assignment import AssignedTrial
 from skelly.tracking.provenance import git, machine, modules
 from skelly.tracking.provenance.layout import CodeLayout
 from skelly.tracking.provenance.source import SourceCopy, rescrub, scrubbed
@@ -27,13 +26,21 @@ _REFRESH_INTERVAL_S = 2.0
 _WAIT_AT_END_S = 2.0
 _MAX_NAMED_CHANGES = 5
 
+_FindInputs = Callable[[list[str]], list[str]]
+
 
 class Provenance:
-    """One attempt's provenance. Past the constructor, a failure costs only a warning."""
+    """One attempt's provenance. Past the constructor, a failure costs only a warning.
 
-    def __init__(self, launch: Launch, seed: int | None) -> None:
+    Args:
+        of_command: In a swept command, lists the shell scripts and configs, given the code.
+    """
+
+    def __init__(
+        self, launch: Launch, seed: int | None, of_command: _FindInputs | None = None
+    ) -> None:
         self._keeps_code = settings.is_on(settings.SNAPSHOT)
-        self._is_swept = False
+        self._of_command = of_command
         self._facts: dict[str, Any] = {}
         self._layout: CodeLayout | None = None
         self._copy: SourceCopy | None = None
@@ -59,9 +66,9 @@ class Provenance:
                 self._thread.start()
             with _only_warning():
                 if self._layout is not None and self._keeps_code:
-                    folder = trial.source(self._number)
+                    folder, is_swept = trial.source(self._number), self._of_command is not None
                     # A config that is edited between runs by hand may well hold their seed.
-                    self._copy = SourceCopy(self._layout, folder, counts_inputs=self._is_swept)
+                    self._copy = SourceCopy(self._layout, folder, counts_inputs=is_swept)
                     self._copy.take(modules.imported().own)
                     self._facts["source"] |= self._copy.described()
                 self._publish()
@@ -101,11 +108,9 @@ class Provenance:
         found = modules.imported()
         self._facts["packages"] = found.packages
         self._layout = layout = CodeLayout(launch.script, found.own)
-        point = AssignedTrial.current()
-        self._is_swept = point is not None
-        if layout.script and self._keeps_code and (point or stand_in.is_on()):
+        if layout.script and self._keeps_code and (self._of_command or stand_in.is_on()):
             code = [layout.script, *filter(layout.holds, found.own.values())]
-            layout.take_in(_inputs(launch, code, point))
+            layout.take_in(_inputs(launch, code, self._of_command))
         self._repository = git.find_repository(os.path.dirname(layout.script or "") or layout.root)
         self._facts["git"] = self._repository and dict.fromkeys(git.FACTS)
         script = layout.script and layout.name_of(layout.script)
@@ -162,15 +167,13 @@ class Provenance:
             self.published = document
 
 
-def _inputs(launch: Launch, code: list[str], point: AssignedTrial | None) -> list[str]:
+def _inputs(launch: Launch, code: list[str], of_command: _FindInputs | None) -> list[str]:
     with runtime.no_fork:
         from skelly.tracking.provenance import inputs
 
-    if point is None:
-        return inputs.named_by(sys.argv[1:], code, launch.start_dir or os.getcwd())
-    command = Launch(dict(point.launch)).command
-    words = inputs.without_seeded([*command.argv, *sys.argv[1:]], command.words)
-    return inputs.named_by(words, code, point.in_copy(command.folder), point.own_file)
+    if of_command is not None:
+        return of_command(code)
+    return inputs.named_by(sys.argv[1:], code, launch.start_dir or os.getcwd())
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 
 from skelly.tracking.provenance.layout import is_shared_folder
 from skelly.tracking.provenance.modules import is_installed
@@ -59,7 +60,11 @@ def named_by(
 def without_seeded(words: Sequence[str], pattern: Sequence[str]) -> list[str]:
     """Leave out the names that a `{seed}` is part of, or each seed would be another version."""
     names = (name for name in re.findall(_NAME, " ".join(pattern)) if "{seed}" in name)
-    seeded = [re.sub(r"\{.*?\}", "*", name) for name in names if re.search(r"\.\w+$", name)]
+    seeded = [
+        re.sub(r"\{.*?\}", "*", name.replace("{seed}", "[0-9]*"))
+        for name in names
+        if re.search(r"\.\w+$", name)
+    ]
 
     def kept(match: re.Match[str]) -> str:
         return "" if any(fnmatch.fnmatch(match[0], each) for each in seeded) else match[0]
@@ -96,12 +101,12 @@ def _is_read(name: str, use: str) -> bool:
 
 
 def _of_hydra(text: str, folders: Sequence[str]) -> Iterator[str]:
-    """Any file of its folder may be composed. Its outputs have `.hydra` folders beside them."""
+    """Any file of its folder may be composed, but for those that it wrote to a `.hydra`."""
     for name in re.findall(_HYDRA_FOLDER, text):
         for top in itertools.filterfalse(is_shared_folder, _places(name, folders)):
+            # Where the configs lie beside the code or above it, a folder may hold anything.
+            is_own = not any(Path(each).is_relative_to(top) for each in folders)
             for folder, inner, names in itertools.islice(os.walk(top), _MAX_FOLDERS):
-                # Where the configs lie beside the code, a folder may hold anything.
-                is_own = top not in folders
                 inner[:] = sorted(each for each in inner if is_own and not each.startswith("."))
                 yield from (os.path.join(folder, n) for n in sorted(names) if n.endswith(_YAML))
 
