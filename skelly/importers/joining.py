@@ -19,10 +19,10 @@ from skelly.folder.journal import rows_after
 from skelly.folder.trial_dir import TrialDir
 from skelly.importers import config_files
 from skelly.importers.copies.backups import Backups
-from skelly.importers.copies.evidence import agreement
 from skelly.importers.copies.matching import RunCopy, grouped
 from skelly.importers.copies.merging import merged
 from skelly.importers.discovery import Found, discover
+from skelly.importers.evidence import agreement
 from skelly.importers.ledger import Earlier, Ledger, note_of
 from skelly.importers.runs import (
     ImportRequest,

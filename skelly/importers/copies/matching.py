@@ -15,9 +15,9 @@ from pathlib import Path
 from skelly.base import secrets
 from skelly.base.params import flatten_params
 from skelly.errors import SkellyError
+from skelly.importers import evidence
 from skelly.importers.config_files import read_config
-from skelly.importers.copies import evidence
-from skelly.importers.copies.evidence import LoggedCurve, RunSample
+from skelly.importers.evidence import LoggedCurve, RunSample
 from skelly.importers.ledger import Earlier
 from skelly.importers.runs import SourceRun
 from skelly.importers.text_file import suffix_of

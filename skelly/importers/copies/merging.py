@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from skelly.base.values import Value
-from skelly.importers.copies.evidence import Agreement, RunSample, agreement, is_close
+from skelly.importers.evidence import Agreement, RunSample, agreement, is_close
 from skelly.importers.runs import SourceMedia, SourceRow, SourceRun
 
 _DESCRIPTION = ("status", "error", "started_at", "ended_at", "console", "machine_use")

@@ -10,7 +10,7 @@ from typing import Any
 
 from skelly.base.metric_names import contradicts_name, warn_if_contrary
 from skelly.errors import BadFile
-from skelly.importers.copies.evidence import RunSample, begin_apart
+from skelly.importers.evidence import RunSample, begin_apart
 from skelly.importers.result_files import count_files
 from skelly.importers.runs import Claim, ImportRequest, SourceRow, SourceRun, file_stamps
 from skelly.importers.tables.cells import is_whole, unformatted

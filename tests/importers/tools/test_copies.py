@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 
 from skelly.cli.main import main
-from skelly.importers import discovery, importing
-from skelly.importers.copies import evidence
+from skelly.importers import discovery, evidence, importing
 from skelly.interop.event_files import frame, messages
 
 START = 1706702400.0
