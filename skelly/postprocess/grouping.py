@@ -71,8 +71,8 @@ class Grouping:
         params: ParamTable,
         versions: Versions,
         known: Sequence[str],
-        wandb: WandbLabels,
         *,
+        wandb: WandbLabels | None = None,
         by: Sequence[str] | None = None,
         ignore: Sequence[str] = (),
         per: str | None = None,
@@ -80,7 +80,7 @@ class Grouping:
         merging: bool = True,
     ) -> None:
         self.trials, self.versions, self.labels = trials, versions, Labels.beside(known)
-        self.wandb = wandb
+        self.wandb = wandb = wandb or WandbLabels((), versions, known)
         self.table = table = params.copy()
         self.per = next(iter(column_list([per or ""], "per", known)), None)
         self.merged: list[tuple[str, str]] = []

@@ -395,7 +395,7 @@ class View:
             self.params,
             self.versions,
             self.groupable,
-            self.wandb_labels,
+            wandb=self.wandb_labels,
             by=question.by,
             ignore=question.ignore or (),
             per=question.per,
