@@ -212,6 +212,9 @@ class TrialTemplate:
         axes = {name: name for name in old.values} | {p: name for name, p in old.holders.items()}
         values = {axes[name]: value for name, value in task.items() if name in axes}
         values[SEED] = next(reversed(numbers.values()))
+        if SEED in old.values and SEED not in old.holders:
+            # The script has taken the seed for a name of its own, which needs no word.
+            numbers = {k: v for k, v in numbers.items() if self.params.get(k) != old.values[SEED]}
         others = dict.fromkeys(numbers, f"{{{SEED}}}") | dict(task)
         words = self.command_line(list(old.words), {k: others[k] for k in others if k not in axes})
         if not any(f"{{{SEED}}}" in word for word in words):
