@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Mapping
+
+from skelly.base import settings
 
 FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "interop", "wandb-path")
 
@@ -32,3 +35,11 @@ def variables(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
 def _path(environ: Mapping[str, str]) -> list[str]:
     path = environ.get("PYTHONPATH")
     return path.split(os.pathsep) if path else []
+
+
+def dismiss_lookout() -> None:
+    """Tell cli/lookout.py of a call of `init`. Its pipe may be gone, or on another machine."""
+    if pipe := os.environ.pop(settings.WANDB_LOOKOUT, None):
+        # Also a reader, since a write must raise no SIGPIPE if the lookout has just left.
+        with contextlib.suppress(OSError), open(pipe, "r+b", buffering=0) as writer:
+            writer.write(b"\n")

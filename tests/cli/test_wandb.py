@@ -48,6 +48,7 @@ def test_a_child_in_another_folder_logs_to_the_project(cli, script):
     result = cli("wandb", "--project", "runs", "--", *command, env=path)
     assert result.returncode == 0, result.stderr
     assert "warning" not in result.stderr
+    assert "is recorded in" in result.stderr
     trial = only_trial("runs")
     assert (trial.status, skelly.Project("runs").best("loss").value) == ("completed", 0.5)
     assert json.loads((trial.dir / "trial.json").read_text())["launch"]["wandb"] is True

@@ -12,8 +12,9 @@ from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from skelly.base import stand_in
 from skelly.base.messages import say, warn
-from skelly.interop.wandb import boards, lookout, plot, run_settings, runs, submodules, unknown
+from skelly.interop.wandb import boards, plot, run_settings, runs, submodules, unknown
 from skelly.interop.wandb.artifact import Artifact
 from skelly.interop.wandb.calls import AlertLevel
 from skelly.interop.wandb.errors import CommError, Error, UnsupportedError, UsageError
@@ -143,7 +144,7 @@ def init(
     `project`, `group` and `job_type` become tags, and `config` the parameters. With `resume`, the
     trial that has this `id` gains an attempt. `dir` and `entity` make no difference.
     """
-    lookout.dismiss()
+    stand_in.dismiss_lookout()
     given = {"entity": entity, "project": project, "run_id": id, "run_name": name}
     asked = run_settings.chosen(
         _from_setup,

@@ -32,8 +32,7 @@ class CrashWatch:
         self._calls: dict[int, CodeType] = {id(frame): frame.f_code for frame in frames}
         # A launcher's frames are held, so that the exception which one of them keeps lasts.
         self._launcher = [frame for frame in frames if _is_a_launchers(frame)]
-        main = sys._current_frames().get(threading.main_thread().ident or 0, frames[-1])
-        *_, (self._outermost, _) = traceback.walk_stack(main)
+        self._outermost = _outermost_of_main(frames[-1])
         self._uncaught_before = id(getattr(sys, "last_value", None))
         self._handled_before = _handled_now()
         self._at_exit: BaseException | None = None
@@ -121,6 +120,13 @@ def _note_unwinding(code: CodeType, offset: int, error: BaseException) -> None:
     if is_exit and threading.current_thread() is threading.main_thread():
         status = cast(SystemExit, error).code
         runtime.exit_status = 0 if status is None else status
+
+
+def _outermost_of_main(otherwise: FrameType) -> FrameType:
+    frame = sys._current_frames().get(threading.main_thread().ident or 0, otherwise)
+    while frame.f_back is not None:
+        frame = frame.f_back
+    return frame
 
 
 def _handled_now() -> tuple[int, int]:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from skelly.base import secrets
+from skelly.base import secrets, stand_in
 from skelly.base.messages import say, warn
 from skelly.base.metric_names import words
 from skelly.base.values import decode, same
@@ -113,6 +113,8 @@ def open_trial(settings: Settings, config: Mapping[str, Any]) -> Opened:
             return Opened(None, run_id)
         opened = Opened(recorder, run_id, link, has_earlier_rows=earlier is not None)
         _tell_ranks_apart(recorder)
+        if stand_in.is_on() and AssignedTrial.current() is None:  # Where W&B prints a link.
+            say(f"The W&B run {settings.run_name or run_id} is recorded in {recorder.dir}")
     if opened.recorder is not None and not opened.prefix:
         with opened.recorder.trial.updating() as record:
             name = settings.run_name if opened.link or not record.name else None
