@@ -74,6 +74,6 @@ def _offer(
             if claim := importer.claim(folder, entries, request):
                 used.update(claim.used)
                 for run in claim.runs:
-                    yield run if isinstance(run, Skipped) else (importer.TOOL, run)
+                    yield run if isinstance(run, Skipped) else (run.tool or importer.TOOL, run)
         except (OSError, BadFile) as error:
             yield Skipped.failure(entries[0] if len(entries) == 1 else folder, error)

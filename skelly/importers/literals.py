@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import json
 import re
 from typing import Any
 
@@ -33,9 +34,22 @@ def parameter_from_text(text: str) -> Any:
 def _collection(text: str) -> Any:
     if "\\" in text:  # A stray backslash would make the parser warn.
         return text
-    try:
-        value = ast.literal_eval(text)
-    except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
-        return text
+    value = printed_value(text)
     is_exact = repr(value).replace(" ", "") == text.replace(" ", "").replace('"', "'")
     return value if isinstance(value, list | tuple | dict) and is_exact else text
+
+
+class _NotFinite(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return ast.Constant(float(node.id)) if node.id in ("nan", "inf") else node
+
+
+def printed_value(text: str) -> Any:
+    """Return what JSON or Python printed as `text`, or None if it is neither."""
+    try:
+        return json.loads(text)
+    except (RecursionError, ValueError):
+        try:
+            return ast.literal_eval(_NotFinite().visit(ast.parse(text.strip(), mode="eval")))
+        except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
+            return None

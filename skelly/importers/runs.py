@@ -90,6 +90,8 @@ class SourceRun:
         is_known: Whether its values showed it to be the run last imported under its key.
         rejoin: For a run that may lie in pieces. Given the `mark` of the trial that has its id,
             returns the run with the pieces that were imported from elsewhere.
+        is_summary: Whether it is one row of a table of runs.
+        tool: The importer whose kind of run it is, if not the one that read it.
     """
 
     origin: Path
@@ -115,6 +117,8 @@ class SourceRun:
     config_files: list[Path] = field(default_factory=list)
     is_known: bool = False
     rejoin: Callable[[str | None], SourceRun | Skipped] | None = None
+    is_summary: bool = False
+    tool: str | None = None
 
 
 @dataclass(frozen=True)

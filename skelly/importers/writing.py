@@ -21,9 +21,10 @@ from skelly.folder.project_dir import ProjectDir
 from skelly.folder.record import Attempt, Kept, Record, new_trial_id, seconds, timestamp
 from skelly.folder.trial_dir import TrialDir
 from skelly.importers.asides import provenance_of, write_asides
-from skelly.importers.ledger import Earlier, Ledger, Note, note_of
+from skelly.importers.ledger import Earlier, Ledger, Note, name_of, note_of
 from skelly.importers.rows import Relation, WrittenRows, compare, put_new_lines_last, write_rows
 from skelly.importers.runs import Skipped, SourceRun
+from skelly.importers.summaries import RunEnd, Sighting, trial_of
 from skelly.tracking.correcting.block import carry_over
 
 Change = Literal["new", "updated", "unchanged"]
@@ -82,6 +83,7 @@ class Writer:
         written = write_rows(run, journal, clock, self._on_rows)
         mark = run.mark and storable(run.mark)
         note = note._replace(mark=mark, opening=written.opening, rows=written.rows)
+        note = note._replace(name=name_of(run))
         earlier, relation = self._match(run, note, known, journal, written)
         if earlier and earlier.was_resumed and relation is Relation.SAME:
             return Arrival("unchanged", earlier.dir.id)
@@ -100,7 +102,7 @@ class Writer:
         record = Record.new(Attempt.new(1, None))
         record.started_at = timestamp(self._in_order(started_at))
         record.id = new_trial_id(record.started_at)
-        record.name = label(run.name) if run.name else None
+        record.name = note.name
         _describe(record, run, note, written)
         _mark_activity(draft, run, written)
         write_asides(run, draft, started_at)
@@ -113,19 +115,21 @@ class Writer:
     ) -> tuple[Earlier | None, Relation]:
         """Find the trial that this run is. A file that another run overwrote is a new one."""
         timed = written.first_time is not None
+        is_reread = bool(known and known.note.stamp == note.stamp)
+        if note.is_summary and known and (run.own_id or is_reread):
+            return known, _summary_relation(known, note, journal, timed)
+        if note.is_summary or (run.own_id and not known):
+            began = _valid(run.started_at) or written.first_time
+            if held := trial_of(Sighting(note, _params(run), began, journal), self.ledger):
+                return held, _summary_relation(held, note, journal, timed)
+            if known and known.note.is_summary:
+                return None, Relation.OTHER
         if known:
             relation = _relation(known, journal, timed)
-            only_flags_differ = known.note.stamp == note.stamp
             is_marked = note.mark and note.mark == known.note.mark
-            if (
-                run.own_id
-                or is_marked
-                or run.is_known
-                or only_flags_differ
-                or relation not in _STRANGERS
-            ):
-                is_reread = only_flags_differ and relation is Relation.SHORTER and not run.is_known
-                return known, Relation.OTHER if is_reread else relation
+            if run.own_id or is_marked or run.is_known or is_reread or relation not in _STRANGERS:
+                has_shrunk = is_reread and relation is Relation.SHORTER and not run.is_known
+                return known, Relation.OTHER if has_shrunk else relation
         for other in self.ledger.alike(note) if written.rows and not run.own_id else ():
             has_moved = not os.path.exists(other.note.origin)
             is_namesake = Path(other.note.origin).name == run.origin.name
@@ -158,6 +162,8 @@ def _reason_to_skip(
     if not (written.rows or written.media or run.params or run.error):
         return "it has no metrics and no parameters"
     if earlier and relation is Relation.SHORTER:
+        if run.is_summary:  # With no trial's id in it, a table's rows are reported together.
+            return "the project already holds a later summary or the whole history"
         return f"trial {earlier.dir.id} already holds all of it, and more"
     if earlier and earlier.was_resumed:
         return f"it changed, but its trial {earlier.dir.id} has since been resumed here"
@@ -168,6 +174,18 @@ def _relation(earlier: Earlier, journal: Path, timed: bool) -> Relation:
     if not earlier.journal.exists():
         return Relation.FULLER
     return compare(earlier.journal, journal, timed=timed)
+
+
+def _summary_relation(earlier: Earlier, note: Note, journal: Path, timed: bool) -> Relation:
+    """A summary replaces neither a history nor a later summary."""
+    if note.is_summary and not earlier.note.is_summary and earlier.note.own_id:
+        if earlier.note.mark:
+            return Relation.SHORTER
+    elif note.is_summary and earlier.note.origin != note.origin:
+        old, new = RunEnd.of(earlier.journal), RunEnd.of(journal)
+        if (new.iteration, timed and new.time) < (old.iteration, timed and old.time):
+            return Relation.SHORTER
+    return _relation(earlier, journal, timed)
 
 
 def _update(
@@ -188,18 +206,22 @@ def _update(
     if relation is Relation.LONGER:
         put_new_lines_last(earlier.journal, journal)
     with earlier.dir.updating() as record:
-        before = (record.status, record.params, record.tags)
+        before = (record.status, record.params, record.tags, record.name)
         if relation in (Relation.FULLER, Relation.OTHER):
             _supersede(earlier, record)
         note = note._replace(attempt=record.latest.number)
+        if earlier.note.own_id and not note.own_id and note.is_summary:
+            note = note._replace(own_id=earlier.note.own_id, mark=None)
         if relation is not Relation.SAME:
             os.replace(journal, earlier.dir.journal(Journal(note.attempt)))
         elif note.origin != earlier.note.origin and os.path.exists(earlier.note.origin):
             note = note if run.own_id else earlier.note  # A copy: go on following the original.
+        if note.name not in (None, note.own_id) and record.name == earlier.note.name:
+            record.name = note.name
         record.started_at = started_at
         _describe(record, run, note, written)
         _mark_activity(earlier.dir, run, written)
-        after = (record.status, record.params, record.tags)
+        after = (record.status, record.params, record.tags, record.name)
     if history.corrections and relation in (Relation.FULLER, Relation.OTHER):
         carry_over(earlier.dir, history)
     if relation is Relation.FULLER:

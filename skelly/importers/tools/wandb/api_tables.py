@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ast
 import functools
-import json
 import math
 import re
 from collections import Counter
@@ -15,12 +13,16 @@ from skelly.base.text import brief
 from skelly.base.values import Value
 from skelly.errors import BadFile
 from skelly.folder.record import Status
+from skelly.importers.literals import printed_value
 from skelly.importers.runs import ImportRequest, SourceRow, SourceRun
+from skelly.importers.summaries import SAME_MOMENT_S
 from skelly.importers.tables.cells import is_whole
 from skelly.importers.tables.column_names import INDEX, named
 from skelly.importers.tables.layout import TableLayout
-from skelly.importers.tables.long_table import LongTable
+from skelly.importers.tables.long_table import LongTable, setting_columns
 from skelly.importers.tables.survey import Columns, SourceTable
+from skelly.importers.tools import history
+from skelly.importers.tools.wandb.flat_summaries import as_summaries, move_counters
 from skelly.importers.tools.wandb.remains import unless_whole
 from skelly.interop.wandb import naming
 
@@ -37,10 +39,10 @@ _COUNTERS = ("_step", "_runtime", "_timestamp")
 _IDS = ("runid", "id")
 _NAMES = ("runname", "run", "name", "displayname")
 # What differs from run to run, and so would keep seeds apart if it passed for a setting.
-_PARTICULARS = re.compile(r"_wandb.*|_runtime|url|path|created_?at|heartbeat_?at")
+_PARTICULARS = re.compile(r"_wandb.*|_runtime|created_?at|heartbeat_?at|Unnamed: [0-9]")
+_ADDRESSES = ("url", "path")
 _WANDB_ID = re.compile(r"(?![0-9]+$)[a-z0-9]{8}")
 _WANDB_LABEL = re.compile(rf"{_WANDB_ID.pattern}|[a-z]+-[a-z]+-[0-9]+")  # As in calm-sun-1.
-_SAME_START_S = 2.0
 _RUN = "trial_id"
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 
@@ -73,6 +75,9 @@ class _Labels:
         ]
         self.id = next(iter(named(own, _IDS)), None)
         self.name = next(iter(named(own, _NAMES)), None)
+        # `pd.concat(histories, keys=names)` leaves the names in the first column of its index.
+        if not self.name and INDEX in own and "Unnamed: 1" in own:
+            self.name = INDEX
         states = (x for x in named(filled, ["state"]) if columns[x].words <= STATUSES.keys())
         self.state = next((x for x in states if columns[x].words), None)
         self.tags = "tags" if "tags" in filled else None
@@ -113,12 +118,16 @@ class _Place(NamedTuple):
     def shares_start(self, other: _Place) -> bool:
         if self.start is None or other.start is None:
             return False
-        return abs(self.start - other.start) <= _SAME_START_S
+        return abs(self.start - other.start) <= SAME_MOMENT_S
 
     def starts_after(self, other: _Place) -> bool:
         if self.start is None or other.time is None or self.shares_start(other):
             return False
-        return self.start >= other.time - _SAME_START_S
+        return self.start >= other.time - SAME_MOMENT_S
+
+
+def _key_of(record: _Cells, keys: list[str]) -> str:
+    return ",".join(str(record.get(key, "")) for key in keys)
 
 
 class _Shape:
@@ -128,12 +137,12 @@ class _Shape:
         returning: How many go on from a row further back, as in histories that are shuffled.
     """
 
-    def __init__(self, table: SourceTable, columns: Columns, key: str | None) -> None:
+    def __init__(self, table: SourceTable, columns: Columns, keys: list[str]) -> None:
         self.pairs = self.in_order = self.same_start = self.later_start = self.returning = 0
-        self.keys: set[Value | None] = set()
+        self.keys: set[str] = set()
         before, steps = None, dict[float, float]()
         for record in (record for _, record in table.records() if record):
-            self.keys.add(record.get(key or ""))
+            self.keys.add(_key_of(record, keys))
             place = _Place.of(record, columns)
             if before:
                 self.pairs += 1
@@ -163,25 +172,29 @@ class _ByRun:
         self.firsts: dict[str, _Cells] = {}
         self.sizes = Counter[str]()
         self._table, self._columns = table, columns
-        self._key = labels.id or labels.name
-        shape = _Shape(table, columns, self._key)
+        self._keys = [key] if (key := labels.id or labels.name) else []
+        shape = _Shape(table, columns, self._keys)
+        if not key and shape.returning > shape.pairs / 2 and not has_step_flag:
+            self._keys = setting_columns(table, columns, TableLayout(table, columns, None))
+            if not self._keys:
+                raise self._unsure("it seems to hold the rows of several runs in turn")
+            shape = _Shape(table, columns, self._keys)
         is_unique = len(shape.keys) == shape.pairs + 1 > 1
         self._is_row_each = is_unique or (shape.later_start == shape.pairs > 0 and not labels.id)
-        are_runs = all(_WANDB_LABEL.fullmatch(str(key)) for key in shape.keys)
+        are_runs = all(_WANDB_LABEL.fullmatch(each) for each in shape.keys)
         if is_unique and not are_runs and shape.in_order == shape.pairs > shape.later_start:
             is_steady = shape.pairs > 1 and 2 * shape.same_start > shape.pairs
             if is_steady or has_step_flag:  # The script logged that column.
-                self._key = labels.id = labels.name = None
+                self._keys, labels.id, labels.name = [], None, None
                 self._is_row_each = False
             elif not (labels.id and labels.name):
                 raise self._unsure(
-                    f"each row has another {self._key!r}, yet '_step' only rises, so it may be one "
-                    "run's history or a row for each run"
+                    f"each row has another {self._keys[0]!r}, yet '_step' only rises, so it may "
+                    "be one run's history or a row for each run"
                 )
         self._is_settled = bool(labels.id) or (has_step_flag and len(shape.keys) == 1)
-        if not (self._is_settled or self._key) and shape.returning > shape.pairs / 2:
-            raise self._unsure("it seems to hold the rows of several runs in turn")
         apart = {labels.id, labels.name, labels.state, labels.tags, INDEX}
+        apart.update(x for x in _ADDRESSES if x in columns and not columns[x].is_numeric)
         self.columns = [x for x in columns if x not in apart and not _PARTICULARS.fullmatch(x)]
 
     def records(self) -> Iterator[tuple[int, _Cells]]:
@@ -192,7 +205,7 @@ class _ByRun:
         for line, record in self._table.records():
             if not record:
                 continue
-            key, place = str(record.get(self._key or "", "")), _Place.of(record, self._columns)
+            key, place = _key_of(record, self._keys), _Place.of(record, self._columns)
             count, first, latest = stretches.get(key, (0, place, place))
             if not count or self._starts_anew(place, first, latest, line):
                 count, first = count + 1, place
@@ -231,22 +244,36 @@ def counted_runs(
     kept = Columns({name: columns[name] for name in by_run.columns})
     layout = TableLayout(by_run, kept, request.step or ("_step" if "_step" in kept else None))
     layout.apart.update(_COUNTERS)
-    name = request.name_for(table.path)
-    for run in LongTable(by_run, kept, layout, [_RUN]).runs(name, stamp):
-        first, number = by_run.firsts[run.part], run.part.rpartition(" ")[2]
-        run.name = name if len(by_run.firsts) == 1 else f"{name}-{number}"
+    name, summaries = request.name_for(table.path), []
+    for number, run in enumerate(LongTable(by_run, kept, layout, [_RUN]).runs(name, stamp), 1):
+        first, is_alone = by_run.firsts[run.part], len(by_run.firsts) == 1
+        is_plain = is_alone and not (labels.id or labels.name)
+        is_summary = by_run.sizes.total() == len(by_run.firsts) and not is_plain
+        run.name = name if is_alone else None if is_summary else f"{name}-{number}"
         run.started_at = _Place.of(first, columns).start
         labels.describe(run, first, is_summary=by_run.sizes[run.part] == 1)
+        if is_summary:
+            run.rows = list(run.rows()).copy
+            summaries.append(run)
+            continue
+        if is_plain:  # It takes a config, and joins its copies, as any history does.
+            run.tool, run.part = history.TOOL, ""
+            run.rows = functools.partial(_all_rows, by_run, layout, run.left_out)
         yield run
+    move_counters(summaries)
+    yield from as_summaries(summaries)
+
+
+def _all_rows(table: _ByRun, layout: TableLayout, left_out: dict[str, int]) -> Iterator[SourceRow]:
+    return layout.rows(table.records(), left_out)
 
 
 def dict_runs(
     table: SourceTable, columns: Columns, stamp: str, request: ImportRequest
 ) -> Iterator[SourceRun]:
-    """Yield a run for each row of a table that `has_dicts`, with its summary as one row."""
+    """Return a run for each row of a table that `has_dicts`, with its summary as one row."""
     labels, seen = _Labels(columns), Counter[str]()
-    for _ in _dicts(table, columns):  # So that a damaged file leaves no trial.
-        pass
+    runs = []
     for record, config, summary in _dicts(table, columns):
         place = _Place.of({x: summary[x] for x in _COUNTERS if x in summary}, Columns())
         flat = {x: v for x, v in naming.flat_items(summary) if not x.startswith("_wandb.")}
@@ -262,7 +289,8 @@ def dict_runs(
         labels.describe(run, record, is_summary=True)
         seen[part := f"{run.name} {place.start}"] += 1
         run.part = f"{part} {seen[part]}"
-        yield run
+        runs.append(run)
+    return as_summaries(runs)
 
 
 def _dicts(
@@ -276,7 +304,7 @@ def _dicts(
                 read = columns[name].setting if holder == "config" else columns[name].value
                 found[holder][key] = read(cell)
             elif holder in found:
-                if not isinstance(parsed := _literal(str(cell)), dict):
+                if not isinstance(parsed := printed_value(str(cell)), dict):
                     raise BadFile.at(
                         table.path,
                         f"{brief(cell)} under {name!r} is not a dict as Python or JSON prints "
@@ -289,18 +317,3 @@ def _dicts(
                 str(k): x for k, x in found["config"].items() if not str(k).startswith("_wandb")
             }
             yield record, config, found["summary"]
-
-
-class _NotFinite(ast.NodeTransformer):
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        return ast.Constant(float(node.id)) if node.id in ("nan", "inf") else node
-
-
-def _literal(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (RecursionError, ValueError):
-        try:
-            return ast.literal_eval(_NotFinite().visit(ast.parse(text.strip(), mode="eval")))
-        except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
-            return None

@@ -16,6 +16,7 @@ from skelly.importers.tables.column_names import is_result, named, plain
 from skelly.importers.tables.survey import Columns, SourceTable, open_table, survey
 from skelly.importers.text_file import suffix_of
 from skelly.importers.tools.wandb import api_tables
+from skelly.importers.tools.wandb.flat_summaries import as_summaries, move_counters
 from skelly.importers.tools.wandb.remains import unless_whole
 from skelly.interop.wandb import naming
 
@@ -121,7 +122,7 @@ def _table_runs(
     own = {plain(name): name for name in reversed(found)}  # W&B's come before any namesake.
     others = [x for x in columns if x not in own.values() and not x.startswith(_INTERNAL)]
     results = _results(table, columns, others)
-    seen = Counter[str]()
+    seen, runs = Counter[str](), []
     for line, cells in table.records():
         record = {name: cell for name, cell in cells.items() if cell != _BLANK}
         about = {key: str(record[name]) for key, name in own.items() if name in record}
@@ -151,7 +152,9 @@ def _table_runs(
             ended_at=ended_at,
         )
         run.rejoin = functools.partial(unless_whole, run) if run.own_id else None
-        yield run
+        runs.append(run)
+    move_counters(runs)
+    yield from as_summaries(runs)
 
 
 def _results(table: SourceTable, columns: Columns, names: list[str]) -> dict[str, None]:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from skelly.base.metric_names import split_of
 from skelly.folder.record import Status
 from skelly.importers.runs import SourceMedia, SourceRow, SourceRun
 from skelly.importers.tools.wandb.code import with_code
 from skelly.importers.tools.wandb.media import RunMedia, media_row
 from skelly.importers.tools.wandb.messages import seconds
+from skelly.importers.tools.wandb.namesakes import changed
 from skelly.importers.tools.wandb.session import Session
 from skelly.interop.wandb import naming
 from skelly.interop.wandb.axes import Axes, iteration_of
+from skelly.interop.wandb.rewinding import Curves, Rewind
 
 _GOALS = {1: "minimize", 2: "maximize"}
 _STDERR = 0
@@ -52,7 +54,11 @@ def _lasting(sessions: Sequence[Session], reading: _Reading) -> Iterator[_Logged
         for iteration, time, values in reading.logged(session):
             if ahead and number >= superseded_until:
                 axes = reading.axes.step_metrics_of(values).values()
-                met = (x for x in ahead if x.step_metric in axes and x.iteration <= iteration)
+                met = [x for x in ahead if x.step_metric in axes and x.to.iteration <= iteration]
+                if met and all(x.to.iteration == iteration for x in met):
+                    # W&B makes one row of a step's values, and does not keep their order.
+                    spared = {k: v for k, v in values.items() if all(x.to.spared([k]) for x in met)}
+                    yield from [(iteration, time, spared)] if spared else ()
                 superseded_until = max((rewind.session for rewind in met), default=0)
             if number < superseded_until:
                 reading.left_out["rows that a resumed run went back on"] += 1
@@ -77,41 +83,26 @@ class _Rewind(NamedTuple):
 
     session: int
     step_metric: str | None
-    iteration: int
+    to: Rewind
 
 
 def _rewinds(sessions: Sequence[Session]) -> list[_Rewind]:
-    """Find the sessions that went back, by the stand-in's rule.
-
-    The first curve of training that a session logs again decides. Without one a validation score
-    does, unless it is only one more evaluation of a run that had completed.
-    """
+    """Find the sessions that went back. Processes that ran side by side did not."""
     reading, rewinds = _Reading(), []
-    spans: dict[str, tuple[int, int]] = {}  # Each name's first and latest iteration.
+    curves = Curves(reading.axes)
+    latest: dict[str, int] = {}
     wandering: set[str] = set()  # Their steps go back within a session, and so say nothing.
-    end = 0
     for number, session in enumerate(sessions if len(sessions) > 1 else ()):
         is_after = reading.logged_until <= session.started_at
-        had_completed = reading.ending.code == 0
-        # What was logged once, as training began, is no curve.
-        ends = {x: last for x, (first, last) in spans.items() if last > first or last >= end}
-        again: dict[str, tuple[int, int]] = {}
-        for end, _, values in reading.logged(session):
-            for name in values:
-                first, last = again.get(name, (end, end))
-                again[name] = first, end
-                if end < last:
-                    wandering.add(name)
-        axes = reading.axes
-        curves = [
-            x for x in again if x in ends and x not in wandering and not axes.is_step_metric(x)
-        ]
-        training = [name for name in curves if split_of(name) in (None, "train")]
-        scores = (x for x in curves if again[x][0] != again[x][1] or not had_completed)
-        gone_back = [name for name in training[:1] or scores if again[name][0] <= ends[name]]
-        for name in gone_back if is_after else ():
-            rewinds.append(_Rewind(number, axes.definition(name).step_metric, again[name][0]))
-        spans |= {x: (spans.get(x, span)[0], span[1]) for x, span in again.items()}
+        earlier, found = copy.deepcopy(curves, {id(reading.axes): reading.axes}), None
+        latest.clear()
+        for iteration, _, values in reading.logged(session):
+            found = found or earlier.hear(values, iteration)
+            curves.see(iteration, values)
+            wandering.update(x for x in values if iteration < latest.get(x, iteration))
+            latest.update(dict.fromkeys(values, iteration))
+        if found and is_after and found.name not in wandering:
+            rewinds.append(_Rewind(number, reading.axes.definition(found.name).step_metric, found))
     return rewinds
 
 
@@ -130,6 +121,7 @@ class _Reading:
         self.left_out = Counter[str]()
         self.media = RunMedia(self.left_out)
         self._config: dict[str, Any] = {}
+        self._changed: dict[str, None] = {}  # The settings that a later session gave other values.
         self._summary: dict[str, Any] = {}
         self._runs: list[Any] = []  # Each session's last record of the run.
         self._provenance: dict[str, Any] = {}
@@ -142,7 +134,7 @@ class _Reading:
         self.media.enter(session.folder, session)
         self.ending = ending = _Ending()
         self._runs.append(session.run)
-        about = session.folder.metadata()
+        about, config = session.folder.metadata(), copy.deepcopy(self._config)
         # Offline, W&B counts from 0 again in a resumed run, unless the script gives the steps.
         shift = self._next_step if self.logged_until <= session.started_at else 0
         is_first, has_boards = True, False
@@ -177,6 +169,7 @@ class _Reading:
                 self.left_out[f"{kind}s"] += 1
             else:
                 ending.see(kind, record)
+        self._changed |= dict.fromkeys(changed(config, self._config))
         self._close(session, about)
 
     def _placed(self, row: dict[str, Any], step: int, has_boards: bool) -> list[_Logged]:
@@ -230,7 +223,7 @@ class _Reading:
         found = provenance_in(about | {"host": session.run.host, "git": git})
         session.cpu_count = found.get("cpu_count", 0)
         self._provenance = self._provenance or with_code(found, session.folder)
-        self.left_out["saved files"] += session.folder.count_saved()
+        self.left_out["saved files, such as checkpoints and code"] += session.folder.count_saved()
 
     def summary_row(self) -> dict[str, Any]:
         """Return what the script put in the summary itself."""
@@ -248,6 +241,8 @@ class _Reading:
         run.name = latest("name") or latest("id")
         run.tags = naming.tags_of(latest("project"), latest("group"), latest("job_type"), tags)
         run.notes = [each.notes for each in self._runs if each.notes]
+        if names := ", ".join(self._changed):
+            run.notes.append(f"Resumed with other values of {names}. Its parameters are the last.")
         run.params = {k: x for k, x in self._config.items() if k != "_wandb"} | run.params
         run.monitors = self.axes.monitors(numbers)
         run.status, run.error = self.ending.outcome()

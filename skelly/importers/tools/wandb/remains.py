@@ -30,7 +30,10 @@ def run_of(run_id: str, paths: list[Path], *, has_records: bool) -> SourceRun | 
     """
     folders = [x for x in map(RunFolder, paths) if x.file(_CONFIG) or x.file(SUMMARY)]
     if not folders:
-        empty = "W&B has written nothing of it to its .wandb file, which it does 32 KB at a time"
+        empty = (
+            "its .wandb file is empty. W&B saves nothing until it has 32 KB or the run ends, so "
+            "this run has only begun, or was killed early and is lost"
+        )
         return Skipped(str(paths[-1]), empty if has_records else "it has no .wandb file or summary")
     folder = folders[-1]
     histories = [path for each in folders if (path := each.file(HISTORY))]

@@ -14,6 +14,7 @@ from skelly.base.messages import warn
 from skelly.errors import BadFile
 from skelly.importers.runs import Claim, ImportRequest, Skipped, SourceRun
 from skelly.importers.tools.wandb import history, remains
+from skelly.importers.tools.wandb.namesakes import separate_runs
 from skelly.importers.tools.wandb.session import RunFolder, Session
 from skelly.interop.wandb import naming
 
@@ -94,7 +95,13 @@ def _runs_with_id(
         runs.setdefault((session.run.id or run_id, project), []).append(session)
     lost = set(folders) - {session.folder.path for session in sessions}
     for (own_id, project), own in runs.items():
-        yield _run(own_id, project, own, len(lost))
+        apart = separate_runs(own)
+        if apart[1:]:
+            warn(
+                f"{len(apart)} W&B runs have the id {own_id}. Each begins anew with other "
+                "parameters, so they are not taken for one run that was resumed."
+            )
+        yield from (_run(own_id, project, each, len(lost)) for each in apart)
 
 
 def _run(own_id: str, project: str, found: Iterable[Session], lost: int) -> SourceRun:
@@ -133,7 +140,11 @@ def _rejoined(
     ]
     found = [session for start, path in absent if (session := _session_at(path, start))]
     if len(found) == len(absent):
-        whole = [*sessions, *found]
+        whole = sorted([*sessions, *found], key=lambda each: each.started_at)
+        whole = next(each for each in separate_runs(whole) if sessions[0] in each)
+        if not any(x.started_at == start for x in whole for start, _, _ in earlier["sessions"]):
+            return _run(f"{own_id}@{whole[0].started_at:.0f}", project, whole, lost)
+        found = [session for session in found if session in whole]
         return _run(own_id, project or earlier["project"], whole, lost) if found else run
     had = {start: size for start, size, _ in earlier["sessions"]}
     if all(had.get(start, 0) >= size for start, size in sizes.items()):

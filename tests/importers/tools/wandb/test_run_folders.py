@@ -411,3 +411,53 @@ def test_memory_does_not_grow_with_the_run(bring):
         finally:
             tracemalloc.stop()
     assert peaks[2] < peaks[1] + 100_000
+
+
+@pytest.mark.parametrize("trees", [("wandb", "wandb"), ("a/wandb", "b/wandb"), ("b/w", "a/w")])
+def test_runs_that_begin_anew_under_one_id_with_other_settings_stay_apart(trees, bring, held):
+    for number, (lr, under) in enumerate(zip((0.1, 0.5), trees, strict=True)):
+        start = START + 100 * number
+        records = [w.run("abc", start, name=f"lr{lr}"), w.config({"lr": lr})]
+        write_session([*records, *losses([0, 1], start, lr)], number=number, under=f"in/{under}")
+    assert changes(bring("in")) == [("new", 2)] * 2
+    assert changes(bring("in")) == [("unchanged", 0)] * 2
+    assert {name: (x.params, x.curve("loss")) for name, x in held().items()} == {
+        f"lr{lr}": ({"lr": lr}, [(0, lr), (1, lr + 1)]) for lr in (0.1, 0.5)
+    }
+
+
+@pytest.mark.parametrize("name, epoch", [("max_epochs", 0), ("lr", 2)])
+def test_a_run_that_goes_on_with_other_settings_says_so(name, epoch, bring, held):
+    for number, start in enumerate([START, LATER]):
+        row = w.row(0, {"loss": 1, "epoch": epoch * number}, start)
+        write_session([w.run("abc", start, {name: number}), row], number=number)
+    assert changes(bring()) == [("new", 2)]
+    assert [name in note.text for note in read_notes(held()["abc"].dir)] == [True]
+
+
+def test_an_evaluation_at_earlier_steps_replaces_nothing(bring, held):
+    rows = (w.row(at, {"train/loss": at, "val/acc": at}) for at in range(6))
+    write_session([w.run("abc"), w.GIVES_STEPS, *rows, w.ended()])
+    rows = (w.row(at, {"val/acc": 9, "test/acc": 1}, LATER) for at in (2, 4))
+    write_session([w.run("abc", LATER), w.GIVES_STEPS, *rows, w.ended()], number=1)
+    assert changes(bring()) == [("new", 8)]
+
+
+def test_a_resume_keeps_the_validation_of_the_weights_that_it_starts_from(bring, held):
+    rows = [w.row(2, {"loss": 2, "val_acc": 0.5}), w.row(3, {"loss": 3, "val_acc": 0.7})]
+    write_session([w.run("abc"), w.GIVES_STEPS, *losses([0, 1]), *rows])
+    write_session([w.run("abc", LATER), w.GIVES_STEPS, *losses([2, 3], LATER, 10)], number=1)
+    bring()
+    trial = held()["abc"]
+    assert trial.curve("loss") == [(0, 0), (1, 1), (2, 12), (3, 13)]
+    assert trial.curve("val_acc") == [(2, 0.5)]
+
+
+def test_a_trial_follows_its_runs_name_until_it_is_given_one(bring, held):
+    for count, name in enumerate(["draft", "final", "again"], 1):
+        write_session([w.run("abc", name=name), *losses(range(count))])
+        bring()
+        if name == "final":
+            with held()["final"].dir.updating() as record:
+                record.name = "mine"
+    assert list(held()) == ["mine"]

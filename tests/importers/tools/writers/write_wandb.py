@@ -49,6 +49,8 @@ def axes():
     with wandb.init(project="p", name="axes") as run:
         run.define_metric("*", step_metric="batch")
         run.define_metric("val/*", step_metric="epoch", summary="max")
+        run.log({"warm_up": 1.5})
+        run.log({"val/acc": 0.125})
         for epoch in (1, 2):
             for batch in (1, 2):
                 run.log({"loss": 1 / (batch + epoch), "batch": 10 * epoch + batch})
