@@ -40,7 +40,9 @@ def detail_lines(screen: Screen, details: Details, media: list[Total]) -> list[L
     title = [(trial.id, "bold"), (trial.name, "bold"), (trial.status, status_style(trial.status))]
     lines = screen.flow([[screen.span(text, style)] for text, style in title if text], "  ")
     times = [time_text(trial.started_at.isoformat()), f"ran {duration_text(trial.duration_s)}"]
-    times += [f"in {counted(len(trial.attempts), 'attempt')}"] * (len(trial.attempts) > 1)
+    # An import that replaces rows adds an attempt, which had no process and was no resume.
+    attempts = 1 + sum(bool(attempt.get("process")) for attempt in trial.attempts[1:])
+    times += [f"in {counted(attempts, 'attempt')}"] * (attempts > 1)
     lines += screen.field("started", [[screen.span(text)] for text in times])
     if trial.tags:
         lines += screen.field("tags", [[screen.span(tag)] for tag in trial.tags])

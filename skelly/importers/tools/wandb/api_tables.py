@@ -22,7 +22,7 @@ from skelly.importers.tables.layout import TableLayout
 from skelly.importers.tables.long_table import LongTable, setting_columns
 from skelly.importers.tables.survey import Columns, SourceTable
 from skelly.importers.tools import history
-from skelly.importers.tools.wandb.flat_summaries import as_summaries, move_counters
+from skelly.importers.tools.wandb.flat_summaries import as_summaries, check_settings
 from skelly.importers.tools.wandb.remains import unless_whole
 from skelly.interop.wandb import naming
 
@@ -260,7 +260,7 @@ def counted_runs(
             run.tool, run.part = history.TOOL, ""
             run.rows = functools.partial(_all_rows, by_run, layout, run.left_out)
         yield run
-    move_counters(summaries)
+    check_settings(summaries)
     yield from as_summaries(summaries)
 
 

@@ -16,7 +16,7 @@ from skelly.importers.tables.column_names import is_result, named, plain
 from skelly.importers.tables.survey import Columns, SourceTable, open_table, survey
 from skelly.importers.text_file import suffix_of
 from skelly.importers.tools.wandb import api_tables
-from skelly.importers.tools.wandb.flat_summaries import as_summaries, move_counters
+from skelly.importers.tools.wandb.flat_summaries import as_summaries, check_settings
 from skelly.importers.tools.wandb.remains import unless_whole
 from skelly.interop.wandb import naming
 
@@ -153,7 +153,7 @@ def _table_runs(
         )
         run.rejoin = functools.partial(unless_whole, run) if run.own_id else None
         runs.append(run)
-    move_counters(runs)
+    check_settings(runs)
     yield from as_summaries(runs)
 
 

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from skelly.base.messages import warn
 from skelly.base.metric_names import is_setting
-from skelly.base.text import first_few, words_of
-from skelly.base.values import value_key
-from skelly.importers.runs import SourceRow, SourceRun
+from skelly.base.text import first_few
+from skelly.base.values import Value, value_key
+from skelly.importers.runs import SourceRun
 
-_COUNTERS = frozenset({"epoch", "step", "iter", "iteration", "correct"})
-_REACHED = frozenset({"train", "trainer", "global", "best", "last", "final", "stopped", "n", "num"})
+# As a rule these say how far a run came, but a script may have a flag `--epoch`.
+_EITHER = ("epoch", "step", "iter", "iteration")
 
 
 def as_summaries(runs: Sequence[SourceRun]) -> Iterator[SourceRun]:
@@ -25,25 +24,24 @@ def as_summaries(runs: Sequence[SourceRun]) -> Iterator[SourceRun]:
         yield run
 
 
-def move_counters(runs: Sequence[SourceRun]) -> None:
-    """Make metrics of the parameters such as `best_epoch`, which would keep seeds apart.
+def _summary_of(run: SourceRun) -> dict[str, Value]:
+    return next((row[2] for row in run.rows() if isinstance(row, tuple)), {})
 
-    They stay if nothing else tells two runs apart, since `--epoch 10` is a setting.
-    """
+
+def check_settings(runs: Sequence[SourceRun]) -> None:
+    """Keep apart the runs that only an `epoch` may tell apart, and warn of doubtful parameters."""
+    rows = list(map(_summary_of, runs))
+    kinds = [value_key({k: x for k, x in run.params.items() if k[:6] != "wandb."}) for run in runs]
+    for name in _EITHER:
+        pairs = {(kind, value_key(row.get(name))) for kind, row in zip(kinds, rows, strict=True)}
+        if len(pairs) > len(set(kinds)) and not any(f"{name}s" in run.params for run in runs):
+            for run, row in zip(runs, rows, strict=True):
+                run.params |= {name: row.pop(name)} if name in row and len(row) > 1 else {}
     numeric = {x: None for run in runs for x, v in run.params.items() if type(v) in (int, float)}
-    counters = list(filter(_is_counter, numeric))
-    if _count_kinds(runs, counters) < _count_kinds(runs, []):
-        counters = []
-    for run in runs:
-        if reached := {name: run.params.pop(name) for name in counters if name in run.params}:
-            row = next(iter(run.rows()), (0, None, {}))
-            assert isinstance(row, tuple)
-            rows: list[SourceRow] = [(row[0], row[1], row[2] | reached)]
-            run.rows = rows.copy
     doubtful = [
         name
         for name in numeric
-        if name not in counters and (_is_counter(name) or not is_setting(name))
+        if not is_setting(name)
         if len({value_key(run.params.get(name)) for run in runs}) > max(2, len(runs) / 2)
     ]
     if doubtful:
@@ -52,17 +50,3 @@ def move_counters(runs: Sequence[SourceRun]) -> None:
             f"runs, and were taken for parameters: {first_few(doubtful, 5)}. If one is a result, "
             f"seeds are not grouped until you report with --ignore, as in --ignore {doubtful[0]}."
         )
-
-
-def _is_counter(name: str) -> bool:
-    """Recognise `trainer/global_step`, but not `warmup_step` or `max_iter`."""
-    *before, last = words_of(name) or [""]
-    return last in _COUNTERS and _REACHED.issuperset(before)
-
-
-def _count_kinds(runs: Sequence[SourceRun], without: list[str]) -> int:
-    def kind(params: dict[str, Any]) -> Hashable:
-        own = (name for name in params if name not in without and not name.startswith("wandb."))
-        return frozenset((name, value_key(params[name])) for name in own)
-
-    return len({kind(run.params) for run in runs})

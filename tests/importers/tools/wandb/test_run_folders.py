@@ -13,6 +13,7 @@ import pytest
 import wandb_files as w
 from wandb_files import START, write_session
 
+from skelly.cli.main import main
 from skelly.folder import media
 from skelly.folder.machine_use import read_samples
 from skelly.folder.notes import read_notes
@@ -461,3 +462,12 @@ def test_a_trial_follows_its_runs_name_until_it_is_given_one(bring, held):
             with held()["final"].dir.updating() as record:
                 record.name = "mine"
     assert list(held()) == ["mine"]
+
+
+def test_importing_a_run_as_it_grows_is_not_shown_as_a_resume(bring, held, capsys):
+    for count in (1, 2):
+        write_session([w.run("abc"), *losses(range(count)), w.summary({"best": count})])
+        bring()
+    assert len(held()["abc"].record.attempts) == 2
+    assert main(["show", "abc", "--project", "proj"]) == 0
+    assert "attempts" not in capsys.readouterr().out
