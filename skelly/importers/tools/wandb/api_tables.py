@@ -39,7 +39,7 @@ _COUNTERS = ("_step", "_runtime", "_timestamp")
 _IDS = ("runid", "id")
 _NAMES = ("runname", "run", "name", "displayname")
 # What differs from run to run, and so would keep seeds apart if it passed for a setting.
-_PARTICULARS = re.compile(r"_wandb.*|_runtime|created_?at|heartbeat_?at|Unnamed: [0-9]")
+_PARTICULARS = re.compile(r"_wandb.*|_runtime|created_?at|heartbeat_?at|Unnamed: [0-9]+")
 _ADDRESSES = ("url", "path")
 _WANDB_ID = re.compile(r"(?![0-9]+$)[a-z0-9]{8}")
 _WANDB_LABEL = re.compile(rf"{_WANDB_ID.pattern}|[a-z]+-[a-z]+-[0-9]+")  # As in calm-sun-1.
@@ -172,7 +172,8 @@ class _ByRun:
         self.firsts: dict[str, _Cells] = {}
         self.sizes = Counter[str]()
         self._table, self._columns = table, columns
-        self._keys = [key] if (key := labels.id or labels.name) else []
+        key = labels.id or labels.name
+        self._keys: list[str] = [key] if key else []
         shape = _Shape(table, columns, self._keys)
         if not key and shape.returning > shape.pairs / 2 and not has_step_flag:
             self._keys = setting_columns(table, columns, TableLayout(table, columns, None))

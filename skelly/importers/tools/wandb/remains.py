@@ -10,6 +10,7 @@ from typing import Any
 
 from skelly.importers.result_files import json_lines, json_object
 from skelly.importers.runs import Skipped, SourceMedia, SourceRow, SourceRun, file_stamps
+from skelly.importers.tables.cells import is_whole
 from skelly.importers.tools.lightning.hparams import read_hparams
 from skelly.importers.tools.wandb.code import with_code
 from skelly.importers.tools.wandb.history import provenance_in, stored_rows
@@ -50,7 +51,8 @@ def run_of(run_id: str, paths: list[Path], *, has_records: bool) -> SourceRun | 
         summary = [json_object(path)] if (path := folder.file(SUMMARY)) else []
         for row in logged if histories else summary:
             step, time = row.get("_step"), row.get("_timestamp")
-            place = step if type(step) is int else 0, time if type(time) in (int, float) else None
+            step = int(step) if step is not None and is_whole(step) else 0
+            place = step, time if type(time) in (int, float) else None
             yield from stored_rows(*place, dict(naming.flat_items(row)), media)
         if config := folder.file(_CONFIG):
             run.params = _params(read_hparams(config, left_out)) | run.params

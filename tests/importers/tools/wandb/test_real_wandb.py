@@ -81,13 +81,15 @@ def shown(trial, item):
     return item["kind"], content, item.get("caption")
 
 
-def assert_as_meant(trials, extra):
+def assert_as_meant(trials, extra, fills_in=False):
     assert trials.keys() == {*CURVES, "kill"}
     for name, meant in CURVES.items():
         trial = trials[name]
         curves = {x: trial.curve(x) for _, values in trial.rows for x in values}
         # The real one copies a step metric's last value into the rows that lack it.
         curves |= {x: list(dict.fromkeys(curves[x])) for x in STEP_METRICS if x in curves}
+        if fills_in and name == "axes":  # The newest gives 0 for one that is not yet logged.
+            curves |= {x: [p for p in curves[x] if p != (0, 0)] for x in ("batch", "epoch")}
         assert comparable(curves) == comparable(meant | extra.get(name, {})), name
         assert trial.record.status == ("failed" if name == "crash" else "completed"), name
     numbers = trials["numbers"]
@@ -140,7 +142,7 @@ def test_the_import_holds_what_the_script_meant(python, request, wandb_offline, 
     done = imported("wandb", "sitting0", "sitting1")
     assert done.code == 0 and "Not recognised" not in done.out, done.out + done.err
     trials = held()
-    assert_as_meant(trials, {})
+    assert_as_meant(trials, {}, fills_in=python == "newest_wandb_python")
     kept = trials["kill"].curve("loss")
     assert len(kept) > 50 and kept == [(step, step + 0.5) for step in range(len(kept))]
     assert "8 trials already here" in imported("wandb", "sitting0", "sitting1").out

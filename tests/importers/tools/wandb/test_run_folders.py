@@ -364,12 +364,14 @@ def test_values_from_tensorboard_keep_their_own_steps(bring, held):
     assert [trial.curve("a/loss") for trial in held().values()] == [[(0, 0), (10, 1)]]
 
 
-def test_a_run_with_no_records_gives_its_config_and_summary(bring, held):
+@pytest.mark.parametrize("step", ["9", "9.0"])
+def test_a_run_with_no_records_gives_its_config_and_summary(step, bring, held):
     files = {
         "config.yaml": "wandb_version: 1\nlr:\n  desc: null\n  value: 0.1\n_wandb:\n  value: 1\n",
         "wandb-summary.json": '{"loss": Infinity, "_step": 9, "_wandb": {"runtime": 3}}',
         "output.log": "hello\n",
     }
+    files["wandb-summary.json"] = files["wandb-summary.json"].replace("9", step)
     write_session([], "gone", files=files).unlink()
     whole = write_session([w.run("whole"), *losses([0, 1]), w.ended()], "whole", files=files)
     assert sum(bring().left_out.values()) == 1
