@@ -82,13 +82,14 @@ class Circumstances(NamedTuple):
 
 
 def maker_of(record: Record) -> Maker:
-    """Say whether a trial is a W&B run, or another foreign one: Sacred's, or a swept command's."""
+    """Say whether a trial is a W&B run, or another foreign one, such as a swept command's."""
     # Only the importers of W&B's and Sacred's folders know more of a run's origin than its place.
     if record.launch.imported and record.provenance.keys() - {"imported"}:
         return "wandb" if _part(record.launch.imported).get("tool") == "W&B" else "other"
     if record.wandb or record.launch.wandb:
         return "wandb"
-    return "other" if record.launch.command else "native"
+    is_joined = _part(record.launch.imported).get("copies")  # With its config, or its other files.
+    return "other" if record.launch.command or is_joined else "native"
 
 
 def imported_code(record: Record) -> Mapping[str, Any]:
