@@ -406,7 +406,7 @@ def test_a_loggers_own_trial_is_added_to_if_the_script_has_a_seed_flag(sides, se
             writer.add_scalar("val_acc", model.score(), 0)
         """
     assert settle(*sides(source, gains=(0, 100)), "--max_seeds", 2).json()["n"] == 2
-    assert seeds() == [1, 1]
+    assert seeds() == [2, 2]  # The first runs had the default, though they did not record it.
 
 
 @pytest.mark.system
