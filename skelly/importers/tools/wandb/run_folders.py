@@ -95,13 +95,7 @@ def _runs_with_id(
         runs.setdefault((session.run.id or run_id, project), []).append(session)
     lost = set(folders) - {session.folder.path for session in sessions}
     for (own_id, project), own in runs.items():
-        apart = separate_runs(own)
-        if apart[1:]:
-            warn(
-                f"{len(apart)} W&B runs have the id {own_id}. Each begins anew with other "
-                "parameters, so they are not taken for one run that was resumed."
-            )
-        yield from (_run(own_id, project, each, len(lost)) for each in apart)
+        yield from (_run(own_id, project, each, len(lost)) for each in separate_runs(own))
 
 
 def _run(own_id: str, project: str, found: Iterable[Session], lost: int) -> SourceRun:
@@ -143,6 +137,10 @@ def _rejoined(
         whole = sorted([*sessions, *found], key=lambda each: each.started_at)
         whole = next(each for each in separate_runs(whole) if sessions[0] in each)
         if not any(x.started_at == start for x in whole for start, _, _ in earlier["sessions"]):
+            warn(
+                f"Several W&B runs have the id {own_id}. They begin anew with other parameters, so "
+                "each is a trial of its own."
+            )
             return _run(f"{own_id}@{whole[0].started_at:.0f}", project, whole, lost)
         found = [session for session in found if session in whole]
         return _run(own_id, project or earlier["project"], whole, lost) if found else run

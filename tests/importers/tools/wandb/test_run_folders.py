@@ -417,12 +417,15 @@ def test_memory_does_not_grow_with_the_run(bring):
 
 
 @pytest.mark.parametrize("trees", [("wandb", "wandb"), ("a/wandb", "b/wandb"), ("b/w", "a/w")])
-def test_runs_that_begin_anew_under_one_id_with_other_settings_stay_apart(trees, bring, held):
+def test_runs_that_begin_anew_under_one_id_with_other_settings_stay_apart(
+    trees, bring, held, capsys
+):
     for number, (lr, under) in enumerate(zip((0.1, 0.5), trees, strict=True)):
         start = START + 100 * number
         records = [w.run("abc", start, name=f"lr{lr}"), w.config({"lr": lr})]
         write_session([*records, *losses([0, 1], start, lr)], number=number, under=f"in/{under}")
     assert changes(bring("in")) == [("new", 2)] * 2
+    assert "abc" in capsys.readouterr().err
     assert changes(bring("in")) == [("unchanged", 0)] * 2
     assert {name: (x.params, x.curve("loss")) for name, x in held().items()} == {
         f"lr{lr}": ({"lr": lr}, [(0, lr), (1, lr + 1)]) for lr in (0.1, 0.5)
