@@ -34,7 +34,7 @@ _EXIT_NOT_FOUND = 127
 @click.argument("command", nargs=-1, type=click.Path(readable=False), metavar="-- COMMAND...")
 @click.pass_context
 def wandb(ctx: click.Context, project: str | None, command: tuple[str, ...]) -> None:
-    """Run a command that was written for W&B, and record its runs as trials.
+    """Run a command written for W&B, and record its runs as trials.
 
     For example: `skelly wandb -- python train.py --report_to wandb`. In the command and in the
     processes that it starts, `import wandb` gives skelly's stand-in. W&B need not be installed, and

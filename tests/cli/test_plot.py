@@ -157,9 +157,9 @@ def test_names_stay_text(command):
     assert f">{name}" in drawn
 
 
-def test_a_file_without_matplotlib_names_the_extra(command, study, monkeypatch):
+def test_a_file_without_matplotlib_gives_the_command_that_installs_it(command, study, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert "[plot]" in command("plot", "--output", "a.png").err
+    assert "`pip install matplotlib`" in command("plot", "--output", "a.png").err
     assert command("plot").code == 0
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime
 import enum
 import glob as globbing
-import inspect
 import os
 import tempfile
 import time
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from skelly.base import files
 from skelly.base.extras import needing_torch
 from skelly.base.messages import only_warning
+from skelly.base.signatures import signature_of
 from skelly.errors import SkellyError
 from skelly.folder.project_dir import ProjectDir
 from skelly.interop.wandb.artifact import Artifact, files_under
@@ -259,5 +259,5 @@ def _is_not_source(folder: Path) -> bool:
 
 def _asked(question: Callable[..., bool], file: Path, root: Path) -> bool:
     """A filter takes a path, or a path and the root."""
-    takes_root = len(inspect.signature(question).parameters) == 2
+    takes_root = len(signature_of(question).parameters) == 2
     return question(str(file), str(root)) if takes_root else question(str(file))

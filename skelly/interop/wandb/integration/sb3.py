@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import importlib
-import inspect
 import os
 from typing import Any
 
 from skelly.base.messages import warn
+from skelly.base.signatures import signature_of
 from skelly.interop.wandb import boards
 from skelly.interop.wandb.errors import UsageError
 from skelly.interop.wandb.integration import open_run
@@ -81,4 +81,4 @@ def _settings_of(model: Any) -> dict[str, Any]:
 
 
 def _arguments_of(kind: type) -> list[str]:
-    return list(inspect.signature(kind.__init__).parameters)  # type: ignore[misc]
+    return list(signature_of(kind.__init__).parameters)  # type: ignore[misc]
