@@ -356,10 +356,10 @@ class _Judging:
                 text = f"{name} was picked from among many, and so for its luck too."
                 found.append(Caveat("selected", f"{text} {fix}"))
         if pairs.unshared:
-            text = (
-                f"In {counted(pairs.unshared, 'pair')} the seeds differ, which hides small effects."
-            )
-            found.append(Caveat("unpaired", text))
+            is_unseeded = any(isinstance(cell.seed, str) for cell in (*a.runs, *b.runs))
+            text = f"In {counted(pairs.unshared, 'pair')} the seeds differ"
+            text += " or are not recorded" * is_unseeded
+            found.append(Caveat("unpaired", f"{text}, which hides small effects."))
         if a.evidence.std == b.evidence.std == 0:
             found.append(caveats.CONSTANT)
         if self._differs["parameters"] and self._differs["files"]:
