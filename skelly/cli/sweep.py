@@ -8,9 +8,7 @@ from skelly.cli.run import PassThrough, start
 
 
 @click.command(
-    cls=PassThrough,
-    add_help_option=False,
-    options_metavar="[SCRIPT[:FUNCTION]] [FLAGS]... [-- COMMAND...]",
+    cls=PassThrough, add_help_option=False, options_metavar="[SCRIPT[:FUNCTION]] [FLAGS]..."
 )
 @click.pass_context
 def sweep(ctx: click.Context) -> None:
