@@ -144,6 +144,7 @@ class Writer:
 
     def _in_order(self, started_at: float) -> float:
         """Keep runs that start at the same moment in the order that they were found."""
+        started_at = round(started_at, 6)  # Or a microsecond more could round to the same one.
         self._starts[started_at] = twins = self._starts.get(started_at, -1) + 1
         return started_at + twins * 1e-6
 

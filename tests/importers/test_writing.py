@@ -157,6 +157,12 @@ def test_equal_runs_of_one_import_stay_apart_and_in_order():
     assert skelly.Project("proj").trials()["name"].tolist() == [run.name for run in runs]
 
 
+def test_runs_that_start_between_two_microseconds_get_starts_in_their_order():
+    starts = [NOON + k + k * 2**-22 for k in range(21) for _ in "ab"]  # Each step of a float.
+    bring(*(run_of(ROWS, part=str(n), started_at=start) for n, start in enumerate(starts)))
+    assert skelly.Project("proj").trials()["started_at"].nunique() == len(starts)
+
+
 def test_a_run_that_breaks_off_leaves_nothing():
     def rows():
         yield ROWS[0]
