@@ -146,6 +146,9 @@ class HeldRows:
         lines = [_line(row, now, unnumbered=False) for row in rows]
         self._gaps = {}
         self.rows, self.logged_at, self._is_releasing = rows, now, False
+        if len(rows) == 1 == len(self._in_use) and not may_grow:  # As in most steps of a loop.
+            self._files[0].write(lines[0])
+            return
         stale, numbers = self._in_use, [0] if rows else []
         if len(rows) > 1:
             free = (number for number in itertools.count(1) if number not in stale)

@@ -22,6 +22,7 @@ from skelly.interop.wandb.recording.resuming import EarlierRows
 from skelly.tracking.recorder import Recorder
 
 _MAX_SHAPES = 10_000
+_FLOATS = frozenset([float])
 
 # What numbers a row, and the step metrics that it has.
 _Shape = tuple[str | None, tuple[str, ...]]
@@ -161,7 +162,10 @@ class History:
         if self._open and (step != self.step or not rows.held.rows):
             self._close()
         self.step, is_familiar = step, tuple(data) in self._shapes
-        row = stored(entries(data) if is_familiar else self._entries(data), rows)
+        if is_familiar and _FLOATS.issuperset(map(type, data.values())):
+            row = dict(data)
+        else:
+            row = stored(entries(data) if is_familiar else self._entries(data), rows)
         if self._open and row and self._extend(row):
             self._rewind(row, step, is_final=False)
         else:
